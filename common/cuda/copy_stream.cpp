@@ -1,0 +1,99 @@
+#include "common/cuda/copy_stream.hpp"
+
+#include <atomic>
+#include <cstring>
+
+#include "common/units.hpp"
+
+namespace farheap::cuda {
+namespace {
+
+/// Longer plain copies use a copy engine. The driver's own threshold is 24 KiB; this leaves it room to move.
+constexpr std::size_t kLongestSmallCopy = 64 * kKiB;
+constexpr std::string_view kWriting = "write GPU memory";
+
+template <class Word>
+Word load(const void* bytes) {
+  Word word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+}  // namespace
+
+CopyStream::CopyStream(const Gpu& gpu)
+    : gpu_(gpu), progress_(Mapping::anonymous(4 * kKiB)), pin_(gpu, progress_.data(), progress_.size()) {
+  const Current current(gpu_);
+  check(driver().create_stream(&stream_, kNonBlockingStream), "create a CUDA stream");
+}
+
+CopyStream::~CopyStream() {
+  const Current current(gpu_);
+  find_driver()->synchronize_stream(stream_);
+  find_driver()->destroy_stream(stream_);
+}
+
+void CopyStream::write(void* device, const void* host, std::size_t bytes) {
+  const Current current(gpu_);
+  unflushed_ = true;
+  const auto address = reinterpret_cast<std::uintptr_t>(device);
+  if (bytes == 8 && address % 8 == 0) {
+    check(driver().write64(stream_, device, load<std::uint64_t>(host), 0), kWriting);
+  } else if (bytes == 4 && address % 4 == 0) {
+    check(driver().write32(stream_, device, load<std::uint32_t>(host), 0), kWriting);
+  } else if (bytes < 2 || bytes > kLongestSmallCopy) {
+    // A lone byte has no quick form: rewriting its word could undo a neighbour's store.
+    check(driver().copy(device, host, bytes, stream_), kWriting);
+  } else {
+    auto* to = static_cast<std::byte*>(device);
+    const auto* from = static_cast<const std::byte*>(host);
+    write_two_rows(to, from, bytes / 2);
+    if (bytes % 2 != 0) write_two_rows(to + bytes - 2, from + bytes - 2, 1);
+  }
+}
+
+void CopyStream::write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes) {
+  const Rows rows{.from = {.memory_type = kHostMemory, .host = host, .pitch = row_bytes},
+                  .to = {.memory_type = kDeviceMemory, .device = device, .pitch = row_bytes},
+                  .width = row_bytes,
+                  .height = 2};
+  check(driver().copy_rows(&rows, stream_), kWriting);
+}
+
+void CopyStream::copy(void* to, const void* device, std::size_t bytes) {
+  const Current current(gpu_);
+  unflushed_ = true;
+  check(driver().copy(to, device, bytes, stream_), "read GPU memory");
+}
+
+void CopyStream::zero(void* device, std::size_t bytes) {
+  const Current current(gpu_);
+  unflushed_ = true;
+  check(driver().fill(device, 0, bytes, stream_), "zero GPU memory");
+}
+
+void CopyStream::flush() {
+  if (!unflushed_) return;
+  const Current current(gpu_);
+  check(driver().write64(stream_, progress_.data(), flushed_ + 1, 0), "track GPU copies");
+  ++flushed_;
+  unflushed_ = false;
+}
+
+bool CopyStream::reached(Mark mark) const {
+  // Pairs with the system-wide barrier that the GPU runs before the write queued by `flush`.
+  return std::atomic_ref(*reinterpret_cast<Mark*>(progress_.data())).load(std::memory_order_acquire) >= mark;
+}
+
+void CopyStream::check_health() const {
+  const Current current(gpu_);
+  const Result result = driver().query_stream(stream_);
+  if (result != kNotReady) check(result, "complete GPU copies");
+}
+
+void CopyStream::synchronize() {
+  const Current current(gpu_);
+  check(driver().synchronize_stream(stream_), "complete GPU copies");
+}
+
+}  // namespace farheap::cuda

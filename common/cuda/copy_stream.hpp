@@ -1,0 +1,53 @@
+// An ordered queue of copies to and from GPU memory that keeps moving while a kernel holds the GPU.
+//
+// The driver runs a small host-to-device copy on the compute engine. While another process's kernel spins,
+// perhaps waiting for those very bytes, such a copy sits out a time slice of over 2 ms. Stream memory
+// operations and copies of two or more rows do not use that engine, so small writes take those forms. That
+// is undocumented: only latency depends on it, and `farheap bench` shows if it changes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/cuda/memory.hpp"
+#include "common/mapping.hpp"
+
+namespace farheap::cuda {
+
+class CopyStream {
+ public:
+  /// A point in the queue. Later points are greater, and 0 has always been reached.
+  using Mark = std::uint64_t;
+
+  explicit CopyStream(const Gpu& gpu);
+  CopyStream(const CopyStream&) = delete;
+  CopyStream& operator=(const CopyStream&) = delete;
+  ~CopyStream();
+
+  /// Host to GPU. An aligned word of 4 or 8 bytes is written whole.
+  void write(void* device, const void* host, std::size_t bytes);
+  /// GPU to host, or GPU to GPU.
+  void copy(void* to, const void* device, std::size_t bytes);
+  void zero(void* device, std::size_t bytes);
+
+  /// The point after everything queued so far. It is only reached after a `flush`.
+  Mark tail() const { return flushed_ + (unflushed_ ? 1 : 0); }
+  void flush();
+  /// Reads host memory only, so it is cheap to poll.
+  bool reached(Mark mark) const;
+  /// Throws if the GPU has faulted, in which case no mark will be reached.
+  void check_health() const;
+  void synchronize();
+
+ private:
+  void write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes);
+
+  const Gpu& gpu_;
+  Mapping progress_;  // its first word is the last mark reached
+  Pin pin_;
+  Stream stream_ = nullptr;
+  Mark flushed_ = 0;
+  bool unflushed_ = false;
+};
+
+}  // namespace farheap::cuda

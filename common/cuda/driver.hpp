@@ -1,0 +1,124 @@
+// The CUDA driver, loaded at run time. Its ABI is declared here, so that the library and the daemon build
+// without the toolkit; tests/common/cuda_abi_test.cu checks the declarations against cuda.h.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace farheap::cuda {
+
+using Result = int;
+using Ordinal = int;
+using Context = struct OpaqueContext*;
+using Stream = struct OpaqueStream*;
+using Event = struct OpaqueEvent*;
+using Allocation = unsigned long long;
+using Uuid = std::array<char, 16>;
+
+inline constexpr Result kSuccess = 0;
+inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kNotReady = 600;
+
+inline constexpr int kHostMemory = 1;
+inline constexpr int kDeviceMemory = 2;
+inline constexpr int kPointerMemoryType = 2;
+inline constexpr int kPosixDescriptor = 1;
+inline constexpr unsigned kPortableAndMapped = 3;
+inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr unsigned kEventWithoutTiming = 2;
+
+struct Location {
+  int type = 1;  // a device
+  Ordinal device = 0;
+};
+
+struct AllocationProperties {
+  int type = 1;  // pinned
+  int handle_types = kPosixDescriptor;
+  Location location;
+  void* windows_only = nullptr;
+  std::uint64_t flags = 0;
+};
+
+struct Access {
+  Location location;
+  int flags = 3;  // read and write
+};
+
+struct Rows {
+  struct Side {
+    std::size_t x = 0;
+    std::size_t y = 0;
+    int memory_type = 0;
+    const void* host = nullptr;
+    void* device = nullptr;
+    void* array = nullptr;
+    std::size_t pitch = 0;
+  };
+  Side from;
+  Side to;
+  std::size_t width = 0;
+  std::size_t height = 0;
+};
+
+/// Device addresses are pointers here: with unified addressing the two have one representation.
+struct Driver {
+  Result (*init)(unsigned);
+  Result (*error_string)(Result, const char**);
+  Result (*device_count)(int*);
+  Result (*device_uuid)(Uuid*, Ordinal);
+  Result (*device_name)(char*, int, Ordinal);
+  Result (*retain_primary_context)(Context*, Ordinal);
+  Result (*release_primary_context)(Ordinal);
+  Result (*push_context)(Context);
+  Result (*pop_context)(Context*);
+  Result (*current_device)(Ordinal*);
+  Result (*synchronize_context)();
+  Result (*memory_info)(std::size_t*, std::size_t*);
+  Result (*allocate)(void**, std::size_t);
+  Result (*free)(void*);
+  Result (*create)(Allocation*, std::size_t, const AllocationProperties*, unsigned long long);
+  Result (*release)(Allocation);
+  Result (*export_handle)(void*, Allocation, int, unsigned long long);
+  Result (*import_handle)(Allocation*, std::intptr_t, int);
+  Result (*reserve_addresses)(void**, std::size_t, std::size_t, void*, unsigned long long);
+  Result (*free_addresses)(void*, std::size_t);
+  Result (*map)(void*, std::size_t, std::size_t, Allocation, unsigned long long);
+  Result (*unmap)(void*, std::size_t);
+  Result (*set_access)(void*, std::size_t, const Access*, std::size_t);
+  Result (*pin)(void*, std::size_t, unsigned);
+  Result (*unpin)(void*);
+  Result (*pinned_device_address)(void**, void*, unsigned);
+  Result (*pointer_attributes)(unsigned, const int*, void**, const void*);
+  Result (*create_stream)(Stream*, unsigned);
+  Result (*destroy_stream)(Stream);
+  Result (*query_stream)(Stream);
+  Result (*synchronize_stream)(Stream);
+  Result (*copy)(void*, const void*, std::size_t, Stream);
+  Result (*copy_rows)(const Rows*, Stream);
+  Result (*fill)(void*, unsigned char, std::size_t, Stream);
+  Result (*write32)(Stream, void*, std::uint32_t, unsigned);
+  Result (*write64)(Stream, void*, std::uint64_t, unsigned);
+  Result (*create_event)(Event*, unsigned);
+  Result (*destroy_event)(Event);
+  Result (*query_event)(Event);
+  Result (*record_context_event)(Context, Event);  // null before CUDA 12.5
+};
+
+/// Null if there is no usable driver. Does not initialise CUDA, so the process can still fork.
+const Driver* find_driver();
+/// Throws if there is no usable driver.
+const Driver& driver();
+
+[[noreturn]] void throw_result(Result result, std::string_view action);
+
+inline void check(Result result, std::string_view action) {
+  if (result != kSuccess) throw_result(result, action);
+}
+
+/// Whether host code needs the driver to read or write `pointer`.
+bool is_device_memory(const void* pointer);
+
+}  // namespace farheap::cuda

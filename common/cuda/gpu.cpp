@@ -1,0 +1,54 @@
+#include "common/cuda/gpu.hpp"
+
+#include "common/failure.hpp"
+
+namespace farheap::cuda {
+namespace {
+
+std::string uuid_of(Ordinal ordinal) {
+  Uuid uuid{};
+  check(driver().device_uuid(&uuid, ordinal), "read a GPU's UUID");
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < uuid.size(); ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += hex(0x100U | static_cast<unsigned char>(uuid[i])).substr(3);
+  }
+  return text;
+}
+
+}  // namespace
+
+Gpu::Gpu(Ordinal ordinal) : ordinal_(ordinal) {
+  check(driver().retain_primary_context(&context_, ordinal), cat("open GPU ", ordinal));
+}
+
+Gpu::~Gpu() { find_driver()->release_primary_context(ordinal_); }
+
+Ordinal Gpu::current() {
+  check(driver().init(0), "initialise CUDA");
+  Ordinal ordinal = 0;
+  return driver().current_device(&ordinal) == kSuccess ? ordinal : 0;
+}
+
+Ordinal Gpu::find(const std::string& uuid) {
+  check(driver().init(0), "initialise CUDA");
+  int count = 0;
+  check(driver().device_count(&count), "count GPUs");
+  std::string known;
+  for (Ordinal ordinal = 0; ordinal < count; ++ordinal) {
+    if (uuid_of(ordinal) == uuid) return ordinal;
+    known += cat(ordinal > 0 ? ", " : "", uuid_of(ordinal));
+  }
+  throw Failure(Code::unavailable, "the daemon cannot see ", quote(uuid), ", only ", known,
+                "; start it with that GPU in CUDA_VISIBLE_DEVICES");
+}
+
+std::string Gpu::uuid() const { return uuid_of(ordinal_); }
+
+std::string Gpu::name() const {
+  std::array<char, 128> name{};
+  check(driver().device_name(name.data(), name.size() - 1, ordinal_), "read a GPU's name");
+  return name.data();
+}
+
+}  // namespace farheap::cuda

@@ -1,0 +1,48 @@
+// An open GPU: a hold on its primary context, which is the one that the CUDA runtime uses too.
+#pragma once
+
+#include <string>
+
+#include "common/cuda/driver.hpp"
+
+namespace farheap::cuda {
+
+class Gpu {
+ public:
+  explicit Gpu(Ordinal ordinal);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  ~Gpu();
+
+  /// The calling thread's device, or the first if it has chosen none.
+  static Ordinal current();
+  /// Ordinals differ between processes, so a GPU is named by its UUID.
+  static Ordinal find(const std::string& uuid);
+
+  Ordinal ordinal() const { return ordinal_; }
+  Context context() const { return context_; }
+  /// As nvidia-smi prints it.
+  std::string uuid() const;
+  std::string name() const;
+
+ private:
+  Ordinal ordinal_;
+  Context context_ = nullptr;
+};
+
+/// Makes a GPU current on this thread for a scope. If that fails, so do the driver calls in the scope.
+class Current {
+ public:
+  explicit Current(const Gpu& gpu) : pushed_(driver().push_context(gpu.context()) == kSuccess) {}
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current() {
+    Context ours = nullptr;
+    if (pushed_) find_driver()->pop_context(&ours);
+  }
+
+ private:
+  bool pushed_;
+};
+
+}  // namespace farheap::cuda

@@ -1,0 +1,63 @@
+// Owners of GPU memory, GPU address space and pinned pages. The `Gpu` must outlive each of them.
+#pragma once
+
+#include <cstddef>
+#include <map>
+
+#include "common/cuda/gpu.hpp"
+#include "common/descriptor.hpp"
+
+namespace farheap::cuda {
+
+/// GPU memory with unspecified contents, which lives until its last descriptor and mapping are gone.
+Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes);
+
+/// A range of GPU address space, and the shareable memory placed in it.
+class Reservation {
+ public:
+  Reservation(const Gpu& gpu, std::size_t bytes);
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation();
+
+  void place(std::size_t offset, const Descriptor& memory, std::size_t bytes);
+  void vacate(std::size_t offset);
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+ private:
+  const Gpu& gpu_;
+  void* data_ = nullptr;
+  std::size_t size_;
+  std::map<std::size_t, std::size_t> placed_;  // offset to size
+};
+
+/// GPU memory private to this process.
+class PrivateMemory {
+ public:
+  PrivateMemory(const Gpu& gpu, std::size_t bytes);
+  PrivateMemory(const PrivateMemory&) = delete;
+  PrivateMemory& operator=(const PrivateMemory&) = delete;
+  ~PrivateMemory();
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+ private:
+  const Gpu& gpu_;
+  void* data_ = nullptr;
+};
+
+/// Keeps host memory pinned, and mapped for every GPU at the address that the host uses.
+class Pin {
+ public:
+  Pin(const Gpu& gpu, void* data, std::size_t bytes);
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  ~Pin();
+
+ private:
+  const Gpu& gpu_;
+  void* data_;
+};
+
+}  // namespace farheap::cuda

@@ -1,0 +1,57 @@
+#include "common/environment.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "common/failure.hpp"
+
+namespace farheap {
+namespace {
+
+constexpr const char* kSystemDirectory = "/run/farheap";
+constexpr const char* kSocketName = "/farheap.sock";
+
+/// Anyone can create a name under /tmp, so the name alone proves nothing.
+bool is_ours_alone(const std::string& directory) {
+  struct stat status {};
+  return lstat(directory.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+}  // namespace
+
+std::optional<std::string> variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::string runtime_directory() {
+  if (geteuid() == 0) return kSystemDirectory;
+  if (const auto base = variable("XDG_RUNTIME_DIR")) return *base + "/farheap";
+  return cat("/tmp/farheap-", geteuid());
+}
+
+void claim_runtime_directory() {
+  const std::string directory = runtime_directory();
+  if (mkdir(directory.c_str(), 0755) != 0 && errno != EEXIST) throw_errno(cat("create ", quote(directory)));
+  if (!is_ours_alone(directory)) {
+    throw Failure(Code::unavailable, quote(directory), " is not a directory that only uid ", geteuid(),
+                  " can write; remove it, or give --socket and --secret-file paths elsewhere");
+  }
+}
+
+std::string own_socket_path() { return runtime_directory() + kSocketName; }
+
+std::string client_socket_path() {
+  if (const auto path = variable("FARHEAP_SOCKET")) return *path;
+  if (is_ours_alone(runtime_directory()) && access(own_socket_path().c_str(), F_OK) == 0) {
+    return own_socket_path();
+  }
+  return cat(kSystemDirectory, kSocketName);
+}
+
+}  // namespace farheap

@@ -1,0 +1,46 @@
+// Host memory: shareable files, and the mappings and reservations that hold them.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "common/descriptor.hpp"
+
+namespace farheap {
+
+/// A zero-filled memfd whose size nobody can change, so that no holder can make another's access fault.
+Descriptor create_sealed_memory(const char* name, std::size_t bytes);
+
+/// A range of address space. A forked child does not inherit it.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  static Mapping shared(const Descriptor& file, std::size_t bytes);
+  static Mapping anonymous(std::size_t bytes);
+  /// Addresses only, to be filled by `place`. The start is a multiple of `alignment`.
+  static Mapping reserve(std::size_t bytes, std::size_t alignment);
+
+  void place(std::size_t offset, const Descriptor& file, std::size_t bytes);
+  /// Undoes `place` and keeps the addresses.
+  void vacate(std::size_t offset, std::size_t bytes);
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  Mapping(std::byte* data, std::size_t size) : data_(data), size_(size) {}
+
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace farheap

@@ -1,0 +1,117 @@
+#include "common/packet_socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+namespace farheap {
+namespace {
+
+struct alignas(cmsghdr) Control {
+  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
+};
+
+template <class Call>
+int with_address(const Descriptor& socket, const std::string& path, Call call) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  if (path.empty() || path.size() >= sizeof address.sun_path || path.find('\0') != std::string::npos) {
+    throw Failure(Code::invalid_argument, "the socket path ", quote(path), " must be 1 to ",
+                  sizeof address.sun_path - 1, " bytes of text; choose another");
+  }
+  path.copy(address.sun_path, path.size());
+  if (path[0] == '@') address.sun_path[0] = '\0';
+  const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0 ? 0 : errno;
+}
+
+Transfer receive(const Descriptor& socket, std::string& bytes, msghdr& header) {
+  bytes.resize(kMaxPacketBytes);
+  iovec data{bytes.data(), bytes.size()};
+  header.msg_iov = &data;
+  header.msg_iovlen = 1;
+  ssize_t size = recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC);
+  // A peer that closed with our packets unread is reported first, but its own last packets are still there.
+  if (size < 0 && errno == ECONNRESET) size = recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC);
+  header.msg_iov = nullptr;
+  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Transfer::would_block;
+  if (size <= 0) return Transfer::closed;
+  if ((header.msg_flags & MSG_TRUNC) != 0) {
+    throw Failure(Code::invalid_argument, "a message is longer than the limit of ", kMaxPacketBytes, " bytes");
+  }
+  bytes.resize(static_cast<std::size_t>(size));
+  return Transfer::done;
+}
+
+}  // namespace
+
+Descriptor create_packet_socket() {
+  return Descriptor::checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                             "create a socket");
+}
+
+int connect_packet_socket(const Descriptor& socket, const std::string& path) {
+  return with_address(socket, path, connect);
+}
+
+int bind_packet_socket(const Descriptor& socket, const std::string& path) {
+  return with_address(socket, path, bind);
+}
+
+Transfer send_packet(const Descriptor& socket, std::string_view bytes, int attachment) {
+  iovec data{const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr header{};
+  header.msg_iov = &data;
+  header.msg_iovlen = 1;
+  Control control;
+  if (attachment >= 0) {
+    header.msg_control = control.bytes.data();
+    header.msg_controllen = control.bytes.size();
+    cmsghdr* rights = CMSG_FIRSTHDR(&header);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(sizeof attachment);
+    std::memcpy(CMSG_DATA(rights), &attachment, sizeof attachment);
+  }
+  if (sendmsg(socket.get(), &header, MSG_NOSIGNAL) >= 0) return Transfer::done;
+  return errno == EAGAIN || errno == EINTR ? Transfer::would_block : Transfer::closed;
+}
+
+Transfer receive_packet(const Descriptor& socket, Packet& packet) {
+  Control control;
+  msghdr header{};
+  header.msg_control = control.bytes.data();
+  header.msg_controllen = CMSG_LEN(sizeof(int));
+  const Transfer result = receive(socket, packet.bytes, header);
+  if (result != Transfer::done) return result;
+
+  int attachment = -1;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&header); rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    std::memcpy(&attachment, CMSG_DATA(rights), sizeof attachment);
+  }
+  packet.attachment = Descriptor(attachment);
+  if ((header.msg_flags & MSG_CTRUNC) != 0) {
+    errno = EMFILE;
+    throw_errno("receive a descriptor");
+  }
+  return result;
+}
+
+Transfer receive_packet(const Descriptor& socket, std::string& bytes) {
+  msghdr header{};
+  return receive(socket, bytes, header);
+}
+
+uid_t peer_uid(const Descriptor& socket) {
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
+    throw_errno("learn who is connected");
+  }
+  return credentials.uid;
+}
+
+}  // namespace farheap

@@ -1,0 +1,36 @@
+// Unix sockets that carry whole packets, each with at most one descriptor.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "common/descriptor.hpp"
+
+namespace farheap {
+
+inline constexpr std::size_t kMaxPacketBytes = 65536;
+
+struct Packet {
+  std::string bytes;
+  Descriptor attachment;
+};
+
+enum class Transfer { done, would_block, closed };
+
+/// Every socket here is non-blocking. A `path` that starts with '@' is in the abstract namespace.
+Descriptor create_packet_socket();
+/// These two return 0 or an errno value.
+int connect_packet_socket(const Descriptor& socket, const std::string& path);
+int bind_packet_socket(const Descriptor& socket, const std::string& path);
+
+Transfer send_packet(const Descriptor& socket, std::string_view bytes, int attachment = -1);
+/// Throws if the packet is too long, or if its descriptor could not be received.
+Transfer receive_packet(const Descriptor& socket, Packet& packet);
+/// As above, but has the kernel discard any descriptor.
+Transfer receive_packet(const Descriptor& socket, std::string& bytes);
+
+uid_t peer_uid(const Descriptor& socket);
+
+}  // namespace farheap

@@ -1,0 +1,31 @@
+// Sizes, durations and counts as people write them.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace farheap {
+
+using Clock = std::chrono::steady_clock;
+using Duration = std::chrono::nanoseconds;
+
+inline constexpr std::uint64_t kKiB = 1024;
+inline constexpr std::uint64_t kMiB = 1024 * kKiB;
+inline constexpr std::uint64_t kGiB = 1024 * kMiB;
+
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) {
+  return (value + step - 1) / step * step;
+}
+
+/// "4096", "1G", "1g", "1GB", "1GiB" or "1.5 G". Every prefix is a power of 1,024.
+std::uint64_t parse_size(std::string_view text);
+/// "250us", "1.5s", "2 min" or "1h". Only "0" needs no unit.
+Duration parse_duration(std::string_view text);
+std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+
+std::string format_size(std::uint64_t bytes);
+std::string format_duration(Duration duration);
+
+}  // namespace farheap
