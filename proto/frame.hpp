@@ -1,0 +1,79 @@
+// The frames that daemons exchange through a transport. All numbers are little-endian.
+//
+// A request is a header and records, each followed by its payload padded to 8 bytes. Its reply is a header and
+// what its gets and fetches read, in the same order and padded likewise.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "farheap/impl/commands.hpp"
+
+namespace farheap {
+
+using impl::Rank;
+
+/// Random, and known only to the job's daemons, so a frame that carries it comes from one of them.
+enum class JobId : std::uint64_t {};
+/// Random, and new each time a daemon starts.
+enum class Incarnation : std::uint64_t {};
+
+constexpr std::uint32_t index(Rank rank) { return static_cast<std::uint32_t>(rank); }
+
+/// Each rank has a ring for each.
+enum class Producer : std::uint8_t { host, gpu };
+
+namespace frame {
+
+inline constexpr std::uint16_t kVersion = 1;
+/// A channel's credit: it sends frame `n + kWindow` only when it has the replies up to `n`.
+inline constexpr std::uint64_t kWindow = 16;
+/// The most data that one record moves.
+inline constexpr std::uint32_t kPieceBytes = 256 * 1024;
+/// Room for a whole piece, and for the header and the signal that go with it.
+inline constexpr std::uint32_t kMaxBytes = kPieceBytes + 4096;
+
+enum class Kind : std::uint8_t { request = 1, reply };
+
+struct Header {
+  std::uint16_t version;
+  Kind kind;
+  Producer producer;  ///< with `origin`, the ring that the commands came from
+  Rank origin;
+  JobId job;
+  Incarnation sender;
+  Incarnation receiver;
+  std::uint64_t sequence;     ///< counts a channel's requests from 0; a reply repeats its request's
+  std::uint32_t sender_node;  ///< an index into the job's roster
+  std::uint32_t reply_bytes;  ///< the size that the reply will have, with its header
+};
+
+enum class Action : std::uint8_t {
+  write = 1,  ///< the payload is the data
+  read,       ///< no payload
+  update,     ///< the payload is `Operands`
+  fetch,      ///< as `update`, and the reply gets the old value in 8 bytes
+};
+
+struct Record {
+  Action action;
+  impl::Operator op;
+  std::uint16_t unused;
+  Rank rank;
+  impl::Region region;
+  std::uint32_t bytes;
+  std::uint64_t offset;
+};
+
+struct Operands {
+  std::uint64_t operand;
+  std::uint64_t expected;
+};
+
+constexpr std::uint64_t padded(std::uint64_t bytes) { return (bytes + 7) / 8 * 8; }
+
+static_assert(std::endian::native == std::endian::little);
+static_assert(sizeof(Header) == 48 && sizeof(Record) == 24 && sizeof(Operands) == 16);
+
+}  // namespace frame
+}  // namespace farheap

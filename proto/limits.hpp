@@ -1,0 +1,21 @@
+// Versions and limits of the attach and peer protocols.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace farheap {
+
+inline constexpr std::uint32_t kAttachVersion = 1;
+inline constexpr std::uint32_t kPeerVersion = 1;
+
+inline constexpr std::uint32_t kMaxRanks = 16384;
+inline constexpr std::size_t kMaxNameBytes = 255;  // of a job, a node or a job's secret
+inline constexpr std::size_t kMaxReasonBytes = 4096;
+inline constexpr std::size_t kMaxReleasesPerRequest = 2048;
+
+/// Heaps grow in multiples of this, which suits every GPU's page size. It is also the greatest alignment.
+inline constexpr std::uint64_t kChunkStep = std::uint64_t{2} << 20U;
+inline constexpr std::size_t kMaxChunks = 1024;  // of one heap
+
+}  // namespace farheap
