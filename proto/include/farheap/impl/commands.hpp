@@ -63,6 +63,7 @@ struct Command {
   Verb verb;
   Carrier carrier;
   bool awaited;  ///< the producer waits for the ticket to be answered
+  bool continues;  ///< a later piece of the same transfer as the command before it
   Rank rank;
   Address remote;
   std::uint64_t bytes;
@@ -96,7 +97,7 @@ FARHEAP_ANYWHERE constexpr Field field(std::uint64_t word, int at, int width) {
 FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   const Update& update = command.update;
   Slot slot{{bits(command.rank, 0) | bits(command.verb, 32) | bits(command.carrier, 36) |
-                 bits(command.awaited, 38) | bits(update.op, 40) | bits(update.width, 48) | mark,
+                 bits(command.awaited, 38) | bits(command.continues, 39) | bits(update.op, 40) | bits(update.width, 48) | mark,
              bits(command.remote.region, 0) | bits(command.local_region, 32), command.remote.offset,
              command.bytes, command.local, bits(update.word.region, 0), update.word.offset, update.operand}};
   for (int i = 1; i < Slot::kWords; ++i) {
@@ -115,6 +116,7 @@ FARHEAP_ANYWHERE Command unpack(Slot slot) {
   return {field<Verb>(words[0], 32, 4),
           field<Carrier>(words[0], 36, 2),
           field<bool>(words[0], 38, 1),
+          field<bool>(words[0], 39, 1),
           field<Rank>(words[0], 0, 32),
           {field<Region>(words[1], 0, 32), words[2]},
           words[3],
