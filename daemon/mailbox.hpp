@@ -1,0 +1,52 @@
+// How the daemon's threads talk: each has a mailbox, and any other may post work to it.
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "common/descriptor.hpp"
+
+namespace farheap::daemon {
+
+using Task = std::function<void()>;
+
+class Mailbox {
+ public:
+  void post(Task task) {
+    const std::scoped_lock lock(mutex_);
+    tasks_.push_back(std::move(task));
+    if (tasks_.size() > 1) return;
+    waiting_.store(true, std::memory_order_relaxed);  // only a hint: the mutex orders the tasks
+    eventfd_write(event_.get(), 1);
+  }
+
+  /// Runs what has been posted, in order, and returns whether there was any. Takes no lock when there is none.
+  bool run() {
+    if (!waiting_.load(std::memory_order_relaxed)) return false;
+    std::vector<Task> tasks;
+    {
+      const std::scoped_lock lock(mutex_);
+      tasks.swap(tasks_);
+      waiting_.store(false, std::memory_order_relaxed);
+      eventfd_t count = 0;
+      eventfd_read(event_.get(), &count);
+    }
+    for (Task& task : tasks) std::exchange(task, nullptr)();
+    return true;
+  }
+
+  /// Readable while tasks wait.
+  int descriptor() const { return event_.get(); }
+
+ private:
+  Descriptor event_ = Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an event descriptor");
+  std::atomic<bool> waiting_ = false;
+  std::mutex mutex_;
+  std::vector<Task> tasks_;
+};
+
+}  // namespace farheap::daemon

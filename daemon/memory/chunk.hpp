@@ -1,0 +1,45 @@
+// One rank's share of one step in a heap's growth: the memory, its descriptor, and the daemon's view of it.
+// A chunk serves a single job, because whoever has seen its descriptor may have kept it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "common/cuda/memory.hpp"
+#include "common/mapping.hpp"
+
+namespace farheap::daemon {
+
+struct OpenGpu;
+
+/// Slow to make, zero and destroy, so all three happen on a set-up thread.
+class Chunk {
+ public:
+  /// Zero-filled host memory, or memory of `gpu` if there is one.
+  Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu);
+
+  void zero(std::uint64_t offset, std::uint64_t bytes);
+
+  /// Offsets count from the start of the heap.
+  std::uint64_t offset() const { return offset_; }
+  std::uint64_t bytes() const { return bytes_; }
+  bool holds(std::uint64_t offset, std::uint64_t bytes) const {
+    return offset >= offset_ && offset - offset_ < bytes_ && bytes <= bytes_ - (offset - offset_);
+  }
+  std::byte* at(std::uint64_t offset) const { return data_ + (offset - offset_); }
+
+  bool on_gpu() const { return gpu_ != nullptr; }
+  const Descriptor& descriptor() const { return descriptor_; }
+
+ private:
+  std::uint64_t offset_;
+  std::uint64_t bytes_;
+  std::shared_ptr<OpenGpu> gpu_;
+  Descriptor descriptor_;
+  Mapping host_view_;
+  std::optional<cuda::Reservation> gpu_view_;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,70 @@
+#include "daemon/memory/gpus.hpp"
+
+#include <list>
+
+#include "daemon/telemetry/log.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+/// A pin serves every GPU but belongs to one, which it therefore keeps open.
+struct PinnedArenas {
+  PinnedArenas(cuda::Ordinal ordinal, const std::vector<std::span<std::byte>>& arenas) : owner(ordinal) {
+    for (const std::span<std::byte> arena : arenas) pins.emplace_back(owner, arena.data(), arena.size());
+  }
+
+  cuda::Gpu owner;
+  std::list<cuda::Pin> pins;
+};
+
+}  // namespace
+
+std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
+  const cuda::Ordinal ordinal = cuda::Gpu::find(uuid);
+  if (auto gpu = opened_[uuid].lock()) return gpu;
+
+  auto gpu = std::make_shared<OpenGpu>(loop_, ordinal);
+  gpu->pinned_arenas = pinned_arenas_.lock();
+  if (!gpu->pinned_arenas) pinned_arenas_ = gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
+  gpu->description = cat(gpu->device.name(), " (", uuid, ')');
+  log::info("opened ", gpu->description);
+  opened_[uuid] = gpu;
+  return gpu;
+}
+
+void Gpus::open_port(const std::string& uuid, Opened done) {
+  auto port = std::make_shared<std::shared_ptr<GpuPort>>();
+  opener_.submit(
+      [this, uuid, port] {
+        const std::shared_ptr<OpenGpu> gpu = open(uuid);
+        *port = gpu->thread.keep(std::make_unique<GpuPort>(gpu));
+      },
+      [this, uuid, port, done = std::move(done)](const std::optional<Failure>& failure) {
+        if (*port) open_[uuid] = {(*port)->gpu, Clock::now()};
+        done(std::move(*port), failure);
+      });
+}
+
+void Gpus::close_unused() {
+  const Clock::time_point now = Clock::now();
+  for (auto entry = open_.begin(); entry != open_.end();) {
+    auto& [gpu, last_used] = entry->second;
+    if (gpu.use_count() > 1) last_used = now;
+    if (now - last_used <= linger_) {
+      ++entry;
+      continue;
+    }
+    log::info("closing ", gpu->description);
+    opener_.submit([last = std::move(gpu)]() mutable { last.reset(); }, [](const std::optional<Failure>&) {});
+    entry = open_.erase(entry);
+  }
+}
+
+std::vector<std::string> Gpus::describe() const {
+  std::vector<std::string> descriptions;
+  descriptions.reserve(open_.size());
+  for (const auto& [uuid, entry] : open_) descriptions.push_back(entry.gpu->description);
+  return descriptions;
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,66 @@
+// The GPUs that this daemon has open. A context costs about 0.5 GiB, so each is opened on first need and closed
+// a while after the last.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/cuda/copy_stream.hpp"
+#include "daemon/memory/setup_thread.hpp"
+
+namespace farheap::daemon {
+
+/// Whatever uses `device` holds the `OpenGpu`, and is made and destroyed on its `thread`.
+struct OpenGpu {
+  OpenGpu(EventLoop& loop, cuda::Ordinal ordinal) : device(ordinal), zeroing(device), thread(loop) {}
+
+  cuda::Gpu device;
+  cuda::CopyStream zeroing;
+  std::shared_ptr<void> pinned_arenas;
+  std::string description;
+  SetupThread thread;
+};
+
+/// The queue through which a worker reaches one rank's GPU memory.
+struct GpuPort {
+  explicit GpuPort(std::shared_ptr<OpenGpu> open) : gpu(std::move(open)), stream(gpu->device) {}
+
+  std::shared_ptr<OpenGpu> gpu;
+  cuda::CopyStream stream;
+};
+
+class Gpus {
+ public:
+  using Opened = std::function<void(std::shared_ptr<GpuPort>, const std::optional<Failure>&)>;
+
+  Gpus(EventLoop& loop, Duration linger) : loop_(loop), linger_(linger), opener_(loop) {}
+
+  /// `arena` stays pinned while any GPU is open. Call this before the first `open_port`.
+  void pin_while_open(std::span<std::byte> arena) { arenas_.push_back(arena); }
+  void open_port(const std::string& uuid, Opened done);
+  void close_unused();
+  std::vector<std::string> describe() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<OpenGpu> gpu;
+    Clock::time_point last_used;
+  };
+
+  std::shared_ptr<OpenGpu> open(const std::string& uuid);
+
+  EventLoop& loop_;
+  Duration linger_;
+  std::vector<std::span<std::byte>> arenas_;
+  std::map<std::string, Entry> open_;  // by UUID
+
+  // The opener's own.
+  std::map<std::string, std::weak_ptr<OpenGpu>> opened_;
+  std::weak_ptr<void> pinned_arenas_;
+  SetupThread opener_;
+};
+
+}  // namespace farheap::daemon

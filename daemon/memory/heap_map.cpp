@@ -1,0 +1,103 @@
+#include "daemon/memory/heap_map.hpp"
+
+#include <algorithm>
+
+#include "common/failure.hpp"
+#include "common/units.hpp"
+#include "proto/limits.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+/// No two allocations share a cache line.
+constexpr std::uint64_t kGrain = 256;
+/// A heap doubles up to this, which bounds the memory that it holds without need.
+constexpr std::uint64_t kLargestSpareChunk = 256 * kMiB;
+
+}  // namespace
+
+HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment) {
+  if (bytes > max_bytes_) {
+    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ", format_size(max_bytes_),
+                  "; allocate less, or raise the daemon's max_heap");
+  }
+  bytes = round_up(bytes, kGrain);
+  Placement placement;
+  for (auto& [offset, chunk] : chunks_) {
+    if (carve(chunk, bytes, alignment, placement)) return placement;
+  }
+
+  const Range added = choose_chunk(round_up(bytes, kChunkStep));
+  std::erase_if(chunks_, [&](const auto& entry) {
+    if (entry.second.empty()) placement.retired.push_back({entry.first, entry.second.bytes});
+    return entry.second.empty();
+  });
+  placement.chunk = added;
+  Chunk& chunk = chunks_[added.offset] = {added.bytes, added.offset, {{added.offset, added.bytes}}};
+  carve(chunk, bytes, alignment, placement);
+  return placement;
+}
+
+bool HeapMap::carve(Chunk& chunk, std::uint64_t bytes, std::uint64_t alignment, Placement& placement) {
+  for (const auto& [offset, size] : chunk.gaps) {
+    const Range gap{offset, size};
+    const Range taken{round_up(gap.offset, alignment), bytes};
+    if (taken.end() > gap.end()) continue;
+
+    chunk.gaps.erase(gap.offset);
+    if (taken.offset > gap.offset) chunk.gaps[gap.offset] = taken.offset - gap.offset;
+    if (taken.end() < gap.end()) chunk.gaps[taken.end()] = gap.end() - taken.end();
+    placement.allocation = taken;
+    placement.dirty = {taken.offset, std::clamp(chunk.clean_from, taken.offset, taken.end()) - taken.offset};
+    chunk.clean_from = std::max(chunk.clean_from, taken.end());
+    allocations_[taken.offset] = bytes;
+    return true;
+  }
+  return false;
+}
+
+/// The first free range of at least `bytes`, counting empty chunks as free.
+Range HeapMap::choose_chunk(std::uint64_t bytes) const {
+  std::vector<Range> kept;
+  std::uint64_t total = 0;
+  for (const auto& [offset, chunk] : chunks_) {
+    if (chunk.empty()) continue;
+    kept.push_back({offset, chunk.bytes});
+    total += chunk.bytes;
+  }
+  if (kept.size() >= kMaxChunks) {
+    throw Failure(Code::exhausted, "the heap has reached its limit of ", kMaxChunks,
+                  " chunks; release memory, or allocate it in fewer pieces");
+  }
+  kept.push_back({max_bytes_, 0});
+
+  const std::uint64_t wanted = std::max(bytes, std::min(total, kLargestSpareChunk));
+  std::uint64_t start = 0;
+  for (const Range& next : kept) {
+    if (next.offset - start >= bytes) return {start, std::min(wanted, next.offset - start)};
+    start = next.end();
+  }
+  throw Failure(Code::exhausted, "a heap that holds ", format_size(total), " has no room for ", format_size(bytes),
+                " within its limit of ", format_size(max_bytes_), "; release memory, or raise the daemon's max_heap");
+}
+
+void HeapMap::undo(const Placement& placement) {
+  release(placement.allocation.offset);
+  if (placement.chunk) chunks_.erase(placement.chunk->offset);
+}
+
+void HeapMap::release(std::uint64_t offset) {
+  const auto allocation = allocations_.extract(offset);
+  if (allocation.empty()) return;
+  auto& gaps = std::prev(chunks_.upper_bound(offset))->second.gaps;
+
+  Range gap{offset, allocation.mapped()};
+  if (const auto after = gaps.extract(gap.end()); !after.empty()) gap.bytes += after.mapped();
+  if (auto before = gaps.lower_bound(offset); before != gaps.begin()) {
+    --before;
+    if (before->first + before->second == offset) gap = {before->first, before->second + gap.bytes};
+  }
+  gaps[gap.offset] = gap.bytes;
+}
+
+}  // namespace farheap::daemon

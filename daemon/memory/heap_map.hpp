@@ -1,0 +1,57 @@
+// Decides where a heap's allocations go. It holds no memory: a job's home keeps one for each heap, and every
+// node follows its decisions.
+//
+// An allocation lies within one chunk, so that it has one pin and one NIC key and any copy can span it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace farheap::daemon {
+
+struct Range {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+
+  std::uint64_t end() const { return offset + bytes; }
+  bool operator==(const Range&) const = default;
+};
+
+class HeapMap {
+ public:
+  struct Placement {
+    Range allocation;
+    std::vector<Range> retired;  ///< empty chunks, given up to make way for `chunk`
+    std::optional<Range> chunk;  ///< a new chunk
+    Range dirty;                 ///< the part of the allocation that has been used before
+  };
+
+  explicit HeapMap(std::uint64_t max_bytes) : max_bytes_(max_bytes) {}
+
+  /// `bytes` is not 0, and `alignment` is a power of two up to `kChunkStep`. Changes nothing if it throws.
+  Placement allocate(std::uint64_t bytes, std::uint64_t alignment);
+  /// Takes back a placement that some node could not provide. Retired chunks stay retired.
+  void undo(const Placement& placement);
+  void release(std::uint64_t offset);
+  bool is_allocated(std::uint64_t offset) const { return allocations_.contains(offset); }
+
+ private:
+  struct Chunk {
+    std::uint64_t bytes;
+    std::uint64_t clean_from;                     // no allocation has ever reached past this offset
+    std::map<std::uint64_t, std::uint64_t> gaps;  // offset to size; no two touch
+
+    bool empty() const { return gaps.size() == 1 && gaps.begin()->second == bytes; }
+  };
+
+  bool carve(Chunk& chunk, std::uint64_t bytes, std::uint64_t alignment, Placement& placement);
+  Range choose_chunk(std::uint64_t bytes) const;
+
+  std::uint64_t max_bytes_;
+  std::map<std::uint64_t, Chunk> chunks_;               // by offset
+  std::map<std::uint64_t, std::uint64_t> allocations_;  // offset to size
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,27 @@
+// The memory of one ring, and the doorbell by which host threads wake its worker.
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include "common/mapping.hpp"
+#include "farheap/impl/ring.hpp"
+#include "proto/frame.hpp"
+
+namespace farheap::daemon {
+
+struct SharedRing {
+  explicit SharedRing(Producer producer) {
+    if (producer == Producer::host) {
+      doorbell = Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create a doorbell");
+    }
+  }
+
+  impl::Ring& ring() const { return *reinterpret_cast<impl::Ring*>(view.data()); }
+
+  Descriptor file = create_sealed_memory("farheap-ring", sizeof(impl::Ring));
+  Mapping view = Mapping::shared(file, sizeof(impl::Ring));
+  /// The daemon waits for its edges and never reads it: the client shares its flags and could make a read block.
+  Descriptor doorbell;
+};
+
+}  // namespace farheap::daemon

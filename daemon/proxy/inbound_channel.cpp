@@ -1,0 +1,167 @@
+#include "daemon/proxy/inbound_channel.hpp"
+
+#include <algorithm>
+
+namespace farheap::daemon {
+
+using frame::Action;
+using frame::Record;
+
+void InboundChannel::receive(const frame::Header& header, Buffer request) {
+  if (header.sequence < answered_) return;  // a duplicate
+  if (header.sequence - answered_ >= frame::kWindow) refuse("a frame that it had no credit for");
+  Arrival& slot = arrival(header.sequence);
+  if (slot.request) return;  // a duplicate
+  if (header.reply_bytes < sizeof header || header.reply_bytes > frame::kMaxBytes) {
+    refuse("a frame whose reply has an impossible size");
+  }
+  slot.request = std::move(request);
+  slot.reply = ends_.pool.take(header.reply_bytes);
+  slot.read = slot.written = sizeof header;
+}
+
+bool InboundChannel::progress() {
+  bool worked = false;
+  while (applied_ - answered_ < frame::kWindow && arrival(applied_).request) {
+    Arrival& next = arrival(applied_);
+    const std::size_t read = next.read;
+    const bool finished = apply(next);
+    worked |= finished || next.read != read;
+    if (!finished) break;
+    ++applied_;
+  }
+  return send_replies() || worked;
+}
+
+bool InboundChannel::apply(Arrival& arrival) {
+  while (arrival.read < arrival.request.size()) {
+    if (!apply_record(arrival)) return false;
+  }
+  if (arrival.written != arrival.reply.size()) refuse("a frame that reads less than its reply holds");
+  for (std::size_t target = 0; target < updates_.size(); ++target) {
+    if (!updates_are_queued(target)) return false;
+  }
+  arrival.copies = copies_;
+  return true;
+}
+
+bool InboundChannel::apply_record(Arrival& arrival) {
+  const std::size_t unread = arrival.request.size() - arrival.read;
+  if (unread < sizeof(Record)) refuse("a frame that ends inside a record");
+  const auto record = load<Record>(arrival.request.data() + arrival.read);
+
+  std::size_t payload_bytes = 0;
+  std::size_t result_bytes = 0;
+  switch (record.action) {
+    case Action::write:
+      payload_bytes = frame::padded(record.bytes);
+      break;
+    case Action::read:
+      result_bytes = frame::padded(record.bytes);
+      break;
+    case Action::fetch:
+      result_bytes = 8;
+      [[fallthrough]];
+    case Action::update:
+      payload_bytes = sizeof(frame::Operands);
+      break;
+    default:
+      refuse("a record of an unknown kind");
+  }
+  if (record.bytes == 0 || payload_bytes > unread - sizeof record ||
+      result_bytes > arrival.reply.size() - arrival.written) {
+    refuse("a record that does not fit its frame");
+  }
+
+  const std::byte* payload = arrival.request.data() + arrival.read + sizeof record;
+  std::byte* result = result_bytes > 0 ? arrival.reply.data() + arrival.written : nullptr;
+  const std::size_t target = find_target(record.rank);
+  const bool transfers = record.action == Action::write || record.action == Action::read;
+  if (!(transfers ? transfer(record, target, payload, result) : update(record, target, payload, result))) return false;
+  arrival.read += sizeof record + payload_bytes;
+  arrival.written += result_bytes;
+  return true;
+}
+
+bool InboundChannel::transfer(const Record& record, std::size_t target, const std::byte* payload, std::byte* result) {
+  RankMemory& memory = ends_.ranks[target];
+  const Place place = memory.resolve({record.region, record.offset}, record.bytes);
+  if (!(place.on_gpu ? updates_are_queued(target) : gpu_is_settled(target))) return false;
+
+  if (result != nullptr) {
+    store<std::uint64_t>(result + frame::padded(record.bytes) - 8, 0);  // the padding must not leak old bytes
+    if (place.on_gpu) {
+      memory.stream().copy(result, place.data, record.bytes);
+    } else {
+      std::memcpy(result, place.data, record.bytes);
+    }
+  } else if (place.on_gpu) {
+    memory.stream().write(place.data, payload, record.bytes);
+  } else {
+    write_host(place.data, payload, record.bytes);
+  }
+  if (place.on_gpu) copies_[target] = memory.stream().tail();
+  return true;
+}
+
+bool InboundChannel::update(const Record& record, std::size_t target, const std::byte* payload, std::byte* result) {
+  if (!is_operator(record.op) || (record.bytes != 4 && record.bytes != 8) || record.offset % record.bytes != 0) {
+    refuse("an atomic that is unknown or misaligned");
+  }
+  RankMemory& memory = ends_.ranks[target];
+  const Place place = memory.resolve({record.region, record.offset}, record.bytes);
+  const auto operands = load<frame::Operands>(payload);
+  if (place.on_gpu) {
+    updates_[target] = memory.agent().submit({place.data, record.bytes, record.op, operands, result});
+    return true;
+  }
+
+  const auto try_update = record.bytes == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
+  std::uint64_t old = 0;
+  if (!gpu_is_settled(target) || !try_update(place.data, record.op, operands, old)) return false;
+  if (result != nullptr) store(result, old);
+  return true;
+}
+
+/// Once this is true, whatever enters the target's stream comes after the channel's atomics.
+bool InboundChannel::updates_are_queued(std::size_t target) {
+  if (updates_[target] == 0) return true;
+  RankMemory& memory = ends_.ranks[target];
+  if (!memory.agent().applied(updates_[target])) return false;
+  updates_[target] = 0;
+  copies_[target] = memory.stream().tail();
+  return true;
+}
+
+bool InboundChannel::gpu_is_settled(std::size_t target) {
+  return updates_are_queued(target) && ends_.ranks[target].reached(copies_[target]);
+}
+
+bool InboundChannel::send_replies() {
+  const std::uint64_t before = answered_;
+  for (; answered_ < applied_; ++answered_) {
+    Arrival& done = arrival(answered_);
+    for (std::size_t target = 0; target < done.copies.size(); ++target) {
+      if (!ends_.ranks[target].reached(done.copies[target])) return answered_ != before;
+    }
+    frame::Header header = ends_.header;
+    header.sequence = answered_;
+    store(done.reply.data(), header);
+    done.request = {};
+    ends_.switchboard.send(ends_.route, std::move(done.reply));
+  }
+  return answered_ != before;
+}
+
+std::size_t InboundChannel::find_target(Rank rank) const {
+  const auto found = std::lower_bound(ends_.ranks.begin(), ends_.ranks.end(), rank,
+                                      [](const RankMemory& memory, Rank wanted) { return memory.rank() < wanted; });
+  if (found == ends_.ranks.end() || found->rank() != rank) refuse("a record for a rank of another node");
+  return static_cast<std::size_t>(found - ends_.ranks.begin());
+}
+
+void InboundChannel::refuse(std::string_view what) const {
+  throw Failure(Code::internal, "node ", ends_.route.name, " sent ", what);
+}
+
+}  // namespace farheap::daemon

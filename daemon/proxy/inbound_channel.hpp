@@ -1,0 +1,65 @@
+// The receiving half of a channel: checks frames, applies them once and in sequence, and replies when their
+// effects are visible.
+//
+// Writes to a GPU are ordered by its stream. A write to host memory would pass them, so it waits for them.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "daemon/proxy/rank_memory.hpp"
+#include "daemon/proxy/switchboard.hpp"
+
+namespace farheap::daemon {
+
+class InboundChannel {
+ public:
+  struct Ends {
+    std::span<RankMemory> ranks;  ///< the job's ranks on this node, in order
+    BufferPool& pool;
+    Switchboard& switchboard;
+    const Route& route;
+    frame::Header header;  ///< what all replies of the channel have in common
+  };
+
+  explicit InboundChannel(const Ends& ends) : ends_(ends), copies_(ends.ranks.size()), updates_(ends.ranks.size()) {}
+
+  void receive(const frame::Header& header, Buffer request);
+  bool progress();
+  /// Whether it has nothing to do until another frame comes.
+  bool idle() const { return answered_ == applied_ && !arrivals_[applied_ % frame::kWindow].request; }
+
+ private:
+  struct Arrival {
+    Buffer request;
+    Buffer reply;
+    std::size_t read = 0;                  // how far into the request it has been applied
+    std::size_t written = 0;               // how much of the reply is spoken for
+    std::vector<RankMemory::Mark> copies;  // by local rank, what the reply waits for
+  };
+
+  Arrival& arrival(std::uint64_t sequence) { return arrivals_[sequence % frame::kWindow]; }
+
+  // These return false when they must wait for a GPU, and can then be called again.
+  bool apply(Arrival& arrival);
+  bool apply_record(Arrival& arrival);
+  bool transfer(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
+  bool update(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
+  bool updates_are_queued(std::size_t target);
+  bool gpu_is_settled(std::size_t target);
+
+  std::size_t find_target(Rank rank) const;
+  bool send_replies();
+  [[noreturn]] void refuse(std::string_view what) const;
+
+  Ends ends_;
+  std::array<Arrival, frame::kWindow> arrivals_;
+  std::uint64_t answered_ = 0;
+  std::uint64_t applied_ = 0;
+  // By local rank, the last GPU work of this channel.
+  std::vector<RankMemory::Mark> copies_;
+  std::vector<GpuAgent::Serial> updates_;
+};
+
+}  // namespace farheap::daemon

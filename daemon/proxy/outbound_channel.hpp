@@ -1,0 +1,99 @@
+// The sending half of a channel: turns one ring's commands for one node into frames, and replies into
+// completions.
+//
+// The target applies frames in sequence, so order is decided here. Small commands keep their order. A bulk
+// transfer goes out a piece at a time and small commands pass it, unless a fence stands between them.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "daemon/proxy/queue.hpp"
+#include "daemon/proxy/rank_memory.hpp"
+#include "daemon/proxy/ring_reader.hpp"
+#include "daemon/proxy/switchboard.hpp"
+
+namespace farheap::daemon {
+
+class OutboundChannel {
+ public:
+  struct Ends {
+    RingReader& ring;
+    RankMemory& memory;  ///< of the ring's rank
+    BufferPool& pool;
+    Switchboard& switchboard;
+    const Route& route;
+    frame::Header header;  ///< what all requests of the channel have in common
+  };
+
+  explicit OutboundChannel(const Ends& ends) : ends_(ends) {}
+
+  /// `command` has been checked.
+  void submit(Ticket ticket, const impl::Command& command);
+  void fence() { unpassable_ = backlog_.size(); }
+  void receive(const frame::Header& header, Buffer reply);
+  bool progress();
+  bool idle() const { return retired_ == sealed_ && !is_open() && backlog_.empty(); }
+
+ private:
+  struct Operation {
+    Ticket ticket;
+    impl::Command command;
+    std::uint64_t done;  // bytes already in frames
+  };
+
+  /// Where a part of a reply goes: a ticket's staging slot if `local` has no region.
+  struct Landing {
+    Ticket ticket;
+    impl::Address local;
+    std::uint32_t bytes;
+  };
+
+  /// A frame from its first record until its reply has taken effect.
+  struct Flight {
+    Buffer request;
+    Buffer reply;
+    std::uint32_t request_bytes = 0;
+    std::uint32_t reply_bytes = 0;
+    std::uint32_t last_record = 0;  // its position in `request`
+    Ticket last_ticket = 0;
+    std::uint64_t bulk_bytes = 0;
+    RankMemory::Mark copies = 0;  // GPU copies into the request, and later out of the reply
+    std::vector<Landing> landings;
+    std::vector<Ticket> answer_when_sent;
+    std::vector<Ticket> answer_when_landed;
+    std::vector<Ticket> completes;
+  };
+
+  Flight& flight(std::uint64_t sequence) { return flights_[sequence % frame::kWindow]; }
+  bool is_open() const { return open_ != nullptr; }
+
+  // Building frames. Those that return a bool return false when they run out of credit.
+  bool emit(Operation& operation);
+  bool emit_piece(Operation& operation);
+  void emit_update(const Operation& operation);
+  void finish(const Operation& operation);
+  bool make_room(std::uint64_t request_bytes, std::uint64_t reply_bytes);
+  void add_record(const Operation& operation, const frame::Record& record);
+  void seal();
+
+  bool drain_backlog();
+  bool send_sealed();
+  bool land_replies();
+  bool retire_landed();
+
+  Ends ends_;
+  Queue<Operation> backlog_;
+  std::size_t unpassable_ = 0;  // while not 0, new commands queue behind this many in the backlog
+  std::array<Flight, frame::kWindow> flights_;
+  Flight* open_ = nullptr;
+  // Sequence numbers: retired_ <= landed_ <= sent_ <= sealed_, which is the open frame's.
+  std::uint64_t retired_ = 0;
+  std::uint64_t landed_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t sealed_ = 0;
+  std::uint64_t bulk_bytes_ = 0;   // in frames not yet retired
+  std::uint64_t small_frames_ = 0;  // sealed, not yet retired, and with no bulk in them
+};
+
+}  // namespace farheap::daemon

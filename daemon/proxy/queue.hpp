@@ -1,0 +1,41 @@
+// A first-in, first-out queue that, unlike std::deque, stops allocating once it has reached its working size.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+namespace farheap::daemon {
+
+template <class Item>
+class Queue {
+ public:
+  bool empty() const { return size_ == 0; }
+  std::size_t size() const { return size_; }
+  Item& front() { return items_[head_]; }
+
+  void push(Item item) {
+    if (size_ == items_.size()) {
+      std::rotate(items_.begin(), items_.begin() + static_cast<std::ptrdiff_t>(head_), items_.end());
+      items_.resize(std::max<std::size_t>(2 * size_, 16));
+      head_ = 0;
+    }
+    items_[wrap(head_ + size_++)] = std::move(item);
+  }
+
+  Item pop() {
+    Item item = std::move(front());
+    head_ = wrap(head_ + 1);
+    --size_;
+    return item;
+  }
+
+ private:
+  std::size_t wrap(std::size_t position) const { return position & (items_.size() - 1); }
+
+  std::vector<Item> items_;  // its size is a power of two
+  std::size_t head_ = 0;
+  std::size_t size_ = 0;
+};
+
+}  // namespace farheap::daemon

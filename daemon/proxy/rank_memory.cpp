@@ -1,0 +1,66 @@
+#include "daemon/proxy/rank_memory.hpp"
+
+#include <algorithm>
+
+#include "daemon/memory/gpus.hpp"
+
+namespace farheap::daemon {
+
+using impl::Region;
+
+void RankMemory::attach_gpu(std::shared_ptr<GpuPort> port) {
+  port_ = std::move(port);
+  stream_ = &port_->stream;
+  agent_ = std::make_unique<GpuAgent>(*stream_, pool_);
+}
+
+void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chunks) {
+  heaps_.at(heap == Region::gpu_heap ? 1 : 0).swap(chunks);
+  if (heap != Region::gpu_heap || !agent_) return;
+  agent_->forget_counts();
+  if (busy()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
+}
+
+Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
+  const bool on_gpu = address.region == Region::gpu_heap;
+  if (!on_gpu && address.region != Region::host_heap) {
+    throw Failure(Code::invalid_argument, "rank ", rank_, " has no region ", address.region);
+  }
+  const auto& chunks = heaps_[on_gpu ? 1 : 0];
+  const auto after = std::upper_bound(chunks.begin(), chunks.end(), address.offset,
+                                      [](std::uint64_t offset, const auto& chunk) { return offset < chunk->offset(); });
+  if (after == chunks.begin() || !after[-1]->holds(address.offset, bytes)) {
+    throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
+                  on_gpu ? "GPU" : "host", " heap of rank ", rank_, "; stay inside one allocation");
+  }
+  return {after[-1]->at(address.offset), on_gpu};
+}
+
+bool RankMemory::progress() {
+  if (stream_ == nullptr) return false;
+  const bool worked = agent_->progress();
+  watch_stream();
+  // While the agent has requests it keeps the stream busy, so this covers the words that they point to.
+  if (!retiring_.empty() && !busy()) retiring_.clear();
+  return worked;
+}
+
+bool RankMemory::drain() {
+  try {
+    if (busy()) watch_stream();
+    return !busy();
+  } catch (const Failure&) {
+    return true;  // a faulted GPU touches nothing more
+  }
+}
+
+void RankMemory::watch_stream() {
+  stream_->flush();
+  if (!busy()) return;
+  const Clock::time_point now = Clock::now();
+  if (now < next_health_check_) return;
+  next_health_check_ = now + std::chrono::milliseconds(100);
+  stream_->check_health();
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,62 @@
+// The regions of one local rank as a worker sees them. Every address from a ring or a frame is checked here.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "common/units.hpp"
+#include "daemon/memory/chunk.hpp"
+#include "daemon/proxy/gpu_agent.hpp"
+
+namespace farheap::daemon {
+
+struct GpuPort;
+
+struct Place {
+  std::byte* data;
+  bool on_gpu;
+};
+
+class RankMemory {
+ public:
+  using Mark = cuda::CopyStream::Mark;
+
+  RankMemory(Rank rank, BufferPool& pool) : rank_(rank), pool_(pool) {}
+
+  void attach_gpu(std::shared_ptr<GpuPort> port);
+  /// Replaces the chunks of a heap. `chunks` is sorted by offset.
+  void set_chunks(impl::Region heap, std::vector<std::shared_ptr<Chunk>> chunks);
+
+  /// Throws unless all of the bytes are in one chunk. The result holds only until the next `set_chunks`.
+  Place resolve(impl::Address address, std::uint64_t bytes) const;
+
+  /// These two exist once any place is on a GPU.
+  cuda::CopyStream& stream() { return *stream_; }
+  GpuAgent& agent() { return *agent_; }
+  bool reached(Mark mark) const { return mark == 0 || stream_->reached(mark); }
+
+  /// Starts the GPU work queued since the last call. Throws if the GPU has faulted.
+  bool progress();
+  /// Whether the GPU may still touch a chunk or a buffer.
+  bool busy() const { return stream_ != nullptr && !stream_->reached(stream_->tail()); }
+  /// As `progress`, for a job that is over. Returns whether its memory can go.
+  bool drain();
+
+  Rank rank() const { return rank_; }
+
+ private:
+  void watch_stream();
+
+  Rank rank_;
+  BufferPool& pool_;
+  std::array<std::vector<std::shared_ptr<Chunk>>, 2> heaps_;
+  std::vector<std::shared_ptr<Chunk>> retiring_;  // replaced, but queued GPU work may still use them
+  std::shared_ptr<GpuPort> port_;
+  cuda::CopyStream* stream_ = nullptr;
+  std::unique_ptr<GpuAgent> agent_;
+  Clock::time_point next_health_check_;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,63 @@
+#include "daemon/proxy/ring_reader.hpp"
+
+#include <atomic>
+
+namespace farheap::daemon {
+
+using impl::Ring;
+using impl::Slot;
+
+bool RingReader::take(Ticket& ticket, impl::Command& command) {
+  if (next_ - consumed_ == Ring::kSlots || next_ - completed_ == kWindow) return false;
+  Slot& shared = ring_.slots[Ring::index(next_)];
+  Slot copy;
+  for (int i = 0; i < Slot::kWords; ++i) {
+    // Pairs with the release in `publish` of ring_writer.hpp, which covers the staging slot and the source.
+    copy.words[i] = std::atomic_ref(shared.words[i]).load(std::memory_order_acquire);
+    if ((copy.words[i] & Slot::kMark) != Ring::mark(next_)) return false;
+  }
+  ticket = next_++;
+  state(ticket) = 0;
+  command = impl::unpack(copy);
+  return true;
+}
+
+void RingReader::answer(Ticket ticket) {
+  // Pairs with the acquire in `await_answer` of ring_writer.hpp.
+  std::atomic_ref(ring_.answered[Ring::index(ticket)]).store(ticket + 1, std::memory_order_release);
+}
+
+void RingReader::hand_over(Ticket ticket) {
+  answer(ticket);
+  state(ticket) |= kHandedOver;
+  ++uncollected_;
+}
+
+bool RingReader::is_reusable(Ticket ticket) {
+  if ((state(ticket) & kHandedOver) == 0) return (state(ticket) & kFree) != 0;
+  // Pairs with the release in `collect` of ring_writer.hpp.
+  if (std::atomic_ref(ring_.collected[Ring::index(ticket)]).load(std::memory_order_acquire) <= ticket) return false;
+  --uncollected_;
+  return true;
+}
+
+bool RingReader::publish() {
+  const Ticket consumed = consumed_;
+  const Ticket completed = completed_;
+  while (consumed_ < next_ && is_reusable(consumed_)) ++consumed_;
+  while (completed_ < next_ && (state(completed_) & kComplete) != 0) ++completed_;
+  // These pair with the acquires in `reserve` and `await_completion` of ring_writer.hpp.
+  if (consumed_ != consumed) std::atomic_ref(ring_.consumed).store(consumed_, std::memory_order_release);
+  if (completed_ != completed) std::atomic_ref(ring_.completed).store(completed_, std::memory_order_release);
+  return consumed_ != consumed || completed_ != completed;
+}
+
+void RingReader::set_asleep(bool asleep) {
+  std::atomic_ref(ring_.asleep).store(asleep ? 1 : 0, std::memory_order_relaxed);
+  // Pairs with the fence in `HostCaller::notify`: either it sees us asleep, or our next look sees its command.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+std::uint64_t RingReader::status() const { return std::atomic_ref(ring_.status).load(std::memory_order_relaxed); }
+
+}  // namespace farheap::daemon

@@ -1,0 +1,60 @@
+// The consumer's side of a ring: takes commands out, and tells producers how far each has come.
+// It keeps its positions to itself, so nothing that a client writes can steer it.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "daemon/memory/shared_ring.hpp"
+
+namespace farheap::daemon {
+
+using impl::Ticket;
+
+class RingReader {
+ public:
+  explicit RingReader(std::shared_ptr<SharedRing> shared) : shared_(std::move(shared)), ring_(shared_->ring()) {}
+
+  /// Copies the next command out, if it is there. It is still unchecked.
+  bool take(Ticket& ticket, impl::Command& command);
+  std::byte* staging(Ticket ticket) const {
+    return reinterpret_cast<std::byte*>(ring_.staging[impl::Ring::index(ticket)]);
+  }
+
+  // Each ticket needs `free_slot` or `hand_over`, and `complete`, in any order.
+  void free_slot(Ticket ticket) { state(ticket) |= kFree; }
+  /// The staging slot holds an answer, and is free once the producer has collected it.
+  void hand_over(Ticket ticket);
+  /// Wakes a producer that awaits the ticket. Comes before `free_slot`.
+  void answer(Ticket ticket);
+  void complete(Ticket ticket) { state(ticket) |= kComplete; }
+
+  /// Advances `consumed` and `completed`, and returns whether either moved.
+  bool publish();
+  /// Whether a slot is waiting to be collected, which rings no doorbell.
+  bool awaits_collection() const { return uncollected_ > 0; }
+
+  void set_asleep(bool asleep);
+  std::uint64_t status() const;
+  const Descriptor& doorbell() const { return shared_->doorbell; }
+
+ private:
+  /// How far small commands can run ahead of a long transfer.
+  static constexpr Ticket kWindow = 16 * impl::Ring::kSlots;
+  static constexpr std::uint8_t kFree = 1;
+  static constexpr std::uint8_t kHandedOver = 2;
+  static constexpr std::uint8_t kComplete = 4;
+
+  std::uint8_t& state(Ticket ticket) { return states_[ticket % kWindow]; }
+  bool is_reusable(Ticket ticket);
+
+  std::shared_ptr<SharedRing> shared_;
+  impl::Ring& ring_;
+  Ticket next_ = 0;
+  Ticket consumed_ = 0;
+  Ticket completed_ = 0;
+  std::size_t uncollected_ = 0;
+  std::array<std::uint8_t, kWindow> states_{};
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,173 @@
+#include "daemon/settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "common/environment.hpp"
+#include "common/failure.hpp"
+#include "daemon/cluster/host_port.hpp"
+#include "daemon/settings_file.hpp"
+#include "proto/limits.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+using Text = std::string_view;
+
+constexpr std::array<Text, 3> kProgressNames{"adaptive", "polling", "blocking"};
+constexpr std::array<Text, 4> kLevelNames{"debug", "info", "warning", "error"};
+constexpr std::array<Text, 2> kTransportNames{"auto", "ucx"};
+constexpr std::array<Text, 8> kTruthNames{"false", "true", "0", "1", "no", "yes", "off", "on"};
+
+std::size_t choose(Text text, std::span<const Text> names) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found != names.end()) return static_cast<std::size_t>(found - names.begin());
+  std::string known;
+  for (const Text name : names) known += cat(known.empty() ? "" : ", ", name);
+  throw Failure(Code::invalid_argument, quote(text), " is not one of ", known);
+}
+
+Duration duration_within(Text text, Duration least, Duration most) {
+  const Duration duration = parse_duration(text);
+  if (duration < least || duration > most) {
+    throw Failure(Code::invalid_argument, quote(text), " is not from ", format_duration(least), " to ",
+                  format_duration(most));
+  }
+  return duration;
+}
+
+std::string plain(Text text) {
+  if (text.empty() || text.size() > 4096 || printable(text) != text) {
+    throw Failure(Code::invalid_argument, quote(text), " is not 1 to 4096 bytes of printable text");
+  }
+  return std::string(text);
+}
+
+std::string node_name(Text text) {
+  const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+  if (text.empty() || text.size() > kMaxNameBytes || !std::all_of(text.begin(), text.end(), allowed)) {
+    throw Failure(Code::invalid_argument, quote(text), " is not 1 to ", kMaxNameBytes,
+                  " letters, digits, dots, dashes and underscores");
+  }
+  return std::string(text);
+}
+
+std::uint64_t heap_limit(Text text) {
+  const std::uint64_t bytes = parse_size(text);
+  if (bytes < 2 * kChunkStep || bytes > 16384 * kGiB) {
+    throw Failure(Code::invalid_argument, quote(text), " is not from 4 MiB to 16 TiB");
+  }
+  return round_up(bytes, kChunkStep);
+}
+
+constexpr std::array<Setting, 15> kSchema{{
+    {"socket", "PATH", "",
+     "Where clients attach; a leading @ names an abstract socket. Default: farheap.sock in /run/farheap for "
+     "root, else in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
+     [](Settings& s, Text text) { s.socket = plain(text); }},
+    {"node", "NAME", "", "This node's name, unique in its cluster. Default: the host name",
+     [](Settings& s, Text text) { s.node = node_name(text); }},
+    {"listen", "ADDR", "", "The HOST:PORT where peers reach this daemon; port 0 picks one. Default: open no port",
+     [](Settings& s, Text text) { s.listen = HostPort::parse(text).text(); }},
+    {"registry", "ADDR", "", "The HOST:PORT of the daemon that brings jobs together. Default: this daemon",
+     [](Settings& s, Text text) { s.registry = HostPort::parse(text).text(); }},
+    {"secret_file", "PATH", "",
+     "A file, the same on every node, whose contents authenticate peers. Default: one made beside the default "
+     "socket, which suits one user's daemons on one machine",
+     [](Settings& s, Text text) { s.secret_file = plain(text); }},
+    {"insecure", "", "false", "Allow listening beyond loopback although traffic is not encrypted",
+     [](Settings& s, Text text) { s.insecure = choose(text, kTruthNames) % 2 == 1; }},
+    {"transport", "auto|ucx", "auto", "What carries data between nodes",
+     [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
+    {"interface", "NAME", "", "The one interface that carries data. Default: the one that has the listen address",
+     [](Settings& s, Text text) { s.interface = plain(text); }},
+    {"progress", "adaptive|polling|blocking", "adaptive", "Whether an idle worker spins for a while, always or never",
+     [](Settings& s, Text text) { s.progress = static_cast<Progress>(choose(text, kProgressNames)); }},
+    {"poll_period", "TIME", "200us", "The longest that a worker sleeps while kernels may write to its rings",
+     [](Settings& s, Text text) { s.poll_period = duration_within(text, 10us, 100ms); }},
+    {"workers", "COUNT", "1", "Proxy threads; each job is served by one",
+     [](Settings& s, Text text) { s.workers = parse_count(text, 1, 64); }},
+    {"heartbeat_limit", "TIME", "5s", "How long a daemon may be silent before its peers and clients give it up",
+     [](Settings& s, Text text) { s.heartbeat_limit = duration_within(text, 100ms, 1h); }},
+    {"max_heap", "SIZE", "512GiB", "How far each heap of a rank can grow. It costs address space only",
+     [](Settings& s, Text text) { s.max_heap = heap_limit(text); }},
+    {"gpu_linger", "TIME", "60s", "How long a GPU stays open after its last job",
+     [](Settings& s, Text text) { s.gpu_linger = parse_duration(text); }},
+    {"log", "debug|info|warning|error", "info", "The least that is worth a line on standard error",
+     [](Settings& s, Text text) { s.log = static_cast<log::Level>(choose(text, kLevelNames)); }},
+}};
+
+void assign(Settings& settings, const Setting& setting, Text value, const std::string& origin) {
+  try {
+    setting.assign(settings, value);
+  } catch (const Failure& failure) {
+    throw Failure(failure.code(), origin, ": ", failure.what());
+  }
+}
+
+void assign_from_file(Settings& settings, const std::string& file) {
+  for (const FileEntry& entry : read_settings_file(file)) {
+    const auto* setting =
+        std::find_if(kSchema.begin(), kSchema.end(), [&](const Setting& known) { return known.key == entry.key; });
+    if (setting == kSchema.end()) {
+      std::string keys;
+      for (const Setting& known : kSchema) keys += cat(keys.empty() ? "" : ", ", known.key);
+      throw Failure(Code::invalid_argument, entry.origin, ": there is no setting ", quote(entry.key),
+                    "; the settings are ", keys);
+    }
+    assign(settings, *setting, entry.value, cat(entry.origin, ": ", entry.key));
+  }
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+}  // namespace
+
+std::string_view name_of(Progress progress) { return kProgressNames.at(static_cast<std::size_t>(progress)); }
+
+std::string Setting::flag() const {
+  std::string name = cat("--", key);
+  std::replace(name.begin(), name.end(), '_', '-');
+  return name;
+}
+
+std::string Setting::variable() const {
+  std::string name = cat("FARHEAP_", key);
+  for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return name;
+}
+
+std::span<const Setting> schema() { return kSchema; }
+
+Settings load_settings(const std::map<std::string, std::string>& flags, const std::string& file) {
+  Settings settings;
+  for (const Setting& setting : kSchema) {
+    if (!setting.initial.empty()) setting.assign(settings, setting.initial);
+  }
+  if (!file.empty()) assign_from_file(settings, file);
+  for (const Setting& setting : kSchema) {
+    if (const auto flag = flags.find(std::string(setting.key)); flag != flags.end()) {
+      assign(settings, setting, flag->second, setting.flag());
+    } else if (const auto value = variable(setting.variable())) {
+      assign(settings, setting, *value, setting.variable());
+    }
+  }
+
+  if (settings.socket.empty()) settings.socket = own_socket_path();
+  if (settings.node.empty()) assign(settings, kSchema[1], host_name(), "the host name, since there is no --node");
+  if (!settings.registry.empty() && settings.listen.empty()) {
+    throw Failure(Code::invalid_argument, "a registry is set but no listen address, so no peer could answer; ",
+                  "add --listen HOST:PORT");
+  }
+  return settings;
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,53 @@
+// The daemon's settings. One schema gives each a flag, a key in the settings file and a variable.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "common/units.hpp"
+#include "daemon/telemetry/log.hpp"
+
+namespace farheap::daemon {
+
+enum class Progress { adaptive, polling, blocking };
+
+std::string_view name_of(Progress progress);
+
+struct Settings {
+  std::string socket;
+  std::string node;
+  std::string listen;
+  std::string registry;
+  std::string secret_file;
+  bool insecure = false;
+  std::string transport;
+  std::string interface;
+  Progress progress{};
+  Duration poll_period{};
+  std::uint64_t workers = 0;
+  Duration heartbeat_limit{};
+  std::uint64_t max_heap = 0;
+  Duration gpu_linger{};
+  log::Level log{};
+};
+
+struct Setting {
+  std::string_view key;
+  std::string_view placeholder;  ///< empty for a switch
+  std::string_view initial;      ///< empty if the default is worked out, as `help` says
+  std::string_view help;
+  void (*assign)(Settings&, std::string_view);
+
+  std::string flag() const;
+  std::string variable() const;
+};
+
+std::span<const Setting> schema();
+
+/// Flags win over variables, variables over the file, and the file over defaults. `flags` is by key, and `file`
+/// may be empty. An error names the setting and where its value came from.
+Settings load_settings(const std::map<std::string, std::string>& flags, const std::string& file);
+
+}  // namespace farheap::daemon
