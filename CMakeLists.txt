@@ -8,8 +8,11 @@ set(FARHEAP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 
 include(GNUInstallDirs)
 include(cmake/compilers.cmake)
+find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 add_subdirectory(common)
 add_subdirectory(proto)
+add_subdirectory(transports)
+add_subdirectory(daemon)

@@ -54,3 +54,8 @@ if(FARHEAP_CUDA AND CMAKE_CUDA_COMPILER)
 else()
   message(STATUS "No CUDA Toolkit: the example, the benchmark and the tests will use host memory only")
 endif()
+
+# For sources that are off the data path, where a quick build is worth more than quick code.
+function(optimise_lightly)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Og>")
+endfunction()

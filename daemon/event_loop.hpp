@@ -35,6 +35,8 @@ class EventLoop {
   /// Runs until `stop`, and calls `tick` once every `period`.
   void run(Duration period, const Task& tick);
   void stop() { stopping_ = true; }
+  /// After the loop has stopped, lets go of what the tasks that never ran hold.
+  void discard_posts() { mailbox_.take(); }
 
  private:
   Descriptor epoll_;

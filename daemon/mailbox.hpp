@@ -27,16 +27,16 @@ class Mailbox {
   /// Runs what has been posted, in order, and returns whether there was any. Takes no lock when there is none.
   bool run() {
     if (!waiting_.load(std::memory_order_relaxed)) return false;
-    std::vector<Task> tasks;
-    {
-      const std::scoped_lock lock(mutex_);
-      tasks.swap(tasks_);
-      waiting_.store(false, std::memory_order_relaxed);
-      eventfd_t count = 0;
-      eventfd_read(event_.get(), &count);
-    }
-    for (Task& task : tasks) std::exchange(task, nullptr)();
+    for (Task& task : take()) std::exchange(task, nullptr)();
     return true;
+  }
+
+  std::vector<Task> take() {
+    const std::scoped_lock lock(mutex_);
+    waiting_.store(false, std::memory_order_relaxed);
+    eventfd_t count = 0;
+    eventfd_read(event_.get(), &count);
+    return std::exchange(tasks_, {});
   }
 
   /// Readable while tasks wait.

@@ -21,7 +21,8 @@ function(generate_protocol list name)
     COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
     DEPENDS ${name}.proto
     VERBATIM)
-  set_source_files_properties(${outputs} PROPERTIES COMPILE_OPTIONS "-w;-O1")
+  set_source_files_properties(${outputs} PROPERTIES COMPILE_OPTIONS -w)
+  optimise_lightly(${outputs})
   set(${list} ${${list}} ${outputs} PARENT_SCOPE)
 endfunction()
 

@@ -19,6 +19,18 @@ struct PinnedArenas {
 
 }  // namespace
 
+/// Work that is still queued holds its GPU, which must not be destroyed by its own thread.
+Gpus::~Gpus() {
+  opener_.stop();
+  std::vector<std::shared_ptr<OpenGpu>> gpus;
+  for (const auto& [uuid, weak] : opened_) {
+    if (auto gpu = weak.lock()) gpus.push_back(std::move(gpu));
+  }
+  for (const auto& gpu : gpus) gpu->thread.stop();
+  loop_.discard_posts();
+  for (const auto& gpu : gpus) gpu->thread.stop();
+}
+
 std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
   const cuda::Ordinal ordinal = cuda::Gpu::find(uuid);
   if (auto gpu = opened_[uuid].lock()) return gpu;

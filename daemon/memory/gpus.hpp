@@ -37,6 +37,7 @@ class Gpus {
   using Opened = std::function<void(std::shared_ptr<GpuPort>, const std::optional<Failure>&)>;
 
   Gpus(EventLoop& loop, Duration linger) : loop_(loop), linger_(linger), opener_(loop) {}
+  ~Gpus();
 
   /// `arena` stays pinned while any GPU is open. Call this before the first `open_port`.
   void pin_while_open(std::span<std::byte> arena) { arenas_.push_back(arena); }

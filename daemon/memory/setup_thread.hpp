@@ -17,10 +17,12 @@ using Done = std::function<void(const std::optional<Failure>&)>;
 class SetupThread {
  public:
   explicit SetupThread(EventLoop& loop) : loop_(loop), thread_([this] { run(); }) {}
-  /// Finishes all work first.
-  ~SetupThread() {
+  ~SetupThread() { stop(); }
+
+  /// Finishes all work. Whatever is handed over later waits for the next call, and runs on its caller's thread.
+  void stop() {
     mailbox_.post([this] { stopping_ = true; });
-    thread_.join();
+    if (thread_.joinable()) thread_.join();
     while (mailbox_.run()) continue;
   }
 

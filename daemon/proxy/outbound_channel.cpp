@@ -17,14 +17,14 @@ constexpr std::uint64_t kBulkInFlight = std::uint64_t{6} * frame::kPieceBytes;
 constexpr std::uint64_t kSmallFramesInFlight = 3;
 constexpr std::uint64_t kUpdateBytes = sizeof(Record) + sizeof(frame::Operands);
 
-bool is_bulk(const Command& command) { return command.carrier == Carrier::region && command.bytes > 0; }
+bool is_bulk(const Command& command) { return command.bytes > impl::kLongestSmallTransfer; }
 
 }  // namespace
 
 void OutboundChannel::submit(Ticket ticket, const Command& command) {
   Operation operation{ticket, command, 0};
   const bool bulk = is_bulk(command);
-  if (bulk && !command.awaited) ends_.ring.free_slot(ticket);
+  if (command.carrier == Carrier::region && !command.awaited) ends_.ring.free_slot(ticket);
   const bool may_go = bulk ? backlog_.empty() : unpassable_ == 0;
   if (may_go && emit(operation)) return;
   backlog_.push(operation);
@@ -105,7 +105,7 @@ void OutboundChannel::emit_update(const Operation& operation) {
 void OutboundChannel::finish(const Operation& operation) {
   const Command& command = operation.command;
   open_->completes.push_back(operation.ticket);
-  if (is_bulk(command)) {
+  if (command.carrier == Carrier::region) {
     auto& answers = command.verb == Verb::put ? open_->answer_when_sent : open_->answer_when_landed;
     if (command.awaited) answers.push_back(operation.ticket);
   } else if (command.verb == Verb::put) {

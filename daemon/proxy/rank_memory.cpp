@@ -18,7 +18,7 @@ void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chu
   heaps_.at(heap == Region::gpu_heap ? 1 : 0).swap(chunks);
   if (heap != Region::gpu_heap || !agent_) return;
   agent_->forget_counts();
-  if (busy()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
+  if (busy() || !agent_->idle()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
 }
 
 Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
@@ -40,8 +40,7 @@ bool RankMemory::progress() {
   if (stream_ == nullptr) return false;
   const bool worked = agent_->progress();
   watch_stream();
-  // While the agent has requests it keeps the stream busy, so this covers the words that they point to.
-  if (!retiring_.empty() && !busy()) retiring_.clear();
+  if (!retiring_.empty() && !busy() && agent_->idle()) retiring_.clear();
   return worked;
 }
 

@@ -19,12 +19,13 @@ constexpr Duration kShortestNap = 10us;
 
 }  // namespace
 
-Worker::Worker(const Settings& settings, Incarnation self, const TransportFactory& open_transport,
+Worker::Worker(const Settings& settings, BufferPool& pool, Incarnation self, const TransportFactory& open_transport,
                OnFailure on_failure)
     : progress_(settings.progress),
       poll_period_(settings.poll_period),
       on_failure_(std::move(on_failure)),
       doorbells_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "create a set of doorbells")),
+      pool_(pool),
       switchboard_(self, open(settings, open_transport)),
       thread_([this] { run(); }) {}
 

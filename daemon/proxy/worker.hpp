@@ -18,7 +18,7 @@ class Worker {
   using OnFailure = std::function<void(JobId, const std::string& reason)>;
 
   /// `open_transport` is empty on a daemon with no peers.
-  Worker(const Settings& settings, Incarnation self, const TransportFactory& open_transport, OnFailure on_failure);
+  Worker(const Settings& settings, BufferPool& pool, Incarnation self, const TransportFactory& open_transport, OnFailure on_failure);
   ~Worker();
 
   void add_job(JobLayout layout);
@@ -29,7 +29,6 @@ class Worker {
 
   const std::string& transport_name() const { return transport_name_; }
   const std::string& transport_address() const { return transport_address_; }
-  std::span<std::byte> arena() const { return pool_.arena(); }
 
  private:
   std::unique_ptr<Transport> open(const Settings& settings, const TransportFactory& open_transport);
@@ -49,7 +48,7 @@ class Worker {
   std::string transport_address_;
   Mailbox mailbox_;
   Descriptor doorbells_;  // an epoll set
-  BufferPool pool_{frame::kMaxBytes};
+  BufferPool& pool_;
   Switchboard switchboard_;
   std::vector<Buffer> arrivals_;
   std::map<JobId, std::unique_ptr<ProxyJob>> jobs_;

@@ -14,6 +14,9 @@ namespace farheap::impl {
 
 inline constexpr std::uint32_t kLayoutVersion = 1;
 
+/// Commands for a node keep their order, except that a longer transfer than this can be overtaken.
+inline constexpr std::uint64_t kLongestSmallTransfer = 32768;
+
 enum class Rank : std::uint32_t {};
 
 /// An id in the low 16 bits and its generation in the high 16. The heaps never change generation.

@@ -1,0 +1,44 @@
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(spdlog REQUIRED)
+pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
+
+set(control_sources
+  attach/clients.cpp
+  attach/listening_socket.cpp
+  cluster/host_port.cpp
+  cluster/job_home.cpp
+  cluster/peers.cpp
+  cluster/registry.cpp
+  cluster/secret.cpp
+  command_line.cpp
+  event_loop.cpp
+  local_job.cpp
+  local_job_allocation.cpp
+  memory/chunk.cpp
+  memory/gpus.cpp
+  memory/heap_map.cpp
+  node.cpp
+  node_requests.cpp
+  program.cpp
+  settings.cpp
+  settings_file.cpp
+  telemetry/log.cpp)
+optimise_lightly(${control_sources})
+
+add_library(farheap_daemon STATIC
+  ${control_sources}
+  proxy/gpu_agent.cpp
+  proxy/inbound_channel.cpp
+  proxy/outbound_channel.cpp
+  proxy/proxy_job.cpp
+  proxy/rank_memory.cpp
+  proxy/ring_reader.cpp
+  proxy/switchboard.cpp
+  proxy/worker.cpp)
+target_link_libraries(farheap_daemon
+  PUBLIC farheap_peer_proto farheap_transports
+  PRIVATE CLI11::CLI11 OpenSSL::Crypto PkgConfig::TOML spdlog::spdlog)
+
+add_executable(farheapd main.cpp)
+target_link_libraries(farheapd PRIVATE farheap_daemon)
+install(TARGETS farheapd)

@@ -1,0 +1,150 @@
+#include "daemon/attach/clients.hpp"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "common/packet_socket.hpp"
+#include "daemon/telemetry/log.hpp"
+#include "farheap/impl/commands.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+wire::Reply refusal(const Failure& failure) {
+  wire::Reply reply;
+  *reply.mutable_refused() = to_problem(failure);
+  return reply;
+}
+
+int accept_one(const Descriptor& socket) { return accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); }
+
+}  // namespace
+
+Clients::Clients(EventLoop& loop, const std::string& path, Duration heartbeat_limit, Listener listener)
+    : loop_(loop),
+      heartbeat_limit_(heartbeat_limit),
+      listener_(std::move(listener)),
+      socket_(path),
+      watch_(loop, socket_.descriptor().get(), [this] { accept(); }),
+      spare_(create_packet_socket()) {}
+
+void Clients::accept() {
+  const int number = accept_one(socket_.descriptor());
+  if (number < 0 && errno != EMFILE && errno != ENFILE) return;
+  const ClientId id{++last_id_};
+  try {
+    Descriptor socket = Descriptor::checked(number, "accept a client in the daemon");
+    Connection& connection = connections_[id];
+    connection.uid = peer_uid(socket);
+    connection.socket = std::move(socket);
+    connection.watch = std::make_unique<EventLoop::Watch>(loop_, number, [this, id] { serve(id); });
+  } catch (const Failure& failure) {
+    log::warning(failure.what());
+    connections_.erase(id);
+    if (number < 0) turn_away(failure);
+  }
+}
+
+void Clients::turn_away(const Failure& failure) {
+  spare_ = {};
+  send_packet(Descriptor(accept_one(socket_.descriptor())), refusal(failure).SerializeAsString());
+  spare_ = Descriptor(dup(socket_.descriptor().get()));
+}
+
+void Clients::serve(ClientId id) {
+  Connection& connection = connections_.at(id);
+  bool healthy = false;
+  try {
+    healthy = connection.unsent.empty() ? read(id, connection) : flush(connection);
+  } catch (const Failure& failure) {
+    log::warning("dropping a client of uid ", connection.uid, ": ", failure.what());
+    refuse(id, failure);
+  }
+  if (healthy) return;
+  connections_.erase(id);
+  listener_.on_closed(id);
+}
+
+/// Throws if the client breaks the protocol, and returns false if it has gone.
+bool Clients::read(ClientId id, Connection& connection) {
+  const Transfer result = receive_packet(connection.socket, packet_);
+  if (result != Transfer::done) return result == Transfer::would_block;
+  wire::Request request;
+  if (!request.ParseFromString(packet_)) throw Failure(Code::invalid_argument, "a message is not a farheap request");
+  if (!connection.greeted) {
+    greet(id, connection, request);
+    return true;
+  }
+  if (!request.has_abandon() && std::exchange(connection.request_open, true)) {
+    throw Failure(Code::invalid_argument, "a request came before the last one was answered");
+  }
+  try {
+    listener_.on_request(id, connection.uid, request);
+  } catch (const Failure& failure) {
+    refuse(id, failure);
+  }
+  return true;
+}
+
+void Clients::greet(ClientId id, Connection& connection, const wire::Request& request) {
+  if (!socket_.admits(connection.uid)) {
+    throw Failure(Code::unavailable, "this daemon serves only uid ", geteuid(), "; start one of your own");
+  }
+  if (!request.has_hello()) throw Failure(Code::invalid_argument, "the first message must be a greeting");
+  const wire::Hello& hello = request.hello();
+  if (hello.attach_version() != kAttachVersion || hello.layout_version() != impl::kLayoutVersion) {
+    throw Failure(Code::incompatible, "the client (release ", quote(hello.release()), ") speaks protocol ",
+                  hello.attach_version(), " with ring layout ", hello.layout_version(),
+                  ", and the daemon (release '" FARHEAP_RELEASE "') protocol ", kAttachVersion, " with ring layout ",
+                  impl::kLayoutVersion, "; upgrade the older one");
+  }
+  connection.greeted = true;
+  wire::Reply reply;
+  reply.mutable_welcome()->set_heartbeat_limit_ns(heartbeat_limit_.count());
+  send(id, reply);
+}
+
+/// Returns false if the client has gone.
+bool Clients::flush(Connection& connection) {
+  for (; !connection.unsent.empty(); connection.unsent.pop_front()) {
+    const auto& [bytes, attachment] = connection.unsent.front();
+    const Transfer result = send_packet(connection.socket, bytes, attachment ? attachment->get() : -1);
+    if (result != Transfer::done) return result == Transfer::would_block;
+  }
+  connection.watch->wait_for(true, false);
+  return true;
+}
+
+void Clients::send(ClientId id, const wire::Reply& reply, Attachment attachment) {
+  const auto entry = connections_.find(id);
+  if (entry == connections_.end()) return;
+  Connection& connection = entry->second;
+  std::string bytes = reply.SerializeAsString();
+  if (connection.unsent.empty()) {
+    const Transfer result = send_packet(connection.socket, bytes, attachment ? attachment->get() : -1);
+    // A client that has closed may have said why, so it is read to the end rather than dropped here.
+    if (result == Transfer::closed) shutdown(connection.socket.get(), SHUT_RDWR);
+    if (result != Transfer::would_block) return;
+    connection.watch->wait_for(false, true);
+  }
+  connection.unsent.emplace_back(std::move(bytes), std::move(attachment));
+}
+
+void Clients::answer(ClientId id, const wire::Reply& reply, Attachment attachment) {
+  if (const auto entry = connections_.find(id); entry != connections_.end()) entry->second.request_open = false;
+  send(id, reply, std::move(attachment));
+}
+
+void Clients::refuse(ClientId id, const Failure& failure) { answer(id, refusal(failure)); }
+
+void Clients::send_heartbeats() {
+  wire::Reply reply;
+  reply.mutable_heartbeat();
+  for (const auto& [id, connection] : connections_) {
+    if (connection.greeted && connection.unsent.empty()) send(id, reply);
+  }
+}
+
+}  // namespace farheap::daemon

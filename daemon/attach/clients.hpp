@@ -1,0 +1,68 @@
+// The connections on the attach socket: greeting, framing and back-pressure.
+//
+// A client is its connection and its uid. It has one request open at a time, and is not read while replies to it
+// are waiting, so it can neither stall the loop nor fill the daemon's memory.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "daemon/attach/listening_socket.hpp"
+#include "daemon/event_loop.hpp"
+#include "proto/attach.pb.h"
+
+namespace farheap::daemon {
+
+enum class ClientId : std::uint64_t {};
+
+/// A descriptor that stays open until it has been sent.
+using Attachment = std::shared_ptr<const Descriptor>;
+
+class Clients {
+ public:
+  struct Listener {
+    /// If it throws, the request is refused.
+    std::function<void(ClientId, uid_t, const wire::Request&)> on_request;
+    std::function<void(ClientId)> on_closed;
+  };
+
+  Clients(EventLoop& loop, const std::string& path, Duration heartbeat_limit, Listener listener);
+
+  // These never call the listener, and ignore a client that has gone.
+  /// Sends a reply that leaves the request open, or one that was not asked for.
+  void send(ClientId id, const wire::Reply& reply, Attachment attachment = {});
+  /// Sends the last reply to a request.
+  void answer(ClientId id, const wire::Reply& reply, Attachment attachment = {});
+  void refuse(ClientId id, const Failure& failure);
+  void send_heartbeats();
+
+ private:
+  struct Connection {
+    Descriptor socket;
+    uid_t uid = 0;
+    std::unique_ptr<EventLoop::Watch> watch;
+    bool greeted = false;
+    bool request_open = false;
+    std::deque<std::pair<std::string, Attachment>> unsent;
+  };
+
+  void accept();
+  void turn_away(const Failure& failure);
+  void serve(ClientId id);
+  bool read(ClientId id, Connection& connection);
+  void greet(ClientId id, Connection& connection, const wire::Request& request);
+  static bool flush(Connection& connection);
+
+  EventLoop& loop_;
+  Duration heartbeat_limit_;
+  Listener listener_;
+  ListeningSocket socket_;
+  EventLoop::Watch watch_;
+  Descriptor spare_;  // given up for a moment to tell a client that descriptors have run out
+  std::map<ClientId, Connection> connections_;
+  std::uint64_t last_id_ = 0;
+  std::string packet_;
+};
+
+}  // namespace farheap::daemon

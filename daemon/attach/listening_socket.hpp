@@ -1,0 +1,32 @@
+// The attach socket's name: taken over from a dead daemon, never from a live one, and removed at the end.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "common/descriptor.hpp"
+
+namespace farheap::daemon {
+
+class ListeningSocket {
+ public:
+  explicit ListeningSocket(std::string path);
+  ListeningSocket(const ListeningSocket&) = delete;
+  ListeningSocket& operator=(const ListeningSocket&) = delete;
+  ~ListeningSocket();
+
+  /// A file's mode admits everyone to root's daemon and only the owner to any other. An abstract socket has no
+  /// mode, so it admits only the daemon's own user.
+  bool admits(uid_t uid) const { return !is_abstract() || uid == geteuid(); }
+  const Descriptor& descriptor() const { return socket_; }
+
+ private:
+  bool is_abstract() const { return path_.starts_with('@'); }
+  void remove_if_stale() const;
+
+  std::string path_;
+  Descriptor socket_;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,32 @@
+// The gRPC edge of the daemon: signed batches of notes to and from other daemons.
+//
+// One call at a time goes to each peer, which keeps notes in order, and each must be answered within the
+// heartbeat limit. So any note is a heartbeat, and whoever depends on a peer sends it one now and then.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "daemon/cluster/courier.hpp"
+#include "daemon/event_loop.hpp"
+#include "daemon/settings.hpp"
+
+namespace farheap::daemon {
+
+class Peers : public Courier {
+ public:
+  /// Both are called on the loop.
+  struct Listener {
+    std::function<void(const std::string& sender, const wire::Note&)> on_note;
+    std::function<void(const PeerNews&)> on_news;
+  };
+
+  static std::unique_ptr<Peers> listen(EventLoop& loop, const Settings& settings, Incarnation self, Listener listener);
+
+  /// With the port that was picked.
+  virtual const std::string& address() const = 0;
+  virtual void close_idle_links() = 0;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,19 @@
+// farheapd's flags, which are made from the schema of settings.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+namespace farheap::daemon {
+
+struct CommandLine {
+  std::optional<int> exit_code;  ///< set if help, the version or an error has been printed
+  std::string settings_file;
+  bool check_only = false;
+  std::map<std::string, std::string> flags;  ///< by key
+};
+
+CommandLine parse_command_line(int argc, char** argv);
+
+}  // namespace farheap::daemon

@@ -1,0 +1,96 @@
+// This node's part in a job: its ranks' clients, rings and chunks. It speaks for those ranks to the job's home,
+// and keeps a rank's memory until the whole job is over, so that others can use it after the rank has left.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "daemon/attach/clients.hpp"
+#include "daemon/cluster/courier.hpp"
+#include "daemon/memory/gpus.hpp"
+#include "daemon/proxy/worker.hpp"
+
+namespace farheap::daemon {
+
+class LocalJob : public std::enable_shared_from_this<LocalJob> {
+ public:
+  struct Services {
+    EventLoop& loop;
+    Courier& courier;
+    Clients& clients;
+    Gpus& gpus;
+    SetupThread& host_setup;
+    Worker& worker;
+  };
+
+  LocalJob(const Services& services, JobId id, wire::Roster roster, std::uint32_t own_node);
+  LocalJob(const LocalJob&) = delete;
+  LocalJob& operator=(const LocalJob&) = delete;
+  ~LocalJob();
+
+  /// Makes the rings, and tells the clients that they have joined.
+  void start();
+  void handle(Rank rank, const wire::Request& request);
+  void handle(const wire::Note& note);
+  void disconnect(Rank rank);
+  void hear(const PeerNews& news);
+  void tick();
+  /// Ends the job on every node.
+  void fail(const std::string& reason);
+
+  bool over() const { return over_; }
+  uid_t uid() const { return roster_.uid(); }
+  wire::JobStatus status() const;
+
+ private:
+  using Chunks = std::vector<std::shared_ptr<Chunk>>;
+
+  struct Member {
+    ClientId client;
+    bool present = true;
+    bool voting = false;
+    std::shared_ptr<GpuPort> gpu;
+    std::array<Chunks, 2> heaps;      // by wire::Heap, each sorted by offset
+    std::shared_ptr<Chunk> proposed;  // in `heaps`, but the allocation that needs it is undecided
+  };
+
+  void welcome(Rank rank, const Member& member);
+  void bind_gpu(Rank rank, const std::string& uuid);
+  void finish_binding(Rank rank, std::shared_ptr<GpuPort> port);
+  void vote(Rank rank, const wire::Allocate& allocate);
+  void leave(Rank rank);
+
+  void prepare(const wire::Plan& plan);
+  void prepare_rank(Rank rank, Member& member, const wire::Plan& plan);
+  void count_prepared();
+  void publish_chunks(Task then);
+  void announce(const wire::Outcome& outcome);
+  void send_proposed_chunks(ClientId client);
+
+  void end_in_failure(const std::string& reason);
+  void tell_home(wire::Note note) { services_.courier.send(roster_.nodes(0).address(), std::move(note)); }
+  std::string describe(Rank rank) const;
+  /// Wraps a callback so that it does nothing once the job is over.
+  template <class Callback>
+  auto unless_over(Callback callback) {
+    return [job = weak_from_this(), callback](auto&&... arguments) {
+      if (const auto self = job.lock(); self && !self->over_) callback(std::forward<decltype(arguments)>(arguments)...);
+    };
+  }
+
+  Services services_;
+  JobId id_;
+  wire::Roster roster_;
+  std::uint32_t own_node_;
+  std::map<Rank, Member> members_;
+  bool over_ = false;
+
+  // The allocation under way.
+  wire::Heap planned_heap_ = wire::HOST_HEAP;
+  std::size_t unprepared_ = 0;
+  wire::Outcome prepared_;
+};
+
+}  // namespace farheap::daemon

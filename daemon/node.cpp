@@ -1,0 +1,175 @@
+// Set-up, and what arrives from other daemons. What arrives from clients is in node_requests.cpp.
+#include "daemon/node.hpp"
+
+#include "common/random.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+wire::Node identify(const Settings& settings) {
+  wire::Node node;
+  node.set_name(settings.node);
+  node.set_incarnation(random_id());
+  return node;
+}
+
+}  // namespace
+
+Node::Node(EventLoop& loop, const Settings& settings, const TransportFactory& open_transport)
+    : loop_(loop),
+      settings_(settings),
+      self_(identify(settings)),
+      host_setup_(loop),
+      gpus_(loop, settings.gpu_linger),
+      workers_(start_workers(open_transport)),
+      clients_(loop, settings.socket, settings.heartbeat_limit,
+               {[this](ClientId client, uid_t uid, const wire::Request& request) { serve(client, uid, request); },
+                [this](ClientId client) { forget_client(client); }}),
+      registry_(*this, settings.heartbeat_limit) {
+  if (!settings.listen.empty()) {
+    peers_ = Peers::listen(loop, settings, Incarnation{self_.incarnation()},
+                           {[this](const std::string& sender, const wire::Note& note) { route(sender, note); },
+                            [this](const PeerNews& news) { hear(news); }});
+    self_.set_address(peers_->address());
+  }
+  registry_address_ = settings.registry.empty() ? self_.address() : settings.registry;
+  log::info("ready on ", quote(settings.socket), peers_ ? cat(", and for peers on ", self_.address()) : "");
+}
+
+Node::~Node() {
+  for (const auto& [id, job] : jobs_) job->fail(cat("the daemon of node ", self_.name(), " was stopped"));
+  jobs_.clear();
+  host_setup_.stop();  // so that `gpus_`, which empties the loop's mailbox, is the last to find anything there
+}
+
+std::vector<std::unique_ptr<Worker>> Node::start_workers(const TransportFactory& open_transport) {
+  const auto on_failure = [this, &loop = loop_](JobId id, const std::string& reason) {
+    loop.post([this, id, reason] { with_job(id, [&](LocalJob& job) { job.fail(reason); }); });
+  };
+  std::vector<std::unique_ptr<Worker>> workers(settings_.workers);
+  for (auto& worker : workers) {
+    BufferPool& pool = pools_.emplace_back(frame::kMaxBytes);
+    gpus_.pin_while_open(pool.arena());
+    worker = std::make_unique<Worker>(settings_, pool, Incarnation{self_.incarnation()},
+                                      settings_.listen.empty() ? nullptr : open_transport, on_failure);
+  }
+  return workers;
+}
+
+/// Ranks enrol one by one, and each must name the same worker before the job has an id.
+Worker& Node::worker_for(uid_t uid, const std::string& job_name) {
+  return *workers_[(std::hash<std::string>()(job_name) + uid) % workers_.size()];
+}
+
+void Node::with_job(JobId id, const std::function<void(LocalJob&)>& action) {
+  const auto job = jobs_.find(id);
+  if (job == jobs_.end()) return;
+  action(*job->second);
+  if (job->second->over()) jobs_.erase(job);
+}
+
+void Node::tick() {
+  wire::Note note;
+  *note.mutable_announce()->mutable_node() = self_;
+  note.mutable_announce()->set_known_edition(members_.edition());
+  send(registry_address_, std::move(note));
+
+  for (auto& [id, home] : homes_) home.tick();
+  for (const auto& [id, job] : jobs_) job->tick();
+  registry_.tick();
+  clients_.send_heartbeats();
+  gpus_.close_unused();
+  if (peers_) peers_->close_idle_links();
+}
+
+void Node::send(const std::string& address, wire::Note note) {
+  if (address == self_.address()) {
+    loop_.post([this, note = std::move(note)] { route(self_.address(), note); });
+  } else if (peers_) {
+    peers_->send(address, std::move(note));
+  }
+}
+
+void Node::route(const std::string& sender, const wire::Note& note) {
+  switch (note.kind_case()) {
+    case wire::Note::kAnnounce:
+      return registry_.announce(note.announce());
+    case wire::Note::kEnrol:
+      return registry_.enrol(note.enrol());
+    case wire::Note::kWithdraw:
+      return registry_.withdraw(note.withdraw());
+    case wire::Note::kMembers:
+      if (note.members().edition() != members_.edition()) members_ = note.members();
+      return note_registry_problem(note.members().problem().text());
+    case wire::Note::kRejection:
+      if (const ClientId client{note.rejection().client()}; enrolling_.erase(client) > 0) {
+        clients_.refuse(client, to_failure(note.rejection().problem()));
+      }
+      return;
+    case wire::Note::kFormed:
+      homes_.try_emplace(JobId{note.job()}, static_cast<Courier&>(*this), JobId{note.job()}, note.formed(), settings_.max_heap);
+      return;
+    case wire::Note::kVote:
+    case wire::Note::kPrepared:
+    case wire::Note::kLeft:
+    case wire::Note::kReportFailure:
+    case wire::Note::kProbeHome:
+      return route_to_home(sender, note);
+    case wire::Note::kStart:
+      return start_job(JobId{note.job()}, note.start());
+    default:
+      return route_to_job(sender, note);
+  }
+}
+
+// A link can fail in one direction only. A probe for a job that is gone is how the other side then finds out.
+
+void Node::route_to_home(const std::string& sender, const wire::Note& note) {
+  if (const auto home = homes_.find(JobId{note.job()}); home != homes_.end()) {
+    home->second.handle(note);
+    if (home->second.over()) homes_.erase(home);
+  } else if (note.has_probe_home()) {
+    wire::Note answer = note_for(JobId{note.job()});
+    answer.set_failed(cat("node ", self_.name(), ", the job's home, has restarted or lost touch with the job"));
+    send(sender, std::move(answer));
+  }
+}
+
+void Node::route_to_job(const std::string& sender, const wire::Note& note) {
+  if (note.has_probe_node() && !jobs_.contains(JobId{note.job()})) {
+    wire::Note answer = note_for(JobId{note.job()});
+    answer.set_report_failure(cat("node ", self_.name(), " has restarted or lost touch with the job"));
+    send(sender, std::move(answer));
+  }
+  with_job(JobId{note.job()}, [&](LocalJob& job) { job.handle(note); });
+}
+
+void Node::hear(const PeerNews& news) {
+  for (auto& [id, home] : homes_) home.hear(news);
+  std::erase_if(homes_, [](const auto& home) { return home.second.over(); });
+  for (const auto& [id, job] : jobs_) job->hear(news);
+  std::erase_if(jobs_, [](const auto& job) { return job.second->over(); });
+
+  if (news.address != registry_address_) return;
+  const bool lost = news.incarnation == Incarnation{};
+  const bool restarted = !lost && registry_incarnation_ != Incarnation{} && registry_incarnation_ != news.incarnation;
+  registry_incarnation_ = news.incarnation;
+  if (!lost && !restarted) return;
+  note_registry_problem(cat("the registry at ", news.address, ' ', news.cause));
+  for (const auto& [client, enrolment] : std::exchange(enrolling_, {})) {
+    clients_.refuse(client, Failure(Code::unavailable, registry_problem_, "; check that daemon, and join again"));
+  }
+}
+
+void Node::note_registry_problem(const std::string& problem) {
+  if (problem == registry_problem_) return;
+  registry_problem_ = problem;
+  if (problem.empty()) {
+    log::info("the registry at ", registry_address_, " lists this node");
+  } else {
+    log::error(problem);
+  }
+}
+
+}  // namespace farheap::daemon

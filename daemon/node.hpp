@@ -1,0 +1,72 @@
+// The daemon's control state, and the routing between its parts: clients, peers, registry, homes and jobs.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "daemon/cluster/job_home.hpp"
+#include "daemon/cluster/peers.hpp"
+#include "daemon/cluster/registry.hpp"
+#include "daemon/local_job.hpp"
+
+namespace farheap::daemon {
+
+class Node final : Courier {
+ public:
+  Node(EventLoop& loop, const Settings& settings, const TransportFactory& open_transport);
+  ~Node() override;
+
+  /// Heartbeats and timeouts. Call it several times within the heartbeat limit.
+  void tick();
+
+ private:
+  struct Seat {
+    JobId job;
+    Rank rank;
+  };
+
+  void send(const std::string& address, wire::Note note) override;
+  void route(const std::string& sender, const wire::Note& note);
+  void route_to_home(const std::string& sender, const wire::Note& note);
+  void route_to_job(const std::string& sender, const wire::Note& note);
+  void hear(const PeerNews& news);
+  void note_registry_problem(const std::string& problem);
+
+  void serve(ClientId client, uid_t uid, const wire::Request& request);
+  void enrol(ClientId client, uid_t uid, const wire::Join& join);
+  void start_job(JobId id, const wire::Roster& roster);
+  void forget_client(ClientId client);
+  void report_status(ClientId client, uid_t uid);
+
+  std::vector<std::unique_ptr<Worker>> start_workers(const TransportFactory& open_transport);
+  Worker& worker_for(uid_t uid, const std::string& job_name);
+  /// Runs `action` on the job if it is still here, and drops the job if that ends it.
+  void with_job(JobId id, const std::function<void(LocalJob&)>& action);
+
+  EventLoop& loop_;
+  const Settings& settings_;
+  Clock::time_point started_ = Clock::now();
+  wire::Node self_;
+
+  // Each of these outlives the things that it makes for those below.
+  SetupThread host_setup_;
+  std::deque<BufferPool> pools_;  // by worker
+  Gpus gpus_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::unique_ptr<Peers> peers_;
+  Clients clients_;
+
+  Registry registry_;  // every daemon has one, so that all nodes can share settings that name one of them
+  std::string registry_address_;
+  Incarnation registry_incarnation_{};
+  std::string registry_problem_;
+  wire::Members members_;
+  std::map<ClientId, wire::Enrolment> enrolling_;
+  std::map<ClientId, Seat> seats_;
+  std::map<JobId, JobHome> homes_;
+  std::map<JobId, std::shared_ptr<LocalJob>> jobs_;
+};
+
+}  // namespace farheap::daemon

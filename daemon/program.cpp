@@ -1,0 +1,78 @@
+#include "daemon/program.hpp"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "daemon/cluster/host_port.hpp"
+#include "daemon/command_line.hpp"
+#include "daemon/node.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+/// Fixes the listen address and the interface, and refuses to expose traffic unasked.
+void resolve_network(Settings& settings) {
+  if (settings.listen.empty()) return;
+  HostPort listen = HostPort::parse(settings.listen);
+  const LocalAddress local = find_local_address(listen.host);
+  listen.host = local.numeric_host;
+  settings.listen = listen.text();
+  if (settings.interface.empty()) settings.interface = local.interface;
+  if ((!local.loopback || settings.interface != local.interface) && !settings.insecure) {
+    throw Failure(Code::invalid_argument, "traffic on ", quote(local.loopback ? settings.interface : local.interface),
+                  " would leave this machine unencrypted; if that network is trusted, add --insecure");
+  }
+}
+
+/// Threads inherit the mask, so this comes before any of them.
+Descriptor catch_stop_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor::checked(signalfd(-1, &signals, SFD_CLOEXEC), "watch for signals");
+}
+
+/// Every chunk, ring and client takes a descriptor.
+void raise_descriptor_limit() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+void serve(const Settings& settings, const TransportFactory& open_transport) {
+  const Descriptor stop_signals = catch_stop_signals();
+  raise_descriptor_limit();
+  log::start(settings.node, settings.log);
+
+  EventLoop loop;
+  const EventLoop::Watch stop(loop, stop_signals.get(), [&] { loop.stop(); });
+  Node node(loop, settings, open_transport);
+  loop.run(std::min<Duration>(settings.heartbeat_limit / 5, std::chrono::seconds(1)), [&] { node.tick(); });
+  log::info("stopping");
+}
+
+}  // namespace
+
+int run_program(int argc, char** argv, const TransportFactory& open_transport) {
+  try {
+    const CommandLine command_line = parse_command_line(argc, argv);
+    if (command_line.exit_code) return *command_line.exit_code;
+    Settings settings = load_settings(command_line.flags, command_line.settings_file);
+    if (command_line.check_only) return 0;
+    resolve_network(settings);
+    serve(settings, open_transport);
+    return 0;
+  } catch (const Failure& failure) {
+    std::cerr << "farheapd: " << printable(failure.what()) << '\n';
+    return failure.code() == Code::invalid_argument ? 2 : 1;
+  }
+}
+
+}  // namespace farheap::daemon
