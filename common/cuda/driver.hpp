@@ -19,6 +19,7 @@ using Uuid = std::array<char, 16>;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kDeinitialized = 4;
 inline constexpr Result kNotReady = 600;
 
 inline constexpr int kHostMemory = 1;

@@ -1,0 +1,123 @@
+// The callers in a kernel: a thread, a warp and a block. Each says how its threads agree, copy and wait.
+#pragma once
+
+#include "farheap/impl/copy.cuh"
+#include "farheap/impl/ordering.hpp"
+#include "farheap/impl/table.hpp"
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "farheap needs compute capability 7.0 or later, where threads of a warp can wait for each other"
+#endif
+
+namespace farheap::impl {
+
+FARHEAP_INLINE unsigned lane_in_warp() {
+  unsigned lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+
+template <class Group>
+struct GpuCaller {
+  static constexpr Region kNativeHeap = Region::gpu_heap;
+  static constexpr int kCounterWord = kGpuWord;
+
+  class Pacer {
+   public:
+    /// Returns whether it is time to look at the status word, which is a trip to host memory.
+    FARHEAP_INLINE bool pause() {
+      if (++polls_ > 1024) __nanosleep(200);
+      return polls_ % 128 == 0;
+    }
+    FARHEAP_INLINE std::uint64_t elapsed_ns() const { return now() - start_; }
+
+   private:
+    static FARHEAP_INLINE std::uint64_t now() {
+      std::uint64_t time;
+      asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+      return time;
+    }
+
+    std::uint64_t start_ = now();
+    unsigned polls_ = 0;
+  };
+
+  static FARHEAP_INLINE void copy_out(void* to, Region, const void* local, std::uint64_t bytes) {
+    copy_bytes(to, local, bytes, {Group::lane(), Group::lanes()});
+  }
+  static FARHEAP_INLINE void copy_in(void* local, const void* from, Region, std::uint64_t bytes) {
+    copy_bytes(local, from, bytes, {Group::lane(), Group::lanes()});
+  }
+  static FARHEAP_INLINE std::uint64_t read_word(const void* local, std::uint64_t bytes) {
+    if (bytes == 8 && reinterpret_cast<std::uintptr_t>(local) % 8 == 0) return *static_cast<const std::uint64_t*>(local);
+    std::uint64_t word = 0;
+    for (unsigned i = 0; i < bytes; ++i) word |= bits(static_cast<const unsigned char*>(local)[i], 8 * i);
+    return word;
+  }
+
+  /// Up to here the group stages heap memory itself, which saves the daemon a copy of some 10 microseconds.
+  static FARHEAP_INLINE std::uint64_t staging_limit(Region) {
+    const std::uint64_t share = 256 * Group::lanes();
+    return share < kLongestSmallTransfer ? share : kLongestSmallTransfer;
+  }
+
+  static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
+    return atomicAdd(reinterpret_cast<unsigned long long*>(reserved), count);
+  }
+  /// A thread far back in the line for the ring leaves the bus to those at its head.
+  static FARHEAP_INLINE void stand_back(std::uint64_t places) {
+    __nanosleep(static_cast<unsigned>(places < 8192 ? 16 * places : 131072));
+  }
+  /// The daemon polls a GPU's ring.
+  static FARHEAP_INLINE void notify(const Table&) {}
+};
+
+struct Thread : GpuCaller<Thread> {
+  static FARHEAP_INLINE unsigned lane() { return 0; }
+  static FARHEAP_INLINE unsigned lanes() { return 1; }
+  static FARHEAP_INLINE void sync() {}
+  static FARHEAP_INLINE bool all(bool vote) { return vote; }
+  static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) { return value; }
+
+  /// Threads of a warp that come here together, for the same number of tickets of one ring, share one atomic.
+  static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
+    const unsigned here = __activemask();
+    const unsigned mates = __match_any_sync(here, reinterpret_cast<unsigned long long>(reserved) ^ count << 52);
+    const unsigned before = __popc(mates & ((1U << lane_in_warp()) - 1));
+    const Ticket first = before == 0 ? GpuCaller::take_tickets(reserved, count * __popc(mates)) : 0;
+    return __shfl_sync(mates, first, __ffs(mates) - 1) + count * before;
+  }
+};
+
+struct Warp : GpuCaller<Warp> {
+  static constexpr unsigned kEveryLane = 0xffffffff;
+
+  static FARHEAP_INLINE unsigned lane() { return lane_in_warp(); }
+  static FARHEAP_INLINE unsigned lanes() { return 32; }
+  static FARHEAP_INLINE void sync() { __syncwarp(); }
+  static FARHEAP_INLINE bool all(bool vote) {
+    __syncwarp();  // a vote alone does not order memory
+    return __all_sync(kEveryLane, vote);
+  }
+  static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) {
+    __syncwarp();
+    return __shfl_sync(kEveryLane, value, 0);
+  }
+};
+
+struct Block : GpuCaller<Block> {
+  static FARHEAP_INLINE unsigned lane() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+  static FARHEAP_INLINE unsigned lanes() { return blockDim.x * blockDim.y * blockDim.z; }
+  static FARHEAP_INLINE void sync() { __syncthreads(); }
+  static FARHEAP_INLINE bool all(bool vote) { return __syncthreads_and(vote); }
+  static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) {
+    __shared__ std::uint64_t shared;
+    if (lane() == 0) shared = value;
+    __syncthreads();
+    value = shared;
+    __syncthreads();
+    return value;
+  }
+};
+
+}  // namespace farheap::impl

@@ -1,0 +1,49 @@
+// The one loop in which every operation waits, and the status word that ends it when the job fails.
+//
+// A `Caller` is the group of threads that makes an operation: groups.cuh has the kinds in a kernel, and the
+// library has one for a host thread.
+#pragma once
+
+#include "farheap/impl/ordering.hpp"
+#include "farheap/impl/table.hpp"
+
+namespace farheap::impl {
+
+enum class Verdict { ready, failed, expired };
+
+FARHEAP_INLINE bool has_failed(const Table& table) { return load_relaxed(table.status) != 0; }
+
+/// Fails the job, and returns false. If two faults race, either is the truth.
+FARHEAP_INLINE bool fail(const Table& table, Fault fault) {
+  if (!has_failed(table)) store_release(table.status, fault.pack());  // pairs with the acquire in `Job::throw_failure`
+  return false;
+}
+
+template <class Caller, class Ready>
+FARHEAP_INLINE Verdict await(const Table& table, std::uint64_t timeout_ns, Ready ready) {
+  if (ready()) return Verdict::ready;
+  if (timeout_ns == 0) return Verdict::expired;
+  typename Caller::Pacer pacer;
+  do {
+    if (pacer.pause()) {
+      if (has_failed(table)) return Verdict::failed;
+      if (pacer.elapsed_ns() > timeout_ns) return Verdict::expired;
+    }
+  } while (!ready());
+  return Verdict::ready;
+}
+
+/// A wait that cannot be taken up again, so that running out of time fails the job with `on_expiry`.
+template <class Caller, class Ready>
+FARHEAP_INLINE bool await_or_fail(const Table& table, Fault on_expiry, Ready ready) {
+  const Verdict verdict = await<Caller>(table, table.timeout_ns, ready);
+  return verdict == Verdict::expired ? fail(table, on_expiry) : verdict == Verdict::ready;
+}
+
+/// The caller's first thread does `work`, and all learn whether it succeeded.
+template <class Caller, class Work>
+FARHEAP_INLINE bool led(Caller caller, Work work) {
+  return caller.all(caller.lane() != 0 || work());
+}
+
+}  // namespace farheap::impl

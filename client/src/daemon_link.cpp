@@ -1,0 +1,101 @@
+#include "client/src/daemon_link.hpp"
+
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "farheap/impl/ordering.hpp"
+#include "farheap/impl/ring.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap::client {
+namespace {
+
+/// A thread started in its scope takes none of the program's signals.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+DaemonLink::DaemonLink(const std::string& path) : socket_(create_packet_socket), connection_(socket_.get(), path) {
+  const SignalsBlocked blocked;
+  watcher_ = std::thread([this] { watch(); });
+}
+
+DaemonLink::~DaemonLink() {
+  shutdown(socket_.get().get(), SHUT_RDWR);
+  watcher_.join();
+}
+
+void DaemonLink::watch() {
+  pthread_setname_np(pthread_self(), "farheap-watch");
+  try {
+    for (;;) {
+      Received received = connection_.receive();
+      if (received.reply.has_job_failed()) return fail(printable(received.reply.job_failed()));
+      const std::scoped_lock lock(mutex_);
+      inbox_.push_back(std::move(received));
+      changed_.notify_all();
+    }
+  } catch (const std::exception& lost) {
+    fail(lost.what());
+    shutdown(socket_.get().get(), SHUT_RDWR);  // a daemon that was only paused then fails the job too
+  }
+}
+
+void DaemonLink::send(const wire::Request& request) {
+  try {
+    connection_.send(request);
+  } catch (const Failure& lost) {
+    if (reason(std::chrono::seconds(1)).empty()) fail(lost.what());  // the daemon's last words say more
+  }
+}
+
+std::optional<Received> DaemonLink::receive(std::uint64_t timeout_ns) {
+  std::unique_lock lock(mutex_);
+  const auto timeout = Duration(std::min(timeout_ns, std::uint64_t{1} << 61U));
+  if (!changed_.wait_for(lock, timeout, [&] { return !inbox_.empty() || !reason_.empty(); })) return std::nullopt;
+  if (inbox_.empty()) throw Failure(Code::job_failed, reason_);
+  Received received = std::move(inbox_.front());
+  inbox_.pop_front();
+  if (received.reply.has_refused()) throw to_failure(received.reply.refused());
+  return received;
+}
+
+void DaemonLink::report_to(std::uint64_t* status) {
+  const std::scoped_lock lock(mutex_);
+  status_ = status;
+  set_status();
+}
+
+void DaemonLink::fail(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (reason_.empty()) reason_ = reason;
+  set_status();
+  changed_.notify_all();
+}
+
+void DaemonLink::set_status() {
+  if (status_ == nullptr || reason_.empty()) return;
+  impl::store_relaxed(status_, impl::Fault{.kind = impl::Fault::Kind::told}.pack());  // the mutex orders the reason
+}
+
+std::string DaemonLink::reason(Duration patience) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, patience, [&] { return !reason_.empty(); });
+  return reason_;
+}
+
+}  // namespace farheap::client

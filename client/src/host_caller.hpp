@@ -1,0 +1,93 @@
+// A host thread as the caller of the operations in farheap/impl/operations.hpp.
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include <cstring>
+
+#include "common/units.hpp"
+#include "farheap/impl/ordering.hpp"
+#include "farheap/impl/table.hpp"
+
+namespace farheap::client {
+
+struct GpuSide;
+
+/// Copies through the driver, and returns when the copy is done.
+void copy_with_gpu(GpuSide& side, void* to, const void* from, std::size_t bytes, bool from_gpu);
+
+class HostCaller {
+ public:
+  static constexpr impl::Region kNativeHeap = impl::Region::host_heap;
+  static constexpr int kCounterWord = impl::kCpuWord;
+
+  /// Spins briefly, then yields, then sleeps for a share of the time already waited. A peer's store wakes
+  /// nobody, so there is nothing better to sleep on.
+  class Pacer {
+   public:
+    bool pause();
+    std::uint64_t elapsed_ns() const { return static_cast<std::uint64_t>(elapsed_.count()); }
+
+   private:
+    int polls_ = 0;
+    Clock::time_point start_;
+    Duration elapsed_{};
+  };
+
+  /// `gpu` is null until the rank has bound one.
+  HostCaller(int doorbell, GpuSide* gpu, bool local_on_gpu) : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
+
+  static unsigned lane() { return 0; }
+  static unsigned lanes() { return 1; }
+  static void sync() {}
+  static bool all(bool vote) { return vote; }
+  static std::uint64_t share(std::uint64_t value) { return value; }
+
+  void copy_out(void* to, impl::Region region, const void* local, std::uint64_t bytes) const {
+    copy(to, region == impl::Region::gpu_heap, local, local_on_gpu_, bytes);
+  }
+  void copy_in(void* local, const void* from, impl::Region region, std::uint64_t bytes) const {
+    copy(local, local_on_gpu_, from, region == impl::Region::gpu_heap, bytes);
+  }
+  std::uint64_t read_word(const void* local, std::uint64_t bytes) const {
+    std::uint64_t word = 0;
+    if (bytes > 0) copy(&word, false, local, local_on_gpu_, bytes);
+    return word;
+  }
+  /// The daemon copies GPU memory as quickly as this thread could, and without making it wait.
+  static std::uint64_t staging_limit(impl::Region heap) { return heap == kNativeHeap ? impl::kLongestSmallTransfer : 0; }
+
+  // NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes through it.
+  static impl::Ticket take_tickets(impl::Ticket* reserved, std::uint64_t count) {
+    return __atomic_fetch_add(reserved, count, __ATOMIC_RELAXED);
+  }
+  static void stand_back(std::uint64_t /*places*/) {}
+  void notify(const impl::Table& table) const {
+    impl::fence_system();  // pairs with the fence in `RingReader::set_asleep`
+    std::uint64_t* asleep = &table.ring->asleep;
+    if (impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0) eventfd_write(doorbell_, 1);
+  }
+
+ private:
+  template <class Word>
+  static bool try_copy_word(void* to, const void* from, std::size_t bytes) {
+    const std::uintptr_t addresses = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+    if (bytes != sizeof(Word) || addresses % sizeof(Word) != 0) return false;
+    __atomic_store_n(static_cast<Word*>(to), __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+    return true;
+  }
+
+  void copy(void* to, bool to_gpu, const void* from, bool from_gpu, std::size_t bytes) const {
+    if (to_gpu || from_gpu) {
+      copy_with_gpu(*gpu_, to, from, bytes, from_gpu);
+    } else if (!try_copy_word<std::uint64_t>(to, from, bytes) && !try_copy_word<std::uint32_t>(to, from, bytes)) {
+      std::memmove(to, from, bytes);
+    }
+  }
+
+  int doorbell_;
+  bool local_on_gpu_;
+  GpuSide* gpu_;
+};
+
+}  // namespace farheap::client

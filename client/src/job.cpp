@@ -1,0 +1,150 @@
+#include "client/src/job.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "proto/fault_text.hpp"
+
+namespace farheap::client {
+
+static_assert(kMaxRanks <= 1U << impl::Meeting::kRounds);
+
+Job::Job(Identity identity) : identity_(std::move(identity)), node_of_(identity_.size), link_(identity_.socket) {
+  join();
+  heaps_->set_meeting(static_cast<impl::Meeting*>(allocate(FARHEAP_HOST, sizeof(impl::Meeting), 0)));
+  allocations_ = 0;
+  log(cat("joined ", quote(identity_.name), " on node ", node_of(rank()), "; it has ", size(), " ranks on ",
+          node_names_.size(), " nodes"));
+}
+
+Job::~Job() {
+  // Kernels must end before their memory goes, and any that wait will end once they see a failure.
+  link_.fail("this rank has closed the job");
+  if (const GpuSide* side = heaps_->gpu(); side != nullptr && !left_) {
+    const cuda::Current current(*side->gpu);
+    cuda::find_driver()->synchronize_context();
+  }
+}
+
+void Job::join() {
+  wire::Request request;
+  wire::Join& join = *request.mutable_join();
+  join.set_name(identity_.name);
+  join.set_number(joins_so_far(identity_.name));
+  join.set_secret(identity_.secret);
+  join.set_rank(rank());
+  join.set_size(size());
+  join.set_timeout_ns(identity_.join_timeout_ns);
+  link_.send(request);
+
+  std::vector<int> near;
+  while (!heaps_) {
+    std::optional<Received> received;
+    try {
+      received = link_.receive(FARHEAP_FOREVER);  // the registry keeps the time, as it knows who is missing
+    } catch (const Failure& failure) {
+      throw Failure(failure.code(), "rank ", rank(), " cannot join job ", quote(identity_.name), ": ", failure.what());
+    }
+    if (!received) continue;
+    auto& [reply, attachment] = *received;
+    if (reply.has_node()) {
+      const auto& ranks = reply.node().ranks();
+      for (const std::uint32_t member : ranks) node_of_.at(member) = static_cast<std::uint32_t>(node_names_.size());
+      if (std::count(ranks.begin(), ranks.end(), rank()) > 0) near.assign(ranks.begin(), ranks.end());
+      node_names_.push_back(printable(reply.node().name()));
+    } else if (reply.has_ring()) {
+      ring_ = Mapping::shared(attachment, sizeof(impl::Ring));
+    } else if (reply.has_joined()) {
+      count_join(identity_.name);
+      doorbell_ = std::move(attachment);
+      heaps_ = std::make_unique<Heaps>(identity_, near, reply.joined().max_heap(), reinterpret_cast<impl::Ring*>(ring_.data()));
+    }
+  }
+  link_.report_to(table().status);
+}
+
+void Job::leave() {
+  if (left_ && !is_inherited()) return;
+  check();
+  const std::scoped_lock lock(control_mutex_);
+  if (const GpuSide* side = heaps_->gpu()) {
+    const cuda::Current current(*side->gpu);
+    const cuda::Result result = cuda::driver().synchronize_context();
+    // At exit CUDA may be shut down before a static `Job` is, and then no kernel is left to wait for.
+    if (result != cuda::kDeinitialized) cuda::check(result, "finish this rank's GPU work");
+    check();
+  }
+
+  // Whoever enters another barrier finds this instead of waiting for ever.
+  const std::uint64_t next = impl::load_relaxed(&table().world->entered.number) + 1;
+  for (int round = 0; (1 << round) < size(); ++round) {
+    impl::tell_partner(caller(), table(), next, round, impl::Meeting::kDeparted);
+  }
+  quiet();
+  wire::Request request;
+  request.mutable_leave();
+  link_.send(request);
+  receive("was leaving");
+  left_ = true;
+  log("left");
+}
+
+void Job::abandon(const std::string& reason) {
+  if (is_inherited() || left_ || impl::has_failed(table())) return;
+  wire::Request request;
+  request.set_abandon(reason.substr(0, kMaxReasonBytes / 4));
+  link_.send(request);
+  link_.fail(cat("rank ", rank(), " (node ", node_of(rank()), ") gave up: ", printable(request.abandon())));
+}
+
+/// The next reply to a request. Running out of time fails the job, since the reply could still come.
+Received Job::receive(const std::string& activity) {
+  std::optional<Received> received;
+  try {
+    received = link_.receive(identity_.timeout_ns);
+  } catch (const Failure& failure) {
+    if (failure.code() == Code::job_failed) throw_failure(activity);
+    throw;
+  }
+  if (received) return std::move(*received);
+  abandon(cat("it reached the job's timeout of ", format_duration(Duration(identity_.timeout_ns)), " while it ", activity,
+              "; every rank must make every collective call"));
+  throw_failure("");
+}
+
+void Job::throw_unusable() {
+  if (is_inherited()) {
+    throw Failure(Code::invalid_argument, "a forked child cannot use its parent's job; let it join one of its own");
+  }
+  if (left_) throw Failure(Code::invalid_argument, "rank ", rank(), " has left this job; join another");
+  throw_failure("");
+}
+
+void Job::throw_failure(const std::string& activity) {
+  const auto fault = impl::Fault::unpack(impl::load_acquire(table().status));  // pairs with `impl::fail`
+  // The daemon finds a fault of this rank's own in the status word. Waiting for its echo lets every other rank
+  // learn the cause, and not merely that this one went away.
+  eventfd_write(doorbell_.get(), 1);
+  std::string reason = link_.reason(std::chrono::seconds(1));
+  if (reason.empty()) reason = describe(fault, cat("rank ", rank(), " (node ", node_of(rank()), ')'));
+  if (!activity.empty() && reason.find(" while ") == std::string::npos) {
+    reason.insert(std::min(reason.find("; "), reason.size()), cat(" while rank ", rank(), ' ', activity));
+  }
+  throw Failure(Code::job_failed, reason);
+}
+
+const std::string& Job::node_of(int rank) const {
+  check_rank(rank);
+  return node_names_[node_of_[rank]];
+}
+
+bool Job::is_near(int rank) const {
+  check_rank(rank);
+  return impl::is_near(table(), rank);
+}
+
+void Job::log(const std::string& line) const {
+  if (identity_.verbose) std::fputs(cat("farheap: rank ", rank(), ' ', line, '\n').c_str(), stderr);
+}
+
+}  // namespace farheap::client

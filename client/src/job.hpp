@@ -1,0 +1,100 @@
+// A process's place in a job: what stands behind `farheap_job`. Its life cycle is in job.cpp, allocation in
+// job_memory.cpp, and the data path in job_operations.cpp.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "client/src/daemon_link.hpp"
+#include "client/src/heaps.hpp"
+#include "client/src/host_caller.hpp"
+#include "client/src/releases.hpp"
+#include "farheap/impl/operations.hpp"
+
+namespace farheap::client {
+
+class Job {
+ public:
+  explicit Job(Identity identity);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job();
+
+  void leave();
+  void abandon(const std::string& reason);
+  /// Throws unless this process is in the job and the job is well.
+  void check() {
+    if (is_inherited() || left_.load(std::memory_order_relaxed) || impl::has_failed(table())) throw_unusable();
+  }
+  /// Whether this is a forked child's copy, of which nothing may be used or destroyed.
+  bool is_inherited() const { return generation_ != process_generation(); }
+
+  int rank() const { return identity_.rank; }
+  int size() const { return identity_.size; }
+  const std::string& node_of(int rank) const;
+  bool is_near(int rank) const;
+
+  void* allocate(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
+  void release(const void* pointer);
+  void* peer_pointer(const void* pointer, int rank) const;
+  farheap_device device();
+
+  void put(const impl::Copy& copy, const impl::Signal& signal);
+  void get(const impl::Copy& copy);
+  std::uint64_t read(const farheap_counter* counter);
+  void wait(const farheap_counter* counter, std::uint64_t at_least, std::uint64_t timeout_ns);
+  void fence();
+  void quiet();
+  void barrier();
+
+ private:
+  const impl::Table& table() const { return heaps_->table(); }
+  HostCaller caller(bool local_on_gpu = false) const { return {doorbell_.get(), heaps_->gpu(), local_on_gpu}; }
+
+  void join();
+  Received receive(const std::string& activity);
+  void log(const std::string& line) const;
+  [[noreturn]] void throw_unusable();
+  /// `activity` completes "while rank 0 ...", and may be empty.
+  [[noreturn]] void throw_failure(const std::string& activity);
+
+  // These need `control_mutex_`.
+  void bind_gpu();
+  wire::Request vote(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
+  void apply(const Received& change);
+
+  void check_rank(int rank) const;
+  impl::Address check_symmetric(const void* pointer, std::uint64_t bytes, const char* role) const;
+  void check_counter(const farheap_counter* counter) const;
+  HostCaller caller_for(const void* local, std::uint64_t bytes);
+  /// A GPU copy that fails may leave tickets unpublished, which would stall the ring, so it fails the job.
+  template <class Transfer>
+  bool attempt(Transfer transfer) {
+    try {
+      return transfer();
+    } catch (const Failure& failure) {
+      abandon(failure.what());
+      return false;
+    }
+  }
+  std::uint64_t count(const farheap_counter* counter) const;
+  bool complete_kernel_commands() const;
+
+  Identity identity_;
+  std::uint64_t generation_ = process_generation();
+  std::vector<std::string> node_names_;
+  std::vector<std::uint32_t> node_of_;  // by rank
+  Mapping ring_;
+  Descriptor doorbell_;
+  std::unique_ptr<Heaps> heaps_;
+  Releases releases_;
+  std::atomic<bool> left_ = false;
+  std::mutex control_mutex_;  // one request to the daemon at a time
+  std::uint64_t allocations_ = 0;
+  DaemonLink link_;
+};
+
+}  // namespace farheap::client

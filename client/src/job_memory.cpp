@@ -1,0 +1,106 @@
+// A job's collective allocation, and the binding of its GPU.
+#include "client/src/job.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap::client {
+namespace {
+
+impl::Address start_of(const wire::Extent& extent) {
+  return {extent.heap() == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap, extent.offset()};
+}
+
+}  // namespace
+
+void* Job::allocate(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
+  check();
+  const std::scoped_lock lock(control_mutex_);
+  const std::string activity = table().world == nullptr ? "was joining" : cat("waited in allocation ", ++allocations_);
+  link_.send(vote(memory, bytes, alignment));
+  for (;;) {
+    const Received received = receive(activity);
+    if (received.reply.has_allocated()) {
+      void* pointer = impl::mapped(table(), start_of(received.reply.allocated()), rank());
+      releases_.add_live(pointer, received.reply.allocated());
+      return pointer;
+    }
+    try {
+      apply(received);
+    } catch (const Failure& failure) {
+      abandon(failure.what());  // the other ranks have the allocation, so there is no way back
+      throw_failure("");
+    }
+    if (received.reply.has_retired()) link_.send(vote(memory, bytes, alignment));
+  }
+}
+
+/// A rank that cannot take part votes all the same, so that the others get its error instead of waiting.
+wire::Request Job::vote(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
+  constexpr std::uint64_t kLeastAlignment = 256;
+  const bool is_implied = alignment < kLeastAlignment && (alignment & (alignment - 1)) == 0;
+  wire::Request request;
+  wire::Allocate& vote = *request.mutable_allocate();
+  vote.set_heap(memory == FARHEAP_GPU ? wire::GPU_HEAP : wire::HOST_HEAP);
+  vote.set_bytes(bytes);
+  vote.set_alignment(is_implied ? kLeastAlignment : alignment);
+  try {
+    if (memory == FARHEAP_GPU) bind_gpu();
+    const GpuSide* side = heaps_->gpu();
+    for (const wire::Extent& extent : releases_.take_settled(side != nullptr ? side->gpu.get() : nullptr)) {
+      *vote.add_released() = extent;
+    }
+    if (vote.released_size() > 0) quiet();  // no operation of ours may land in the space once it is reused
+  } catch (const Failure& failure) {
+    check();
+    *vote.mutable_problem() = to_problem(failure);
+  }
+  return request;
+}
+
+void Job::apply(const Received& change) {
+  for (const wire::Extent& chunk : change.reply.retired().chunks()) heaps_->unmap_chunk(start_of(chunk), chunk.bytes());
+  if (!change.reply.has_chunk()) return;
+  const auto owner = static_cast<int>(change.reply.chunk().rank());
+  const wire::Extent& extent = change.reply.chunk().extent();
+  heaps_->map_chunk(owner, start_of(extent), extent.bytes(), change.attachment);
+  if (owner == rank()) {
+    log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ", format_size(extent.bytes())));
+  }
+}
+
+void Job::release(const void* pointer) {
+  if (pointer == nullptr || is_inherited() || releases_.release(pointer)) return;
+  throw Failure(Code::invalid_argument, hex(reinterpret_cast<std::uintptr_t>(pointer)),
+                " is not the start of an allocation of this job, or has been released already");
+}
+
+void* Job::peer_pointer(const void* pointer, int rank) const {
+  check_rank(rank);
+  return impl::mapped(table(), check_symmetric(pointer, 1, "the pointer"), rank);
+}
+
+void Job::bind_gpu() {
+  if (heaps_->gpu() != nullptr) return;
+  auto gpu = std::make_unique<cuda::Gpu>(cuda::Gpu::current());
+  wire::Request request;
+  request.mutable_bind_gpu()->set_uuid(gpu->uuid());
+  link_.send(request);
+  const Received ring = receive("was binding its GPU");
+  try {
+    heaps_->bind_gpu(std::move(gpu), ring.attachment);
+  } catch (const Failure& failure) {
+    abandon(failure.what());
+    throw_failure("");
+  }
+  log(cat("bound ", request.bind_gpu().uuid()));
+}
+
+farheap_device Job::device() {
+  check();
+  if (heaps_->gpu() == nullptr) {
+    const std::scoped_lock lock(control_mutex_);
+    bind_gpu();
+  }
+  return {heaps_->gpu()->kernel_table->data(), rank(), size()};
+}
+
+}  // namespace farheap::client

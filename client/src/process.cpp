@@ -1,0 +1,66 @@
+#include "client/src/process.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+
+namespace farheap::client {
+namespace {
+
+std::atomic<std::uint64_t> generation = 0;
+
+struct Process {
+  std::mutex mutex;
+  std::set<int> uninherited;
+  std::map<std::string, std::uint32_t> joins;
+};
+
+Process& process();
+
+void become_child() {
+  for (const int descriptor : process().uninherited) close(descriptor);
+  process().uninherited.clear();
+  process().joins.clear();
+  generation.fetch_add(1, std::memory_order_relaxed);
+  process().mutex.unlock();
+}
+
+Process& process() {
+  static Process* const instance = [] {
+    pthread_atfork([] { process().mutex.lock(); }, [] { process().mutex.unlock(); }, become_child);
+    return new Process;  // outlives the static destructors that may leave a job
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+std::uint64_t process_generation() { return generation.load(std::memory_order_relaxed); }
+
+UninheritedDescriptor::UninheritedDescriptor(const std::function<Descriptor()>& open) {
+  const std::scoped_lock lock(process().mutex);
+  descriptor_ = open();
+  process().uninherited.insert(descriptor_.get());
+}
+
+UninheritedDescriptor::~UninheritedDescriptor() {
+  const std::scoped_lock lock(process().mutex);
+  process().uninherited.erase(descriptor_.get());
+  descriptor_ = {};
+}
+
+std::uint32_t joins_so_far(const std::string& job_name) {
+  const std::scoped_lock lock(process().mutex);
+  const auto joins = process().joins.find(job_name);
+  return joins == process().joins.end() ? 0 : joins->second;
+}
+
+void count_join(const std::string& job_name) {
+  const std::scoped_lock lock(process().mutex);
+  ++process().joins[job_name];
+}
+
+}  // namespace farheap::client

@@ -1,0 +1,35 @@
+// The little state that a process has apart from its jobs, and what a fork does to it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "common/descriptor.hpp"
+
+namespace farheap::client {
+
+/// Changes in a forked child, which must neither use nor end its parent's jobs.
+std::uint64_t process_generation();
+
+/// A descriptor that a forked child closes at once. If it did not, it would hide its parent's death.
+class UninheritedDescriptor {
+ public:
+  /// No fork can come between `open` and the descriptor's listing.
+  explicit UninheritedDescriptor(const std::function<Descriptor()>& open);
+  UninheritedDescriptor(const UninheritedDescriptor&) = delete;
+  UninheritedDescriptor& operator=(const UninheritedDescriptor&) = delete;
+  ~UninheritedDescriptor();
+
+  const Descriptor& get() const { return descriptor_; }
+
+ private:
+  Descriptor descriptor_;
+};
+
+/// How many jobs of this name the process has joined. It keeps a rank that joins again from meeting one that is
+/// still joining the job before.
+std::uint32_t joins_so_far(const std::string& job_name);
+void count_join(const std::string& job_name);
+
+}  // namespace farheap::client

@@ -1,0 +1,69 @@
+#include "proto/daemon_connection.hpp"
+
+#include <poll.h>
+
+#include <cerrno>
+#include <thread>
+
+#include "farheap/impl/commands.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap {
+
+DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path) : socket_(socket), path_(std::move(path)) {
+  int error = connect_packet_socket(socket_, path_);
+  for (const auto start = Clock::now(); error == EAGAIN && Clock::now() - start < patience_;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));  // its backlog is full
+    error = connect_packet_socket(socket_, path_);
+  }
+  if (error != 0) {
+    throw Failure(Code::unavailable, "no daemon answers at ", quote(path_), " (", describe_errno(error),
+                  "); start farheapd, point FARHEAP_SOCKET at it, or launch with `farheap run`");
+  }
+
+  wire::Request request;
+  request.mutable_hello()->set_attach_version(kAttachVersion);
+  request.mutable_hello()->set_layout_version(impl::kLayoutVersion);
+  request.mutable_hello()->set_release(FARHEAP_RELEASE);
+  send_packet(socket_, request.SerializeAsString());  // if the daemon has closed already, its reason is waiting
+  const wire::Reply reply = receive().reply;
+  if (reply.has_refused()) throw to_failure(reply.refused());
+  if (!reply.has_welcome()) lose("is not a farheap daemon");
+  patience_ = Duration(reply.welcome().heartbeat_limit_ns());
+}
+
+void DaemonConnection::send(const wire::Request& request) const {
+  const std::string bytes = request.SerializeAsString();
+  for (;;) {
+    const Transfer result = send_packet(socket_, bytes);
+    if (result == Transfer::done) return;
+    if (result == Transfer::closed) lose("has closed the connection");
+    await(POLLOUT);
+  }
+}
+
+Received DaemonConnection::receive() {
+  for (;;) {
+    const Transfer result = receive_packet(socket_, packet_);
+    if (result == Transfer::closed) lose("has closed the connection");
+    if (result == Transfer::would_block) {
+      await(POLLIN);
+      continue;
+    }
+    Received received{{}, std::move(packet_.attachment)};
+    if (!received.reply.ParseFromString(packet_.bytes)) lose("is not a farheap daemon");
+    if (!received.reply.has_heartbeat()) return received;
+  }
+}
+
+void DaemonConnection::await(short event) const {
+  pollfd socket{.fd = socket_.get(), .events = event};
+  const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(patience_).count();
+  if (poll(&socket, 1, static_cast<int>(milliseconds)) == 0) lose(cat("has been silent for ", format_duration(patience_)));
+}
+
+void DaemonConnection::lose(const std::string& how) const {
+  throw Failure(Code::unavailable, "the daemon at ", quote(path_), ' ', how);
+}
+
+}  // namespace farheap

@@ -1,0 +1,38 @@
+// A client's end of the attach socket: connects, agrees on versions, and exchanges messages.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/packet_socket.hpp"
+#include "common/units.hpp"
+#include "proto/attach.pb.h"
+
+namespace farheap {
+
+struct Received {
+  wire::Reply reply;
+  Descriptor attachment;
+};
+
+class DaemonConnection {
+ public:
+  /// `socket` is from `create_packet_socket`, and outlives the connection.
+  DaemonConnection(const Descriptor& socket, std::string path);
+
+  /// Threads may send at the same time as each other, and as the one that receives.
+  void send(const wire::Request& request) const;
+  /// The next message that is not a heartbeat. Throws if the daemon has gone, or is silent for too long.
+  Received receive();
+
+ private:
+  void await(short event) const;
+  [[noreturn]] void lose(const std::string& how) const;
+
+  const Descriptor& socket_;
+  std::string path_;
+  Duration patience_ = std::chrono::seconds(10);  // the daemon's own heartbeat limit, once it is known
+  Packet packet_;
+};
+
+}  // namespace farheap
