@@ -8,7 +8,9 @@ set(FARHEAP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 
 include(GNUInstallDirs)
 include(cmake/compilers.cmake)
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
@@ -16,3 +18,6 @@ add_subdirectory(common)
 add_subdirectory(proto)
 add_subdirectory(transports)
 add_subdirectory(daemon)
+add_subdirectory(client)
+add_subdirectory(tools/cli)
+add_subdirectory(examples/jacobi)

@@ -1,0 +1,7 @@
+add_executable(farheap-jacobi main.cpp host_solver.cpp)
+target_link_libraries(farheap-jacobi PRIVATE farheap::farheap)
+if(FARHEAP_KERNELS)
+  target_sources(farheap-jacobi PRIVATE gpu_solver.cu)
+  target_compile_definitions(farheap-jacobi PRIVATE JACOBI_HAS_KERNELS)
+endif()
+install(TARGETS farheap-jacobi)

@@ -1,0 +1,87 @@
+// The `farheap` command.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "common/environment.hpp"
+#include "common/failure.hpp"
+#include "proto/limits.hpp"
+#include "tools/cli/process.hpp"
+#include "tools/cli/run.hpp"
+#include "tools/cli/status.hpp"
+
+namespace farheap::cli {
+namespace {
+
+/// Ranks 0 and 1 share a node and rank 2 has its own, which gives rank 0 one peer on each path.
+int bench(const std::vector<std::string>& arguments) {
+  RunOptions options{.ranks = 3, .nodes = 2, .command = {sibling_program("farheap-bench")}};
+  options.command.insert(options.command.end(), arguments.begin(), arguments.end());
+  return run(options);
+}
+
+int dispatch(int argc, char** argv) {
+  // Whatever follows "--" is the program's, and no parser may touch it.
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+
+  CLI::App app("Runs and inspects farheap jobs.", "farheap");
+  app.set_version_flag("--version", "farheap " FARHEAP_RELEASE);
+  app.require_subcommand(1);
+
+  RunOptions run_options;
+  CLI::App* run_command = app.add_subcommand("run", "Start the ranks of a job on this machine: run -n N -- PROGRAM...");
+  run_command->add_option("-n,--ranks", run_options.ranks, "How many ranks")->required()->check(CLI::Range(1, int{kMaxRanks}));
+  run_command
+      ->add_option("--nodes", run_options.nodes,
+                   "Spread the ranks in blocks over this many private daemons on loopback. Default: use the running "
+                   "daemon, or else one private one")
+      ->check(CLI::Range(1, 64));
+  run_command->add_option("--transport", run_options.transport, "The transport of the private daemons");
+  run_command->add_option("--name", run_options.name, "The job's name. Default: the program's, made unique");
+  run_command->prefix_command();
+
+  std::string socket = client_socket_path();
+  bool json = false;
+  CLI::App* status_command = app.add_subcommand("status", "Show a daemon, its cluster and your jobs on it");
+  status_command->add_option("--socket", socket, "The daemon's socket")->capture_default_str();
+  status_command->add_flag("--json", json, "Print JSON");
+
+  CLI::App* bench_command = app.add_subcommand("bench", "Measure both paths on this machine; see bench --help");
+  bench_command->prefix_command()->set_help_flag();
+
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  if (bench_command->parsed()) return bench(bench_command->remaining());
+  if (status_command->parsed()) {
+    const Status status = fetch_status(socket);
+    std::cout << (json ? status_as_json(status) : status_as_text(status));
+    return 0;
+  }
+  run_options.command = run_command->remaining();
+  if (dashes != end) run_options.command.insert(run_options.command.end(), dashes + (run_options.command.empty() ? 1 : 0), end);
+  if (run_options.command.empty() || run_options.command.front().starts_with('-')) {
+    throw Failure(Code::invalid_argument,
+                  run_options.command.empty() ? "no program is named" : cat("run has no option ", quote(run_options.command.front())),
+                  "; write farheap run -n N [--nodes K] -- PROGRAM...");
+  }
+  return run(run_options);
+}
+
+}  // namespace
+}  // namespace farheap::cli
+
+int main(int argc, char** argv) {
+  try {
+    return farheap::cli::dispatch(argc, argv);
+  } catch (const farheap::Failure& failure) {
+    std::cerr << "farheap: " << failure.what() << '\n';
+    return failure.code() == farheap::Code::invalid_argument ? 2 : 1;
+  } catch (const std::exception& unexpected) {
+    std::cerr << "farheap: " << unexpected.what() << '\n';
+    return 1;
+  }
+}

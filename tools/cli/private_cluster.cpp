@@ -1,0 +1,78 @@
+#include "tools/cli/private_cluster.hpp"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "common/environment.hpp"
+#include "common/random.hpp"
+#include "tools/cli/daemon_status.hpp"
+
+namespace farheap::cli {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+Descriptor make_secret() {
+  auto file = Descriptor::checked(memfd_create("farheap-secret", MFD_CLOEXEC), "make a secret");
+  const std::string key = cat(hex(random_id()), hex(random_id()), hex(random_id()), hex(random_id()));
+  if (write(file.get(), key.data(), key.size()) < 0 || fchmod(file.get(), 0600) != 0) throw_errno("make a secret");
+  return file;
+}
+
+}  // namespace
+
+PrivateCluster::PrivateCluster(int nodes, std::vector<std::string> daemon)
+    : nodes_(nodes),
+      command_(std::move(daemon)),
+      socket_prefix_(cat("@farheap-", hex(random_id()).substr(2), '-')),
+      secret_(make_secret()) {
+  start(0, "");
+  const std::string registry = await_ready(0);
+  for (int node = 1; node < nodes; ++node) start(node, registry);
+  for (int node = 1; node < nodes; ++node) await_ready(node);
+}
+
+/// Settings go in as variables, so the user's own still tune the daemons, and the caller's flags win over both.
+void PrivateCluster::start(int node, const std::string& registry) {
+  daemons_.emplace_back(Launch{.command = command_,
+                               .variables = {{"FARHEAP_SOCKET", socket(node)},
+                                             {"FARHEAP_NODE", name(node)},
+                                             {"FARHEAP_LISTEN", nodes_ > 1 ? "127.0.0.1:0" : ""},
+                                             {"FARHEAP_REGISTRY", registry},
+                                             {"FARHEAP_SECRET_FILE", cat("/proc/self/fd/", secret_.get())},
+                                             {"FARHEAP_LOG", variable("FARHEAP_LOG").value_or("error")},
+                                             {"FARHEAP_CONFIG", ""},
+                                             {"FARHEAP_INTERFACE", ""}},
+                               .descriptors = {{secret_.get(), secret_.get()}},
+                               .own_group = true});
+}
+
+std::string PrivateCluster::await_ready(int node) {
+  for (const auto start = Clock::now();;) {
+    try {
+      return fetch_status(socket(node)).daemon.listen();
+    } catch (const Failure& failure) {
+      if (failure.code() != Code::unavailable || Clock::now() - start > 60s) throw;
+    }
+    if (const auto exit = daemon(node).wait(2ms)) {
+      throw Failure(Code::unavailable, "the daemon of ", name(node), ' ', exit->describe(), " as it started");
+    }
+  }
+}
+
+std::vector<std::string> PrivateCluster::stop() {
+  for (const Process& daemon : daemons_) daemon.signal(SIGTERM);
+  std::vector<std::string> complaints;
+  for (int node = 0; !daemons_.empty(); ++node, daemons_.pop_front()) {
+    const auto exit = daemons_.front().wait(20s);
+    if (!exit || exit->code != 0) {
+      complaints.push_back(cat("the daemon of ", name(node), ' ', exit ? exit->describe() : "did not stop"));
+    }
+  }
+  return complaints;
+}
+
+}  // namespace farheap::cli

@@ -1,0 +1,42 @@
+// Daemons on loopback for one run. Their sockets are abstract and their secret is in memory, so however the run
+// ends it leaves no file.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "common/descriptor.hpp"
+#include "tools/cli/process.hpp"
+
+namespace farheap::cli {
+
+class PrivateCluster {
+ public:
+  /// `daemon` is the program and any flags of the caller's. Returns when all are ready.
+  PrivateCluster(int nodes, std::vector<std::string> daemon);
+  ~PrivateCluster() { stop(); }
+
+  /// Returns a line for each daemon that did not end well.
+  std::vector<std::string> stop();
+
+  int size() const { return nodes_; }
+  /// Ranks go to nodes in blocks that differ in size by at most one.
+  int node_of(int rank, int ranks) const { return static_cast<int>(std::int64_t{rank} * nodes_ / ranks); }
+  static std::string name(int node) { return cat("node-", node); }
+  std::string socket(int node) const { return cat(socket_prefix_, node); }
+  Process& daemon(int node) { return daemons_.at(node); }
+
+ private:
+  void start(int node, const std::string& registry);
+  /// Returns the address where it listens for peers.
+  std::string await_ready(int node);
+
+  int nodes_;
+  std::vector<std::string> command_;
+  std::string socket_prefix_;
+  Descriptor secret_;
+  std::deque<Process> daemons_;
+};
+
+}  // namespace farheap::cli

@@ -1,0 +1,146 @@
+#include "tools/cli/run.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <list>
+
+#include "common/environment.hpp"
+#include "common/random.hpp"
+#include "tools/cli/daemon_status.hpp"
+#include "tools/cli/private_cluster.hpp"
+
+namespace farheap::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// After a failure, the time that other ranks get to report it and end; and then again after SIGTERM.
+constexpr Duration kGrace = 3s;
+
+struct RankProcess {
+  RankProcess(std::string its_label, const Launch& launch) : label(std::move(its_label)), process(launch) {}
+
+  std::string label;
+  Process process;
+};
+
+void complain(const std::string& line) { std::cerr << "farheap run: " + line + '\n'; }
+
+sigset_t block_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, number);
+  std::signal(SIGCHLD, SIG_DFL);  // if it were inherited as ignored, there would be no exit status to read
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+/// The name of the running daemon's node, if the ranks are to use it.
+std::optional<std::string> running_node(const RunOptions& options) {
+  if (options.nodes > 0 || !options.transport.empty()) return std::nullopt;
+  try {
+    return printable(fetch_status(client_socket_path()).daemon.node());
+  } catch (const Failure& failure) {
+    if (failure.code() != Code::unavailable || variable("FARHEAP_SOCKET")) throw;
+    return std::nullopt;
+  }
+}
+
+/// Reports the ranks that have failed, and forgets all that have ended. Returns the first failure's code, or 0.
+int reap(std::list<RankProcess>& ranks) {
+  int code = 0;
+  ranks.remove_if([&](RankProcess& rank) {
+    const auto exit = rank.process.wait();
+    if (exit && exit->code != 0) {
+      complain(cat(rank.label, ' ', exit->describe()));
+      if (code == 0 || exit->signal != 0) code = exit->code;  // of those that end together, a killed one is the cause
+    }
+    return exit.has_value();
+  });
+  return code;
+}
+
+int supervise(std::list<RankProcess>& ranks, const sigset_t& signals) {
+  int code = 0;
+  int next_signal = SIGTERM;
+  Clock::time_point escalation = Clock::time_point::max();
+  while (!ranks.empty()) {
+    const timespec period{.tv_sec = 0, .tv_nsec = Duration(100ms).count()};
+    const int caught = sigtimedwait(&signals, nullptr, &period);
+    if (caught > 0 && caught != SIGCHLD) {
+      if (code == 0) code = 128 + caught;
+      escalation = Clock::now();
+    }
+    if (const int failure = reap(ranks); failure != 0 && code == 0) {
+      code = failure;
+      escalation = Clock::now() + kGrace;
+    }
+    if (Clock::now() >= escalation) {
+      for (const RankProcess& rank : ranks) rank.process.signal(next_signal);
+      next_signal = SIGKILL;
+      escalation = Clock::now() + kGrace;
+    }
+  }
+  return code;
+}
+
+/// What the ranks started and left behind has become our children.
+void kill_orphans() {
+  for (bool found = true; found;) {
+    found = false;
+    std::ifstream children(cat("/proc/self/task/", getpid(), "/children"));
+    for (pid_t child = 0; children >> child; found = true) {
+      if (kill(child, SIGKILL) != 0) return;
+      waitpid(child, nullptr, 0);
+    }
+  }
+}
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  if (options.nodes > options.ranks) {
+    throw Failure(Code::invalid_argument, "--nodes ", options.nodes, " needs at least as many ranks, and -n is ", options.ranks);
+  }
+  const sigset_t signals = block_signals();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+  const std::optional<std::string> running = running_node(options);
+  std::optional<PrivateCluster> cluster;
+  if (!running) {
+    std::vector<std::string> daemon{sibling_program("farheapd")};
+    if (!options.transport.empty()) daemon.push_back("--transport=" + options.transport);
+    cluster.emplace(std::max(options.nodes, 1), std::move(daemon));
+  }
+
+  const std::string program = std::filesystem::path(options.command.front()).filename();
+  const std::string name = options.name.empty() ? cat(program.substr(0, 64), '-', hex(random_id()).substr(2, 8)) : options.name;
+  const auto no_input = Descriptor::checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+  std::list<RankProcess> ranks;
+  for (int rank = 0; rank < options.ranks; ++rank) {
+    const int node = cluster ? cluster->node_of(rank, options.ranks) : 0;
+    Launch launch{.command = options.command,
+                  .variables = {{"FARHEAP_SOCKET", cluster ? cluster->socket(node) : client_socket_path()},
+                                {"FARHEAP_JOB", name},
+                                {"FARHEAP_RANK", cat(rank)},
+                                {"FARHEAP_RANKS", cat(options.ranks)}}};
+    if (rank > 0) launch.descriptors[STDIN_FILENO] = no_input.get();
+    ranks.emplace_back(cat("rank ", rank, " (node ", running.value_or(PrivateCluster::name(node)), ')'), launch);
+  }
+
+  int code = supervise(ranks, signals);
+  for (const std::string& complaint : cluster ? cluster->stop() : std::vector<std::string>()) {
+    complain(complaint);
+    if (code == 0) code = 1;
+  }
+  kill_orphans();
+  return code;
+}
+
+}  // namespace farheap::cli

@@ -1,0 +1,74 @@
+#include "tools/cli/status.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "common/text.hpp"
+#include "common/units.hpp"
+
+namespace farheap::cli {
+
+std::string status_as_text(const Status& status) {
+  const wire::DaemonStatus& daemon = status.daemon;
+  std::string text;
+  const auto line = [&](std::string label, const auto&... parts) {
+    label.resize(10, ' ');
+    text += cat(label, printable(cat(parts...)), '\n');
+  };
+
+  line("node", daemon.node(), ", release ", daemon.release(), ", up ", format_duration(Duration(daemon.uptime_ns())));
+  line("progress", daemon.progress());
+  if (daemon.listen().empty()) {
+    line("peers", "none: the daemon was started without --listen");
+  } else {
+    line("listen", daemon.listen());
+    line("transport", daemon.transport(), " on ", daemon.interface());
+    line("registry", daemon.registry(), daemon.registry() == daemon.listen() ? " (this daemon)" : "");
+    for (const wire::NodeStatus& node : status.nodes) line("member", node.name(), " at ", node.address());
+  }
+  if (!daemon.registry_problem().empty()) line("problem", daemon.registry_problem());
+  for (const std::string& gpu : daemon.gpus()) line("gpu", gpu);
+
+  if (status.jobs.empty()) line("jobs", "none");
+  for (const wire::JobStatus& job : status.jobs) {
+    const std::vector<std::uint32_t> here(job.local_ranks().begin(), job.local_ranks().end());
+    line("job", quote(job.name()), " of uid ", job.uid(), ": ", here.empty() ? "no rank" : describe_ranks(here), " of ",
+         job.size(), " here, ", format_size(job.host_bytes()), " host and ", format_size(job.gpu_bytes()),
+         " GPU memory, home ", job.home());
+  }
+  return text;
+}
+
+std::string status_as_json(const Status& status) {
+  using Json = nlohmann::ordered_json;
+  const wire::DaemonStatus& daemon = status.daemon;
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+
+  Json nodes = Json::array();
+  for (const wire::NodeStatus& node : status.nodes) nodes.push_back({{"name", node.name()}, {"address", or_null(node.address())}});
+  Json jobs = Json::array();
+  for (const wire::JobStatus& job : status.jobs) {
+    jobs.push_back({{"name", job.name()},
+                    {"uid", job.uid()},
+                    {"size", job.size()},
+                    {"local_ranks", job.local_ranks()},
+                    {"nodes", job.nodes()},
+                    {"home", job.home()},
+                    {"host_bytes", job.host_bytes()},
+                    {"gpu_bytes", job.gpu_bytes()}});
+  }
+  const Json whole{{"node", daemon.node()},
+                   {"release", daemon.release()},
+                   {"uptime_seconds", static_cast<double>(daemon.uptime_ns()) / 1e9},
+                   {"progress", daemon.progress()},
+                   {"listen", or_null(daemon.listen())},
+                   {"transport", or_null(daemon.transport())},
+                   {"interface", or_null(daemon.interface())},
+                   {"registry", or_null(daemon.registry())},
+                   {"registry_problem", or_null(daemon.registry_problem())},
+                   {"gpus", daemon.gpus()},
+                   {"nodes", nodes},
+                   {"jobs", jobs}};
+  return whole.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace farheap::cli
