@@ -46,7 +46,7 @@ void PrivateCluster::start(int node, const std::string& registry) {
                                              {"FARHEAP_LOG", variable("FARHEAP_LOG").value_or("error")},
                                              {"FARHEAP_CONFIG", ""},
                                              {"FARHEAP_INTERFACE", ""}},
-                               .descriptors = {{secret_.get(), secret_.get()}},
+                               .descriptors = {{STDOUT_FILENO, STDERR_FILENO}, {secret_.get(), secret_.get()}},
                                .own_group = true});
 }
 

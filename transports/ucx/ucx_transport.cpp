@@ -27,7 +27,6 @@ void set_tcp_defaults() {
   setenv("UCX_TCP_CONN_NB", "y", 0);  // a worker must not block on an unreachable peer
   setenv("UCX_TCP_TX_SEG_SIZE", "64k", 0);
   setenv("UCX_TCP_RX_SEG_SIZE", "64k", 0);
-  setenv("UCX_WARN_UNUSED_ENV_VARS", "n", 0);
 }
 
 Owner<ucp_context, ucp_cleanup> open_context(const std::string& interface) {
