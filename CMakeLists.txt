@@ -22,3 +22,8 @@ add_subdirectory(client)
 add_subdirectory(tools/cli)
 add_subdirectory(examples/jacobi)
 add_subdirectory(tools/bench)
+
+if(FARHEAP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_executable(farheapd-unruly harness/unruly_daemon.cpp)
+target_link_libraries(farheapd-unruly PRIVATE farheap_daemon)
+
+set(sources
+  harness/bytes.cpp
+  harness/cluster.cpp
+  harness/programs.cpp
+  system/allocation_test.cpp
+  system/jacobi_test.cpp
+  system/operations_test.cpp
+  system/property_test.cpp
+  system/script.cpp)
+optimise_lightly(${sources})
+
+add_executable(farheap-tests ${sources})
+target_link_libraries(farheap-tests PRIVATE
+  farheap::farheap farheap_daemon farheap_launch GTest::gtest_main nlohmann_json::nlohmann_json)
+add_dependencies(farheap-tests farheapd farheapd-unruly farheap_cli farheap-bench farheap-jacobi)
+
+if(FARHEAP_KERNELS)
+  target_sources(farheap-tests PRIVATE
+    common/cuda_abi_test.cu system/kernel_test.cu system/plain_jacobi.cu system/script_kernel.cu)
+  target_compile_definitions(farheap-tests PRIVATE FARHEAP_KERNELS)
+else()
+  add_test(NAME Kernels COMMAND ${CMAKE_COMMAND} -E echo "skipped: built without the CUDA Toolkit")
+  set_tests_properties(Kernels PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endif()
+
+gtest_discover_tests(farheap-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

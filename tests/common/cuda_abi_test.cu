@@ -1,0 +1,27 @@
+// Holds the declarations in common/cuda/driver.hpp to the toolkit's own. If this compiles, it has passed.
+#include <cuda.h>
+
+#include "common/cuda/driver.hpp"
+
+namespace farheap::cuda {
+
+static_assert(kSuccess == CUDA_SUCCESS && kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kDeinitialized == CUDA_ERROR_DEINITIALIZED && kNotReady == CUDA_ERROR_NOT_READY);
+static_assert(kHostMemory == CU_MEMORYTYPE_HOST && kDeviceMemory == CU_MEMORYTYPE_DEVICE);
+static_assert(kPointerMemoryType == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+static_assert(kPosixDescriptor == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+static_assert(kPortableAndMapped == (CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
+static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(Location().type == CU_MEM_LOCATION_TYPE_DEVICE && AllocationProperties().type == CU_MEM_ALLOCATION_TYPE_PINNED);
+static_assert(Access().flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+
+static_assert(sizeof(Uuid) == sizeof(CUuuid) && sizeof(Allocation) == sizeof(CUmemGenericAllocationHandle));
+static_assert(sizeof(Access) == sizeof(CUmemAccessDesc) && offsetof(Access, flags) == offsetof(CUmemAccessDesc, flags));
+static_assert(sizeof(AllocationProperties) == sizeof(CUmemAllocationProp));
+static_assert(offsetof(AllocationProperties, location) == offsetof(CUmemAllocationProp, location));
+static_assert(sizeof(Rows) == sizeof(CUDA_MEMCPY2D) && offsetof(Rows, width) == offsetof(CUDA_MEMCPY2D, WidthInBytes));
+static_assert(offsetof(Rows::Side, host) == offsetof(CUDA_MEMCPY2D, srcHost));
+static_assert(offsetof(Rows, to) + offsetof(Rows::Side, device) == offsetof(CUDA_MEMCPY2D, dstDevice));
+static_assert(offsetof(Rows, to) + offsetof(Rows::Side, pitch) == offsetof(CUDA_MEMCPY2D, dstPitch));
+
+}  // namespace farheap::cuda

@@ -1,0 +1,67 @@
+#include "tests/harness/bytes.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "common/cuda/memory.hpp"
+
+namespace farheap::testing {
+namespace {
+
+const cuda::Gpu& gpu() {
+  static const auto* const open = new cuda::Gpu(cuda::Gpu::current());
+  return *open;
+}
+
+void copy_plainly(Byte* to, const Byte* from, std::size_t size) {
+  if (!cuda::is_device_memory(to) && !cuda::is_device_memory(from)) {
+    std::copy_n(from, size, to);
+    return;
+  }
+  const cuda::Current current(gpu());
+  cuda::check(cuda::driver().copy(to, from, size, nullptr), "copy test data");
+  cuda::check(cuda::driver().synchronize_stream(nullptr), "copy test data");
+}
+
+}  // namespace
+
+Bytes noise(std::size_t size, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  Bytes bytes(size + 8);
+  for (std::size_t i = 0; i < size; i += 8) {
+    const std::uint64_t word = random();
+    std::memcpy(&bytes[i], &word, 8);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+void write_plainly(Byte* to, const Bytes& bytes) { copy_plainly(to, bytes.data(), bytes.size()); }
+
+Bytes read_plainly(const Byte* from, std::size_t size) {
+  Bytes bytes(size);
+  copy_plainly(bytes.data(), from, size);
+  return bytes;
+}
+
+void expect_bytes(const Byte* memory, const Bytes& expected, const std::string& what) {
+  const Bytes found = read_plainly(memory, expected.size());
+  if (found == expected) return;
+  const auto [mine, theirs] = std::mismatch(found.begin(), found.end(), expected.begin());
+  ADD_FAILURE() << what << ": byte " << mine - found.begin() << " of " << found.size() << " is " << int{*mine}
+                << " and should be " << int{*theirs};
+}
+
+std::shared_ptr<Byte> allocate_plainly(std::size_t size, Memory memory) {
+  if (memory == Memory::host) {
+    const auto owner = std::make_shared<Bytes>(size);
+    return {owner, owner->data()};
+  }
+  const auto owner = std::make_shared<cuda::PrivateMemory>(gpu(), size);
+  return {owner, reinterpret_cast<Byte*>(owner->data())};
+}
+
+}  // namespace farheap::testing

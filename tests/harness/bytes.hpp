@@ -1,0 +1,25 @@
+// Test data, and ways to reach host and GPU memory that do not go through farheap.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "farheap/farheap.hpp"
+
+namespace farheap::testing {
+
+using Byte = std::uint8_t;
+using Bytes = std::vector<Byte>;
+
+Bytes noise(std::size_t size, std::uint64_t seed);
+
+void write_plainly(Byte* to, const Bytes& bytes);
+Bytes read_plainly(const Byte* from, std::size_t size);
+/// Names the first byte that differs.
+void expect_bytes(const Byte* memory, const Bytes& expected, const std::string& what);
+
+/// Memory that the daemon knows nothing of: from malloc, or as from cudaMalloc.
+std::shared_ptr<Byte> allocate_plainly(std::size_t size, Memory memory);
+
+}  // namespace farheap::testing

@@ -1,0 +1,146 @@
+#include "tests/harness/cluster.hpp"
+
+#include <csignal>
+#include <thread>
+
+#include "common/cuda/gpu.hpp"
+#include "common/environment.hpp"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+namespace farheap::testing {
+namespace {
+
+std::vector<std::string> command_for(const std::string& daemon, std::vector<std::string> flags) {
+  flags.insert(flags.begin(), cli::sibling_program(daemon));
+  return flags;
+}
+
+}  // namespace
+
+Cluster::Cluster(int nodes, const std::vector<std::string>& flags, const std::string& daemon)
+    : PrivateCluster(nodes, command_for(daemon, flags)) {}
+
+Cluster::~Cluster() {
+  const std::vector<std::string> complaints = stop();
+  EXPECT_EQ(complaints.size(), killed_) << ::testing::PrintToString(complaints);
+}
+
+void Cluster::kill_daemon(int node) {
+  daemon(node).signal(SIGKILL);
+  ++killed_;
+}
+
+Options Cluster::options(int rank, int ranks) const {
+  return {.socket = socket(node_of(rank, ranks)), .name = "test", .rank = rank, .size = ranks};
+}
+
+std::deque<cli::Process> Cluster::start(int ranks, const std::function<void(const Options&)>& body) const {
+  std::deque<cli::Process> processes;
+  for (int rank = 0; rank < ranks; ++rank) {
+    processes.emplace_back(checked([&] {
+      SCOPED_TRACE(cat("rank ", rank));
+      body(options(rank, ranks));
+    }));
+  }
+  return processes;
+}
+
+void Cluster::run(int ranks, const std::function<void(Job&)>& body) const {
+  auto processes = start(ranks, [&](const Options& options) {
+    Job job = join(options);
+    body(job);
+    if (::testing::Test::HasFailure()) job.abandon("an assertion failed");
+    job.leave();
+  });
+  expect_success(processes);
+}
+
+std::function<int()> checked(std::function<void()> body) {
+  return [body = std::move(body)] {
+    try {
+      body();
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << "unexpected exception: " << error.what();
+    }
+#ifdef __SANITIZE_ADDRESS__
+    if (__lsan_do_recoverable_leak_check() != 0) return 1;
+#endif
+    return ::testing::Test::HasFailure() ? 1 : 0;
+  };
+}
+
+void expect_success(cli::Process& process) {
+  const auto exit = process.wait(::testing::Test::HasFailure() ? 5s : kPatience);
+  if (!exit || exit->code != 0) ADD_FAILURE() << "a process " << (exit ? exit->describe() : "hangs");
+}
+
+void expect_success(std::deque<cli::Process>& processes) {
+  for (cli::Process& process : processes) expect_success(process);
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  for (const auto start = Clock::now(); Clock::now() - start < kPatience; std::this_thread::sleep_for(2ms)) {
+    if (condition()) return true;
+  }
+  return false;
+}
+
+void expect_words(const std::string& text, const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (text.find(word) == std::string::npos) ADD_FAILURE() << "\"" << word << "\" is not in: " << text;
+  }
+}
+
+void expect_error(farheap_status status, const std::vector<std::string>& words, const std::function<void()>& action) {
+  try {
+    action();
+    ADD_FAILURE() << "there was no error, and " << ::testing::PrintToString(words) << " was expected";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.status(), status) << error.what();
+    expect_words(error.what(), words);
+  }
+}
+
+bool has_gpu() {
+  static const bool found = [] {
+    cli::Process probe([] {
+      try {
+        return cuda::Gpu::current();
+      } catch (const Failure&) {
+        return 1;
+      }
+    });
+    return probe.wait(kPatience).value_or(cli::Exit{1, 0}).code == 0;
+  }();
+  if (!found && variable("FARHEAP_TESTS_NEED_GPU")) ADD_FAILURE() << "there is no GPU";
+  return found;
+}
+
+std::vector<Fabric> every_fabric() {
+  std::vector<Fabric> fabrics;
+  for (const Memory memory : {Memory::host, Memory::gpu}) {
+    for (const Link link : {Link::direct, Link::ucx, Link::unruly}) fabrics.push_back({link, memory});
+  }
+  return fabrics;
+}
+
+std::ostream& operator<<(std::ostream& out, const Fabric& fabric) {
+  constexpr std::array kLinks{"direct", "ucx", "unruly"};
+  return out << kLinks.at(static_cast<std::size_t>(fabric.link)) << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
+}
+
+void FabricTest::SetUp() {
+  if (memory() == Memory::gpu) {
+    SKIP_WITHOUT_GPU();
+  }
+}
+
+void FabricTest::run(int ranks, const std::function<void(Job&)>& body) {
+  const Link link = GetParam().link;
+  Cluster(link == Link::direct ? 1 : 2, {}, link == Link::unruly ? "farheapd-unruly" : "farheapd").run(ranks, body);
+}
+
+}  // namespace farheap::testing

@@ -1,0 +1,80 @@
+// Real daemons, and ranks in processes of their own, for tests. The test process itself never touches CUDA.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "farheap/farheap.hpp"
+#include "tools/cli/private_cluster.hpp"
+
+namespace farheap::testing {
+
+using namespace std::chrono_literals;
+
+/// How long a test waits for anything before it calls it a hang.
+inline constexpr auto kPatience = 120s;
+
+class Cluster : public cli::PrivateCluster {
+ public:
+  explicit Cluster(int nodes, const std::vector<std::string>& flags = {}, const std::string& daemon = "farheapd");
+  /// Expects every daemon that was not killed on purpose to stop cleanly.
+  ~Cluster();
+
+  Options options(int rank, int ranks) const;
+  /// Starts a process for each rank. Its exit code says whether its assertions held.
+  std::deque<cli::Process> start(int ranks, const std::function<void(const Options&)>& body) const;
+  /// Has each rank join, run `body` and leave, and expects all to succeed.
+  void run(int ranks, const std::function<void(Job&)>& body) const;
+  void kill_daemon(int node);
+
+ private:
+  std::size_t killed_ = 0;
+};
+
+/// The body of a child process, whose exit code says whether the assertions in `body` held.
+std::function<int()> checked(std::function<void()> body);
+void expect_success(cli::Process& process);
+void expect_success(std::deque<cli::Process>& processes);
+
+/// Polls until `condition` holds, and returns false if it never does.
+bool eventually(const std::function<bool()>& condition);
+
+/// Expects `action` to throw an `Error` with this status whose message holds all of `words`.
+void expect_error(farheap_status status, const std::vector<std::string>& words, const std::function<void()>& action);
+void expect_words(const std::string& text, const std::vector<std::string>& words);
+
+/// With FARHEAP_TESTS_NEED_GPU set, a missing GPU fails the test that asks.
+bool has_gpu();
+
+#define SKIP_WITHOUT_GPU() \
+  if (!::farheap::testing::has_gpu()) GTEST_SKIP() << "there is no GPU"
+
+/// How two ranks are connected: on one node, over UCX, or over a transport that reorders and pushes back.
+enum class Link { direct, ucx, unruly };
+
+struct Fabric {
+  Link link;
+  Memory memory;
+};
+
+std::vector<Fabric> every_fabric();
+std::ostream& operator<<(std::ostream& out, const Fabric& fabric);
+
+/// The suite that runs on every path, transport and kind of memory.
+class FabricTest : public ::testing::TestWithParam<Fabric> {
+ protected:
+  void SetUp() override;
+  /// The first rank and the last are connected as the parameter says.
+  static void run(int ranks, const std::function<void(Job&)>& body);
+  static Memory memory() { return GetParam().memory; }
+};
+
+#define ON_EVERY_FABRIC(Suite)                                                                    \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(::farheap::testing::every_fabric()), \
+                           ::testing::PrintToStringParamName())
+
+}  // namespace farheap::testing

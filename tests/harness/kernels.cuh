@@ -1,0 +1,35 @@
+// The CUDA runtime as tests use it.
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+namespace farheap::testing {
+
+inline void check_cuda(cudaError_t error) {
+  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
+}
+
+inline void finish_kernels() {
+  check_cuda(cudaGetLastError());
+  check_cuda(cudaDeviceSynchronize());
+}
+
+/// A copy of `values` in memory from cudaMalloc.
+template <class T>
+std::shared_ptr<T> upload(const std::vector<T>& values) {
+  T* data = nullptr;
+  check_cuda(cudaMalloc(&data, values.size() * sizeof(T) + 1));
+  check_cuda(cudaMemcpy(data, values.data(), values.size() * sizeof(T), cudaMemcpyDefault));
+  return {data, cudaFree};
+}
+
+template <class T>
+std::vector<T> download(const T* data, std::size_t count) {
+  std::vector<T> values(count);
+  check_cuda(cudaMemcpy(values.data(), data, count * sizeof(T), cudaMemcpyDefault));
+  return values;
+}
+
+}  // namespace farheap::testing

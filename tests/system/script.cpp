@@ -1,0 +1,176 @@
+#include "tests/system/script.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace farheap::testing {
+namespace {
+
+using Verb = Step::Verb;
+
+// A symmetric space starts with a lane for each rank, which only that rank puts to and gets from, again and
+// again. The rest of every space is handed out once: as local buffers, and as the targets of signalled data.
+constexpr std::size_t kLaneBytes = 1 << 20;
+constexpr std::size_t kFreshBytes = 6 << 20;
+constexpr int kTurns = 4;
+constexpr int kMovesPerRank = 60;
+
+class Writer {
+ public:
+  Writer(std::uint64_t seed, int ranks, bool with_gpu) : random_(seed), with_gpu_(with_gpu), states_(ranks) {
+    script_.ranks.resize(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      for (const Space space : {host_heap, gpu_heap, host_plain, gpu_plain}) {
+        if (!with_gpu && (space == gpu_heap || space == gpu_plain)) continue;
+        states_[rank].fresh.at(space) = space <= gpu_heap ? ranks * kLaneBytes : 0;
+        script_.ranks[rank].before.at(space) = noise(states_[rank].fresh.at(space) + kFreshBytes, random_());
+      }
+      script_.ranks[rank].after = script_.ranks[rank].before;
+    }
+  }
+
+  Script write(bool with_kernels) && {
+    for (int turn = 0; turn < kTurns; ++turn) {
+      for (Script::Rank& rank : script_.ranks) rank.turns.push_back({with_kernels && below(3) != 0, {}});
+      for (std::size_t move = 0; move < kMovesPerRank * states_.size(); ++move) make_move();
+      for (State& state : states_) state.pending.clear();  // the barrier completes them
+    }
+    return std::move(script_);
+  }
+
+ private:
+  struct Pending {
+    Step step;
+    bool fenced;
+  };
+  struct State {
+    std::array<std::size_t, kSpaces> fresh{};
+    std::vector<Pending> pending;
+  };
+
+  std::size_t below(std::size_t bound) { return random_() % bound; }
+  int any_rank() { return static_cast<int>(below(states_.size())); }
+  Space any_heap() { return with_gpu_ && below(2) == 0 ? gpu_heap : host_heap; }
+  Turn& turn_of(int rank) { return script_.ranks[rank].turns.back(); }
+  Byte* at(int rank, Space space, std::size_t offset) { return script_.ranks[rank].after.at(space).data() + offset; }
+
+  /// Mostly close to a size at which the route of a transfer changes.
+  std::size_t any_size() {
+    constexpr std::array<std::size_t, 10> kEdges{2, 4, 8, 8, 32, 256, 4096, 8192, 32768, 65536};
+    if (below(14) == 0) return below(3) == 0 ? 262142 + below(5) : below(kLaneBytes - 64);
+    const std::size_t edge = kEdges.at(below(kEdges.size()));
+    return below(3) == 0 ? below(edge) : edge + below(3) - 1;
+  }
+
+  /// Room that nothing has used, or false if there is no more.
+  bool take_fresh(int rank, Space space, std::size_t bytes, std::size_t& offset) {
+    std::size_t& fresh = states_[rank].fresh.at(space);
+    offset = (fresh + 31) / 16 * 16 + (below(2) == 0 ? 0 : below(16));
+    if (offset + bytes > script_.ranks[rank].after.at(space).size()) return false;
+    fresh = offset + bytes;
+    return true;
+  }
+
+  Step any_step(Verb verb) { return {.verb = verb, .group = static_cast<Step::Group>(below(3))}; }
+
+  bool choose_local(int actor, Step& step) {
+    const bool in_kernel = turn_of(actor).in_kernel;
+    const Space plain = in_kernel || (with_gpu_ && below(2) == 0) ? gpu_plain : host_plain;
+    step.local = below(2) == 0 ? any_heap() : plain;
+    if (step.bytes > 65536) step.group = Step::Group::block;
+    const bool can_touch = in_kernel || step.local == host_heap || step.local == host_plain;
+    step.detours = can_touch && step.bytes <= Step::kLongestDetour && below(3) == 0;
+    step.blocking = step.detours || below(2) == 0;
+    step.scribbles = can_touch && step.blocking && step.verb == Verb::put;
+    return take_fresh(actor, step.local, step.bytes, step.local_offset);
+  }
+
+  void make_move() {
+    const int actor = any_rank();
+    Step step = any_step(below(3) == 0 ? Verb::get : Verb::put);
+    step.target = any_rank();
+    step.remote = any_heap();
+    step.bytes = any_size();
+    if (!choose_local(actor, step)) return;
+    if (step.verb == Verb::put && below(3) == 0) return send_and_receive(actor, step);
+
+    // Most steps crowd the start of the lane, so that they overlap.
+    const std::size_t slack = kLaneBytes - step.bytes;
+    step.remote_offset = actor * kLaneBytes + below(below(4) == 0 ? slack : std::min<std::size_t>(slack, 300));
+    if (below(2) == 0) step.remote_offset -= step.remote_offset % 8;
+    resolve_conflicts(actor, step);
+    take(actor, step);
+  }
+
+  /// Data and its signal, either as one operation or ordered by a fence; and the target's look at the data.
+  void send_and_receive(int actor, Step put) {
+    Step look = any_step(Verb::get);
+    look.target = put.target;
+    look.remote = put.remote;
+    look.bytes = put.bytes;
+    if (next_counter_ == Script::kCounters || !take_fresh(put.target, put.remote, put.bytes, put.remote_offset) ||
+        !choose_local(put.target, look)) {
+      return;
+    }
+    look.remote_offset = put.remote_offset;
+
+    Step signal = put;
+    if (below(2) == 0) {
+      take(actor, put);
+      take(actor, any_step(Verb::fence));
+      signal.bytes = 0;
+    }
+    signal.signals = true;
+    signal.counters = any_heap();
+    signal.counter = next_counter_++;
+    signal.amount = 1 + (random_() >> 1U);
+    take(actor, signal);
+
+    Step wait = signal;
+    wait.verb = Verb::wait;
+    take(put.target, wait);
+    take(put.target, look);
+  }
+
+  void resolve_conflicts(int actor, const Step& step) {
+    bool needs_fence = false;
+    for (const auto& [earlier, fenced] : states_[actor].pending) {
+      if (earlier.target != step.target || earlier.remote != step.remote ||
+          earlier.remote_offset >= step.remote_offset + step.bytes || step.remote_offset >= earlier.remote_offset + earlier.bytes) {
+        continue;
+      }
+      if (earlier.verb != step.verb) return take(actor, any_step(Verb::quiet));
+      needs_fence |= step.verb == Verb::put && !fenced;
+    }
+    if (needs_fence) take(actor, any_step(Verb::fence));
+  }
+
+  /// Adds the step to the script, and applies it to the model.
+  void take(int actor, const Step& step) {
+    turn_of(actor).steps.push_back(step);
+    std::vector<Pending>& pending = states_[actor].pending;
+    if (step.verb == Verb::quiet) pending.clear();
+    for (Pending& earlier : pending) earlier.fenced |= step.verb == Verb::fence;
+    if (step.verb != Verb::put && step.verb != Verb::get) return;
+
+    Byte* local = at(actor, step.local, step.local_offset);
+    Byte* remote = at(step.target, step.remote, step.remote_offset);
+    std::copy_n(step.verb == Verb::put ? local : remote, step.bytes, step.verb == Verb::put ? remote : local);
+    if (step.scribbles) std::fill_n(local, step.bytes, Step::kScribble);
+    if (step.verb == Verb::put || !step.blocking) pending.push_back({step, false});
+  }
+
+  std::mt19937_64 random_;
+  bool with_gpu_;
+  std::vector<State> states_;
+  std::size_t next_counter_ = 0;
+  Script script_;
+};
+
+}  // namespace
+
+Script write_script(std::uint64_t seed, int ranks, bool with_gpu, bool with_kernels) {
+  return Writer(seed, ranks, with_gpu).write(with_kernels);
+}
+
+}  // namespace farheap::testing

@@ -1,0 +1,71 @@
+// Random programs for a job, and what a simple model says they leave in memory.
+//
+// The model applies the steps one after another to plain arrays. A script has no races: it orders conflicting
+// steps with the weakest means that docs/memory-model.md promises to be enough. So any difference is a fault.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "tests/harness/bytes.hpp"
+
+namespace farheap::testing {
+
+/// Each rank has a stretch of each of these. The first two are symmetric.
+enum Space { host_heap, gpu_heap, host_plain, gpu_plain, kSpaces };
+
+struct Step {
+  enum class Verb { put, get, wait, fence, quiet };
+  enum class Group { thread, warp, block };
+  /// A detour for the local side: through a stack variable, or in a kernel's block through shared memory.
+  static constexpr std::size_t kLongestDetour = 512;
+  static constexpr Byte kScribble = 0xee;
+
+  Verb verb;
+  Group group;  // if a kernel takes it
+  int target;
+  bool blocking;
+  bool detours;
+  bool scribbles;  // overwrites its source as soon as the put returns
+  Space remote;
+  std::size_t remote_offset;
+  Space local;
+  std::size_t local_offset;
+  std::size_t bytes;
+  bool signals;
+  Space counters;
+  std::size_t counter;
+  std::uint64_t amount;
+};
+
+/// What one rank does between two barriers.
+struct Turn {
+  bool in_kernel;
+  std::vector<Step> steps;
+};
+
+struct Script {
+  static constexpr std::size_t kCounters = 2048;
+
+  struct Rank {
+    std::array<Bytes, kSpaces> before;  // empty for a space that is not used
+    std::array<Bytes, kSpaces> after;
+    std::vector<Turn> turns;
+  };
+
+  std::vector<Rank> ranks;
+};
+
+Script write_script(std::uint64_t seed, int ranks, bool with_gpu, bool with_kernels);
+
+/// A rank's memory as a script sees it.
+struct Stage {
+  Byte* spaces[kSpaces];
+  DeviceCounter counters[2];
+};
+
+/// Takes a turn, and the barrier after it, in a kernel.
+void perform_in_kernel(const Job& job, const Stage& stage, const std::vector<Step>& steps);
+
+}  // namespace farheap::testing

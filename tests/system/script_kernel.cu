@@ -1,0 +1,66 @@
+// Performs a script's steps in a kernel.
+#include "farheap/device.cuh"
+#include "tests/harness/kernels.cuh"
+#include "tests/system/script.hpp"
+
+namespace farheap::testing {
+namespace {
+
+template <class Group>
+__device__ bool transfer(Device fabric, Group group, const Stage& stage, const Step& step, Byte* local) {
+  Byte* remote = stage.spaces[step.remote] + step.remote_offset;
+  if (step.verb == Step::Verb::get) {
+    return step.blocking ? fabric.get(group, local, remote, step.bytes, step.target)
+                         : fabric.get_nbi(group, local, remote, step.bytes, step.target);
+  }
+  if (!step.signals) {
+    return step.blocking ? fabric.put(group, remote, local, step.bytes, step.target)
+                         : fabric.put_nbi(group, remote, local, step.bytes, step.target);
+  }
+  const DeviceCounter counter = stage.counters[step.counters][step.counter];
+  return step.blocking ? fabric.put_signal(group, remote, local, step.bytes, counter, step.target, step.amount)
+                       : fabric.put_signal_nbi(group, remote, local, step.bytes, counter, step.target, step.amount);
+}
+
+template <class Group>
+__device__ bool perform(Device fabric, Group group, const Stage& stage, const Step& step, Byte* detour) {
+  if (step.verb == Step::Verb::wait) return fabric.wait(group, stage.counters[step.counters][step.counter], step.amount);
+  if (step.verb == Step::Verb::fence) return fabric.fence(group);
+  if (step.verb == Step::Verb::quiet) return fabric.quiet(group);
+
+  const auto for_each_byte = [&](auto action) {
+    for (std::size_t i = group.lane(); i < step.bytes; i += group.lanes()) action(i);
+  };
+  Byte* local = stage.spaces[step.local] + step.local_offset;
+  detour += step.local_offset % 16;
+  if (step.detours) for_each_byte([&](std::size_t i) { detour[i] = local[i]; });
+  const bool done = transfer(fabric, group, stage, step, step.detours ? detour : local);
+  if (step.detours) for_each_byte([&](std::size_t i) { local[i] = detour[i]; });
+  if (step.scribbles) for_each_byte([&](std::size_t i) { local[i] = Step::kScribble; });
+  return done;
+}
+
+__global__ void perform_steps(Device fabric, Stage stage, const Step* steps, std::size_t count) {
+  alignas(16) __shared__ Byte shared[Step::kLongestDetour + 16];
+  alignas(16) Byte stack[Step::kLongestDetour + 16];
+  for (std::size_t i = 0; i < count; ++i) {
+    const Step step = steps[i];
+    bool done = true;
+    if (step.group == Step::Group::block) done = perform(fabric, block, stage, step, shared);
+    if (step.group == Step::Group::warp && threadIdx.y == i % blockDim.y) done = perform(fabric, warp, stage, step, shared);
+    if (step.group == Step::Group::thread && block.lane() == i % block.lanes()) done = perform(fabric, thread, stage, step, stack);
+    if (!__syncthreads_and(done)) return;
+  }
+  fabric.barrier(block);
+}
+
+}  // namespace
+
+void perform_in_kernel(const Job& job, const Stage& stage, const std::vector<Step>& steps) {
+  const auto on_gpu = upload(steps);
+  perform_steps<<<1, dim3(32, 5)>>>(job.device(), stage, on_gpu.get(), steps.size());
+  finish_kernels();
+  job.check();
+}
+
+}  // namespace farheap::testing
