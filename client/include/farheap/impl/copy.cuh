@@ -1,7 +1,7 @@
 // A copy by a group of GPU threads, between any two addresses.
 //
 // A few blocks cannot hide memory latency by their number, so each thread issues several 16-byte loads before
-// its first store. Eight is the most that lets a block of 1,024 threads still fit in the register file.
+// its first store. Eight is the most that leaves a kernel within the 64 registers of a 1,024-thread block.
 #pragma once
 
 #include <cstdint>
@@ -13,27 +13,31 @@ struct Lanes {
   unsigned count;
 };
 
-/// `load(i)` gives the value of `to[i]`.
+/// `load(from + i)` gives the value of `to[i]`. A warp moves tiles of `kInFlight` rows of 32 vectors, so that a
+/// thread's addresses differ by constants and take no registers.
 template <int kInFlight, class Load>
-__device__ __forceinline__ void copy_vectors(uint4* to, std::uint64_t vectors, Lanes lanes, Load load) {
-  std::uint64_t i = lanes.lane;
-  for (; i + (kInFlight - 1) * lanes.count < vectors; i += kInFlight * lanes.count) {
+__device__ __forceinline__ void copy_vectors(uint4* to, const uint4* from, std::uint64_t vectors, Lanes lanes, Load load) {
+  constexpr std::uint64_t kTile = 32 * kInFlight;
+  const std::uint64_t tiled = vectors / kTile * kTile;
+#pragma unroll 1
+  for (std::uint64_t column = lanes.lane; column < tiled / kInFlight; column += lanes.count) {
+    const std::uint64_t top = column / 32 * kTile + column % 32;
     uint4 values[kInFlight];
 #pragma unroll
-    for (int k = 0; k < kInFlight; ++k) values[k] = load(i + k * lanes.count);
+    for (int row = 0; row < kInFlight; ++row) values[row] = load(from + top + 32 * row);
 #pragma unroll
-    for (int k = 0; k < kInFlight; ++k) to[i + k * lanes.count] = values[k];
+    for (int row = 0; row < kInFlight; ++row) to[top + 32 * row] = values[row];
   }
 #pragma unroll 1
-  for (; i < vectors; i += lanes.count) to[i] = load(i);
+  for (std::uint64_t i = tiled + lanes.lane; i < vectors; i += lanes.count) to[i] = load(from + i);
 }
 
 /// Copies vectors that start `kWords` words and `bits` bits into `from[i]`, by shifting aligned loads.
-template <int kWords>
+template <int kInFlight, int kWords>
 __device__ __forceinline__ void copy_shifted(uint4* to, const uint4* from, unsigned bits, std::uint64_t vectors, Lanes lanes) {
-  copy_vectors<4>(to, vectors, lanes, [=](std::uint64_t i) {
-    const uint4 low = from[i];
-    const uint4 high = from[i + 1];
+  copy_vectors<kInFlight / 2>(to, from, vectors, lanes, [=](const uint4* pair) {
+    const uint4 low = pair[0];
+    const uint4 high = pair[1];
     const unsigned w[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
     return make_uint4(__funnelshift_r(w[kWords], w[kWords + 1], bits), __funnelshift_r(w[kWords + 1], w[kWords + 2], bits),
                       __funnelshift_r(w[kWords + 2], w[kWords + 3], bits), __funnelshift_r(w[kWords + 3], w[kWords + 4], bits));
@@ -57,7 +61,8 @@ __device__ __forceinline__ void copy_short(unsigned char* to, const unsigned cha
   }
 }
 
-inline __device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes, Lanes lanes) {
+template <int kInFlight>
+__device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes, Lanes lanes) {
   const auto skew = static_cast<unsigned>((reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);
   // A shifted copy reads up to a vector to either side, so it leaves that much to the ends.
   const unsigned margin = skew == 0 ? 0 : 16;
@@ -72,11 +77,11 @@ inline __device__ __noinline__ void copy_span(unsigned char* to, const unsigned 
   auto* target = reinterpret_cast<uint4*>(to + head);
   const auto* source = reinterpret_cast<const uint4*>(from + head - skew);
   const unsigned bits = 8 * (skew % 4);
-  if (skew == 0) return copy_vectors<8>(target, vectors, lanes, [=](std::uint64_t i) { return source[i]; });
-  if (skew < 4) return copy_shifted<0>(target, source, bits, vectors, lanes);
-  if (skew < 8) return copy_shifted<1>(target, source, bits, vectors, lanes);
-  if (skew < 12) return copy_shifted<2>(target, source, bits, vectors, lanes);
-  copy_shifted<3>(target, source, bits, vectors, lanes);
+  if (skew == 0) return copy_vectors<kInFlight>(target, source, vectors, lanes, [](const uint4* one) { return *one; });
+  if (skew < 4) return copy_shifted<kInFlight, 0>(target, source, bits, vectors, lanes);
+  if (skew < 8) return copy_shifted<kInFlight, 1>(target, source, bits, vectors, lanes);
+  if (skew < 12) return copy_shifted<kInFlight, 2>(target, source, bits, vectors, lanes);
+  copy_shifted<kInFlight, 3>(target, source, bits, vectors, lanes);
 }
 
 template <class Word>
@@ -88,9 +93,10 @@ __device__ __forceinline__ bool try_copy_word(void* to, const void* from, std::u
 }
 
 /// An aligned word is moved whole and past the caches, since another rank may be watching or changing it.
+template <int kInFlight>
 __device__ __forceinline__ void copy_bytes(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
   if (try_copy_word<std::uint64_t>(to, from, bytes, lanes) || try_copy_word<std::uint32_t>(to, from, bytes, lanes)) return;
-  copy_span(static_cast<unsigned char*>(to), static_cast<const unsigned char*>(from), bytes, lanes);
+  copy_span<kInFlight>(static_cast<unsigned char*>(to), static_cast<const unsigned char*>(from), bytes, lanes);
 }
 
 }  // namespace farheap::impl

@@ -42,11 +42,14 @@ struct GpuCaller {
     unsigned polls_ = 0;
   };
 
-  static FARHEAP_INLINE void copy_out(void* to, Region, const void* local, std::uint64_t bytes) {
-    copy_bytes(to, local, bytes, {Group::lane(), Group::lanes()});
+  // The other side is in a heap, or with no region in a staging slot. Staging is bound by the bus, and the code
+  // around it needs the registers more.
+  static FARHEAP_INLINE void copy_out(void* to, Region region, const void* local, std::uint64_t bytes) {
+    const Lanes lanes{Group::lane(), Group::lanes()};
+    region == Region::none ? copy_bytes<2>(to, local, bytes, lanes) : copy_bytes<8>(to, local, bytes, lanes);
   }
-  static FARHEAP_INLINE void copy_in(void* local, const void* from, Region, std::uint64_t bytes) {
-    copy_bytes(local, from, bytes, {Group::lane(), Group::lanes()});
+  static FARHEAP_INLINE void copy_in(void* local, const void* from, Region region, std::uint64_t bytes) {
+    copy_out(local, region, from, bytes);
   }
   static FARHEAP_INLINE std::uint64_t read_word(const void* local, std::uint64_t bytes) {
     if (bytes == 8 && reinterpret_cast<std::uintptr_t>(local) % 8 == 0) return *static_cast<const std::uint64_t*>(local);
