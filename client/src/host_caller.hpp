@@ -26,6 +26,7 @@ class HostCaller {
   class Pacer {
    public:
     bool pause();
+    static bool sees_failure(const impl::Table& table) { return impl::load_relaxed(table.status) != 0; }
     std::uint64_t elapsed_ns() const { return static_cast<std::uint64_t>(elapsed_.count()); }
 
    private:
@@ -61,7 +62,10 @@ class HostCaller {
   static impl::Ticket take_tickets(impl::Ticket* reserved, std::uint64_t count) {
     return __atomic_fetch_add(reserved, count, __ATOMIC_RELAXED);
   }
-  static void stand_back(std::uint64_t /*places*/) {}
+  template <class Read>
+  static bool look(impl::Cursor& /*cursor*/, Read read) {
+    return read();
+  }
   void notify(const impl::Table& table) const {
     impl::fence_system();  // pairs with the fence in `RingReader::set_asleep`
     std::uint64_t* asleep = &table.ring->asleep;

@@ -24,10 +24,15 @@ struct GpuCaller {
 
   class Pacer {
    public:
-    /// Returns whether it is time to look at the status word, which is a trip to host memory.
+    /// Returns whether it is time to look at the clock and for a failure.
     FARHEAP_INLINE bool pause() {
-      if (++polls_ > 1024) __nanosleep(200);
-      return polls_ % 128 == 0;
+      if (polls_ > 256) __nanosleep(200);
+      return ++polls_ % 64 == 0;
+    }
+    /// The status word is in host memory, so a thread reads it seldom, and leaves a copy for the others.
+    FARHEAP_INLINE bool sees_failure(const Table& table) const {
+      if (polls_ % 8192 == 0 && load_relaxed(table.status) != 0) store_relaxed(&table.cursor->failed, 1);
+      return load_relaxed(&table.cursor->failed) != 0;
     }
     FARHEAP_INLINE std::uint64_t elapsed_ns() const { return now() - start_; }
 
@@ -67,9 +72,14 @@ struct GpuCaller {
   static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
     return atomicAdd(reinterpret_cast<unsigned long long*>(reserved), count);
   }
-  /// A thread far back in the line for the ring leaves the bus to those at its head.
-  static FARHEAP_INLINE void stand_back(std::uint64_t places) {
-    __nanosleep(static_cast<unsigned>(places < 8192 ? 16 * places : 131072));
+  /// Calls `read`, which reads the ring's header, unless another thread is doing so.
+  template <class Read>
+  static FARHEAP_INLINE bool look(Cursor& cursor, Read read) {
+    auto* looking = reinterpret_cast<unsigned long long*>(&cursor.looking);
+    if (load_relaxed(&cursor.looking) != 0 || atomicExch(looking, 1) != 0) return false;
+    const bool result = read();
+    store_relaxed(&cursor.looking, 0);
+    return result;
   }
   /// The daemon polls a GPU's ring.
   static FARHEAP_INLINE void notify(const Table&) {}

@@ -21,12 +21,12 @@ FARHEAP_INLINE Ticket reserve(Caller caller, const Table& table, std::uint64_t c
   const Ticket first = caller.take_tickets(&cursor.reserved, count);
   const Ticket end = first + count;
   const bool has_room = await_proxy<Caller>(table, [&] {
-    if (end <= load_cursor(&cursor.consumed) + Ring::kSlots) return true;
+    const Ticket room = load_cursor(&cursor.consumed) + Ring::kSlots;
+    if (end <= room) return true;
+    if (first > room) return false;  // the thread at the head of the line looks for everyone
     const Ticket consumed = load_acquire(&table.ring->consumed);  // pairs with `RingReader::publish`
     raise_cursor(&cursor.consumed, consumed);
-    if (end <= consumed + Ring::kSlots) return true;
-    caller.stand_back(end - consumed - Ring::kSlots);
-    return false;
+    return end <= consumed + Ring::kSlots;
   });
   return has_room ? first : kNoTicket;
 }
@@ -37,11 +37,20 @@ FARHEAP_INLINE void publish(const Table& table, Ticket ticket, const Command& co
   store_slot(&table.ring->slots[Ring::index(ticket)], pack(command, Ring::mark(ticket)), after_writes);
 }
 
+FARHEAP_INLINE Ticket refresh_completed(const Table& table) {
+  const Ticket completed = load_acquire(&table.ring->completed);  // pairs with `RingReader::publish`
+  raise_cursor(&table.cursor->completed, completed);
+  return completed;
+}
+
 template <class Caller>
 FARHEAP_INLINE bool await_answer(const Table& table, Ticket ticket) {
-  const Ticket* answered = &table.ring->answered[Ring::index(ticket)];
   // Pairs with `RingReader::answer`.
-  return await_proxy<Caller>(table, [&] { return load_acquire(answered) > ticket; });
+  const auto is_answered = [&] { return load_acquire(&table.ring->answered[Ring::index(ticket)]) > ticket; };
+  return await_proxy<Caller>(table, [&] {
+    if (ticket < load_cursor(&table.cursor->completed)) return is_answered();
+    return Caller::look(*table.cursor, [&] { return is_answered() || (ticket < refresh_completed(table) && is_answered()); });
+  });
 }
 
 /// Gives back a staging slot whose answer has been read. Pairs with `RingReader::is_reusable`.
@@ -52,14 +61,10 @@ FARHEAP_INLINE void collect(const Table& table, Ticket ticket) {
 /// Waits until the commands below `end` have taken effect.
 template <class Caller>
 FARHEAP_INLINE bool await_completion(const Table& table, Ticket end) {
-  if (end <= load_cursor(&table.cursor->completed)) return true;
-  Ticket completed = 0;
-  const bool done = await_proxy<Caller>(table, [&] {
-    completed = load_acquire(&table.ring->completed);  // pairs with `RingReader::publish`
-    return end <= completed;
+  return await_proxy<Caller>(table, [&] {
+    return end <= load_cursor(&table.cursor->completed) ||
+           Caller::look(*table.cursor, [&] { return end <= refresh_completed(table); });
   });
-  raise_cursor(&table.cursor->completed, completed);
-  return done;
 }
 
 /// One thread queues one command, and waits for its answer if it is `awaited`.

@@ -16,6 +16,9 @@ struct Cursor {
   // Copies of the ring's words, which spare most operations a trip to host memory.
   alignas(128) Ticket consumed;
   Ticket completed;
+  std::uint64_t failed;
+  /// Held by the one GPU thread that is reading the ring for all that wait. Thousands would choke the bus.
+  alignas(128) std::uint64_t looking;
   // Each of these is one more than a ticket.
   alignas(128) Ticket last_near;  ///< the last for a rank on the direct path, which a store could overtake
   Ticket last_bulk;               ///< the last that a later command could overtake
@@ -52,7 +55,7 @@ struct Table {
   std::uint64_t timeout_ns;
 };
 
-static_assert(sizeof(Cursor) == 384 && sizeof(Meeting) == 1856 && sizeof(Table) == 88);
+static_assert(sizeof(Cursor) == 512 && sizeof(Meeting) == 1856 && sizeof(Table) == 88);
 
 /// A counter has a word for each agent that adds to it, and its value is their sum.
 inline constexpr int kGpuWord = 0;  ///< for kernels on the direct path

@@ -26,8 +26,8 @@ FARHEAP_INLINE Verdict await(const Table& table, std::uint64_t timeout_ns, Ready
   typename Caller::Pacer pacer;
   do {
     if (pacer.pause()) {
-      if (has_failed(table)) return Verdict::failed;
-      if (pacer.elapsed_ns() > timeout_ns) return Verdict::expired;
+      if (pacer.sees_failure(table)) return Verdict::failed;
+      if (pacer.elapsed_ns() > timeout_ns) return has_failed(table) ? Verdict::failed : Verdict::expired;
     }
   } while (!ready());
   return Verdict::ready;
