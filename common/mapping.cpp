@@ -23,7 +23,8 @@ std::byte* map(std::byte* at, std::size_t bytes, int protection, int flags, int 
 }  // namespace
 
 Descriptor create_sealed_memory(const char* name, std::size_t bytes) {
-  auto file = Descriptor::checked(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
+  auto file =
+      Descriptor::checked(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
   if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
     throw_errno(cat("create ", format_size(bytes), " of shared memory"));
   }
@@ -41,7 +42,9 @@ Mapping Mapping::shared(const Descriptor& file, std::size_t bytes) {
   return {map(nullptr, bytes, kReadWrite, MAP_SHARED, file.get()), bytes};
 }
 
-Mapping Mapping::anonymous(std::size_t bytes) { return {map(nullptr, bytes, kReadWrite, kUnbacked, -1), bytes}; }
+Mapping Mapping::anonymous(std::size_t bytes) {
+  return {map(nullptr, bytes, kReadWrite, kUnbacked, -1), bytes};
+}
 
 Mapping Mapping::reserve(std::size_t bytes, std::size_t alignment) {
   std::byte* loose = map(nullptr, bytes + alignment, PROT_NONE, kUnbacked, -1);

@@ -40,7 +40,8 @@ Transfer receive(const Descriptor& socket, std::string& bytes, msghdr& header) {
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Transfer::would_block;
   if (size <= 0) return Transfer::closed;
   if ((header.msg_flags & MSG_TRUNC) != 0) {
-    throw Failure(Code::invalid_argument, "a message is longer than the limit of ", kMaxPacketBytes, " bytes");
+    throw Failure(Code::invalid_argument, "a message is longer than the limit of ", kMaxPacketBytes,
+                  " bytes");
   }
   bytes.resize(static_cast<std::size_t>(size));
   return Transfer::done;

@@ -11,7 +11,8 @@ CommandLine parse_command_line(int argc, char** argv) {
   CommandLine result;
   result.settings_file = variable("FARHEAP_CONFIG").value_or("");
 
-  CLI::App app("The farheap daemon: owns a node's memory and network for the jobs that run on it.", "farheapd");
+  CLI::App app("The farheap daemon: owns a node's memory and network for the jobs that run on it.",
+               "farheapd");
   app.footer(
       "Each setting is also a key in the settings file (heartbeat_limit = \"5s\") and a variable\n"
       "(FARHEAP_HEARTBEAT_LIMIT). Flags win over variables, and variables over the file.");
@@ -19,12 +20,17 @@ CommandLine parse_command_line(int argc, char** argv) {
   app.add_option("--config", result.settings_file, "A TOML file of settings")->type_name("FILE");
   app.add_flag("--check", result.check_only, "Check the settings and exit");
   for (const Setting& setting : schema()) {
-    const std::string help = setting.initial.empty() ? std::string(setting.help) : cat(setting.help, ". Default: ", setting.initial);
-    const auto keep = [&result, &setting](const std::string& value) { result.flags[std::string(setting.key)] = value; };
+    const std::string help = setting.initial.empty() ? std::string(setting.help)
+                                                     : cat(setting.help, ". Default: ", setting.initial);
+    const auto keep = [&result, &setting](const std::string& value) {
+      result.flags[std::string(setting.key)] = value;
+    };
     if (setting.placeholder.empty()) {
-      app.add_flag_callback(setting.flag(), [keep] { keep("true"); }, help);
+      app.add_flag_callback(
+          setting.flag(), [keep] { keep("true"); }, help);
     } else {
-      app.add_option_function<std::string>(setting.flag(), keep, help)->type_name(std::string(setting.placeholder));
+      app.add_option_function<std::string>(setting.flag(), keep, help)
+          ->type_name(std::string(setting.placeholder));
     }
   }
 

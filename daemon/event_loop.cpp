@@ -9,7 +9,8 @@ namespace farheap::daemon {
 EventLoop::Watch::Watch(EventLoop& loop, int descriptor, Task on_ready)
     : loop_(loop), descriptor_(descriptor), id_(++loop.last_id_) {
   epoll_event event{.events = EPOLLIN, .data = {.u64 = id_}};
-  if (epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) throw_errno("watch a descriptor");
+  if (epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0)
+    throw_errno("watch a descriptor");
   loop_.handlers_[id_] = std::move(on_ready);
 }
 

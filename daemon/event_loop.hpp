@@ -11,7 +11,8 @@ namespace farheap::daemon {
 
 class EventLoop {
  public:
-  /// Calls a task while a descriptor is ready, for as long as the watch lives. The task may destroy the watch.
+  /// Calls a task while a descriptor is ready, for as long as the watch lives. The task may destroy the
+  /// watch.
   class Watch {
    public:
     Watch(EventLoop& loop, int descriptor, Task on_ready);

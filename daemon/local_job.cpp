@@ -55,7 +55,8 @@ void LocalJob::handle(Rank rank, const wire::Request& request) {
   if (request.has_bind_gpu()) bind_gpu(rank, request.bind_gpu().uuid());
   if (request.has_allocate()) vote(rank, request.allocate());
   if (request.has_leave()) leave(rank);
-  if (request.has_abandon()) fail(cat(describe(rank), " gave up: ", printable(request.abandon().substr(0, kMaxReasonBytes))));
+  if (request.has_abandon())
+    fail(cat(describe(rank), " gave up: ", printable(request.abandon().substr(0, kMaxReasonBytes))));
 }
 
 void LocalJob::handle(const wire::Note& note) {
@@ -70,21 +71,23 @@ void LocalJob::handle(const wire::Note& note) {
 
 void LocalJob::bind_gpu(Rank rank, const std::string& uuid) {
   if (members_.at(rank).gpu) throw Failure(Code::invalid_argument, "this rank already has a GPU");
-  services_.gpus.open_port(uuid, unless_over([this, rank](std::shared_ptr<GpuPort> port, const auto& failure) {
-    try {
-      if (failure) throw Failure(*failure);
-      finish_binding(rank, std::move(port));
-    } catch (const Failure& refusal) {
-      services_.clients.refuse(members_.at(rank).client, refusal);
-    }
-  }));
+  services_.gpus.open_port(uuid,
+                           unless_over([this, rank](std::shared_ptr<GpuPort> port, const auto& failure) {
+                             try {
+                               if (failure) throw Failure(*failure);
+                               finish_binding(rank, std::move(port));
+                             } catch (const Failure& refusal) {
+                               services_.clients.refuse(members_.at(rank).client, refusal);
+                             }
+                           }));
 }
 
 void LocalJob::finish_binding(Rank rank, std::shared_ptr<GpuPort> port) {
   const auto ring = services_.host_setup.keep(std::make_unique<SharedRing>(Producer::gpu));
   Member& member = members_.at(rank);
   member.gpu = std::move(port);
-  services_.worker.change_job(id_, [rank, gpu = member.gpu](ProxyJob& job) { job.memory(rank).attach_gpu(gpu); });
+  services_.worker.change_job(id_,
+                              [rank, gpu = member.gpu](ProxyJob& job) { job.memory(rank).attach_gpu(gpu); });
   services_.worker.add_ring(id_, rank, Producer::gpu, ring);
   wire::Reply reply;
   reply.mutable_ring();
@@ -143,8 +146,10 @@ wire::JobStatus LocalJob::status() const {
   status.set_home(roster_.nodes(0).name());
   for (const auto& [rank, member] : members_) {
     if (member.present) status.add_local_ranks(index(rank));
-    for (const auto& chunk : member.heaps[wire::HOST_HEAP]) status.set_host_bytes(status.host_bytes() + chunk->bytes());
-    for (const auto& chunk : member.heaps[wire::GPU_HEAP]) status.set_gpu_bytes(status.gpu_bytes() + chunk->bytes());
+    for (const auto& chunk : member.heaps[wire::HOST_HEAP])
+      status.set_host_bytes(status.host_bytes() + chunk->bytes());
+    for (const auto& chunk : member.heaps[wire::GPU_HEAP])
+      status.set_gpu_bytes(status.gpu_bytes() + chunk->bytes());
   }
   return status;
 }

@@ -1,5 +1,6 @@
-// This node's part in a job: its ranks' clients, rings and chunks. It speaks for those ranks to the job's home,
-// and keeps a rank's memory until the whole job is over, so that others can use it after the rank has left.
+// This node's part in a job: its ranks' clients, rings and chunks. It speaks for those ranks to the job's
+// home, and keeps a rank's memory until the whole job is over, so that others can use it after the rank has
+// left.
 #pragma once
 
 #include <array>
@@ -76,7 +77,8 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   template <class Callback>
   auto unless_over(Callback callback) {
     return [job = weak_from_this(), callback](auto&&... arguments) {
-      if (const auto self = job.lock(); self && !self->over_) callback(std::forward<decltype(arguments)>(arguments)...);
+      if (const auto self = job.lock(); self && !self->over_)
+        callback(std::forward<decltype(arguments)>(arguments)...);
     };
   }
 

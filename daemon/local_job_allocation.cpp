@@ -11,7 +11,8 @@ void LocalJob::vote(Rank rank, const wire::Allocate& allocate) {
   Member& member = members_.at(rank);
   const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !member.gpu && !allocate.has_problem();
   if (!wire::Heap_IsValid(allocate.heap()) || lacks_gpu) {
-    throw Failure(Code::invalid_argument, "an allocation must name the host heap, or the GPU heap once a GPU is bound");
+    throw Failure(Code::invalid_argument,
+                  "an allocation must name the host heap, or the GPU heap once a GPU is bound");
   }
   member.voting = true;
   wire::Note note = note_for(id_);
@@ -40,7 +41,8 @@ void LocalJob::prepare_rank(Rank rank, Member& member, const wire::Plan& plan) {
     };
   } else if (const wire::Extent& dirty = plan.zero(); dirty.bytes() > 0) {
     for (const auto& chunk : chunks) {
-      if (chunk->holds(dirty.offset(), dirty.bytes())) work = [chunk, dirty] { chunk->zero(dirty.offset(), dirty.bytes()); };
+      if (chunk->holds(dirty.offset(), dirty.bytes()))
+        work = [chunk, dirty] { chunk->zero(dirty.offset(), dirty.bytes()); };
     }
   }
   for (const wire::Extent& retired : plan.retire().chunks()) {
@@ -51,14 +53,18 @@ void LocalJob::prepare_rank(Rank rank, Member& member, const wire::Plan& plan) {
     return;
   }
 
-  thread.submit(std::move(work), unless_over([this, rank, made, &chunks](const std::optional<Failure>& failure) {
-    if (failure) *prepared_.mutable_problem() = to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
-    if (*made) {
-      chunks.push_back(members_.at(rank).proposed = std::move(*made));
-      std::sort(chunks.begin(), chunks.end(), [](const auto& a, const auto& b) { return a->offset() < b->offset(); });
-    }
-    count_prepared();
-  }));
+  thread.submit(std::move(work),
+                unless_over([this, rank, made, &chunks](const std::optional<Failure>& failure) {
+                  if (failure)
+                    *prepared_.mutable_problem() =
+                        to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
+                  if (*made) {
+                    chunks.push_back(members_.at(rank).proposed = std::move(*made));
+                    std::sort(chunks.begin(), chunks.end(),
+                              [](const auto& a, const auto& b) { return a->offset() < b->offset(); });
+                  }
+                  count_prepared();
+                }));
 }
 
 void LocalJob::count_prepared() {
@@ -75,10 +81,11 @@ void LocalJob::publish_chunks(Task then) {
   std::map<Rank, Chunks> heaps;
   for (const auto& [rank, member] : members_) heaps[rank] = member.heaps.at(planned_heap_);
   const auto region = planned_heap_ == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap;
-  services_.worker.change_job(id_, [heaps = std::move(heaps), region, &loop = services_.loop, then = std::move(then)](ProxyJob& job) {
-    for (const auto& [rank, chunks] : heaps) job.memory(rank).set_chunks(region, chunks);
-    loop.post(then);
-  });
+  services_.worker.change_job(
+      id_, [heaps = std::move(heaps), region, &loop = services_.loop, then = std::move(then)](ProxyJob& job) {
+        for (const auto& [rank, chunks] : heaps) job.memory(rank).set_chunks(region, chunks);
+        loop.post(then);
+      });
 }
 
 void LocalJob::announce(const wire::Outcome& outcome) {
@@ -95,7 +102,8 @@ void LocalJob::announce(const wire::Outcome& outcome) {
   bool withdrew = false;
   for (auto& [rank, member] : members_) {
     const std::shared_ptr<Chunk> proposed = std::move(member.proposed);
-    if (proposed && !outcome.has_allocated()) withdrew |= std::erase(member.heaps.at(planned_heap_), proposed) > 0;
+    if (proposed && !outcome.has_allocated())
+      withdrew |= std::erase(member.heaps.at(planned_heap_), proposed) > 0;
   }
   if (withdrew) publish_chunks([] {});
 }

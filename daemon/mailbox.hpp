@@ -24,7 +24,8 @@ class Mailbox {
     eventfd_write(event_.get(), 1);
   }
 
-  /// Runs what has been posted, in order, and returns whether there was any. Takes no lock when there is none.
+  /// Runs what has been posted, in order, and returns whether there was any. Takes no lock when there is
+  /// none.
   bool run() {
     if (!waiting_.load(std::memory_order_relaxed)) return false;
     for (Task& task : take()) std::exchange(task, nullptr)();
@@ -43,7 +44,8 @@ class Mailbox {
   int descriptor() const { return event_.get(); }
 
  private:
-  Descriptor event_ = Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an event descriptor");
+  Descriptor event_ =
+      Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an event descriptor");
   std::atomic<bool> waiting_ = false;
   std::mutex mutex_;
   std::vector<Task> tasks_;

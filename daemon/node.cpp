@@ -23,14 +23,16 @@ Node::Node(EventLoop& loop, const Settings& settings, const TransportFactory& op
       host_setup_(loop),
       gpus_(loop, settings.gpu_linger),
       workers_(start_workers(open_transport)),
-      clients_(loop, settings.socket, settings.heartbeat_limit,
-               {[this](ClientId client, uid_t uid, const wire::Request& request) { serve(client, uid, request); },
-                [this](ClientId client) { forget_client(client); }}),
+      clients_(
+          loop, settings.socket, settings.heartbeat_limit,
+          {[this](ClientId client, uid_t uid, const wire::Request& request) { serve(client, uid, request); },
+           [this](ClientId client) { forget_client(client); }}),
       registry_(*this, settings.heartbeat_limit) {
   if (!settings.listen.empty()) {
-    peers_ = Peers::listen(loop, settings, Incarnation{self_.incarnation()},
-                           {[this](const std::string& sender, const wire::Note& note) { route(sender, note); },
-                            [this](const PeerNews& news) { hear(news); }});
+    peers_ =
+        Peers::listen(loop, settings, Incarnation{self_.incarnation()},
+                      {[this](const std::string& sender, const wire::Note& note) { route(sender, note); },
+                       [this](const PeerNews& news) { hear(news); }});
     self_.set_address(peers_->address());
   }
   registry_address_ = settings.registry.empty() ? self_.address() : settings.registry;
@@ -40,7 +42,8 @@ Node::Node(EventLoop& loop, const Settings& settings, const TransportFactory& op
 Node::~Node() {
   for (const auto& [id, job] : jobs_) job->fail(cat("the daemon of node ", self_.name(), " was stopped"));
   jobs_.clear();
-  host_setup_.stop();  // so that `gpus_`, which empties the loop's mailbox, is the last to find anything there
+  host_setup_
+      .stop();  // so that `gpus_`, which empties the loop's mailbox, is the last to find anything there
 }
 
 std::vector<std::unique_ptr<Worker>> Node::start_workers(const TransportFactory& open_transport) {
@@ -108,7 +111,8 @@ void Node::route(const std::string& sender, const wire::Note& note) {
       }
       return;
     case wire::Note::kFormed:
-      homes_.try_emplace(JobId{note.job()}, static_cast<Courier&>(*this), JobId{note.job()}, note.formed(), settings_.max_heap);
+      homes_.try_emplace(JobId{note.job()}, static_cast<Courier&>(*this), JobId{note.job()}, note.formed(),
+                         settings_.max_heap);
       return;
     case wire::Note::kVote:
     case wire::Note::kPrepared:
@@ -131,7 +135,8 @@ void Node::route_to_home(const std::string& sender, const wire::Note& note) {
     if (home->second.over()) homes_.erase(home);
   } else if (note.has_probe_home()) {
     wire::Note answer = note_for(JobId{note.job()});
-    answer.set_failed(cat("node ", self_.name(), ", the job's home, has restarted or lost touch with the job"));
+    answer.set_failed(
+        cat("node ", self_.name(), ", the job's home, has restarted or lost touch with the job"));
     send(sender, std::move(answer));
   }
 }
@@ -153,12 +158,16 @@ void Node::hear(const PeerNews& news) {
 
   if (news.address != registry_address_) return;
   const bool lost = news.incarnation == Incarnation{};
-  const bool restarted = !lost && registry_incarnation_ != Incarnation{} && registry_incarnation_ != news.incarnation;
+  const bool restarted =
+      !lost && registry_incarnation_ != Incarnation{} && registry_incarnation_ != news.incarnation;
   registry_incarnation_ = news.incarnation;
   if (!lost && !restarted) return;
   note_registry_problem(cat("the registry at ", news.address, ' ', news.cause));
-  for (const auto& [client, enrolment] : std::exchange(enrolling_, {})) {
-    clients_.refuse(client, Failure(Code::unavailable, registry_problem_, "; check that daemon, and join again"));
+  while (!enrolling_.empty()) {
+    const ClientId client = enrolling_.begin()->first;
+    forget_client(client);  // in case its enrolment did get through
+    clients_.refuse(client,
+                    Failure(Code::unavailable, registry_problem_, "; check that daemon, and join again"));
   }
 }
 

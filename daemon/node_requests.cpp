@@ -16,7 +16,8 @@ void Node::serve(ClientId client, uid_t uid, const wire::Request& request) {
     case wire::Request::kAbandon:
       break;
     default:
-      throw Failure(Code::incompatible, "the daemon (release " FARHEAP_RELEASE ") does not know this request; upgrade it");
+      throw Failure(Code::incompatible,
+                    "the daemon (release " FARHEAP_RELEASE ") does not know this request; upgrade it");
   }
   const auto seat = seats_.find(client);
   if (seat == seats_.end() || !jobs_.contains(seat->second.job)) {
@@ -27,10 +28,12 @@ void Node::serve(ClientId client, uid_t uid, const wire::Request& request) {
 }
 
 void Node::enrol(ClientId client, uid_t uid, const wire::Join& join) {
-  if (seats_.contains(client)) throw Failure(Code::invalid_argument, "a connection serves one job; open another");
+  if (seats_.contains(client))
+    throw Failure(Code::invalid_argument, "a connection serves one job; open another");
   if (join.name().empty() || join.name().size() > kMaxNameBytes || join.secret().size() > kMaxNameBytes) {
-    throw Failure(Code::invalid_argument, "a job's name must have 1 to ", kMaxNameBytes, " bytes and its secret at most ",
-                  kMaxNameBytes, "; these have ", join.name().size(), " and ", join.secret().size());
+    throw Failure(Code::invalid_argument, "a job's name must have 1 to ", kMaxNameBytes,
+                  " bytes and its secret at most ", kMaxNameBytes, "; these have ", join.name().size(),
+                  " and ", join.secret().size());
   }
   wire::Note note;
   wire::Enrolment& enrolment = *note.mutable_enrol();
@@ -44,11 +47,13 @@ void Node::enrol(ClientId client, uid_t uid, const wire::Join& join) {
 }
 
 void Node::start_job(JobId id, const wire::Roster& roster) {
-  const auto own = std::find_if(roster.nodes().begin(), roster.nodes().end(),
-                                [&](const wire::Node& node) { return node.incarnation() == self_.incarnation(); });
+  const auto own = std::find_if(roster.nodes().begin(), roster.nodes().end(), [&](const wire::Node& node) {
+    return node.incarnation() == self_.incarnation();
+  });
   if (own == roster.nodes().end() || jobs_.contains(id)) return;  // meant for the daemon that was here before
   const auto own_node = static_cast<std::uint32_t>(own - roster.nodes().begin());
-  const LocalJob::Services services{loop_, *this, clients_, gpus_, host_setup_, worker_for(roster.uid(), roster.name())};
+  const LocalJob::Services services{loop_, *this,       clients_,
+                                    gpus_, host_setup_, worker_for(roster.uid(), roster.name())};
   jobs_[id] = std::make_shared<LocalJob>(services, id, roster, own_node);
 
   with_job(id, [&](LocalJob& job) {

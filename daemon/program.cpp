@@ -22,7 +22,8 @@ void resolve_network(Settings& settings) {
   settings.listen = listen.text();
   if (settings.interface.empty()) settings.interface = local.interface;
   if ((!local.loopback || settings.interface != local.interface) && !settings.insecure) {
-    throw Failure(Code::invalid_argument, "traffic on ", quote(local.loopback ? settings.interface : local.interface),
+    throw Failure(Code::invalid_argument, "traffic on ",
+                  quote(local.loopback ? settings.interface : local.interface),
                   " would leave this machine unencrypted; if that network is trusted, add --insecure");
   }
 }

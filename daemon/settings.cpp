@@ -48,7 +48,9 @@ std::string plain(Text text) {
 }
 
 std::string node_name(Text text) {
-  const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  };
   if (text.empty() || text.size() > kMaxNameBytes || !std::all_of(text.begin(), text.end(), allowed)) {
     throw Failure(Code::invalid_argument, quote(text), " is not 1 to ", kMaxNameBytes,
                   " letters, digits, dots, dashes and underscores");
@@ -71,27 +73,32 @@ constexpr std::array<Setting, 15> kSchema{{
      [](Settings& s, Text text) { s.socket = plain(text); }},
     {"node", "NAME", "", "This node's name, unique in its cluster. Default: the host name",
      [](Settings& s, Text text) { s.node = node_name(text); }},
-    {"listen", "ADDR", "", "The HOST:PORT where peers reach this daemon; port 0 picks one. Default: open no port",
+    {"listen", "ADDR", "",
+     "The HOST:PORT where peers reach this daemon; port 0 picks one. Default: open no port",
      [](Settings& s, Text text) { s.listen = HostPort::parse(text).text(); }},
     {"registry", "ADDR", "", "The HOST:PORT of the daemon that brings jobs together. Default: this daemon",
      [](Settings& s, Text text) { s.registry = HostPort::parse(text).text(); }},
     {"secret_file", "PATH", "",
-     "A file, the same on every node, whose contents authenticate peers. Default: one made beside the default "
+     "A file, the same on every node, whose contents authenticate peers. Default: one made beside the "
+     "default "
      "socket, which suits one user's daemons on one machine",
      [](Settings& s, Text text) { s.secret_file = plain(text); }},
     {"insecure", "", "false", "Allow listening beyond loopback although traffic is not encrypted",
      [](Settings& s, Text text) { s.insecure = choose(text, kTruthNames) % 2 == 1; }},
     {"transport", "auto|ucx", "auto", "What carries data between nodes",
      [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
-    {"interface", "NAME", "", "The one interface that carries data. Default: the one that has the listen address",
+    {"interface", "NAME", "",
+     "The one interface that carries data. Default: the one that has the listen address",
      [](Settings& s, Text text) { s.interface = plain(text); }},
-    {"progress", "adaptive|polling|blocking", "adaptive", "Whether an idle worker spins for a while, always or never",
+    {"progress", "adaptive|polling|blocking", "adaptive",
+     "Whether an idle worker spins for a while, always or never",
      [](Settings& s, Text text) { s.progress = static_cast<Progress>(choose(text, kProgressNames)); }},
     {"poll_period", "TIME", "200us", "The longest that a worker sleeps while kernels may write to its rings",
      [](Settings& s, Text text) { s.poll_period = duration_within(text, 10us, 100ms); }},
     {"workers", "COUNT", "1", "Proxy threads; each job is served by one",
      [](Settings& s, Text text) { s.workers = parse_count(text, 1, 64); }},
-    {"heartbeat_limit", "TIME", "5s", "How long a daemon may be silent before its peers and clients give it up",
+    {"heartbeat_limit", "TIME", "5s",
+     "How long a daemon may be silent before its peers and clients give it up",
      [](Settings& s, Text text) { s.heartbeat_limit = duration_within(text, 100ms, 1h); }},
     {"max_heap", "SIZE", "512GiB", "How far each heap of a rank can grow. It costs address space only",
      [](Settings& s, Text text) { s.max_heap = heap_limit(text); }},
@@ -111,8 +118,8 @@ void assign(Settings& settings, const Setting& setting, Text value, const std::s
 
 void assign_from_file(Settings& settings, const std::string& file) {
   for (const FileEntry& entry : read_settings_file(file)) {
-    const auto* setting =
-        std::find_if(kSchema.begin(), kSchema.end(), [&](const Setting& known) { return known.key == entry.key; });
+    const auto* setting = std::find_if(kSchema.begin(), kSchema.end(),
+                                       [&](const Setting& known) { return known.key == entry.key; });
     if (setting == kSchema.end()) {
       std::string keys;
       for (const Setting& known : kSchema) keys += cat(keys.empty() ? "" : ", ", known.key);
@@ -162,9 +169,11 @@ Settings load_settings(const std::map<std::string, std::string>& flags, const st
   }
 
   if (settings.socket.empty()) settings.socket = own_socket_path();
-  if (settings.node.empty()) assign(settings, kSchema[1], host_name(), "the host name, since there is no --node");
+  if (settings.node.empty())
+    assign(settings, kSchema[1], host_name(), "the host name, since there is no --node");
   if (!settings.registry.empty() && settings.listen.empty()) {
-    throw Failure(Code::invalid_argument, "a registry is set but no listen address, so no peer could answer; ",
+    throw Failure(Code::invalid_argument,
+                  "a registry is set but no listen address, so no peer could answer; ",
                   "add --listen HOST:PORT");
   }
   return settings;

@@ -46,8 +46,8 @@ struct Setting {
 
 std::span<const Setting> schema();
 
-/// Flags win over variables, variables over the file, and the file over defaults. `flags` is by key, and `file`
-/// may be empty. An error names the setting and where its value came from.
+/// Flags win over variables, variables over the file, and the file over defaults. `flags` is by key, and
+/// `file` may be empty. An error names the setting and where its value came from.
 Settings load_settings(const std::map<std::string, std::string>& flags, const std::string& file);
 
 }  // namespace farheap::daemon

@@ -17,7 +17,8 @@ constexpr std::ptrdiff_t kMostDots = 2000;
 toml::table parse(const std::string& path) {
   const std::string text = read_small_file(path, "settings file", kLongestFile);
   if (text.find('\0') != std::string::npos) {
-    throw Failure(Code::invalid_argument, quote(path), " is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+    throw Failure(Code::invalid_argument, quote(path),
+                  " is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   }
   if (std::count(text.begin(), text.end(), '.') > kMostDots) {
     throw Failure(Code::invalid_argument, quote(path), " has more than ", kMostDots, " dots; shorten it");
@@ -37,7 +38,8 @@ std::vector<FileEntry> read_settings_file(const std::string& path) {
   if (const toml::node* version = table.get("version");
       version != nullptr && version->value_exact<std::int64_t>() != kFormatVersion) {
     throw Failure(Code::incompatible, quote(path), " line ", version->source().begin.line,
-                  ": this daemon reads settings of version = ", kFormatVersion, " only; upgrade it, or fix the line");
+                  ": this daemon reads settings of version = ", kFormatVersion,
+                  " only; upgrade it, or fix the line");
   }
 
   std::vector<FileEntry> entries;

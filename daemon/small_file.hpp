@@ -22,7 +22,8 @@ inline std::string read_small_file(const std::string& path, std::string_view wha
     if (got == 0) return contents.substr(0, size);
     size += static_cast<std::size_t>(got);
   }
-  throw Failure(Code::invalid_argument, "cannot ", action, ": it is longer than the limit of ", format_size(limit));
+  throw Failure(Code::invalid_argument, "cannot ", action, ": it is longer than the limit of ",
+                format_size(limit));
 }
 
 }  // namespace farheap::daemon

@@ -10,7 +10,8 @@
 
 namespace farheap {
 
-DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path) : socket_(socket), path_(std::move(path)) {
+DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path)
+    : socket_(socket), path_(std::move(path)) {
   int error = connect_packet_socket(socket_, path_);
   for (const auto start = Clock::now(); error == EAGAIN && Clock::now() - start < patience_;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // its backlog is full
@@ -25,7 +26,8 @@ DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path) :
   request.mutable_hello()->set_attach_version(kAttachVersion);
   request.mutable_hello()->set_layout_version(impl::kLayoutVersion);
   request.mutable_hello()->set_release(FARHEAP_RELEASE);
-  send_packet(socket_, request.SerializeAsString());  // if the daemon has closed already, its reason is waiting
+  send_packet(socket_,
+              request.SerializeAsString());  // if the daemon has closed already, its reason is waiting
   const wire::Reply reply = receive().reply;
   if (reply.has_refused()) throw to_failure(reply.refused());
   if (!reply.has_welcome()) lose("is not a farheap daemon");
@@ -59,7 +61,8 @@ Received DaemonConnection::receive() {
 void DaemonConnection::await(short event) const {
   pollfd socket{.fd = socket_.get(), .events = event};
   const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(patience_).count();
-  if (poll(&socket, 1, static_cast<int>(milliseconds)) == 0) lose(cat("has been silent for ", format_duration(patience_)));
+  if (poll(&socket, 1, static_cast<int>(milliseconds)) == 0)
+    lose(cat("has been silent for ", format_duration(patience_)));
 }
 
 void DaemonConnection::lose(const std::string& how) const {

@@ -1,7 +1,7 @@
 // The frames that daemons exchange through a transport. All numbers are little-endian.
 //
-// A request is a header and records, each followed by its payload padded to 8 bytes. Its reply is a header and
-// what its gets and fetches read, in the same order and padded likewise.
+// A request is a header and records, each followed by its payload padded to 8 bytes. Its reply is a header
+// and what its gets and fetches read, in the same order and padded likewise.
 #pragma once
 
 #include <bit>

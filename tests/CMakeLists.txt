@@ -5,19 +5,30 @@ add_executable(farheapd-unruly harness/unruly_daemon.cpp)
 target_link_libraries(farheapd-unruly PRIVATE farheap_daemon)
 
 set(sources
+  client/life_cycle_test.cpp
+  common/text_and_units_test.cpp
+  daemon/attach_test.cpp
+  daemon/channel_test.cpp
+  daemon/cluster_test.cpp
+  daemon/heap_map_test.cpp
+  daemon/settings_test.cpp
   harness/bytes.cpp
   harness/cluster.cpp
   harness/programs.cpp
+  proto/commands_test.cpp
   system/allocation_test.cpp
+  system/failure_test.cpp
   system/jacobi_test.cpp
   system/operations_test.cpp
   system/property_test.cpp
-  system/script.cpp)
+  system/script.cpp
+  tools/cli_test.cpp)
 optimise_lightly(${sources})
 
 add_executable(farheap-tests ${sources})
 target_link_libraries(farheap-tests PRIVATE
   farheap::farheap farheap_daemon farheap_launch GTest::gtest_main nlohmann_json::nlohmann_json)
+target_compile_definitions(farheap-tests PRIVATE FARHEAP_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(farheap-tests farheapd farheapd-unruly farheap_cli farheap-bench farheap-jacobi)
 
 if(FARHEAP_KERNELS)
@@ -30,3 +41,8 @@ else()
 endif()
 
 gtest_discover_tests(farheap-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+
+if(NOT FARHEAP_SANITIZE)
+  add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_BINARY_DIR}
+    $<$<BOOL:${FARHEAP_KERNELS}>:${CMAKE_CUDA_COMPILER}>)
+endif()

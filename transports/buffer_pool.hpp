@@ -17,7 +17,9 @@ class Buffer {
  public:
   Buffer() = default;
   Buffer(Buffer&& other) noexcept
-      : pool_(other.pool_), data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+      : pool_(other.pool_),
+        data_(std::exchange(other.data_, nullptr)),
+        size_(std::exchange(other.size_, 0)) {}
   Buffer& operator=(Buffer other) noexcept {
     std::swap(pool_, other.pool_);
     std::swap(data_, other.data_);
@@ -40,9 +42,9 @@ class Buffer {
   std::size_t size_ = 0;
 };
 
-/// Buffers come from one arena, which a GPU can pin and a NIC can register once. When the arena is used up they
-/// come from the C++ heap, which is slower but means that one stalled job cannot starve another. Credits bound
-/// how many a job can hold.
+/// Buffers come from one arena, which a GPU can pin and a NIC can register once. When the arena is used up
+/// they come from the C++ heap, which is slower but means that one stalled job cannot starve another. Credits
+/// bound how many a job can hold.
 class BufferPool {
  public:
   explicit BufferPool(std::size_t max_bytes);

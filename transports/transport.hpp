@@ -1,8 +1,8 @@
 // What the proxy needs of a network: reliable messages between daemons, and a way to sleep.
 //
-// It asks for no more than the weakest provider gives. Messages may arrive in any order, a send may be refused
-// for now, a dead peer may go unreported, and there may be nothing to sleep on. A transport and its endpoints
-// belong to one thread, and no call blocks.
+// It asks for no more than the weakest provider gives. Messages may arrive in any order, a send may be
+// refused for now, a dead peer may go unreported, and there may be nothing to sleep on. A transport and its
+// endpoints belong to one thread, and no call blocks.
 #pragma once
 
 #include <functional>

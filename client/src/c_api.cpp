@@ -95,10 +95,12 @@ farheap_status farheap_node_of(farheap_job* job, int rank, const char** name) {
 }
 
 farheap_status farheap_path_to(farheap_job* job, int rank, farheap_path* path) {
-  return guarded([&] { given(path, "path") = given(job, "job").is_near(rank) ? FARHEAP_DIRECT : FARHEAP_PROXIED; });
+  return guarded(
+      [&] { given(path, "path") = given(job, "job").is_near(rank) ? FARHEAP_DIRECT : FARHEAP_PROXIED; });
 }
 
-farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes, size_t alignment, void** pointer) {
+farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes, size_t alignment,
+                                void** pointer) {
   return guarded([&] {
     given(pointer, "pointer") = nullptr;
     if (memory != FARHEAP_HOST && memory != FARHEAP_GPU) {
@@ -120,7 +122,8 @@ farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_
   return guarded([&] {
     if (layout != FARHEAP_LAYOUT) {
       throw Failure(Code::incompatible, "the kernels were compiled for layout ", layout,
-                    " and libfarheap " FARHEAP_RELEASE " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
+                    " and libfarheap " FARHEAP_RELEASE " has layout ", FARHEAP_LAYOUT,
+                    "; upgrade the older one");
     }
     given(device, "device") = given(job, "job").device();
   });
@@ -142,8 +145,8 @@ farheap_status farheap_get_nbi(farheap_job* job, void* to, const void* from, siz
   return get(job, {to, from, bytes, rank, false});
 }
 
-farheap_status farheap_put_signal(farheap_job* job, void* to, const void* from, size_t bytes, farheap_counter* counter,
-                                  uint64_t amount, int rank) {
+farheap_status farheap_put_signal(farheap_job* job, void* to, const void* from, size_t bytes,
+                                  farheap_counter* counter, uint64_t amount, int rank) {
   return put(job, {to, from, bytes, rank, true}, {true, counter, amount});
 }
 
@@ -156,7 +159,8 @@ farheap_status farheap_read_counter(farheap_job* job, const farheap_counter* cou
   return guarded([&] { given(value, "value") = given(job, "job").read(counter); });
 }
 
-farheap_status farheap_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least, uint64_t timeout_ns) {
+farheap_status farheap_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,
+                            uint64_t timeout_ns) {
   return guarded([&] { given(job, "job").wait(counter, at_least, timeout_ns); });
 }
 

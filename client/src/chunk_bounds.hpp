@@ -22,7 +22,8 @@ class ChunkBounds {
 
   void remove(std::uint64_t offset) {
     for (std::atomic<Span>& chunk : chunks_) {
-      if (chunk.load(std::memory_order_relaxed).begin == steps(offset)) chunk.store({}, std::memory_order_relaxed);
+      if (chunk.load(std::memory_order_relaxed).begin == steps(offset))
+        chunk.store({}, std::memory_order_relaxed);
     }
   }
 

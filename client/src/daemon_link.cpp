@@ -29,7 +29,8 @@ class SignalsBlocked {
 
 }  // namespace
 
-DaemonLink::DaemonLink(const std::string& path) : socket_(create_packet_socket), connection_(socket_.get(), path) {
+DaemonLink::DaemonLink(const std::string& path)
+    : socket_(create_packet_socket), connection_(socket_.get(), path) {
   const SignalsBlocked blocked;
   watcher_ = std::thread([this] { watch(); });
 }
@@ -66,7 +67,8 @@ void DaemonLink::send(const wire::Request& request) {
 std::optional<Received> DaemonLink::receive(std::uint64_t timeout_ns) {
   std::unique_lock lock(mutex_);
   const auto timeout = Duration(std::min(timeout_ns, std::uint64_t{1} << 61U));
-  if (!changed_.wait_for(lock, timeout, [&] { return !inbox_.empty() || !reason_.empty(); })) return std::nullopt;
+  if (!changed_.wait_for(lock, timeout, [&] { return !inbox_.empty() || !reason_.empty(); }))
+    return std::nullopt;
   if (inbox_.empty()) throw Failure(Code::job_failed, reason_);
   Received received = std::move(inbox_.front());
   inbox_.pop_front();
@@ -89,7 +91,8 @@ void DaemonLink::fail(const std::string& reason) {
 
 void DaemonLink::set_status() {
   if (status_ == nullptr || reason_.empty()) return;
-  impl::store_relaxed(status_, impl::Fault{.kind = impl::Fault::Kind::told}.pack());  // the mutex orders the reason
+  impl::store_relaxed(status_,
+                      impl::Fault{.kind = impl::Fault::Kind::told}.pack());  // the mutex orders the reason
 }
 
 std::string DaemonLink::reason(Duration patience) {

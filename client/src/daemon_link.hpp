@@ -1,5 +1,5 @@
-// A job's connection to its daemon, and the sleeping thread that watches it. That thread is what turns the loss
-// of a rank, a node or the daemon into a status word that ends every wait.
+// A job's connection to its daemon, and the sleeping thread that watches it. That thread is what turns the
+// loss of a rank, a node or the daemon into a status word that ends every wait.
 #pragma once
 
 #include <condition_variable>

@@ -15,7 +15,9 @@ struct KernelTable {
   impl::Cursor cursor;
 };
 
-void pin(GpuSide& side, void* data, std::size_t bytes) { side.pins.try_emplace(data, *side.gpu, data, bytes); }
+void pin(GpuSide& side, void* data, std::size_t bytes) {
+  side.pins.try_emplace(data, *side.gpu, data, bytes);
+}
 
 }  // namespace
 

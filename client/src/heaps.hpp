@@ -1,5 +1,5 @@
-// The heaps of this node's ranks as this process maps them, and the tables through which operations find them.
-// One thread at a time changes it; `table` and `holds` are safe at any time.
+// The heaps of this node's ranks as this process maps them, and the tables through which operations find
+// them. One thread at a time changes it; `table` and `holds` are safe at any time.
 #pragma once
 
 #include <atomic>
@@ -43,7 +43,8 @@ class Heaps {
   const impl::Table& table() const { return *table_.load(std::memory_order_acquire); }
   GpuSide* gpu() const { return bound_.load(std::memory_order_acquire); }
   bool holds(impl::Address start, std::uint64_t bytes) const {
-    return start.region != impl::Region::none && bounds_[impl::heap_index(start.region)].holds(start.offset, bytes);
+    return start.region != impl::Region::none &&
+           bounds_[impl::heap_index(start.region)].holds(start.offset, bytes);
   }
 
  private:
@@ -55,7 +56,7 @@ class Heaps {
   void upload_kernel_table(GpuSide& side) const;
 
   std::uint64_t max_heap_;
-  std::map<int, Mapping> host_windows_;                // by rank
+  std::map<int, Mapping> host_windows_;              // by rank
   std::map<std::byte*, std::uint64_t> host_chunks_;  // of every rank, to their sizes
   std::array<ChunkBounds, 2> bounds_;
   impl::Cursor cursor_{};

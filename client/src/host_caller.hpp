@@ -36,7 +36,8 @@ class HostCaller {
   };
 
   /// `gpu` is null until the rank has bound one.
-  HostCaller(int doorbell, GpuSide* gpu, bool local_on_gpu) : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
+  HostCaller(int doorbell, GpuSide* gpu, bool local_on_gpu)
+      : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
 
   static unsigned lane() { return 0; }
   static unsigned lanes() { return 1; }
@@ -56,7 +57,9 @@ class HostCaller {
     return word;
   }
   /// The daemon copies GPU memory as quickly as this thread could, and without making it wait.
-  static std::uint64_t staging_limit(impl::Region heap) { return heap == kNativeHeap ? impl::kLongestSmallTransfer : 0; }
+  static std::uint64_t staging_limit(impl::Region heap) {
+    return heap == kNativeHeap ? impl::kLongestSmallTransfer : 0;
+  }
 
   // NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes through it.
   static impl::Ticket take_tickets(impl::Ticket* reserved, std::uint64_t count) {
@@ -69,22 +72,26 @@ class HostCaller {
   void notify(const impl::Table& table) const {
     impl::fence_system();  // pairs with the fence in `RingReader::set_asleep`
     std::uint64_t* asleep = &table.ring->asleep;
-    if (impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0) eventfd_write(doorbell_, 1);
+    if (impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0)
+      eventfd_write(doorbell_, 1);
   }
 
  private:
   template <class Word>
   static bool try_copy_word(void* to, const void* from, std::size_t bytes) {
-    const std::uintptr_t addresses = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+    const std::uintptr_t addresses =
+        reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
     if (bytes != sizeof(Word) || addresses % sizeof(Word) != 0) return false;
-    __atomic_store_n(static_cast<Word*>(to), __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+    __atomic_store_n(static_cast<Word*>(to),
+                     __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_RELAXED), __ATOMIC_RELAXED);
     return true;
   }
 
   void copy(void* to, bool to_gpu, const void* from, bool from_gpu, std::size_t bytes) const {
     if (to_gpu || from_gpu) {
       copy_with_gpu(*gpu_, to, from, bytes, from_gpu);
-    } else if (!try_copy_word<std::uint64_t>(to, from, bytes) && !try_copy_word<std::uint32_t>(to, from, bytes)) {
+    } else if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
+               !try_copy_word<std::uint32_t>(to, from, bytes)) {
       std::memmove(to, from, bytes);
     }
   }

@@ -24,7 +24,8 @@ farheap_options widen(const farheap_options* given) {
   const auto* bytes = reinterpret_cast<const char*>(given);
   const std::size_t known = std::min(given->struct_size, sizeof options);
   if (std::any_of(bytes + known, bytes + given->struct_size, [](char byte) { return byte != 0; })) {
-    throw Failure(Code::incompatible, "an option is set that libfarheap " FARHEAP_RELEASE " does not know; upgrade it");
+    throw Failure(Code::incompatible,
+                  "an option is set that libfarheap " FARHEAP_RELEASE " does not know; upgrade it");
   }
   std::memcpy(&options, given, known);
   return options;
@@ -40,7 +41,8 @@ auto parse_variable(const char* name, const std::string& value, Parse parse) {
 }
 
 std::string text(const char* given, const char* variable_name, const std::string& otherwise) {
-  std::string value = given != nullptr && *given != '\0' ? given : variable(variable_name).value_or(otherwise);
+  std::string value =
+      given != nullptr && *given != '\0' ? given : variable(variable_name).value_or(otherwise);
   if (value.size() > kMaxNameBytes) {
     throw Failure(Code::invalid_argument, "the value for ", variable_name, " has ", value.size(),
                   " bytes, and the limit is ", kMaxNameBytes);
@@ -74,14 +76,15 @@ void read_place(Identity& identity) {
 Identity identify(const farheap_options* options) {
   const farheap_options given = widen(options);
   const std::string log = variable("FARHEAP_LOG").value_or("");
-  Identity identity{.socket = text(given.socket, "FARHEAP_SOCKET", client_socket_path()),
-                    .name = text(given.name, "FARHEAP_JOB", "default"),
-                    .secret = text(given.secret, "FARHEAP_JOB_SECRET", ""),
-                    .rank = given.rank,
-                    .size = given.size,
-                    .join_timeout_ns = timeout(given.join_timeout_ns, "FARHEAP_JOIN_TIMEOUT", 300'000'000'000),
-                    .timeout_ns = timeout(given.timeout_ns, "FARHEAP_TIMEOUT", FARHEAP_FOREVER),
-                    .verbose = log == "info" || log == "debug"};
+  Identity identity{
+      .socket = text(given.socket, "FARHEAP_SOCKET", client_socket_path()),
+      .name = text(given.name, "FARHEAP_JOB", "default"),
+      .secret = text(given.secret, "FARHEAP_JOB_SECRET", ""),
+      .rank = given.rank,
+      .size = given.size,
+      .join_timeout_ns = timeout(given.join_timeout_ns, "FARHEAP_JOIN_TIMEOUT", 300'000'000'000),
+      .timeout_ns = timeout(given.timeout_ns, "FARHEAP_TIMEOUT", FARHEAP_FOREVER),
+      .verbose = log == "info" || log == "debug"};
   if (given.size == 0 && given.rank == 0) read_place(identity);
   if (identity.rank < 0 || identity.rank >= identity.size || identity.size > static_cast<int>(kMaxRanks)) {
     throw Failure(Code::invalid_argument, "there can be no rank ", identity.rank, " of ", identity.size,

@@ -9,7 +9,8 @@ namespace farheap::client {
 
 static_assert(kMaxRanks <= 1U << impl::Meeting::kRounds);
 
-Job::Job(Identity identity) : identity_(std::move(identity)), node_of_(identity_.size), link_(identity_.socket) {
+Job::Job(Identity identity)
+    : identity_(std::move(identity)), node_of_(identity_.size), link_(identity_.socket) {
   join();
   heaps_->set_meeting(static_cast<impl::Meeting*>(allocate(FARHEAP_HOST, sizeof(impl::Meeting), 0)));
   allocations_ = 0;
@@ -43,13 +44,15 @@ void Job::join() {
     try {
       received = link_.receive(FARHEAP_FOREVER);  // the registry keeps the time, as it knows who is missing
     } catch (const Failure& failure) {
-      throw Failure(failure.code(), "rank ", rank(), " cannot join job ", quote(identity_.name), ": ", failure.what());
+      throw Failure(failure.code(), "rank ", rank(), " cannot join job ", quote(identity_.name), ": ",
+                    failure.what());
     }
     if (!received) continue;
     auto& [reply, attachment] = *received;
     if (reply.has_node()) {
       const auto& ranks = reply.node().ranks();
-      for (const std::uint32_t member : ranks) node_of_.at(member) = static_cast<std::uint32_t>(node_names_.size());
+      for (const std::uint32_t member : ranks)
+        node_of_.at(member) = static_cast<std::uint32_t>(node_names_.size());
       if (std::count(ranks.begin(), ranks.end(), rank()) > 0) near.assign(ranks.begin(), ranks.end());
       node_names_.push_back(printable(reply.node().name()));
     } else if (reply.has_ring()) {
@@ -57,7 +60,8 @@ void Job::join() {
     } else if (reply.has_joined()) {
       count_join(identity_.name);
       doorbell_ = std::move(attachment);
-      heaps_ = std::make_unique<Heaps>(identity_, near, reply.joined().max_heap(), reinterpret_cast<impl::Ring*>(ring_.data()));
+      heaps_ = std::make_unique<Heaps>(identity_, near, reply.joined().max_heap(),
+                                       reinterpret_cast<impl::Ring*>(ring_.data()));
     }
   }
   link_.report_to(table().status);
@@ -107,14 +111,15 @@ Received Job::receive(const std::string& activity) {
     throw;
   }
   if (received) return std::move(*received);
-  abandon(cat("it reached the job's timeout of ", format_duration(Duration(identity_.timeout_ns)), " while it ", activity,
-              "; every rank must make every collective call"));
+  abandon(cat("it reached the job's timeout of ", format_duration(Duration(identity_.timeout_ns)),
+              " while it ", activity, "; every rank must make every collective call"));
   throw_failure("");
 }
 
 void Job::throw_unusable() {
   if (is_inherited()) {
-    throw Failure(Code::invalid_argument, "a forked child cannot use its parent's job; let it join one of its own");
+    throw Failure(Code::invalid_argument,
+                  "a forked child cannot use its parent's job; let it join one of its own");
   }
   if (left_) throw Failure(Code::invalid_argument, "rank ", rank(), " has left this job; join another");
   throw_failure("");
@@ -122,8 +127,8 @@ void Job::throw_unusable() {
 
 void Job::throw_failure(const std::string& activity) {
   const auto fault = impl::Fault::unpack(impl::load_acquire(table().status));  // pairs with `impl::fail`
-  // The daemon finds a fault of this rank's own in the status word. Waiting for its echo lets every other rank
-  // learn the cause, and not merely that this one went away.
+  // The daemon finds a fault of this rank's own in the status word. Waiting for its echo lets every other
+  // rank learn the cause, and not merely that this one went away.
   eventfd_write(doorbell_.get(), 1);
   std::string reason = link_.reason(std::chrono::seconds(1));
   if (reason.empty()) reason = describe(fault, cat("rank ", rank(), " (node ", node_of(rank()), ')'));

@@ -27,7 +27,8 @@ class Job {
   void abandon(const std::string& reason);
   /// Throws unless this process is in the job and the job is well.
   void check() {
-    if (is_inherited() || left_.load(std::memory_order_relaxed) || impl::has_failed(table())) throw_unusable();
+    if (is_inherited() || left_.load(std::memory_order_relaxed) || impl::has_failed(table()))
+      throw_unusable();
   }
   /// Whether this is a forked child's copy, of which nothing may be used or destroyed.
   bool is_inherited() const { return generation_ != process_generation(); }
@@ -52,7 +53,9 @@ class Job {
 
  private:
   const impl::Table& table() const { return heaps_->table(); }
-  HostCaller caller(bool local_on_gpu = false) const { return {doorbell_.get(), heaps_->gpu(), local_on_gpu}; }
+  HostCaller caller(bool local_on_gpu = false) const {
+    return {doorbell_.get(), heaps_->gpu(), local_on_gpu};
+  }
 
   void join();
   Received receive(const std::string& activity);

@@ -6,7 +6,8 @@ namespace farheap::client {
 namespace {
 
 impl::Address start_of(const wire::Extent& extent) {
-  return {extent.heap() == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap, extent.offset()};
+  return {extent.heap() == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap,
+          extent.offset()};
 }
 
 }  // namespace
@@ -14,7 +15,8 @@ impl::Address start_of(const wire::Extent& extent) {
 void* Job::allocate(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
   check();
   const std::scoped_lock lock(control_mutex_);
-  const std::string activity = table().world == nullptr ? "was joining" : cat("waited in allocation ", ++allocations_);
+  const std::string activity =
+      table().world == nullptr ? "was joining" : cat("waited in allocation ", ++allocations_);
   link_.send(vote(memory, bytes, alignment));
   for (;;) {
     const Received received = receive(activity);
@@ -57,13 +59,15 @@ wire::Request Job::vote(farheap_memory memory, std::uint64_t bytes, std::uint64_
 }
 
 void Job::apply(const Received& change) {
-  for (const wire::Extent& chunk : change.reply.retired().chunks()) heaps_->unmap_chunk(start_of(chunk), chunk.bytes());
+  for (const wire::Extent& chunk : change.reply.retired().chunks())
+    heaps_->unmap_chunk(start_of(chunk), chunk.bytes());
   if (!change.reply.has_chunk()) return;
   const auto owner = static_cast<int>(change.reply.chunk().rank());
   const wire::Extent& extent = change.reply.chunk().extent();
   heaps_->map_chunk(owner, start_of(extent), extent.bytes(), change.attachment);
   if (owner == rank()) {
-    log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ", format_size(extent.bytes())));
+    log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ",
+            format_size(extent.bytes())));
   }
 }
 

@@ -1,5 +1,5 @@
-// The data path of host threads. Arguments are checked here, where a mistake can be refused without harm to the
-// job; the operations themselves are those that kernels run.
+// The data path of host threads. Arguments are checked here, where a mistake can be refused without harm to
+// the job; the operations themselves are those that kernels run.
 #include "client/src/job.hpp"
 
 namespace farheap::client {
@@ -8,14 +8,16 @@ using impl::Region;
 
 void Job::check_rank(int rank) const {
   if (rank < 0 || rank >= size()) {
-    throw Failure(Code::invalid_argument, "there is no rank ", rank, " in this job; use one from 0 to ", size() - 1);
+    throw Failure(Code::invalid_argument, "there is no rank ", rank, " in this job; use one from 0 to ",
+                  size() - 1);
   }
 }
 
 impl::Address Job::check_symmetric(const void* pointer, std::uint64_t bytes, const char* role) const {
   const impl::Address address = impl::locate(table(), pointer, bytes);
   if (!heaps_->holds(address, bytes)) {
-    throw Failure(Code::invalid_argument, role, " (", bytes, " bytes at ", hex(reinterpret_cast<std::uintptr_t>(pointer)),
+    throw Failure(Code::invalid_argument, role, " (", bytes, " bytes at ",
+                  hex(reinterpret_cast<std::uintptr_t>(pointer)),
                   ") is not within an allocation of this job; pass this rank's own pointer into one");
   }
   return address;
@@ -30,7 +32,8 @@ void Job::check_counter(const farheap_counter* counter) const {
 
 HostCaller Job::caller_for(const void* local, std::uint64_t bytes) {
   if (bytes == 0) return caller();
-  if (local == nullptr) throw Failure(Code::invalid_argument, "the local buffer of ", bytes, " bytes is null");
+  if (local == nullptr)
+    throw Failure(Code::invalid_argument, "the local buffer of ", bytes, " bytes is null");
   if (impl::locate(table(), local, 1).region != Region::none) {
     return caller(check_symmetric(local, bytes, "the local buffer").region == Region::gpu_heap);
   }
@@ -45,7 +48,8 @@ void Job::put(const impl::Copy& copy, const impl::Signal& signal) {
   if (copy.bytes > 0) check_symmetric(copy.to, copy.bytes, "the destination");
   if (signal.wanted) check_counter(signal.counter);
   const HostCaller host = caller_for(copy.from, copy.bytes);
-  if (!attempt([&] { return impl::put(host, table(), copy, signal); })) throw_failure(cat("put to rank ", copy.rank));
+  if (!attempt([&] { return impl::put(host, table(), copy, signal); }))
+    throw_failure(cat("put to rank ", copy.rank));
 }
 
 void Job::get(const impl::Copy& copy) {
@@ -53,7 +57,8 @@ void Job::get(const impl::Copy& copy) {
   check_rank(copy.rank);
   if (copy.bytes > 0) check_symmetric(copy.from, copy.bytes, "the source");
   const HostCaller host = caller_for(copy.to, copy.bytes);
-  if (!attempt([&] { return impl::get(host, table(), copy); })) throw_failure(cat("waited for a get from rank ", copy.rank));
+  if (!attempt([&] { return impl::get(host, table(), copy); }))
+    throw_failure(cat("waited for a get from rank ", copy.rank));
 }
 
 std::uint64_t Job::count(const farheap_counter* counter) const {
@@ -80,7 +85,8 @@ void Job::wait(const farheap_counter* counter, std::uint64_t at_least, std::uint
   if (verdict == impl::Verdict::ready) return;
   const std::string goal = cat("for a counter at ", value, " to reach ", at_least);
   if (impl::has_failed(table())) throw_failure("waited " + goal);
-  throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), ' ', goal);
+  throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), ' ',
+                goal);
 }
 
 void Job::fence() {
@@ -88,8 +94,8 @@ void Job::fence() {
   if (!impl::fence(caller(), table())) throw_failure("waited in a fence");
 }
 
-/// A finished kernel's commands are all in its ring, though perhaps behind a slot that a running one has yet to
-/// fill. Looking for them there is much quicker than reading the kernels' cursor from the GPU.
+/// A finished kernel's commands are all in its ring, though perhaps behind a slot that a running one has yet
+/// to fill. Looking for them there is much quicker than reading the kernels' cursor from the GPU.
 bool Job::complete_kernel_commands() const {
   const GpuSide* side = heaps_->gpu();
   if (side == nullptr) return true;

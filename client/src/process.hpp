@@ -27,8 +27,8 @@ class UninheritedDescriptor {
   Descriptor descriptor_;
 };
 
-/// How many jobs of this name the process has joined. It keeps a rank that joins again from meeting one that is
-/// still joining the job before.
+/// How many jobs of this name the process has joined. It keeps a rank that joins again from meeting one that
+/// is still joining the job before.
 std::uint32_t joins_so_far(const std::string& job_name);
 void count_join(const std::string& job_name);
 

@@ -1,7 +1,7 @@
 // A rank's live allocations, and those on their way back to the heap.
 //
-// Destructors and garbage collectors release memory, so releasing only queues. The next allocation reports what
-// the rank's GPU has since finished with.
+// Destructors and garbage collectors release memory, so releasing only queues. The next allocation reports
+// what the rank's GPU has since finished with.
 #pragma once
 
 #include <deque>

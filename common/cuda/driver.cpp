@@ -103,7 +103,8 @@ bool is_device_memory(const void* pointer) {
   if (api == nullptr) return false;
   int type = 0;
   void* result = &type;
-  return api->pointer_attributes(1, &kPointerMemoryType, &result, pointer) == kSuccess && type == kDeviceMemory;
+  return api->pointer_attributes(1, &kPointerMemoryType, &result, pointer) == kSuccess &&
+         type == kDeviceMemory;
 }
 
 }  // namespace farheap::cuda

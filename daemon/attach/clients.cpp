@@ -18,7 +18,9 @@ wire::Reply refusal(const Failure& failure) {
   return reply;
 }
 
-int accept_one(const Descriptor& socket) { return accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); }
+int accept_one(const Descriptor& socket) {
+  return accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
 
 }  // namespace
 
@@ -72,7 +74,8 @@ bool Clients::read(ClientId id, Connection& connection) {
   const Transfer result = receive_packet(connection.socket, packet_);
   if (result != Transfer::done) return result == Transfer::would_block;
   wire::Request request;
-  if (!request.ParseFromString(packet_)) throw Failure(Code::invalid_argument, "a message is not a farheap request");
+  if (!request.ParseFromString(packet_))
+    throw Failure(Code::invalid_argument, "a message is not a farheap request");
   if (!connection.greeted) {
     greet(id, connection, request);
     return true;
@@ -97,8 +100,8 @@ void Clients::greet(ClientId id, Connection& connection, const wire::Request& re
   if (hello.attach_version() != kAttachVersion || hello.layout_version() != impl::kLayoutVersion) {
     throw Failure(Code::incompatible, "the client (release ", quote(hello.release()), ") speaks protocol ",
                   hello.attach_version(), " with ring layout ", hello.layout_version(),
-                  ", and the daemon (release '" FARHEAP_RELEASE "') protocol ", kAttachVersion, " with ring layout ",
-                  impl::kLayoutVersion, "; upgrade the older one");
+                  ", and the daemon (release '" FARHEAP_RELEASE "') protocol ", kAttachVersion,
+                  " with ring layout ", impl::kLayoutVersion, "; upgrade the older one");
   }
   connection.greeted = true;
   wire::Reply reply;
@@ -133,7 +136,8 @@ void Clients::send(ClientId id, const wire::Reply& reply, Attachment attachment)
 }
 
 void Clients::answer(ClientId id, const wire::Reply& reply, Attachment attachment) {
-  if (const auto entry = connections_.find(id); entry != connections_.end()) entry->second.request_open = false;
+  if (const auto entry = connections_.find(id); entry != connections_.end())
+    entry->second.request_open = false;
   send(id, reply, std::move(attachment));
 }
 

@@ -1,7 +1,7 @@
 // The connections on the attach socket: greeting, framing and back-pressure.
 //
-// A client is its connection and its uid. It has one request open at a time, and is not read while replies to it
-// are waiting, so it can neither stall the loop nor fill the daemon's memory.
+// A client is its connection and its uid. It has one request open at a time, and is not read while replies to
+// it are waiting, so it can neither stall the loop nor fill the daemon's memory.
 #pragma once
 
 #include <deque>

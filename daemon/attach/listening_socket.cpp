@@ -15,14 +15,16 @@ ListeningSocket::ListeningSocket(std::string path) : path_(std::move(path)), soc
   if (!is_abstract()) remove_if_stale();
   const int error = bind_packet_socket(socket_, path_);
   if (error == EADDRINUSE) {
-    throw Failure(Code::unavailable, "another daemon is listening on ", quote(path_), "; stop it, or choose another --socket");
+    throw Failure(Code::unavailable, "another daemon is listening on ", quote(path_),
+                  "; stop it, or choose another --socket");
   }
   if (error != 0) {
     throw Failure(Code::unavailable, "cannot listen on ", quote(path_), ": ", describe_errno(error),
                   "; choose a --socket in a directory that exists and is writable");
   }
   // Nobody can connect before `listen`, so the mode is right from the start.
-  if (!is_abstract() && chmod(path_.c_str(), geteuid() == 0 ? 0666 : 0600) != 0) throw_errno("set the socket's mode");
+  if (!is_abstract() && chmod(path_.c_str(), geteuid() == 0 ? 0666 : 0600) != 0)
+    throw_errno("set the socket's mode");
   if (listen(socket_.get(), SOMAXCONN) != 0) throw_errno(cat("listen on ", quote(path_)));
 }
 
@@ -34,7 +36,8 @@ void ListeningSocket::remove_if_stale() const {
   struct stat status {};
   if (lstat(path_.c_str(), &status) != 0) return;
   if (!S_ISSOCK(status.st_mode)) {
-    throw Failure(Code::invalid_argument, quote(path_), " exists and is not a socket; choose another --socket");
+    throw Failure(Code::invalid_argument, quote(path_),
+                  " exists and is not a socket; choose another --socket");
   }
   if (connect_packet_socket(create_packet_socket(), path_) == ECONNREFUSED) unlink(path_.c_str());
 }

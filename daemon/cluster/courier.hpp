@@ -30,7 +30,9 @@ struct PeerNews {
   bool ends(const wire::Node& node) const {
     return node.address() == address && Incarnation{node.incarnation()} != incarnation;
   }
-  std::string describe(const wire::Node& node) const { return "node " + node.name() + " (" + address + ") " + cause; }
+  std::string describe(const wire::Node& node) const {
+    return "node " + node.name() + " (" + address + ") " + cause;
+  }
 };
 
 }  // namespace farheap::daemon

@@ -64,7 +64,8 @@ void JobHome::count_vote(const wire::Vote& vote) {
 
 void JobHome::count_releases(const wire::Vote& vote) {
   for (const wire::Extent& extent : vote.allocate().released()) {
-    if (!wire::Heap_IsValid(extent.heap()) || !heaps_.at(extent.heap()).is_allocated(extent.offset())) continue;
+    if (!wire::Heap_IsValid(extent.heap()) || !heaps_.at(extent.heap()).is_allocated(extent.offset()))
+      continue;
     const auto holders = releases_.try_emplace({extent.heap(), extent.offset()}).first;
     holders->second.insert(vote.rank());
     if (static_cast<int>(holders->second.size()) < roster_.seats_size()) continue;
@@ -90,14 +91,15 @@ void JobHome::check_votes() const {
     std::string values;
     for (const auto& [value, ranks] : camps) {
       const auto [heap, bytes, alignment] = value;
-      values += cat(describe_ranks(ranks), " asked for ", bytes, " bytes of ", heap == wire::GPU_HEAP ? "GPU" : "host",
-                    " memory aligned to ", alignment, "; ");
+      values += cat(describe_ranks(ranks), " asked for ", bytes, " bytes of ",
+                    heap == wire::GPU_HEAP ? "GPU" : "host", " memory aligned to ", alignment, "; ");
     }
     throw Failure(Code::disagreement, "ranks disagree: ", values, "every rank must make the same call");
   }
   const auto [heap, bytes, alignment] = camps.begin()->first;
   if (!std::has_single_bit(alignment) || alignment > kChunkStep) {
-    throw Failure(Code::invalid_argument, "the alignment is ", alignment, " and must be a power of two up to ", kChunkStep);
+    throw Failure(Code::invalid_argument, "the alignment is ", alignment,
+                  " and must be a power of two up to ", kChunkStep);
   }
 }
 

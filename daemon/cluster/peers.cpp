@@ -95,7 +95,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   }
 
   grpc::Status unseal(const wire::Envelope& envelope, wire::Batch& batch) const {
-    if (!secret_.signed_this(envelope.body(), envelope.signature()) || !batch.ParseFromString(envelope.body())) {
+    if (!secret_.signed_this(envelope.body(), envelope.signature()) ||
+        !batch.ParseFromString(envelope.body())) {
       return {grpc::UNAUTHENTICATED, "the daemons' secrets differ; give both the same --secret-file"};
     }
     if (batch.peer_version() != kPeerVersion) {
@@ -106,7 +107,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   }
 
   /// Runs on one of gRPC's threads.
-  grpc::Status Deliver(grpc::ServerContext* /*context*/, const wire::Envelope* request, wire::Envelope* answer) override {
+  grpc::Status Deliver(grpc::ServerContext* /*context*/, const wire::Envelope* request,
+                       wire::Envelope* answer) override {
     auto batch = std::make_shared<wire::Batch>();
     if (grpc::Status status = unseal(*request, *batch); !status.ok()) return status;
     loop_.post([this, batch] {
@@ -120,10 +122,12 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // a new link does not inherit an old one's back-off
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL,
+                     1);  // a new link does not inherit an old one's back-off
     arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
-    return wire::Peer::NewStub(grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(), arguments));
+    return wire::Peer::NewStub(
+        grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(), arguments));
   }
 
   void call(const std::string& address, Link& link) {
@@ -167,7 +171,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   }
 
   std::string describe(const grpc::Status& status) const {
-    if (status.error_code() == grpc::DEADLINE_EXCEEDED) return cat("has not answered for ", format_duration(limit_));
+    if (status.error_code() == grpc::DEADLINE_EXCEEDED)
+      return cat("has not answered for ", format_duration(limit_));
     if (status.error_code() == grpc::UNAVAILABLE) return "is gone: its connection closed";
     return cat("cannot be used: ", printable(status.error_message()));
   }
@@ -186,7 +191,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
 
 }  // namespace
 
-std::unique_ptr<Peers> Peers::listen(EventLoop& loop, const Settings& settings, Incarnation self, Listener listener) {
+std::unique_ptr<Peers> Peers::listen(EventLoop& loop, const Settings& settings, Incarnation self,
+                                     Listener listener) {
   return std::make_unique<GrpcPeers>(loop, settings, self, std::move(listener));
 }
 

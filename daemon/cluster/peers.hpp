@@ -22,7 +22,8 @@ class Peers : public Courier {
     std::function<void(const PeerNews&)> on_news;
   };
 
-  static std::unique_ptr<Peers> listen(EventLoop& loop, const Settings& settings, Incarnation self, Listener listener);
+  static std::unique_ptr<Peers> listen(EventLoop& loop, const Settings& settings, Incarnation self,
+                                       Listener listener);
 
   /// With the port that was picked.
   virtual const std::string& address() const = 0;

@@ -59,7 +59,8 @@ void Registry::expel(const wire::Node& node, std::string_view cause) {
     const bool affected = std::any_of(ranks.begin(), ranks.end(), [&](const auto& rank) {
       return rank.second.node().incarnation() == node.incarnation();
     });
-    job = affected ? dissolve(job, Failure(Code::job_failed, "node ", node.name(), ' ', cause)) : std::next(job);
+    job = affected ? dissolve(job, Failure(Code::job_failed, "node ", node.name(), ' ', cause))
+                   : std::next(job);
   }
   members_.erase(node.name());
   edition_ = random_id();
@@ -97,7 +98,8 @@ void Registry::add_rank(const wire::Enrolment& enrolment) {
                   " has already joined; give each process its own rank, and each job its own name");
   }
 
-  const auto patience = static_cast<Duration::rep>(std::min<std::uint64_t>(join.timeout_ns(), std::uint64_t{1} << 61U));
+  const auto patience =
+      static_cast<Duration::rep>(std::min<std::uint64_t>(join.timeout_ns(), std::uint64_t{1} << 61U));
   job->second.deadline = std::min(job->second.deadline, Clock::now() + Duration(patience));
   if (ranks.size() < join.size()) return;
   form(job->second);

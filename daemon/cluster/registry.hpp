@@ -28,7 +28,8 @@ class Registry {
     Clock::time_point heard;
   };
 
-  using JobKey = std::tuple<std::uint32_t, std::string, std::uint32_t, std::string>;  // uid, name, number, secret
+  using JobKey =
+      std::tuple<std::uint32_t, std::string, std::uint32_t, std::string>;  // uid, name, number, secret
   struct Forming {
     std::map<std::uint32_t, wire::Enrolment> ranks;
     Clock::time_point since = Clock::now();

@@ -43,7 +43,8 @@ Secret::Secret(const std::string& path) {
                   " bytes; make one with `head -c 32 /dev/urandom | base64`");
   }
   if (struct stat status{}; stat(file.c_str(), &status) == 0 && (status.st_mode & S_IRWXO) != 0) {
-    throw Failure(Code::invalid_argument, "other users can open the secret in ", quote(file), "; `chmod 600` it");
+    throw Failure(Code::invalid_argument, "other users can open the secret in ", quote(file),
+                  "; `chmod 600` it");
   }
 }
 
@@ -51,7 +52,8 @@ std::string Secret::sign(std::string_view body) const {
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
   if (HMAC(EVP_sha256(), key_.data(), static_cast<int>(key_.size()),
-           reinterpret_cast<const unsigned char*>(body.data()), body.size(), digest.data(), &size) == nullptr) {
+           reinterpret_cast<const unsigned char*>(body.data()), body.size(), digest.data(),
+           &size) == nullptr) {
     throw Failure(Code::internal, "OpenSSL cannot compute HMAC-SHA256");
   }
   return {digest.begin(), digest.begin() + size};
@@ -59,7 +61,8 @@ std::string Secret::sign(std::string_view body) const {
 
 bool Secret::signed_this(std::string_view body, std::string_view signature) const {
   const std::string expected = sign(body);
-  return signature.size() == expected.size() && CRYPTO_memcmp(signature.data(), expected.data(), expected.size()) == 0;
+  return signature.size() == expected.size() &&
+         CRYPTO_memcmp(signature.data(), expected.data(), expected.size()) == 0;
 }
 
 }  // namespace farheap::daemon

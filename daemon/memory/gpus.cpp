@@ -37,7 +37,8 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
 
   auto gpu = std::make_shared<OpenGpu>(loop_, ordinal);
   gpu->pinned_arenas = pinned_arenas_.lock();
-  if (!gpu->pinned_arenas) pinned_arenas_ = gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
+  if (!gpu->pinned_arenas)
+    pinned_arenas_ = gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
   gpu->description = cat(gpu->device.name(), " (", uuid, ')');
   log::info("opened ", gpu->description);
   opened_[uuid] = gpu;

@@ -1,5 +1,5 @@
-// The GPUs that this daemon has open. A context costs about 0.5 GiB, so each is opened on first need and closed
-// a while after the last.
+// The GPUs that this daemon has open. A context costs about 0.5 GiB, so each is opened on first need and
+// closed a while after the last.
 #pragma once
 
 #include <map>

@@ -77,8 +77,9 @@ Range HeapMap::choose_chunk(std::uint64_t bytes) const {
     if (next.offset - start >= bytes) return {start, std::min(wanted, next.offset - start)};
     start = next.end();
   }
-  throw Failure(Code::exhausted, "a heap that holds ", format_size(total), " has no room for ", format_size(bytes),
-                " within its limit of ", format_size(max_bytes_), "; release memory, or raise the daemon's max_heap");
+  throw Failure(Code::exhausted, "a heap that holds ", format_size(total), " has no room for ",
+                format_size(bytes), " within its limit of ", format_size(max_bytes_),
+                "; release memory, or raise the daemon's max_heap");
 }
 
 void HeapMap::undo(const Placement& placement) {

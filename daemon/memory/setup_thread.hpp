@@ -19,7 +19,8 @@ class SetupThread {
   explicit SetupThread(EventLoop& loop) : loop_(loop), thread_([this] { run(); }) {}
   ~SetupThread() { stop(); }
 
-  /// Finishes all work. Whatever is handed over later waits for the next call, and runs on its caller's thread.
+  /// Finishes all work. Whatever is handed over later waits for the next call, and runs on its caller's
+  /// thread.
   void stop() {
     mailbox_.post([this] { stopping_ = true; });
     if (thread_.joinable()) thread_.join();

@@ -20,7 +20,8 @@ struct SharedRing {
 
   Descriptor file = create_sealed_memory("farheap-ring", sizeof(impl::Ring));
   Mapping view = Mapping::shared(file, sizeof(impl::Ring));
-  /// The daemon waits for its edges and never reads it: the client shares its flags and could make a read block.
+  /// The daemon waits for its edges and never reads it: the client shares its flags and could make a read
+  /// block.
   Descriptor doorbell;
 };
 

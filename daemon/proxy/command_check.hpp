@@ -33,11 +33,14 @@ inline const char* find_flaw(const impl::Command& command, std::uint32_t size) {
 
   const impl::Update& update = command.update;
   const bool updates = update.op != Operator::none;
-  if (command.verb == Verb::get && (updates || command.bytes == 0)) return "a get must move data and do no more";
-  if (command.verb == Verb::fetch && (!updates || command.bytes != 0)) return "a fetch must update and do no more";
+  if (command.verb == Verb::get && (updates || command.bytes == 0))
+    return "a get must move data and do no more";
+  if (command.verb == Verb::fetch && (!updates || command.bytes != 0))
+    return "a fetch must update and do no more";
   if (!updates) return nullptr;
   if (!is_operator(update.op)) return "its atomic operator is unknown";
-  if (update.width != 8 && (update.width != 4 || update.op == Operator::count)) return "its atomic has a bad width";
+  if (update.width != 8 && (update.width != 4 || update.op == Operator::count))
+    return "its atomic has a bad width";
   if (update.word.offset % update.width != 0) return "its atomic is misaligned";
   return nullptr;
 }

@@ -79,12 +79,14 @@ void GpuAgent::apply_batch() {
     const Request& request = requests_[i];
     const auto cell = std::lower_bound(cells_.begin(), cells_.end(), cell_of(request.word));
     std::byte* value = values_.data() + 8 * (cell - cells_.begin()) + (request.word - *cell);
-    changed |= request.width == 8 ? apply<std::uint64_t>(request, value) : apply<std::uint32_t>(request, value);
-    if (request.op == Operator::count && request.width == 8) counts_[request.word] = load<std::uint64_t>(value);
+    changed |=
+        request.width == 8 ? apply<std::uint64_t>(request, value) : apply<std::uint32_t>(request, value);
+    if (request.op == Operator::count && request.width == 8)
+      counts_[request.word] = load<std::uint64_t>(value);
 
     // Only neighbours in the batch share a write. A fence may stand between any others.
-    const bool same_word_follows =
-        i + 1 < batch_size_ && requests_[i + 1].word == request.word && requests_[i + 1].width == request.width;
+    const bool same_word_follows = i + 1 < batch_size_ && requests_[i + 1].word == request.word &&
+                                   requests_[i + 1].width == request.width;
     if (changed && !same_word_follows) {
       stream_.write(request.word, value, request.width);
       changed = false;

@@ -1,8 +1,8 @@
 // The daemon as the one agent for atomics on a rank's GPU memory.
 //
-// It runs no kernel, since a waiting kernel may hold the GPU. It reads the words of a batch, applies the batch
-// on the CPU and writes the results back, all through one ordered stream. That is atomic because no one else
-// applies atomics to these words.
+// It runs no kernel, since a waiting kernel may hold the GPU. It reads the words of a batch, applies the
+// batch on the CPU and writes the results back, all through one ordered stream. That is atomic because no one
+// else applies atomics to these words.
 #pragma once
 
 #include <cstdint>

@@ -77,13 +77,15 @@ bool InboundChannel::apply_record(Arrival& arrival) {
   std::byte* result = result_bytes > 0 ? arrival.reply.data() + arrival.written : nullptr;
   const std::size_t target = find_target(record.rank);
   const bool transfers = record.action == Action::write || record.action == Action::read;
-  if (!(transfers ? transfer(record, target, payload, result) : update(record, target, payload, result))) return false;
+  if (!(transfers ? transfer(record, target, payload, result) : update(record, target, payload, result)))
+    return false;
   arrival.read += sizeof record + payload_bytes;
   arrival.written += result_bytes;
   return true;
 }
 
-bool InboundChannel::transfer(const Record& record, std::size_t target, const std::byte* payload, std::byte* result) {
+bool InboundChannel::transfer(const Record& record, std::size_t target, const std::byte* payload,
+                              std::byte* result) {
   RankMemory& memory = ends_.ranks[target];
   const Place place = memory.resolve({record.region, record.offset}, record.bytes);
   if (!(place.on_gpu ? updates_are_queued(target) : gpu_is_settled(target))) return false;
@@ -104,8 +106,10 @@ bool InboundChannel::transfer(const Record& record, std::size_t target, const st
   return true;
 }
 
-bool InboundChannel::update(const Record& record, std::size_t target, const std::byte* payload, std::byte* result) {
-  if (!is_operator(record.op) || (record.bytes != 4 && record.bytes != 8) || record.offset % record.bytes != 0) {
+bool InboundChannel::update(const Record& record, std::size_t target, const std::byte* payload,
+                            std::byte* result) {
+  if (!is_operator(record.op) || (record.bytes != 4 && record.bytes != 8) ||
+      record.offset % record.bytes != 0) {
     refuse("an atomic that is unknown or misaligned");
   }
   RankMemory& memory = ends_.ranks[target];
@@ -116,7 +120,8 @@ bool InboundChannel::update(const Record& record, std::size_t target, const std:
     return true;
   }
 
-  const auto try_update = record.bytes == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
+  const auto try_update =
+      record.bytes == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
   std::uint64_t old = 0;
   if (!gpu_is_settled(target) || !try_update(place.data, record.op, operands, old)) return false;
   if (result != nullptr) store(result, old);
@@ -154,8 +159,9 @@ bool InboundChannel::send_replies() {
 }
 
 std::size_t InboundChannel::find_target(Rank rank) const {
-  const auto found = std::lower_bound(ends_.ranks.begin(), ends_.ranks.end(), rank,
-                                      [](const RankMemory& memory, Rank wanted) { return memory.rank() < wanted; });
+  const auto found =
+      std::lower_bound(ends_.ranks.begin(), ends_.ranks.end(), rank,
+                       [](const RankMemory& memory, Rank wanted) { return memory.rank() < wanted; });
   if (found == ends_.ranks.end() || found->rank() != rank) refuse("a record for a rank of another node");
   return static_cast<std::size_t>(found - ends_.ranks.begin());
 }

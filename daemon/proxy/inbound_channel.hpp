@@ -23,7 +23,8 @@ class InboundChannel {
     frame::Header header;  ///< what all replies of the channel have in common
   };
 
-  explicit InboundChannel(const Ends& ends) : ends_(ends), copies_(ends.ranks.size()), updates_(ends.ranks.size()) {}
+  explicit InboundChannel(const Ends& ends)
+      : ends_(ends), copies_(ends.ranks.size()), updates_(ends.ranks.size()) {}
 
   void receive(const frame::Header& header, Buffer request);
   bool progress();

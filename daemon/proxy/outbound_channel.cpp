@@ -45,7 +45,8 @@ bool OutboundChannel::emit(Operation& operation) {
 
 bool OutboundChannel::emit_piece(Operation& operation) {
   const Command& command = operation.command;
-  const auto bytes = static_cast<std::uint32_t>(std::min<std::uint64_t>(command.bytes - operation.done, frame::kPieceBytes));
+  const auto bytes =
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(command.bytes - operation.done, frame::kPieceBytes));
   const bool puts = command.verb == Verb::put;
   const auto room = static_cast<std::uint32_t>(frame::padded(bytes));
   if (is_bulk(command) && bulk_bytes_ + bytes > kBulkInFlight) return false;
@@ -116,7 +117,8 @@ void OutboundChannel::finish(const Operation& operation) {
 /// The pieces of a staged transfer become one record again, so that they take one copy into a GPU.
 void OutboundChannel::add_record(const Operation& operation, const Record& record) {
   Flight& open = *open_;
-  const bool follows = operation.command.continues && open.last_record != 0 && open.last_ticket + 1 == operation.ticket;
+  const bool follows =
+      operation.command.continues && open.last_record != 0 && open.last_ticket + 1 == operation.ticket;
   open.last_ticket = operation.ticket;
   if (follows && (record.action == Action::write || record.action == Action::read)) {
     auto last = load<Record>(open.request.data() + open.last_record);
@@ -134,7 +136,8 @@ void OutboundChannel::add_record(const Operation& operation, const Record& recor
 
 bool OutboundChannel::make_room(std::uint64_t request_bytes, std::uint64_t reply_bytes) {
   if (is_open()) {
-    if (std::max(open_->request_bytes + request_bytes, open_->reply_bytes + reply_bytes) <= frame::kMaxBytes) return true;
+    if (std::max(open_->request_bytes + request_bytes, open_->reply_bytes + reply_bytes) <= frame::kMaxBytes)
+      return true;
     seal();
   }
   if (sealed_ - retired_ == frame::kWindow) return false;

@@ -92,7 +92,7 @@ class OutboundChannel {
   std::uint64_t landed_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t sealed_ = 0;
-  std::uint64_t bulk_bytes_ = 0;   // in frames not yet retired
+  std::uint64_t bulk_bytes_ = 0;    // in frames not yet retired
   std::uint64_t small_frames_ = 0;  // sealed, not yet retired, and with no bulk in them
 };
 

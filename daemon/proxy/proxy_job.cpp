@@ -44,7 +44,8 @@ void ProxyJob::add_ring(Rank rank, Producer producer, std::shared_ptr<SharedRing
 }
 
 RankMemory& ProxyJob::memory(Rank rank) {
-  return *std::find_if(ranks_.begin(), ranks_.end(), [&](const RankMemory& local) { return local.rank() == rank; });
+  return *std::find_if(ranks_.begin(), ranks_.end(),
+                       [&](const RankMemory& local) { return local.rank() == rank; });
 }
 
 bool ProxyJob::progress() {
@@ -71,7 +72,8 @@ bool ProxyJob::progress(Source& source) {
   Ticket ticket = 0;
   impl::Command command{};
   int taken = 0;
-  for (; taken < kCommandsPerRound && source.reader.take(ticket, command); ++taken) dispatch(source, ticket, command);
+  for (; taken < kCommandsPerRound && source.reader.take(ticket, command); ++taken)
+    dispatch(source, ticket, command);
   const bool worked = progress_active(source.active);
   return source.reader.publish() || worked || taken > 0;
 }
@@ -90,8 +92,9 @@ void ProxyJob::dispatch(Source& source, Ticket ticket, const impl::Command& comm
   const std::uint32_t node = layout_.node_of[index(command.rank)];
   auto& entry = source.channels[node];
   if (!entry) {
-    const OutboundChannel::Ends ends{source.reader, source.memory,       pool_,
-                                     switchboard_,  layout_.nodes[node], header_for(frame::Kind::request, source.id, node)};
+    const OutboundChannel::Ends ends{
+        source.reader, source.memory,       pool_,
+        switchboard_,  layout_.nodes[node], header_for(frame::Kind::request, source.id, node)};
     entry.reset(new Scheduled<OutboundChannel>{OutboundChannel(ends)});
   }
   activate(*entry, source.active);
@@ -131,7 +134,8 @@ void ProxyJob::receive(const frame::Header& header, Buffer frame) {
     entry->channel.receive(header, std::move(frame));
     return;
   }
-  throw Failure(Code::internal, "node ", layout_.nodes[node].name, " sent a frame that belongs to no channel");
+  throw Failure(Code::internal, "node ", layout_.nodes[node].name,
+                " sent a frame that belongs to no channel");
 }
 
 bool ProxyJob::needs_polling() const {

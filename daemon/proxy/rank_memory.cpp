@@ -27,8 +27,9 @@ Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
     throw Failure(Code::invalid_argument, "rank ", rank_, " has no region ", address.region);
   }
   const auto& chunks = heaps_[on_gpu ? 1 : 0];
-  const auto after = std::upper_bound(chunks.begin(), chunks.end(), address.offset,
-                                      [](std::uint64_t offset, const auto& chunk) { return offset < chunk->offset(); });
+  const auto after =
+      std::upper_bound(chunks.begin(), chunks.end(), address.offset,
+                       [](std::uint64_t offset, const auto& chunk) { return offset < chunk->offset(); });
   if (after == chunks.begin() || !after[-1]->holds(address.offset, bytes)) {
     throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
                   on_gpu ? "GPU" : "host", " heap of rank ", rank_, "; stay inside one allocation");

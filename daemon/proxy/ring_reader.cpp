@@ -36,7 +36,8 @@ void RingReader::hand_over(Ticket ticket) {
 bool RingReader::is_reusable(Ticket ticket) {
   if ((state(ticket) & kHandedOver) == 0) return (state(ticket) & kFree) != 0;
   // Pairs with the release in `collect` of ring_writer.hpp.
-  if (std::atomic_ref(ring_.collected[Ring::index(ticket)]).load(std::memory_order_acquire) <= ticket) return false;
+  if (std::atomic_ref(ring_.collected[Ring::index(ticket)]).load(std::memory_order_acquire) <= ticket)
+    return false;
   --uncollected_;
   return true;
 }
@@ -54,10 +55,13 @@ bool RingReader::publish() {
 
 void RingReader::set_asleep(bool asleep) {
   std::atomic_ref(ring_.asleep).store(asleep ? 1 : 0, std::memory_order_relaxed);
-  // Pairs with the fence in `HostCaller::notify`: either it sees us asleep, or our next look sees its command.
+  // Pairs with the fence in `HostCaller::notify`: either it sees us asleep, or our next look sees its
+  // command.
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-std::uint64_t RingReader::status() const { return std::atomic_ref(ring_.status).load(std::memory_order_relaxed); }
+std::uint64_t RingReader::status() const {
+  return std::atomic_ref(ring_.status).load(std::memory_order_relaxed);
+}
 
 }  // namespace farheap::daemon

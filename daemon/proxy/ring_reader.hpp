@@ -13,7 +13,8 @@ using impl::Ticket;
 
 class RingReader {
  public:
-  explicit RingReader(std::shared_ptr<SharedRing> shared) : shared_(std::move(shared)), ring_(shared_->ring()) {}
+  explicit RingReader(std::shared_ptr<SharedRing> shared)
+      : shared_(std::move(shared)), ring_(shared_->ring()) {}
 
   /// Copies the next command out, if it is there. It is still unchecked.
   bool take(Ticket& ticket, impl::Command& command);

@@ -12,7 +12,8 @@ void Switchboard::send(const Route& route, Buffer frame) {
   auto entry = links_.find(route.incarnation);
   if (entry == links_.end()) {
     if (!transport_ || route.transport_address.empty()) {
-      throw Failure(Code::unavailable, "no transport leads to node ", route.name, "; start both with --listen");
+      throw Failure(Code::unavailable, "no transport leads to node ", route.name,
+                    "; start both with --listen");
     }
     entry = links_.emplace(route.incarnation, Link{transport_->connect(route.transport_address), {}}).first;
   }

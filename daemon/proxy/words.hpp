@@ -77,9 +77,11 @@ inline void write_host(std::byte* to, const std::byte* from, std::size_t bytes) 
   std::atomic_thread_fence(std::memory_order_release);  // pairs with the acquire in that rank's wait
   const auto address = reinterpret_cast<std::uintptr_t>(to);
   if (bytes == 8 && address % 8 == 0) {
-    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(to)).store(load<std::uint64_t>(from), std::memory_order_relaxed);
+    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(to))
+        .store(load<std::uint64_t>(from), std::memory_order_relaxed);
   } else if (bytes == 4 && address % 4 == 0) {
-    std::atomic_ref(*reinterpret_cast<std::uint32_t*>(to)).store(load<std::uint32_t>(from), std::memory_order_relaxed);
+    std::atomic_ref(*reinterpret_cast<std::uint32_t*>(to))
+        .store(load<std::uint32_t>(from), std::memory_order_relaxed);
   } else {
     std::memcpy(to, from, bytes);
   }

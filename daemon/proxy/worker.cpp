@@ -19,8 +19,8 @@ constexpr Duration kShortestNap = 10us;
 
 }  // namespace
 
-Worker::Worker(const Settings& settings, BufferPool& pool, Incarnation self, const TransportFactory& open_transport,
-               OnFailure on_failure)
+Worker::Worker(const Settings& settings, BufferPool& pool, Incarnation self,
+               const TransportFactory& open_transport, OnFailure on_failure)
     : progress_(settings.progress),
       poll_period_(settings.poll_period),
       on_failure_(std::move(on_failure)),
@@ -85,7 +85,8 @@ void Worker::drop(JobId id) {
   auto entry = jobs_.extract(id);
   if (entry.empty()) return;
   // Closing is not enough to leave the set, because the client has the doorbell open too.
-  for (const int doorbell : entry.mapped()->doorbells()) epoll_ctl(doorbells_.get(), EPOLL_CTL_DEL, doorbell, nullptr);
+  for (const int doorbell : entry.mapped()->doorbells())
+    epoll_ctl(doorbells_.get(), EPOLL_CTL_DEL, doorbell, nullptr);
   draining_.push_back(std::move(entry.mapped()));
 }
 
@@ -150,8 +151,9 @@ void Worker::fail_broken_links() {
 
 void Worker::sleep(Duration idle) {
   const std::optional<int> network = switchboard_.prepare_to_sleep();
-  const bool polls = !network || !draining_.empty() || stopping_ ||
-                     std::any_of(jobs_.begin(), jobs_.end(), [](const auto& job) { return job.second->needs_polling(); });
+  const bool polls =
+      !network || !draining_.empty() || stopping_ ||
+      std::any_of(jobs_.begin(), jobs_.end(), [](const auto& job) { return job.second->needs_polling(); });
   const Duration nap = std::min(std::max(idle / 8, kShortestNap), poll_period_);
   const timespec limit{.tv_sec = nap / 1s, .tv_nsec = (nap % 1s).count()};
 

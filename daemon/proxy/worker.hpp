@@ -18,7 +18,8 @@ class Worker {
   using OnFailure = std::function<void(JobId, const std::string& reason)>;
 
   /// `open_transport` is empty on a daemon with no peers.
-  Worker(const Settings& settings, BufferPool& pool, Incarnation self, const TransportFactory& open_transport, OnFailure on_failure);
+  Worker(const Settings& settings, BufferPool& pool, Incarnation self, const TransportFactory& open_transport,
+         OnFailure on_failure);
   ~Worker();
 
   void add_job(JobLayout layout);

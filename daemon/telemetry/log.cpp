@@ -10,7 +10,8 @@ namespace farheap::daemon::log {
 namespace {
 
 spdlog::level::level_enum translate(Level level) {
-  constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+  constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                               spdlog::level::err};
   return kLevels.at(static_cast<std::size_t>(level));
 }
 

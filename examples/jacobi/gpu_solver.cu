@@ -8,8 +8,8 @@ namespace {
 
 // A block relaxes a row. The first two take the edges, so that those are on their way while the rest compute.
 //
-// Before step `n` an edge waits for the neighbour's `n`th row. That also shows that the neighbour has finished
-// with the halo that this step will overwrite, so no barrier is needed.
+// Before step `n` an edge waits for the neighbour's `n`th row. That also shows that the neighbour has
+// finished with the halo that this step will overwrite, so no barrier is needed.
 __global__ void relax_and_exchange(farheap::Device fabric, Solver solver, std::uint64_t step) {
   const Strip strip = solver.strip;
   const int last = strip.rows();
@@ -29,7 +29,8 @@ __global__ void relax_and_exchange(farheap::Device fabric, Solver solver, std::u
     float* halo = next + strip.at(strip.rows_of(strip.rank - 1) + 1);
     fabric.put_signal(farheap::block, halo, edge, strip.size, solver.halos[from_below], strip.rank - 1);
   }
-  if (faces_below) fabric.put_signal(farheap::block, next, edge, strip.size, solver.halos[from_above], strip.rank + 1);
+  if (faces_below)
+    fabric.put_signal(farheap::block, next, edge, strip.size, solver.halos[from_above], strip.rank + 1);
 }
 
 void check(cudaError_t error) {
@@ -51,7 +52,8 @@ bool choose_gpu(const farheap::Job& job) {
   int gpus = 0;
   if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) return false;
   int near_ranks_before = 0;
-  for (int rank = 0; rank < job.rank(); ++rank) near_ranks_before += job.path_to(rank) == farheap::Path::direct;
+  for (int rank = 0; rank < job.rank(); ++rank)
+    near_ranks_before += job.path_to(rank) == farheap::Path::direct;
   check(cudaSetDevice(near_ranks_before % gpus));
   return true;
 }

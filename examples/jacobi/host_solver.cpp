@@ -8,7 +8,8 @@ void solve_on_host(const farheap::Job& job, const Solver& solver, std::uint64_t 
     const float* now = solver.grid(step);
     float* next = solver.grid(step + 1);
     const auto relax_row = [&](int row) {
-      for (int column = 0; column < strip.size; ++column) next[strip.at(row) + column] = strip.relax(now, row, column);
+      for (int column = 0; column < strip.size; ++column)
+        next[strip.at(row) + column] = strip.relax(now, row, column);
     };
 
     if (strip.has_above()) job.wait(solver.halos[from_above], step);
@@ -19,7 +20,8 @@ void solve_on_host(const farheap::Job& job, const Solver& solver, std::uint64_t 
       float* halo = next + strip.at(strip.rows_of(strip.rank - 1) + 1);
       job.put_signal(halo, next + strip.at(1), strip.size, solver.halos[from_below], strip.rank - 1);
     }
-    if (strip.has_below()) job.put_signal(next, next + strip.at(last), strip.size, solver.halos[from_above], strip.rank + 1);
+    if (strip.has_below())
+      job.put_signal(next, next + strip.at(last), strip.size, solver.halos[from_above], strip.rank + 1);
     for (int row = 2; row < last; ++row) relax_row(row);  // while the edges travel
   }
 }

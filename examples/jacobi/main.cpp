@@ -28,8 +28,8 @@ int parse_number(std::string_view flag, std::string_view text, int least, int mo
   int number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size() || number < least || number > most) {
-    throw std::invalid_argument(std::string(flag) + " takes a whole number from " + std::to_string(least) + " to " +
-                                std::to_string(most));
+    throw std::invalid_argument(std::string(flag) + " takes a whole number from " + std::to_string(least) +
+                                " to " + std::to_string(most));
   }
   return number;
 }
@@ -109,7 +109,8 @@ void report_paths(const farheap::Job& job) {
 using Solve = decltype(&solve_on_host);
 
 /// Returns the solver, and a word on why.
-std::pair<Solve, std::string> choose_solver([[maybe_unused]] const farheap::Job& job, const std::string& memory) {
+std::pair<Solve, std::string> choose_solver([[maybe_unused]] const farheap::Job& job,
+                                            const std::string& memory) {
   if (memory == "host") return {solve_on_host, "host memory"};
 #ifdef JACOBI_HAS_KERNELS
   if (choose_gpu(job)) return {solve_on_gpu, "GPU memory"};
@@ -127,7 +128,9 @@ void run(const Arguments& arguments) {
   const auto [solve, why] = choose_solver(job, arguments.memory);
   const farheap::Memory memory = solve == solve_on_host ? farheap::Memory::host : farheap::Memory::gpu;
   const bool speaks = job.rank() == 0;
-  if (speaks) std::printf("jacobi: %d x %d cells, %d ranks, %s\n", arguments.size, arguments.size, job.size(), why.c_str());
+  if (speaks)
+    std::printf("jacobi: %d x %d cells, %d ranks, %s\n", arguments.size, arguments.size, job.size(),
+                why.c_str());
   report_paths(job);
 
   const Strip strip{arguments.size, job.size(), job.rank()};

@@ -1,8 +1,8 @@
 // A rank's share of the grid, and the arithmetic that the host and GPU solvers have in common.
 //
-// The grid has `size` rows and columns of temperatures inside a border that stays at zero. Each rank owns a strip
-// of rows. It stores them between two halo rows, which its neighbours fill with their own edge rows, and keeps two
-// copies: a step reads one and writes the other.
+// The grid has `size` rows and columns of temperatures inside a border that stays at zero. Each rank owns a
+// strip of rows. It stores them between two halo rows, which its neighbours fill with their own edge rows,
+// and keeps two copies: a step reads one and writes the other.
 #pragma once
 
 #include <cstddef>
@@ -21,7 +21,9 @@ struct Strip {
   int ranks;
   int rank;
 
-  JACOBI_ANYWHERE int first_row_of(int owner) const { return static_cast<int>(std::int64_t{size} * owner / ranks); }
+  JACOBI_ANYWHERE int first_row_of(int owner) const {
+    return static_cast<int>(std::int64_t{size} * owner / ranks);
+  }
   JACOBI_ANYWHERE int rows_of(int owner) const { return first_row_of(owner + 1) - first_row_of(owner); }
   JACOBI_ANYWHERE int rows() const { return rows_of(rank); }
   JACOBI_ANYWHERE bool has_above() const { return rank > 0; }
@@ -32,8 +34,8 @@ struct Strip {
   /// Where a row starts in one copy. Row 0 and row `rows() + 1` are the halos.
   JACOBI_ANYWHERE std::size_t at(int row) const { return static_cast<std::size_t>(row) * size; }
 
-  /// The next temperature of a cell: the mean of its four neighbours. It has no multiply-add to fuse, so every
-  /// processor rounds it alike.
+  /// The next temperature of a cell: the mean of its four neighbours. It has no multiply-add to fuse, so
+  /// every processor rounds it alike.
   JACOBI_ANYWHERE float relax(const float* grid, int row, int column) const {
     const float* cell = grid + at(row) + column;
     const float left = column > 0 ? cell[-1] : 0.0F;

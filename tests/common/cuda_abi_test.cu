@@ -12,14 +12,17 @@ static_assert(kPointerMemoryType == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
 static_assert(kPosixDescriptor == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 static_assert(kPortableAndMapped == (CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
 static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
-static_assert(Location().type == CU_MEM_LOCATION_TYPE_DEVICE && AllocationProperties().type == CU_MEM_ALLOCATION_TYPE_PINNED);
+static_assert(Location().type == CU_MEM_LOCATION_TYPE_DEVICE &&
+              AllocationProperties().type == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(Access().flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 
 static_assert(sizeof(Uuid) == sizeof(CUuuid) && sizeof(Allocation) == sizeof(CUmemGenericAllocationHandle));
-static_assert(sizeof(Access) == sizeof(CUmemAccessDesc) && offsetof(Access, flags) == offsetof(CUmemAccessDesc, flags));
+static_assert(sizeof(Access) == sizeof(CUmemAccessDesc) &&
+              offsetof(Access, flags) == offsetof(CUmemAccessDesc, flags));
 static_assert(sizeof(AllocationProperties) == sizeof(CUmemAllocationProp));
 static_assert(offsetof(AllocationProperties, location) == offsetof(CUmemAllocationProp, location));
-static_assert(sizeof(Rows) == sizeof(CUDA_MEMCPY2D) && offsetof(Rows, width) == offsetof(CUDA_MEMCPY2D, WidthInBytes));
+static_assert(sizeof(Rows) == sizeof(CUDA_MEMCPY2D) &&
+              offsetof(Rows, width) == offsetof(CUDA_MEMCPY2D, WidthInBytes));
 static_assert(offsetof(Rows::Side, host) == offsetof(CUDA_MEMCPY2D, srcHost));
 static_assert(offsetof(Rows, to) + offsetof(Rows::Side, device) == offsetof(CUDA_MEMCPY2D, dstDevice));
 static_assert(offsetof(Rows, to) + offsetof(Rows::Side, pitch) == offsetof(CUDA_MEMCPY2D, dstPitch));

@@ -94,7 +94,8 @@ void expect_words(const std::string& text, const std::vector<std::string>& words
   }
 }
 
-void expect_error(farheap_status status, const std::vector<std::string>& words, const std::function<void()>& action) {
+void expect_error(farheap_status status, const std::vector<std::string>& words,
+                  const std::function<void()>& action) {
   try {
     action();
     ADD_FAILURE() << "there was no error, and " << ::testing::PrintToString(words) << " was expected";
@@ -129,7 +130,8 @@ std::vector<Fabric> every_fabric() {
 
 std::ostream& operator<<(std::ostream& out, const Fabric& fabric) {
   constexpr std::array kLinks{"direct", "ucx", "unruly"};
-  return out << kLinks.at(static_cast<std::size_t>(fabric.link)) << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
+  return out << kLinks.at(static_cast<std::size_t>(fabric.link))
+             << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
 }
 
 void FabricTest::SetUp() {
@@ -140,7 +142,8 @@ void FabricTest::SetUp() {
 
 void FabricTest::run(int ranks, const std::function<void(Job&)>& body) {
   const Link link = GetParam().link;
-  Cluster(link == Link::direct ? 1 : 2, {}, link == Link::unruly ? "farheapd-unruly" : "farheapd").run(ranks, body);
+  Cluster(link == Link::direct ? 1 : 2, {}, link == Link::unruly ? "farheapd-unruly" : "farheapd")
+      .run(ranks, body);
 }
 
 }  // namespace farheap::testing

@@ -20,7 +20,8 @@ inline constexpr auto kPatience = 120s;
 
 class Cluster : public cli::PrivateCluster {
  public:
-  explicit Cluster(int nodes, const std::vector<std::string>& flags = {}, const std::string& daemon = "farheapd");
+  explicit Cluster(int nodes, const std::vector<std::string>& flags = {},
+                   const std::string& daemon = "farheapd");
   /// Expects every daemon that was not killed on purpose to stop cleanly.
   ~Cluster();
 
@@ -44,7 +45,8 @@ void expect_success(std::deque<cli::Process>& processes);
 bool eventually(const std::function<bool()>& condition);
 
 /// Expects `action` to throw an `Error` with this status whose message holds all of `words`.
-void expect_error(farheap_status status, const std::vector<std::string>& words, const std::function<void()>& action);
+void expect_error(farheap_status status, const std::vector<std::string>& words,
+                  const std::function<void()>& action);
 void expect_words(const std::string& text, const std::vector<std::string>& words);
 
 /// With FARHEAP_TESTS_NEED_GPU set, a missing GPU fails the test that asks.
@@ -73,7 +75,7 @@ class FabricTest : public ::testing::TestWithParam<Fabric> {
   static Memory memory() { return GetParam().memory; }
 };
 
-#define ON_EVERY_FABRIC(Suite)                                                                    \
+#define ON_EVERY_FABRIC(Suite)                                                                 \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(::farheap::testing::every_fabric()), \
                            ::testing::PrintToStringParamName())
 

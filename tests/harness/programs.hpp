@@ -15,7 +15,8 @@ struct Outcome {
 };
 
 /// `command[0]` is a program that was built beside the tests.
-Outcome run_program(std::vector<std::string> command, const std::map<std::string, std::string>& variables = {});
+Outcome run_program(std::vector<std::string> command,
+                    const std::map<std::string, std::string>& variables = {});
 
 class Scratch {
  public:

@@ -12,8 +12,10 @@ TEST_P(Allocation, RanksThatDisagreeAllLearnEveryValueAndCanGoOn) {
   run(3, [](Job& job) {
     expect_error(FARHEAP_DISAGREEMENT, {"ranks 0-1 asked for 100 bytes", "rank 2 asked for 200 bytes"},
                  [&] { job.allocate<Byte>(job.rank() == 2 ? 200 : 100, memory()); });
-    expect_error(FARHEAP_EXHAUSTED, {"limit of 512 GiB", "max_heap"}, [&] { job.allocate<double>(SIZE_MAX / 2, memory()); });
-    expect_error(FARHEAP_EXHAUSTED, {"500 GiB are needed"}, [&] { job.allocate<Byte>(500 * kGiB, memory()); });
+    expect_error(FARHEAP_EXHAUSTED, {"limit of 512 GiB", "max_heap"},
+                 [&] { job.allocate<double>(SIZE_MAX / 2, memory()); });
+    expect_error(FARHEAP_EXHAUSTED, {"500 GiB are needed"},
+                 [&] { job.allocate<Byte>(500 * kGiB, memory()); });
     expect_error(FARHEAP_INVALID_ARGUMENT, {"alignment is 24"}, [&] { job.allocate<Byte>(1, memory(), 24); });
 
     const auto data = job.allocate<int>(1, memory());
@@ -38,7 +40,8 @@ TEST_P(Allocation, SpaceComesBackZeroedOnceEveryRankHasReleasedIt) {
 
     first = {};
     bool reused = false;
-    for (int attempt = 0; attempt < 20 && !reused; ++attempt) {  // a GPU may need a moment to say that it is done
+    for (int attempt = 0; attempt < 20 && !reused;
+         ++attempt) {  // a GPU may need a moment to say that it is done
       const auto third = job.allocate<Byte>(300000, memory());
       expect_bytes(third.data(), Bytes(third.size()), "a new allocation");
       reused = third.data() == place;
@@ -50,7 +53,8 @@ TEST_P(Allocation, SpaceComesBackZeroedOnceEveryRankHasReleasedIt) {
 TEST_P(Allocation, ASignalSentTheMomentItReturnsIsCountedOnce) {
   run(2, [](Job& job) {
     for (std::size_t round = 0; round < 24; ++round) {
-      const Counter arrived = job.counter(memory(), std::size_t{1} << (round % 20));  // some grow the heap, some reuse it
+      const Counter arrived =
+          job.counter(memory(), std::size_t{1} << (round % 20));  // some grow the heap, some reuse it
       job.signal(arrived[arrived.size() - 1], 1 - job.rank(), 3);
       job.wait(arrived[arrived.size() - 1], 3);
       ASSERT_EQ(job.read(arrived[arrived.size() - 1]), 3) << "round " << round;
@@ -100,7 +104,8 @@ TEST(Growth, AGpuHeapGivesUpChunksThatItHasOutgrown) {
 TEST(Growth, ARankWithNoGpuFailsAGpuAllocationOnEveryRank) {
   Cluster(2).run(2, [](Job& job) {
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
-    expect_error(FARHEAP_UNAVAILABLE, {"rank 1: "}, [&] { job.allocate<Byte>(1, job.rank() == 1 ? Memory::gpu : Memory::host); });
+    expect_error(FARHEAP_UNAVAILABLE, {"rank 1: "},
+                 [&] { job.allocate<Byte>(1, job.rank() == 1 ? Memory::gpu : Memory::host); });
     EXPECT_EQ(job.allocate<Byte>(1, Memory::host)[0], 0);
   });
 }

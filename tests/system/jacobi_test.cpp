@@ -30,36 +30,45 @@ void solve_plainly_on_host(std::vector<float>& grid, int size, int steps) {
 std::string plain_checksum(int size, int steps, PlainSolver solve) {
   const std::size_t side = size;
   std::vector<float> grid((side + 2) * (side + 2));
-  const auto cell = [&](std::size_t place) -> float& { return grid[(place / side + 1) * (side + 2) + place % side + 1]; };
-  for (std::size_t place = 0; place < side * side; ++place) cell(place) = static_cast<float>(mix(place + 1) % 1000);
+  const auto cell = [&](std::size_t place) -> float& {
+    return grid[(place / side + 1) * (side + 2) + place % side + 1];
+  };
+  for (std::size_t place = 0; place < side * side; ++place)
+    cell(place) = static_cast<float>(mix(place + 1) % 1000);
   solve(grid, size, steps);
   std::uint64_t sum = 0;
-  for (std::size_t place = 0; place < side * side; ++place) sum += mix(mix(place + 1) + std::bit_cast<std::uint32_t>(cell(place)));
+  for (std::size_t place = 0; place < side * side; ++place)
+    sum += mix(mix(place + 1) + std::bit_cast<std::uint32_t>(cell(place)));
   std::ostringstream line;
   line << "checksum " << std::hex << std::setw(16) << std::setfill('0') << sum << '\n';
   return line.str();
 }
 
 Outcome jacobi(int ranks, int nodes, int size, int steps, const std::string& memory) {
-  return run_program({"farheap", "run", "-n", cat(ranks), "--nodes", cat(nodes), "--", cli::sibling_program("farheap-jacobi"),
-                      "--size", cat(size), "--iters", cat(steps), "--memory", memory});
+  return run_program({"farheap", "run", "-n", cat(ranks), "--nodes", cat(nodes), "--",
+                      cli::sibling_program("farheap-jacobi"), "--size", cat(size), "--iters", cat(steps),
+                      "--memory", memory});
 }
 
 void expect_plain_results(const std::string& memory, PlainSolver solve) {
   struct Case {
     int ranks, nodes, size, steps;
   };
-  for (const Case shape : {Case{1, 1, 301, 40}, Case{4, 1, 301, 40}, Case{4, 2, 301, 40}, Case{3, 3, 3, 7}, Case{2, 2, 1100, 5}}) {
+  for (const Case shape : {Case{1, 1, 301, 40}, Case{4, 1, 301, 40}, Case{4, 2, 301, 40}, Case{3, 3, 3, 7},
+                           Case{2, 2, 1100, 5}}) {
     SCOPED_TRACE(cat(shape.ranks, " ranks on ", shape.nodes, " nodes, size ", shape.size));
     const Outcome outcome = jacobi(shape.ranks, shape.nodes, shape.size, shape.steps, memory);
     ASSERT_EQ(outcome.code, 0) << outcome.err;
     const std::string last_line = outcome.out.substr(outcome.out.rfind("checksum"));
-    cli::Process plain(checked([&] { EXPECT_EQ(last_line, plain_checksum(shape.size, shape.steps, solve)); }));
+    cli::Process plain(
+        checked([&] { EXPECT_EQ(last_line, plain_checksum(shape.size, shape.steps, solve)); }));
     expect_success(plain);
   }
 }
 
-TEST(Jacobi, OnHostMemoryMatchesAPlainSolverBitForBit) { expect_plain_results("host", solve_plainly_on_host); }
+TEST(Jacobi, OnHostMemoryMatchesAPlainSolverBitForBit) {
+  expect_plain_results("host", solve_plainly_on_host);
+}
 
 TEST(Jacobi, OnGpuMemoryMatchesAPlainSingleGpuSolverBitForBit) {
   SKIP_WITHOUT_GPU();
@@ -80,7 +89,8 @@ TEST(Jacobi, ReportsItsMemoryItsPathsAndItsProgress) {
 TEST(Jacobi, RefusesWhatItCannotSolve) {
   expect_words(jacobi(4, 1, 3, 1, "host").err, {"--size must be at least the number of ranks"});
   expect_words(jacobi(1, 1, 8, -1, "host").err, {"--iters takes a whole number"});
-  expect_words(run_program({"farheap-jacobi"}, {{"FARHEAP_RANK", ""}}).err, {"FARHEAP_RANK is not set", "farheap run"});
+  expect_words(run_program({"farheap-jacobi"}, {{"FARHEAP_RANK", ""}}).err,
+               {"FARHEAP_RANK is not set", "farheap run"});
 }
 
 }  // namespace

@@ -16,8 +16,8 @@ class Kernels : public FabricTest {
 };
 
 /// Waits for each round's data, counts the bytes that are not yet the round's, and answers.
-__global__ void check_and_answer(Device fabric, const Byte* data, std::size_t size, DeviceCounter ping, DeviceCounter pong,
-                                 int rounds, unsigned* stale) {
+__global__ void check_and_answer(Device fabric, const Byte* data, std::size_t size, DeviceCounter ping,
+                                 DeviceCounter pong, int rounds, unsigned* stale) {
   for (int round = 1; round <= rounds; ++round) {
     if (!fabric.wait(block, ping, round)) return;
     for (std::size_t i = threadIdx.x; i < size; i += blockDim.x) {
@@ -109,8 +109,8 @@ TEST_P(Kernels, TheThreadsOfOneWarpCanTogetherWantMoreThanTheRingHolds) {
 }
 
 /// Records how many threads got false, which must be all or none.
-__global__ void wait_for_nothing(Device fabric, DeviceCounter started, DeviceCounter never, std::uint64_t timeout_ns,
-                                 unsigned* gave_up) {
+__global__ void wait_for_nothing(Device fabric, DeviceCounter started, DeviceCounter never,
+                                 std::uint64_t timeout_ns, unsigned* gave_up) {
   fabric.signal(block, started, 1);
   if (!fabric.wait(block, never, 1, timeout_ns)) atomicAdd(gave_up, fabric.failed() ? 1000 : 1);
 }
@@ -168,11 +168,13 @@ TEST(KernelFaults, ABadRankOrAddressFailsTheJobAndNotTheContext) {
       const auto data = job.allocate<Byte>(1, Memory::gpu);
       if (job.rank() == 0) {
         const auto stray = upload(Bytes{1});
-        put_byte<<<1, 1>>>(job.device(), bad_rank ? data.data() : stray.get(), bad_rank ? -3 : 1, reinterpret_cast<bool*>(stray.get()));
+        put_byte<<<1, 1>>>(job.device(), bad_rank ? data.data() : stray.get(), bad_rank ? -3 : 1,
+                           reinterpret_cast<bool*>(stray.get()));
         finish_kernels();
         EXPECT_EQ(download(stray.get(), 1)[0], 0);
       }
-      expect_error(FARHEAP_JOB_FAILED, {"a kernel of rank 0 (node node-0)", bad_rank ? "rank -3" : "outside the heaps"},
+      expect_error(FARHEAP_JOB_FAILED,
+                   {"a kernel of rank 0 (node node-0)", bad_rank ? "rank -3" : "outside the heaps"},
                    [&] { job.barrier(); });
     });
     expect_success(ranks);

@@ -164,7 +164,8 @@ TEST_P(Operations, BadArgumentsAreRefusedAndTheJobGoesOn) {
     refused("is null", [&] { job.put<Byte>(data.data(), nullptr, 1, peer); });
     refused("the counter", [&] { job.signal(DeviceCounter(&stray), peer); });
     refused("the counter", [&] { job.wait(DeviceCounter(), 1); });
-    refused("not aligned", [&] { job.signal(DeviceCounter(reinterpret_cast<farheap_counter*>(&data[4])), peer); });
+    refused("not aligned",
+            [&] { job.signal(DeviceCounter(reinterpret_cast<farheap_counter*>(&data[4])), peer); });
     job.signal(arrived, peer);
     job.wait(arrived, 1);
   });

@@ -16,7 +16,8 @@ __global__ void relax(const float* grid, float* next, int width) {
 void solve_plainly_on_gpu(std::vector<float>& grid, int size, int steps) {
   auto now = upload(grid);
   auto next = upload(grid);
-  for (int step = 0; step < steps; ++step, now.swap(next)) relax<<<size, 128>>>(now.get(), next.get(), size + 2);
+  for (int step = 0; step < steps; ++step, now.swap(next))
+    relax<<<size, 128>>>(now.get(), next.get(), size + 2);
   finish_kernels();
   grid = download(now.get(), grid.size());
 }

@@ -1,4 +1,5 @@
-// Random scripts through real daemons, against the model in script.cpp. FARHEAP_TEST_SEEDS=N runs more of them.
+// Random scripts through real daemons, against the model in script.cpp. FARHEAP_TEST_SEEDS=N runs more of
+// them.
 #include <algorithm>
 
 #include "common/environment.hpp"
@@ -17,10 +18,12 @@ constexpr bool kHasKernels = false;
 void transfer(const Job& job, const Stage& stage, const Step& step, Byte* local) {
   Byte* remote = stage.spaces[step.remote] + step.remote_offset;
   if (step.verb == Step::Verb::get) {
-    return step.blocking ? job.get(local, remote, step.bytes, step.target) : job.get_nbi(local, remote, step.bytes, step.target);
+    return step.blocking ? job.get(local, remote, step.bytes, step.target)
+                         : job.get_nbi(local, remote, step.bytes, step.target);
   }
   if (!step.signals) {
-    return step.blocking ? job.put(remote, local, step.bytes, step.target) : job.put_nbi(remote, local, step.bytes, step.target);
+    return step.blocking ? job.put(remote, local, step.bytes, step.target)
+                         : job.put_nbi(remote, local, step.bytes, step.target);
   }
   const DeviceCounter counter = stage.counters[step.counters][step.counter];
   return step.blocking ? job.put_signal(remote, local, step.bytes, counter, step.target, step.amount)
@@ -69,7 +72,8 @@ void perform(Job& job, const Script::Rank& part) {
     for (const Step& step : turn.steps) perform(job, stage, step);
     job.barrier();
   }
-  for (int space = 0; space < kSpaces; ++space) expect_bytes(stage.spaces[space], part.after.at(space), cat("space ", space));
+  for (int space = 0; space < kSpaces; ++space)
+    expect_bytes(stage.spaces[space], part.after.at(space), cat("space ", space));
 }
 
 class Property : public FabricTest {};

@@ -52,7 +52,9 @@ class Writer {
   int any_rank() { return static_cast<int>(below(states_.size())); }
   Space any_heap() { return with_gpu_ && below(2) == 0 ? gpu_heap : host_heap; }
   Turn& turn_of(int rank) { return script_.ranks[rank].turns.back(); }
-  Byte* at(int rank, Space space, std::size_t offset) { return script_.ranks[rank].after.at(space).data() + offset; }
+  Byte* at(int rank, Space space, std::size_t offset) {
+    return script_.ranks[rank].after.at(space).data() + offset;
+  }
 
   /// Mostly close to a size at which the route of a transfer changes.
   std::size_t any_size() {
@@ -96,7 +98,8 @@ class Writer {
 
     // Most steps crowd the start of the lane, so that they overlap.
     const std::size_t slack = kLaneBytes - step.bytes;
-    step.remote_offset = actor * kLaneBytes + below(below(4) == 0 ? slack : std::min<std::size_t>(slack, 300));
+    step.remote_offset =
+        actor * kLaneBytes + below(below(4) == 0 ? slack : std::min<std::size_t>(slack, 300));
     if (below(2) == 0) step.remote_offset -= step.remote_offset % 8;
     resolve_conflicts(actor, step);
     take(actor, step);
@@ -108,7 +111,8 @@ class Writer {
     look.target = put.target;
     look.remote = put.remote;
     look.bytes = put.bytes;
-    if (next_counter_ == Script::kCounters || !take_fresh(put.target, put.remote, put.bytes, put.remote_offset) ||
+    if (next_counter_ == Script::kCounters ||
+        !take_fresh(put.target, put.remote, put.bytes, put.remote_offset) ||
         !choose_local(put.target, look)) {
       return;
     }
@@ -136,7 +140,8 @@ class Writer {
     bool needs_fence = false;
     for (const auto& [earlier, fenced] : states_[actor].pending) {
       if (earlier.target != step.target || earlier.remote != step.remote ||
-          earlier.remote_offset >= step.remote_offset + step.bytes || step.remote_offset >= earlier.remote_offset + earlier.bytes) {
+          earlier.remote_offset >= step.remote_offset + step.bytes ||
+          step.remote_offset >= earlier.remote_offset + earlier.bytes) {
         continue;
       }
       if (earlier.verb != step.verb) return take(actor, any_step(Verb::quiet));

@@ -18,13 +18,15 @@ __device__ bool transfer(Device fabric, Group group, const Stage& stage, const S
                          : fabric.put_nbi(group, remote, local, step.bytes, step.target);
   }
   const DeviceCounter counter = stage.counters[step.counters][step.counter];
-  return step.blocking ? fabric.put_signal(group, remote, local, step.bytes, counter, step.target, step.amount)
-                       : fabric.put_signal_nbi(group, remote, local, step.bytes, counter, step.target, step.amount);
+  return step.blocking
+             ? fabric.put_signal(group, remote, local, step.bytes, counter, step.target, step.amount)
+             : fabric.put_signal_nbi(group, remote, local, step.bytes, counter, step.target, step.amount);
 }
 
 template <class Group>
 __device__ bool perform(Device fabric, Group group, const Stage& stage, const Step& step, Byte* detour) {
-  if (step.verb == Step::Verb::wait) return fabric.wait(group, stage.counters[step.counters][step.counter], step.amount);
+  if (step.verb == Step::Verb::wait)
+    return fabric.wait(group, stage.counters[step.counters][step.counter], step.amount);
   if (step.verb == Step::Verb::fence) return fabric.fence(group);
   if (step.verb == Step::Verb::quiet) return fabric.quiet(group);
 
@@ -47,8 +49,10 @@ __global__ void perform_steps(Device fabric, Stage stage, const Step* steps, std
     const Step step = steps[i];
     bool done = true;
     if (step.group == Step::Group::block) done = perform(fabric, block, stage, step, shared);
-    if (step.group == Step::Group::warp && threadIdx.y == i % blockDim.y) done = perform(fabric, warp, stage, step, shared);
-    if (step.group == Step::Group::thread && block.lane() == i % block.lanes()) done = perform(fabric, thread, stage, step, stack);
+    if (step.group == Step::Group::warp && threadIdx.y == i % blockDim.y)
+      done = perform(fabric, warp, stage, step, shared);
+    if (step.group == Step::Group::thread && block.lane() == i % block.lanes())
+      done = perform(fabric, thread, stage, step, stack);
     if (!__syncthreads_and(done)) return;
   }
   fabric.barrier(block);

@@ -21,14 +21,16 @@ struct Setup {
   double seconds;  ///< for each figure
 
   Row row(const std::string& operation, const std::string& caller, std::uint64_t bytes) const {
-    return {operation, caller, memory == Memory::gpu ? "gpu" : "host", job.path_to(peer) == Path::direct ? "direct" : "proxied", bytes};
+    return {operation, caller, memory == Memory::gpu ? "gpu" : "host",
+            job.path_to(peer) == Path::direct ? "direct" : "proxied", bytes};
   }
   bool leads() const { return job.rank() == 0; }
 };
 
 using Sizes = std::vector<std::uint64_t>;
 
-/// The median time of `sample`, over as many calls as fit in `seconds`, and at least 5. A first call warms up.
+/// The median time of `sample`, over as many calls as fit in `seconds`, and at least 5. A first call warms
+/// up.
 template <class Sample>
 double median_seconds(double seconds, Sample sample) {
   using Seconds = std::chrono::duration<double>;

@@ -38,15 +38,19 @@ void measure_host_transfers(const Setup& setup, const Sizes& sizes) {
       Row put = setup.row("put", "host", bytes);
       Row get = setup.row("get", "host", bytes);
       if (setup.memory == Memory::host) {
-        put.copy_per_second = get.copy_per_second = rate_of([&](std::uint64_t at) { std::memcpy(&remote[at], &local[at], bytes); });
+        put.copy_per_second = get.copy_per_second =
+            rate_of([&](std::uint64_t at) { std::memcpy(&remote[at], &local[at], bytes); });
       }
       put.latency_seconds = median_seconds(setup.seconds, [&] {
         job.put(remote.data(), local.data(), bytes, setup.peer);
         job.quiet();
       });
-      put.per_second = rate_of([&](std::uint64_t at) { job.put_nbi(&remote[at], &local[at], bytes, setup.peer); });
-      get.latency_seconds = median_seconds(setup.seconds, [&] { job.get(local.data(), remote.data(), bytes, setup.peer); });
-      get.per_second = rate_of([&](std::uint64_t at) { job.get_nbi(&local[at], &remote[at], bytes, setup.peer); });
+      put.per_second =
+          rate_of([&](std::uint64_t at) { job.put_nbi(&remote[at], &local[at], bytes, setup.peer); });
+      get.latency_seconds =
+          median_seconds(setup.seconds, [&] { job.get(local.data(), remote.data(), bytes, setup.peer); });
+      get.per_second =
+          rate_of([&](std::uint64_t at) { job.get_nbi(&local[at], &remote[at], bytes, setup.peer); });
       setup.report.add(put);
       setup.report.add(get);
     }
@@ -62,7 +66,8 @@ void measure_round_trips(const Setup& setup, const Sizes& sizes) {
     const Counter ping = job.counter(setup.memory);
     const Counter pong = job.counter(Memory::host);
     if (setup.leads()) {
-      Row row = setup.row("round-trip", setup.memory == Memory::gpu ? "host to kernel" : "host to host", bytes);
+      Row row =
+          setup.row("round-trip", setup.memory == Memory::gpu ? "host to kernel" : "host to host", bytes);
       std::uint64_t rounds = 0;
       row.latency_seconds = median_seconds(setup.seconds, [&] {
         job.put_signal(target.data(), source.data(), bytes, ping, setup.peer);

@@ -50,7 +50,8 @@ __global__ void answer(Device fabric, DeviceCounter ping, DeviceCounter pong) {
   }
 }
 
-__global__ void serve(Device fabric, DeviceCounter ping, DeviceCounter pong, int peer, std::uint64_t first, std::uint64_t end) {
+__global__ void serve(Device fabric, DeviceCounter ping, DeviceCounter pong, int peer, std::uint64_t first,
+                      std::uint64_t end) {
   for (std::uint64_t round = first; round < end; ++round) {
     if (!fabric.signal(thread, ping, peer) || !fabric.wait(thread, pong, round + 1)) return;
   }
@@ -79,10 +80,12 @@ void measure_transfer(const Setup& setup, const char* caller, Transfer transfer,
   const int threads = std::is_same_v<Group, impl::Thread> ? 1 : 512;
   const int repeats = transfer.bytes < kMiB ? 200 : 10;
   Row row = setup.row(transfer.puts ? "put" : "get", caller, transfer.bytes);
-  row.latency_seconds = median_seconds(setup.seconds, [&] {
-                          one_at_a_time<Group><<<1, threads>>>(fabric, transfer, repeats);
-                          finish(setup.job);
-                        }) / repeats;
+  row.latency_seconds = median_seconds(setup.seconds,
+                                       [&] {
+                                         one_at_a_time<Group><<<1, threads>>>(fabric, transfer, repeats);
+                                         finish(setup.job);
+                                       }) /
+                        repeats;
   row.per_second = count / median_seconds(setup.seconds, [&] {
                      many_at_once<Group><<<16, 512>>>(fabric, transfer, count);
                      finish(setup.job);
@@ -125,13 +128,15 @@ void measure_block_puts(const Setup& setup) {
   };
   const auto to = setup.job.allocate<char>(kBytes, Memory::gpu);
   const auto from = setup.job.allocate<char>(kBytes + 1, Memory::gpu);
-  for (const Shape shape : {Shape{16, 1024, 0}, Shape{16, 128, 0}, Shape{128, 1024, 0}, Shape{128, 1024, 1}}) {
+  for (const Shape shape :
+       {Shape{16, 1024, 0}, Shape{16, 128, 0}, Shape{128, 1024, 0}, Shape{128, 1024, 1}}) {
     if (!setup.leads()) break;
     const std::string caller = std::to_string(shape.blocks) + "x" + std::to_string(shape.threads);
     Row row = setup.row("block-put", caller + (shape.skew != 0 ? " misaligned" : ""), kBytes);
     const DeviceHandle fabric = setup.job.device();
     row.per_second = 1 / median_seconds(setup.seconds, [&] {
-                       block_put<<<shape.blocks, shape.threads>>>(fabric, to.data(), from.data() + shape.skew, kBytes / shape.blocks, setup.peer);
+                       block_put<<<shape.blocks, shape.threads>>>(fabric, to.data(), from.data() + shape.skew,
+                                                                  kBytes / shape.blocks, setup.peer);
                        finish(setup.job);
                      });
     row.copy_per_second = 1 / copy_seconds(setup, to.data(), from.data(), kBytes);
@@ -153,11 +158,13 @@ void measure_kernel_round_trip(const Setup& setup) {
   if (setup.leads()) {
     std::uint64_t played = 0;
     const auto seconds_per_round = [&](double seconds, std::uint64_t rounds) {
-      return median_seconds(seconds, [&] {
-               serve<<<1, 1>>>(job.device(), ping, pong, setup.peer, played, played + rounds);
-               played += rounds;
-               finish(job);
-             }) / rounds;
+      return median_seconds(seconds,
+                            [&] {
+                              serve<<<1, 1>>>(job.device(), ping, pong, setup.peer, played, played + rounds);
+                              played += rounds;
+                              finish(job);
+                            }) /
+             rounds;
     };
     // Ranks that share a GPU without MPS take turns on it, and then a round takes milliseconds.
     const bool is_slow = seconds_per_round(0, 2) > 500e-6;

@@ -36,7 +36,8 @@ void measure(const Setup& setup, const Choices& choices, const Sizes& sizes, [[m
   if (has_gpu && choices.tests.contains("kernel")) measure_kernel_transfers(setup, sizes);
   if (setup.memory != Memory::gpu) return;
   if (choices.tests.contains("round-trip")) measure_kernel_round_trip(setup);
-  if (choices.tests.contains("block-put") && setup.peer == find_peer(setup.job, Path::direct)) measure_block_puts(setup);
+  if (choices.tests.contains("block-put") && setup.peer == find_peer(setup.job, Path::direct))
+    measure_block_puts(setup);
 #endif
 }
 
@@ -49,7 +50,8 @@ void run(const Choices& choices) {
   const double seconds = std::chrono::duration<double>(parse_duration(choices.time)).count();
 
   Job job = join();
-  if (job.size() < 2) throw Failure(Code::invalid_argument, "it takes two ranks or more; run `farheap bench`");
+  if (job.size() < 2)
+    throw Failure(Code::invalid_argument, "it takes two ranks or more; run `farheap bench`");
   Report report(choices.json);
 #ifdef FARHEAP_KERNELS
   const std::string gpu = choose_gpu(job);
@@ -61,7 +63,9 @@ void run(const Choices& choices) {
   if (job.rank() == 0) report.note(note);
 
   for (const Memory memory : {Memory::host, Memory::gpu}) {
-    if (!choices.memories.contains(memory == Memory::gpu ? "gpu" : "host") || (memory == Memory::gpu && gpu.empty())) continue;
+    if (!choices.memories.contains(memory == Memory::gpu ? "gpu" : "host") ||
+        (memory == Memory::gpu && gpu.empty()))
+      continue;
     for (const Path path : {Path::direct, Path::proxied}) {
       const int peer = find_peer(job, path);
       if (peer == 0 || !choices.paths.contains(path == Path::direct ? "direct" : "proxied")) continue;

@@ -36,7 +36,8 @@ void Report::add(const Row& row) {
     std::printf(kNames, "operation", "caller", "memory", "path", "size");
     std::printf(" %10s %10s %10s %10s\n", "latency us", "GB/s", "million/s", "x copy");
   }
-  std::printf(kNames, row.operation.c_str(), row.caller.c_str(), row.memory.c_str(), row.path.c_str(), format_size(row.bytes).c_str());
+  std::printf(kNames, row.operation.c_str(), row.caller.c_str(), row.memory.c_str(), row.path.c_str(),
+              format_size(row.bytes).c_str());
   for (const std::optional<double>& value : figures(row)) {
     if (value) {
       std::printf(" %10.*f", *value < 10 ? 3 : 1, *value);
@@ -53,7 +54,11 @@ void Report::finish() const {
   using Json = nlohmann::ordered_json;
   Json rows = Json::array();
   for (const Row& row : rows_) {
-    Json entry{{"operation", row.operation}, {"caller", row.caller}, {"memory", row.memory}, {"path", row.path}, {"bytes", row.bytes}};
+    Json entry{{"operation", row.operation},
+               {"caller", row.caller},
+               {"memory", row.memory},
+               {"path", row.path},
+               {"bytes", row.bytes}};
     const auto* key = kKeys.begin();
     for (const std::optional<double>& value : figures(row)) entry[*key++] = value ? Json(*value) : Json();
     rows.push_back(std::move(entry));

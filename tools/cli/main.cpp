@@ -29,12 +29,16 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(1);
 
   RunOptions run_options;
-  CLI::App* run_command = app.add_subcommand("run", "Start the ranks of a job on this machine: run -n N -- PROGRAM...");
-  run_command->add_option("-n,--ranks", run_options.ranks, "How many ranks")->required()->check(CLI::Range(1, int{kMaxRanks}));
+  CLI::App* run_command =
+      app.add_subcommand("run", "Start the ranks of a job on this machine: run -n N -- PROGRAM...");
+  run_command->add_option("-n,--ranks", run_options.ranks, "How many ranks")
+      ->required()
+      ->check(CLI::Range(1, int{kMaxRanks}));
   run_command
-      ->add_option("--nodes", run_options.nodes,
-                   "Spread the ranks in blocks over this many private daemons on loopback. Default: use the running "
-                   "daemon, or else one private one")
+      ->add_option(
+          "--nodes", run_options.nodes,
+          "Spread the ranks in blocks over this many private daemons on loopback. Default: use the running "
+          "daemon, or else one private one")
       ->check(CLI::Range(1, 64));
   run_command->add_option("--transport", run_options.transport, "The transport of the private daemons");
   run_command->add_option("--name", run_options.name, "The job's name. Default: the program's, made unique");
@@ -46,7 +50,8 @@ int dispatch(int argc, char** argv) {
   status_command->add_option("--socket", socket, "The daemon's socket")->capture_default_str();
   status_command->add_flag("--json", json, "Print JSON");
 
-  CLI::App* bench_command = app.add_subcommand("bench", "Measure both paths on this machine; see bench --help");
+  CLI::App* bench_command =
+      app.add_subcommand("bench", "Measure both paths on this machine; see bench --help");
   bench_command->prefix_command()->set_help_flag();
 
   try {
@@ -62,10 +67,13 @@ int dispatch(int argc, char** argv) {
     return 0;
   }
   run_options.command = run_command->remaining();
-  if (dashes != end) run_options.command.insert(run_options.command.end(), dashes + (run_options.command.empty() ? 1 : 0), end);
+  if (dashes != end)
+    run_options.command.insert(run_options.command.end(), dashes + (run_options.command.empty() ? 1 : 0),
+                               end);
   if (run_options.command.empty() || run_options.command.front().starts_with('-')) {
     throw Failure(Code::invalid_argument,
-                  run_options.command.empty() ? "no program is named" : cat("run has no option ", quote(run_options.command.front())),
+                  run_options.command.empty() ? "no program is named"
+                                              : cat("run has no option ", quote(run_options.command.front())),
                   "; write farheap run -n N [--nodes K] -- PROGRAM...");
   }
   return run(run_options);

@@ -18,7 +18,8 @@ namespace {
 Descriptor make_secret() {
   auto file = Descriptor::checked(memfd_create("farheap-secret", MFD_CLOEXEC), "make a secret");
   const std::string key = cat(hex(random_id()), hex(random_id()), hex(random_id()), hex(random_id()));
-  if (write(file.get(), key.data(), key.size()) < 0 || fchmod(file.get(), 0600) != 0) throw_errno("make a secret");
+  if (write(file.get(), key.data(), key.size()) < 0 || fchmod(file.get(), 0600) != 0)
+    throw_errno("make a secret");
   return file;
 }
 
@@ -35,19 +36,21 @@ PrivateCluster::PrivateCluster(int nodes, std::vector<std::string> daemon)
   for (int node = 1; node < nodes; ++node) await_ready(node);
 }
 
-/// Settings go in as variables, so the user's own still tune the daemons, and the caller's flags win over both.
+/// Settings go in as variables, so the user's own still tune the daemons, and the caller's flags win over
+/// both.
 void PrivateCluster::start(int node, const std::string& registry) {
-  daemons_.emplace_back(Launch{.command = command_,
-                               .variables = {{"FARHEAP_SOCKET", socket(node)},
-                                             {"FARHEAP_NODE", name(node)},
-                                             {"FARHEAP_LISTEN", nodes_ > 1 ? "127.0.0.1:0" : ""},
-                                             {"FARHEAP_REGISTRY", registry},
-                                             {"FARHEAP_SECRET_FILE", cat("/proc/self/fd/", secret_.get())},
-                                             {"FARHEAP_LOG", variable("FARHEAP_LOG").value_or("error")},
-                                             {"FARHEAP_CONFIG", ""},
-                                             {"FARHEAP_INTERFACE", ""}},
-                               .descriptors = {{STDOUT_FILENO, STDERR_FILENO}, {secret_.get(), secret_.get()}},
-                               .own_group = true});
+  daemons_.emplace_back(
+      Launch{.command = command_,
+             .variables = {{"FARHEAP_SOCKET", socket(node)},
+                           {"FARHEAP_NODE", name(node)},
+                           {"FARHEAP_LISTEN", nodes_ > 1 ? "127.0.0.1:0" : ""},
+                           {"FARHEAP_REGISTRY", registry},
+                           {"FARHEAP_SECRET_FILE", cat("/proc/self/fd/", secret_.get())},
+                           {"FARHEAP_LOG", variable("FARHEAP_LOG").value_or("error")},
+                           {"FARHEAP_CONFIG", ""},
+                           {"FARHEAP_INTERFACE", ""}},
+             .descriptors = {{STDOUT_FILENO, STDERR_FILENO}, {secret_.get(), secret_.get()}},
+             .own_group = true});
 }
 
 std::string PrivateCluster::await_ready(int node) {

@@ -1,5 +1,5 @@
-// Daemons on loopback for one run. Their sockets are abstract and their secret is in memory, so however the run
-// ends it leaves no file.
+// Daemons on loopback for one run. Their sockets are abstract and their secret is in memory, so however the
+// run ends it leaves no file.
 #pragma once
 
 #include <deque>

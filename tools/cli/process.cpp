@@ -35,7 +35,8 @@ void become(const Launch& launch) {
 }  // namespace
 
 std::string Exit::describe() const {
-  return signal != 0 ? cat("was killed by signal ", signal, " (", strsignal(signal), ')') : cat("exited with status ", code);
+  return signal != 0 ? cat("was killed by signal ", signal, " (", strsignal(signal), ')')
+                     : cat("exited with status ", code);
 }
 
 Process::Process(const Launch& launch) {
@@ -51,7 +52,8 @@ Process::Process(const Launch& launch) {
   complain = {};
   if (int error = 0; read(complaints.get(), &error, sizeof error) > 0) {
     waitpid(id_, nullptr, 0);
-    throw Failure(Code::unavailable, "cannot start ", quote(launch.command.front()), ": ", describe_errno(error));
+    throw Failure(Code::unavailable, "cannot start ", quote(launch.command.front()), ": ",
+                  describe_errno(error));
   }
 }
 
@@ -87,7 +89,8 @@ void Process::signal(int number) const {
 std::optional<Exit> Process::wait(Duration patience) {
   for (const auto start = Clock::now(); !exit_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     if (int status = 0; waitpid(id_, &status, WNOHANG) == id_) {
-      exit_ = WIFSIGNALED(status) ? Exit{128 + WTERMSIG(status), WTERMSIG(status)} : Exit{WEXITSTATUS(status), 0};
+      exit_ =
+          WIFSIGNALED(status) ? Exit{128 + WTERMSIG(status), WTERMSIG(status)} : Exit{WEXITSTATUS(status), 0};
     }
     if (exit_ || Clock::now() - start >= patience) break;
   }

@@ -52,14 +52,16 @@ std::optional<std::string> running_node(const RunOptions& options) {
   }
 }
 
-/// Reports the ranks that have failed, and forgets all that have ended. Returns the first failure's code, or 0.
+/// Reports the ranks that have failed, and forgets all that have ended. Returns the first failure's code, or
+/// 0.
 int reap(std::list<RankProcess>& ranks) {
   int code = 0;
   ranks.remove_if([&](RankProcess& rank) {
     const auto exit = rank.process.wait();
     if (exit && exit->code != 0) {
       complain(cat(rank.label, ' ', exit->describe()));
-      if (code == 0 || exit->signal != 0) code = exit->code;  // of those that end together, a killed one is the cause
+      if (code == 0 || exit->signal != 0)
+        code = exit->code;  // of those that end together, a killed one is the cause
     }
     return exit.has_value();
   });
@@ -106,7 +108,8 @@ void kill_orphans() {
 
 int run(const RunOptions& options) {
   if (options.nodes > options.ranks) {
-    throw Failure(Code::invalid_argument, "--nodes ", options.nodes, " needs at least as many ranks, and -n is ", options.ranks);
+    throw Failure(Code::invalid_argument, "--nodes ", options.nodes,
+                  " needs at least as many ranks, and -n is ", options.ranks);
   }
   const sigset_t signals = block_signals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -120,7 +123,8 @@ int run(const RunOptions& options) {
   }
 
   const std::string program = std::filesystem::path(options.command.front()).filename();
-  const std::string name = options.name.empty() ? cat(program.substr(0, 64), '-', hex(random_id()).substr(2, 8)) : options.name;
+  const std::string name =
+      options.name.empty() ? cat(program.substr(0, 64), '-', hex(random_id()).substr(2, 8)) : options.name;
   const auto no_input = Descriptor::checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
   std::list<RankProcess> ranks;
   for (int rank = 0; rank < options.ranks; ++rank) {
@@ -131,7 +135,8 @@ int run(const RunOptions& options) {
                                 {"FARHEAP_RANK", cat(rank)},
                                 {"FARHEAP_RANKS", cat(options.ranks)}}};
     if (rank > 0) launch.descriptors[STDIN_FILENO] = no_input.get();
-    ranks.emplace_back(cat("rank ", rank, " (node ", running.value_or(PrivateCluster::name(node)), ')'), launch);
+    ranks.emplace_back(cat("rank ", rank, " (node ", running.value_or(PrivateCluster::name(node)), ')'),
+                       launch);
   }
 
   int code = supervise(ranks, signals);

@@ -15,7 +15,8 @@ std::string status_as_text(const Status& status) {
     text += cat(label, printable(cat(parts...)), '\n');
   };
 
-  line("node", daemon.node(), ", release ", daemon.release(), ", up ", format_duration(Duration(daemon.uptime_ns())));
+  line("node", daemon.node(), ", release ", daemon.release(), ", up ",
+       format_duration(Duration(daemon.uptime_ns())));
   line("progress", daemon.progress());
   if (daemon.listen().empty()) {
     line("peers", "none: the daemon was started without --listen");
@@ -31,9 +32,10 @@ std::string status_as_text(const Status& status) {
   if (status.jobs.empty()) line("jobs", "none");
   for (const wire::JobStatus& job : status.jobs) {
     const std::vector<std::uint32_t> here(job.local_ranks().begin(), job.local_ranks().end());
-    line("job", quote(job.name()), " of uid ", job.uid(), ": ", here.empty() ? "no rank" : describe_ranks(here), " of ",
-         job.size(), " here, ", format_size(job.host_bytes()), " host and ", format_size(job.gpu_bytes()),
-         " GPU memory, home ", job.home());
+    line("job", quote(job.name()), " of uid ", job.uid(), ": ",
+         here.empty() ? "no rank" : describe_ranks(here), " of ", job.size(), " here, ",
+         format_size(job.host_bytes()), " host and ", format_size(job.gpu_bytes()), " GPU memory, home ",
+         job.home());
   }
   return text;
 }
@@ -44,7 +46,8 @@ std::string status_as_json(const Status& status) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
 
   Json nodes = Json::array();
-  for (const wire::NodeStatus& node : status.nodes) nodes.push_back({{"name", node.name()}, {"address", or_null(node.address())}});
+  for (const wire::NodeStatus& node : status.nodes)
+    nodes.push_back({{"name", node.name()}, {"address", or_null(node.address())}});
   Json jobs = Json::array();
   for (const wire::JobStatus& job : status.jobs) {
     jobs.push_back({{"name", job.name()},

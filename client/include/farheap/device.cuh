@@ -1,10 +1,10 @@
 // The interface of farheap inside kernels. It is header-only, has no global state and needs no -rdc.
 // docs/memory-model.md says what the operations promise.
 //
-// Each operation is made by a group: one `thread`, a full `warp`, or a `block`. All threads of the group call it
-// with the same arguments, and get the same result: false if the job has failed, in which case the kernel should
-// return and the host can ask `Job::check` why. A bad rank or remote address fails the job. The local side of a
-// put or get is any memory that the whole group can address.
+// Each operation is made by a group: one `thread`, a full `warp`, or a `block`. All threads of the group call
+// it with the same arguments, and get the same result: false if the job has failed, in which case the kernel
+// should return and the host can ask `Job::check` why. A bad rank or remote address fails the job. The local
+// side of a put or get is any memory that the whole group can address.
 #pragma once
 
 #include "farheap/handles.hpp"
@@ -50,13 +50,13 @@ class Device {
   template <class Group, class T>
   __device__ bool get_nbi(Group, T* to, const T* from, std::size_t count, int rank) const;
   template <class Group, class T>
-  __device__ bool put_signal_nbi(Group, T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
-                                 std::uint64_t amount = 1) const;
+  __device__ bool put_signal_nbi(Group, T* to, const T* from, std::size_t count, DeviceCounter counter,
+                                 int rank, std::uint64_t amount = 1) const;
 
   /// This rank's own counter.
   __device__ std::uint64_t read(DeviceCounter counter) const;
-  /// Makes the data of the signals that it counts visible to the group. It is also false if `timeout_ns` passes,
-  /// which does not fail the job.
+  /// Makes the data of the signals that it counts visible to the group. It is also false if `timeout_ns`
+  /// passes, which does not fail the job.
   template <class Group>
   __device__ bool wait(Group, DeviceCounter counter, std::uint64_t at_least,
                        std::uint64_t timeout_ns = FARHEAP_FOREVER) const;

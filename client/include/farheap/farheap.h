@@ -1,8 +1,8 @@
 /* The C interface of farheap. docs/memory-model.md says what the operations promise.
  *
- * Remote memory is named by the caller's own pointer into an allocation, and a rank. The local side of a put or
- * get is any host or GPU memory. Any number of threads may use one job, except that one at a time makes its
- * collective calls, and none is inside it when it is left or closed. */
+ * Remote memory is named by the caller's own pointer into an allocation, and a rank. The local side of a put
+ * or get is any host or GPU memory. Any number of threads may use one job, except that one at a time makes
+ * its collective calls, and none is inside it when it is left or closed. */
 #ifndef FARHEAP_FARHEAP_H
 #define FARHEAP_FARHEAP_H
 
@@ -24,8 +24,8 @@ typedef enum farheap_status {
   FARHEAP_EXHAUSTED = 3,        /* memory or another resource has run out */
   FARHEAP_DISAGREEMENT = 4,     /* ranks made different collective calls */
   FARHEAP_TIMED_OUT = 5,        /* a join or a wait on a counter expired; it can be tried again */
-  FARHEAP_JOB_FAILED = 6,       /* the job is over on every rank; its memory stays mapped until it is closed */
-  FARHEAP_INCOMPATIBLE = 7,     /* two parts of farheap are of releases that cannot work together */
+  FARHEAP_JOB_FAILED = 6,   /* the job is over on every rank; its memory stays mapped until it is closed */
+  FARHEAP_INCOMPATIBLE = 7, /* two parts of farheap are of releases that cannot work together */
   FARHEAP_INTERNAL = 8
 } farheap_status;
 
@@ -75,7 +75,8 @@ FARHEAP_API farheap_status farheap_leave(farheap_job* job);
 FARHEAP_API void farheap_abandon(farheap_job* job, const char* reason);
 /* Unmaps the job's memory and frees `job`, which may be null. If the rank has not left, the job fails. */
 FARHEAP_API void farheap_close(farheap_job* job);
-/* FARHEAP_JOB_FAILED if the job has failed. This is how the host learns why a kernel's call returned false. */
+/* FARHEAP_JOB_FAILED if the job has failed. This is how the host learns why a kernel's call returned false.
+ */
 FARHEAP_API farheap_status farheap_check(farheap_job* job);
 
 /* Both are -1 for a null job. */
@@ -85,10 +86,11 @@ FARHEAP_API int farheap_size(const farheap_job* job);
 FARHEAP_API farheap_status farheap_node_of(farheap_job* job, int rank, const char** name);
 FARHEAP_API farheap_status farheap_path_to(farheap_job* job, int rank, farheap_path* path);
 
-/* Collective: zeroed memory on every rank, or the same error on every rank. `alignment` is 0 or a power of two up
- * to 2 MiB; 256 is the least that is given. A rank's first use of a GPU binds the calling thread's current one. */
-FARHEAP_API farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes, size_t alignment,
-                                            void** pointer);
+/* Collective: zeroed memory on every rank, or the same error on every rank. `alignment` is 0 or a power of
+ * two up to 2 MiB; 256 is the least that is given. A rank's first use of a GPU binds the calling thread's
+ * current one. */
+FARHEAP_API farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes,
+                                            size_t alignment, void** pointer);
 /* Not collective, and never waits. The space is used again once every rank has released it. */
 FARHEAP_API farheap_status farheap_release(farheap_job* job, void* pointer);
 /* Where `rank`'s twin of `pointer` is mapped in this process, or null if the path to it is proxied. */
@@ -97,12 +99,14 @@ FARHEAP_API farheap_status farheap_peer_pointer(farheap_job* job, const void* po
 FARHEAP_API farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_device* device);
 #define FARHEAP_LAYOUT 1
 
-/* A put returns when `from` can be reused, and a get when `to` is filled. The _nbi forms may return sooner, and
- * finish by the next quiet. Pointers may be null when `bytes` is 0. */
+/* A put returns when `from` can be reused, and a get when `to` is filled. The _nbi forms may return sooner,
+ * and finish by the next quiet. Pointers may be null when `bytes` is 0. */
 FARHEAP_API farheap_status farheap_put(farheap_job* job, void* to, const void* from, size_t bytes, int rank);
-FARHEAP_API farheap_status farheap_put_nbi(farheap_job* job, void* to, const void* from, size_t bytes, int rank);
+FARHEAP_API farheap_status farheap_put_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
+                                           int rank);
 FARHEAP_API farheap_status farheap_get(farheap_job* job, void* to, const void* from, size_t bytes, int rank);
-FARHEAP_API farheap_status farheap_get_nbi(farheap_job* job, void* to, const void* from, size_t bytes, int rank);
+FARHEAP_API farheap_status farheap_get_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
+                                           int rank);
 
 /* A put that then adds `amount` to `rank`'s twin of `counter`. The signal never arrives before the data. */
 FARHEAP_API farheap_status farheap_put_signal(farheap_job* job, void* to, const void* from, size_t bytes,
@@ -110,7 +114,8 @@ FARHEAP_API farheap_status farheap_put_signal(farheap_job* job, void* to, const 
 FARHEAP_API farheap_status farheap_put_signal_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
                                                   farheap_counter* counter, uint64_t amount, int rank);
 /* These two look at this rank's own counter, and make the data of the signals that they count visible. */
-FARHEAP_API farheap_status farheap_read_counter(farheap_job* job, const farheap_counter* counter, uint64_t* value);
+FARHEAP_API farheap_status farheap_read_counter(farheap_job* job, const farheap_counter* counter,
+                                                uint64_t* value);
 FARHEAP_API farheap_status farheap_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,
                                         uint64_t timeout_ns);
 

@@ -67,7 +67,8 @@ class Array {
 
  private:
   friend class Job;
-  Array(std::shared_ptr<farheap_job> job, T* data, std::size_t size) : job_(std::move(job)), data_(data), size_(size) {}
+  Array(std::shared_ptr<farheap_job> job, T* data, std::size_t size)
+      : job_(std::move(job)), data_(data), size_(size) {}
   void swap(Array& other) noexcept {
     job_.swap(other.job_);
     std::swap(data_, other.data_);
@@ -96,7 +97,8 @@ class Counter {
   Array<farheap_counter> words_;
 };
 
-/// This process's place in a job. Destroying it leaves the job; if an exception is the cause, it fails the job.
+/// This process's place in a job. Destroying it leaves the job; if an exception is the cause, it fails the
+/// job.
 class Job {
  public:
   /// Takes over a handle from `farheap_join`.
@@ -108,7 +110,8 @@ class Job {
   }
   ~Job() {
     if (!job_) return;
-    if (std::uncaught_exceptions() > exceptions_at_start_) farheap_abandon(handle(), "an exception ended its part");
+    if (std::uncaught_exceptions() > exceptions_at_start_)
+      farheap_abandon(handle(), "an exception ended its part");
     farheap_leave(handle());
   }
 
@@ -134,10 +137,13 @@ class Job {
   template <class T>
   Array<T> allocate(std::size_t count, Memory memory, std::size_t alignment = alignof(T)) {
     void* data = nullptr;
-    check(farheap_allocate(handle(), static_cast<farheap_memory>(memory), impl::bytes_of<T>(count), alignment, &data));
+    check(farheap_allocate(handle(), static_cast<farheap_memory>(memory), impl::bytes_of<T>(count), alignment,
+                           &data));
     return Array<T>(job_, static_cast<T*>(data), count);
   }
-  Counter counter(Memory memory, std::size_t count = 1) { return Counter(allocate<farheap_counter>(count, memory)); }
+  Counter counter(Memory memory, std::size_t count = 1) {
+    return Counter(allocate<farheap_counter>(count, memory));
+  }
 
   template <class T>
   T* peer_pointer(T* pointer, int rank) const {
@@ -170,7 +176,8 @@ class Job {
   }
 
   template <class T>
-  void put_signal(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank, std::uint64_t amount = 1) const {
+  void put_signal(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
+                  std::uint64_t amount = 1) const {
     check(farheap_put_signal(handle(), to, from, impl::bytes_of<T>(count), counter.get(), amount, rank));
   }
   template <class T>
@@ -192,7 +199,8 @@ class Job {
   }
   /// Returns false if `timeout` passes first. The job goes on.
   bool wait(DeviceCounter counter, std::uint64_t at_least, std::chrono::nanoseconds timeout) const {
-    const farheap_status status = farheap_wait(handle(), counter.get(), at_least, impl::nanoseconds_of(timeout));
+    const farheap_status status =
+        farheap_wait(handle(), counter.get(), at_least, impl::nanoseconds_of(timeout));
     if (status != FARHEAP_TIMED_OUT) check(status);
     return status == FARHEAP_OK;
   }

@@ -19,7 +19,9 @@ class DeviceCounter {
   DeviceCounter() = default;
   FARHEAP_ANYWHERE explicit DeviceCounter(farheap_counter* counter) : counter_(counter) {}
 
-  FARHEAP_ANYWHERE DeviceCounter operator[](std::size_t index) const { return DeviceCounter(counter_ + index); }
+  FARHEAP_ANYWHERE DeviceCounter operator[](std::size_t index) const {
+    return DeviceCounter(counter_ + index);
+  }
   FARHEAP_ANYWHERE farheap_counter* get() const { return counter_; }
 
  private:

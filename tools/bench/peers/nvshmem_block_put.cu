@@ -34,7 +34,8 @@ void measure(char* to, const char* from, int blocks, int threads, int skew) {
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   std::sort(times.begin(), times.end());
-  std::printf("%dx%d%s\t%.1f\n", blocks, threads, skew != 0 ? " misaligned" : "", kBytes / times[times.size() / 2] / 1e9);
+  std::printf("%dx%d%s\t%.1f\n", blocks, threads, skew != 0 ? " misaligned" : "",
+              kBytes / times[times.size() / 2] / 1e9);
 }
 
 }  // namespace
@@ -49,7 +50,8 @@ int main() {
   int gpus = 0;
   require(cudaGetDeviceCount(&gpus) == cudaSuccess && cudaSetDevice(pe % gpus) == cudaSuccess, "use a GPU");
   nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-  if (pe == 0) require(nvshmemx_get_uniqueid(&id) == 0 && write(channel[1], &id, sizeof id) == sizeof id, "share an id");
+  if (pe == 0)
+    require(nvshmemx_get_uniqueid(&id) == 0 && write(channel[1], &id, sizeof id) == sizeof id, "share an id");
   if (pe == 1) require(read(channel[0], &id, sizeof id) == sizeof id, "learn the id");
   nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
   nvshmemx_set_attr_uniqueid_args(pe, 2, &id, &attributes);

@@ -13,10 +13,11 @@ struct Lanes {
   unsigned count;
 };
 
-/// `load(from + i)` gives the value of `to[i]`. A warp moves tiles of `kInFlight` rows of 32 vectors, so that a
-/// thread's addresses differ by constants and take no registers.
+/// `load(from + i)` gives the value of `to[i]`. A warp moves tiles of `kInFlight` rows of 32 vectors, so that
+/// a thread's addresses differ by constants and take no registers.
 template <int kInFlight, class Load>
-__device__ __forceinline__ void copy_vectors(uint4* to, const uint4* from, std::uint64_t vectors, Lanes lanes, Load load) {
+__device__ __forceinline__ void copy_vectors(uint4* to, const uint4* from, std::uint64_t vectors, Lanes lanes,
+                                             Load load) {
   constexpr std::uint64_t kTile = 32 * kInFlight;
   const std::uint64_t tiled = vectors / kTile * kTile;
 #pragma unroll 1
@@ -34,18 +35,22 @@ __device__ __forceinline__ void copy_vectors(uint4* to, const uint4* from, std::
 
 /// Copies vectors that start `kWords` words and `bits` bits into `from[i]`, by shifting aligned loads.
 template <int kInFlight, int kWords>
-__device__ __forceinline__ void copy_shifted(uint4* to, const uint4* from, unsigned bits, std::uint64_t vectors, Lanes lanes) {
+__device__ __forceinline__ void copy_shifted(uint4* to, const uint4* from, unsigned bits,
+                                             std::uint64_t vectors, Lanes lanes) {
   copy_vectors<kInFlight / 2>(to, from, vectors, lanes, [=](const uint4* pair) {
     const uint4 low = pair[0];
     const uint4 high = pair[1];
     const unsigned w[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-    return make_uint4(__funnelshift_r(w[kWords], w[kWords + 1], bits), __funnelshift_r(w[kWords + 1], w[kWords + 2], bits),
-                      __funnelshift_r(w[kWords + 2], w[kWords + 3], bits), __funnelshift_r(w[kWords + 3], w[kWords + 4], bits));
+    return make_uint4(__funnelshift_r(w[kWords], w[kWords + 1], bits),
+                      __funnelshift_r(w[kWords + 1], w[kWords + 2], bits),
+                      __funnelshift_r(w[kWords + 2], w[kWords + 3], bits),
+                      __funnelshift_r(w[kWords + 3], w[kWords + 4], bits));
   });
 }
 
 template <class Unit>
-__device__ __forceinline__ void copy_units(unsigned char* to, const unsigned char* from, unsigned bytes, Lanes lanes) {
+__device__ __forceinline__ void copy_units(unsigned char* to, const unsigned char* from, unsigned bytes,
+                                           Lanes lanes) {
 #pragma unroll 1
   for (unsigned i = lanes.lane; i < bytes / sizeof(Unit); i += lanes.count) {
     reinterpret_cast<Unit*>(to)[i] = reinterpret_cast<const Unit*>(from)[i];
@@ -53,7 +58,8 @@ __device__ __forceinline__ void copy_units(unsigned char* to, const unsigned cha
 }
 
 /// For the ends of a copy, which are shorter than 64 bytes.
-__device__ __forceinline__ void copy_short(unsigned char* to, const unsigned char* from, unsigned bytes, Lanes lanes) {
+__device__ __forceinline__ void copy_short(unsigned char* to, const unsigned char* from, unsigned bytes,
+                                           Lanes lanes) {
   if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from) | bytes) % 4 == 0) {
     copy_units<std::uint32_t>(to, from, bytes, lanes);
   } else {
@@ -62,8 +68,10 @@ __device__ __forceinline__ void copy_short(unsigned char* to, const unsigned cha
 }
 
 template <int kInFlight>
-__device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes, Lanes lanes) {
-  const auto skew = static_cast<unsigned>((reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);
+__device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
+                                       Lanes lanes) {
+  const auto skew = static_cast<unsigned>(
+      (reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);
   // A shifted copy reads up to a vector to either side, so it leaves that much to the ends.
   const unsigned margin = skew == 0 ? 0 : 16;
   const unsigned head = static_cast<unsigned>(-reinterpret_cast<std::uintptr_t>(to) % 16) + margin;
@@ -77,7 +85,8 @@ __device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* f
   auto* target = reinterpret_cast<uint4*>(to + head);
   const auto* source = reinterpret_cast<const uint4*>(from + head - skew);
   const unsigned bits = 8 * (skew % 4);
-  if (skew == 0) return copy_vectors<kInFlight>(target, source, vectors, lanes, [](const uint4* one) { return *one; });
+  if (skew == 0)
+    return copy_vectors<kInFlight>(target, source, vectors, lanes, [](const uint4* one) { return *one; });
   if (skew < 4) return copy_shifted<kInFlight, 0>(target, source, bits, vectors, lanes);
   if (skew < 8) return copy_shifted<kInFlight, 1>(target, source, bits, vectors, lanes);
   if (skew < 12) return copy_shifted<kInFlight, 2>(target, source, bits, vectors, lanes);
@@ -86,7 +95,8 @@ __device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* f
 
 template <class Word>
 __device__ __forceinline__ bool try_copy_word(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
-  const std::uintptr_t addresses = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+  const std::uintptr_t addresses =
+      reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
   if (bytes != sizeof(Word) || addresses % sizeof(Word) != 0) return false;
   if (lanes.lane == 0) *static_cast<volatile Word*>(to) = *static_cast<const volatile Word*>(from);
   return true;
@@ -95,8 +105,11 @@ __device__ __forceinline__ bool try_copy_word(void* to, const void* from, std::u
 /// An aligned word is moved whole and past the caches, since another rank may be watching or changing it.
 template <int kInFlight>
 __device__ __forceinline__ void copy_bytes(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
-  if (try_copy_word<std::uint64_t>(to, from, bytes, lanes) || try_copy_word<std::uint32_t>(to, from, bytes, lanes)) return;
-  copy_span<kInFlight>(static_cast<unsigned char*>(to), static_cast<const unsigned char*>(from), bytes, lanes);
+  if (try_copy_word<std::uint64_t>(to, from, bytes, lanes) ||
+      try_copy_word<std::uint32_t>(to, from, bytes, lanes))
+    return;
+  copy_span<kInFlight>(static_cast<unsigned char*>(to), static_cast<const unsigned char*>(from), bytes,
+                       lanes);
 }
 
 }  // namespace farheap::impl

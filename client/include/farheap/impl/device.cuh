@@ -33,15 +33,17 @@ __device__ bool Device::get_nbi(Group group, T* to, const T* from, std::size_t c
 }
 
 template <class Group, class T>
-__device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
-                                   std::uint64_t amount) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true}, {true, counter.get(), amount});
+__device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count,
+                                   DeviceCounter counter, int rank, std::uint64_t amount) const {
+  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true},
+                   {true, counter.get(), amount});
 }
 
 template <class Group, class T>
-__device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count, DeviceCounter counter,
-                                       int rank, std::uint64_t amount) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, false}, {true, counter.get(), amount});
+__device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count,
+                                       DeviceCounter counter, int rank, std::uint64_t amount) const {
+  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, false},
+                   {true, counter.get(), amount});
 }
 
 template <class Group>
@@ -49,10 +51,13 @@ __device__ bool Device::signal(Group group, DeviceCounter counter, int rank, std
   return impl::put(group, table(), {nullptr, nullptr, 0, rank, false}, {true, counter.get(), amount});
 }
 
-__device__ inline std::uint64_t Device::read(DeviceCounter counter) const { return impl::count_of(counter.get()); }
+__device__ inline std::uint64_t Device::read(DeviceCounter counter) const {
+  return impl::count_of(counter.get());
+}
 
 template <class Group>
-__device__ bool Device::wait(Group group, DeviceCounter counter, std::uint64_t at_least, std::uint64_t timeout_ns) const {
+__device__ bool Device::wait(Group group, DeviceCounter counter, std::uint64_t at_least,
+                             std::uint64_t timeout_ns) const {
   return impl::led(group, [&] {
     const auto has_arrived = [&] { return impl::count_of(counter.get()) >= at_least; };
     return impl::await<Group>(table(), timeout_ns, has_arrived) == impl::Verdict::ready;

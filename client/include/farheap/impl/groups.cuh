@@ -47,8 +47,8 @@ struct GpuCaller {
     unsigned polls_ = 0;
   };
 
-  // The other side is in a heap, or with no region in a staging slot. Staging is bound by the bus, and the code
-  // around it needs the registers more.
+  // The other side is in a heap, or with no region in a staging slot. Staging is bound by the bus, and the
+  // code around it needs the registers more.
   static FARHEAP_INLINE void copy_out(void* to, Region region, const void* local, std::uint64_t bytes) {
     const Lanes lanes{Group::lane(), Group::lanes()};
     region == Region::none ? copy_bytes<2>(to, local, bytes, lanes) : copy_bytes<8>(to, local, bytes, lanes);
@@ -57,7 +57,8 @@ struct GpuCaller {
     copy_out(local, region, from, bytes);
   }
   static FARHEAP_INLINE std::uint64_t read_word(const void* local, std::uint64_t bytes) {
-    if (bytes == 8 && reinterpret_cast<std::uintptr_t>(local) % 8 == 0) return *static_cast<const std::uint64_t*>(local);
+    if (bytes == 8 && reinterpret_cast<std::uintptr_t>(local) % 8 == 0)
+      return *static_cast<const std::uint64_t*>(local);
     std::uint64_t word = 0;
     for (unsigned i = 0; i < bytes; ++i) word |= bits(static_cast<const unsigned char*>(local)[i], 8 * i);
     return word;
@@ -95,7 +96,8 @@ struct Thread : GpuCaller<Thread> {
   /// Threads of a warp that come here together, for the same number of tickets of one ring, share one atomic.
   static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
     const unsigned here = __activemask();
-    const unsigned mates = __match_any_sync(here, reinterpret_cast<unsigned long long>(reserved) ^ count << 52);
+    const unsigned mates =
+        __match_any_sync(here, reinterpret_cast<unsigned long long>(reserved) ^ count << 52);
     const unsigned before = __popc(mates & ((1U << lane_in_warp()) - 1));
     const Ticket first = before == 0 ? GpuCaller::take_tickets(reserved, count * __popc(mates)) : 0;
     return __shfl_sync(mates, first, __ffs(mates) - 1) + count * before;
@@ -119,7 +121,9 @@ struct Warp : GpuCaller<Warp> {
 };
 
 struct Block : GpuCaller<Block> {
-  static FARHEAP_INLINE unsigned lane() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+  static FARHEAP_INLINE unsigned lane() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  }
   static FARHEAP_INLINE unsigned lanes() { return blockDim.x * blockDim.y * blockDim.z; }
   static FARHEAP_INLINE void sync() { __syncthreads(); }
   static FARHEAP_INLINE bool all(bool vote) { return __syncthreads_and(vote); }

@@ -22,7 +22,8 @@ struct Signal {
 
 FARHEAP_INLINE bool refuse(const Table& table, int rank) {
   const auto number = static_cast<std::uint32_t>(rank);
-  return fail(table, is_rank(table, rank) ? Fault{Fault::Kind::bad_address, number, 0} : Fault{Fault::Kind::bad_rank, 0, number});
+  return fail(table, is_rank(table, rank) ? Fault{Fault::Kind::bad_address, number, 0}
+                                          : Fault{Fault::Kind::bad_rank, 0, number});
 }
 
 FARHEAP_INLINE Command command_for(Verb verb, int rank, Address remote, std::uint64_t bytes) {
@@ -53,12 +54,16 @@ FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Signal sig
 
   if (is_near(table, copy.rank) && counter.region == Caller::kNativeHeap) {
     auto* words = reinterpret_cast<std::uint64_t*>(mapped(table, counter, copy.rank));
-    if (caller.lane() == 0) add_release(words + Caller::kCounterWord, signal.amount);  // pairs with `count_of`
+    if (caller.lane() == 0)
+      add_release(words + Caller::kCounterWord, signal.amount);  // pairs with `count_of`
     return true;
   }
   Command command = command_for(Verb::put, copy.rank, remote, copy.bytes);
   if (signal.wanted) {
-    command.update = {Operator::count, 8, {counter.region, counter.offset + sizeof(std::uint64_t) * kCpuWord}, signal.amount};
+    command.update = {Operator::count,
+                      8,
+                      {counter.region, counter.offset + sizeof(std::uint64_t) * kCpuWord},
+                      signal.amount};
   }
   return put_proxied(caller, table, command, copy.from, copy.blocking);
 }
@@ -66,11 +71,13 @@ FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Signal sig
 template <class Caller>
 FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
   const Address remote = locate(table, copy.from, copy.bytes);
-  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none)) return refuse(table, copy.rank);
+  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none))
+    return refuse(table, copy.rank);
   caller.sync();  // the whole group has finished with the destination
   if (copy.bytes == 0) return true;
   if (!is_near(table, copy.rank)) {
-    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to, copy.blocking);
+    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to,
+                       copy.blocking);
   }
   caller.copy_in(copy.to, mapped(table, remote, copy.rank), remote.region, copy.bytes);
   caller.sync();
@@ -101,7 +108,8 @@ FARHEAP_INLINE bool fence(Caller caller, const Table& table) {
 template <class Caller>
 FARHEAP_INLINE bool complete_all(const Table& table) {
   const bool completed = await_completion<Caller>(table, load_cursor(&table.cursor->reserved));
-  fence_system();  // as in `fence`; and it acquires what gets have written, if another thread saw them complete
+  fence_system();  // as in `fence`; and it acquires what gets have written, if another thread saw them
+                   // complete
   return completed;
 }
 
@@ -113,7 +121,8 @@ FARHEAP_INLINE bool quiet(Caller caller, const Table& table) {
 
 /// One thread sets a flag of the rank that it tells in `round` of barrier `number`.
 template <class Caller>
-FARHEAP_INLINE bool tell_partner(Caller caller, const Table& table, std::uint64_t number, int round, std::uint64_t value) {
+FARHEAP_INLINE bool tell_partner(Caller caller, const Table& table, std::uint64_t number, int round,
+                                 std::uint64_t value) {
   const int partner = (table.rank + (1 << round)) % table.size;
   const Address flag = locate(table, &table.world->flags[number % 2][round], sizeof value);
   if (unsigned char* word = mapped(table, flag, partner)) {
@@ -139,7 +148,9 @@ FARHEAP_OUTLINE bool meet(Caller caller, const Table& table) {
       heard = load_acquire(&meeting.flags[number % 2][round].number);
       return heard >= number;
     };
-    if (!tell_partner(caller, table, number, round, number) || !await_or_fail<Caller>(table, fault, has_heard)) return false;
+    if (!tell_partner(caller, table, number, round, number) ||
+        !await_or_fail<Caller>(table, fault, has_heard))
+      return false;
     fault.kind = Fault::Kind::sync_deserted;
     if (heard == Meeting::kDeparted) return fail(table, fault);
   }

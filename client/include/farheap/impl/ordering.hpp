@@ -1,5 +1,5 @@
-// Atomic accesses that mean the same in a kernel and on the host. All are at system scope unless they say not,
-// because the other side is another process, and often another kind of processor.
+// Atomic accesses that mean the same in a kernel and on the host. All are at system scope unless they say
+// not, because the other side is another process, and often another kind of processor.
 #pragma once
 
 #include <cstdint>
@@ -38,8 +38,8 @@ FARHEAP_INLINE void add_release(std::uint64_t* word, std::uint64_t amount) {
 }
 FARHEAP_INLINE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
-/// For the words of a `Cursor`, which one GPU has to itself. What is stored after a load of one depends on its
-/// value, and a GPU does not store on speculation, so the load needs no acquire.
+/// For the words of a `Cursor`, which one GPU has to itself. What is stored after a load of one depends on
+/// its value, and a GPU does not store on speculation, so the load needs no acquire.
 FARHEAP_INLINE std::uint64_t load_cursor(const std::uint64_t* word) { return load_relaxed(word); }
 FARHEAP_INLINE void raise_cursor(std::uint64_t* word, std::uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(word), value);
@@ -49,7 +49,8 @@ FARHEAP_INLINE void raise_cursor(std::uint64_t* word, std::uint64_t value) {
 FARHEAP_INLINE void store_slot(Slot* to, const Slot& slot, bool after_writes) {
   if (after_writes) fence_system();
   for (int i = 0; i < Slot::kWords; i += 2) {
-    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(to->words + i), "l"(slot.words[i]), "l"(slot.words[i + 1])
+    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(to->words + i), "l"(slot.words[i]),
+                 "l"(slot.words[i + 1])
                  : "memory");
   }
 }
@@ -57,18 +58,30 @@ FARHEAP_INLINE void store_slot(Slot* to, const Slot& slot, bool after_writes) {
 #else
 
 // NOLINTBEGIN(readability-non-const-parameter): the built-ins write through these pointers.
-inline std::uint64_t load_relaxed(const std::uint64_t* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
-inline std::uint64_t load_acquire(const std::uint64_t* word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
-inline void store_relaxed(std::uint64_t* word, std::uint64_t value) { __atomic_store_n(word, value, __ATOMIC_RELAXED); }
-inline void store_release(std::uint64_t* word, std::uint64_t value) { __atomic_store_n(word, value, __ATOMIC_RELEASE); }
-inline void add_release(std::uint64_t* word, std::uint64_t amount) { __atomic_fetch_add(word, amount, __ATOMIC_RELEASE); }
+inline std::uint64_t load_relaxed(const std::uint64_t* word) {
+  return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+inline std::uint64_t load_acquire(const std::uint64_t* word) {
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+inline void store_relaxed(std::uint64_t* word, std::uint64_t value) {
+  __atomic_store_n(word, value, __ATOMIC_RELAXED);
+}
+inline void store_release(std::uint64_t* word, std::uint64_t value) {
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+inline void add_release(std::uint64_t* word, std::uint64_t amount) {
+  __atomic_fetch_add(word, amount, __ATOMIC_RELEASE);
+}
 inline void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 /// These two pair with each other, and pass on what a thread acquired from the ring.
 inline std::uint64_t load_cursor(const std::uint64_t* word) { return load_acquire(word); }
 inline void raise_cursor(std::uint64_t* word, std::uint64_t value) {
   std::uint64_t seen = load_relaxed(word);
-  while (seen < value && !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) continue;
+  while (seen < value &&
+         !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+    continue;
 }
 // NOLINTEND(readability-non-const-parameter)
 

@@ -1,7 +1,8 @@
 // Puts and gets on the proxied path: how a transfer becomes commands.
 //
-// A few bytes ride in the command. Memory in a heap is left for the daemon to copy, unless it is so short that
-// copying it here is quicker. Everything else is staged: it passes through the slots of a run of tickets.
+// A few bytes ride in the command. Memory in a heap is left for the daemon to copy, unless it is so short
+// that copying it here is quicker. Everything else is staged: it passes through the slots of a run of
+// tickets.
 #pragma once
 
 #include "farheap/impl/ring_writer.hpp"
@@ -45,13 +46,15 @@ FARHEAP_INLINE Run reserve_run(Caller caller, const Table& table, std::uint64_t 
 }
 
 template <class Caller>
-FARHEAP_INLINE bool put_staged(Caller caller, const Table& table, const Command& whole, const unsigned char* from) {
+FARHEAP_INLINE bool put_staged(Caller caller, const Table& table, const Command& whole,
+                               const unsigned char* from) {
   for (std::uint64_t start = 0; start < whole.bytes; start += Run::kMostBytes) {
     const Run run = reserve_run(caller, table, start, whole.bytes, Run::kMostBytes);
     if (run.first == kNoTicket) return false;
     const std::uint64_t head = run.bytes_before_wrap();
     caller.copy_out(table.ring->staging[Ring::index(run.first)], Region::none, from + start, head);
-    if (head < run.bytes) caller.copy_out(table.ring->staging[0], Region::none, from + start + head, run.bytes - head);
+    if (head < run.bytes)
+      caller.copy_out(table.ring->staging[0], Region::none, from + start + head, run.bytes - head);
     caller.sync();
     for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) {
       publish(table, run.first + i, run.piece(whole, i), true);
@@ -78,7 +81,8 @@ FARHEAP_INLINE bool get_staged(Caller caller, const Table& table, const Command&
 
     const std::uint64_t head = run.bytes_before_wrap();
     caller.copy_in(to + start, table.ring->staging[Ring::index(run.first)], Region::none, head);
-    if (head < run.bytes) caller.copy_in(to + start + head, table.ring->staging[0], Region::none, run.bytes - head);
+    if (head < run.bytes)
+      caller.copy_in(to + start + head, table.ring->staging[0], Region::none, run.bytes - head);
     caller.sync();
     for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) collect(table, run.first + i);
   }
@@ -86,7 +90,8 @@ FARHEAP_INLINE bool get_staged(Caller caller, const Table& table, const Command&
 }
 
 template <class Caller>
-FARHEAP_INLINE bool leave_to_daemon(Caller caller, const Table& table, Command command, Address local, bool blocking) {
+FARHEAP_INLINE bool leave_to_daemon(Caller caller, const Table& table, Command command, Address local,
+                                    bool blocking) {
   command.carrier = Carrier::region;
   command.local_region = local.region;
   command.local = local.offset;
@@ -95,7 +100,8 @@ FARHEAP_INLINE bool leave_to_daemon(Caller caller, const Table& table, Command c
 }
 
 template <class Caller>
-FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command command, const void* from, bool blocking) {
+FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command command, const void* from,
+                                 bool blocking) {
   const Address local = locate(table, from, command.bytes);
   if (local.region != Region::none && command.bytes > caller.staging_limit(local.region)) {
     return leave_to_daemon(caller, table, command, local, blocking);
@@ -112,7 +118,8 @@ FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command comm
 }
 
 template <class Caller>
-FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command command, void* to, bool blocking) {
+FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command command, void* to,
+                                 bool blocking) {
   const Address local = locate(table, to, command.bytes);
   if (local.region != Region::none && (!blocking || command.bytes > caller.staging_limit(local.region))) {
     return leave_to_daemon(caller, table, command, local, blocking);

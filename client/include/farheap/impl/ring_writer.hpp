@@ -1,4 +1,5 @@
-// The producer's side of a ring, the same for kernels and host threads. The daemon's side is its `RingReader`.
+// The producer's side of a ring, the same for kernels and host threads. The daemon's side is its
+// `RingReader`.
 #pragma once
 
 #include "farheap/impl/waiting.hpp"
@@ -13,8 +14,8 @@ FARHEAP_INLINE bool await_proxy(const Table& table, Ready ready) {
 }
 
 /// One thread takes `count` tickets in a row and waits until their slots are free. Returns the first, or
-/// `kNoTicket` if the job has failed. A thread must not call this while it holds a ticket that is unpublished or
-/// uncollected, since it could be waiting for that very slot.
+/// `kNoTicket` if the job has failed. A thread must not call this while it holds a ticket that is unpublished
+/// or uncollected, since it could be waiting for that very slot.
 template <class Caller>
 FARHEAP_INLINE Ticket reserve(Caller caller, const Table& table, std::uint64_t count) {
   Cursor& cursor = *table.cursor;
@@ -49,7 +50,8 @@ FARHEAP_INLINE bool await_answer(const Table& table, Ticket ticket) {
   const auto is_answered = [&] { return load_acquire(&table.ring->answered[Ring::index(ticket)]) > ticket; };
   return await_proxy<Caller>(table, [&] {
     if (ticket < load_cursor(&table.cursor->completed)) return is_answered();
-    return Caller::look(*table.cursor, [&] { return is_answered() || (ticket < refresh_completed(table) && is_answered()); });
+    return Caller::look(
+        *table.cursor, [&] { return is_answered() || (ticket < refresh_completed(table) && is_answered()); });
   });
 }
 

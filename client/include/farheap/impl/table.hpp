@@ -25,9 +25,9 @@ struct Cursor {
   Ticket fenced_bulk;             ///< the value of `last_bulk` when a fence was last queued
 };
 
-/// A team's barrier, in the host heap, so that hosts and kernels can meet in it. In round `r` a rank tells the
-/// rank `2^r` above it. Each flag has one writer, so it needs no atomics; and barriers alternate between two
-/// sets, so a late flag is never overwritten by the next.
+/// A team's barrier, in the host heap, so that hosts and kernels can meet in it. In round `r` a rank tells
+/// the rank `2^r` above it. Each flag has one writer, so it needs no atomics; and barriers alternate between
+/// two sets, so a late flag is never overwritten by the next.
 struct Meeting {
   static constexpr int kRounds = 14;
   /// Written instead of a barrier's number by a rank that leaves the job.
@@ -65,10 +65,12 @@ FARHEAP_ANYWHERE constexpr int heap_index(Region heap) { return heap == Region::
 
 FARHEAP_ANYWHERE bool is_rank(const Table& table, int rank) { return rank >= 0 && rank < table.size; }
 
-/// The address of the caller's own `pointer`. It has no region unless all the bytes are within a heap's range.
+/// The address of the caller's own `pointer`. It has no region unless all the bytes are within a heap's
+/// range.
 FARHEAP_ANYWHERE Address locate(const Table& table, const void* pointer, std::uint64_t bytes) {
   for (int heap = 1; heap >= 0; --heap) {
-    const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(table.heaps[heap]);
+    const std::uint64_t offset =
+        reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(table.heaps[heap]);
     if (offset < table.heap_limits[heap] && bytes <= table.heap_limits[heap] - offset) {
       return {heap == 1 ? Region::gpu_heap : Region::host_heap, offset};
     }
@@ -76,7 +78,9 @@ FARHEAP_ANYWHERE Address locate(const Table& table, const void* pointer, std::ui
   return {Region::none, 0};
 }
 
-FARHEAP_ANYWHERE bool is_near(const Table& table, int rank) { return table.peers[2 * std::size_t(rank)] != nullptr; }
+FARHEAP_ANYWHERE bool is_near(const Table& table, int rank) {
+  return table.peers[2 * std::size_t(rank)] != nullptr;
+}
 
 /// Where `rank`'s memory at `address` is in this process, or null.
 FARHEAP_ANYWHERE unsigned char* mapped(const Table& table, Address address, int rank) {

@@ -15,7 +15,8 @@ FARHEAP_INLINE bool has_failed(const Table& table) { return load_relaxed(table.s
 
 /// Fails the job, and returns false. If two faults race, either is the truth.
 FARHEAP_INLINE bool fail(const Table& table, Fault fault) {
-  if (!has_failed(table)) store_release(table.status, fault.pack());  // pairs with the acquire in `Job::throw_failure`
+  if (!has_failed(table))
+    store_release(table.status, fault.pack());  // pairs with the acquire in `Job::throw_failure`
   return false;
 }
 

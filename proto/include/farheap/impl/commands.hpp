@@ -65,7 +65,7 @@ struct Update {
 struct Command {
   Verb verb;
   Carrier carrier;
-  bool awaited;  ///< the producer waits for the ticket to be answered
+  bool awaited;    ///< the producer waits for the ticket to be answered
   bool continues;  ///< a later piece of the same transfer as the command before it
   Rank rank;
   Address remote;
@@ -100,7 +100,8 @@ FARHEAP_ANYWHERE constexpr Field field(std::uint64_t word, int at, int width) {
 FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   const Update& update = command.update;
   Slot slot{{bits(command.rank, 0) | bits(command.verb, 32) | bits(command.carrier, 36) |
-                 bits(command.awaited, 38) | bits(command.continues, 39) | bits(update.op, 40) | bits(update.width, 48) | mark,
+                 bits(command.awaited, 38) | bits(command.continues, 39) | bits(update.op, 40) |
+                 bits(update.width, 48) | mark,
              bits(command.remote.region, 0) | bits(command.local_region, 32), command.remote.offset,
              command.bytes, command.local, bits(update.word.region, 0), update.word.offset, update.operand}};
   for (int i = 1; i < Slot::kWords; ++i) {

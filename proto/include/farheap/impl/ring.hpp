@@ -42,7 +42,8 @@ struct Ring {
 };
 
 static_assert(sizeof(Slot) == 64);
-static_assert(offsetof(Ring, completed) == 8 && offsetof(Ring, asleep) == 128 && offsetof(Ring, status) == 256);
+static_assert(offsetof(Ring, completed) == 8 && offsetof(Ring, asleep) == 128 &&
+              offsetof(Ring, status) == 256);
 static_assert(offsetof(Ring, slots) == 4096 && offsetof(Ring, answered) == 69632);
 static_assert(offsetof(Ring, collected) == 77824 && offsetof(Ring, staging) == 86016);
 
@@ -62,7 +63,9 @@ struct Fault {
   std::uint32_t rank;  ///< 24 bits
   std::uint32_t number;
 
-  FARHEAP_ANYWHERE std::uint64_t pack() const { return bits(kind, 0) | bits(rank << 8, 0) | bits(number, 32); }
+  FARHEAP_ANYWHERE std::uint64_t pack() const {
+    return bits(kind, 0) | bits(rank << 8, 0) | bits(number, 32);
+  }
   FARHEAP_ANYWHERE static Fault unpack(std::uint64_t word) {
     return {field<Kind>(word, 0, 8), field<std::uint32_t>(word, 8, 24), field<std::uint32_t>(word, 32, 32)};
   }

@@ -1,0 +1,140 @@
+// A job's proxy driven by hand, for what real daemons cannot show: which frame goes first, and frames that no
+// daemon would send.
+#include "daemon/proxy/proxy_job.hpp"
+#include "farheap/impl/ring_writer.hpp"
+#include "tests/harness/cluster.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using frame::Action;
+using frame::Record;
+using impl::Region;
+
+constexpr Incarnation kSelf{7};
+
+/// One rank on one node, whose frames come back to it.
+class Channel : public ::testing::Test {
+ protected:
+  Channel() { start_job(); }
+
+  void start_job() {
+    job_ =
+        std::make_unique<ProxyJob>(JobLayout{JobId{1}, {{"here", kSelf, ""}}, 0, {0}}, pool_, switchboard_);
+    job_->add_ring(Rank{0}, Producer::host, ring_);
+    job_->memory(Rank{0}).set_chunks(Region::host_heap, {chunk_});
+  }
+
+  std::uint64_t word(std::uint64_t offset) const { return load<std::uint64_t>(chunk_->at(offset)); }
+
+  void push(const impl::Command& command) {
+    impl::store_slot(&ring_->ring().slots[tickets_++], impl::pack(command, impl::Ring::mark(0)), true);
+  }
+
+  void round() {
+    job_->progress();
+    std::vector<Buffer> frames;
+    switchboard_.progress(frames);
+    for (Buffer& frame : frames) {
+      const auto header = load<frame::Header>(frame.data());
+      job_->receive(header, std::move(frame));
+      ++frames_;
+    }
+  }
+
+  /// Starts a 32 MiB put and then an 8-byte one. Returns whether the long one had landed when the short one
+  /// did.
+  bool long_put_lands_first(bool fenced) {
+    store<std::uint64_t>(chunk_->at(32 * kMiB - 8), 1);
+    push({.verb = impl::Verb::put,
+          .carrier = impl::Carrier::region,
+          .remote = {Region::host_heap, 32 * kMiB},
+          .bytes = 32 * kMiB,
+          .local_region = Region::host_heap});
+    if (fenced) push({.verb = impl::Verb::fence});
+    push({.verb = impl::Verb::put, .remote = {Region::host_heap, 64 * kMiB}, .bytes = 8, .local = 1});
+    for (int rounds = 0; word(64 * kMiB) == 0 && rounds < 1000; ++rounds) round();
+    EXPECT_EQ(word(64 * kMiB), 1);
+    return word(64 * kMiB - 8) == 1;
+  }
+
+  /// Delivers a request with one record, whose operand is `operand`.
+  void receive(std::uint64_t sequence, const Record& record, std::uint64_t operand,
+               std::uint32_t reply_bytes = sizeof(frame::Header)) {
+    const frame::Header header{
+        frame::kVersion, frame::Kind::request, Producer::gpu, Rank{0}, JobId{1}, kSelf, kSelf, sequence, 0,
+        reply_bytes};
+    Buffer request = pool_.take(sizeof header + sizeof record + sizeof(frame::Operands));
+    store(request.data() + sizeof header, record);
+    store(request.data() + sizeof header + sizeof record, frame::Operands{operand, 0});
+    job_->receive(header, std::move(request));
+    job_->progress();
+  }
+
+  BufferPool pool_{frame::kMaxBytes};
+  Switchboard switchboard_{kSelf, nullptr};
+  std::shared_ptr<SharedRing> ring_ = std::make_shared<SharedRing>(Producer::host);
+  std::shared_ptr<Chunk> chunk_ = std::make_shared<Chunk>(0, 66 * kMiB, nullptr);
+  std::unique_ptr<ProxyJob> job_;
+  std::size_t tickets_ = 0;
+  int frames_ = 0;
+};
+
+TEST_F(Channel, ASmallPutPassesABulkOne) { EXPECT_FALSE(long_put_lands_first(false)); }
+
+TEST_F(Channel, AFenceKeepsItBehind) { EXPECT_TRUE(long_put_lands_first(true)); }
+
+TEST_F(Channel, SmallCommandsShareAFrame) {
+  for (std::uint64_t i = 0; i < 200; ++i)
+    push({.verb = impl::Verb::put, .remote = {Region::host_heap, 16 * i}, .bytes = 8, .local = i});
+  for (int rounds = 0; rounds < 3; ++rounds) round();
+  EXPECT_EQ(ring_->ring().completed, 200);
+  EXPECT_EQ(word(std::uint64_t{16} * 199), 199);
+  EXPECT_EQ(frames_, 2) << "one request and one reply";
+}
+
+TEST_F(Channel, FramesAreAppliedInSequenceAndOnce) {
+  const Record add{.action = Action::update, .op = Operator::add, .region = Region::host_heap, .bytes = 8};
+  Record set = add;
+  set.op = Operator::set;
+  receive(1, add, 5);
+  receive(1, add, 5);
+  EXPECT_EQ(word(0), 0);
+  receive(0, set, 100);
+  receive(1, add, 5);
+  receive(0, set, 100);
+  EXPECT_EQ(word(0), 105);
+}
+
+TEST_F(Channel, MalformedFramesAreRefused) {
+  const auto expect_refusal = [&](const std::string& word, std::uint64_t sequence, const Record& record,
+                                  std::uint32_t reply_bytes) {
+    start_job();
+    try {
+      receive(sequence, record, 0, reply_bytes);
+      ADD_FAILURE() << word;
+    } catch (const Failure& failure) {
+      testing::expect_words(failure.what(), {word});
+    }
+  };
+  const Record good{.action = Action::write, .region = Region::host_heap, .bytes = 16};
+  const auto changed = [&](auto Record::*field, auto value) {
+    Record record = good;
+    record.*field = value;
+    return record;
+  };
+  constexpr std::uint32_t kEmpty = sizeof(frame::Header);
+  expect_refusal("no credit", frame::kWindow, good, kEmpty);
+  expect_refusal("impossible size", 0, good, UINT32_MAX);
+  expect_refusal("reads less than its reply holds", 0, good, kEmpty + 8);
+  expect_refusal("does not fit", 0, changed(&Record::bytes, 17U), kEmpty);
+  expect_refusal("does not fit", 0, changed(&Record::action, Action::read), kEmpty);
+  expect_refusal("ends inside a record", 0, changed(&Record::bytes, 8U), kEmpty);
+  expect_refusal("unknown kind", 0, changed(&Record::action, Action{0}), kEmpty);
+  expect_refusal("unknown or misaligned", 0, changed(&Record::action, Action::update), kEmpty);
+  expect_refusal("rank of another node", 0, changed(&Record::rank, Rank{1}), kEmpty);
+  expect_refusal("not within", 0, changed(&Record::offset, UINT64_MAX - 8), kEmpty);
+}
+
+}  // namespace
+}  // namespace farheap::daemon

@@ -1,0 +1,123 @@
+// The `farheap` command.
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "tests/harness/cluster.hpp"
+#include "tests/harness/programs.hpp"
+
+namespace farheap::testing {
+namespace {
+
+Outcome run_script(const std::string& ranks, const std::string& nodes, const std::string& script) {
+  return run_program({"farheap", "run", "-n", ranks, "--nodes", nodes, "--", "sh", "-c", script});
+}
+
+bool is_gone(const std::string& process) {
+  const std::string status = read_file("/proc/" + process + "/status");
+  return status.empty() || status.find("(zombie)") != std::string::npos;
+}
+
+TEST(Run, PlacesRanksInBlocksAndPassesArgumentsUntouched) {
+  const Outcome placed =
+      run_script("5", "2", R"(echo "$FARHEAP_RANK/$FARHEAP_RANKS on ${FARHEAP_SOCKET##*-}")");
+  EXPECT_EQ(placed.code, 0);
+  expect_words(placed.out, {"0/5 on 0", "2/5 on 0", "3/5 on 1", "4/5 on 1"});
+  EXPECT_EQ(run_program({"farheap", "run", "-n", "1", "--nodes=1", "--", "printf", "[%s]", "-n", "--", "",
+                         "$(x) y", "[a,b]"})
+                .out,
+            "[-n][--][][$(x) y][[a,b]]");
+  EXPECT_EQ(run_program({"farheap", "run", "-n", "1", "--nodes=1", "echo", "--nodes", "bare"}).out,
+            "--nodes bare\n");
+}
+
+TEST(Run, NamesTheRankThatFailedAndLeavesNothingBehind) {
+  const Outcome outcome = run_script(
+      "2", "2",
+      R"(sleep 600 & echo $! $(cat /proc/$PPID/task/*/children); [ $FARHEAP_RANK = 0 ] && wait; exit 7)");
+  EXPECT_EQ(outcome.code, 7);
+  expect_words(outcome.err,
+               {"rank 1 (node node-1) exited with status 7", "rank 0 (node node-0) was killed by signal 15"});
+  std::istringstream processes(outcome.out);
+  int count = 0;
+  for (std::string process; processes >> process; ++count) EXPECT_TRUE(is_gone(process)) << process;
+  EXPECT_GE(count, 8);
+}
+
+TEST(Run, TakesItsRanksAndDaemonsWithItWhenItIsKilled) {
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    const Outcome outcome = run_script(
+        "1", "1", cat("cat /proc/$PPID/task/*/children; kill -", signal, " $PPID; exec sleep 600"));
+    EXPECT_EQ(outcome.code, 128 + signal);
+    std::istringstream processes(outcome.out);
+    int count = 0;
+    for (std::string process; processes >> process; ++count)
+      EXPECT_TRUE(eventually([&] { return is_gone(process); }));
+    EXPECT_EQ(count, 2);
+  }
+}
+
+TEST(Run, UsesTheRunningDaemonUnlessAskedForNodes) {
+  const Cluster cluster(1);
+  const Outcome outcome = run_program({"farheap", "run", "-n", "1", "--", "printenv", "FARHEAP_SOCKET"},
+                                      {{"FARHEAP_SOCKET", cluster.socket(0)}});
+  EXPECT_EQ(outcome.out, cluster.socket(0) + "\n");
+  expect_words(run_program({"farheap", "run", "-n", "1", "--", "true"}, {{"FARHEAP_SOCKET", "/nowhere"}}).err,
+               {"no daemon answers"});
+}
+
+TEST(Run, ExplainsMistakes) {
+  const auto expect_refusal = [](std::vector<std::string> arguments, const std::string& word) {
+    arguments.insert(arguments.begin(), {"farheap", "run"});
+    const Outcome outcome = run_program(arguments);
+    EXPECT_NE(outcome.code, 0);
+    expect_words(outcome.err, {word});
+  };
+  expect_refusal({"--", "true"}, "--ranks is required");
+  expect_refusal({"-n", "0", "--", "true"}, "not in range");
+  expect_refusal({"-n", "1"}, "no program is named");
+  expect_refusal({"-n", "1", "--node", "1", "--", "true"}, "no option '--node'");
+  expect_refusal({"-n", "1", "--nodes", "2", "--", "true"}, "at least as many ranks");
+  expect_refusal({"-n", "2", "--nodes", "1", "--", "no-such-program"}, "cannot start 'no-such-program'");
+  expect_refusal({"-n", "2", "--nodes", "2", "--transport", "pigeon", "--", "true"},
+                 "'pigeon' is not one of auto, ucx");
+}
+
+TEST(Status, ShowsNodesAndJobsAndKeepsNamesAsText) {
+  const Cluster cluster(2, {"--heartbeat-limit=2s"});
+  auto ranks = cluster.start(3, [&](Options options) {
+    options.name = "two\nlines \xff";
+    Job job = join(options);
+    if (job.rank() == 0) {
+      const std::vector<std::string> command{"farheap", "status", "--socket", cluster.socket(0), "--json"};
+      EXPECT_TRUE(
+          eventually([&] { return nlohmann::json::parse(run_program(command).out)["nodes"].size() == 2; }));
+      const auto status = nlohmann::json::parse(run_program(command).out);
+      EXPECT_EQ(status["jobs"][0]["name"], "two\nlines \xef\xbf\xbd");
+      EXPECT_EQ(status["jobs"][0]["local_ranks"].dump(), "[0,1]");
+      expect_words(
+          run_program({"farheap", "status"}, {{"FARHEAP_SOCKET", cluster.socket(0)}}).out,
+          {"node-1 at 127.0.0.1:", " on lo\n", R"('two\x0alines \xff')", "ranks 0-1 of 3 here, 4 MiB host"});
+    }
+    job.barrier();
+  });
+  expect_success(ranks);
+  EXPECT_EQ(run_program({"farheap", "status", "--socket", "/nowhere"}).code, 1);
+}
+
+TEST(Bench, MeasuresEveryOperationOnBothPaths) {
+  const Outcome outcome = run_program(
+      {"farheap", "bench", "--json", "--memory=host", "--tests=host,round-trip", "--sizes=8,1M", "--time=0"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  const auto rows = nlohmann::json::parse(outcome.out)["rows"];
+  std::set<std::string> measured;
+  for (const auto& row : rows) {
+    EXPECT_GT(row["latency_us"].get<double>(), 0);
+    measured.insert(row["operation"].dump() + row["path"].dump() + row["bytes"].dump());
+  }
+  EXPECT_EQ(measured.size(), 3 * 2 * 2);
+  expect_words(run_program({"farheap", "bench", "--sizes=20kk"}).err, {"'20kk' is not a size"});
+}
+
+}  // namespace
+}  // namespace farheap::testing
