@@ -21,7 +21,12 @@ void check(ucs_status_t status, std::string_view action) {
 }
 
 template <class Object, void (*Destroy)(Object*)>
-using Owner = std::unique_ptr<Object, decltype([](Object* object) { Destroy(object); })>;
+struct Destroyer {
+  void operator()(Object* object) const { Destroy(object); }
+};
+
+template <class Object, void (*Destroy)(Object*)>
+using Owner = std::unique_ptr<Object, Destroyer<Object, Destroy>>;
 
 /// Options of the TCP layer can be set only through the environment in some releases. A user's own values
 /// win.

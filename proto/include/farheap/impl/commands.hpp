@@ -78,7 +78,7 @@ struct Command {
 /// The top bit of every word is the lap mark, and a command is there once all eight show the current lap.
 /// So the words may arrive in any order, and a producer needs neither a fence nor an atomic vector store.
 /// The bits that the marks displace are kept in the first word.
-struct alignas(64) Slot {
+struct Slot {
   static constexpr int kWords = 8;
   static constexpr std::uint64_t kMark = std::uint64_t{1} << 63;
   static constexpr int kDisplacedAt = 55;
