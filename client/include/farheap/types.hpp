@@ -1,0 +1,90 @@
+// The element types that atomics, waits and reductions know.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "farheap/handles.hpp"
+
+// CUDA's own, for programs that include cuda_fp16.h or cuda_bf16.h.
+struct __half;         // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+
+namespace farheap {
+
+/// IEEE binary16, for programs without CUDA's type. Conversions round to nearest, ties to even.
+struct Half {
+  std::uint16_t bits;
+};
+
+struct BFloat16 {
+  std::uint16_t bits;
+};
+
+namespace impl {
+
+template <class To, class From>
+FARHEAP_ANYWHERE To reinterpret(From from) {
+  To to{};
+  __builtin_memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
+  return to;
+}
+
+template <class T>
+FARHEAP_ANYWHERE constexpr farheap_type type_of() {
+  if constexpr (std::is_integral_v<T>) {
+    constexpr int kLog = sizeof(T) == 1 ? 0 : sizeof(T) == 2 ? 1 : sizeof(T) == 4 ? 2 : 3;
+    return static_cast<farheap_type>(2 * kLog + (std::is_signed_v<T> ? 0 : 1));
+  } else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+    return sizeof(T) == 4 ? FARHEAP_FLOAT : FARHEAP_DOUBLE;
+  } else if constexpr (std::is_same_v<T, Half> || std::is_same_v<T, __half>) {
+    return FARHEAP_HALF;
+  } else {
+    static_assert(std::is_same_v<T, BFloat16> || std::is_same_v<T, __nv_bfloat16>, "farheap cannot compute with this type");
+    return FARHEAP_BFLOAT16;
+  }
+}
+
+FARHEAP_ANYWHERE constexpr bool is_integer(farheap_type type) { return type <= FARHEAP_UINT64; }
+
+FARHEAP_ANYWHERE constexpr unsigned size_of(farheap_type type) {
+  if (is_integer(type)) return 1U << (type / 2);
+  return type == FARHEAP_FLOAT ? 4 : type == FARHEAP_DOUBLE ? 8 : 2;
+}
+
+/// Keeps an argument from taking part in deduction, so that a literal `1` suits a word of any type.
+template <class T>
+using Exactly = std::common_type_t<T>;
+
+}  // namespace impl
+
+FARHEAP_ANYWHERE float to_float(BFloat16 value) { return impl::reinterpret<float>(std::uint32_t{value.bits} << 16); }
+
+FARHEAP_ANYWHERE BFloat16 to_bfloat16(float value) {
+  const auto bits = impl::reinterpret<std::uint32_t>(value);
+  if ((bits & 0x7fffffff) > 0x7f800000) return {0x7fff};
+  return {static_cast<std::uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+
+FARHEAP_ANYWHERE float to_float(Half value) {
+  const std::uint32_t sign = std::uint32_t{value.bits & 0x8000U} << 16;
+  const std::uint32_t rest = value.bits & 0x7fffU;
+  if (rest >= 0x7c00) return impl::reinterpret<float>(sign | 0x7f800000 | rest << 13);
+  if (rest >= 0x400) return impl::reinterpret<float>(sign | ((rest << 13) + 0x38000000));
+  return impl::reinterpret<float>(sign | impl::reinterpret<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F));
+}
+
+FARHEAP_ANYWHERE Half to_half(float value) {
+  const auto bits = impl::reinterpret<std::uint32_t>(value);
+  const std::uint32_t sign = bits >> 16 & 0x8000;
+  const std::uint32_t rest = bits & 0x7fffffff;
+  if (rest > 0x7f800000) return {0x7fff};
+  if (rest >= 0x477ff000) return {static_cast<std::uint16_t>(sign | 0x7c00)};
+  // Below the normal range, adding a half makes the processor round to a multiple of 2^-24.
+  const std::uint32_t result = rest < 0x38800000
+                                   ? impl::reinterpret<std::uint32_t>(impl::reinterpret<float>(rest) + 0.5F) - 0x3f000000
+                                   : (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
+  return {static_cast<std::uint16_t>(sign | result)};
+}
+
+}  // namespace farheap
