@@ -2,14 +2,18 @@
 // docs/memory-model.md says what the operations promise.
 //
 // Each operation is made by a group: one `thread`, a full `warp`, or a `block`. All threads of the group call
-// it with the same arguments, and get the same result: false if the job has failed, in which case the kernel
-// should return and the host can ask `Job::check` why. A bad rank or remote address fails the job. The local
-// side of a put or get is any memory that the whole group can address.
+// it with the same arguments, and get the same result. That is false if the call had to wait and the job has
+// failed: the kernel should return, and the host can ask `Job::check` why. A rank that is not in the job, or a
+// remote address that is not in a heap, fails the job. The local side of a put or get is any memory that the
+// whole group can address.
 #pragma once
 
-#include "farheap/handles.hpp"
+#include "farheap/collectives.hpp"
+#include "farheap/impl/batches.hpp"
+#include "farheap/impl/collectives.hpp"
 #include "farheap/impl/groups.cuh"
-#include "farheap/impl/operations.hpp"
+#include "farheap/impl/watching.hpp"
+#include "farheap/words.hpp"
 
 namespace farheap {
 
@@ -53,6 +57,47 @@ class Device {
   __device__ bool put_signal_nbi(Group, T* to, const T* from, std::size_t count, DeviceCounter counter,
                                  int rank, std::uint64_t amount = 1) const;
 
+  template <class Group>
+  __device__ bool put_nbi(Group, const Strided& rows) const;
+  template <class Group>
+  __device__ bool get_nbi(Group, const Strided& rows) const;
+  template <class Group>
+  __device__ bool put_nbi(Group, const Transfer* batch, std::size_t count) const;
+  template <class Group>
+  __device__ bool get_nbi(Group, const Transfer* batch, std::size_t count) const;
+
+  // Registered memory. Offsets are in bytes.
+  template <class Group, class T>
+  __device__ bool put(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count) const;
+  template <class Group, class T>
+  __device__ bool put_nbi(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count) const;
+  template <class Group, class T>
+  __device__ bool put_signal(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count, DeviceCounter counter, std::uint64_t amount = 1) const;
+  template <class Group, class T>
+  __device__ bool get(Group, T* to, const Remote& from, std::size_t offset, std::size_t count) const;
+  template <class Group, class T>
+  __device__ bool get_nbi(Group, T* to, const Remote& from, std::size_t offset, std::size_t count) const;
+
+  // Atomics, each made by one thread. words.hpp makes the updates.
+  /// Finishes by the next quiet.
+  template <class Word>
+  __device__ bool apply(const Update<Word>& update, int rank) const;
+  /// Applies `update`, and returns the word's value from before, or zero if the job has failed.
+  template <class Word>
+  __device__ Word fetch(const Update<Word>& update, int rank) const;
+  template <class Word>
+  __device__ bool fetch_nbi(Word* old, const Update<Word>& update, int rank) const;
+  /// A put that then applies `update`, which is no compare-and-swap and never arrives before the data.
+  template <class Group, class T, class Word>
+  __device__ bool put_signal(Group, T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const;
+
+  /// Waits on this rank's own words. A timeout of 0 tests. `met`, unless null, gets the number of indices.
+  template <class Group>
+  __device__ bool wait(Group, const Watch& watch, std::uint64_t timeout_ns = FARHEAP_FOREVER, std::size_t* met = nullptr) const;
+  /// Waits for `amount` more than earlier takes of this counter did. One group at a time takes from it.
+  template <class Group>
+  __device__ bool take(Group, DeviceCounter counter, std::uint64_t amount = 1) const;
+
   /// This rank's own counter.
   __device__ std::uint64_t read(DeviceCounter counter) const;
   /// Makes the data of the signals that it counts visible to the group. It is also false if `timeout_ns`
@@ -72,9 +117,32 @@ class Device {
   __device__ bool barrier(Group) const;
 
  private:
+  friend class DeviceTeam;
   __device__ const impl::Table& table() const { return *static_cast<const impl::Table*>(handle_.table); }
 
   DeviceHandle handle_;
+};
+
+/// A team inside a kernel. The host makes one with `Team::device`.
+class DeviceTeam {
+ public:
+  DeviceTeam() = default;
+  __host__ __device__ DeviceTeam(DeviceTeamHandle handle) : handle_(handle) {}
+
+  __host__ __device__ int rank() const { return handle_.rank; }
+  __host__ __device__ int size() const { return handle_.size; }
+  __host__ __device__ Device fabric() const { return handle_.device; }
+  /// The job's rank for one of the team's, or -1 if there is none.
+  __device__ int job_rank(int rank) const;
+
+  /// One group of each rank, or its host or a stream, makes each call. If ranks' calls differ, the job fails.
+  template <class Group, class T>
+  __device__ bool run(Group, const Collective<T>& collective) const;
+
+ private:
+  __device__ const impl::TeamTable& team() const { return *static_cast<const impl::TeamTable*>(handle_.team); }
+
+  DeviceTeamHandle handle_;
 };
 
 }  // namespace farheap

@@ -7,32 +7,18 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <stdexcept>
+#include <optional>
 #include <string>
 #include <utility>
 
-#include "farheap/farheap.h"
-#include "farheap/handles.hpp"
+#include "farheap/registration.hpp"
+#include "farheap/request.hpp"
+#include "farheap/stream.hpp"
+#include "farheap/team.hpp"
 
 namespace farheap {
 
-enum class Memory { host = FARHEAP_HOST, gpu = FARHEAP_GPU };
 enum class Path { direct = FARHEAP_DIRECT, proxied = FARHEAP_PROXIED };
-
-namespace impl {
-inline std::uint64_t nanoseconds_of(std::chrono::nanoseconds time) {
-  return time.count() > 0 ? static_cast<std::uint64_t>(time.count()) : 0;
-}
-}  // namespace impl
-
-class Error : public std::runtime_error {
- public:
-  Error(farheap_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
-  farheap_status status() const noexcept { return status_; }
-
- private:
-  farheap_status status_;
-};
 
 /// What is left empty or zero takes the default that `farheap_options` names.
 struct Options {
@@ -43,58 +29,6 @@ struct Options {
   int size = 0;
   std::chrono::nanoseconds join_timeout{};
   std::chrono::nanoseconds timeout{};
-};
-
-/// This rank's part of an allocation. It may outlive its `Job`, and its memory stays mapped while it does.
-template <class T>
-class Array {
- public:
-  Array() = default;
-  Array(Array&& other) noexcept { swap(other); }
-  Array& operator=(Array other) noexcept {
-    swap(other);
-    return *this;
-  }
-  ~Array() {
-    if (job_) farheap_release(job_.get(), data_);
-  }
-
-  T* data() const noexcept { return data_; }
-  std::size_t size() const noexcept { return size_; }
-  T& operator[](std::size_t index) const noexcept { return data_[index]; }
-  T* begin() const noexcept { return data_; }
-  T* end() const noexcept { return data_ + size_; }
-
- private:
-  friend class Job;
-  Array(std::shared_ptr<farheap_job> job, T* data, std::size_t size)
-      : job_(std::move(job)), data_(data), size_(size) {}
-  void swap(Array& other) noexcept {
-    job_.swap(other.job_);
-    std::swap(data_, other.data_);
-    std::swap(size_, other.size_);
-  }
-
-  std::shared_ptr<farheap_job> job_;
-  T* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// One or more counters on every rank. Where one is expected, this stands for the first.
-class Counter {
- public:
-  Counter() = default;
-
-  DeviceCounter device() const noexcept { return DeviceCounter(words_.data()); }
-  operator DeviceCounter() const noexcept { return device(); }
-  DeviceCounter operator[](std::size_t index) const noexcept { return device()[index]; }
-  std::size_t size() const noexcept { return words_.size(); }
-
- private:
-  friend class Job;
-  explicit Counter(Array<farheap_counter> words) : words_(std::move(words)) {}
-
-  Array<farheap_counter> words_;
 };
 
 /// This process's place in a job. Destroying it leaves the job; if an exception is the cause, it fails the
@@ -134,16 +68,17 @@ class Job {
     return static_cast<Path>(path);
   }
 
+  Team world() const { return {job_, farheap_world(handle())}; }
   template <class T>
-  Array<T> allocate(std::size_t count, Memory memory, std::size_t alignment = alignof(T)) {
-    void* data = nullptr;
-    check(farheap_allocate(handle(), static_cast<farheap_memory>(memory), impl::bytes_of<T>(count), alignment,
-                           &data));
-    return Array<T>(job_, static_cast<T*>(data), count);
+  Array<T> allocate(std::size_t count, Memory memory, std::size_t alignment = alignof(T)) const {
+    return world().allocate<T>(count, memory, alignment);
   }
-  Counter counter(Memory memory, std::size_t count = 1) {
-    return Counter(allocate<farheap_counter>(count, memory));
-  }
+  Counter counter(Memory memory, std::size_t count = 1) const { return world().counter(memory, count); }
+  Registration register_memory(void* pointer, std::size_t bytes) const { return {job_, pointer, bytes}; }
+  Registration register_new(std::size_t bytes) const { return {job_, bytes}; }
+
+  /// The operations in the order of a `cudaStream_t`.
+  Stream on(void* stream) const { return {handle(), stream}; }
 
   template <class T>
   T* peer_pointer(T* pointer, int rank) const {
@@ -163,16 +98,16 @@ class Job {
     check(farheap_put(handle(), to, from, impl::bytes_of<T>(count), rank));
   }
   template <class T>
-  void put_nbi(T* to, const T* from, std::size_t count, int rank) const {
-    check(farheap_put_nbi(handle(), to, from, impl::bytes_of<T>(count), rank));
+  Request put_nbi(T* to, const T* from, std::size_t count, int rank) const {
+    return started(farheap_put_nbi(handle(), to, from, impl::bytes_of<T>(count), rank));
   }
   template <class T>
   void get(T* to, const T* from, std::size_t count, int rank) const {
     check(farheap_get(handle(), to, from, impl::bytes_of<T>(count), rank));
   }
   template <class T>
-  void get_nbi(T* to, const T* from, std::size_t count, int rank) const {
-    check(farheap_get_nbi(handle(), to, from, impl::bytes_of<T>(count), rank));
+  Request get_nbi(T* to, const T* from, std::size_t count, int rank) const {
+    return started(farheap_get_nbi(handle(), to, from, impl::bytes_of<T>(count), rank));
   }
 
   template <class T>
@@ -181,12 +116,78 @@ class Job {
     check(farheap_put_signal(handle(), to, from, impl::bytes_of<T>(count), counter.get(), amount, rank));
   }
   template <class T>
-  void put_signal_nbi(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
+  Request put_signal_nbi(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
                       std::uint64_t amount = 1) const {
-    check(farheap_put_signal_nbi(handle(), to, from, impl::bytes_of<T>(count), counter.get(), amount, rank));
+    return started(farheap_put_signal_nbi(handle(), to, from, impl::bytes_of<T>(count), counter.get(), amount, rank));
   }
   void signal(DeviceCounter counter, int rank, std::uint64_t amount = 1) const {
     check(farheap_put_signal(handle(), nullptr, nullptr, 0, counter.get(), amount, rank));
+  }
+
+  /// A put that then applies `update`, which never arrives before the data.
+  template <class T, class Word>
+  void put_signal(T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const {
+    const Transfer data = transfer(to, from, count, rank);
+    check(farheap_put_update(handle(), &data, &update));
+  }
+
+  Request put_nbi(const Strided& rows) const { return started(farheap_put_strided(handle(), &rows)); }
+  Request get_nbi(const Strided& rows) const { return started(farheap_get_strided(handle(), &rows)); }
+  Request put_nbi(const Transfer* batch, std::size_t count) const { return started(farheap_put_batch(handle(), batch, count)); }
+  Request get_nbi(const Transfer* batch, std::size_t count) const { return started(farheap_get_batch(handle(), batch, count)); }
+  /// Stands for all that host threads have started so far.
+  Request request() const { return Request(job_); }
+
+  // Registered memory. Offsets are in bytes.
+  template <class T>
+  void put(const Remote& to, std::size_t offset, const T* from, std::size_t count) const {
+    put_signal(to, offset, from, count, DeviceCounter());
+  }
+  template <class T>
+  void put_signal(const Remote& to, std::size_t offset, const T* from, std::size_t count, DeviceCounter counter, std::uint64_t amount = 1) const {
+    check(farheap_put_remote(handle(), &to, offset, from, impl::bytes_of<T>(count), counter.get(), amount, 1));
+  }
+  template <class T>
+  Request put_nbi(const Remote& to, std::size_t offset, const T* from, std::size_t count) const {
+    return started(farheap_put_remote(handle(), &to, offset, from, impl::bytes_of<T>(count), nullptr, 0, 0));
+  }
+  template <class T>
+  void get(T* to, const Remote& from, std::size_t offset, std::size_t count) const {
+    check(farheap_get_remote(handle(), to, &from, offset, impl::bytes_of<T>(count), 1));
+  }
+  template <class T>
+  Request get_nbi(T* to, const Remote& from, std::size_t offset, std::size_t count) const {
+    return started(farheap_get_remote(handle(), to, &from, offset, impl::bytes_of<T>(count), 0));
+  }
+
+  /// Finishes by the next quiet.
+  template <class Word>
+  void apply(const Update<Word>& update, int rank) const {
+    check(farheap_apply(handle(), &update, nullptr, rank));
+  }
+  /// Applies `update`, and returns the word's value from before.
+  template <class Word>
+  Word fetch(const Update<Word>& update, int rank) const {
+    Word old{};
+    check(farheap_apply(handle(), &update, &old, rank));
+    return old;
+  }
+  template <class Word>
+  Request fetch_nbi(Word* old, const Update<Word>& update, int rank) const {
+    return started(farheap_apply_nbi(handle(), &update, old, rank));
+  }
+
+  /// Returns how many words it found to meet the condition.
+  std::size_t wait(const Watch& watch) const {
+    std::size_t met = 0;
+    check(farheap_wait_words(handle(), &watch, FARHEAP_FOREVER, &met));
+    return met;
+  }
+  /// Returns nothing if `timeout` passes first. A timeout of 0 tests.
+  std::optional<std::size_t> wait(const Watch& watch, std::chrono::nanoseconds timeout) const {
+    std::size_t met = 0;
+    if (!impl::in_time(farheap_wait_words(handle(), &watch, impl::nanoseconds_of(timeout), &met))) return std::nullopt;
+    return met;
   }
 
   std::uint64_t read(DeviceCounter counter) const {
@@ -199,10 +200,7 @@ class Job {
   }
   /// Returns false if `timeout` passes first. The job goes on.
   bool wait(DeviceCounter counter, std::uint64_t at_least, std::chrono::nanoseconds timeout) const {
-    const farheap_status status =
-        farheap_wait(handle(), counter.get(), at_least, impl::nanoseconds_of(timeout));
-    if (status != FARHEAP_TIMED_OUT) check(status);
-    return status == FARHEAP_OK;
+    return impl::in_time(farheap_wait(handle(), counter.get(), at_least, impl::nanoseconds_of(timeout)));
   }
 
   void fence() const { check(farheap_fence(handle())); }
@@ -212,9 +210,10 @@ class Job {
   farheap_job* handle() const noexcept { return job_.get(); }
 
  private:
-  friend Job join(const Options& options);
-  static void check(farheap_status status) {
-    if (status != FARHEAP_OK) throw Error(status, farheap_last_error());
+  static void check(farheap_status status) { impl::check(status); }
+  Request started(farheap_status status) const {
+    check(status);
+    return request();
   }
 
   std::shared_ptr<farheap_job> job_;
@@ -232,7 +231,7 @@ inline Job join(const Options& options = {}) {
                               impl::nanoseconds_of(options.join_timeout),
                               impl::nanoseconds_of(options.timeout)};
   farheap_job* handle = nullptr;
-  Job::check(farheap_join(&plain, &handle));
+  impl::check(farheap_join(&plain, &handle));
   return Job(handle);
 }
 

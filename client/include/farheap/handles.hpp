@@ -12,6 +12,12 @@ namespace farheap {
 
 /// Becomes a `farheap::Device` in a kernel's parameter list.
 using DeviceHandle = farheap_device;
+/// Becomes a `farheap::DeviceTeam` likewise.
+using DeviceTeamHandle = farheap_device_team;
+/// Names registered memory.
+using Remote = farheap_remote;
+using Transfer = farheap_transfer;
+using Strided = farheap_strided;
 
 /// Names a counter without owning it, in kernels and on the host.
 class DeviceCounter {
@@ -40,4 +46,18 @@ FARHEAP_ANYWHERE constexpr std::size_t bytes_of(std::size_t count) {
 }
 
 }  // namespace impl
+
+template <class T>
+FARHEAP_ANYWHERE Transfer transfer(T* to, const T* from, std::size_t count, int rank) {
+  return {to, from, impl::bytes_of<T>(count), rank};
+}
+
+/// `rows` runs of `count` elements. Strides are in elements, from the start of one run to the next.
+template <class T>
+FARHEAP_ANYWHERE Strided strided(T* to, std::ptrdiff_t to_stride, const T* from, std::ptrdiff_t from_stride,
+                                 std::size_t count, std::size_t rows, int rank) {
+  constexpr auto kSize = static_cast<std::ptrdiff_t>(sizeof(T));
+  return {transfer(to, from, count, rank), rows, to_stride * kSize, from_stride * kSize};
+}
+
 }  // namespace farheap
