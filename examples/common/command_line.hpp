@@ -1,0 +1,41 @@
+// How the examples read their arguments and report a failure.
+#pragma once
+
+#include <charconv>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// `--name value` or `--name=value`. A word that is no flag is a value with an empty name.
+struct Flag {
+  std::string_view name;
+  std::string_view value;
+
+  template <class Integer>
+  Integer number(Integer least, Integer most) const {
+    Integer parsed = 0;
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), parsed);
+    if (error != std::errc() || end != value.data() + value.size() || parsed < least || parsed > most) {
+      throw std::invalid_argument(std::string(name) + " takes a whole number from " + std::to_string(least) +
+                                  " to " + std::to_string(most));
+    }
+    return parsed;
+  }
+
+  bool chooses_memory() const {
+    return name == "--memory" && (value == "auto" || value == "host" || value == "gpu");
+  }
+};
+
+/// `text` in quotes, with all but printable ASCII escaped, and cut short after `longest` bytes.
+std::string quote(std::string_view text, std::size_t longest = std::string_view::npos);
+
+struct Example {
+  const char* name;
+  std::string help;
+  void (*run)(const std::vector<Flag>& flags);
+};
+
+/// The whole of a `main`: answers `--help`, or runs the example and prints what it throws.
+int run_example(const Example& example, int argc, char** argv);
