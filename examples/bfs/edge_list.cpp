@@ -18,11 +18,25 @@ constexpr std::size_t kLongestLine = 4096;
 constexpr std::size_t kLongestQuote = 40;
 constexpr std::string_view kBlanks = " \t";
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr const char* kMissingId = "a vertex id is missing; fill it in, or delete the line";
 constexpr std::size_t kNowhere = std::string_view::npos;
 
 std::string_view trim(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+std::string_view unquote(std::string_view text) {
+  const bool quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
+  return quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+/// A spreadsheet writes an empty row as commas, and a broken first cell as what looks like a comment.
+bool is_skipped(std::string_view line) {
+  for (const char* error : {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}) {
+    if (line.starts_with(error)) return false;
+  }
+  return line.find_first_not_of(", \t") == kNowhere || line.front() == '#' || line.front() == '%';
 }
 
 bool is_digits(std::string_view text) {
@@ -54,7 +68,7 @@ class Reader {
       line = trim(line);
       if (line.starts_with("%%MatrixMarket"))
         refuse("this is a Matrix Market file; delete this line and the line that gives the matrix's size");
-      if (!line.empty() && line.front() != '#' && line.front() != '%') edges.push_back(edge_of(line));
+      if (!is_skipped(line)) edges.push_back(edge_of(line));
     }
     if (edges.empty())
       throw std::runtime_error(name_ + " has no edges; list one on each line, such as '0 1'");
@@ -108,7 +122,7 @@ class Reader {
     columns_.clear();
     for (std::string_view rest = line; !rest.empty();) {
       const std::size_t end = std::min(rest.find_first_of(has_commas ? "," : kBlanks), rest.size());
-      columns_.push_back(trim(rest.substr(0, end)));
+      columns_.push_back(unquote(trim(rest.substr(0, end))));
       if (columns_.back().find_first_of(kBlanks) != kNowhere) {
         refuse(line,
                "has both commas and blanks as separators; use one kind, write numbers without commas, and "
@@ -127,14 +141,18 @@ class Reader {
                        (columns_.size() == 1 ? " column" : " columns") +
                        "; give two vertex ids and at most a weight, and start any other line with #");
     }
+    // Among edges with weights, a gap between tabs is an empty cell, and the weight must not move into it.
+    has_weights_ |= columns_.size() == 3;
+    if (has_weights_ && columns_.size() == 2 && (line_.starts_with('\t') || line.find("\t\t") != kNowhere))
+      refuse(kMissingId);
     const Edge edge{id_of(columns_[0]), id_of(columns_[1])};
-    if (columns_.size() == 3 && !is_number(columns_[2]))
+    if (columns_.size() == 3 && !columns_[2].empty() && !is_number(columns_[2]))
       refuse(columns_[2], "is not a weight; make the third column a number, or remove it");
     return edge;
   }
 
   std::uint64_t id_of(std::string_view text) const {
-    if (text.empty()) refuse("a vertex id is missing; fill it in, or delete the line");
+    if (text.empty()) refuse(kMissingId);
     if (text.front() == '-' && is_digits(text.substr(1))) refuse(text, "is negative; number vertices from 0");
     if (!is_digits(text))
       refuse(text, "is not a vertex id; write ids with digits alone, and start a heading with #");
@@ -150,6 +168,7 @@ class Reader {
   std::vector<std::string_view> columns_;
   std::uint64_t line_number_ = 0;
   bool after_return_ = false;
+  bool has_weights_ = false;
 };
 
 }  // namespace

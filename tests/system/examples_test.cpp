@@ -143,7 +143,8 @@ TEST(Bfs, ReadsEdgeListsAsPeopleWriteThem) {
                                           "5,20\r"
                                           "10 , 18446744073709551615, -1.5e3\n"
                                           "20\t18446744073709551615\t+2\n"
-                                          "20,10,\n"
+                                          "\"20\",\"10\",\n"
+                                          ",,\n"
                                           "  # indented\n"
                                           "18446744073709551615 0030");
   expect_words(expect_checked("farheap-bfs", {1, 1}, {edges, "--output", scratch.path("levels")}),
@@ -164,6 +165,8 @@ TEST(Bfs, RefusesWhatIsNoEdgeListWithThePlaceTheCauseAndTheFix) {
       {"0 1 2 3\n", {"line 1: '0 1 2 3' has 4 columns"}},
       {"0 1 heavy\n", {"line 1: 'heavy' is not a weight"}},
       {"0,,1\n", {"line 1: a vertex id is missing"}},
+      {"0\t1\t5\n2\t\t5\n", {"line 2: a vertex id is missing"}},
+      {"0,1\n#N/A,2\n", {"line 2: '#N/A' is not a vertex id"}},
       {"1,000 2\n", {"line 1: '1,000 2' has both commas and blanks"}},
       {"0;1\n", {"line 1: '0;1' has an unknown separator"}},
       {"\xff\xfe\x30\0 \0\x31\0"s, {"line 1: this is UTF-16", "as UTF-8"}},
