@@ -1,8 +1,20 @@
-set(control_sources src/daemon_link.cpp src/identity.cpp src/job.cpp src/job_memory.cpp src/releases.cpp)
+set(control_sources
+  src/c_api_teams.cpp
+  src/daemon_link.cpp
+  src/gpu_side.cpp
+  src/heaps.cpp
+  src/identity.cpp
+  src/job.cpp
+  src/job_memory.cpp
+  src/job_regions.cpp
+  src/kernel_image.cpp
+  src/notifier.cpp
+  src/process.cpp
+  src/releases.cpp
+  src/stream_order.cpp)
 optimise_lightly(${control_sources})
 
-add_library(farheap SHARED
-  ${control_sources} src/c_api.cpp src/heaps.cpp src/host_caller.cpp src/job_operations.cpp src/process.cpp)
+add_library(farheap SHARED ${control_sources} src/c_api.cpp src/host_caller.cpp src/job_operations.cpp src/team.cpp)
 add_library(farheap::farheap ALIAS farheap)
 target_include_directories(farheap PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
@@ -15,6 +27,31 @@ target_link_options(farheap PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map LINKER:-z,nodelete)
 set_target_properties(farheap PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 1 INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
+
+# The library's own kernels are an image inside it that the driver loads, so it needs no CUDA runtime.
+if(FARHEAP_KERNELS)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+  foreach(target IN LISTS CMAKE_CUDA_ARCHITECTURES)
+    if(target MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
+      set(number ${CMAKE_MATCH_1})
+      if(NOT CMAKE_MATCH_2 STREQUAL -real)
+        list(APPEND targets -gencode=arch=compute_${number},code=compute_${number})
+      endif()
+      if(NOT CMAKE_MATCH_2 STREQUAL -virtual)
+        list(APPEND targets -gencode=arch=compute_${number},code=sm_${number})
+      endif()
+    else()
+      list(APPEND targets -arch=${target})
+    endif()
+  endforeach()
+  add_custom_command(
+    OUTPUT ${image}
+    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 ${targets} -I${PROJECT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}/include
+      -I${PROJECT_SOURCE_DIR}/proto/include -MD -MF ${image}.d ${CMAKE_CURRENT_SOURCE_DIR}/src/kernels.cu -o ${image}
+    DEPFILE ${image}.d
+    VERBATIM)
+  set_source_files_properties(src/kernel_image.cpp PROPERTIES OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS FARHEAP_IMAGE="${image}")
+endif()
 
 install(TARGETS farheap EXPORT farheap)
 install(DIRECTORY include/ TYPE INCLUDE)

@@ -13,8 +13,8 @@ namespace {
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kUnbacked = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
-std::byte* map(std::byte* at, std::size_t bytes, int protection, int flags, int file) {
-  void* data = mmap(at, bytes, protection, flags, file, 0);
+std::byte* map(std::byte* at, std::size_t bytes, int protection, int flags, int file, std::size_t offset = 0) {
+  void* data = mmap(at, bytes, protection, flags, file, static_cast<off_t>(offset));
   if (data == MAP_FAILED) throw_errno(cat("map ", format_size(bytes)));
   madvise(data, bytes, MADV_DONTFORK);
   return static_cast<std::byte*>(data);
@@ -38,8 +38,8 @@ Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-Mapping Mapping::shared(const Descriptor& file, std::size_t bytes) {
-  return {map(nullptr, bytes, kReadWrite, MAP_SHARED, file.get()), bytes};
+Mapping Mapping::shared(const Descriptor& file, std::size_t bytes, std::size_t offset) {
+  return {map(nullptr, bytes, kReadWrite, MAP_SHARED, file.get(), offset), bytes};
 }
 
 Mapping Mapping::anonymous(std::size_t bytes) {

@@ -24,7 +24,7 @@ class Mapping {
   }
   ~Mapping();
 
-  static Mapping shared(const Descriptor& file, std::size_t bytes);
+  static Mapping shared(const Descriptor& file, std::size_t bytes, std::size_t offset = 0);
   static Mapping anonymous(std::size_t bytes);
   /// Addresses only, to be filled by `place`. The start is a multiple of `alignment`.
   static Mapping reserve(std::size_t bytes, std::size_t alignment);

@@ -28,7 +28,7 @@ int with_address(const Descriptor& socket, const std::string& path, Call call) {
   return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0 ? 0 : errno;
 }
 
-Transfer receive(const Descriptor& socket, std::string& bytes, msghdr& header) {
+Delivery receive(const Descriptor& socket, std::string& bytes, msghdr& header) {
   bytes.resize(kMaxPacketBytes);
   iovec data{bytes.data(), bytes.size()};
   header.msg_iov = &data;
@@ -37,14 +37,14 @@ Transfer receive(const Descriptor& socket, std::string& bytes, msghdr& header) {
   // A peer that closed with our packets unread is reported first, but its own last packets are still there.
   if (size < 0 && errno == ECONNRESET) size = recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC);
   header.msg_iov = nullptr;
-  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Transfer::would_block;
-  if (size <= 0) return Transfer::closed;
+  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return Delivery::would_block;
+  if (size <= 0) return Delivery::closed;
   if ((header.msg_flags & MSG_TRUNC) != 0) {
     throw Failure(Code::invalid_argument, "a message is longer than the limit of ", kMaxPacketBytes,
                   " bytes");
   }
   bytes.resize(static_cast<std::size_t>(size));
-  return Transfer::done;
+  return Delivery::done;
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ int bind_packet_socket(const Descriptor& socket, const std::string& path) {
   return with_address(socket, path, bind);
 }
 
-Transfer send_packet(const Descriptor& socket, std::string_view bytes, int attachment) {
+Delivery send_packet(const Descriptor& socket, std::string_view bytes, int attachment) {
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
   msghdr header{};
   header.msg_iov = &data;
@@ -77,17 +77,17 @@ Transfer send_packet(const Descriptor& socket, std::string_view bytes, int attac
     rights->cmsg_len = CMSG_LEN(sizeof attachment);
     std::memcpy(CMSG_DATA(rights), &attachment, sizeof attachment);
   }
-  if (sendmsg(socket.get(), &header, MSG_NOSIGNAL) >= 0) return Transfer::done;
-  return errno == EAGAIN || errno == EINTR ? Transfer::would_block : Transfer::closed;
+  if (sendmsg(socket.get(), &header, MSG_NOSIGNAL) >= 0) return Delivery::done;
+  return errno == EAGAIN || errno == EINTR ? Delivery::would_block : Delivery::closed;
 }
 
-Transfer receive_packet(const Descriptor& socket, Packet& packet) {
+Delivery receive_packet(const Descriptor& socket, Packet& packet) {
   Control control;
   msghdr header{};
   header.msg_control = control.bytes.data();
   header.msg_controllen = CMSG_LEN(sizeof(int));
-  const Transfer result = receive(socket, packet.bytes, header);
-  if (result != Transfer::done) return result;
+  const Delivery result = receive(socket, packet.bytes, header);
+  if (result != Delivery::done) return result;
 
   int attachment = -1;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header); rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
@@ -99,11 +99,6 @@ Transfer receive_packet(const Descriptor& socket, Packet& packet) {
     throw_errno("receive a descriptor");
   }
   return result;
-}
-
-Transfer receive_packet(const Descriptor& socket, std::string& bytes) {
-  msghdr header{};
-  return receive(socket, bytes, header);
 }
 
 uid_t peer_uid(const Descriptor& socket) {

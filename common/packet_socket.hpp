@@ -17,7 +17,7 @@ struct Packet {
   Descriptor attachment;
 };
 
-enum class Transfer { done, would_block, closed };
+enum class Delivery { done, would_block, closed };
 
 /// Every socket here is non-blocking. A `path` that starts with '@' is in the abstract namespace.
 Descriptor create_packet_socket();
@@ -25,11 +25,9 @@ Descriptor create_packet_socket();
 int connect_packet_socket(const Descriptor& socket, const std::string& path);
 int bind_packet_socket(const Descriptor& socket, const std::string& path);
 
-Transfer send_packet(const Descriptor& socket, std::string_view bytes, int attachment = -1);
+Delivery send_packet(const Descriptor& socket, std::string_view bytes, int attachment = -1);
 /// Throws if the packet is too long, or if its descriptor could not be received.
-Transfer receive_packet(const Descriptor& socket, Packet& packet);
-/// As above, but has the kernel discard any descriptor.
-Transfer receive_packet(const Descriptor& socket, std::string& bytes);
+Delivery receive_packet(const Descriptor& socket, Packet& packet);
 
 uid_t peer_uid(const Descriptor& socket);
 

@@ -7,6 +7,7 @@ set(control_sources
   attach/listening_socket.cpp
   cluster/host_port.cpp
   cluster/job_home.cpp
+  cluster/job_home_allocation.cpp
   cluster/peers.cpp
   cluster/registry.cpp
   cluster/secret.cpp
@@ -14,15 +15,18 @@ set(control_sources
   event_loop.cpp
   local_job.cpp
   local_job_allocation.cpp
+  local_job_regions.cpp
   memory/chunk.cpp
   memory/gpus.cpp
   memory/heap_map.cpp
+  memory/registered.cpp
   node.cpp
   node_requests.cpp
   program.cpp
   settings.cpp
   settings_file.cpp
-  telemetry/log.cpp)
+  telemetry/log.cpp
+  topology/gpu_paths.cpp)
 optimise_lightly(${control_sources})
 
 add_library(farheap_daemon STATIC

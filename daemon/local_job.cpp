@@ -1,4 +1,4 @@
-// The life of a job on this node. Its allocations are in local_job_allocation.cpp.
+// The life of a job on this node. Allocation and registration have files of their own.
 #include "daemon/local_job.hpp"
 
 #include "proto/limits.hpp"
@@ -47,19 +47,25 @@ void LocalJob::welcome(Rank rank, const Member& member) {
   reply.mutable_ring();
   services_.clients.send(member.client, reply, {ring, &ring->file});
   reply.mutable_joined()->set_max_heap(roster_.max_heap());
+  reply.mutable_joined()->set_job_tag(roster_.tag());
   services_.clients.answer(member.client, reply, {ring, &ring->doorbell});
 }
 
-void LocalJob::handle(Rank rank, const wire::Request& request) {
+void LocalJob::handle(Rank rank, const wire::Request& request, Descriptor attachment) {
   if (!members_.at(rank).present) throw Failure(Code::invalid_argument, "this rank has left its job");
   if (request.has_bind_gpu()) bind_gpu(rank, request.bind_gpu().uuid());
   if (request.has_allocate()) vote(rank, request.allocate());
+  if (request.has_offer()) offer(rank, request.offer(), std::move(attachment));
+  if (request.has_enlist()) register_memory(rank, request.enlist());
+  if (request.has_deregister()) deregister(rank, impl::Region{request.deregister()});
   if (request.has_leave()) leave(rank);
   if (request.has_abandon())
     fail(cat(describe(rank), " gave up: ", printable(request.abandon().substr(0, kMaxReasonBytes))));
 }
 
-void LocalJob::handle(const wire::Note& note) {
+void LocalJob::handle(const std::string& sender, const wire::Note& note) {
+  if (note.has_drain()) drain(sender, note.drain());
+  if (note.has_drained()) count_drained(Rank{note.drained()});
   if (note.has_prepare()) prepare(note.prepare());
   if (note.has_decided()) announce(note.decided());
   if (note.has_failed()) end_in_failure(note.failed());
@@ -95,14 +101,17 @@ void LocalJob::finish_binding(Rank rank, std::shared_ptr<GpuPort> port) {
 }
 
 void LocalJob::leave(Rank rank) {
-  Member& member = members_.at(rank);
-  member.present = false;
+  members_.at(rank).present = false;
   wire::Note note = note_for(id_);
   note.set_left(index(rank));
   tell_home(std::move(note));
+  answer_done(rank);
+}
+
+void LocalJob::answer_done(Rank rank) {
   wire::Reply reply;
   reply.mutable_done();
-  services_.clients.answer(member.client, reply);
+  services_.clients.answer(members_.at(rank).client, reply);
 }
 
 void LocalJob::disconnect(Rank rank) {

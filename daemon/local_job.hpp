@@ -18,6 +18,7 @@ namespace farheap::daemon {
 class LocalJob : public std::enable_shared_from_this<LocalJob> {
  public:
   struct Services {
+    const Settings& settings;
     EventLoop& loop;
     Courier& courier;
     Clients& clients;
@@ -33,8 +34,8 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
 
   /// Makes the rings, and tells the clients that they have joined.
   void start();
-  void handle(Rank rank, const wire::Request& request);
-  void handle(const wire::Note& note);
+  void handle(Rank rank, const wire::Request& request, Descriptor attachment);
+  void handle(const std::string& sender, const wire::Note& note);
   void disconnect(Rank rank);
   void hear(const PeerNews& news);
   void tick();
@@ -51,10 +52,22 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   struct Member {
     ClientId client;
     bool present = true;
-    bool voting = false;
     std::shared_ptr<GpuPort> gpu;
     std::array<Chunks, 2> heaps;      // by wire::Heap, each sorted by offset
     std::shared_ptr<Chunk> proposed;  // in `heaps`, but the allocation that needs it is undecided
+    std::vector<Piece> offered;
+    std::map<impl::Region, std::shared_ptr<Registered>> regions;
+    std::uint32_t last_region = 0;
+    impl::Region leaving_region{};  // being deregistered, once `undrained` nodes have answered
+    int undrained = 0;
+  };
+
+  /// This node's part in an allocation that is under way.
+  struct Preparation {
+    wire::Heap heap;
+    std::vector<Rank> ranks;
+    std::size_t unprepared;
+    wire::Outcome outcome;
   };
 
   void welcome(Rank rank, const Member& member);
@@ -63,12 +76,21 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void vote(Rank rank, const wire::Allocate& allocate);
   void leave(Rank rank);
 
+  GpuLinks links_of(const Member& member) const;
   void prepare(const wire::Plan& plan);
-  void prepare_rank(Rank rank, Member& member, const wire::Plan& plan);
-  void count_prepared();
-  void publish_chunks(Task then);
+  void prepare_rank(Rank rank, const wire::Plan& plan, Preparation& preparation);
+  void count_prepared(Preparation& preparation);
+  void publish_chunks(const Preparation& preparation, Task then);
   void announce(const wire::Outcome& outcome);
-  void send_proposed_chunks(ClientId client);
+  void send_proposed_chunks(Rank rank, const Preparation& preparation);
+
+  void offer(Rank rank, std::uint64_t bytes, Descriptor memory);
+  void register_memory(Rank rank, const wire::Register& request);
+  void add_region(Rank rank, const std::shared_ptr<Registered>& memory);
+  void deregister(Rank rank, impl::Region region);
+  void drain(const std::string& asker, std::uint32_t rank);
+  void count_drained(Rank rank);
+  void answer_done(Rank rank);
 
   void end_in_failure(const std::string& reason);
   void tell_home(wire::Note note) { services_.courier.send(roster_.nodes(0).address(), std::move(note)); }
@@ -88,11 +110,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   std::uint32_t own_node_;
   std::map<Rank, Member> members_;
   bool over_ = false;
-
-  // The allocation under way.
-  wire::Heap planned_heap_ = wire::HOST_HEAP;
-  std::size_t unprepared_ = 0;
-  wire::Outcome prepared_;
+  std::map<std::uint32_t, Preparation> preparations_;  // by the lowest rank of the team
 };
 
 }  // namespace farheap::daemon

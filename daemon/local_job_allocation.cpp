@@ -1,5 +1,5 @@
 // A node's part in a collective allocation: passes votes to the home, carries out its plan, and answers the
-// ranks. cluster/job_home.hpp has the other half.
+// ranks. cluster/job_home_allocation.cpp has the other half.
 #include <algorithm>
 
 #include "daemon/local_job.hpp"
@@ -7,28 +7,50 @@
 
 namespace farheap::daemon {
 
+GpuLinks LocalJob::links_of(const Member& member) const {
+  GpuLinks links = member.gpu->gpu->links;
+  if (!services_.settings.gpu_peers) links.maps = 0;
+  return links;
+}
+
 void LocalJob::vote(Rank rank, const wire::Allocate& allocate) {
-  Member& member = members_.at(rank);
+  const Member& member = members_.at(rank);
   const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !member.gpu && !allocate.has_problem();
   if (!wire::Heap_IsValid(allocate.heap()) || lacks_gpu) {
-    throw Failure(Code::invalid_argument,
-                  "an allocation must name the host heap, or the GPU heap once a GPU is bound");
+    throw Failure(Code::invalid_argument, "an allocation must name the host heap, or the GPU heap once a GPU is bound");
   }
-  member.voting = true;
+  const auto& team = allocate.team();
+  if (!team.empty() && (std::adjacent_find(team.begin(), team.end(), std::greater_equal()) != team.end() ||
+                        *team.rbegin() >= static_cast<std::uint32_t>(roster_.seats_size()) ||
+                        !std::binary_search(team.begin(), team.end(), index(rank)))) {
+    throw Failure(Code::invalid_argument, "a team must list ranks of the job in rising order, the caller among them");
+  }
+
   wire::Note note = note_for(id_);
-  note.mutable_vote()->set_rank(index(rank));
-  *note.mutable_vote()->mutable_allocate() = allocate;
+  wire::Vote& vote = *note.mutable_vote();
+  vote.set_rank(index(rank));
+  *vote.mutable_allocate() = allocate;
+  if (member.gpu) {
+    const GpuLinks links = links_of(member);
+    vote.mutable_gpu()->set_ordinal(links.ordinal);
+    vote.mutable_gpu()->set_maps(links.maps);
+    vote.mutable_gpu()->set_native_atomics(links.native_atomics);
+  }
   tell_home(std::move(note));
 }
 
 void LocalJob::prepare(const wire::Plan& plan) {
-  planned_heap_ = plan.heap();
-  prepared_.Clear();
-  unprepared_ = members_.size();
-  for (auto& [rank, member] : members_) prepare_rank(rank, member, plan);
+  Preparation& preparation = preparations_[plan.team(0)] = {.heap = plan.heap()};
+  *preparation.outcome.mutable_team() = plan.team();
+  for (const std::uint32_t rank : plan.team()) {
+    if (members_.contains(Rank{rank})) preparation.ranks.push_back(Rank{rank});
+  }
+  preparation.unprepared = preparation.ranks.size();
+  for (const Rank rank : preparation.ranks) prepare_rank(rank, plan, preparation);
 }
 
-void LocalJob::prepare_rank(Rank rank, Member& member, const wire::Plan& plan) {
+void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& preparation) {
+  Member& member = members_.at(rank);
   Chunks& chunks = member.heaps.at(plan.heap());
   const std::shared_ptr<OpenGpu> gpu = plan.heap() == wire::GPU_HEAP ? member.gpu->gpu : nullptr;
   SetupThread& thread = gpu ? gpu->thread : services_.host_setup;
@@ -36,88 +58,91 @@ void LocalJob::prepare_rank(Rank rank, Member& member, const wire::Plan& plan) {
 
   Task work;
   if (plan.has_grow()) {
-    work = [made, gpu, &thread, extent = plan.grow()] {
+    work = [made, gpu, &thread, extent = plan.grow(), ranks = preparation.ranks.size()] {
+      if (!gpu) check_fits_in_host(extent.bytes(), ranks);
       *made = thread.keep(std::make_unique<Chunk>(extent.offset(), extent.bytes(), gpu));
     };
   } else if (const wire::Extent& dirty = plan.zero(); dirty.bytes() > 0) {
+    const bool pinned = std::any_of(preparation.ranks.begin(), preparation.ranks.end(), [&](Rank mate) { return members_.at(mate).gpu != nullptr; });
     for (const auto& chunk : chunks) {
-      if (chunk->holds(dirty.offset(), dirty.bytes()))
-        work = [chunk, dirty] { chunk->zero(dirty.offset(), dirty.bytes()); };
+      if (chunk->holds(dirty.offset(), dirty.bytes())) work = [=] { chunk->zero(dirty.offset(), dirty.bytes(), pinned); };
     }
   }
   for (const wire::Extent& retired : plan.retire().chunks()) {
     std::erase_if(chunks, [&](const auto& chunk) { return chunk->offset() == retired.offset(); });
   }
-  if (!work) {
-    count_prepared();
-    return;
-  }
+  if (!work) return count_prepared(preparation);
 
-  thread.submit(std::move(work),
-                unless_over([this, rank, made, &chunks](const std::optional<Failure>& failure) {
-                  if (failure)
-                    *prepared_.mutable_problem() =
-                        to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
-                  if (*made) {
-                    chunks.push_back(members_.at(rank).proposed = std::move(*made));
-                    std::sort(chunks.begin(), chunks.end(),
-                              [](const auto& a, const auto& b) { return a->offset() < b->offset(); });
-                  }
-                  count_prepared();
-                }));
+  thread.submit(std::move(work), unless_over([this, rank, made, &chunks, &preparation](const std::optional<Failure>& failure) {
+    if (failure) *preparation.outcome.mutable_problem() = to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
+    if (*made) {
+      chunks.push_back(members_.at(rank).proposed = std::move(*made));
+      std::sort(chunks.begin(), chunks.end(), [](const auto& a, const auto& b) { return a->offset() < b->offset(); });
+    }
+    count_prepared(preparation);
+  }));
 }
 
-void LocalJob::count_prepared() {
-  if (--unprepared_ > 0) return;
+void LocalJob::count_prepared(Preparation& preparation) {
+  if (--preparation.unprepared > 0) return;
   // A signal can arrive the moment the allocation returns anywhere, so the worker must know the chunks first.
-  publish_chunks(unless_over([this] {
+  publish_chunks(preparation, unless_over([this, outcome = preparation.outcome] {
     wire::Note note = note_for(id_);
-    *note.mutable_prepared() = prepared_;
+    *note.mutable_prepared() = outcome;
     tell_home(std::move(note));
   }));
 }
 
-void LocalJob::publish_chunks(Task then) {
+void LocalJob::publish_chunks(const Preparation& preparation, Task then) {
   std::map<Rank, Chunks> heaps;
-  for (const auto& [rank, member] : members_) heaps[rank] = member.heaps.at(planned_heap_);
-  const auto region = planned_heap_ == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap;
-  services_.worker.change_job(
-      id_, [heaps = std::move(heaps), region, &loop = services_.loop, then = std::move(then)](ProxyJob& job) {
-        for (const auto& [rank, chunks] : heaps) job.memory(rank).set_chunks(region, chunks);
-        loop.post(then);
-      });
+  for (const Rank rank : preparation.ranks) heaps[rank] = members_.at(rank).heaps.at(preparation.heap);
+  const auto region = preparation.heap == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap;
+  services_.worker.change_job(id_, [heaps = std::move(heaps), region, &loop = services_.loop, then = std::move(then)](ProxyJob& job) {
+    for (const auto& [rank, chunks] : heaps) job.memory(rank).set_chunks(region, chunks);
+    loop.post(then);
+  });
 }
 
 void LocalJob::announce(const wire::Outcome& outcome) {
+  const auto entry = preparations_.extract(outcome.team(0));  // there is none if the home refused outright
   wire::Reply reply;
   if (outcome.has_allocated()) *reply.mutable_allocated() = outcome.allocated();
   if (outcome.has_retired()) *reply.mutable_retired() = outcome.retired();
   if (outcome.has_problem()) *reply.mutable_refused() = outcome.problem();
-  for (auto& [rank, member] : members_) {
-    if (!std::exchange(member.voting, false)) continue;
-    if (outcome.has_allocated()) send_proposed_chunks(member.client);
-    services_.clients.answer(member.client, reply);
+  for (const std::uint32_t rank : outcome.team()) {
+    const auto member = members_.find(Rank{rank});
+    if (member == members_.end()) continue;
+    if (entry && outcome.has_allocated()) send_proposed_chunks(member->first, entry.mapped());
+    services_.clients.answer(member->second.client, reply);
   }
+  if (!entry) return;
 
   bool withdrew = false;
-  for (auto& [rank, member] : members_) {
+  for (const Rank rank : entry.mapped().ranks) {
+    Member& member = members_.at(rank);
     const std::shared_ptr<Chunk> proposed = std::move(member.proposed);
-    if (proposed && !outcome.has_allocated())
-      withdrew |= std::erase(member.heaps.at(planned_heap_), proposed) > 0;
+    if (proposed && !outcome.has_allocated()) withdrew |= std::erase(member.heaps.at(entry.mapped().heap), proposed) > 0;
   }
-  if (withdrew) publish_chunks([] {});
+  if (withdrew) publish_chunks(entry.mapped(), [] {});
 }
 
-void LocalJob::send_proposed_chunks(ClientId client) {
-  for (const auto& [rank, member] : members_) {
-    if (!member.proposed) continue;
+void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
+  const Member& receiver = members_.at(rank);
+  for (const Rank other : preparation.ranks) {
+    const Member& owner = members_.at(other);
+    if (!owner.proposed) continue;
+    const bool crosses_gpus = preparation.heap == wire::GPU_HEAP && other != rank;
+    const GpuPath path = crosses_gpus ? choose_path(links_of(receiver), links_of(owner)) : GpuPath{true, true, ""};
+
     wire::Reply reply;
-    reply.mutable_chunk()->set_rank(index(rank));
-    wire::Extent& extent = *reply.mutable_chunk()->mutable_extent();
-    extent.set_heap(planned_heap_);
-    extent.set_offset(member.proposed->offset());
-    extent.set_bytes(member.proposed->bytes());
-    services_.clients.send(client, reply, {member.proposed, &member.proposed->descriptor()});
+    wire::Chunk& chunk = *reply.mutable_chunk();
+    chunk.set_rank(index(other));
+    chunk.set_native_atomics(path.native_atomics);
+    chunk.set_why_proxied(path.why_proxied);
+    chunk.mutable_extent()->set_heap(preparation.heap);
+    chunk.mutable_extent()->set_offset(owner.proposed->offset());
+    chunk.mutable_extent()->set_bytes(owner.proposed->bytes());
+    services_.clients.send(receiver.client, reply, path.direct ? Attachment(owner.proposed, &owner.proposed->descriptor()) : nullptr);
   }
 }
 

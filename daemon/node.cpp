@@ -25,7 +25,7 @@ Node::Node(EventLoop& loop, const Settings& settings, const TransportFactory& op
       workers_(start_workers(open_transport)),
       clients_(
           loop, settings.socket, settings.heartbeat_limit,
-          {[this](ClientId client, uid_t uid, const wire::Request& request) { serve(client, uid, request); },
+          {[this](ClientId client, uid_t uid, const wire::Request& request, Descriptor attachment) { serve(client, uid, request, std::move(attachment)); },
            [this](ClientId client) { forget_client(client); }}),
       registry_(*this, settings.heartbeat_limit) {
   if (!settings.listen.empty()) {
@@ -147,7 +147,7 @@ void Node::route_to_job(const std::string& sender, const wire::Note& note) {
     answer.set_report_failure(cat("node ", self_.name(), " has restarted or lost touch with the job"));
     send(sender, std::move(answer));
   }
-  with_job(JobId{note.job()}, [&](LocalJob& job) { job.handle(note); });
+  with_job(JobId{note.job()}, [&](LocalJob& job) { job.handle(sender, note); });
 }
 
 void Node::hear(const PeerNews& news) {

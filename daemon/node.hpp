@@ -34,7 +34,7 @@ class Node final : Courier {
   void hear(const PeerNews& news);
   void note_registry_problem(const std::string& problem);
 
-  void serve(ClientId client, uid_t uid, const wire::Request& request);
+  void serve(ClientId client, uid_t uid, const wire::Request& request, Descriptor attachment);
   void enrol(ClientId client, uid_t uid, const wire::Join& join);
   void start_job(JobId id, const wire::Roster& roster);
   void forget_client(ClientId client);

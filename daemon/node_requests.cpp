@@ -4,7 +4,7 @@
 
 namespace farheap::daemon {
 
-void Node::serve(ClientId client, uid_t uid, const wire::Request& request) {
+void Node::serve(ClientId client, uid_t uid, const wire::Request& request, Descriptor attachment) {
   switch (request.kind_case()) {
     case wire::Request::kJoin:
       return enrol(client, uid, request.join());
@@ -12,6 +12,9 @@ void Node::serve(ClientId client, uid_t uid, const wire::Request& request) {
       return report_status(client, uid);
     case wire::Request::kBindGpu:
     case wire::Request::kAllocate:
+    case wire::Request::kOffer:
+    case wire::Request::kEnlist:
+    case wire::Request::kDeregister:
     case wire::Request::kLeave:
     case wire::Request::kAbandon:
       break;
@@ -24,7 +27,7 @@ void Node::serve(ClientId client, uid_t uid, const wire::Request& request) {
     if (request.has_abandon()) return;
     throw Failure(Code::job_failed, "this client is not in a running job");
   }
-  with_job(seat->second.job, [&](LocalJob& job) { job.handle(seat->second.rank, request); });
+  with_job(seat->second.job, [&](LocalJob& job) { job.handle(seat->second.rank, request, std::move(attachment)); });
 }
 
 void Node::enrol(ClientId client, uid_t uid, const wire::Join& join) {
@@ -52,7 +55,7 @@ void Node::start_job(JobId id, const wire::Roster& roster) {
   });
   if (own == roster.nodes().end() || jobs_.contains(id)) return;  // meant for the daemon that was here before
   const auto own_node = static_cast<std::uint32_t>(own - roster.nodes().begin());
-  const LocalJob::Services services{loop_, *this,       clients_,
+  const LocalJob::Services services{settings_, loop_, *this,       clients_,
                                     gpus_, host_setup_, worker_for(roster.uid(), roster.name())};
   jobs_[id] = std::make_shared<LocalJob>(services, id, roster, own_node);
 

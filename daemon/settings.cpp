@@ -66,7 +66,7 @@ std::uint64_t heap_limit(Text text) {
   return round_up(bytes, kChunkStep);
 }
 
-constexpr std::array<Setting, 15> kSchema{{
+constexpr std::array<Setting, 17> kSchema{{
     {"socket", "PATH", "",
      "Where clients attach; a leading @ names an abstract socket. Default: farheap.sock in /run/farheap for "
      "root, else in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
@@ -104,6 +104,10 @@ constexpr std::array<Setting, 15> kSchema{{
      [](Settings& s, Text text) { s.max_heap = heap_limit(text); }},
     {"gpu_linger", "TIME", "60s", "How long a GPU stays open after its last job",
      [](Settings& s, Text text) { s.gpu_linger = parse_duration(text); }},
+    {"gpu_peers", "true|false", "true", "Whether ranks map each other's GPU memory where the GPUs allow it",
+     [](Settings& s, Text text) { s.gpu_peers = choose(text, kTruthNames) % 2 == 1; }},
+    {"foreign_ipc", "", "false", "Let other users than the daemon's own register cudaMalloc memory",
+     [](Settings& s, Text text) { s.foreign_ipc = choose(text, kTruthNames) % 2 == 1; }},
     {"log", "debug|info|warning|error", "info", "The least that is worth a line on standard error",
      [](Settings& s, Text text) { s.log = static_cast<log::Level>(choose(text, kLevelNames)); }},
 }};

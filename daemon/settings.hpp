@@ -30,6 +30,8 @@ struct Settings {
   Duration heartbeat_limit{};
   std::uint64_t max_heap = 0;
   Duration gpu_linger{};
+  bool gpu_peers = false;
+  bool foreign_ipc = false;
   log::Level log{};
 };
 

@@ -34,21 +34,21 @@ DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path)
   patience_ = Duration(reply.welcome().heartbeat_limit_ns());
 }
 
-void DaemonConnection::send(const wire::Request& request) const {
+void DaemonConnection::send(const wire::Request& request, int attachment) const {
   const std::string bytes = request.SerializeAsString();
   for (;;) {
-    const Transfer result = send_packet(socket_, bytes);
-    if (result == Transfer::done) return;
-    if (result == Transfer::closed) lose("has closed the connection");
+    const Delivery result = send_packet(socket_, bytes, attachment);
+    if (result == Delivery::done) return;
+    if (result == Delivery::closed) lose("has closed the connection");
     await(POLLOUT);
   }
 }
 
 Received DaemonConnection::receive() {
   for (;;) {
-    const Transfer result = receive_packet(socket_, packet_);
-    if (result == Transfer::closed) lose("has closed the connection");
-    if (result == Transfer::would_block) {
+    const Delivery result = receive_packet(socket_, packet_);
+    if (result == Delivery::closed) lose("has closed the connection");
+    if (result == Delivery::would_block) {
       await(POLLIN);
       continue;
     }

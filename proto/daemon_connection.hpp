@@ -21,9 +21,10 @@ class DaemonConnection {
   DaemonConnection(const Descriptor& socket, std::string path);
 
   /// Threads may send at the same time as each other, and as the one that receives.
-  void send(const wire::Request& request) const;
+  void send(const wire::Request& request, int attachment = -1) const;
   /// The next message that is not a heartbeat. Throws if the daemon has gone, or is silent for too long.
   Received receive();
+  Duration heartbeat_limit() const { return patience_; }
 
  private:
   void await(short event) const;

@@ -8,6 +8,11 @@
 
 namespace farheap {
 
+inline std::string describe_barrier(std::uint32_t number) {
+  const bool is_world = (number & impl::Fault::kOtherTeam) == 0;
+  return cat("barrier ", number & ~impl::Fault::kOtherTeam, is_world ? " of team world" : " of a split team");
+}
+
 /// `who` names the rank whose word it is.
 inline std::string describe(impl::Fault fault, const std::string& who) {
   using Kind = impl::Fault::Kind;
@@ -18,16 +23,18 @@ inline std::string describe(impl::Fault fault, const std::string& who) {
     case Kind::bad_address:
       return cat(
           "a kernel of ", who, " addressed memory of rank ", fault.rank,
-          " that is misaligned or outside the heaps; pass the caller's own pointer into an allocation");
+          " that is misaligned or outside the heaps or its registration; pass the caller's own pointer into an allocation");
     case Kind::ring_expired:
       return cat(who, " reached the job's timeout while it waited for the proxy; ",
                  "check the daemons with `farheap status`, or raise the timeout");
     case Kind::sync_expired:
-      return cat(who, " reached the job's timeout while it waited for rank ", fault.rank, " in barrier ",
-                 fault.number, " of team world; every rank must enter every barrier");
+      return cat(who, " reached the job's timeout while it waited for rank ", fault.rank, " in ", describe_barrier(fault.number),
+                 "; every rank must make every collective call");
     case Kind::sync_deserted:
-      return cat("rank ", fault.rank, " left the job while ", who, " waited for it in barrier ", fault.number,
-                 " of team world; every rank must enter every barrier");
+      return cat("rank ", fault.rank, " left the job or the team while ", who, " waited for it in ", describe_barrier(fault.number),
+                 "; every rank must make every collective call");
+    case Kind::disagreed:
+      return cat("a kernel of ", who, " made a collective call on which ranks disagree");
     default:
       return cat("the status word of ", who, " was overwritten with ", hex(fault.pack()));
   }

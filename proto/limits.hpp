@@ -12,7 +12,10 @@ inline constexpr std::uint32_t kPeerVersion = 1;
 inline constexpr std::uint32_t kMaxRanks = 16384;
 inline constexpr std::size_t kMaxNameBytes = 255;  // of a job, a node or a job's secret
 inline constexpr std::size_t kMaxReasonBytes = 4096;
-inline constexpr std::size_t kMaxReleasesPerRequest = 2048;
+inline constexpr std::size_t kMaxReleasesPerRequest = 1024;
+inline constexpr std::size_t kMaxRanksPerNode = 256;
+inline constexpr std::size_t kMaxRegistrations = 16384;  // of one rank
+inline constexpr std::size_t kMaxRegisteredPieces = 4096;  // of one registration
 
 /// Heaps grow in multiples of this, which suits every GPU's page size. It is also the greatest alignment.
 inline constexpr std::uint64_t kChunkStep = std::uint64_t{2} << 20U;

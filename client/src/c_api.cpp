@@ -1,16 +1,13 @@
-// The C ABI: checks handles and results, and turns exceptions into a status and a message.
-#include <new>
+// The C ABI for jobs, memory and the operations of host threads.
+#include "client/src/c_api.hpp"
 
-#include "client/src/job.hpp"
+#include "farheap/impl/batches.hpp"
 
-struct farheap_job : farheap::client::Job {  // NOLINT(readability-identifier-naming): named by the C header
-  using Job::Job;
-};
+using namespace farheap::client;
 
 namespace {
 
 using farheap::Code;
-using farheap::Failure;
 
 static_assert(static_cast<int>(Code::invalid_argument) == FARHEAP_INVALID_ARGUMENT &&
               static_cast<int>(Code::unavailable) == FARHEAP_UNAVAILABLE &&
@@ -24,32 +21,7 @@ static_assert(static_cast<int>(Code::invalid_argument) == FARHEAP_INVALID_ARGUME
 /// It has no destructor, so that a job can still be left from a static one.
 thread_local std::array<char, farheap::kMaxReasonBytes> last_error{};
 
-farheap_status report(farheap_status status, std::string_view message) noexcept {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
-  return status;
-}
-
-template <class Call>
-farheap_status guarded(Call call) noexcept {
-  try {
-    call();
-    return FARHEAP_OK;
-  } catch (const Failure& failure) {
-    return report(static_cast<farheap_status>(failure.code()), failure.what());
-  } catch (const std::bad_alloc&) {
-    return report(FARHEAP_EXHAUSTED, "this process is out of memory");
-  } catch (const std::exception& unexpected) {
-    return report(FARHEAP_INTERNAL, unexpected.what());
-  }
-}
-
-template <class Object>
-Object& given(Object* pointer, const char* name) {
-  if (pointer == nullptr) throw Failure(Code::invalid_argument, "the argument `", name, "` is null");
-  return *pointer;
-}
-
-farheap_status put(farheap_job* job, const farheap::impl::Copy& copy, const farheap::impl::Signal& signal) {
+farheap_status put(farheap_job* job, const farheap::impl::Copy& copy, const farheap::impl::Atomic& signal) {
   return guarded([&] { given(job, "job").put(copy, signal); });
 }
 
@@ -58,6 +30,11 @@ farheap_status get(farheap_job* job, const farheap::impl::Copy& copy) {
 }
 
 }  // namespace
+
+farheap_status farheap::client::report(farheap_status status, std::string_view message) noexcept {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return status;
+}
 
 const char* farheap_version() { return FARHEAP_RELEASE; }
 
@@ -86,6 +63,8 @@ farheap_status farheap_check(farheap_job* job) {
   return guarded([&] { given(job, "job").check(); });
 }
 
+farheap_team* farheap_world(farheap_job* job) { return job != nullptr ? &job->world() : nullptr; }
+
 int farheap_rank(const farheap_job* job) { return job != nullptr ? job->rank() : -1; }
 
 int farheap_size(const farheap_job* job) { return job != nullptr ? job->size() : -1; }
@@ -103,10 +82,8 @@ farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t 
                                 void** pointer) {
   return guarded([&] {
     given(pointer, "pointer") = nullptr;
-    if (memory != FARHEAP_HOST && memory != FARHEAP_GPU) {
-      throw Failure(Code::invalid_argument, "the kind of memory must be FARHEAP_HOST or FARHEAP_GPU");
-    }
-    *pointer = given(job, "job").allocate(memory, bytes, alignment);
+    Team& world = given(job, "job").world();
+    *pointer = job->allocate(world, checked(memory), bytes, alignment);
   });
 }
 
@@ -120,11 +97,7 @@ farheap_status farheap_peer_pointer(farheap_job* job, const void* pointer, int r
 
 farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_device* device) {
   return guarded([&] {
-    if (layout != FARHEAP_LAYOUT) {
-      throw Failure(Code::incompatible, "the kernels were compiled for layout ", layout,
-                    " and libfarheap " FARHEAP_RELEASE " has layout ", FARHEAP_LAYOUT,
-                    "; upgrade the older one");
-    }
+    check_layout(layout);
     given(device, "device") = given(job, "job").device();
   });
 }
@@ -147,12 +120,12 @@ farheap_status farheap_get_nbi(farheap_job* job, void* to, const void* from, siz
 
 farheap_status farheap_put_signal(farheap_job* job, void* to, const void* from, size_t bytes,
                                   farheap_counter* counter, uint64_t amount, int rank) {
-  return put(job, {to, from, bytes, rank, true}, {true, counter, amount});
+  return put(job, {to, from, bytes, rank, true}, farheap::impl::counting(counter, amount));
 }
 
 farheap_status farheap_put_signal_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
                                       farheap_counter* counter, uint64_t amount, int rank) {
-  return put(job, {to, from, bytes, rank, false}, {true, counter, amount});
+  return put(job, {to, from, bytes, rank, false}, farheap::impl::counting(counter, amount));
 }
 
 farheap_status farheap_read_counter(farheap_job* job, const farheap_counter* counter, uint64_t* value) {
@@ -173,5 +146,69 @@ farheap_status farheap_quiet(farheap_job* job) {
 }
 
 farheap_status farheap_barrier(farheap_job* job) {
-  return guarded([&] { given(job, "job").barrier(); });
+  return guarded([&] { given(job, "job").world().run({.pattern = FARHEAP_BARRIER}); });
+}
+
+farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
+  return guarded([&] { if (count > 0) given(transfers, "transfers"); given(job, "job").transfer_each(count, true, [&](std::uint64_t i) { return transfers[i]; }); });
+}
+
+farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* strided) {
+  return guarded([&] { given(job, "job").transfer_each(given(strided, "strided").count, true, [&](std::uint64_t row) { return farheap::impl::row_of(*strided, row); }); });
+}
+
+farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
+  return guarded([&] { if (count > 0) given(transfers, "transfers"); given(job, "job").transfer_each(count, false, [&](std::uint64_t i) { return transfers[i]; }); });
+}
+
+farheap_status farheap_get_strided(farheap_job* job, const farheap_strided* strided) {
+  return guarded([&] { given(job, "job").transfer_each(given(strided, "strided").count, false, [&](std::uint64_t row) { return farheap::impl::row_of(*strided, row); }); });
+}
+
+farheap_status farheap_request_so_far(farheap_job* job, farheap_request* request) {
+  return guarded([&] { given(request, "request") = given(job, "job").request(); });
+}
+
+farheap_status farheap_request_wait(farheap_job* job, farheap_request request, uint64_t timeout_ns) {
+  return guarded([&] { given(job, "job").wait_for_request(request, timeout_ns); });
+}
+
+farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request, int* descriptor) {
+  return guarded([&] { given(descriptor, "descriptor") = -1; *descriptor = given(job, "job").request_descriptor(request); });
+}
+
+farheap_status farheap_apply(farheap_job* job, const farheap_update* update, void* old, int rank) {
+  return guarded([&] { given(job, "job").apply(checked(update, false), rank, old, true); });
+}
+
+farheap_status farheap_apply_nbi(farheap_job* job, const farheap_update* update, void* old, int rank) {
+  return guarded([&] { given(job, "job").apply(checked(update, false), rank, old, false); });
+}
+
+farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer, const farheap_update* update) {
+  return guarded([&] { given(job, "job").put(checked(transfer), checked(update, true)); });
+}
+
+farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, uint64_t timeout_ns, size_t* met) {
+  return guarded([&] { const std::uint64_t found = given(job, "job").wait(given(watch, "watch"), timeout_ns); if (met != nullptr) *met = found; });
+}
+
+farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes, farheap_remote* remote) {
+  return guarded([&] { given(remote, "remote") = {}; *remote = given(job, "job").register_memory(pointer, bytes); });
+}
+
+farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** pointer, farheap_cuda_ipc* ipc, farheap_remote* remote) {
+  return guarded([&] { given(remote, "remote") = {}; *remote = given(job, "job").register_new(bytes, given(pointer, "pointer"), given(ipc, "ipc")); });
+}
+
+farheap_status farheap_deregister(farheap_job* job, const farheap_remote* remote) {
+  return guarded([&] { given(job, "job").deregister(given(remote, "remote")); });
+}
+
+farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset, const void* from, size_t bytes, farheap_counter* counter, uint64_t amount, int blocking) {
+  return guarded([&] { given(job, "job").put({nullptr, from, bytes, given(to, "to").rank, blocking != 0, to, offset}, optional_signal(counter, amount)); });
+}
+
+farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from, size_t offset, size_t bytes, int blocking) {
+  return guarded([&] { given(job, "job").get({to, nullptr, bytes, given(from, "from").rank, blocking != 0, from, offset}); });
 }

@@ -46,7 +46,7 @@ class ChunkBounds {
   static std::uint32_t steps(std::uint64_t bytes) { return static_cast<std::uint32_t>(bytes / kChunkStep); }
 
   std::atomic<std::size_t> used_ = 0;
-  std::array<std::atomic<Span>, kMaxChunks> chunks_{};
+  std::array<std::atomic<Span>, 2 * kMaxChunks> chunks_{};  // a GPU heap has two agents
 };
 
 }  // namespace farheap::client

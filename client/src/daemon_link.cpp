@@ -2,37 +2,15 @@
 
 #include <sys/socket.h>
 
-#include <csignal>
-
 #include "farheap/impl/ordering.hpp"
 #include "farheap/impl/ring.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::client {
-namespace {
-
-/// A thread started in its scope takes none of the program's signals.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
 
 DaemonLink::DaemonLink(const std::string& path)
     : socket_(create_packet_socket), connection_(socket_.get(), path) {
-  const SignalsBlocked blocked;
-  watcher_ = std::thread([this] { watch(); });
+  watcher_ = start_thread([this] { watch(); });
 }
 
 DaemonLink::~DaemonLink() {
@@ -56,9 +34,9 @@ void DaemonLink::watch() {
   }
 }
 
-void DaemonLink::send(const wire::Request& request) {
+void DaemonLink::send(const wire::Request& request, int attachment) {
   try {
-    connection_.send(request);
+    connection_.send(request, attachment);
   } catch (const Failure& lost) {
     if (reason(std::chrono::seconds(1)).empty()) fail(lost.what());  // the daemon's last words say more
   }

@@ -18,7 +18,8 @@ class DaemonLink {
   explicit DaemonLink(const std::string& path);
   ~DaemonLink();
 
-  void send(const wire::Request& request);
+  void send(const wire::Request& request, int attachment = -1);
+  Duration heartbeat_limit() const { return connection_.heartbeat_limit(); }
   /// The next reply, or nothing after `timeout_ns`. Throws if it is a refusal, or if the job has failed.
   std::optional<Received> receive(std::uint64_t timeout_ns);
 

@@ -1,70 +1,60 @@
-// The heaps of this node's ranks as this process maps them, and the tables through which operations find
-// them. One thread at a time changes it; `table` and `holds` are safe at any time.
+// The heaps of this node's ranks as this process maps them, and the table through which host threads find them.
+// One thread at a time changes it; `table`, `gpu` and `holds` are safe at any time.
 #pragma once
 
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "client/src/chunk_bounds.hpp"
+#include "client/src/gpu_side.hpp"
 #include "client/src/identity.hpp"
-#include "common/cuda/copy_stream.hpp"
-#include "farheap/impl/table.hpp"
+#include "proto/attach.pb.h"
 
 namespace farheap::client {
-
-/// What a rank has once it has bound a GPU.
-struct GpuSide {
-  explicit GpuSide(std::unique_ptr<cuda::Gpu> device) : gpu(std::move(device)), stream(*gpu) {}
-
-  std::unique_ptr<cuda::Gpu> gpu;
-  std::mutex stream_mutex;
-  cuda::CopyStream stream;  ///< for the copies of host threads
-  Mapping ring;
-  std::map<const void*, cuda::Pin> pins;
-  std::map<int, cuda::Reservation> windows;  ///< by rank
-  std::unique_ptr<cuda::PrivateMemory> kernel_table;
-};
 
 class Heaps {
  public:
   /// `near` lists the ranks of this node. `ring` outlives the heaps.
-  Heaps(const Identity& identity, const std::vector<int>& near, std::uint64_t max_heap, impl::Ring* ring);
+  Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined, impl::Ring* ring);
 
-  void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory);
+  /// `memory` is empty if the path to it is proxied.
+  void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory, bool native_atomics);
   void unmap_chunk(impl::Address start, std::uint64_t bytes);
   /// Call it before other threads use the table.
-  void set_meeting(impl::Meeting* world) { host_only_.table.world = world; }
+  void set_world(const impl::TeamTable* world) { host_only_.world = world; }
   void bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
 
   // The acquires pair with the releases in `bind_gpu`.
   const impl::Table& table() const { return *table_.load(std::memory_order_acquire); }
   GpuSide* gpu() const { return bound_.load(std::memory_order_acquire); }
-  bool holds(impl::Address start, std::uint64_t bytes) const {
-    return start.region != impl::Region::none &&
-           bounds_[impl::heap_index(start.region)].holds(start.offset, bytes);
+  /// Whether `rank` is on this node, and has memory behind all the bytes.
+  bool holds(impl::Address start, std::uint64_t bytes, int rank) const {
+    return start.region != impl::Region::none && neighbours_[rank] &&
+           neighbours_[rank]->bounds[impl::heap_index(start.region)].holds(start.offset, bytes);
   }
 
  private:
-  struct View {
-    impl::Table table{};
-    std::vector<unsigned char*> peers;
+  struct Neighbour {
+    Mapping host;
+    std::unique_ptr<cuda::Reservation> gpu;  // once it has shared a chunk with us
+    std::array<ChunkBounds, 2> bounds;
+    std::map<std::uint64_t, std::uint64_t> host_chunks;  // offset to size
+    std::map<std::uint64_t, cuda::Pin> pins;             // by offset
   };
 
-  void upload_kernel_table(GpuSide& side) const;
+  void reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics);
 
-  std::uint64_t max_heap_;
-  std::map<int, Mapping> host_windows_;              // by rank
-  std::map<std::byte*, std::uint64_t> host_chunks_;  // of every rank, to their sizes
-  std::array<ChunkBounds, 2> bounds_;
+  std::unique_ptr<GpuSide> gpu_side_;
+  std::unique_ptr<cuda::Pin> status_pin_;
+  std::vector<std::unique_ptr<Neighbour>> neighbours_;  // by rank; null for other nodes'
+  std::vector<impl::Peer> peers_;
   impl::Cursor cursor_{};
   // A table never changes while it is in use, so binding a GPU switches to a second one.
-  View host_only_;
-  View with_gpu_;
-  std::atomic<const impl::Table*> table_ = &host_only_.table;
-  std::unique_ptr<GpuSide> gpu_side_;
+  impl::Table host_only_{};
+  impl::Table with_gpu_{};
+  std::atomic<const impl::Table*> table_ = &host_only_;
   std::atomic<GpuSide*> bound_ = nullptr;
 };
 

@@ -3,20 +3,18 @@
 #include <algorithm>
 #include <thread>
 
-#include "client/src/heaps.hpp"
+#include "proto/host_atomics.hpp"
 
 namespace farheap::client {
 
 using namespace std::chrono_literals;
 
-void copy_with_gpu(GpuSide& side, void* to, const void* from, std::size_t bytes, bool from_gpu) {
-  const std::scoped_lock lock(side.stream_mutex);
-  if (from_gpu) {
-    side.stream.copy(to, from, bytes);
-  } else {
-    side.stream.write(to, from, bytes);
-  }
-  side.stream.synchronize();
+std::uint64_t HostCaller::apply(void* word, impl::Region heap, const impl::Atomic& atomic) const {
+  if (heap == impl::Region::gpu_heap) return gpu_->apply(word, atomic);
+  const auto try_update = atomic.width == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
+  std::uint64_t old = 0;
+  while (!try_update(static_cast<std::byte*>(word), atomic.op, {atomic.operand, atomic.expected}, old)) continue;
+  return old;
 }
 
 bool HostCaller::Pacer::pause() {

@@ -5,21 +5,16 @@
 
 #include <cstring>
 
+#include "client/src/gpu_side.hpp"
 #include "common/units.hpp"
-#include "farheap/impl/ordering.hpp"
-#include "farheap/impl/table.hpp"
+#include "farheap/impl/operations.hpp"
 
 namespace farheap::client {
 
-struct GpuSide;
-
-/// Copies through the driver, and returns when the copy is done.
-void copy_with_gpu(GpuSide& side, void* to, const void* from, std::size_t bytes, bool from_gpu);
-
 class HostCaller {
  public:
-  static constexpr impl::Region kNativeHeap = impl::Region::host_heap;
-  static constexpr int kCounterWord = impl::kCpuWord;
+  static constexpr bool kOnGpu = false;
+  static constexpr int kTileBytes = 256;
 
   /// Spins briefly, then yields, then sleeps for a share of the time already waited. A peer's store wakes
   /// nobody, so there is nothing better to sleep on.
@@ -39,6 +34,14 @@ class HostCaller {
   HostCaller(int doorbell, GpuSide* gpu, bool local_on_gpu)
       : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
 
+  HostCaller solo() const { return *this; }
+  /// The same caller, for an operation whose local side is at `local`.
+  HostCaller with_local(const impl::Table& table, const void* local) const { return {doorbell_, gpu_, !can_touch(table, local)}; }
+  static bool can_touch(const impl::Table& table, const void* pointer) {
+    const impl::Region heap = impl::locate(table, pointer, 1).region;
+    return heap == impl::Region::none ? !cuda::is_device_memory(pointer) : heap == impl::Region::host_heap;
+  }
+
   static unsigned lane() { return 0; }
   static unsigned lanes() { return 1; }
   static void sync() {}
@@ -56,9 +59,15 @@ class HostCaller {
     if (bytes > 0) copy(&word, false, local, local_on_gpu_, bytes);
     return word;
   }
+  void write_word(void* local, std::uint64_t value, unsigned width) const { copy(local, local_on_gpu_, &value, false, width); }
+
+  /// Returns the old value. It is a release, so it also serves for a signal.
+  std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic) const;
+  void signal(void* word, impl::Region heap, const impl::Atomic& atomic) const { apply(word, heap, atomic); }
+
   /// The daemon copies GPU memory as quickly as this thread could, and without making it wait.
   static std::uint64_t staging_limit(impl::Region heap) {
-    return heap == kNativeHeap ? impl::kLongestSmallTransfer : 0;
+    return heap == impl::Region::host_heap ? impl::kLongestSmallTransfer : 0;
   }
 
   // NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes through it.
@@ -89,7 +98,7 @@ class HostCaller {
 
   void copy(void* to, bool to_gpu, const void* from, bool from_gpu, std::size_t bytes) const {
     if (to_gpu || from_gpu) {
-      copy_with_gpu(*gpu_, to, from, bytes, from_gpu);
+      gpu_->copy(to, from, bytes, from_gpu);
     } else if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
                !try_copy_word<std::uint32_t>(to, from, bytes)) {
       std::memmove(to, from, bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <numeric>
 
 #include "proto/fault_text.hpp"
 
@@ -12,7 +13,10 @@ static_assert(kMaxRanks <= 1U << impl::Meeting::kRounds);
 Job::Job(Identity identity)
     : identity_(std::move(identity)), node_of_(identity_.size), link_(identity_.socket) {
   join();
-  heaps_->set_meeting(static_cast<impl::Meeting*>(allocate(FARHEAP_HOST, sizeof(impl::Meeting), 0)));
+  std::vector<int> everyone(size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  world_ = make_team(std::move(everyone));
+  heaps_->set_world(&world_->table());
   allocations_ = 0;
   log(cat("joined ", quote(identity_.name), " on node ", node_of(rank()), "; it has ", size(), " ranks on ",
           node_names_.size(), " nodes"));
@@ -22,7 +26,7 @@ Job::~Job() {
   // Kernels must end before their memory goes, and any that wait will end once they see a failure.
   link_.fail("this rank has closed the job");
   if (const GpuSide* side = heaps_->gpu(); side != nullptr && !left_) {
-    const cuda::Current current(*side->gpu);
+    const cuda::Current current(side->gpu());
     cuda::find_driver()->synchronize_context();
   }
 }
@@ -38,16 +42,21 @@ void Job::join() {
   join.set_timeout_ns(identity_.join_timeout_ns);
   link_.send(request);
 
+  // The registry keeps the time, as it knows who is missing. This is for when its answer is lost.
+  const std::uint64_t patience = std::min(identity_.join_timeout_ns, std::uint64_t{1} << 60U) + 3 * link_.heartbeat_limit().count();
   std::vector<int> near;
   while (!heaps_) {
     std::optional<Received> received;
     try {
-      received = link_.receive(FARHEAP_FOREVER);  // the registry keeps the time, as it knows who is missing
+      received = link_.receive(patience);
     } catch (const Failure& failure) {
       throw Failure(failure.code(), "rank ", rank(), " cannot join job ", quote(identity_.name), ": ",
                     failure.what());
     }
-    if (!received) continue;
+    if (!received) {
+      throw Failure(Code::timed_out, "rank ", rank(), " cannot join job ", quote(identity_.name), ": a daemon was lost as it formed; ",
+                    "check them with `farheap status`, and join again");
+    }
     auto& [reply, attachment] = *received;
     if (reply.has_node()) {
       const auto& ranks = reply.node().ranks();
@@ -60,7 +69,7 @@ void Job::join() {
     } else if (reply.has_joined()) {
       count_join(identity_.name);
       doorbell_ = std::move(attachment);
-      heaps_ = std::make_unique<Heaps>(identity_, near, reply.joined().max_heap(),
+      heaps_ = std::make_unique<Heaps>(identity_, near, reply.joined(),
                                        reinterpret_cast<impl::Ring*>(ring_.data()));
     }
   }
@@ -72,24 +81,21 @@ void Job::leave() {
   check();
   const std::scoped_lock lock(control_mutex_);
   if (const GpuSide* side = heaps_->gpu()) {
-    const cuda::Current current(*side->gpu);
+    const cuda::Current current(side->gpu());
     const cuda::Result result = cuda::driver().synchronize_context();
     // At exit CUDA may be shut down before a static `Job` is, and then no kernel is left to wait for.
     if (result != cuda::kDeinitialized) cuda::check(result, "finish this rank's GPU work");
     check();
   }
 
-  // Whoever enters another barrier finds this instead of waiting for ever.
-  const std::uint64_t next = impl::load_relaxed(&table().world->entered.number) + 1;
-  for (int round = 0; (1 << round) < size(); ++round) {
-    impl::tell_partner(caller(), table(), next, round, impl::Meeting::kDeparted);
-  }
+  for (const Team& team : teams_) team.depart();
   quiet();
   wire::Request request;
   request.mutable_leave();
   link_.send(request);
   receive("was leaving");
   left_ = true;
+  notifier_.stop();
   log("left");
 }
 
@@ -134,6 +140,10 @@ void Job::throw_failure(const std::string& activity) {
   if (reason.empty()) reason = describe(fault, cat("rank ", rank(), " (node ", node_of(rank()), ')'));
   if (!activity.empty() && reason.find(" while ") == std::string::npos) {
     reason.insert(std::min(reason.find("; "), reason.size()), cat(" while rank ", rank(), ' ', activity));
+  }
+  const std::scoped_lock lock(teams_mutex_);
+  for (const Team& team : teams_) {
+    if (const std::string calls = team.describe_disagreement(); !calls.empty()) reason += ": " + calls;
   }
   throw Failure(Code::job_failed, reason);
 }

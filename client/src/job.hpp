@@ -1,8 +1,11 @@
 // A process's place in a job: what stands behind `farheap_job`. Its life cycle is in job.cpp, allocation in
-// job_memory.cpp, and the data path in job_operations.cpp.
+// job_memory.cpp, the data path in job_operations.cpp, and registration in job_regions.cpp.
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -11,7 +14,9 @@
 #include "client/src/daemon_link.hpp"
 #include "client/src/heaps.hpp"
 #include "client/src/host_caller.hpp"
+#include "client/src/notifier.hpp"
 #include "client/src/releases.hpp"
+#include "client/src/team.hpp"
 #include "farheap/impl/operations.hpp"
 
 namespace farheap::client {
@@ -38,21 +43,45 @@ class Job {
   const std::string& node_of(int rank) const;
   bool is_near(int rank) const;
 
-  void* allocate(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
+  farheap_team& world() { return *world_; }
+  /// Collective over `ranks`, in whose order the team counts.
+  farheap_team* make_team(std::vector<int> ranks);
+
+  void* allocate(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
   void release(const void* pointer);
   void* peer_pointer(const void* pointer, int rank) const;
   farheap_device device();
 
-  void put(const impl::Copy& copy, const impl::Signal& signal);
+  /// Binds a GPU if need be.
+  GpuSide& gpu();
+
+  farheap_remote register_memory(void* pointer, std::uint64_t bytes);
+  farheap_remote register_new(std::uint64_t bytes, void*& pointer, farheap_cuda_ipc& ipc);
+  void deregister(const farheap_remote& remote);
+
+  void put(const impl::Copy& copy, const impl::Atomic& signal);
   void get(const impl::Copy& copy);
+  void transfer_each(std::uint64_t count, bool puts, const std::function<farheap_transfer(std::uint64_t)>& at);
+  void apply(const impl::Atomic& atomic, int rank, void* old, bool blocking);
+  std::uint64_t wait(const farheap_watch& watch, std::uint64_t timeout_ns);
+  impl::Ticket request();
+  void wait_for_request(impl::Ticket request, std::uint64_t timeout_ns);
+  int request_descriptor(impl::Ticket request);
   std::uint64_t read(const farheap_counter* counter);
   void wait(const farheap_counter* counter, std::uint64_t at_least, std::uint64_t timeout_ns);
   void fence();
   void quiet();
-  void barrier();
+
+  // What teams and streams are built on.
+  const impl::Table& table() const { return heaps_->table(); }
+  /// These throw unless the arguments are good. `remote` is the side of `copy` that is at its rank.
+  void check_copy(const impl::Copy& copy, const void* remote, const char* role) const;
+  void check_atomic(const impl::Atomic& atomic, int rank) const;
+  void check_watch(const farheap_watch& watch) const;
 
  private:
-  const impl::Table& table() const { return heaps_->table(); }
+  friend class Team;
+
   HostCaller caller(bool local_on_gpu = false) const {
     return {doorbell_.get(), heaps_->gpu(), local_on_gpu};
   }
@@ -66,12 +95,15 @@ class Job {
 
   // These need `control_mutex_`.
   void bind_gpu();
-  wire::Request vote(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
-  void apply(const Received& change);
+  void dissolve_team(const wire::Extent& workspace);
+  wire::Request vote(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
+  void change_heaps(const Received& change);
+  farheap_remote enlist(const wire::Request& request, std::string* cuda_ipc = nullptr);
 
   void check_rank(int rank) const;
   impl::Address check_symmetric(const void* pointer, std::uint64_t bytes, const char* role) const;
-  void check_counter(const farheap_counter* counter) const;
+  void check_reaches(impl::Address address, std::uint64_t bytes, int rank) const;
+  void check_request(impl::Ticket request) const;
   HostCaller caller_for(const void* local, std::uint64_t bytes);
   /// A GPU copy that fails may leave tickets unpublished, which would stall the ring, so it fails the job.
   template <class Transfer>
@@ -97,6 +129,11 @@ class Job {
   std::atomic<bool> left_ = false;
   std::mutex control_mutex_;  // one request to the daemon at a time
   std::uint64_t allocations_ = 0;
+  std::mutex teams_mutex_;
+  std::list<farheap_team> teams_;  // until their release has been reported
+  farheap_team* world_ = nullptr;
+  std::map<std::uint32_t, std::unique_ptr<cuda::OpenedMemory>> regions_;  // null for the caller's own memory
+  Notifier notifier_;
   DaemonLink link_;
 };
 

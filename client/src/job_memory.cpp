@@ -1,4 +1,6 @@
 // A job's collective allocation, and the binding of its GPU.
+#include <algorithm>
+
 #include "client/src/job.hpp"
 #include "proto/problem.hpp"
 
@@ -12,12 +14,31 @@ impl::Address start_of(const wire::Extent& extent) {
 
 }  // namespace
 
-void* Job::allocate(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
+farheap_team* Job::make_team(std::vector<int> ranks) {
+  std::list<farheap_team> made;
+  farheap_team& team = made.emplace_back(*this, std::move(ranks));
+  team.move_into(allocate(team, FARHEAP_HOST, team.table().workspace_bytes(), 0));
+  const std::scoped_lock lock(teams_mutex_);
+  teams_.splice(teams_.end(), made);
+  return &team;
+}
+
+/// Once a team's workspace has been released and the GPU is done with it, this rank will enter no more of its calls.
+void Job::dissolve_team(const wire::Extent& workspace) {
+  const void* start = impl::mapped(table(), start_of(workspace), rank());
+  const std::scoped_lock lock(teams_mutex_);
+  teams_.remove_if([&](const Team& team) {
+    if (team.table().meeting == start) team.depart();
+    return team.table().meeting == start;
+  });
+}
+
+void* Job::allocate(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
   check();
   const std::scoped_lock lock(control_mutex_);
   const std::string activity =
-      table().world == nullptr ? "was joining" : cat("waited in allocation ", ++allocations_);
-  link_.send(vote(memory, bytes, alignment));
+      world_ == nullptr ? "was joining" : cat("waited in allocation ", ++allocations_);
+  link_.send(vote(team, memory, bytes, alignment));
   for (;;) {
     const Received received = receive(activity);
     if (received.reply.has_allocated()) {
@@ -26,17 +47,17 @@ void* Job::allocate(farheap_memory memory, std::uint64_t bytes, std::uint64_t al
       return pointer;
     }
     try {
-      apply(received);
+      change_heaps(received);
     } catch (const Failure& failure) {
       abandon(failure.what());  // the other ranks have the allocation, so there is no way back
       throw_failure("");
     }
-    if (received.reply.has_retired()) link_.send(vote(memory, bytes, alignment));
+    if (received.reply.has_retired()) link_.send(vote(team, memory, bytes, alignment));
   }
 }
 
 /// A rank that cannot take part votes all the same, so that the others get its error instead of waiting.
-wire::Request Job::vote(farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
+wire::Request Job::vote(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
   constexpr std::uint64_t kLeastAlignment = 256;
   const bool is_implied = alignment < kLeastAlignment && (alignment & (alignment - 1)) == 0;
   wire::Request request;
@@ -44,11 +65,17 @@ wire::Request Job::vote(farheap_memory memory, std::uint64_t bytes, std::uint64_
   vote.set_heap(memory == FARHEAP_GPU ? wire::GPU_HEAP : wire::HOST_HEAP);
   vote.set_bytes(bytes);
   vote.set_alignment(is_implied ? kLeastAlignment : alignment);
+  if (team.size() < size()) {
+    vote.mutable_team()->Add(team.ranks().begin(), team.ranks().end());
+    std::sort(vote.mutable_team()->begin(), vote.mutable_team()->end());
+  }
   try {
     if (memory == FARHEAP_GPU) bind_gpu();
     const GpuSide* side = heaps_->gpu();
-    for (const wire::Extent& extent : releases_.take_settled(side != nullptr ? side->gpu.get() : nullptr)) {
+    if (memory == FARHEAP_GPU) side->check_not_capturing();
+    for (const wire::Extent& extent : releases_.take_settled(side != nullptr ? &side->gpu() : nullptr)) {
       *vote.add_released() = extent;
+      dissolve_team(extent);
     }
     if (vote.released_size() > 0) quiet();  // no operation of ours may land in the space once it is reused
   } catch (const Failure& failure) {
@@ -58,13 +85,14 @@ wire::Request Job::vote(farheap_memory memory, std::uint64_t bytes, std::uint64_
   return request;
 }
 
-void Job::apply(const Received& change) {
+void Job::change_heaps(const Received& change) {
   for (const wire::Extent& chunk : change.reply.retired().chunks())
     heaps_->unmap_chunk(start_of(chunk), chunk.bytes());
   if (!change.reply.has_chunk()) return;
   const auto owner = static_cast<int>(change.reply.chunk().rank());
   const wire::Extent& extent = change.reply.chunk().extent();
-  heaps_->map_chunk(owner, start_of(extent), extent.bytes(), change.attachment);
+  heaps_->map_chunk(owner, start_of(extent), extent.bytes(), change.attachment, change.reply.chunk().native_atomics());
+  if (!change.attachment) log(cat("reaches the GPU memory of rank ", owner, " through the proxy: ", printable(change.reply.chunk().why_proxied())));
   if (owner == rank()) {
     log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ",
             format_size(extent.bytes())));
@@ -79,7 +107,8 @@ void Job::release(const void* pointer) {
 
 void* Job::peer_pointer(const void* pointer, int rank) const {
   check_rank(rank);
-  return impl::mapped(table(), check_symmetric(pointer, 1, "the pointer"), rank);
+  const impl::Address address = check_symmetric(pointer, 1, "the pointer");
+  return heaps_->holds(address, 1, rank) ? impl::mapped(table(), address, rank) : nullptr;
 }
 
 void Job::bind_gpu() {
@@ -98,13 +127,17 @@ void Job::bind_gpu() {
   log(cat("bound ", request.bind_gpu().uuid()));
 }
 
-farheap_device Job::device() {
+GpuSide& Job::gpu() {
   check();
   if (heaps_->gpu() == nullptr) {
     const std::scoped_lock lock(control_mutex_);
     bind_gpu();
   }
-  return {heaps_->gpu()->kernel_table->data(), rank(), size()};
+  return *heaps_->gpu();
+}
+
+farheap_device Job::device() {
+  return {gpu().kernel_table(), rank(), size()};
 }
 
 }  // namespace farheap::client

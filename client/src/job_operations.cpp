@@ -1,6 +1,8 @@
 // The data path of host threads. Arguments are checked here, where a mistake can be refused without harm to
 // the job; the operations themselves are those that kernels run.
 #include "client/src/job.hpp"
+#include "farheap/impl/batches.hpp"
+#include "farheap/impl/watching.hpp"
 
 namespace farheap::client {
 
@@ -15,7 +17,7 @@ void Job::check_rank(int rank) const {
 
 impl::Address Job::check_symmetric(const void* pointer, std::uint64_t bytes, const char* role) const {
   const impl::Address address = impl::locate(table(), pointer, bytes);
-  if (!heaps_->holds(address, bytes)) {
+  if (!heaps_->holds(address, bytes, rank())) {
     throw Failure(Code::invalid_argument, role, " (", bytes, " bytes at ",
                   hex(reinterpret_cast<std::uintptr_t>(pointer)),
                   ") is not within an allocation of this job; pass this rank's own pointer into one");
@@ -23,11 +25,50 @@ impl::Address Job::check_symmetric(const void* pointer, std::uint64_t bytes, con
   return address;
 }
 
-void Job::check_counter(const farheap_counter* counter) const {
-  if (check_symmetric(counter, sizeof *counter, "the counter").offset % alignof(farheap_counter) != 0) {
-    throw Failure(Code::invalid_argument, "the counter at ", hex(reinterpret_cast<std::uintptr_t>(counter)),
-                  " is not aligned to ", alignof(farheap_counter), " bytes");
+void Job::check_reaches(impl::Address address, std::uint64_t bytes, int rank) const {
+  if (impl::is_near(table(), rank) && !heaps_->holds(address, bytes, rank)) {
+    throw Failure(Code::invalid_argument, "rank ", rank, " is not in the team that allocated this memory; operations take ranks of the job");
   }
+}
+
+void Job::check_copy(const impl::Copy& copy, const void* remote, const char* role) const {
+  check_rank(copy.rank);
+  if (copy.bytes == 0) return;
+  const farheap_remote* memory = copy.registered;
+  if (memory == nullptr) return check_reaches(check_symmetric(remote, copy.bytes, role), copy.bytes, copy.rank);
+  if (memory->job != table().job_tag || memory->region <= static_cast<std::uint32_t>(Region::gpu_heap)) {
+    throw Failure(Code::invalid_argument, "the handle is not of memory registered in this job");
+  }
+  if (impl::locate_remote(table(), copy, nullptr).region == Region::none) {
+    throw Failure(Code::invalid_argument, copy.bytes, " bytes at offset ", copy.offset, " are not within the ", memory->bytes, " that are registered");
+  }
+}
+
+void Job::check_atomic(const impl::Atomic& atomic, int rank) const {
+  check_rank(rank);
+  const bool counts = atomic.op == impl::Operator::count;
+  const char* role = counts ? "the counter" : "the word";
+  const std::uint64_t bytes = counts ? sizeof(farheap_counter) : atomic.width;
+  const impl::Address word = check_symmetric(atomic.word, bytes, role);
+  if (word.offset % atomic.width != 0) {
+    throw Failure(Code::invalid_argument, role, " at ", hex(reinterpret_cast<std::uintptr_t>(atomic.word)), " is not aligned to ", atomic.width, " bytes");
+  }
+  check_reaches(word, bytes, rank);
+}
+
+void Job::check_watch(const farheap_watch& watch) const {
+  if (static_cast<unsigned>(watch.type) > FARHEAP_UINT64 || static_cast<unsigned>(watch.need) > FARHEAP_SOME ||
+      static_cast<unsigned>(watch.compare) > FARHEAP_AT_MOST) {
+    throw Failure(Code::invalid_argument, "a watch takes an integer type, and a need and a comparison of farheap.h");
+  }
+  const std::uint64_t width = impl::size_of(watch.type);
+  if (watch.count > 0 && check_symmetric(watch.words, std::min(watch.count, UINT64_MAX / 8) * width, "what is watched").offset % width != 0) {
+    throw Failure(Code::invalid_argument, "the watched words are not aligned to ", width, " bytes");
+  }
+}
+
+void Job::check_request(impl::Ticket request) const {
+  if (request > impl::load_relaxed(&table().cursor->reserved)) throw Failure(Code::invalid_argument, "the request is not of this job");
 }
 
 HostCaller Job::caller_for(const void* local, std::uint64_t bytes) {
@@ -38,15 +79,14 @@ HostCaller Job::caller_for(const void* local, std::uint64_t bytes) {
     return caller(check_symmetric(local, bytes, "the local buffer").region == Region::gpu_heap);
   }
   const bool on_gpu = cuda::is_device_memory(local);
-  if (on_gpu) device();
+  if (on_gpu) gpu();
   return caller(on_gpu);
 }
 
-void Job::put(const impl::Copy& copy, const impl::Signal& signal) {
+void Job::put(const impl::Copy& copy, const impl::Atomic& signal) {
   check();
-  check_rank(copy.rank);
-  if (copy.bytes > 0) check_symmetric(copy.to, copy.bytes, "the destination");
-  if (signal.wanted) check_counter(signal.counter);
+  check_copy(copy, copy.to, "the destination");
+  if (signal.op != impl::Operator::none) check_atomic(signal, copy.rank);
   const HostCaller host = caller_for(copy.from, copy.bytes);
   if (!attempt([&] { return impl::put(host, table(), copy, signal); }))
     throw_failure(cat("put to rank ", copy.rank));
@@ -54,11 +94,73 @@ void Job::put(const impl::Copy& copy, const impl::Signal& signal) {
 
 void Job::get(const impl::Copy& copy) {
   check();
-  check_rank(copy.rank);
-  if (copy.bytes > 0) check_symmetric(copy.from, copy.bytes, "the source");
+  check_copy(copy, copy.from, "the source");
   const HostCaller host = caller_for(copy.to, copy.bytes);
   if (!attempt([&] { return impl::get(host, table(), copy); }))
     throw_failure(cat("waited for a get from rank ", copy.rank));
+}
+
+void Job::transfer_each(std::uint64_t count, bool puts, const std::function<farheap_transfer(std::uint64_t)>& at) {
+  check();
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const auto [to, from, bytes, peer] = at(i);
+    try {
+      check_copy({to, from, bytes, peer, false}, puts ? to : from, puts ? "the destination" : "the source");
+      caller_for(puts ? from : to, bytes);
+    } catch (const Failure& failure) {
+      throw Failure(failure.code(), "transfer ", i, ": ", failure.what());
+    }
+  }
+  if (!attempt([&] { return impl::transfer_each(caller(), table(), count, puts, at); })) throw_failure("started transfers");
+}
+
+void Job::apply(const impl::Atomic& atomic, int rank, void* old, bool blocking) {
+  check();
+  check_atomic(atomic, rank);
+  const HostCaller host = caller_for(old, old != nullptr ? atomic.width : 0);
+  if (!attempt([&] { return impl::apply(host, table(), atomic, rank, old, blocking); })) {
+    throw_failure(cat("waited for an atomic at rank ", rank));
+  }
+}
+
+std::uint64_t Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
+  if (is_inherited() || left_) throw_unusable();
+  check_watch(watch);
+  const bool on_gpu = watch.count > 0 && !HostCaller::can_touch(table(), watch.words);
+  std::vector<std::uint64_t> snapshot(on_gpu ? watch.count : 0);
+  farheap_watch seen = watch;
+  if (on_gpu) seen.words = snapshot.data();
+
+  std::uint64_t met = impl::kUnmet;
+  impl::await<HostCaller>(table(), timeout_ns, [&] {
+    if (on_gpu) caller().copy_in(snapshot.data(), watch.words, Region::gpu_heap, watch.count * impl::size_of(watch.type));
+    met = impl::scan(seen);
+    return met != impl::kUnmet;
+  });
+  impl::fence_system();  // pairs with the release or the fence that came before the write of each word
+  if (met != impl::kUnmet) return met;
+  if (impl::has_failed(table())) throw_failure(cat("waited on ", watch.count, " words"));
+  throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), " on ", watch.count, " words");
+}
+
+impl::Ticket Job::request() {
+  check();
+  return impl::load_relaxed(&table().cursor->reserved);
+}
+
+void Job::wait_for_request(impl::Ticket request, std::uint64_t timeout_ns) {
+  if (is_inherited()) throw_unusable();
+  check_request(request);
+  const auto is_complete = [&] { return request <= impl::refresh_completed(table()); };
+  if (impl::await<HostCaller>(table(), timeout_ns, is_complete) == impl::Verdict::ready) return;
+  if (impl::has_failed(table())) throw_failure("waited for a request");
+  throw Failure(Code::timed_out, "the request did not complete within ", format_duration(Duration(timeout_ns)));
+}
+
+int Job::request_descriptor(impl::Ticket request) {
+  if (is_inherited() || left_) throw_unusable();
+  check_request(request);
+  return notifier_.watch(*table().ring, request);
 }
 
 std::uint64_t Job::count(const farheap_counter* counter) const {
@@ -70,13 +172,13 @@ std::uint64_t Job::count(const farheap_counter* counter) const {
 
 std::uint64_t Job::read(const farheap_counter* counter) {
   check();
-  check_counter(counter);
+  check_atomic(impl::counting(const_cast<farheap_counter*>(counter), 0), rank());
   return count(counter);
 }
 
 void Job::wait(const farheap_counter* counter, std::uint64_t at_least, std::uint64_t timeout_ns) {
   if (is_inherited() || left_) throw_unusable();
-  check_counter(counter);
+  check_atomic(impl::counting(const_cast<farheap_counter*>(counter), 0), rank());
   std::uint64_t value = 0;
   const impl::Verdict verdict = impl::await<HostCaller>(table(), timeout_ns, [&] {
     value = count(counter);
@@ -99,7 +201,7 @@ void Job::fence() {
 bool Job::complete_kernel_commands() const {
   const GpuSide* side = heaps_->gpu();
   if (side == nullptr) return true;
-  const auto& ring = *reinterpret_cast<const impl::Ring*>(side->ring.data());
+  const impl::Ring& ring = side->ring();
   const impl::Ticket consumed = impl::load_acquire(&ring.consumed);  // these pair with `RingReader::publish`
   impl::Ticket end = consumed + impl::Ring::kSlots;
   for (; end > consumed; --end) {
@@ -114,14 +216,6 @@ bool Job::complete_kernel_commands() const {
 void Job::quiet() {
   check();
   if (!complete_kernel_commands() || !impl::quiet(caller(), table())) throw_failure("waited in a quiet");
-}
-
-void Job::barrier() {
-  if (is_inherited() || left_) throw_unusable();
-  const std::uint64_t number = impl::load_relaxed(&table().world->entered.number) + 1;
-  if (impl::has_failed(table()) || !complete_kernel_commands() || !impl::barrier(caller(), table())) {
-    throw_failure(cat("waited in barrier ", number, " of team world"));
-  }
 }
 
 }  // namespace farheap::client

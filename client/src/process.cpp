@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <csignal>
 #include <map>
 #include <mutex>
 #include <set>
@@ -39,6 +40,19 @@ Process& process() {
 }  // namespace
 
 std::uint64_t process_generation() { return generation.load(std::memory_order_relaxed); }
+
+std::thread start_thread(std::function<void()> body) {
+  struct SignalsBlocked {
+    SignalsBlocked() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+  } const blocked;
+  return std::thread(std::move(body));
+}
 
 UninheritedDescriptor::UninheritedDescriptor(const std::function<Descriptor()>& open) {
   const std::scoped_lock lock(process().mutex);

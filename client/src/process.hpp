@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <thread>
 
 #include "common/descriptor.hpp"
 
@@ -11,6 +12,9 @@ namespace farheap::client {
 
 /// Changes in a forked child, which must neither use nor end its parent's jobs.
 std::uint64_t process_generation();
+
+/// A thread that takes none of the program's signals.
+std::thread start_thread(std::function<void()> body);
 
 /// A descriptor that a forked child closes at once. If it did not, it would hide its parent's death.
 class UninheritedDescriptor {

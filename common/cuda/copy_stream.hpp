@@ -38,6 +38,7 @@ class CopyStream {
   /// Throws if the GPU has faulted, in which case no mark will be reached.
   void check_health() const;
   void synchronize();
+  Stream handle() const { return stream_; }
 
  private:
   void write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes);

@@ -50,6 +50,19 @@ class Loader {
     need(api_.fill, "cuMemsetD8Async");
     need(api_.write32, "cuStreamWriteValue32_v2");
     need(api_.write64, "cuStreamWriteValue64_v2");
+    need(api_.device_attribute, "cuDeviceGetAttribute");
+    need(api_.can_access_peer, "cuDeviceCanAccessPeer");
+    need(api_.peer_attribute, "cuDeviceGetP2PAttribute");
+    need(api_.retain_handle, "cuMemRetainAllocationHandle");
+    need(api_.address_range, "cuMemGetAddressRange_v2");
+    need(api_.ipc_handle, "cuIpcGetMemHandle");
+    need(api_.open_ipc, "cuIpcOpenMemHandle_v2");
+    need(api_.close_ipc, "cuIpcCloseMemHandle");
+    need(api_.is_capturing, "cuStreamIsCapturing");
+    need(api_.load_module, "cuModuleLoadData");
+    need(api_.unload_module, "cuModuleUnload");
+    need(api_.find_function, "cuModuleGetFunction");
+    need(api_.launch, "cuLaunchKernel");
     need(api_.create_event, "cuEventCreate");
     need(api_.destroy_event, "cuEventDestroy_v2");
     need(api_.query_event, "cuEventQuery");
@@ -92,19 +105,22 @@ const Driver& driver() {
 }
 
 void throw_result(Result result, std::string_view action) {
+  if (result >= kFirstCaptureError && result <= kLastCaptureError) {
+    throw Failure(Code::invalid_argument, "cannot ", action, " while a CUDA graph is being captured; allocate, split teams ",
+                  "and get device handles before the capture, and use only the stream forms in it");
+  }
   const char* text = nullptr;
   driver().error_string(result, &text);
   throw Failure(result == kOutOfMemory ? Code::exhausted : Code::unavailable, "cannot ", action, ": ",
                 text != nullptr ? text : "unknown error", " (CUDA error ", result, ')');
 }
 
-bool is_device_memory(const void* pointer) {
+int memory_type(const void* pointer) {
   const Driver* api = find_driver();
-  if (api == nullptr) return false;
+  if (api == nullptr) return 0;
   int type = 0;
   void* result = &type;
-  return api->pointer_attributes(1, &kPointerMemoryType, &result, pointer) == kSuccess &&
-         type == kDeviceMemory;
+  return api->pointer_attributes(1, &kPointerMemoryType, &result, pointer) == kSuccess ? type : 0;
 }
 
 }  // namespace farheap::cuda

@@ -14,6 +14,8 @@ using Ordinal = int;
 using Context = struct OpaqueContext*;
 using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
 using Allocation = unsigned long long;
 using Uuid = std::array<char, 16>;
 
@@ -22,6 +24,14 @@ inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kDeinitialized = 4;
 inline constexpr Result kNotReady = 600;
 
+/// The errors from here to `kLastCaptureError` say that a stream is being captured.
+inline constexpr Result kFirstCaptureError = 900;
+inline constexpr Result kLastCaptureError = 908;
+
+inline constexpr int kComputeMode = 20;
+inline constexpr int kExclusiveProcess = 3;
+inline constexpr int kNativePeerAtomics = 3;
+inline constexpr unsigned kLazyPeerAccess = 1;
 inline constexpr int kHostMemory = 1;
 inline constexpr int kDeviceMemory = 2;
 inline constexpr int kPointerMemoryType = 2;
@@ -29,6 +39,10 @@ inline constexpr int kPosixDescriptor = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+
+struct IpcHandle {
+  std::array<char, 64> bytes;
+};
 
 struct Location {
   int type = 1;  // a device
@@ -71,6 +85,9 @@ struct Driver {
   Result (*device_count)(int*);
   Result (*device_uuid)(Uuid*, Ordinal);
   Result (*device_name)(char*, int, Ordinal);
+  Result (*device_attribute)(int*, int, Ordinal);
+  Result (*can_access_peer)(int*, Ordinal, Ordinal);
+  Result (*peer_attribute)(int*, int, Ordinal, Ordinal);
   Result (*retain_primary_context)(Context*, Ordinal);
   Result (*release_primary_context)(Ordinal);
   Result (*push_context)(Context);
@@ -84,6 +101,11 @@ struct Driver {
   Result (*release)(Allocation);
   Result (*export_handle)(void*, Allocation, int, unsigned long long);
   Result (*import_handle)(Allocation*, std::intptr_t, int);
+  Result (*retain_handle)(Allocation*, const void*);
+  Result (*address_range)(void**, std::size_t*, const void*);
+  Result (*ipc_handle)(IpcHandle*, void*);
+  Result (*open_ipc)(void**, IpcHandle, unsigned);
+  Result (*close_ipc)(void*);
   Result (*reserve_addresses)(void**, std::size_t, std::size_t, void*, unsigned long long);
   Result (*free_addresses)(void*, std::size_t);
   Result (*map)(void*, std::size_t, std::size_t, Allocation, unsigned long long);
@@ -102,6 +124,11 @@ struct Driver {
   Result (*fill)(void*, unsigned char, std::size_t, Stream);
   Result (*write32)(Stream, void*, std::uint32_t, unsigned);
   Result (*write64)(Stream, void*, std::uint64_t, unsigned);
+  Result (*is_capturing)(Stream, int*);
+  Result (*load_module)(Module*, const void*);
+  Result (*unload_module)(Module);
+  Result (*find_function)(Function*, Module, const char*);
+  Result (*launch)(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, void**, void**);
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
   Result (*query_event)(Event);
@@ -119,7 +146,9 @@ inline void check(Result result, std::string_view action) {
   if (result != kSuccess) throw_result(result, action);
 }
 
+/// `kHostMemory` if it is pinned, `kDeviceMemory`, or 0 if CUDA does not know it.
+int memory_type(const void* pointer);
 /// Whether host code needs the driver to read or write `pointer`.
-bool is_device_memory(const void* pointer);
+inline bool is_device_memory(const void* pointer) { return memory_type(pointer) == kDeviceMemory; }
 
 }  // namespace farheap::cuda

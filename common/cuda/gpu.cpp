@@ -19,7 +19,13 @@ std::string uuid_of(Ordinal ordinal) {
 }  // namespace
 
 Gpu::Gpu(Ordinal ordinal) : ordinal_(ordinal) {
-  check(driver().retain_primary_context(&context_, ordinal), cat("open GPU ", ordinal));
+  const Result result = driver().retain_primary_context(&context_, ordinal);
+  int mode = 0;
+  if (result != kSuccess && driver().device_attribute(&mode, kComputeMode, ordinal) == kSuccess && mode == kExclusiveProcess) {
+    throw Failure(Code::unavailable, uuid_of(ordinal), " is in exclusive compute mode, and a rank and its daemon both need it; ",
+                  "run them under MPS, or set `nvidia-smi --compute-mode=DEFAULT`");
+  }
+  check(result, cat("open GPU ", ordinal));
 }
 
 Gpu::~Gpu() { find_driver()->release_primary_context(ordinal_); }

@@ -41,6 +41,31 @@ Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes) {
   return Descriptor(number);
 }
 
+Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer) {
+  const Current current(gpu);
+  Handle handle;
+  if (driver().retain_handle(&handle.value, pointer) != kSuccess) return {};
+  int number = -1;
+  if (driver().export_handle(&number, handle.value, kPosixDescriptor, 0) != kSuccess) {
+    throw Failure(Code::invalid_argument, "the GPU memory cannot be exported; give cuMemCreate the handle type ",
+                  "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, or use cudaMalloc");
+  }
+  fcntl(number, F_SETFD, FD_CLOEXEC);
+  return Descriptor(number);
+}
+
+OpenedMemory::OpenedMemory(const Gpu& gpu, const IpcHandle& handle) : gpu_(gpu) {
+  const Current current(gpu_);
+  check(driver().open_ipc(&data_, handle, kLazyPeerAccess), "open a cuIpc handle, which takes a shared IPC namespace");
+  void* base = nullptr;
+  if (driver().address_range(&base, &size_, data_) == kSuccess) size_ -= data() - static_cast<std::byte*>(base);
+}
+
+OpenedMemory::~OpenedMemory() {
+  const Current current(gpu_);
+  find_driver()->close_ipc(data_);
+}
+
 Reservation::Reservation(const Gpu& gpu, std::size_t bytes) : gpu_(gpu), size_(bytes) {
   const Current current(gpu_);
   check(driver().reserve_addresses(&data_, bytes, 2 * kMiB, nullptr, 0),

@@ -12,6 +12,10 @@ namespace farheap::cuda {
 /// GPU memory with unspecified contents, which lives until its last descriptor and mapping are gone.
 Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes);
 
+/// A descriptor for the memory from `cuMemCreate` that is mapped at `pointer`. It is empty if `pointer` is into
+/// other memory, and this throws if it was not made to be shared.
+Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer);
+
 /// A range of GPU address space, and the shareable memory placed in it.
 class Reservation {
  public:
@@ -45,6 +49,23 @@ class PrivateMemory {
  private:
   const Gpu& gpu_;
   void* data_ = nullptr;
+};
+
+/// Another process's `PrivateMemory`.
+class OpenedMemory {
+ public:
+  OpenedMemory(const Gpu& gpu, const IpcHandle& handle);
+  OpenedMemory(const OpenedMemory&) = delete;
+  OpenedMemory& operator=(const OpenedMemory&) = delete;
+  ~OpenedMemory();
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::size_t size() const { return size_; }
+
+ private:
+  const Gpu& gpu_;
+  void* data_ = nullptr;
+  std::size_t size_ = 0;
 };
 
 /// Keeps host memory pinned, and mapped for every GPU at the address that the host uses.

@@ -38,8 +38,14 @@ void Clients::accept() {
   const ClientId id{++last_id_};
   try {
     Descriptor socket = Descriptor::checked(number, "accept a client in the daemon");
+    const uid_t uid = peer_uid(socket);
+    if (!socket_.admits(uid)) {
+      const Failure stranger(Code::unavailable, "this daemon serves only uid ", geteuid(), "; start one of your own");
+      send_packet(socket, refusal(stranger).SerializeAsString());
+      return;
+    }
     Connection& connection = connections_[id];
-    connection.uid = peer_uid(socket);
+    connection.uid = uid;
     connection.socket = std::move(socket);
     connection.watch = std::make_unique<EventLoop::Watch>(loop_, number, [this, id] { serve(id); });
   } catch (const Failure& failure) {
@@ -71,10 +77,11 @@ void Clients::serve(ClientId id) {
 
 /// Throws if the client breaks the protocol, and returns false if it has gone.
 bool Clients::read(ClientId id, Connection& connection) {
-  const Transfer result = receive_packet(connection.socket, packet_);
-  if (result != Transfer::done) return result == Transfer::would_block;
+  const Delivery result = receive_packet(connection.socket, packet_);
+  if (result != Delivery::done) return result == Delivery::would_block;
+  Descriptor attachment = std::move(packet_.attachment);
   wire::Request request;
-  if (!request.ParseFromString(packet_))
+  if (!request.ParseFromString(packet_.bytes))
     throw Failure(Code::invalid_argument, "a message is not a farheap request");
   if (!connection.greeted) {
     greet(id, connection, request);
@@ -84,7 +91,7 @@ bool Clients::read(ClientId id, Connection& connection) {
     throw Failure(Code::invalid_argument, "a request came before the last one was answered");
   }
   try {
-    listener_.on_request(id, connection.uid, request);
+    listener_.on_request(id, connection.uid, request, std::move(attachment));
   } catch (const Failure& failure) {
     refuse(id, failure);
   }
@@ -92,9 +99,6 @@ bool Clients::read(ClientId id, Connection& connection) {
 }
 
 void Clients::greet(ClientId id, Connection& connection, const wire::Request& request) {
-  if (!socket_.admits(connection.uid)) {
-    throw Failure(Code::unavailable, "this daemon serves only uid ", geteuid(), "; start one of your own");
-  }
   if (!request.has_hello()) throw Failure(Code::invalid_argument, "the first message must be a greeting");
   const wire::Hello& hello = request.hello();
   if (hello.attach_version() != kAttachVersion || hello.layout_version() != impl::kLayoutVersion) {
@@ -113,8 +117,8 @@ void Clients::greet(ClientId id, Connection& connection, const wire::Request& re
 bool Clients::flush(Connection& connection) {
   for (; !connection.unsent.empty(); connection.unsent.pop_front()) {
     const auto& [bytes, attachment] = connection.unsent.front();
-    const Transfer result = send_packet(connection.socket, bytes, attachment ? attachment->get() : -1);
-    if (result != Transfer::done) return result == Transfer::would_block;
+    const Delivery result = send_packet(connection.socket, bytes, attachment ? attachment->get() : -1);
+    if (result != Delivery::done) return result == Delivery::would_block;
   }
   connection.watch->wait_for(true, false);
   return true;
@@ -126,10 +130,10 @@ void Clients::send(ClientId id, const wire::Reply& reply, Attachment attachment)
   Connection& connection = entry->second;
   std::string bytes = reply.SerializeAsString();
   if (connection.unsent.empty()) {
-    const Transfer result = send_packet(connection.socket, bytes, attachment ? attachment->get() : -1);
+    const Delivery result = send_packet(connection.socket, bytes, attachment ? attachment->get() : -1);
     // A client that has closed may have said why, so it is read to the end rather than dropped here.
-    if (result == Transfer::closed) shutdown(connection.socket.get(), SHUT_RDWR);
-    if (result != Transfer::would_block) return;
+    if (result == Delivery::closed) shutdown(connection.socket.get(), SHUT_RDWR);
+    if (result != Delivery::would_block) return;
     connection.watch->wait_for(false, true);
   }
   connection.unsent.emplace_back(std::move(bytes), std::move(attachment));
@@ -149,6 +153,9 @@ void Clients::send_heartbeats() {
   for (const auto& [id, connection] : connections_) {
     if (connection.greeted && connection.unsent.empty()) send(id, reply);
   }
+  std::erase_if(connections_, [&](const auto& entry) {
+    return !entry.second.greeted && Clock::now() - entry.second.since > heartbeat_limit_;
+  });
 }
 
 }  // namespace farheap::daemon

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 
+#include "common/packet_socket.hpp"
 #include "daemon/attach/listening_socket.hpp"
 #include "daemon/event_loop.hpp"
 #include "proto/attach.pb.h"
@@ -23,7 +24,7 @@ class Clients {
  public:
   struct Listener {
     /// If it throws, the request is refused.
-    std::function<void(ClientId, uid_t, const wire::Request&)> on_request;
+    std::function<void(ClientId, uid_t, const wire::Request&, Descriptor)> on_request;
     std::function<void(ClientId)> on_closed;
   };
 
@@ -35,6 +36,7 @@ class Clients {
   /// Sends the last reply to a request.
   void answer(ClientId id, const wire::Reply& reply, Attachment attachment = {});
   void refuse(ClientId id, const Failure& failure);
+  /// Also drops connections that have not greeted within the heartbeat limit.
   void send_heartbeats();
 
  private:
@@ -42,6 +44,7 @@ class Clients {
     Descriptor socket;
     uid_t uid = 0;
     std::unique_ptr<EventLoop::Watch> watch;
+    Clock::time_point since = Clock::now();
     bool greeted = false;
     bool request_open = false;
     std::deque<std::pair<std::string, Attachment>> unsent;
@@ -62,7 +65,7 @@ class Clients {
   Descriptor spare_;  // given up for a moment to tell a client that descriptors have run out
   std::map<ClientId, Connection> connections_;
   std::uint64_t last_id_ = 0;
-  std::string packet_;
+  Packet packet_;
 };
 
 }  // namespace farheap::daemon

@@ -98,6 +98,12 @@ void Registry::add_rank(const wire::Enrolment& enrolment) {
                   " has already joined; give each process its own rank, and each job its own name");
   }
 
+  if (++job->second.ranks_on[enrolment.node().name()] > kMaxRanksPerNode) {
+    dissolve(job, Failure(Code::invalid_argument, "node ", enrolment.node().name(), " has more than the limit of ",
+                          kMaxRanksPerNode, " ranks of this job; spread them over more nodes"));
+    return;
+  }
+
   const auto patience =
       static_cast<Duration::rep>(std::min<std::uint64_t>(join.timeout_ns(), std::uint64_t{1} << 61U));
   job->second.deadline = std::min(job->second.deadline, Clock::now() + Duration(patience));
@@ -147,15 +153,21 @@ void Registry::tick() {
   }
 }
 
-Failure Registry::describe_timeout(const Forming& job) {
+Failure Registry::describe_timeout(const Forming& job) const {
   const std::uint32_t size = job.ranks.begin()->second.join().size();
   std::vector<std::uint32_t> missing;
   for (std::uint32_t rank = 0; rank < size; ++rank) {
     if (!job.ranks.contains(rank)) missing.push_back(rank);
   }
-  return Failure(Code::timed_out, describe_ranks(missing), " of ", size, " did not join within ",
-                 format_duration(Clock::now() - job.since),
-                 "; every rank needs the same user, job name and secret, and its daemon the same registry");
+  const wire::Enrolment& first = job.ranks.begin()->second;
+  const bool is_split = std::any_of(forming_.begin(), forming_.end(), [&](const auto& other) {
+    const auto& [uid, name, number, secret] = other.first;
+    return uid == first.uid() && name == first.join().name() && number != first.join().number();
+  });
+  return Failure(Code::timed_out, describe_ranks(missing), " of ", size, " did not join within ", format_duration(Clock::now() - job.since),
+                 is_split || first.join().number() > 0
+                     ? "; processes meet only if they have joined this name equally often, so use a new name if some are new"
+                     : "; every rank needs the same user, job name and secret, and its daemon the same registry");
 }
 
 void Registry::reject(const wire::Enrolment& enrolment, const Failure& failure) {

@@ -32,13 +32,14 @@ class Registry {
       std::tuple<std::uint32_t, std::string, std::uint32_t, std::string>;  // uid, name, number, secret
   struct Forming {
     std::map<std::uint32_t, wire::Enrolment> ranks;
+    std::map<std::string, std::size_t> ranks_on;  // by node
     Clock::time_point since = Clock::now();
     Clock::time_point deadline = Clock::time_point::max();
   };
   using Jobs = std::map<JobKey, Forming>;
 
   static JobKey key_of(const wire::Enrolment& enrolment);
-  static Failure describe_timeout(const Forming& job);
+  Failure describe_timeout(const Forming& job) const;
   void admit(const wire::Node& node);
   void expel(const wire::Node& node, std::string_view cause);
   void add_rank(const wire::Enrolment& enrolment);

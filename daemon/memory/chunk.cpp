@@ -1,5 +1,6 @@
 #include "daemon/memory/chunk.hpp"
 
+#include <fcntl.h>
 #include <sys/sysinfo.h>
 
 #include <cstring>
@@ -7,20 +8,16 @@
 #include "daemon/memory/gpus.hpp"
 
 namespace farheap::daemon {
-namespace {
 
-/// Host pages are taken when first touched, so the kernel would accept a size that it can never provide.
-void check_fits_in_host(std::uint64_t bytes) {
+void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks) {
   struct sysinfo host {};
   if (sysinfo(&host) != 0) return;
   const std::uint64_t total = (host.totalram + host.totalswap) * host.mem_unit;
-  if (bytes > total) {
-    throw Failure(Code::exhausted, "the host has ", format_size(total), " of memory and ", format_size(bytes),
-                  " are needed; allocate less");
+  if (bytes_each * ranks > total) {
+    throw Failure(Code::exhausted, "the host has ", format_size(total), " of memory and ", format_size(bytes_each),
+                  " are needed for each of ", ranks, " ranks; allocate less");
   }
 }
-
-}  // namespace
 
 Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu)
     : offset_(offset), bytes_(bytes), gpu_(std::move(gpu)) {
@@ -29,21 +26,21 @@ Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu>
     cuda::Reservation& view = gpu_view_.emplace(gpu_->device, bytes);
     view.place(0, descriptor_, bytes);
     data_ = view.data();
-    zero(offset, bytes);
+    zero(offset, bytes, true);
   } else {
-    check_fits_in_host(bytes);
     descriptor_ = create_sealed_memory("farheap-heap", bytes);
     host_view_ = Mapping::shared(descriptor_, bytes);
     data_ = host_view_.data();
   }
 }
 
-void Chunk::zero(std::uint64_t offset, std::uint64_t bytes) {
+void Chunk::zero(std::uint64_t offset, std::uint64_t bytes, bool pinned) {
   if (gpu_) {
     gpu_->zeroing.zero(at(offset), bytes);
     gpu_->zeroing.synchronize();
-  } else {
-    std::memset(at(offset), 0, bytes);  // punching a hole would detach the pages that a GPU has pinned
+  } else if (pinned || fallocate(descriptor_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                 static_cast<off_t>(offset - offset_), static_cast<off_t>(bytes)) != 0) {
+    std::memset(at(offset), 0, bytes);
   }
 }
 

@@ -13,13 +13,17 @@ namespace farheap::daemon {
 
 struct OpenGpu;
 
+/// Host pages are taken when first touched, so the kernel would accept a size that it can never provide.
+void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks);
+
 /// Slow to make, zero and destroy, so all three happen on a set-up thread.
 class Chunk {
  public:
   /// Zero-filled host memory, or memory of `gpu` if there is one.
   Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu);
 
-  void zero(std::uint64_t offset, std::uint64_t bytes);
+  /// Host pages that no GPU has `pinned` are handed back to the system instead of being written.
+  void zero(std::uint64_t offset, std::uint64_t bytes, bool pinned);
 
   /// Offsets count from the start of the heap.
   std::uint64_t offset() const { return offset_; }

@@ -17,6 +17,24 @@ struct PinnedArenas {
   std::list<cuda::Pin> pins;
 };
 
+GpuLinks find_links(cuda::Ordinal ordinal) {
+  const cuda::Driver& driver = cuda::driver();
+  GpuLinks links{.ordinal = static_cast<std::uint32_t>(ordinal)};
+  int count = 0;
+  cuda::check(driver.device_count(&count), "count GPUs");
+  for (cuda::Ordinal other = 0; other < std::min(count, 64); ++other) {
+    int maps = 1;
+    int native = 1;
+    if (other != ordinal) {
+      cuda::check(driver.can_access_peer(&maps, ordinal, other), "ask about peer access");
+      cuda::check(driver.peer_attribute(&native, cuda::kNativePeerAtomics, ordinal, other), "ask about peer atomics");
+    }
+    links.maps |= std::uint64_t{maps != 0} << other;
+    links.native_atomics |= std::uint64_t{native != 0} << other;
+  }
+  return links;
+}
+
 }  // namespace
 
 /// Work that is still queued holds its GPU, which must not be destroyed by its own thread.
@@ -40,6 +58,7 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
   if (!gpu->pinned_arenas)
     pinned_arenas_ = gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
   gpu->description = cat(gpu->device.name(), " (", uuid, ')');
+  gpu->links = find_links(ordinal);
   log::info("opened ", gpu->description);
   opened_[uuid] = gpu;
   return gpu;

@@ -10,6 +10,7 @@
 
 #include "common/cuda/copy_stream.hpp"
 #include "daemon/memory/setup_thread.hpp"
+#include "daemon/topology/gpu_paths.hpp"
 
 namespace farheap::daemon {
 
@@ -21,6 +22,7 @@ struct OpenGpu {
   cuda::CopyStream zeroing;
   std::shared_ptr<void> pinned_arenas;
   std::string description;
+  GpuLinks links;
   SetupThread thread;
 };
 

@@ -16,24 +16,25 @@ constexpr std::uint64_t kLargestSpareChunk = 256 * kMiB;
 
 }  // namespace
 
-HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment) {
-  if (bytes > max_bytes_) {
-    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ", format_size(max_bytes_),
+HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool, bool frugal) {
+  if (bytes > addresses_.bytes) {
+    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ", format_size(addresses_.bytes),
                   "; allocate less, or raise the daemon's max_heap");
   }
   bytes = round_up(bytes, kGrain);
   Placement placement;
   for (auto& [offset, chunk] : chunks_) {
-    if (carve(chunk, bytes, alignment, placement)) return placement;
+    if (chunk.pool == pool && carve(chunk, bytes, alignment, placement)) return placement;
   }
 
-  const Range added = choose_chunk(round_up(bytes, kChunkStep));
+  const Range added = choose_chunk(round_up(bytes, kChunkStep), pool, frugal);
   std::erase_if(chunks_, [&](const auto& entry) {
-    if (entry.second.empty()) placement.retired.push_back({entry.first, entry.second.bytes});
-    return entry.second.empty();
+    const bool is_spare = entry.second.pool == pool && entry.second.empty();
+    if (is_spare) placement.retired.push_back({entry.first, entry.second.bytes});
+    return is_spare;
   });
   placement.chunk = added;
-  Chunk& chunk = chunks_[added.offset] = {added.bytes, added.offset, {{added.offset, added.bytes}}};
+  Chunk& chunk = chunks_[added.offset] = {pool, added.bytes, added.offset, {{added.offset, added.bytes}}};
   carve(chunk, bytes, alignment, placement);
   return placement;
 }
@@ -56,30 +57,35 @@ bool HeapMap::carve(Chunk& chunk, std::uint64_t bytes, std::uint64_t alignment, 
   return false;
 }
 
-/// The first free range of at least `bytes`, counting empty chunks as free.
-Range HeapMap::choose_chunk(std::uint64_t bytes) const {
+/// The first free range of at least `bytes`, counting the pool's empty chunks as free.
+Range HeapMap::choose_chunk(std::uint64_t bytes, Pool pool, bool frugal) const {
   std::vector<Range> kept;
   std::uint64_t total = 0;
   for (const auto& [offset, chunk] : chunks_) {
-    if (chunk.empty()) continue;
+    if (chunk.pool == pool && chunk.empty()) continue;
     kept.push_back({offset, chunk.bytes});
-    total += chunk.bytes;
+    if (chunk.pool == pool) total += chunk.bytes;
   }
   if (kept.size() >= kMaxChunks) {
     throw Failure(Code::exhausted, "the heap has reached its limit of ", kMaxChunks,
                   " chunks; release memory, or allocate it in fewer pieces");
   }
-  kept.push_back({max_bytes_, 0});
+  kept.push_back({addresses_.end(), 0});
 
-  const std::uint64_t wanted = std::max(bytes, std::min(total, kLargestSpareChunk));
-  std::uint64_t start = 0;
+  const std::uint64_t wanted = frugal ? bytes : std::max(bytes, std::min(total, kLargestSpareChunk));
+  std::uint64_t start = addresses_.offset;
   for (const Range& next : kept) {
     if (next.offset - start >= bytes) return {start, std::min(wanted, next.offset - start)};
     start = next.end();
   }
   throw Failure(Code::exhausted, "a heap that holds ", format_size(total), " has no room for ",
-                format_size(bytes), " within its limit of ", format_size(max_bytes_),
+                format_size(bytes), " within its limit of ", format_size(addresses_.bytes),
                 "; release memory, or raise the daemon's max_heap");
+}
+
+std::optional<HeapMap::Pool> HeapMap::pool_at(std::uint64_t offset) const {
+  if (!allocations_.contains(offset)) return std::nullopt;
+  return std::prev(chunks_.upper_bound(offset))->second.pool;
 }
 
 void HeapMap::undo(const Placement& placement) {

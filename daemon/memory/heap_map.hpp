@@ -1,7 +1,8 @@
 // Decides where a heap's allocations go. It holds no memory: a job's home keeps one for each heap, and every
 // node follows its decisions.
 //
-// An allocation lies within one chunk, so that it has one pin and one NIC key and any copy can span it.
+// An allocation lies within one chunk, so that it has one pin and one NIC key and any copy can span it. A chunk
+// belongs to one pool, which stands for the set of ranks that have memory behind it.
 #pragma once
 
 #include <cstdint>
@@ -28,17 +29,22 @@ class HeapMap {
     Range dirty;                 ///< the part of the allocation that has been used before
   };
 
-  explicit HeapMap(std::uint64_t max_bytes) : max_bytes_(max_bytes) {}
+  using Pool = std::size_t;
+
+  explicit HeapMap(Range addresses) : addresses_(addresses) {}
 
   /// `bytes` is not 0, and `alignment` is a power of two up to `kChunkStep`. Changes nothing if it throws.
-  Placement allocate(std::uint64_t bytes, std::uint64_t alignment);
+  /// A `frugal` heap grows by no more than it must.
+  Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0, bool frugal = false);
   /// Takes back a placement that some node could not provide. Retired chunks stay retired.
   void undo(const Placement& placement);
   void release(std::uint64_t offset);
-  bool is_allocated(std::uint64_t offset) const { return allocations_.contains(offset); }
+  /// The pool of the allocation that starts at `offset`, if there is one.
+  std::optional<Pool> pool_at(std::uint64_t offset) const;
 
  private:
   struct Chunk {
+    Pool pool;
     std::uint64_t bytes;
     std::uint64_t clean_from;                     // no allocation has ever reached past this offset
     std::map<std::uint64_t, std::uint64_t> gaps;  // offset to size; no two touch
@@ -47,9 +53,9 @@ class HeapMap {
   };
 
   bool carve(Chunk& chunk, std::uint64_t bytes, std::uint64_t alignment, Placement& placement);
-  Range choose_chunk(std::uint64_t bytes) const;
+  Range choose_chunk(std::uint64_t bytes, Pool pool, bool frugal) const;
 
-  std::uint64_t max_bytes_;
+  Range addresses_;
   std::map<std::uint64_t, Chunk> chunks_;               // by offset
   std::map<std::uint64_t, std::uint64_t> allocations_;  // offset to size
 };

@@ -37,6 +37,7 @@ inline const char* find_flaw(const impl::Command& command, std::uint32_t size) {
     return "a get must move data and do no more";
   if (command.verb == Verb::fetch && (!updates || command.bytes != 0))
     return "a fetch must update and do no more";
+  if (command.verb == Verb::fetch && command.carrier != Carrier::immediate) return "a fetch has no carrier";
   if (!updates) return nullptr;
   if (!is_operator(update.op)) return "its atomic operator is unknown";
   if (update.width != 8 && (update.width != 4 || update.op == Operator::count))

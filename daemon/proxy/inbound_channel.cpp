@@ -114,6 +114,9 @@ bool InboundChannel::update(const Record& record, std::size_t target, const std:
   }
   RankMemory& memory = ends_.ranks[target];
   const Place place = memory.resolve({record.region, record.offset}, record.bytes);
+  if (record.region > impl::Region::gpu_heap) {
+    refuse("an atomic outside the heaps");
+  }
   const auto operands = load<frame::Operands>(payload);
   if (place.on_gpu) {
     updates_[target] = memory.agent().submit({place.data, record.bytes, record.op, operands, result});

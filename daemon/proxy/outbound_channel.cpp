@@ -98,7 +98,7 @@ void OutboundChannel::emit_update(const Operation& operation) {
   store(open_->request.data() + open_->request_bytes, frame::Operands{command.update.operand, command.local});
   open_->request_bytes += sizeof(frame::Operands);
   if (!fetches) return;
-  open_->landings.push_back({operation.ticket, {}, 8});
+  open_->landings.push_back({operation.ticket, command.remote, command.update.width});
   open_->reply_bytes += 8;
 }
 
@@ -109,7 +109,7 @@ void OutboundChannel::finish(const Operation& operation) {
   if (command.carrier == Carrier::region) {
     auto& answers = command.verb == Verb::put ? open_->answer_when_sent : open_->answer_when_landed;
     if (command.awaited) answers.push_back(operation.ticket);
-  } else if (command.verb == Verb::put) {
+  } else if (command.verb == Verb::put || (command.verb == Verb::fetch && command.remote.region != impl::Region::none)) {
     ends_.ring.free_slot(operation.ticket);
   }
 }

@@ -65,7 +65,24 @@ bool ProxyJob::progress() {
     }
   }
   for (RankMemory& local : ranks_) worked |= local.progress();
+  std::erase_if(errands_, [](const auto& errand) {
+    const bool is_due = errand.first();
+    if (is_due) errand.second();
+    return is_due;
+  });
   return worked;
+}
+
+void ProxyJob::when(std::function<bool()> condition, std::function<void()> then) {
+  errands_.emplace_back(std::move(condition), std::move(then));
+}
+
+void ProxyJob::when_drained(std::function<void()> then) {
+  std::vector<std::pair<const RingReader*, Ticket>> goals;
+  goals.reserve(sources_.size());
+  for (const auto& [id, source] : sources_) goals.emplace_back(&source->reader, source->reader.published());
+  const auto is_reached = [](const auto& goal) { return goal.first->completed() >= goal.second; };
+  when([goals, is_reached] { return std::all_of(goals.begin(), goals.end(), is_reached); }, std::move(then));
 }
 
 bool ProxyJob::progress(Source& source) {

@@ -2,6 +2,7 @@
 // Whatever throws in here fails this job and no other.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -29,6 +30,11 @@ class ProxyJob {
 
   void receive(const frame::Header& header, Buffer frame);
   bool progress();
+
+  /// Calls `then` in the first round in which `condition` holds.
+  void when(std::function<bool()> condition, std::function<void()> then);
+  /// Calls `then` once the commands that are now in the rings have completed.
+  void when_drained(std::function<void()> then);
 
   /// Whether work can appear without a doorbell or a frame. A GPU's store wakes nobody.
   bool needs_polling() const;
@@ -69,6 +75,7 @@ class ProxyJob {
   std::map<RingId, std::unique_ptr<Source>> sources_;
   std::map<RingId, std::unique_ptr<Scheduled<InboundChannel>>> inbound_;
   std::vector<Scheduled<InboundChannel>*> active_inbound_;
+  std::vector<std::pair<std::function<bool()>, std::function<void()>>> errands_;
 };
 
 }  // namespace farheap::daemon

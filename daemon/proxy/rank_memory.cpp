@@ -23,9 +23,7 @@ void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chu
 
 Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
   const bool on_gpu = address.region == Region::gpu_heap;
-  if (!on_gpu && address.region != Region::host_heap) {
-    throw Failure(Code::invalid_argument, "rank ", rank_, " has no region ", address.region);
-  }
+  if (!on_gpu && address.region != Region::host_heap) return resolve_registered(address, bytes);
   const auto& chunks = heaps_[on_gpu ? 1 : 0];
   const auto after =
       std::upper_bound(chunks.begin(), chunks.end(), address.offset,
@@ -35,6 +33,27 @@ Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
                   on_gpu ? "GPU" : "host", " heap of rank ", rank_, "; stay inside one allocation");
   }
   return {after[-1]->at(address.offset), on_gpu};
+}
+
+Place RankMemory::resolve_registered(impl::Address address, std::uint64_t bytes) const {
+  const auto found = regions_.find(address.region);
+  if (found == regions_.end()) {
+    throw Failure(Code::invalid_argument, "rank ", rank_, " has no region ", address.region,
+                  ", so its handle is stale; use a handle only until its memory is deregistered");
+  }
+  const Registered& memory = *found->second;
+  if (address.offset > memory.bytes() || bytes > memory.bytes() - address.offset) {
+    throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ", memory.bytes(),
+                  " bytes of region ", address.region, " of rank ", rank_);
+  }
+  return {memory.data() + address.offset, memory.on_gpu()};
+}
+
+RankMemory::Mark RankMemory::remove_region(Region region) {
+  auto entry = regions_.extract(region);
+  if (entry.empty() || !busy()) return 0;
+  retiring_.push_back(std::move(entry.mapped()));
+  return stream_->tail();
 }
 
 bool RankMemory::progress() {

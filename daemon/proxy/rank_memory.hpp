@@ -3,11 +3,12 @@
 
 #include <array>
 #include <memory>
-#include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "common/units.hpp"
 #include "daemon/memory/chunk.hpp"
+#include "daemon/memory/registered.hpp"
 #include "daemon/proxy/gpu_agent.hpp"
 
 namespace farheap::daemon {
@@ -29,6 +30,10 @@ class RankMemory {
   /// Replaces the chunks of a heap. `chunks` is sorted by offset.
   void set_chunks(impl::Region heap, std::vector<std::shared_ptr<Chunk>> chunks);
 
+  void add_region(impl::Region region, std::shared_ptr<Registered> memory) { regions_[region] = std::move(memory); }
+  /// The GPU may use the memory until the returned mark is reached.
+  Mark remove_region(impl::Region region);
+
   /// Throws unless all of the bytes are in one chunk. The result holds only until the next `set_chunks`.
   Place resolve(impl::Address address, std::uint64_t bytes) const;
 
@@ -47,12 +52,14 @@ class RankMemory {
   Rank rank() const { return rank_; }
 
  private:
+  Place resolve_registered(impl::Address address, std::uint64_t bytes) const;
   void watch_stream();
 
   Rank rank_;
   BufferPool& pool_;
   std::array<std::vector<std::shared_ptr<Chunk>>, 2> heaps_;
-  std::vector<std::shared_ptr<Chunk>> retiring_;  // replaced, but queued GPU work may still use them
+  std::unordered_map<impl::Region, std::shared_ptr<Registered>> regions_;
+  std::vector<std::shared_ptr<void>> retiring_;  // replaced, but queued GPU work may still use them
   std::shared_ptr<GpuPort> port_;
   cuda::CopyStream* stream_ = nullptr;
   std::unique_ptr<GpuAgent> agent_;

@@ -53,6 +53,15 @@ bool RingReader::publish() {
   return consumed_ != consumed || completed_ != completed;
 }
 
+Ticket RingReader::published() const {
+  Ticket end = consumed_ + Ring::kSlots;
+  for (; end > next_; --end) {
+    const std::uint64_t word = std::atomic_ref(ring_.slots[Ring::index(end - 1)].words[0]).load(std::memory_order_relaxed);
+    if ((word & Slot::kMark) == Ring::mark(end - 1)) break;
+  }
+  return end;
+}
+
 void RingReader::set_asleep(bool asleep) {
   std::atomic_ref(ring_.asleep).store(asleep ? 1 : 0, std::memory_order_relaxed);
   // Pairs with the fence in `HostCaller::notify`: either it sees us asleep, or our next look sees its

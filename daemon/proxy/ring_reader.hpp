@@ -35,6 +35,10 @@ class RingReader {
   /// Whether a slot is waiting to be collected, which rings no doorbell.
   bool awaits_collection() const { return uncollected_ > 0; }
 
+  /// One more than the last ticket that has been published.
+  Ticket published() const;
+  Ticket completed() const { return completed_; }
+
   void set_asleep(bool asleep);
   std::uint64_t status() const;
   const Descriptor& doorbell() const { return shared_->doorbell; }

@@ -9,13 +9,13 @@ void Switchboard::send(const Route& route, Buffer frame) {
     looped_back_.push_back(std::move(frame));
     return;
   }
-  auto entry = links_.find(route.incarnation);
+  auto entry = links_.find(std::tie(route.incarnation, route.transport_address));
   if (entry == links_.end()) {
     if (!transport_ || route.transport_address.empty()) {
       throw Failure(Code::unavailable, "no transport leads to node ", route.name,
                     "; start both with --listen");
     }
-    entry = links_.emplace(route.incarnation, Link{transport_->connect(route.transport_address), {}}).first;
+    entry = links_.emplace(std::tuple(route.incarnation, route.transport_address), Link{transport_->connect(route.transport_address), {}}).first;
   }
   Link& link = entry->second;
   if (link.refused.empty() && link.endpoint->try_send(frame)) return;
@@ -42,7 +42,7 @@ std::optional<Switchboard::Breakage> Switchboard::take_breakage() {
   for (auto entry = links_.begin(); entry != links_.end(); ++entry) {
     const Link& link = entry->second;
     if (link.endpoint->failure().empty()) continue;
-    Breakage breakage{entry->first, link.endpoint->failure()};
+    Breakage breakage{std::get<Incarnation>(entry->first), link.endpoint->failure()};
     refused_ -= link.refused.size();
     links_.erase(entry);
     return breakage;

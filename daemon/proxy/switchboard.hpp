@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "daemon/proxy/queue.hpp"
@@ -50,7 +51,8 @@ class Switchboard {
 
   Incarnation self_;
   std::unique_ptr<Transport> transport_;
-  std::map<Incarnation, Link> links_;  // kept between jobs, so that the next starts at once
+  // By daemon and worker. They are kept between jobs, so that the next starts at once.
+  std::map<std::tuple<Incarnation, std::string>, Link, std::less<>> links_;
   std::size_t refused_ = 0;
   std::vector<Buffer> looped_back_;
 };

@@ -24,10 +24,10 @@ std::string refusal_of(const Cluster& cluster, const std::string& bytes) {
   const Descriptor socket = create_packet_socket();
   EXPECT_EQ(connect_packet_socket(socket, cluster.socket(0)), 0);
   send_packet(socket, bytes);
-  std::string answer;
-  EXPECT_TRUE(eventually([&] { return receive_packet(socket, answer) != Transfer::would_block; }));
+  Packet answer;
+  EXPECT_TRUE(eventually([&] { return receive_packet(socket, answer) != Delivery::would_block; }));
   wire::Reply reply;
-  EXPECT_TRUE(reply.ParseFromString(answer));
+  EXPECT_TRUE(reply.ParseFromString(answer.bytes));
   return reply.refused().text();
 }
 

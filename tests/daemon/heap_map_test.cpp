@@ -45,7 +45,7 @@ TEST(HeapMap, AllocationsAreDisjointAlignedWithinAChunkAndKnownToBeDirty) {
   for (std::uint64_t seed = 1; seed <= 20 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
-    HeapMap heap(64 * kGiB);
+    HeapMap heap({0, 64 * kGiB});
     Model model;
     for (int step = 0; step < 300; ++step) {
       if (!model.live.empty() && random() % 2 == 0) {
@@ -67,8 +67,18 @@ TEST(HeapMap, AllocationsAreDisjointAlignedWithinAChunkAndKnownToBeDirty) {
   }
 }
 
+TEST(HeapMap, PoolsShareNoChunkAndAFrugalHeapGrowsByTheLeast) {
+  HeapMap heap({kGiB, kGiB});
+  heap.release(heap.allocate(1, 1, 0).allocation.offset);
+  const HeapMap::Placement other = heap.allocate(64 * kMiB, 1, 1);
+  EXPECT_EQ(other.chunk, (Range{kGiB + 2 * kMiB, 64 * kMiB}));
+  EXPECT_TRUE(other.retired.empty());
+  EXPECT_EQ(heap.pool_at(other.allocation.offset), 1);
+  EXPECT_EQ(heap.allocate(1, 1, 1, true).chunk, (Range{kGiB + 66 * kMiB, 2 * kMiB}));
+}
+
 TEST(HeapMap, ARefusalOrAnUndoLeavesItUsable) {
-  HeapMap heap(8 * kMiB);
+  HeapMap heap({0, 8 * kMiB});
   heap.allocate(4 * kMiB, 1);
   EXPECT_THROW(heap.allocate(5 * kMiB, 1), Failure);
   EXPECT_THROW(heap.allocate(UINT64_MAX, 1), Failure);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::uint64_t kMiB = 1 << 20;
 
-struct Transfer {
+struct Move {
   char* remote;
   char* local;
   std::uint64_t bytes;
@@ -18,7 +18,7 @@ struct Transfer {
 };
 
 template <class Group>
-__global__ void one_at_a_time(Device fabric, Transfer transfer, int repeats) {
+__global__ void one_at_a_time(Device fabric, Move transfer, int repeats) {
   const auto [remote, local, bytes, peer, puts] = transfer;
   for (int i = 0; i < repeats; ++i) {
     const bool done = puts ? fabric.put(Group(), remote, local, bytes, peer) && fabric.quiet(Group())
@@ -29,7 +29,7 @@ __global__ void one_at_a_time(Device fabric, Transfer transfer, int repeats) {
 
 /// The groups of the grid share `count` transfers. The host's quiet completes them.
 template <class Group>
-__global__ void many_at_once(Device fabric, Transfer transfer, std::uint64_t count) {
+__global__ void many_at_once(Device fabric, Move transfer, std::uint64_t count) {
   const auto [remote, local, bytes, peer, puts] = transfer;
   const std::uint64_t groups = gridDim.x * blockDim.x / Group::lanes();
   for (std::uint64_t i = (blockIdx.x * blockDim.x + threadIdx.x) / Group::lanes(); i < count; i += groups) {
@@ -75,7 +75,7 @@ double copy_seconds(const Setup& setup, char* to, const char* from, std::uint64_
 }
 
 template <class Group>
-void measure_transfer(const Setup& setup, const char* caller, Transfer transfer, std::uint64_t count) {
+void measure_transfer(const Setup& setup, const char* caller, Move transfer, std::uint64_t count) {
   const DeviceHandle fabric = setup.job.device();
   const int threads = std::is_same_v<Group, impl::Thread> ? 1 : 512;
   const int repeats = transfer.bytes < kMiB ? 200 : 10;
@@ -113,7 +113,7 @@ void measure_kernel_transfers(const Setup& setup, const Sizes& sizes) {
     const auto remote = setup.job.allocate<char>(count * bytes, setup.memory);
     const auto local = setup.job.allocate<char>(count * bytes, Memory::gpu);
     for (const bool puts : {true, false}) {
-      const Transfer transfer{remote.data(), local.data(), bytes, setup.peer, puts};
+      const Move transfer{remote.data(), local.data(), bytes, setup.peer, puts};
       if (setup.leads() && bytes <= 64) measure_transfer<impl::Thread>(setup, "thread", transfer, count);
       if (setup.leads() && bytes > 64) measure_transfer<impl::Block>(setup, "block", transfer, count);
     }

@@ -8,7 +8,9 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <iterator>
 #include <list>
+#include <set>
 
 #include "common/environment.hpp"
 #include "common/random.hpp"
@@ -35,7 +37,12 @@ void complain(const std::string& line) { std::cerr << "farheap run: " + line + '
 sigset_t block_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, number);
+  sigaddset(&signals, SIGCHLD);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction inherited {};
+    sigaction(number, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaddset(&signals, number);  // as under nohup
+  }
   std::signal(SIGCHLD, SIG_DFL);  // if it were inherited as ignored, there would be no exit status to read
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
@@ -92,14 +99,18 @@ int supervise(std::list<RankProcess>& ranks, const sigset_t& signals) {
   return code;
 }
 
-/// What the ranks started and left behind has become our children.
-void kill_orphans() {
-  for (bool found = true; found;) {
-    found = false;
-    std::ifstream children(cat("/proc/self/task/", getpid(), "/children"));
-    for (pid_t child = 0; children >> child; found = true) {
-      if (kill(child, SIGKILL) != 0) return;
+std::set<pid_t> children() {
+  std::ifstream list(cat("/proc/self/task/", getpid(), "/children"));
+  return {std::istream_iterator<pid_t>(list), {}};
+}
+
+/// What the ranks started and left behind has become our children. Those in `spared` came with the process.
+void kill_orphans(const std::set<pid_t>& spared) {
+  for (bool found = true; std::exchange(found, false);) {
+    for (const pid_t child : children()) {
+      if (spared.contains(child) || kill(child, SIGKILL) != 0) continue;
       waitpid(child, nullptr, 0);
+      found = true;
     }
   }
 }
@@ -112,6 +123,7 @@ int run(const RunOptions& options) {
                   " needs at least as many ranks, and -n is ", options.ranks);
   }
   const sigset_t signals = block_signals();
+  const std::set<pid_t> inherited = children();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
   const std::optional<std::string> running = running_node(options);
@@ -144,7 +156,7 @@ int run(const RunOptions& options) {
     complain(complaint);
     if (code == 0) code = 1;
   }
-  kill_orphans();
+  kill_orphans(inherited);
   return code;
 }
 

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "farheap/impl/copy.cuh"
-#include "farheap/impl/ordering.hpp"
-#include "farheap/impl/table.hpp"
+#include "farheap/impl/operations.hpp"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
 #error "farheap needs compute capability 7.0 or later, where threads of a warp can wait for each other"
@@ -17,10 +16,38 @@ FARHEAP_INLINE unsigned lane_in_warp() {
   return lane;
 }
 
+template <class Word, class Float>
+FARHEAP_INLINE Word apply_on_gpu(Word* word, const Atomic& atomic) {
+  const auto operand = static_cast<Word>(atomic.operand);
+  switch (atomic.op) {
+    case Operator::set: return atomicExch_system(word, operand);
+    case Operator::count:
+    case Operator::add: return atomicAdd_system(word, operand);
+    case Operator::bit_and: return atomicAnd_system(word, operand);
+    case Operator::bit_or: return atomicOr_system(word, operand);
+    case Operator::bit_xor: return atomicXor_system(word, operand);
+    case Operator::compare_swap: return atomicCAS_system(word, static_cast<Word>(atomic.expected), operand);
+    case Operator::add_float: return reinterpret<Word>(atomicAdd_system(reinterpret_cast<Float*>(word), reinterpret<Float>(operand)));
+    default: return *static_cast<volatile Word*>(word);
+  }
+}
+
+struct Thread;
+
 template <class Group>
 struct GpuCaller {
-  static constexpr Region kNativeHeap = Region::gpu_heap;
-  static constexpr int kCounterWord = kGpuWord;
+  static constexpr bool kOnGpu = true;
+  /// What one thread reduces at a time.
+  static constexpr int kTileBytes = 16;
+  /// One of the group's threads by itself.
+  template <class Solo = Thread>
+  static FARHEAP_INLINE Solo solo() {
+    return {};
+  }
+
+  // A kernel reaches all memory in the same way.
+  static FARHEAP_INLINE Group with_local(const Table&, const void*) { return {}; }
+  static FARHEAP_INLINE bool can_touch(const Table&, const void*) { return true; }
 
   class Pacer {
    public:
@@ -62,6 +89,20 @@ struct GpuCaller {
     std::uint64_t word = 0;
     for (unsigned i = 0; i < bytes; ++i) word |= bits(static_cast<const unsigned char*>(local)[i], 8 * i);
     return word;
+  }
+
+  static FARHEAP_INLINE void write_word(void* local, std::uint64_t value, unsigned width) {
+    if (width == 8) *static_cast<std::uint64_t*>(local) = value;
+    if (width == 4) *static_cast<std::uint32_t*>(local) = static_cast<std::uint32_t>(value);
+  }
+
+  static FARHEAP_INLINE std::uint64_t apply(void* word, Region, const Atomic& atomic) {
+    return atomic.width == 8 ? apply_on_gpu<unsigned long long, double>(static_cast<unsigned long long*>(word), atomic)
+                             : apply_on_gpu<unsigned, float>(static_cast<unsigned*>(word), atomic);
+  }
+  static FARHEAP_INLINE void signal(void* word, Region heap, const Atomic& atomic) {
+    fence_system();
+    apply(word, heap, atomic);
   }
 
   /// Up to here the group stages heap memory itself, which saves the daemon a copy of some 10 microseconds.

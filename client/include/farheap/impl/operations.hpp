@@ -3,6 +3,7 @@
 #pragma once
 
 #include "farheap/impl/proxied.hpp"
+#include "farheap/types.hpp"
 
 namespace farheap::impl {
 
@@ -12,13 +13,29 @@ struct Copy {
   std::uint64_t bytes;
   int rank;
   bool blocking;
+  /// If not null, the remote side is this far into registered memory, and its pointer is not used.
+  const farheap_remote* registered = nullptr;
+  std::uint64_t offset = 0;
 };
 
-struct Signal {
-  bool wanted;
-  farheap_counter* counter;
-  std::uint64_t amount;
+/// An atomic on the caller's own pointer. With `Operator::count`, that is to a whole counter.
+struct Atomic {
+  Operator op;
+  std::uint8_t width;
+  void* word;
+  std::uint64_t operand;
+  std::uint64_t expected;
 };
+
+FARHEAP_ANYWHERE Atomic counting(farheap_counter* counter, std::uint64_t amount) { return {Operator::count, 8, counter, amount, 0}; }
+
+static_assert(static_cast<int>(Operator::set) == FARHEAP_ATOMIC_SET && static_cast<int>(Operator::compare_swap) == FARHEAP_ATOMIC_COMPARE_SWAP);
+
+FARHEAP_ANYWHERE Atomic atomic_for(const farheap_update& update) {
+  const bool adds_float = update.op == FARHEAP_ATOMIC_ADD && !is_integer(update.type);
+  return {adds_float ? Operator::add_float : static_cast<Operator>(update.op), static_cast<std::uint8_t>(size_of(update.type)),
+          update.word, update.operand, update.expected};
+}
 
 FARHEAP_INLINE bool refuse(const Table& table, int rank) {
   const auto number = static_cast<std::uint32_t>(rank);
@@ -35,56 +52,97 @@ FARHEAP_INLINE Command command_for(Verb verb, int rank, Address remote, std::uin
   return command;
 }
 
+FARHEAP_INLINE Address locate_remote(const Table& table, const Copy& copy, const void* pointer) {
+  const farheap_remote* memory = copy.registered;
+  if (memory == nullptr) return locate(table, pointer, copy.bytes);
+  const bool fits = memory->job == table.job_tag && copy.offset <= memory->bytes && copy.bytes <= memory->bytes - copy.offset;
+  return {fits ? static_cast<Region>(memory->region) : Region::none, copy.offset};
+}
+
+/// It has no region unless it is aligned.
+FARHEAP_INLINE Address locate_word(const Table& table, const Atomic& atomic) {
+  if (reinterpret_cast<std::uintptr_t>(atomic.word) % atomic.width != 0) return {};
+  return locate(table, atomic.word, atomic.op == Operator::count ? sizeof(farheap_counter) : atomic.width);
+}
+
+/// Where the caller itself applies `atomic`, or null if that is for the daemon. This is the rule that each word
+/// has one agent: CPUs for host memory; GPUs for GPU memory that all its ranks map, with native atomics; and the
+/// owner's daemon for the rest. A counter escapes it by having a word for each.
 template <class Caller>
-FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Signal signal) {
-  const Address remote = locate(table, copy.to, copy.bytes);
-  const Address counter = signal.wanted ? locate(table, signal.counter, sizeof(farheap_counter)) : Address{};
+FARHEAP_INLINE unsigned char* native_word(const Table& table, Address word, Operator op, int rank) {
+  if (word.region == Region::host_heap) {
+    word.offset += op == Operator::count ? sizeof(std::uint64_t) * kCpuWord : 0;
+    return Caller::kOnGpu ? nullptr : mapped(table, word, rank);
+  }
+  const bool native = op == Operator::count ? Caller::kOnGpu && table.peers[rank].native_atomics != 0 : word.offset >= table.gpu_agent_from;
+  return native ? mapped(table, word, rank) : nullptr;
+}
+
+FARHEAP_INLINE Update update_for(const Atomic& atomic, Address word) {
+  if (atomic.op == Operator::count) word.offset += sizeof(std::uint64_t) * kCpuWord;
+  return {atomic.op, atomic.width, word, atomic.operand};
+}
+
+/// `signal` follows the data, unless its operator is `none`.
+template <class Caller>
+FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Atomic signal = {}) {
+  const bool signals = signal.op != Operator::none;
+  const Address remote = locate_remote(table, copy, copy.to);
+  const Address word = signals ? locate_word(table, signal) : Address{};
   if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none) ||
-      (signal.wanted && (counter.region == Region::none || counter.offset % 8 != 0))) {
+      (signals && word.region == Region::none) || signal.op == Operator::compare_swap) {
     return refuse(table, copy.rank);
   }
 
   caller.sync();  // the whole group has written the source
-  if (copy.bytes > 0 && is_near(table, copy.rank)) {
-    caller.copy_out(mapped(table, remote, copy.rank), remote.region, copy.from, copy.bytes);
+  if (unsigned char* to = copy.bytes > 0 ? mapped(table, remote, copy.rank) : nullptr) {
+    caller.copy_out(to, remote.region, copy.from, copy.bytes);
     caller.sync();
     copy.bytes = 0;
   }
-  if (copy.bytes == 0 && !signal.wanted) return true;
+  if (copy.bytes == 0 && !signals) return true;
 
-  if (is_near(table, copy.rank) && counter.region == Caller::kNativeHeap) {
-    auto* words = reinterpret_cast<std::uint64_t*>(mapped(table, counter, copy.rank));
-    if (caller.lane() == 0)
-      add_release(words + Caller::kCounterWord, signal.amount);  // pairs with `count_of`
+  if (unsigned char* native = copy.bytes == 0 ? native_word<Caller>(table, word, signal.op, copy.rank) : nullptr) {
+    if (caller.lane() == 0) caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
     return true;
   }
   Command command = command_for(Verb::put, copy.rank, remote, copy.bytes);
-  if (signal.wanted) {
-    command.update = {Operator::count,
-                      8,
-                      {counter.region, counter.offset + sizeof(std::uint64_t) * kCpuWord},
-                      signal.amount};
-  }
+  if (signals) command.update = update_for(signal, word);
   return put_proxied(caller, table, command, copy.from, copy.blocking);
 }
 
 template <class Caller>
 FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
-  const Address remote = locate(table, copy.from, copy.bytes);
-  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none))
-    return refuse(table, copy.rank);
+  const Address remote = locate_remote(table, copy, copy.from);
+  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none)) return refuse(table, copy.rank);
   caller.sync();  // the whole group has finished with the destination
   if (copy.bytes == 0) return true;
-  if (!is_near(table, copy.rank)) {
-    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to,
-                       copy.blocking);
+  const unsigned char* from = mapped(table, remote, copy.rank);
+  if (from == nullptr) {
+    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to, copy.blocking);
   }
-  caller.copy_in(copy.to, mapped(table, remote, copy.rank), remote.region, copy.bytes);
+  caller.copy_in(copy.to, from, remote.region, copy.bytes);
   caller.sync();
   return true;
 }
 
-/// The acquires pair with `add_release` in `put`, and with the daemon's update of its word.
+/// For a caller of one thread. `old` may be null.
+template <class Caller>
+FARHEAP_INLINE bool apply(Caller caller, const Table& table, Atomic atomic, int rank, void* old, bool blocking) {
+  const Address word = locate_word(table, atomic);
+  if (!is_rank(table, rank) || word.region == Region::none) return refuse(table, rank);
+  if (unsigned char* native = native_word<Caller>(table, word, atomic.op, rank)) {
+    const std::uint64_t value = caller.apply(native, word.region, atomic);
+    if (old != nullptr) caller.write_word(old, value, atomic.width);
+    return true;
+  }
+  Command command = command_for(Verb::put, rank, {}, 0);
+  command.update = update_for(atomic, word);
+  command.local = atomic.expected;
+  return old != nullptr ? fetch_proxied(caller, table, command, old, blocking) : submit(caller, table, command, false);
+}
+
+/// The acquires pair with the release of a signal in `put`, and with the daemon's update of its word.
 FARHEAP_INLINE std::uint64_t count_of(const farheap_counter* counter) {
   return load_acquire(&counter->opaque[kGpuWord]) + load_acquire(&counter->opaque[kCpuWord]);
 }
@@ -119,48 +177,18 @@ FARHEAP_INLINE bool quiet(Caller caller, const Table& table) {
   return led(caller, [&] { return complete_all<Caller>(table); });
 }
 
-/// One thread sets a flag of the rank that it tells in `round` of barrier `number`.
 template <class Caller>
-FARHEAP_INLINE bool tell_partner(Caller caller, const Table& table, std::uint64_t number, int round,
-                                 std::uint64_t value) {
-  const int partner = (table.rank + (1 << round)) % table.size;
-  const Address flag = locate(table, &table.world->flags[number % 2][round], sizeof value);
-  if (unsigned char* word = mapped(table, flag, partner)) {
-    store_release(reinterpret_cast<std::uint64_t*>(word), value);  // pairs with the acquire in `meet`
-    return true;
-  }
-  Command command = command_for(Verb::put, partner, flag, sizeof value);
-  command.local = value;
-  return submit(caller, table, command, false);
-}
-
-/// One thread waits until every rank has come this far.
-template <class Caller>
-FARHEAP_OUTLINE bool meet(Caller caller, const Table& table) {
-  Meeting& meeting = *table.world;
-  const std::uint64_t number = load_relaxed(&meeting.entered.number) + 1;
-  store_relaxed(&meeting.entered.number, number);
-  for (int round = 0; (1 << round) < table.size; ++round) {
-    const auto teller = static_cast<std::uint32_t>((table.rank + table.size - (1 << round)) % table.size);
-    Fault fault{Fault::Kind::sync_expired, teller, static_cast<std::uint32_t>(number)};
-    std::uint64_t heard = 0;
-    const auto has_heard = [&] {
-      heard = load_acquire(&meeting.flags[number % 2][round].number);
-      return heard >= number;
-    };
-    if (!tell_partner(caller, table, number, round, number) ||
-        !await_or_fail<Caller>(table, fault, has_heard))
-      return false;
-    fault.kind = Fault::Kind::sync_deserted;
-    if (heard == Meeting::kDeparted) return fail(table, fault);
-  }
-  return true;
+FARHEAP_INLINE bool wait(Caller caller, const Table& table, const farheap_counter* counter, std::uint64_t at_least, std::uint64_t timeout_ns) {
+  return led(caller, [&] { return await<Caller>(table, timeout_ns, [&] { return count_of(counter) >= at_least; }) == Verdict::ready; });
 }
 
 template <class Caller>
-FARHEAP_INLINE bool barrier(Caller caller, const Table& table) {
-  caller.sync();
-  return led(caller, [&] { return complete_all<Caller>(table) && meet(caller, table); });
+FARHEAP_INLINE bool take(Caller caller, const Table& table, farheap_counter* counter, std::uint64_t amount) {
+  return led(caller, [&] {
+    const std::uint64_t total = load_relaxed(&counter->opaque[kTakenWord]) + amount;
+    store_relaxed(&counter->opaque[kTakenWord], total);
+    return await<Caller>(table, FARHEAP_FOREVER, [&] { return count_of(counter) >= total; }) == Verdict::ready;
+  });
 }
 
 }  // namespace farheap::impl

@@ -33,9 +33,6 @@ FARHEAP_INLINE void store_relaxed(std::uint64_t* word, std::uint64_t value) {
 FARHEAP_INLINE void store_release(std::uint64_t* word, std::uint64_t value) {
   asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
-FARHEAP_INLINE void add_release(std::uint64_t* word, std::uint64_t amount) {
-  asm volatile("red.release.sys.add.u64 [%0], %1;" ::"l"(word), "l"(amount) : "memory");
-}
 FARHEAP_INLINE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
 /// For the words of a `Cursor`, which one GPU has to itself. What is stored after a load of one depends on
@@ -69,9 +66,6 @@ inline void store_relaxed(std::uint64_t* word, std::uint64_t value) {
 }
 inline void store_release(std::uint64_t* word, std::uint64_t value) {
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
-}
-inline void add_release(std::uint64_t* word, std::uint64_t amount) {
-  __atomic_fetch_add(word, amount, __ATOMIC_RELEASE);
 }
 inline void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 

@@ -51,6 +51,7 @@ FARHEAP_INLINE bool put_staged(Caller caller, const Table& table, const Command&
   for (std::uint64_t start = 0; start < whole.bytes; start += Run::kMostBytes) {
     const Run run = reserve_run(caller, table, start, whole.bytes, Run::kMostBytes);
     if (run.first == kNoTicket) return false;
+    if (caller.lane() == 0) note_for_fence(table, run.first + run.tickets - 1, whole.rank);
     const std::uint64_t head = run.bytes_before_wrap();
     caller.copy_out(table.ring->staging[Ring::index(run.first)], Region::none, from + start, head);
     if (head < run.bytes)
@@ -126,6 +127,23 @@ FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command comm
   }
   command.awaited = true;
   return get_staged(caller, table, command, static_cast<unsigned char*>(to));
+}
+
+/// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a heap.
+template <class Caller>
+FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command command, void* old, bool blocking) {
+  command.verb = Verb::fetch;
+  command.remote = blocking ? Address{} : locate(table, old, command.update.width);
+  if (command.remote.region != Region::none) return submit(caller, table, command, true);
+
+  const Ticket ticket = reserve(caller, table, 1);
+  if (ticket == kNoTicket) return false;
+  publish(table, ticket, command, false);
+  caller.notify(table);
+  if (!await_answer<Caller>(table, ticket)) return false;
+  caller.write_word(old, load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)])), command.update.width);
+  collect(table, ticket);
+  return true;
 }
 
 }  // namespace farheap::impl

@@ -69,6 +69,11 @@ FARHEAP_INLINE bool await_completion(const Table& table, Ticket end) {
   });
 }
 
+/// Remembers what a later fence must order this command against.
+FARHEAP_INLINE void note_for_fence(const Table& table, Ticket ticket, Rank rank) {
+  if (is_near(table, static_cast<int>(rank))) raise_cursor(&table.cursor->last_near, ticket + 1);
+}
+
 /// One thread queues one command, and waits for its answer if it is `awaited`.
 template <class Caller>
 FARHEAP_INLINE bool submit(Caller caller, const Table& table, const Command& command, bool after_writes) {
@@ -76,9 +81,7 @@ FARHEAP_INLINE bool submit(Caller caller, const Table& table, const Command& com
   if (ticket == kNoTicket) return false;
   publish(table, ticket, command, after_writes);
   caller.notify(table);
-  if (command.verb != Verb::fence && is_near(table, static_cast<int>(command.rank))) {
-    raise_cursor(&table.cursor->last_near, ticket + 1);
-  }
+  if (command.verb != Verb::fence) note_for_fence(table, ticket, command.rank);
   if (command.bytes > kLongestSmallTransfer) raise_cursor(&table.cursor->last_bulk, ticket + 1);
   return !command.awaited || await_answer<Caller>(table, ticket);
 }

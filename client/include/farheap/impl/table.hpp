@@ -20,26 +20,18 @@ struct Cursor {
   /// Held by the one GPU thread that is reading the ring for all that wait. Thousands would choke the bus.
   alignas(128) std::uint64_t looking;
   // Each of these is one more than a ticket.
-  alignas(128) Ticket last_near;  ///< the last for a rank on the direct path, which a store could overtake
+  alignas(128) Ticket last_near;  ///< the last for a rank of this node, which a store could overtake
   Ticket last_bulk;               ///< the last that a later command could overtake
   Ticket fenced_bulk;             ///< the value of `last_bulk` when a fence was last queued
 };
 
-/// A team's barrier, in the host heap, so that hosts and kernels can meet in it. In round `r` a rank tells
-/// the rank `2^r` above it. Each flag has one writer, so it needs no atomics; and barriers alternate between
-/// two sets, so a late flag is never overwritten by the next.
-struct Meeting {
-  static constexpr int kRounds = 14;
-  /// Written instead of a barrier's number by a rank that leaves the job.
-  static constexpr std::uint64_t kDeparted = ~std::uint64_t{0};
-
-  struct alignas(64) Flag {
-    std::uint64_t number;
-  };
-
-  Flag entered;  ///< how many barriers this rank has entered
-  Flag flags[2][kRounds];
+/// How this process reaches another rank.
+struct Peer {
+  unsigned char* heaps[2];       ///< by `heap_index`; null on the proxied path
+  std::uint64_t native_atomics;  ///< whether our GPU's atomics on its GPU memory are atomic with its own
 };
+
+struct TeamTable;
 
 struct Table {
   int rank;
@@ -47,19 +39,23 @@ struct Table {
   // By `heap_index`.
   unsigned char* heaps[2];
   std::uint64_t heap_limits[2];  ///< 0 until the heap exists
-  unsigned char* const* peers;   ///< at `2 * rank + heap`; null on the proxied path
+  /// GPUs are the agent for atomics on the GPU heap from this offset on, and the owner's daemon below it.
+  std::uint64_t gpu_agent_from;
+  const Peer* peers;  ///< by rank
   Ring* ring;
   Cursor* cursor;
   std::uint64_t* status;
-  Meeting* world;
+  const TeamTable* world;
   std::uint64_t timeout_ns;
+  std::uint64_t job_tag;  ///< tells this job's handles of registered memory from another's
 };
 
-static_assert(sizeof(Cursor) == 512 && sizeof(Meeting) == 1856 && sizeof(Table) == 88);
+static_assert(sizeof(Cursor) == 512 && sizeof(Peer) == 24 && sizeof(Table) == 104);
 
 /// A counter has a word for each agent that adds to it, and its value is their sum.
 inline constexpr int kGpuWord = 0;  ///< for kernels on the direct path
 inline constexpr int kCpuWord = 1;  ///< for the daemon, and in host memory for host threads too
+inline constexpr int kTakenWord = 2;  ///< not part of the sum: how much of it `take` has used up
 
 FARHEAP_ANYWHERE constexpr int heap_index(Region heap) { return heap == Region::gpu_heap ? 1 : 0; }
 
@@ -78,13 +74,13 @@ FARHEAP_ANYWHERE Address locate(const Table& table, const void* pointer, std::ui
   return {Region::none, 0};
 }
 
-FARHEAP_ANYWHERE bool is_near(const Table& table, int rank) {
-  return table.peers[2 * std::size_t(rank)] != nullptr;
-}
+/// Whether the rank is on this node. Its host heap is then mapped, and its GPU heap if the two GPUs allow.
+FARHEAP_ANYWHERE bool is_near(const Table& table, int rank) { return table.peers[rank].heaps[0] != nullptr; }
 
 /// Where `rank`'s memory at `address` is in this process, or null.
 FARHEAP_ANYWHERE unsigned char* mapped(const Table& table, Address address, int rank) {
-  unsigned char* base = table.peers[2 * std::size_t(rank) + heap_index(address.region)];
+  if (address.region != Region::host_heap && address.region != Region::gpu_heap) return nullptr;
+  unsigned char* base = table.peers[rank].heaps[heap_index(address.region)];
   return base == nullptr ? nullptr : base + address.offset;
 }
 

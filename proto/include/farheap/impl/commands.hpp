@@ -30,7 +30,7 @@ struct Address {
 enum class Verb : std::uint8_t {
   put = 1,  ///< copy `bytes`, which may be none, and then apply the update if there is one
   get,
-  fetch,  ///< apply the update, and leave the word's old value in the staging slot
+  fetch,  ///< apply the update; the old value goes to the caller's own `remote`, or to the staging slot
   fence,  ///< later commands must not overtake earlier ones
 };
 

@@ -57,7 +57,11 @@ struct Fault {
     ring_expired,   ///< the job's timeout passed while waiting for the proxy
     sync_expired,   ///< the job's timeout passed while waiting for `rank` in barrier `number`
     sync_deserted,  ///< `rank` left the job instead of entering barrier `number`
+    disagreed,      ///< ranks made different collective calls, and a kernel cannot go on from that
   };
+
+  /// Set in the `number` of a barrier of any team but the world.
+  static constexpr std::uint32_t kOtherTeam = 1U << 31;
 
   Kind kind;
   std::uint32_t rank;  ///< 24 bits

@@ -1,0 +1,139 @@
+// The arithmetic of reductions. Operands are combined in a fixed order: within each node by rank, rounding the
+// result to the element type, and then across nodes. Every algorithm and processor does just this, so all give the
+// same bits. The 16-bit floats are computed as `float` in between.
+#pragma once
+
+#include "farheap/impl/ordering.hpp"
+#include "farheap/impl/table.hpp"
+#include "farheap/types.hpp"
+
+namespace farheap::impl {
+
+/// `operands` arrays of `count` elements, to be reduced into `to`.
+struct Fold {
+  unsigned char* to;
+  std::uint64_t count;
+  int operands;
+  /// Operand `i` is `ranks[i]`'s twin of `from`, or if `ranks` is null it is at `from + i * stride`.
+  const unsigned char* from;
+  const int* ranks;
+  std::uint64_t stride;
+  /// Running totals of the operands of each node, or null if they are one group.
+  const int* group_starts;
+};
+
+/// For a type that is known only at run time.
+struct AnyType {};
+
+template <class T>
+FARHEAP_INLINE auto widen(T value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return value;
+  } else {
+    return to_float(value);
+  }
+}
+
+template <class T, class Wide>
+FARHEAP_INLINE T narrow(Wide value) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return to_half(value);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return to_bfloat16(value);
+  } else {
+    return value;
+  }
+}
+
+/// What one thread loads, computes with and stores at a time.
+template <class T, int kBytes>
+struct alignas(16) Tile {
+  static constexpr int kSize = kBytes / sizeof(T);
+  using Wide = decltype(widen(T()));
+  /// Integers wrap around.
+  using Ring = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, Wide>;
+
+  T values[kSize];
+
+  static FARHEAP_INLINE bool is_whole(const void* place, std::uint64_t count) {
+    return count >= kSize && reinterpret_cast<std::uintptr_t>(place) % 16 == 0;
+  }
+  static FARHEAP_INLINE Tile load(const unsigned char* from, std::uint64_t count) {
+    if (is_whole(from, count)) return *reinterpret_cast<const Tile*>(from);
+    Tile tile{};
+    for (unsigned k = 0; k < kSize; ++k) {
+      if (k < count) tile.values[k] = reinterpret_cast<const T*>(from)[k];
+    }
+    return tile;
+  }
+  FARHEAP_INLINE void store(unsigned char* to, std::uint64_t count) const {
+    if (is_whole(to, count)) {
+      *reinterpret_cast<Tile*>(to) = *this;
+      return;
+    }
+    for (unsigned k = 0; k < kSize; ++k) {
+      if (k < count) reinterpret_cast<T*>(to)[k] = values[k];
+    }
+  }
+
+  static FARHEAP_INLINE Tile rounded(const Wide* sums) {
+    Tile tile{};
+    for (int k = 0; k < kSize; ++k) tile.values[k] = narrow<T>(sums[k]);
+    return tile;
+  }
+
+  FARHEAP_INLINE void combine_into(Wide* sums, farheap_reduce reduce, bool is_first) const {
+    const auto each = [&](auto combine) {
+      for (int k = 0; k < kSize; ++k) sums[k] = static_cast<Wide>(combine(sums[k], widen(values[k])));
+    };
+    if (is_first) return each([](Wide, Wide b) { return b; });
+    if (reduce == FARHEAP_SUM) return each([](Wide a, Wide b) { return static_cast<Ring>(a) + static_cast<Ring>(b); });
+    if (reduce == FARHEAP_PRODUCT) return each([](Wide a, Wide b) { return static_cast<Ring>(a) * static_cast<Ring>(b); });
+    if (reduce == FARHEAP_MIN) return each([](Wide a, Wide b) { return b < a ? b : a; });
+    if (reduce == FARHEAP_MAX) return each([](Wide a, Wide b) { return b > a ? b : a; });
+    if constexpr (std::is_integral_v<T>) {
+      if (reduce == FARHEAP_AND) return each([](Wide a, Wide b) { return a & b; });
+      if (reduce == FARHEAP_OR) return each([](Wide a, Wide b) { return a | b; });
+      each([](Wide a, Wide b) { return a ^ b; });
+    }
+  }
+};
+
+template <class T, class Caller>
+FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
+  using Piece = Tile<T, Caller::kTileBytes>;
+  constexpr std::uint64_t kSize = Piece::kSize;
+  const Address symmetric = locate(table, fold.from, 1);
+  for (std::uint64_t start = caller.lane() * kSize; start < fold.count; start += caller.lanes() * kSize) {
+    typename Piece::Wide total[kSize]{};
+    typename Piece::Wide partial[kSize]{};
+    for (int i = 0, group = 0; i < fold.operands; ++group) {
+      const int first = i;
+      for (const int end = fold.group_starts != nullptr ? fold.group_starts[group + 1] : fold.operands; i < end; ++i) {
+        const unsigned char* operand = fold.ranks != nullptr ? mapped(table, symmetric, fold.ranks[i]) : fold.from + i * fold.stride;
+        Piece::load(operand + start * sizeof(T), fold.count - start).combine_into(partial, reduce, i == first);
+      }
+      Piece::rounded(partial).combine_into(total, reduce, group == 0);
+    }
+    Piece::rounded(total).store(fold.to + start * sizeof(T), fold.count - start);
+  }
+}
+
+/// `T` is an element type, `AnyType`, or `void` for a collective that does not reduce. Only the code for `T` is made.
+template <class T, class Caller>
+FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fold, const farheap_collective& call) {
+  const auto attempt = [&](auto element) {
+    using Element = decltype(element);
+    if constexpr (std::is_same_v<T, AnyType>) {
+      if (call.type == type_of<Element>()) fold_as<Element>(caller, table, fold, call.reduce);
+    } else if constexpr (!std::is_void_v<T>) {
+      if constexpr (type_of<T>() == type_of<Element>()) fold_as<Element>(caller, table, fold, call.reduce);
+    }
+  };
+  const auto attempt_each = [&](auto... elements) { (attempt(elements), ...); };
+  attempt_each(std::int8_t(), std::uint8_t(), std::int16_t(), std::uint16_t(), std::int32_t(), std::uint32_t(), std::int64_t(),
+               std::uint64_t(), float(), double(), Half(), BFloat16());
+  caller.sync();
+}
+
+}  // namespace farheap::impl

@@ -1,0 +1,80 @@
+// All that a collective needs to know about its team, and the team's workspace in the host heap, where hosts and
+// kernels can meet and the daemon delivers without the driver.
+// Kernels compile this in, so a change to it is a new `kLayoutVersion`.
+#pragma once
+
+#include "farheap/impl/table.hpp"
+
+namespace farheap::impl {
+
+/// What a rank says it is calling.
+struct Signature {
+  enum Complaint : std::uint8_t { content, bad_argument, overflow };
+  /// Patterns beyond `farheap_pattern`. Their arguments are in `count`, `from` and `to`.
+  enum Split : std::uint8_t { strided = 64, grid, by_node };
+
+  std::uint8_t pattern;
+  std::uint8_t type;
+  std::uint8_t reduce;
+  Complaint complaint;
+  std::int32_t root;
+  std::uint64_t count;  ///< in bytes
+  std::uint64_t from;   ///< a heap's region in the top byte, and an offset
+  std::uint64_t to;
+};
+
+/// In round `r` of a barrier a rank tells the rank `2^r` above it. Each flag has one writer, so it needs no
+/// atomics; and barriers alternate between two sets, so a late flag is never overwritten by the next.
+struct Meeting {
+  static constexpr int kRounds = 14;
+  // A flag holds a barrier's number, whether any rank heard so far dissents, and a digest of the teller's call.
+  static constexpr int kNumberAt = 40;
+  static constexpr std::uint64_t kDissent = std::uint64_t{1} << 39;
+  static constexpr std::uint64_t kDigestMask = (std::uint64_t{1} << 38) - 1;
+  /// Written instead by a rank that leaves the job or the team.
+  static constexpr std::uint64_t kDeparted = ~std::uint64_t{0};
+
+  struct alignas(64) Flag {
+    std::uint64_t word;
+  };
+
+  std::uint64_t entered;    ///< how many barriers this rank has entered
+  std::uint64_t overflow;   ///< the bytes that an uneven all-to-all had no room for
+  std::uint64_t disagreed;  ///< set while the workspace holds every rank's signature
+  Flag flags[2][kRounds];
+};
+
+struct TeamTable {
+  static constexpr std::uint64_t kFetchBytes = 256 << 10;
+  static constexpr std::uint64_t kScratchBytes = 2 << 20;
+
+  int index;  ///< this rank's, in the team
+  int size;
+  int nodes;
+  int node;                ///< this rank's
+  int neighbour_index;     ///< this rank's, among the team's ranks on its node
+  std::uint32_t label;     ///< 0 or `Fault::kOtherTeam`
+  Meeting* meeting;        ///< the start of the workspace
+  const int* ranks;        ///< the job's rank for each index
+  const int* neighbours;   ///< the job's ranks of the team on this node
+  const int* node_starts;  ///< running totals of the ranks on each node, from 0 to `size`
+
+  FARHEAP_ANYWHERE int neighbour_count() const { return node_starts[node + 1] - node_starts[node]; }
+
+  // The workspace. A mailbox takes what is sent before a barrier, and so they alternate as its flags do.
+  FARHEAP_ANYWHERE std::uint64_t signature_bytes() const { return sizeof(Signature) * std::uint64_t(size); }
+  FARHEAP_ANYWHERE std::uint64_t mailbox_bytes() const { return size > 2048 ? 16 * std::uint64_t(size) : 32768; }
+  FARHEAP_ANYWHERE std::uint64_t workspace_bytes() const {
+    return sizeof(Meeting) + signature_bytes() + 2 * mailbox_bytes() + kFetchBytes + kScratchBytes;
+  }
+  FARHEAP_ANYWHERE Signature* signatures() const { return reinterpret_cast<Signature*>(meeting + 1); }
+  FARHEAP_ANYWHERE unsigned char* mailbox(std::uint64_t barrier) const {
+    return reinterpret_cast<unsigned char*>(signatures() + size) + barrier % 2 * mailbox_bytes();
+  }
+  FARHEAP_ANYWHERE unsigned char* fetch_area() const { return mailbox(0) + 2 * mailbox_bytes(); }
+  FARHEAP_ANYWHERE unsigned char* scratch() const { return fetch_area() + kFetchBytes; }
+};
+
+static_assert(sizeof(Signature) == 32 && sizeof(Meeting) == 1856 && sizeof(TeamTable) == 56);
+
+}  // namespace farheap::impl

@@ -1,0 +1,91 @@
+#include "client/src/gpu_side.hpp"
+
+#include "common/units.hpp"
+
+namespace farheap::client {
+
+GpuSide::GpuSide(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring)
+    : gpu_(std::move(gpu)),
+      ring_(Mapping::shared(ring, sizeof(impl::Ring))),
+      ring_pin_(*gpu_, ring_.data(), ring_.size()),
+      result_(Mapping::anonymous(4 * kKiB)),
+      result_pin_(*gpu_, result_.data(), result_.size()),
+      stream_(*gpu_) {
+  if (kernel_image() != nullptr) load_kernels();
+}
+
+/// Loading a kernel waits for those that are running, which may be waiting for it. So all are loaded now.
+void GpuSide::load_kernels() {
+  const cuda::Current current(*gpu_);
+  cuda::Module module = nullptr;
+  cuda::check(cuda::driver().load_module(&module, kernel_image()), "load the kernels of libfarheap");
+  module_ = {module, [this](cuda::Module loaded) {
+               const cuda::Current still(*gpu_);
+               cuda::find_driver()->unload_module(loaded);
+             }};
+  for (const char* name : {TransferCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel}) {
+    cuda::check(cuda::driver().find_function(&kernels_[name], module, name), cat("load ", name));
+  }
+}
+
+void GpuSide::launch(const char* kernel, void* call, unsigned blocks, unsigned threads, cuda::Stream stream) const {
+  if (!module_) {
+    throw Failure(Code::unavailable, "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
+  }
+  const cuda::Current current(*gpu_);
+  cuda::check(cuda::driver().launch(kernels_.at(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, &call, nullptr),
+              "launch on a stream, which must be of the rank's GPU");
+}
+
+void GpuSide::check_not_capturing() const {
+  const cuda::Current current(*gpu_);
+  int status = 0;
+  cuda::check(cuda::driver().is_capturing(nullptr, &status), "allocate");
+  const cuda::Result result = cuda::driver().query_stream(stream_.handle());
+  if (result != cuda::kNotReady) cuda::check(result, "allocate");
+}
+
+template <class Value>
+Value* GpuSide::upload(std::span<const Value> values) {
+  const std::scoped_lock lock(mutex_);
+  std::byte* device = uploads_.emplace_back(*gpu_, values.size_bytes()).data();
+  copy(device, values.data(), values.size_bytes(), false);
+  return reinterpret_cast<Value*>(device);
+}
+
+const impl::TeamTable* GpuSide::upload(const impl::TeamTable& team) {
+  impl::TeamTable image = team;
+  image.ranks = upload(std::span(team.ranks, team.size));
+  image.neighbours = upload(std::span(team.neighbours, team.neighbour_count()));
+  image.node_starts = upload(std::span(team.node_starts, team.nodes + 1));
+  return upload(std::span<const impl::TeamTable>(&image, 1));
+}
+
+void GpuSide::install_table(const impl::Table& host) {
+  const impl::Cursor start{};
+  impl::Table image = host;
+  image.peers = kernel_peers_ = upload(std::span(host.peers, host.size));
+  image.ring = reinterpret_cast<impl::Ring*>(ring_.data());
+  image.cursor = upload(std::span(&start, 1));
+  image.world = upload(*host.world);
+  kernel_table_ = upload(std::span<const impl::Table>(&image, 1));
+}
+
+void GpuSide::update_peer(int rank, const impl::Peer& peer) { copy(kernel_peers_ + rank, &peer, sizeof peer, false); }
+
+void GpuSide::copy(void* to, const void* from, std::size_t bytes, bool from_gpu) {
+  const std::scoped_lock lock(mutex_);
+  from_gpu ? stream_.copy(to, from, bytes) : stream_.write(to, from, bytes);
+  stream_.synchronize();
+}
+
+std::uint64_t GpuSide::apply(void* word, const impl::Atomic& atomic) {
+  const std::scoped_lock lock(mutex_);
+  ControlCall call{.table = kernel_table_, .verb = ControlCall::apply_mapped, .atomic = atomic, .old = reinterpret_cast<std::uint64_t*>(result_.data())};
+  call.atomic.word = word;
+  launch(call, 1, 1, stream_.handle());
+  stream_.synchronize();
+  return *call.old;
+}
+
+}  // namespace farheap::client

@@ -1,0 +1,62 @@
+// What a rank has once it has bound a GPU: the kernels' ring and tables, the library's kernels, and a stream for
+// host threads. Any thread may use it.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "client/src/kernel_calls.hpp"
+#include "common/cuda/copy_stream.hpp"
+
+namespace farheap::client {
+
+class GpuSide {
+ public:
+  GpuSide(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
+
+  const cuda::Gpu& gpu() const { return *gpu_; }
+  const impl::Ring& ring() const { return *reinterpret_cast<const impl::Ring*>(ring_.data()); }
+
+  /// Makes the kernels' table, which is `host` but for the ring and what must be in GPU memory.
+  void install_table(const impl::Table& host);
+  const impl::Table* kernel_table() const { return kernel_table_; }
+  void update_peer(int rank, const impl::Peer& peer);
+  /// The copy lasts as long as the job, since freeing GPU memory would wait for kernels.
+  const impl::TeamTable* upload(const impl::TeamTable& team);
+
+  // These two return when the GPU has done them.
+  void copy(void* to, const void* from, std::size_t bytes, bool from_gpu);
+  std::uint64_t apply(void* word, const impl::Atomic& atomic);
+
+  template <class Call>
+  void launch(Call call, unsigned blocks, unsigned threads, void* stream) const {
+    launch(Call::kKernel, &call, blocks, threads, static_cast<cuda::Stream>(stream));
+  }
+  /// Throws, as cudaMalloc would fail, if this thread is capturing a graph.
+  void check_not_capturing() const;
+
+ private:
+  void launch(const char* kernel, void* call, unsigned blocks, unsigned threads, cuda::Stream stream) const;
+  void load_kernels();
+  template <class Value>
+  Value* upload(std::span<const Value> values);
+
+  std::unique_ptr<cuda::Gpu> gpu_;
+  Mapping ring_;
+  cuda::Pin ring_pin_;
+  Mapping result_;  // of an atomic
+  cuda::Pin result_pin_;
+  std::shared_ptr<cuda::OpaqueModule> module_;
+  std::map<std::string_view, cuda::Function> kernels_;
+  const impl::Table* kernel_table_ = nullptr;
+  impl::Peer* kernel_peers_ = nullptr;
+
+  std::recursive_mutex mutex_;  // for the rest
+  cuda::CopyStream stream_;
+  std::list<cuda::PrivateMemory> uploads_;
+};
+
+}  // namespace farheap::client

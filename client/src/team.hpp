@@ -1,0 +1,62 @@
+// An ordered subset of a job's ranks: what stands behind `farheap_team`. All the state of collectives is here.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "farheap/impl/meeting.hpp"
+
+namespace farheap::client {
+
+class Job;
+
+class Team {
+ public:
+  /// It can be used once it has moved into its workspace.
+  Team(Job& job, std::vector<int> ranks);
+  void move_into(void* workspace) { table_.meeting = static_cast<impl::Meeting*>(workspace); }
+
+  Job& job() const { return job_; }
+  int size() const { return table_.size; }
+  const std::vector<int>& ranks() const { return ranks_; }
+  /// -1 if that rank of the job is not in the team.
+  int index_of(int rank) const;
+  const impl::TeamTable& table() const { return table_; }
+  farheap_device_team device();
+
+  farheap_team* split_strided(int start, int stride, int size);
+  std::pair<farheap_team*, farheap_team*> split_2d(int width);
+  farheap_team* split_by_node();
+  void release();
+
+  void run(const farheap_collective& call);
+  /// Throws unless this rank's arguments are good, so far as the host can see them.
+  void check(const farheap_collective& call) const;
+  /// Tells whoever enters another call that this rank will not, so that they fail instead of waiting for ever.
+  void depart() const;
+  /// Who called what, if the last call ended in disagreement.
+  std::string describe_disagreement() const;
+
+ private:
+  void check_for_host(const farheap_collective& call);
+  void agree_on_split(impl::Signature::Split split, int first, int second, int third);
+  farheap_team* derive(int start, int stride, int size);
+  std::uint32_t next_barrier() const;
+  void settle(impl::Met met, std::uint32_t barrier);
+
+  Job& job_;
+  std::vector<int> ranks_;
+  std::vector<int> neighbours_;
+  std::vector<int> node_starts_;
+  impl::TeamTable table_{};
+  std::mutex upload_mutex_;
+  const impl::TeamTable* kernel_table_ = nullptr;
+};
+
+}  // namespace farheap::client
+
+struct farheap_team : farheap::client::Team {  // NOLINT(readability-identifier-naming): named by the C header
+  using Team::Team;
+};

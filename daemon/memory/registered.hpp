@@ -1,0 +1,54 @@
+// A rank's own memory as the daemon maps it. Every size that the rank claims is checked against the memory itself.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/cuda/memory.hpp"
+#include "common/mapping.hpp"
+
+namespace farheap::wire {
+class Register;
+}
+
+namespace farheap::daemon {
+
+struct OpenGpu;
+
+struct Piece {
+  Descriptor memory;
+  std::uint64_t bytes;
+};
+
+/// Slow to make and destroy, so both happen on a set-up thread.
+class Registered {
+ public:
+  /// `gpu` is null for a host file.
+  Registered(const wire::Register& request, const std::vector<Piece>& pieces, std::shared_ptr<OpenGpu> gpu);
+
+  std::byte* data() const { return data_; }
+  std::uint64_t bytes() const { return bytes_; }
+  bool on_gpu() const { return gpu_ != nullptr; }
+  /// Empty unless the daemon made the memory.
+  const std::string& cuda_ipc() const { return cuda_ipc_; }
+
+ private:
+  // Each maps what was shared, sets `data_` to its start, and returns its size.
+  std::uint64_t map_file(const std::vector<Piece>& pieces);
+  std::uint64_t map_pieces(const std::vector<Piece>& pieces);
+  std::uint64_t open_ipc(const std::string& handle);
+  std::uint64_t create_ipc();
+
+  std::shared_ptr<OpenGpu> gpu_;
+  std::uint64_t bytes_;
+  std::byte* data_ = nullptr;
+  Mapping file_;
+  std::optional<cuda::Reservation> pieces_;
+  std::optional<cuda::OpenedMemory> opened_;
+  std::optional<cuda::PrivateMemory> created_;
+  std::string cuda_ipc_;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,37 @@
+// Decides how the GPUs of ranks reach each other's memory, and who applies atomics to it. These are pure
+// functions of what the driver says about a node.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace farheap::daemon {
+
+/// A rank's GPU. The masks have a bit for each ordinal of its node's daemon, its own included.
+struct GpuLinks {
+  std::uint32_t ordinal = 0;
+  std::uint64_t maps = 0;            ///< whose memory it can map; none if the setting `gpu_peers` is off
+  std::uint64_t native_atomics = 0;  ///< on whose memory its atomics are atomic with the owner's
+};
+
+struct GpuPath {
+  bool direct;
+  bool native_atomics;
+  std::string why_proxied;
+};
+
+/// From one rank to the GPU memory of another on its node.
+GpuPath choose_path(const GpuLinks& from, const GpuLinks& to);
+
+enum class AtomicAgent { daemon, gpus };
+
+struct PlacedGpu {
+  std::uint32_t node;
+  GpuLinks links;
+};
+
+/// For GPU memory that these ranks allocate together: the GPUs, if each has native atomics on every other's.
+AtomicAgent choose_agent(const std::vector<PlacedGpu>& ranks);
+
+}  // namespace farheap::daemon
