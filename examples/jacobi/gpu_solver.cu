@@ -1,7 +1,6 @@
 // The solver for GPU memory. The host only launches steps: the kernel exchanges its halos by itself.
-#include <stdexcept>
-
 #include "farheap/device.cuh"
+#include "gpu.hpp"
 #include "strip.hpp"
 
 namespace {
@@ -33,27 +32,11 @@ __global__ void relax_and_exchange(farheap::Device fabric, Solver solver, std::u
     fabric.put_signal(farheap::block, next, edge, strip.size, solver.halos[from_above], strip.rank + 1);
 }
 
-void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
-}
-
 }  // namespace
 
 void solve_on_gpu(const farheap::Job& job, const Solver& solver, std::uint64_t first, std::uint64_t end) {
   for (std::uint64_t step = first; step < end; ++step) {
     relax_and_exchange<<<solver.strip.rows(), 256>>>(job.device(), solver, step);
   }
-  check(cudaGetLastError());
-  check(cudaDeviceSynchronize());
-  job.check();
-}
-
-bool choose_gpu(const farheap::Job& job) {
-  int gpus = 0;
-  if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) return false;
-  int near_ranks_before = 0;
-  for (int rank = 0; rank < job.rank(); ++rank)
-    near_ranks_before += job.path_to(rank) == farheap::Path::direct;
-  check(cudaSetDevice(near_ranks_before % gpus));
-  return true;
+  finish_kernels(job);
 }

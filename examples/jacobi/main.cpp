@@ -2,7 +2,6 @@
 //
 //   farheap run -n 4 --nodes 2 -- farheap-jacobi --size 1024 --iters 500
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <cinttypes>
 #include <cstdio>
@@ -12,6 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "command_line.hpp"
+#include "memory_choice.hpp"
+#include "mix.hpp"
 #include "strip.hpp"
 
 namespace {
@@ -21,43 +23,23 @@ constexpr const char* kUsage = "usage: farheap-jacobi [--size N] [--iters K] [--
 struct Arguments {
   int size = 1024;
   int iters = 500;
-  std::string memory = "auto";
+  std::string_view memory = "auto";
 };
 
-int parse_number(std::string_view flag, std::string_view text, int least, int most) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size() || number < least || number > most) {
-    throw std::invalid_argument(std::string(flag) + " takes a whole number from " + std::to_string(least) +
-                                " to " + std::to_string(most));
-  }
-  return number;
-}
-
-Arguments parse(const std::vector<std::string_view>& words) {
+Arguments parse(const std::vector<Flag>& flags) {
   Arguments arguments;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    const std::string_view word = words[i];
-    const std::string_view flag = word.substr(0, word.find('='));
-    std::string_view value = word.substr(std::min(flag.size() + 1, word.size()));
-    if (flag == word && i + 1 < words.size()) value = words[++i];
-    if (flag == "--size") {
-      arguments.size = parse_number(flag, value, 1, 1 << 20);
-    } else if (flag == "--iters") {
-      arguments.iters = parse_number(flag, value, 0, 1 << 30);
-    } else if (flag == "--memory" && (value == "auto" || value == "host" || value == "gpu")) {
-      arguments.memory = value;
+  for (const Flag& flag : flags) {
+    if (flag.name == "--size") {
+      arguments.size = flag.number(1, 1 << 20);
+    } else if (flag.name == "--iters") {
+      arguments.iters = flag.number(0, 1 << 30);
+    } else if (flag.chooses_memory()) {
+      arguments.memory = flag.value;
     } else {
       throw std::invalid_argument(kUsage);
     }
   }
   return arguments;
-}
-
-std::uint64_t mix(std::uint64_t x) {
-  x = (x ^ x >> 32U) * 0xd6e8feb86659fd93;
-  x = (x ^ x >> 32U) * 0xd6e8feb86659fd93;
-  return x ^ x >> 32U;
 }
 
 /// Uneven everywhere, so that a halo that is lost or late changes the result at once.
@@ -106,36 +88,21 @@ void report_paths(const farheap::Job& job) {
   }
 }
 
-using Solve = decltype(&solve_on_host);
-
-/// Returns the solver, and a word on why.
-std::pair<Solve, std::string> choose_solver([[maybe_unused]] const farheap::Job& job,
-                                            const std::string& memory) {
-  if (memory == "host") return {solve_on_host, "host memory"};
-#ifdef JACOBI_HAS_KERNELS
-  if (choose_gpu(job)) return {solve_on_gpu, "GPU memory"};
-  const std::string lack = "there is no GPU";
-#else
-  const std::string lack = "it was built without the CUDA Toolkit";
-#endif
-  if (memory == "gpu") throw std::runtime_error("cannot use --memory gpu, because " + lack);
-  return {solve_on_host, "host memory, because " + lack};
-}
-
-void run(const Arguments& arguments) {
+void run(const std::vector<Flag>& flags) {
+  const Arguments arguments = parse(flags);
   farheap::Job job = farheap::join();
   if (arguments.size < job.size()) throw std::invalid_argument("--size must be at least the number of ranks");
-  const auto [solve, why] = choose_solver(job, arguments.memory);
-  const farheap::Memory memory = solve == solve_on_host ? farheap::Memory::host : farheap::Memory::gpu;
+  const MemoryChoice choice = choose_memory(job, arguments.memory);
+  const auto solve = choice.on_gpu() ? EXAMPLE_IF_BUILT(solve_on_gpu) : solve_on_host;
   const bool speaks = job.rank() == 0;
   if (speaks)
     std::printf("jacobi: %d x %d cells, %d ranks, %s\n", arguments.size, arguments.size, job.size(),
-                why.c_str());
+                choice.description.c_str());
   report_paths(job);
 
   const Strip strip{arguments.size, job.size(), job.rank()};
-  const auto grids = job.allocate<float>(2 * strip.cells(), memory);
-  const auto halos = job.counter(memory, 2);
+  const auto grids = job.allocate<float>(2 * strip.cells(), choice.memory);
+  const auto halos = job.counter(choice.memory, 2);
   const Solver solver{strip, grids.data(), halos};
   set_initial_heat(job, solver);
 
@@ -156,18 +123,4 @@ void run(const Arguments& arguments) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  try {
-    const std::vector<std::string_view> words(argv + 1, argv + argc);
-    if (std::find(words.begin(), words.end(), "--help") != words.end()) {
-      std::puts(kUsage);
-    } else {
-      run(parse(words));
-    }
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "farheap-jacobi: %s\n", error.what());
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return run_example({"farheap-jacobi", kUsage, run}, argc, argv); }

@@ -8,35 +8,30 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "anywhere.hpp"
 #include "farheap/farheap.hpp"
-
-#ifdef __CUDACC__
-#define JACOBI_ANYWHERE __host__ __device__
-#else
-#define JACOBI_ANYWHERE
-#endif
 
 struct Strip {
   int size;
   int ranks;
   int rank;
 
-  JACOBI_ANYWHERE int first_row_of(int owner) const {
+  EXAMPLE_ANYWHERE int first_row_of(int owner) const {
     return static_cast<int>(std::int64_t{size} * owner / ranks);
   }
-  JACOBI_ANYWHERE int rows_of(int owner) const { return first_row_of(owner + 1) - first_row_of(owner); }
-  JACOBI_ANYWHERE int rows() const { return rows_of(rank); }
-  JACOBI_ANYWHERE bool has_above() const { return rank > 0; }
-  JACOBI_ANYWHERE bool has_below() const { return rank + 1 < ranks; }
+  EXAMPLE_ANYWHERE int rows_of(int owner) const { return first_row_of(owner + 1) - first_row_of(owner); }
+  EXAMPLE_ANYWHERE int rows() const { return rows_of(rank); }
+  EXAMPLE_ANYWHERE bool has_above() const { return rank > 0; }
+  EXAMPLE_ANYWHERE bool has_below() const { return rank + 1 < ranks; }
 
   /// The same on every rank, as an allocation must be.
-  JACOBI_ANYWHERE std::size_t cells() const { return at((size + ranks - 1) / ranks + 2); }
+  EXAMPLE_ANYWHERE std::size_t cells() const { return at((size + ranks - 1) / ranks + 2); }
   /// Where a row starts in one copy. Row 0 and row `rows() + 1` are the halos.
-  JACOBI_ANYWHERE std::size_t at(int row) const { return static_cast<std::size_t>(row) * size; }
+  EXAMPLE_ANYWHERE std::size_t at(int row) const { return static_cast<std::size_t>(row) * size; }
 
   /// The next temperature of a cell: the mean of its four neighbours. It has no multiply-add to fuse, so
   /// every processor rounds it alike.
-  JACOBI_ANYWHERE float relax(const float* grid, int row, int column) const {
+  EXAMPLE_ANYWHERE float relax(const float* grid, int row, int column) const {
     const float* cell = grid + at(row) + column;
     const float left = column > 0 ? cell[-1] : 0.0F;
     const float right = column + 1 < size ? cell[1] : 0.0F;
@@ -52,12 +47,9 @@ struct Solver {
   float* grids;  ///< both copies; step `n` reads copy `n % 2`
   farheap::DeviceCounter halos;
 
-  JACOBI_ANYWHERE float* grid(std::uint64_t step) const { return grids + step % 2 * strip.cells(); }
+  EXAMPLE_ANYWHERE float* grid(std::uint64_t step) const { return grids + step % 2 * strip.cells(); }
 };
 
 /// Each runs the steps from `first` up to `end`, and returns when they are done.
 void solve_on_host(const farheap::Job& job, const Solver& solver, std::uint64_t first, std::uint64_t end);
 void solve_on_gpu(const farheap::Job& job, const Solver& solver, std::uint64_t first, std::uint64_t end);
-
-/// Gives the rank a GPU, and returns false if there is none.
-bool choose_gpu(const farheap::Job& job);
