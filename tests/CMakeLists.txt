@@ -10,6 +10,7 @@ set(sources
   daemon/attach_test.cpp
   daemon/channel_test.cpp
   daemon/cluster_test.cpp
+  daemon/gpu_paths_test.cpp
   daemon/heap_map_test.cpp
   daemon/settings_test.cpp
   harness/bytes.cpp
@@ -17,11 +18,15 @@ set(sources
   harness/programs.cpp
   proto/commands_test.cpp
   system/allocation_test.cpp
+  system/atomics_test.cpp
+  system/collectives_test.cpp
   system/failure_test.cpp
   system/jacobi_test.cpp
   system/operations_test.cpp
   system/property_test.cpp
+  system/registration_test.cpp
   system/script.cpp
+  system/teams_test.cpp
   tools/cli_test.cpp)
 optimise_lightly(${sources})
 
@@ -33,7 +38,8 @@ add_dependencies(farheap-tests farheapd farheapd-unruly farheap_cli farheap-benc
 
 if(FARHEAP_KERNELS)
   target_sources(farheap-tests PRIVATE
-    common/cuda_abi_test.cu system/kernel_test.cu system/plain_jacobi.cu system/script_kernel.cu)
+    common/cuda_abi_test.cu system/collective_kernel.cu system/stream_test.cu
+    system/kernel_test.cu system/plain_jacobi.cu system/script_kernel.cu)
   target_compile_definitions(farheap-tests PRIVATE FARHEAP_KERNELS)
 else()
   add_test(NAME Kernels COMMAND ${CMAKE_COMMAND} -E echo "skipped: built without the CUDA Toolkit")

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "common/cuda/memory.hpp"
+#include "common/mapping.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -62,6 +63,17 @@ std::shared_ptr<Byte> allocate_plainly(std::size_t size, Memory memory) {
   }
   const auto owner = std::make_shared<cuda::PrivateMemory>(gpu(), size);
   return {owner, reinterpret_cast<Byte*>(owner->data())};
+}
+
+std::shared_ptr<Byte> allocate_shareably(std::size_t size, Memory memory) {
+  if (memory == Memory::gpu) return allocate_plainly(size, memory);
+  struct File {
+    Descriptor descriptor;
+    Mapping view;
+  };
+  const auto owner = std::make_shared<File>(File{create_sealed_memory("test", size), {}});
+  owner->view = Mapping::shared(owner->descriptor, size);
+  return {owner, reinterpret_cast<Byte*>(owner->view.data())};
 }
 
 }  // namespace farheap::testing

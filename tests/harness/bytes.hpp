@@ -22,4 +22,7 @@ void expect_bytes(const Byte* memory, const Bytes& expected, const std::string& 
 /// Memory that the daemon knows nothing of: from malloc, or as from cudaMalloc.
 std::shared_ptr<Byte> allocate_plainly(std::size_t size, Memory memory);
 
+/// Memory that can be registered: a shared mapping of a memfd, or as from cudaMalloc.
+std::shared_ptr<Byte> allocate_shareably(std::size_t size, Memory memory);
+
 }  // namespace farheap::testing

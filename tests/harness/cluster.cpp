@@ -125,11 +125,12 @@ std::vector<Fabric> every_fabric() {
   for (const Memory memory : {Memory::host, Memory::gpu}) {
     for (const Link link : {Link::direct, Link::ucx, Link::unruly}) fabrics.push_back({link, memory});
   }
+  fabrics.push_back({Link::unmapped, Memory::gpu});
   return fabrics;
 }
 
 std::ostream& operator<<(std::ostream& out, const Fabric& fabric) {
-  constexpr std::array kLinks{"direct", "ucx", "unruly"};
+  constexpr std::array kLinks{"direct", "ucx", "unruly", "unmapped"};
   return out << kLinks.at(static_cast<std::size_t>(fabric.link))
              << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
 }
@@ -140,10 +141,11 @@ void FabricTest::SetUp() {
   }
 }
 
-void FabricTest::run(int ranks, const std::function<void(Job&)>& body) {
+void FabricTest::run(int ranks, int nodes, const std::function<void(Job&)>& body) {
   const Link link = GetParam().link;
-  Cluster(link == Link::direct ? 1 : 2, {}, link == Link::unruly ? "farheapd-unruly" : "farheapd")
-      .run(ranks, body);
+  const Cluster cluster(link == Link::direct || link == Link::unmapped ? 1 : nodes, {link == Link::unmapped ? "--gpu-peers=false" : "--gpu-peers=true"},
+                        link == Link::unruly ? "farheapd-unruly" : "farheapd");
+  cluster.run(ranks, body);
 }
 
 }  // namespace farheap::testing

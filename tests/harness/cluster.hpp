@@ -52,11 +52,18 @@ void expect_words(const std::string& text, const std::vector<std::string>& words
 /// With FARHEAP_TESTS_NEED_GPU set, a missing GPU fails the test that asks.
 bool has_gpu();
 
+#ifdef FARHEAP_KERNELS
+inline constexpr bool kHasKernels = true;
+#else
+inline constexpr bool kHasKernels = false;
+#endif
+
 #define SKIP_WITHOUT_GPU() \
   if (!::farheap::testing::has_gpu()) GTEST_SKIP() << "there is no GPU"
 
 /// How two ranks are connected: on one node, over UCX, or over a transport that reorders and pushes back.
-enum class Link { direct, ucx, unruly };
+/// `unmapped` is one node whose ranks may not map each other's GPU memory.
+enum class Link { direct, ucx, unruly, unmapped };
 
 struct Fabric {
   Link link;
@@ -71,7 +78,9 @@ class FabricTest : public ::testing::TestWithParam<Fabric> {
  protected:
   void SetUp() override;
   /// The first rank and the last are connected as the parameter says.
-  static void run(int ranks, const std::function<void(Job&)>& body);
+  static void run(int ranks, const std::function<void(Job&)>& body) { run(ranks, 2, body); }
+  /// `nodes` counts unless the link is within one node.
+  static void run(int ranks, int nodes, const std::function<void(Job&)>& body);
   static Memory memory() { return GetParam().memory; }
 };
 

@@ -11,7 +11,8 @@ class Operations : public FabricTest {};
 
 TEST_P(Operations, PathsAndPeerPointersFollowTheNodes) {
   run(2, [](Job& job) {
-    const bool near = GetParam().link == Link::direct;
+    const bool mapped = GetParam().link == Link::direct;
+    const bool near = mapped || GetParam().link == Link::unmapped;
     const int peer = 1 - job.rank();
     const auto data = job.allocate<Byte>(64, memory());
     write_plainly(data.data(), noise(64, job.rank()));
@@ -19,8 +20,8 @@ TEST_P(Operations, PathsAndPeerPointersFollowTheNodes) {
     EXPECT_EQ(job.path_to(peer), near ? Path::direct : Path::proxied);
     EXPECT_EQ(job.node_of(1), near ? "node-0" : "node-1");
     EXPECT_EQ(job.peer_pointer(&data[3], job.rank()), &data[3]);
-    ASSERT_EQ(job.peer_pointer(data.data(), peer) != nullptr, near);
-    if (near) expect_bytes(job.peer_pointer(data.data(), peer), noise(64, peer), "the peer's memory");
+    ASSERT_EQ(job.peer_pointer(data.data(), peer) != nullptr, mapped);
+    if (mapped) expect_bytes(job.peer_pointer(data.data(), peer), noise(64, peer), "the peer's memory");
   });
 }
 

@@ -9,30 +9,52 @@
 namespace farheap::testing {
 namespace {
 
-#ifdef FARHEAP_KERNELS
-constexpr bool kHasKernels = true;
-#else
-constexpr bool kHasKernels = false;
-#endif
+void transfer_rows(const Job& job, const Step& step, const Strided& rows) {
+  std::vector<Transfer> batch;
+  for (std::ptrdiff_t row = 0; row < static_cast<std::ptrdiff_t>(rows.count); ++row) {
+    batch.push_back(farheap::transfer(static_cast<Byte*>(rows.first.to) + row * rows.to_stride,
+                                      static_cast<const Byte*>(rows.first.from) + row * rows.from_stride, rows.first.bytes, step.target));
+  }
+  if (step.verb == Step::Verb::put) step.batched ? job.put_nbi(batch.data(), batch.size()) : job.put_nbi(rows);
+  if (step.verb == Step::Verb::get) step.batched ? job.get_nbi(batch.data(), batch.size()) : job.get_nbi(rows);
+}
+
+void transfer_registered(const Job& job, const Remote& remote, const Step& step, Byte* local) {
+  const bool puts = step.verb == Step::Verb::put;
+  if (step.blocking) return puts ? job.put(remote, step.remote_offset, local, step.bytes) : job.get(local, remote, step.remote_offset, step.bytes);
+  puts ? job.put_nbi(remote, step.remote_offset, local, step.bytes) : job.get_nbi(local, remote, step.remote_offset, step.bytes);
+}
+
+void apply(const Job& job, const Stage& stage, const Step& step) {
+  const farheap_update update = update_of<std::uint64_t>(step, stage.spaces[step.remote] + step.remote_offset);
+  Byte* old = step.bytes > 0 ? stage.spaces[step.local] + step.local_offset : nullptr;
+  EXPECT_EQ((step.blocking ? farheap_apply : farheap_apply_nbi)(job.handle(), &update, old, step.target), FARHEAP_OK) << farheap_last_error();
+}
 
 void transfer(const Job& job, const Stage& stage, const Step& step, Byte* local) {
   Byte* remote = stage.spaces[step.remote] + step.remote_offset;
-  if (step.verb == Step::Verb::get) {
-    return step.blocking ? job.get(local, remote, step.bytes, step.target)
-                         : job.get_nbi(local, remote, step.bytes, step.target);
-  }
-  if (!step.signals) {
-    return step.blocking ? job.put(remote, local, step.bytes, step.target)
-                         : job.put_nbi(remote, local, step.bytes, step.target);
-  }
+  const bool puts = step.verb == Step::Verb::put;
+  if (step.remote >= host_plain) return transfer_registered(job, stage.registered[step.target][step.remote - host_plain], step, local);
+  if (step.rows > 0) return transfer_rows(job, step, puts ? step.as_rows(remote, local) : step.as_rows(local, remote));
   const DeviceCounter counter = stage.counters[step.counters][step.counter];
-  return step.blocking ? job.put_signal(remote, local, step.bytes, counter, step.target, step.amount)
-                       : job.put_signal_nbi(remote, local, step.bytes, counter, step.target, step.amount);
+  if (step.blocking) {
+    if (step.signals) return job.put_signal(remote, local, step.bytes, counter, step.target, step.amount);
+    return puts ? job.put(remote, local, step.bytes, step.target) : job.get(local, remote, step.bytes, step.target);
+  }
+  step.signals ? job.put_signal_nbi(remote, local, step.bytes, counter, step.target, step.amount)
+  : puts       ? job.put_nbi(remote, local, step.bytes, step.target)
+               : job.get_nbi(local, remote, step.bytes, step.target);
 }
 
 void perform(const Job& job, const Stage& stage, const Step& step) {
   if (step.verb == Step::Verb::fence) return job.fence();
   if (step.verb == Step::Verb::quiet) return job.quiet();
+  if (step.verb == Step::Verb::apply) return apply(job, stage, step);
+  if (step.verb == Step::Verb::watch) {
+    const auto* flag = reinterpret_cast<const std::uint64_t*>(stage.spaces[step.remote] + step.remote_offset);
+    EXPECT_EQ(job.wait(until(flag, Compare::equal, step.update.operand)), 1);
+    return;
+  }
   if (step.verb == Step::Verb::wait) {
     const DeviceCounter counter = stage.counters[step.counters][step.counter];
     job.wait(counter, step.amount);
@@ -52,15 +74,20 @@ void perform(Job& job, const Script::Rank& part) {
   std::array<Array<Byte>, 2> heaps;
   std::array<Counter, 2> counters;
   std::array<std::shared_ptr<Byte>, 2> plain;
+  std::array<Registration, 2> registrations;
+  const auto handles = job.allocate<Remote>(2, Memory::host);
   for (const Space heap : {host_heap, gpu_heap}) {
     if (part.before.at(heap).empty()) continue;
     const Memory memory = heap == gpu_heap ? Memory::gpu : Memory::host;
     heaps.at(heap) = job.allocate<Byte>(part.before.at(heap).size(), memory);
-    plain.at(heap) = allocate_plainly(part.before.at(host_plain + heap).size(), memory);
+    plain.at(heap) = allocate_shareably(part.before.at(host_plain + heap).size(), memory);
     stage.counters[heap] = counters.at(heap) = job.counter(memory, Script::kCounters);
     stage.spaces[heap] = heaps.at(heap).data();
     stage.spaces[host_plain + heap] = plain.at(heap).get();
+    registrations.at(heap) = job.register_memory(plain.at(heap).get(), part.before.at(host_plain + heap).size());
+    handles[heap] = registrations.at(heap).remote();
   }
+  job.world().run(all_gather(stage.registered[0], handles.data(), 2));
   for (int space = 0; space < kSpaces; ++space) write_plainly(stage.spaces[space], part.before.at(space));
   job.barrier();
 
@@ -80,14 +107,13 @@ class Property : public FabricTest {};
 
 TEST_P(Property, RandomScriptsMatchTheModel) {
   const bool with_gpu = memory() == Memory::gpu;
-  const std::uint64_t seeds = parse_count(variable("FARHEAP_TEST_SEEDS").value_or("6"), 1, 1'000'000);
-  for (std::uint64_t first = 1; first <= seeds && !HasFailure(); first += 3) {
-    const int ranks = first % 2 == 0 ? 3 : 4;
-    std::vector<Script> scripts;
-    for (std::uint64_t seed = first; seed < first + 3; ++seed) {
-      scripts.push_back(write_script(seed, ranks, with_gpu, with_gpu && kHasKernels));
-    }
-    run(ranks, [&](Job& job) {
+  if (with_gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
+  constexpr std::array<std::pair<int, int>, 5> kShapes{{{2, 2}, {3, 3}, {6, 3}, {1, 1}, {3, 2}}};  // ranks and nodes
+  const std::uint64_t seeds = parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
+  for (std::uint64_t first = 1; first <= seeds && !HasFailure(); first += 2) {
+    const auto [ranks, nodes] = kShapes.at(first / 2 % kShapes.size());
+    const std::array scripts{write_script(first, ranks, with_gpu, with_gpu), write_script(first + 1, ranks, with_gpu, with_gpu)};
+    run(ranks, nodes, [&](Job& job) {
       for (std::size_t i = 0; i < scripts.size(); ++i) {
         SCOPED_TRACE(cat("seed ", first + i));
         perform(job, scripts[i].ranks.at(job.rank()));

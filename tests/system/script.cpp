@@ -1,6 +1,8 @@
 #include "tests/system/script.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <random>
 
 namespace farheap::testing {
@@ -8,10 +10,13 @@ namespace {
 
 using Verb = Step::Verb;
 
-// A symmetric space starts with a lane for each rank, which only that rank puts to and gets from, again and
+// A space starts with a lane for each rank, which only that rank puts to and gets from, again and
 // again. The rest of every space is handed out once: as local buffers, and as the targets of signalled data.
 constexpr std::size_t kLaneBytes = 1 << 20;
-constexpr std::size_t kFreshBytes = 6 << 20;
+constexpr std::size_t kFreshBytes = 5 << 20;
+// After the lanes come words for atomics: a few for each rank, and then some that all ranks add to.
+constexpr std::size_t kWordsEach = 8;
+constexpr std::size_t kWordBytes = 7 * kWordsEach * 8;
 constexpr int kTurns = 4;
 constexpr int kMovesPerRank = 60;
 
@@ -22,8 +27,9 @@ class Writer {
     for (int rank = 0; rank < ranks; ++rank) {
       for (const Space space : {host_heap, gpu_heap, host_plain, gpu_plain}) {
         if (!with_gpu && (space == gpu_heap || space == gpu_plain)) continue;
-        states_[rank].fresh.at(space) = space <= gpu_heap ? ranks * kLaneBytes : 0;
+        states_[rank].fresh.at(space) = ranks * kLaneBytes + kWordBytes;
         script_.ranks[rank].before.at(space) = noise(states_[rank].fresh.at(space) + kFreshBytes, random_());
+        std::fill_n(&script_.ranks[rank].before.at(space)[ranks * kLaneBytes], kWordBytes, 0);
       }
       script_.ranks[rank].after = script_.ranks[rank].before;
     }
@@ -89,6 +95,7 @@ class Writer {
 
   void make_move() {
     const int actor = any_rank();
+    if (below(4) == 0) return apply_atomic(actor);
     Step step = any_step(below(3) == 0 ? Verb::get : Verb::put);
     step.target = any_rank();
     step.remote = any_heap();
@@ -96,6 +103,12 @@ class Writer {
     if (!choose_local(actor, step)) return;
     if (step.verb == Verb::put && below(3) == 0) return send_and_receive(actor, step);
 
+    if (below(5) == 0) {
+      step.remote = static_cast<Space>(step.remote + host_plain);
+    } else if (!step.blocking && step.bytes >= Step::kMostRows && below(3) == 0) {
+      step.rows = 1 + below(Step::kMostRows);
+      step.batched = below(2) == 0;
+    }
     // Most steps crowd the start of the lane, so that they overlap.
     const std::size_t slack = kLaneBytes - step.bytes;
     step.remote_offset =
@@ -119,6 +132,20 @@ class Writer {
     look.remote_offset = put.remote_offset;
 
     Step signal = put;
+    if (below(4) == 0) {  // a flag, which is a word that nothing else uses
+      Step flag = any_step(Verb::apply);
+      flag.target = put.target;
+      flag.remote = any_heap();
+      if (!take_fresh(put.target, flag.remote, 16, flag.remote_offset)) return;
+      flag.remote_offset += -flag.remote_offset % 8;
+      flag.update = {.op = FARHEAP_ATOMIC_SET, .type = FARHEAP_UINT64, .operand = random_()};
+      take(actor, put);
+      take(actor, any_step(Verb::fence));
+      take(actor, flag);
+      flag.verb = Verb::watch;
+      take(put.target, flag);
+      return take(put.target, look);
+    }
     if (below(2) == 0) {
       take(actor, put);
       take(actor, any_step(Verb::fence));
@@ -134,6 +161,50 @@ class Writer {
     wait.verb = Verb::wait;
     take(put.target, wait);
     take(put.target, look);
+  }
+
+  void apply_atomic(int actor) {
+    constexpr std::array kTypes{FARHEAP_UINT32, FARHEAP_INT64, FARHEAP_FLOAT, FARHEAP_DOUBLE};
+    Step step = any_step(Verb::apply);
+    step.target = any_rank();
+    step.remote = any_heap();
+    const bool is_shared = below(3) == 0;
+    const std::size_t word = below(kWordsEach);
+    const farheap_type type = kTypes.at(word % 4);
+    step.remote_offset = states_.size() * kLaneBytes + ((is_shared ? 6 : actor) * kWordsEach + word) * 8;
+    if (word >= 4 && impl::size_of(type) == 4) step.remote_offset += 4;
+
+    step.update = {.op = static_cast<farheap_atomic>(FARHEAP_ATOMIC_SET + below(7)), .type = type, .operand = random_()};
+    if (is_shared || !impl::is_integer(type)) step.update.op = FARHEAP_ATOMIC_ADD;
+    // Small whole numbers add up to the same in any order.
+    if (type == FARHEAP_FLOAT) step.update.operand = std::bit_cast<std::uint32_t>(static_cast<float>(below(100)));
+    if (type == FARHEAP_DOUBLE) step.update.operand = std::bit_cast<std::uint64_t>(static_cast<double>(below(100)));
+    if (below(2) == 0) std::memcpy(&step.update.expected, at(step.target, step.remote, step.remote_offset), impl::size_of(type));
+
+    if (!is_shared && below(2) == 0) {
+      step.bytes = 16;
+      if (!choose_local(actor, step)) return;
+      step.local_offset += -step.local_offset % 8;
+      step.bytes = impl::size_of(type);
+    }
+    if (!is_shared) take(actor, any_step(Verb::fence));
+    take(actor, step);
+  }
+
+  template <class Word>
+  static void model_update(Byte* place, const farheap_update& update) {
+    Word word{};
+    std::memcpy(&word, place, sizeof word);
+    const auto operand = impl::reinterpret<Word>(update.operand);
+    if (update.op == FARHEAP_ATOMIC_ADD) word += operand;
+    if constexpr (std::is_integral_v<Word>) {
+      const bool matches = update.op == FARHEAP_ATOMIC_COMPARE_SWAP && word == static_cast<Word>(update.expected);
+      if (update.op == FARHEAP_ATOMIC_SET || matches) word = operand;
+      if (update.op == FARHEAP_ATOMIC_AND) word &= operand;
+      if (update.op == FARHEAP_ATOMIC_OR) word |= operand;
+      if (update.op == FARHEAP_ATOMIC_XOR) word ^= operand;
+    }
+    std::memcpy(place, &word, sizeof word);
   }
 
   void resolve_conflicts(int actor, const Step& step) {
@@ -156,11 +227,23 @@ class Writer {
     std::vector<Pending>& pending = states_[actor].pending;
     if (step.verb == Verb::quiet) pending.clear();
     for (Pending& earlier : pending) earlier.fenced |= step.verb == Verb::fence;
-    if (step.verb != Verb::put && step.verb != Verb::get) return;
+    if (step.verb != Verb::put && step.verb != Verb::get && step.verb != Verb::apply) return;
 
     Byte* local = at(actor, step.local, step.local_offset);
     Byte* remote = at(step.target, step.remote, step.remote_offset);
-    std::copy_n(step.verb == Verb::put ? local : remote, step.bytes, step.verb == Verb::put ? remote : local);
+    const Byte* from = step.verb == Verb::put ? local : remote;
+    Byte* to = step.verb == Verb::put ? remote : local;
+    if (step.rows == 0) std::copy_n(from, step.bytes, to);
+    for (std::size_t row = 0; row < step.rows; ++row) {
+      const std::size_t stride = step.bytes / step.rows;
+      std::copy_n(from + row * stride, stride - 1, to + row * stride);
+    }
+    if (step.verb == Verb::apply) {
+      const farheap_type type = step.update.type;
+      if (impl::is_integer(type)) (type == FARHEAP_UINT32 ? model_update<std::uint32_t> : model_update<std::uint64_t>)(remote, step.update);
+      if (!impl::is_integer(type)) (type == FARHEAP_FLOAT ? model_update<float> : model_update<double>)(remote, step.update);
+      return;
+    }
     if (step.scribbles) std::fill_n(local, step.bytes, Step::kScribble);
     if (step.verb == Verb::put || !step.blocking) pending.push_back({step, false});
   }

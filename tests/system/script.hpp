@@ -12,11 +12,11 @@
 
 namespace farheap::testing {
 
-/// Each rank has a stretch of each of these. The first two are symmetric.
+/// Each rank has a stretch of each of these. The first two are symmetric, and the others are registered.
 enum Space { host_heap, gpu_heap, host_plain, gpu_plain, kSpaces };
 
 struct Step {
-  enum class Verb { put, get, wait, fence, quiet };
+  enum class Verb { put, get, wait, fence, quiet, apply, watch };
   enum class Group { thread, warp, block };
   /// A detour for the local side: through a stack variable, or in a kernel's block through shared memory.
   static constexpr std::size_t kLongestDetour = 512;
@@ -37,6 +37,17 @@ struct Step {
   Space counters;
   std::size_t counter;
   std::uint64_t amount;
+  // If `rows` is not 0, `bytes` are split into that many rows, of which all but the last byte is moved.
+  std::size_t rows;
+  bool batched;
+  // For `apply`, on the word at the remote side. If `bytes` is not 0 it fetches to the local side.
+  farheap_update update;
+
+  static constexpr std::size_t kMostRows = 5;
+  FARHEAP_ANYWHERE Strided as_rows(Byte* to, const Byte* from) const {
+    const auto stride = static_cast<std::ptrdiff_t>(bytes / rows);
+    return strided(to, stride, from, stride, bytes / rows - 1, rows, target);
+  }
 };
 
 /// What one rank does between two barriers.
@@ -63,9 +74,19 @@ Script write_script(std::uint64_t seed, int ranks, bool with_gpu, bool with_kern
 struct Stage {
   Byte* spaces[kSpaces];
   DeviceCounter counters[2];
+  Remote registered[6][2];  // by rank, and plain space
 };
 
 /// Takes a turn, and the barrier after it, in a kernel.
 void perform_in_kernel(const Job& job, const Stage& stage, const std::vector<Step>& steps);
+
+/// The step's update as one on a `Word` at `word`.
+template <class Word>
+FARHEAP_ANYWHERE Update<Word> update_of(const Step& step, Byte* word) {
+  Update<Word> update = atomic::read(reinterpret_cast<Word*>(word));
+  static_cast<farheap_update&>(update) = step.update;
+  update.word = word;
+  return update;
+}
 
 }  // namespace farheap::testing

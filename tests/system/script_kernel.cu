@@ -9,6 +9,19 @@ namespace {
 template <class Group>
 __device__ bool transfer(Device fabric, Group group, const Stage& stage, const Step& step, Byte* local) {
   Byte* remote = stage.spaces[step.remote] + step.remote_offset;
+  const bool puts = step.verb == Step::Verb::put;
+  if (step.remote >= host_plain) {
+    const Remote& memory = stage.registered[step.target][step.remote - host_plain];
+    if (step.blocking) return puts ? fabric.put(group, memory, step.remote_offset, local, step.bytes) : fabric.get(group, local, memory, step.remote_offset, step.bytes);
+    return puts ? fabric.put_nbi(group, memory, step.remote_offset, local, step.bytes) : fabric.get_nbi(group, local, memory, step.remote_offset, step.bytes);
+  }
+  if (step.rows > 0) {
+    const Strided rows = puts ? step.as_rows(remote, local) : step.as_rows(local, remote);
+    if (!step.batched) return puts ? fabric.put_nbi(group, rows) : fabric.get_nbi(group, rows);
+    Transfer batch[Step::kMostRows];
+    for (std::size_t row = 0; row < step.rows; ++row) batch[row] = impl::row_of(rows, row);
+    return puts ? fabric.put_nbi(group, batch, step.rows) : fabric.get_nbi(group, batch, step.rows);
+  }
   if (step.verb == Step::Verb::get) {
     return step.blocking ? fabric.get(group, local, remote, step.bytes, step.target)
                          : fabric.get_nbi(group, local, remote, step.bytes, step.target);
@@ -23,10 +36,27 @@ __device__ bool transfer(Device fabric, Group group, const Stage& stage, const S
              : fabric.put_signal_nbi(group, remote, local, step.bytes, counter, step.target, step.amount);
 }
 
+template <class Word>
+__device__ bool apply(Device fabric, const Stage& stage, const Step& step) {
+  const Update<Word> update = update_of<Word>(step, stage.spaces[step.remote] + step.remote_offset);
+  auto* old = reinterpret_cast<Word*>(stage.spaces[step.local] + step.local_offset);
+  if (step.bytes == 0) return fabric.apply(update, step.target);
+  if (!step.blocking) return fabric.fetch_nbi(old, update, step.target);
+  *old = fabric.fetch(update, step.target);
+  return true;
+}
+
 template <class Group>
 __device__ bool perform(Device fabric, Group group, const Stage& stage, const Step& step, Byte* detour) {
   if (step.verb == Step::Verb::wait)
     return fabric.wait(group, stage.counters[step.counters][step.counter], step.amount);
+  if (step.verb == Step::Verb::watch) {
+    const auto* flag = reinterpret_cast<const std::uint64_t*>(stage.spaces[step.remote] + step.remote_offset);
+    return fabric.wait(group, until(flag, Compare::equal, step.update.operand));
+  }
+  if (step.verb == Step::Verb::apply) {
+    return group.lane() != 0 || (impl::size_of(step.update.type) == 4 ? apply<std::uint32_t>(fabric, stage, step) : apply<std::uint64_t>(fabric, stage, step));
+  }
   if (step.verb == Step::Verb::fence) return fabric.fence(group);
   if (step.verb == Step::Verb::quiet) return fabric.quiet(group);
 

@@ -97,7 +97,7 @@ TEST(Status, ShowsNodesAndJobsAndKeepsNamesAsText) {
       EXPECT_EQ(status["jobs"][0]["local_ranks"].dump(), "[0,1]");
       expect_words(
           run_program({"farheap", "status"}, {{"FARHEAP_SOCKET", cluster.socket(0)}}).out,
-          {"node-1 at 127.0.0.1:", " on lo\n", R"('two\x0alines \xff')", "ranks 0-1 of 3 here, 4 MiB host"});
+          {"node-1 at 127.0.0.1:", " on lo\n", R"('two\x0alines \xff')", "ranks 0-1 of 3 here, 8 MiB host"});
     }
     job.barrier();
   });

@@ -1,0 +1,239 @@
+// Streams, graphs and cooperative launches, and the atomics of many GPU threads.
+#include <cooperative_groups.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "farheap/device.cuh"
+#include "farheap/launch.cuh"
+#include "tests/harness/bytes.hpp"
+#include "tests/harness/cluster.hpp"
+#include "tests/harness/kernels.cuh"
+
+namespace farheap::testing {
+namespace {
+
+class KernelStreams : public FabricTest {
+ protected:
+  void SetUp() override { SKIP_WITHOUT_GPU(); }
+};
+
+std::shared_ptr<CUstream_st> make_stream() {
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return {stream, cudaStreamDestroy};
+}
+
+template <class Record>
+void replay(cudaStream_t stream, int times, Record record) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  record();
+  check_cuda(cudaStreamEndCapture(stream, &graph));
+  check_cuda(cudaGraphInstantiate(&executable, graph));
+  for (int time = 0; time < times; ++time) check_cuda(cudaGraphLaunch(executable, stream));
+  finish_kernels();
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+}
+
+struct Tally {
+  int rounds;
+  int wrong;
+};
+
+__global__ void fill(float* data, int count, int factor, const Tally* tally) {
+  for (int i = threadIdx.x; i < count; i += blockDim.x) data[i] = factor * (tally->rounds + i % 7);
+}
+
+__global__ void verify(const float* data, int count, int factor, Tally* tally) {
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    if (data[i] != factor * (tally->rounds + i % 7)) atomicAdd(&tally->wrong, 1);
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) ++tally->rounds;
+}
+
+void expect_rounds(const std::shared_ptr<Tally>& tally, int rounds) {
+  EXPECT_EQ(download(tally.get(), 1)[0].rounds, rounds);
+  EXPECT_EQ(download(tally.get(), 1)[0].wrong, 0);
+}
+
+TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangingInput) {
+  SKIP_WITHOUT_GPU();
+  for (const int nodes : {1, 2}) {
+    Cluster(nodes).run(2, [](Job& job) {
+      const auto stream = make_stream();
+      const auto data = job.allocate<float>(300000, Memory::gpu);
+      for (const int count : {1000, 300000}) {
+        const int replays = count == 1000 ? 1000 : 30;
+        const auto tally = upload(std::vector<Tally>(1));
+        replay(stream.get(), replays, [&] {
+          fill<<<1, 1024, 0, stream.get()>>>(data.data(), count, job.rank() + 1, tally.get());
+          job.world().run(all_reduce(data.data(), data.data(), count, Reduce::sum), stream.get());
+          verify<<<1, 1024, 0, stream.get()>>>(data.data(), count, 3, tally.get());
+        });
+        expect_rounds(tally, replays);
+      }
+    });
+  }
+}
+
+TEST_P(KernelStreams, EachReplayOfAnExchangeWaitsAfresh) {
+  run(2, [](Job& job) {
+    const auto stream = make_stream();
+    const Stream on = job.on(stream.get());
+    const int peer = 1 - job.rank();
+    for (const int count : {3, 200000}) {
+      const auto inbox = job.allocate<float>(count, memory());
+      const Counter counters = job.counter(memory(), 2);
+      const auto mine = upload(std::vector<float>(count));
+      const auto tally = upload(std::vector<Tally>(1));
+      replay(stream.get(), 10, [&] {
+        fill<<<1, 1024, 0, stream.get()>>>(mine.get(), count, job.rank() + 1, tally.get());
+        on.put_signal(inbox.data(), mine.get(), count, counters[0], peer);
+        on.take(counters[0]);
+        on.get(mine.get(), inbox.data(), count, job.rank());
+        verify<<<1, 1024, 0, stream.get()>>>(mine.get(), count, peer + 1, tally.get());
+        on.signal(counters[1], peer, 5);
+        on.take(counters[1], 5);
+      });
+      expect_rounds(tally, 10);
+    }
+  });
+}
+
+TEST_P(KernelStreams, ManyThreadsEachUseAStreamOfTheirOwn) {
+  run(2, [](Job& job) {
+    constexpr std::size_t kSize = 400001;
+    const auto data = job.allocate<Byte>(3 * kSize, memory());
+    const auto flags = job.allocate<std::uint64_t>(3, memory());
+    const Counter done = job.counter(memory(), 3);
+    const auto local = upload(noise(3 * kSize, job.rank()));
+    const std::array streams{make_stream(), make_stream(), make_stream()};
+    const int peer = 1 - job.rank();
+    std::vector<std::thread> threads;
+    for (std::size_t lane = 0; lane < 3; ++lane) {
+      threads.emplace_back([&, lane] {
+        const Stream on = job.on(streams[lane].get());
+        on.put_signal(&data[lane * kSize], local.get() + lane * kSize, kSize, atomic::add(&flags[lane], 9), peer);
+        on.wait(until(&flags[lane], Compare::equal, 9));
+        on.quiet();
+        on.get(local.get() + lane * kSize, &data[lane * kSize], kSize, job.rank());
+        on.signal(done[lane], peer);
+        on.wait(done[lane], 1);
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+    finish_kernels();
+    expect_bytes(local.get(), noise(3 * kSize, peer), "what each stream got after its wait");
+    Byte pageable = 0;
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"that a kernel can address"}, [&] { job.on(nullptr).get(&pageable, data.data(), 1, peer); });
+  });
+}
+
+__global__ void draw(Device fabric, std::uint64_t* next, int owner, std::uint64_t* drawn, float* weight) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i % 2 == 0) drawn[i] = fabric.fetch(atomic::add(next, 1), owner);
+  if (i % 2 == 1) fabric.fetch_nbi(drawn + i, atomic::add(next, 1), owner);
+  fabric.apply(atomic::add(weight, 0.5F), owner);
+}
+
+TEST_P(KernelStreams, NearAndFarKernelsAndHostsDrawEachTicketExactlyOnce) {
+  run(3, [](Job& job) {
+    constexpr std::size_t kEach = 4 * 512 + 5;
+    for (const Team& team : {job.world(), job.world().split_by_node()}) {
+      const auto next = team.allocate<std::uint64_t>(1, memory());
+      const auto weight = team.allocate<float>(1, memory());
+      const auto drawn = team.allocate<std::uint64_t>(kEach, Memory::host);
+      const int owner = team.job_rank(0);
+      draw<<<4, 512>>>(job.device(), next.data(), owner, drawn.data(), weight.data());
+      for (std::size_t i = kEach - 5; i < kEach; ++i) drawn[i] = job.fetch(atomic::add(next.data(), 1), owner);
+      finish_kernels();
+      team.run(barrier());
+      std::vector<std::uint64_t> all(team.size() * kEach);
+      team.run(all_gather(all.data(), drawn.data(), kEach));
+      std::sort(all.begin(), all.end());
+      for (std::uint64_t ticket = 0; ticket < all.size(); ++ticket) ASSERT_EQ(all[ticket], ticket);
+      EXPECT_EQ(job.fetch(atomic::read(weight.data()), owner), 1024.0F * team.size());
+    }
+  });
+}
+
+ON_EVERY_FABRIC(KernelStreams);
+
+__global__ void has_hardware_atomics(Device fabric, std::uint64_t* word, bool* result) {
+  const auto& table = *static_cast<const impl::Table*>(reinterpret_cast<DeviceHandle&>(fabric).table);
+  const impl::Ticket before = table.cursor->reserved;
+  fabric.fetch(atomic::add(word, 1), fabric.rank() ^ 1);
+  *result = impl::load_relaxed(&table.cursor->reserved) == before;
+}
+
+TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {
+  SKIP_WITHOUT_GPU();
+  Cluster(2).run(4, [](Job& job) {
+    const auto result = job.allocate<bool>(1, Memory::host);
+    for (const bool within_node : {true, false}) {
+      const auto word = (within_node ? job.world().split_by_node() : job.world()).allocate<std::uint64_t>(1, Memory::gpu);
+      has_hardware_atomics<<<1, 1>>>(job.device(), word.data(), result.data());
+      finish_kernels();
+      EXPECT_EQ(result[0], within_node);
+    }
+  });
+}
+
+TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {
+  SKIP_WITHOUT_GPU();
+  const Cluster cluster(2);
+  auto ranks = cluster.start(2, [](const Options& options) {
+    Job job = join(options);
+    const auto data = job.allocate<int>(100000, Memory::gpu);
+    expect_error(FARHEAP_JOB_FAILED, {"rank 0 called all-reduce of 20 bytes", "rank 1 called all-reduce of 400000 bytes"}, [&] {
+      job.world().run(all_reduce(data.data(), data.data(), job.rank() == 0 ? 5 : 100000, Reduce::max), nullptr);
+      finish_kernels();
+      job.check();
+    });
+  });
+  expect_success(ranks);
+}
+
+TEST(KernelGraphs, AllocationUnderCaptureIsRefusedWithAdvice) {
+  SKIP_WITHOUT_GPU();
+  Cluster(1).run(1, [](Job& job) {
+    job.device();
+    for (const unsigned flags : {cudaStreamDefault, cudaStreamNonBlocking}) {
+      cudaStream_t stream = nullptr;
+      cudaGraph_t graph = nullptr;
+      check_cuda(cudaStreamCreateWithFlags(&stream, flags));
+      check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+      expect_error(FARHEAP_INVALID_ARGUMENT, {"being captured", "before the capture"}, [&] { job.allocate<int>(1, Memory::gpu); });
+      cudaStreamEndCapture(stream, &graph);
+      cudaGetLastError();
+      expect_bytes(job.allocate<Byte>(8, Memory::gpu).data(), Bytes(8), "an allocation afterwards");
+    }
+  });
+}
+
+__global__ void count_blocks(Device fabric, DeviceCounter arrived, unsigned* seen) {
+  fabric.signal(block, arrived, 0);
+  cooperative_groups::this_grid().sync();
+  if (fabric.wait(block, arrived, gridDim.x) && threadIdx.x == 0) atomicAdd(seen, 1);
+}
+
+TEST(KernelLaunch, ACooperativeGridIsAsLargeAsFitsAndNoLarger) {
+  SKIP_WITHOUT_GPU();
+  Cluster(1).run(1, [](Job& job) {
+    const Counter arrived = job.counter(Memory::gpu);
+    const auto seen = upload(std::vector<unsigned>(1));
+    const unsigned most = resident_blocks(count_blocks, 256);
+    expect_error(FARHEAP_INVALID_ARGUMENT, {cat("runs ", most, " blocks")},
+                 [&] { launch_cooperative(count_blocks, {most + 1, 256}, job.device(), arrived, seen.get()); });
+    launch_cooperative(count_blocks, {0, 256}, job.device(), arrived, seen.get());
+    finish_kernels();
+    EXPECT_EQ(download(seen.get(), 1)[0], most);
+  });
+}
+
+}  // namespace
+}  // namespace farheap::testing
