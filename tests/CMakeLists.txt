@@ -20,6 +20,7 @@ set(sources
   system/allocation_test.cpp
   system/atomics_test.cpp
   system/collectives_test.cpp
+  system/examples_test.cpp
   system/failure_test.cpp
   system/jacobi_test.cpp
   system/operations_test.cpp
@@ -34,7 +35,7 @@ add_executable(farheap-tests ${sources})
 target_link_libraries(farheap-tests PRIVATE
   farheap::farheap farheap_daemon farheap_launch GTest::gtest_main nlohmann_json::nlohmann_json)
 target_compile_definitions(farheap-tests PRIVATE FARHEAP_SOURCE="${PROJECT_SOURCE_DIR}")
-add_dependencies(farheap-tests farheapd farheapd-unruly farheap_cli farheap-bench farheap-jacobi)
+add_dependencies(farheap-tests farheapd farheapd-unruly farheap_cli farheap-bench farheap-bfs farheap-jacobi farheap-moe)
 
 if(FARHEAP_KERNELS)
   target_sources(farheap-tests PRIVATE

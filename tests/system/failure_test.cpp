@@ -56,7 +56,7 @@ TEST(Failure, ExitingWithoutLeavingIsAFailureEvenWithStatusZero) {
 }
 
 TEST(Failure, LeavingInsteadOfEnteringABarrierIsAFailure) {
-  expect_all_told(Cluster(2), 1, [](Job& job, const Counter&) { job.leave(); }, enter_barrier,
+  expect_all_told(Cluster(2), 1, [](Job& job, const Counter&) { farheap_leave(job.handle()); }, enter_barrier,
                   {"rank 1 left the job", "barrier 1"});
 }
 
