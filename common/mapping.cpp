@@ -13,7 +13,8 @@ namespace {
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kUnbacked = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
-std::byte* map(std::byte* at, std::size_t bytes, int protection, int flags, int file, std::size_t offset = 0) {
+std::byte* map(std::byte* at, std::size_t bytes, int protection, int flags, int file,
+               std::size_t offset = 0) {
   void* data = mmap(at, bytes, protection, flags, file, static_cast<off_t>(offset));
   if (data == MAP_FAILED) throw_errno(cat("map ", format_size(bytes)));
   madvise(data, bytes, MADV_DONTFORK);

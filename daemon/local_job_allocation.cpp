@@ -17,13 +17,15 @@ void LocalJob::vote(Rank rank, const wire::Allocate& allocate) {
   const Member& member = members_.at(rank);
   const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !member.gpu && !allocate.has_problem();
   if (!wire::Heap_IsValid(allocate.heap()) || lacks_gpu) {
-    throw Failure(Code::invalid_argument, "an allocation must name the host heap, or the GPU heap once a GPU is bound");
+    throw Failure(Code::invalid_argument,
+                  "an allocation must name the host heap, or the GPU heap once a GPU is bound");
   }
   const auto& team = allocate.team();
   if (!team.empty() && (std::adjacent_find(team.begin(), team.end(), std::greater_equal()) != team.end() ||
                         *team.rbegin() >= static_cast<std::uint32_t>(roster_.seats_size()) ||
                         !std::binary_search(team.begin(), team.end(), index(rank)))) {
-    throw Failure(Code::invalid_argument, "a team must list ranks of the job in rising order, the caller among them");
+    throw Failure(Code::invalid_argument,
+                  "a team must list ranks of the job in rising order, the caller among them");
   }
 
   wire::Note note = note_for(id_);
@@ -63,9 +65,11 @@ void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& prep
       *made = thread.keep(std::make_unique<Chunk>(extent.offset(), extent.bytes(), gpu));
     };
   } else if (const wire::Extent& dirty = plan.zero(); dirty.bytes() > 0) {
-    const bool pinned = std::any_of(preparation.ranks.begin(), preparation.ranks.end(), [&](Rank mate) { return members_.at(mate).gpu != nullptr; });
+    const bool pinned = std::any_of(preparation.ranks.begin(), preparation.ranks.end(),
+                                    [&](Rank mate) { return members_.at(mate).gpu != nullptr; });
     for (const auto& chunk : chunks) {
-      if (chunk->holds(dirty.offset(), dirty.bytes())) work = [=] { chunk->zero(dirty.offset(), dirty.bytes(), pinned); };
+      if (chunk->holds(dirty.offset(), dirty.bytes()))
+        work = [=] { chunk->zero(dirty.offset(), dirty.bytes(), pinned); };
     }
   }
   for (const wire::Extent& retired : plan.retire().chunks()) {
@@ -73,34 +77,39 @@ void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& prep
   }
   if (!work) return count_prepared(preparation);
 
-  thread.submit(std::move(work), unless_over([this, rank, made, &chunks, &preparation](const std::optional<Failure>& failure) {
-    if (failure) *preparation.outcome.mutable_problem() = to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
-    if (*made) {
-      chunks.push_back(members_.at(rank).proposed = std::move(*made));
-      std::sort(chunks.begin(), chunks.end(), [](const auto& a, const auto& b) { return a->offset() < b->offset(); });
-    }
-    count_prepared(preparation);
-  }));
+  thread.submit(std::move(work),
+                unless_over([this, rank, made, &chunks, &preparation](const std::optional<Failure>& failure) {
+                  if (failure)
+                    *preparation.outcome.mutable_problem() =
+                        to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
+                  if (*made) {
+                    chunks.push_back(members_.at(rank).proposed = std::move(*made));
+                    std::sort(chunks.begin(), chunks.end(),
+                              [](const auto& a, const auto& b) { return a->offset() < b->offset(); });
+                  }
+                  count_prepared(preparation);
+                }));
 }
 
 void LocalJob::count_prepared(Preparation& preparation) {
   if (--preparation.unprepared > 0) return;
   // A signal can arrive the moment the allocation returns anywhere, so the worker must know the chunks first.
   publish_chunks(preparation, unless_over([this, outcome = preparation.outcome] {
-    wire::Note note = note_for(id_);
-    *note.mutable_prepared() = outcome;
-    tell_home(std::move(note));
-  }));
+                   wire::Note note = note_for(id_);
+                   *note.mutable_prepared() = outcome;
+                   tell_home(std::move(note));
+                 }));
 }
 
 void LocalJob::publish_chunks(const Preparation& preparation, Task then) {
   std::map<Rank, Chunks> heaps;
   for (const Rank rank : preparation.ranks) heaps[rank] = members_.at(rank).heaps.at(preparation.heap);
   const auto region = preparation.heap == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap;
-  services_.worker.change_job(id_, [heaps = std::move(heaps), region, &loop = services_.loop, then = std::move(then)](ProxyJob& job) {
-    for (const auto& [rank, chunks] : heaps) job.memory(rank).set_chunks(region, chunks);
-    loop.post(then);
-  });
+  services_.worker.change_job(
+      id_, [heaps = std::move(heaps), region, &loop = services_.loop, then = std::move(then)](ProxyJob& job) {
+        for (const auto& [rank, chunks] : heaps) job.memory(rank).set_chunks(region, chunks);
+        loop.post(then);
+      });
 }
 
 void LocalJob::announce(const wire::Outcome& outcome) {
@@ -121,7 +130,8 @@ void LocalJob::announce(const wire::Outcome& outcome) {
   for (const Rank rank : entry.mapped().ranks) {
     Member& member = members_.at(rank);
     const std::shared_ptr<Chunk> proposed = std::move(member.proposed);
-    if (proposed && !outcome.has_allocated()) withdrew |= std::erase(member.heaps.at(entry.mapped().heap), proposed) > 0;
+    if (proposed && !outcome.has_allocated())
+      withdrew |= std::erase(member.heaps.at(entry.mapped().heap), proposed) > 0;
   }
   if (withdrew) publish_chunks(entry.mapped(), [] {});
 }
@@ -132,7 +142,8 @@ void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
     const Member& owner = members_.at(other);
     if (!owner.proposed) continue;
     const bool crosses_gpus = preparation.heap == wire::GPU_HEAP && other != rank;
-    const GpuPath path = crosses_gpus ? choose_path(links_of(receiver), links_of(owner)) : GpuPath{true, true, ""};
+    const GpuPath path =
+        crosses_gpus ? choose_path(links_of(receiver), links_of(owner)) : GpuPath{true, true, ""};
 
     wire::Reply reply;
     wire::Chunk& chunk = *reply.mutable_chunk();
@@ -142,7 +153,8 @@ void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
     chunk.mutable_extent()->set_heap(preparation.heap);
     chunk.mutable_extent()->set_offset(owner.proposed->offset());
     chunk.mutable_extent()->set_bytes(owner.proposed->bytes());
-    services_.clients.send(receiver.client, reply, path.direct ? Attachment(owner.proposed, &owner.proposed->descriptor()) : nullptr);
+    services_.clients.send(receiver.client, reply,
+                           path.direct ? Attachment(owner.proposed, &owner.proposed->descriptor()) : nullptr);
   }
 }
 

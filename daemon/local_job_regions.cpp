@@ -10,7 +10,8 @@ void LocalJob::offer(Rank rank, std::uint64_t bytes, Descriptor memory) {
   std::vector<Piece>& offered = members_.at(rank).offered;
   if (!memory || offered.size() == kMaxRegisteredPieces) {
     offered.clear();
-    throw Failure(Code::invalid_argument, "a registration takes up to ", kMaxRegisteredPieces, " pieces, each with a descriptor");
+    throw Failure(Code::invalid_argument, "a registration takes up to ", kMaxRegisteredPieces,
+                  " pieces, each with a descriptor");
   }
   offered.push_back({std::move(memory), bytes});
   answer_done(rank);
@@ -20,11 +21,14 @@ void LocalJob::register_memory(Rank rank, const wire::Register& request) {
   Member& member = members_.at(rank);
   const auto pieces = std::make_shared<std::vector<Piece>>(std::exchange(member.offered, {}));
   if (member.regions.size() == kMaxRegistrations) {
-    throw Failure(Code::exhausted, "the rank has reached its limit of ", kMaxRegistrations, " registrations; deregister some");
+    throw Failure(Code::exhausted, "the rank has reached its limit of ", kMaxRegistrations,
+                  " registrations; deregister some");
   }
-  if (!request.has_host_file() && !member.gpu) throw Failure(Code::invalid_argument, "the rank has bound no GPU");
+  if (!request.has_host_file() && !member.gpu)
+    throw Failure(Code::invalid_argument, "the rank has bound no GPU");
   if (request.has_cuda_ipc() && uid() != geteuid() && !services_.settings.foreign_ipc) {
-    throw Failure(Code::invalid_argument, "this daemon takes no cudaMalloc memory from other users, as freeing it could fault ",
+    throw Failure(Code::invalid_argument,
+                  "this daemon takes no cudaMalloc memory from other users, as freeing it could fault ",
                   "the daemon; use register_new or cuMemCreate, or set the daemon's foreign_ipc");
   }
 
@@ -33,7 +37,8 @@ void LocalJob::register_memory(Rank rank, const wire::Register& request) {
   const auto made = std::make_shared<std::shared_ptr<Registered>>();
   thread.submit([=, &thread] { *made = thread.keep(std::make_unique<Registered>(request, *pieces, gpu)); },
                 unless_over([this, rank, made](const std::optional<Failure>& failure) {
-                  failure ? services_.clients.refuse(members_.at(rank).client, *failure) : add_region(rank, *made);
+                  failure ? services_.clients.refuse(members_.at(rank).client, *failure)
+                          : add_region(rank, *made);
                 }));
 }
 
@@ -50,7 +55,8 @@ void LocalJob::add_region(Rank rank, const std::shared_ptr<Registered>& memory) 
   wire::Reply reply;
   reply.mutable_registered()->set_region(member.last_region);
   reply.mutable_registered()->set_cuda_ipc(memory->cuda_ipc());
-  const Task answer = unless_over([this, client = member.client, reply] { services_.clients.answer(client, reply); });
+  const Task answer =
+      unless_over([this, client = member.client, reply] { services_.clients.answer(client, reply); });
   services_.worker.change_job(id_, [=, &loop = services_.loop](ProxyJob& job) {
     job.memory(rank).add_region(region, memory);
     loop.post(answer);
@@ -60,7 +66,8 @@ void LocalJob::add_region(Rank rank, const std::shared_ptr<Registered>& memory) 
 /// Any rank may have a transfer for the region under way, so every node drains its rings first.
 void LocalJob::deregister(Rank rank, Region region) {
   Member& member = members_.at(rank);
-  if (member.regions.erase(region) == 0) throw Failure(Code::invalid_argument, "this rank has no region ", region, " registered");
+  if (member.regions.erase(region) == 0)
+    throw Failure(Code::invalid_argument, "this rank has no region ", region, " registered");
   member.leaving_region = region;
   member.undrained = roster_.nodes_size();
   wire::Note note = note_for(id_);
@@ -74,17 +81,21 @@ void LocalJob::drain(const std::string& asker, std::uint32_t rank) {
     note.set_drained(rank);
     services_.courier.send(asker, std::move(note));
   });
-  services_.worker.change_job(id_, [answer, &loop = services_.loop](ProxyJob& job) { job.when_drained([answer, &loop] { loop.post(answer); }); });
+  services_.worker.change_job(id_, [answer, &loop = services_.loop](ProxyJob& job) {
+    job.when_drained([answer, &loop] { loop.post(answer); });
+  });
 }
 
 void LocalJob::count_drained(Rank rank) {
   const auto member = members_.find(rank);
   if (member == members_.end() || --member->second.undrained != 0) return;
   const Task answer = unless_over([this, rank] { answer_done(rank); });
-  services_.worker.change_job(id_, [answer, rank, region = member->second.leaving_region, &loop = services_.loop](ProxyJob& job) {
-    RankMemory& memory = job.memory(rank);
-    job.when([&memory, unused = memory.remove_region(region)] { return memory.reached(unused); }, [answer, &loop] { loop.post(answer); });
-  });
+  services_.worker.change_job(
+      id_, [answer, rank, region = member->second.leaving_region, &loop = services_.loop](ProxyJob& job) {
+        RankMemory& memory = job.memory(rank);
+        job.when([&memory, unused = memory.remove_region(region)] { return memory.reached(unused); },
+                 [answer, &loop] { loop.post(answer); });
+      });
 }
 
 }  // namespace farheap::daemon

@@ -23,10 +23,11 @@ Node::Node(EventLoop& loop, const Settings& settings, const TransportFactory& op
       host_setup_(loop),
       gpus_(loop, settings.gpu_linger),
       workers_(start_workers(open_transport)),
-      clients_(
-          loop, settings.socket, settings.heartbeat_limit,
-          {[this](ClientId client, uid_t uid, const wire::Request& request, Descriptor attachment) { serve(client, uid, request, std::move(attachment)); },
-           [this](ClientId client) { forget_client(client); }}),
+      clients_(loop, settings.socket, settings.heartbeat_limit,
+               {[this](ClientId client, uid_t uid, const wire::Request& request, Descriptor attachment) {
+                  serve(client, uid, request, std::move(attachment));
+                },
+                [this](ClientId client) { forget_client(client); }}),
       registry_(*this, settings.heartbeat_limit) {
   if (!settings.listen.empty()) {
     peers_ =

@@ -27,7 +27,8 @@ void Node::serve(ClientId client, uid_t uid, const wire::Request& request, Descr
     if (request.has_abandon()) return;
     throw Failure(Code::job_failed, "this client is not in a running job");
   }
-  with_job(seat->second.job, [&](LocalJob& job) { job.handle(seat->second.rank, request, std::move(attachment)); });
+  with_job(seat->second.job,
+           [&](LocalJob& job) { job.handle(seat->second.rank, request, std::move(attachment)); });
 }
 
 void Node::enrol(ClientId client, uid_t uid, const wire::Join& join) {
@@ -55,8 +56,8 @@ void Node::start_job(JobId id, const wire::Roster& roster) {
   });
   if (own == roster.nodes().end() || jobs_.contains(id)) return;  // meant for the daemon that was here before
   const auto own_node = static_cast<std::uint32_t>(own - roster.nodes().begin());
-  const LocalJob::Services services{settings_, loop_, *this,       clients_,
-                                    gpus_, host_setup_, worker_for(roster.uid(), roster.name())};
+  const LocalJob::Services services{
+      settings_, loop_, *this, clients_, gpus_, host_setup_, worker_for(roster.uid(), roster.name())};
   jobs_[id] = std::make_shared<LocalJob>(services, id, roster, own_node);
 
   with_job(id, [&](LocalJob& job) {

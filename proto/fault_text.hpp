@@ -21,18 +21,18 @@ inline std::string describe(impl::Fault fault, const std::string& who) {
       return cat("a kernel of ", who, " addressed rank ", static_cast<std::int32_t>(fault.number),
                  ", which is not in the job; use a rank from 0 to size() - 1");
     case Kind::bad_address:
-      return cat(
-          "a kernel of ", who, " addressed memory of rank ", fault.rank,
-          " that is misaligned or outside the heaps or its registration; pass the caller's own pointer into an allocation");
+      return cat("a kernel of ", who, " addressed memory of rank ", fault.rank,
+                 " that is misaligned or outside the heaps or its registration; pass the caller's own "
+                 "pointer into an allocation");
     case Kind::ring_expired:
       return cat(who, " reached the job's timeout while it waited for the proxy; ",
                  "check the daemons with `farheap status`, or raise the timeout");
     case Kind::sync_expired:
-      return cat(who, " reached the job's timeout while it waited for rank ", fault.rank, " in ", describe_barrier(fault.number),
-                 "; every rank must make every collective call");
+      return cat(who, " reached the job's timeout while it waited for rank ", fault.rank, " in ",
+                 describe_barrier(fault.number), "; every rank must make every collective call");
     case Kind::sync_deserted:
-      return cat("rank ", fault.rank, " left the job or the team while ", who, " waited for it in ", describe_barrier(fault.number),
-                 "; every rank must make every collective call");
+      return cat("rank ", fault.rank, " left the job or the team while ", who, " waited for it in ",
+                 describe_barrier(fault.number), "; every rank must make every collective call");
     case Kind::disagreed:
       return cat("a kernel of ", who, " made a collective call on which ranks disagree");
     default:

@@ -14,7 +14,7 @@ inline constexpr std::size_t kMaxNameBytes = 255;  // of a job, a node or a job'
 inline constexpr std::size_t kMaxReasonBytes = 4096;
 inline constexpr std::size_t kMaxReleasesPerRequest = 1024;
 inline constexpr std::size_t kMaxRanksPerNode = 256;
-inline constexpr std::size_t kMaxRegistrations = 16384;  // of one rank
+inline constexpr std::size_t kMaxRegistrations = 16384;    // of one rank
 inline constexpr std::size_t kMaxRegisteredPieces = 4096;  // of one registration
 
 /// Heaps grow in multiples of this, which suits every GPU's page size. It is also the greatest alignment.

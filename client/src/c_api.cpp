@@ -150,19 +150,33 @@ farheap_status farheap_barrier(farheap_job* job) {
 }
 
 farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
-  return guarded([&] { if (count > 0) given(transfers, "transfers"); given(job, "job").transfer_each(count, true, [&](std::uint64_t i) { return transfers[i]; }); });
+  return guarded([&] {
+    if (count > 0) given(transfers, "transfers");
+    given(job, "job").transfer_each(count, true, [&](std::uint64_t i) { return transfers[i]; });
+  });
 }
 
 farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* strided) {
-  return guarded([&] { given(job, "job").transfer_each(given(strided, "strided").count, true, [&](std::uint64_t row) { return farheap::impl::row_of(*strided, row); }); });
+  return guarded([&] {
+    given(job, "job").transfer_each(given(strided, "strided").count, true, [&](std::uint64_t row) {
+      return farheap::impl::row_of(*strided, row);
+    });
+  });
 }
 
 farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
-  return guarded([&] { if (count > 0) given(transfers, "transfers"); given(job, "job").transfer_each(count, false, [&](std::uint64_t i) { return transfers[i]; }); });
+  return guarded([&] {
+    if (count > 0) given(transfers, "transfers");
+    given(job, "job").transfer_each(count, false, [&](std::uint64_t i) { return transfers[i]; });
+  });
 }
 
 farheap_status farheap_get_strided(farheap_job* job, const farheap_strided* strided) {
-  return guarded([&] { given(job, "job").transfer_each(given(strided, "strided").count, false, [&](std::uint64_t row) { return farheap::impl::row_of(*strided, row); }); });
+  return guarded([&] {
+    given(job, "job").transfer_each(given(strided, "strided").count, false, [&](std::uint64_t row) {
+      return farheap::impl::row_of(*strided, row);
+    });
+  });
 }
 
 farheap_status farheap_request_so_far(farheap_job* job, farheap_request* request) {
@@ -174,7 +188,10 @@ farheap_status farheap_request_wait(farheap_job* job, farheap_request request, u
 }
 
 farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request, int* descriptor) {
-  return guarded([&] { given(descriptor, "descriptor") = -1; *descriptor = given(job, "job").request_descriptor(request); });
+  return guarded([&] {
+    given(descriptor, "descriptor") = -1;
+    *descriptor = given(job, "job").request_descriptor(request);
+  });
 }
 
 farheap_status farheap_apply(farheap_job* job, const farheap_update* update, void* old, int rank) {
@@ -185,30 +202,50 @@ farheap_status farheap_apply_nbi(farheap_job* job, const farheap_update* update,
   return guarded([&] { given(job, "job").apply(checked(update, false), rank, old, false); });
 }
 
-farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer, const farheap_update* update) {
+farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer,
+                                  const farheap_update* update) {
   return guarded([&] { given(job, "job").put(checked(transfer), checked(update, true)); });
 }
 
-farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, uint64_t timeout_ns, size_t* met) {
-  return guarded([&] { const std::uint64_t found = given(job, "job").wait(given(watch, "watch"), timeout_ns); if (met != nullptr) *met = found; });
+farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, uint64_t timeout_ns,
+                                  size_t* met) {
+  return guarded([&] {
+    const std::uint64_t found = given(job, "job").wait(given(watch, "watch"), timeout_ns);
+    if (met != nullptr) *met = found;
+  });
 }
 
 farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes, farheap_remote* remote) {
-  return guarded([&] { given(remote, "remote") = {}; *remote = given(job, "job").register_memory(pointer, bytes); });
+  return guarded([&] {
+    given(remote, "remote") = {};
+    *remote = given(job, "job").register_memory(pointer, bytes);
+  });
 }
 
-farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** pointer, farheap_cuda_ipc* ipc, farheap_remote* remote) {
-  return guarded([&] { given(remote, "remote") = {}; *remote = given(job, "job").register_new(bytes, given(pointer, "pointer"), given(ipc, "ipc")); });
+farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** pointer, farheap_cuda_ipc* ipc,
+                                    farheap_remote* remote) {
+  return guarded([&] {
+    given(remote, "remote") = {};
+    *remote = given(job, "job").register_new(bytes, given(pointer, "pointer"), given(ipc, "ipc"));
+  });
 }
 
 farheap_status farheap_deregister(farheap_job* job, const farheap_remote* remote) {
   return guarded([&] { given(job, "job").deregister(given(remote, "remote")); });
 }
 
-farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset, const void* from, size_t bytes, farheap_counter* counter, uint64_t amount, int blocking) {
-  return guarded([&] { given(job, "job").put({nullptr, from, bytes, given(to, "to").rank, blocking != 0, to, offset}, optional_signal(counter, amount)); });
+farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset, const void* from,
+                                  size_t bytes, farheap_counter* counter, uint64_t amount, int blocking) {
+  return guarded([&] {
+    given(job, "job")
+        .put({nullptr, from, bytes, given(to, "to").rank, blocking != 0, to, offset},
+             optional_signal(counter, amount));
+  });
 }
 
-farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from, size_t offset, size_t bytes, int blocking) {
-  return guarded([&] { given(job, "job").get({to, nullptr, bytes, given(from, "from").rank, blocking != 0, from, offset}); });
+farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from, size_t offset,
+                                  size_t bytes, int blocking) {
+  return guarded([&] {
+    given(job, "job").get({to, nullptr, bytes, given(from, "from").rank, blocking != 0, from, offset});
+  });
 }

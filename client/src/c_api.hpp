@@ -49,13 +49,15 @@ inline farheap_memory checked(farheap_memory memory) {
 inline impl::Atomic checked(const farheap_update* update, bool follows_put) {
   const farheap_update& wanted = given(update, "update");
   const bool is_bitwise = wanted.op >= FARHEAP_ATOMIC_AND && wanted.op <= FARHEAP_ATOMIC_XOR;
-  if (wanted.op < FARHEAP_ATOMIC_SET || wanted.op > FARHEAP_ATOMIC_COMPARE_SWAP || wanted.type < FARHEAP_INT32 ||
-      wanted.type > FARHEAP_DOUBLE || (is_bitwise && !impl::is_integer(wanted.type))) {
+  if (wanted.op < FARHEAP_ATOMIC_SET || wanted.op > FARHEAP_ATOMIC_COMPARE_SWAP ||
+      wanted.type < FARHEAP_INT32 || wanted.type > FARHEAP_DOUBLE ||
+      (is_bitwise && !impl::is_integer(wanted.type))) {
     throw Failure(Code::invalid_argument, "there is no atomic ", wanted.op, " on type ", wanted.type,
                   "; atomics are on 32 or 64 bits, and the bitwise ones on integers");
   }
   if (follows_put && wanted.op == FARHEAP_ATOMIC_COMPARE_SWAP) {
-    throw Failure(Code::invalid_argument, "a compare-and-swap cannot be a put's signal; put, fence, and then apply it");
+    throw Failure(Code::invalid_argument,
+                  "a compare-and-swap cannot be a put's signal; put, fence, and then apply it");
   }
   return impl::atomic_for(wanted);
 }

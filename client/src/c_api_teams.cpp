@@ -4,16 +4,26 @@
 
 using namespace farheap::client;
 
-farheap_status farheap_split_strided(farheap_team* parent, int start, int stride, int size, farheap_team** team) {
-  return guarded([&] { given(team, "team") = nullptr; *team = given(parent, "parent").split_strided(start, stride, size); });
+farheap_status farheap_split_strided(farheap_team* parent, int start, int stride, int size,
+                                     farheap_team** team) {
+  return guarded([&] {
+    given(team, "team") = nullptr;
+    *team = given(parent, "parent").split_strided(start, stride, size);
+  });
 }
 
 farheap_status farheap_split_2d(farheap_team* parent, int width, farheap_team** row, farheap_team** column) {
-  return guarded([&] { given(row, "row") = given(column, "column") = nullptr; std::tie(*row, *column) = given(parent, "parent").split_2d(width); });
+  return guarded([&] {
+    given(row, "row") = given(column, "column") = nullptr;
+    std::tie(*row, *column) = given(parent, "parent").split_2d(width);
+  });
 }
 
 farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team) {
-  return guarded([&] { given(team, "team") = nullptr; *team = given(parent, "parent").split_by_node(); });
+  return guarded([&] {
+    given(team, "team") = nullptr;
+    *team = given(parent, "parent").split_by_node();
+  });
 }
 
 void farheap_team_release(farheap_team* team) {
@@ -29,12 +39,20 @@ int farheap_team_translate(const farheap_team* from, int rank, const farheap_tea
   return to->index_of(from->ranks()[rank]);
 }
 
-farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes, size_t alignment, void** pointer) {
-  return guarded([&] { given(pointer, "pointer") = nullptr; Job& job = given(team, "team").job(); *pointer = job.allocate(*team, checked(memory), bytes, alignment); });
+farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes,
+                                     size_t alignment, void** pointer) {
+  return guarded([&] {
+    given(pointer, "pointer") = nullptr;
+    Job& job = given(team, "team").job();
+    *pointer = job.allocate(*team, checked(memory), bytes, alignment);
+  });
 }
 
 farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout, farheap_device_team* device) {
-  return guarded([&] { check_layout(layout); given(device, "device") = given(team, "team").device(); });
+  return guarded([&] {
+    check_layout(layout);
+    given(device, "device") = given(team, "team").device();
+  });
 }
 
 farheap_status farheap_run(farheap_team* team, const farheap_collective* collective) {
@@ -42,27 +60,39 @@ farheap_status farheap_run(farheap_team* team, const farheap_collective* collect
 }
 
 farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective, void* stream) {
-  return guarded([&] { StreamOrder(given(team, "team").job(), stream).run(*team, given(collective, "collective")); });
+  return guarded(
+      [&] { StreamOrder(given(team, "team").job(), stream).run(*team, given(collective, "collective")); });
 }
 
 farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer, void* stream) {
   return guarded([&] { StreamOrder(given(job, "job"), stream).get(checked(transfer)); });
 }
 
-farheap_status farheap_stream_put(farheap_job* job, const farheap_transfer* transfer, farheap_counter* counter, uint64_t amount, void* stream) {
-  return guarded([&] { StreamOrder(given(job, "job"), stream).put(checked(transfer), optional_signal(counter, amount)); });
+farheap_status farheap_stream_put(farheap_job* job, const farheap_transfer* transfer,
+                                  farheap_counter* counter, uint64_t amount, void* stream) {
+  return guarded([&] {
+    StreamOrder(given(job, "job"), stream).put(checked(transfer), optional_signal(counter, amount));
+  });
 }
 
-farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer, const farheap_update* update, void* stream) {
-  return guarded([&] { StreamOrder(given(job, "job"), stream).put(checked(transfer), checked(update, true)); });
+farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer,
+                                         const farheap_update* update, void* stream) {
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).put(checked(transfer), checked(update, true)); });
 }
 
-farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least, void* stream) {
-  return guarded([&] { StreamOrder(given(job, "job"), stream).await_counter(ControlCall::wait, const_cast<farheap_counter*>(counter), at_least); });
+farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,
+                                   void* stream) {
+  return guarded([&] {
+    StreamOrder(given(job, "job"), stream)
+        .await_counter(ControlCall::wait, const_cast<farheap_counter*>(counter), at_least);
+  });
 }
 
-farheap_status farheap_stream_take(farheap_job* job, farheap_counter* counter, uint64_t amount, void* stream) {
-  return guarded([&] { StreamOrder(given(job, "job"), stream).await_counter(ControlCall::take, counter, amount); });
+farheap_status farheap_stream_take(farheap_job* job, farheap_counter* counter, uint64_t amount,
+                                   void* stream) {
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).await_counter(ControlCall::take, counter, amount); });
 }
 
 farheap_status farheap_stream_wait_words(farheap_job* job, const farheap_watch* watch, void* stream) {

@@ -28,13 +28,17 @@ void GpuSide::load_kernels() {
   }
 }
 
-void GpuSide::launch(const char* kernel, void* call, unsigned blocks, unsigned threads, cuda::Stream stream) const {
+void GpuSide::launch(const char* kernel, void* call, unsigned blocks, unsigned threads,
+                     cuda::Stream stream) const {
   if (!module_) {
-    throw Failure(Code::unavailable, "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
+    throw Failure(
+        Code::unavailable,
+        "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
   }
   const cuda::Current current(*gpu_);
-  cuda::check(cuda::driver().launch(kernels_.at(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, &call, nullptr),
-              "launch on a stream, which must be of the rank's GPU");
+  cuda::check(
+      cuda::driver().launch(kernels_.at(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, &call, nullptr),
+      "launch on a stream, which must be of the rank's GPU");
 }
 
 void GpuSide::check_not_capturing() const {
@@ -48,6 +52,7 @@ void GpuSide::check_not_capturing() const {
 template <class Value>
 Value* GpuSide::upload(std::span<const Value> values) {
   const std::scoped_lock lock(mutex_);
+  const cuda::BesideCapture beside;
   std::byte* device = uploads_.emplace_back(*gpu_, values.size_bytes()).data();
   copy(device, values.data(), values.size_bytes(), false);
   return reinterpret_cast<Value*>(device);
@@ -71,18 +76,25 @@ void GpuSide::install_table(const impl::Table& host) {
   kernel_table_ = upload(std::span<const impl::Table>(&image, 1));
 }
 
-void GpuSide::update_peer(int rank, const impl::Peer& peer) { copy(kernel_peers_ + rank, &peer, sizeof peer, false); }
+void GpuSide::update_peer(int rank, const impl::Peer& peer) {
+  copy(kernel_peers_ + rank, &peer, sizeof peer, false);
+}
 
 void GpuSide::copy(void* to, const void* from, std::size_t bytes, bool from_gpu) {
   const std::scoped_lock lock(mutex_);
+  const cuda::BesideCapture beside;
   from_gpu ? stream_.copy(to, from, bytes) : stream_.write(to, from, bytes);
   stream_.synchronize();
 }
 
 std::uint64_t GpuSide::apply(void* word, const impl::Atomic& atomic) {
   const std::scoped_lock lock(mutex_);
-  ControlCall call{.table = kernel_table_, .verb = ControlCall::apply_mapped, .atomic = atomic, .old = reinterpret_cast<std::uint64_t*>(result_.data())};
+  ControlCall call{.table = kernel_table_,
+                   .verb = ControlCall::apply_mapped,
+                   .atomic = atomic,
+                   .old = reinterpret_cast<std::uint64_t*>(result_.data())};
   call.atomic.word = word;
+  const cuda::BesideCapture beside;
   launch(call, 1, 1, stream_.handle());
   stream_.synchronize();
   return *call.old;

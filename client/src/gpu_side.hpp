@@ -1,5 +1,5 @@
-// What a rank has once it has bound a GPU: the kernels' ring and tables, the library's kernels, and a stream for
-// host threads. Any thread may use it.
+// What a rank has once it has bound a GPU: the kernels' ring and tables, the library's kernels, and a stream
+// for host threads. Any thread may use it.
 #pragma once
 
 #include <list>

@@ -9,7 +9,8 @@ unsigned char* plain(std::byte* bytes) { return reinterpret_cast<unsigned char*>
 
 }  // namespace
 
-Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined, impl::Ring* ring)
+Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined,
+             impl::Ring* ring)
     : neighbours_(identity.size), peers_(identity.size) {
   for (const int rank : near) {
     neighbours_.at(rank) = std::make_unique<Neighbour>();
@@ -36,12 +37,14 @@ void Heaps::reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics
   peers_[rank].native_atomics = native_atomics ? 1 : 0;
 }
 
-void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory, bool native_atomics) {
+void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
+                      bool native_atomics) {
   Neighbour& owner = *neighbours_.at(rank);
   if (start.region == Region::host_heap) {
     owner.host.place(start.offset, memory, bytes);
     owner.host_chunks[start.offset] = bytes;
-    if (gpu() != nullptr) owner.pins.try_emplace(start.offset, gpu()->gpu(), owner.host.data() + start.offset, bytes);
+    if (gpu() != nullptr)
+      owner.pins.try_emplace(start.offset, gpu()->gpu(), owner.host.data() + start.offset, bytes);
   } else if (memory) {
     if (!owner.gpu) {
       reserve_gpu_heap(rank, gpu()->gpu(), native_atomics);
@@ -70,7 +73,8 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
   status_pin_ = std::make_unique<cuda::Pin>(device, host_only_.ring, sizeof(impl::Ring));
   for (const auto& owner : neighbours_) {
     if (!owner) continue;
-    for (const auto& [offset, bytes] : owner->host_chunks) owner->pins.try_emplace(offset, device, owner->host.data() + offset, bytes);
+    for (const auto& [offset, bytes] : owner->host_chunks)
+      owner->pins.try_emplace(offset, device, owner->host.data() + offset, bytes);
   }
   reserve_gpu_heap(host_only_.rank, device, true);
 

@@ -1,5 +1,5 @@
-// The heaps of this node's ranks as this process maps them, and the table through which host threads find them.
-// One thread at a time changes it; `table`, `gpu` and `holds` are safe at any time.
+// The heaps of this node's ranks as this process maps them, and the table through which host threads find
+// them. One thread at a time changes it; `table`, `gpu` and `holds` are safe at any time.
 #pragma once
 
 #include <atomic>
@@ -20,7 +20,8 @@ class Heaps {
   Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined, impl::Ring* ring);
 
   /// `memory` is empty if the path to it is proxied.
-  void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory, bool native_atomics);
+  void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
+                 bool native_atomics);
   void unmap_chunk(impl::Address start, std::uint64_t bytes);
   /// Call it before other threads use the table.
   void set_world(const impl::TeamTable* world) { host_only_.world = world; }

@@ -11,9 +11,11 @@ using namespace std::chrono_literals;
 
 std::uint64_t HostCaller::apply(void* word, impl::Region heap, const impl::Atomic& atomic) const {
   if (heap == impl::Region::gpu_heap) return gpu_->apply(word, atomic);
-  const auto try_update = atomic.width == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
+  const auto try_update =
+      atomic.width == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
   std::uint64_t old = 0;
-  while (!try_update(static_cast<std::byte*>(word), atomic.op, {atomic.operand, atomic.expected}, old)) continue;
+  while (!try_update(static_cast<std::byte*>(word), atomic.op, {atomic.operand, atomic.expected}, old))
+    continue;
   return old;
 }
 

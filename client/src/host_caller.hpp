@@ -36,7 +36,9 @@ class HostCaller {
 
   HostCaller solo() const { return *this; }
   /// The same caller, for an operation whose local side is at `local`.
-  HostCaller with_local(const impl::Table& table, const void* local) const { return {doorbell_, gpu_, !can_touch(table, local)}; }
+  HostCaller with_local(const impl::Table& table, const void* local) const {
+    return {doorbell_, gpu_, !can_touch(table, local)};
+  }
   static bool can_touch(const impl::Table& table, const void* pointer) {
     const impl::Region heap = impl::locate(table, pointer, 1).region;
     return heap == impl::Region::none ? !cuda::is_device_memory(pointer) : heap == impl::Region::host_heap;
@@ -59,7 +61,9 @@ class HostCaller {
     if (bytes > 0) copy(&word, false, local, local_on_gpu_, bytes);
     return word;
   }
-  void write_word(void* local, std::uint64_t value, unsigned width) const { copy(local, local_on_gpu_, &value, false, width); }
+  void write_word(void* local, std::uint64_t value, unsigned width) const {
+    copy(local, local_on_gpu_, &value, false, width);
+  }
 
   /// Returns the old value. It is a release, so it also serves for a signal.
   std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic) const;
@@ -70,7 +74,6 @@ class HostCaller {
     return heap == impl::Region::host_heap ? impl::kLongestSmallTransfer : 0;
   }
 
-  // NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes through it.
   static impl::Ticket take_tickets(impl::Ticket* reserved, std::uint64_t count) {
     return __atomic_fetch_add(reserved, count, __ATOMIC_RELAXED);
   }

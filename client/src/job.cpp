@@ -43,7 +43,8 @@ void Job::join() {
   link_.send(request);
 
   // The registry keeps the time, as it knows who is missing. This is for when its answer is lost.
-  const std::uint64_t patience = std::min(identity_.join_timeout_ns, std::uint64_t{1} << 60U) + 3 * link_.heartbeat_limit().count();
+  const std::uint64_t patience =
+      std::min(identity_.join_timeout_ns, std::uint64_t{1} << 60U) + 3 * link_.heartbeat_limit().count();
   std::vector<int> near;
   while (!heaps_) {
     std::optional<Received> received;
@@ -54,8 +55,8 @@ void Job::join() {
                     failure.what());
     }
     if (!received) {
-      throw Failure(Code::timed_out, "rank ", rank(), " cannot join job ", quote(identity_.name), ": a daemon was lost as it formed; ",
-                    "check them with `farheap status`, and join again");
+      throw Failure(Code::timed_out, "rank ", rank(), " cannot join job ", quote(identity_.name),
+                    ": a daemon was lost as it formed; ", "check them with `farheap status`, and join again");
     }
     auto& [reply, attachment] = *received;
     if (reply.has_node()) {

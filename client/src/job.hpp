@@ -61,7 +61,8 @@ class Job {
 
   void put(const impl::Copy& copy, const impl::Atomic& signal);
   void get(const impl::Copy& copy);
-  void transfer_each(std::uint64_t count, bool puts, const std::function<farheap_transfer(std::uint64_t)>& at);
+  void transfer_each(std::uint64_t count, bool puts,
+                     const std::function<farheap_transfer(std::uint64_t)>& at);
   void apply(const impl::Atomic& atomic, int rank, void* old, bool blocking);
   std::uint64_t wait(const farheap_watch& watch, std::uint64_t timeout_ns);
   impl::Ticket request();

@@ -23,7 +23,8 @@ farheap_team* Job::make_team(std::vector<int> ranks) {
   return &team;
 }
 
-/// Once a team's workspace has been released and the GPU is done with it, this rank will enter no more of its calls.
+/// Once a team's workspace has been released and the GPU is done with it, this rank will enter no more of its
+/// calls.
 void Job::dissolve_team(const wire::Extent& workspace) {
   const void* start = impl::mapped(table(), start_of(workspace), rank());
   const std::scoped_lock lock(teams_mutex_);
@@ -57,7 +58,8 @@ void* Job::allocate(const Team& team, farheap_memory memory, std::uint64_t bytes
 }
 
 /// A rank that cannot take part votes all the same, so that the others get its error instead of waiting.
-wire::Request Job::vote(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
+wire::Request Job::vote(const Team& team, farheap_memory memory, std::uint64_t bytes,
+                        std::uint64_t alignment) {
   constexpr std::uint64_t kLeastAlignment = 256;
   const bool is_implied = alignment < kLeastAlignment && (alignment & (alignment - 1)) == 0;
   wire::Request request;
@@ -91,8 +93,11 @@ void Job::change_heaps(const Received& change) {
   if (!change.reply.has_chunk()) return;
   const auto owner = static_cast<int>(change.reply.chunk().rank());
   const wire::Extent& extent = change.reply.chunk().extent();
-  heaps_->map_chunk(owner, start_of(extent), extent.bytes(), change.attachment, change.reply.chunk().native_atomics());
-  if (!change.attachment) log(cat("reaches the GPU memory of rank ", owner, " through the proxy: ", printable(change.reply.chunk().why_proxied())));
+  heaps_->map_chunk(owner, start_of(extent), extent.bytes(), change.attachment,
+                    change.reply.chunk().native_atomics());
+  if (!change.attachment)
+    log(cat("reaches the GPU memory of rank ", owner,
+            " through the proxy: ", printable(change.reply.chunk().why_proxied())));
   if (owner == rank()) {
     log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ",
             format_size(extent.bytes())));
@@ -114,6 +119,7 @@ void* Job::peer_pointer(const void* pointer, int rank) const {
 void Job::bind_gpu() {
   if (heaps_->gpu() != nullptr) return;
   auto gpu = std::make_unique<cuda::Gpu>(cuda::Gpu::current());
+  const cuda::BesideCapture beside;
   wire::Request request;
   request.mutable_bind_gpu()->set_uuid(gpu->uuid());
   link_.send(request);
@@ -136,8 +142,6 @@ GpuSide& Job::gpu() {
   return *heaps_->gpu();
 }
 
-farheap_device Job::device() {
-  return {gpu().kernel_table(), rank(), size()};
-}
+farheap_device Job::device() { return {gpu().kernel_table(), rank(), size()}; }
 
 }  // namespace farheap::client

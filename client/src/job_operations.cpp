@@ -27,7 +27,8 @@ impl::Address Job::check_symmetric(const void* pointer, std::uint64_t bytes, con
 
 void Job::check_reaches(impl::Address address, std::uint64_t bytes, int rank) const {
   if (impl::is_near(table(), rank) && !heaps_->holds(address, bytes, rank)) {
-    throw Failure(Code::invalid_argument, "rank ", rank, " is not in the team that allocated this memory; operations take ranks of the job");
+    throw Failure(Code::invalid_argument, "rank ", rank,
+                  " is not in the team that allocated this memory; operations take ranks of the job");
   }
 }
 
@@ -35,12 +36,14 @@ void Job::check_copy(const impl::Copy& copy, const void* remote, const char* rol
   check_rank(copy.rank);
   if (copy.bytes == 0) return;
   const farheap_remote* memory = copy.registered;
-  if (memory == nullptr) return check_reaches(check_symmetric(remote, copy.bytes, role), copy.bytes, copy.rank);
+  if (memory == nullptr)
+    return check_reaches(check_symmetric(remote, copy.bytes, role), copy.bytes, copy.rank);
   if (memory->job != table().job_tag || memory->region <= static_cast<std::uint32_t>(Region::gpu_heap)) {
     throw Failure(Code::invalid_argument, "the handle is not of memory registered in this job");
   }
   if (impl::locate_remote(table(), copy, nullptr).region == Region::none) {
-    throw Failure(Code::invalid_argument, copy.bytes, " bytes at offset ", copy.offset, " are not within the ", memory->bytes, " that are registered");
+    throw Failure(Code::invalid_argument, copy.bytes, " bytes at offset ", copy.offset,
+                  " are not within the ", memory->bytes, " that are registered");
   }
 }
 
@@ -51,24 +54,31 @@ void Job::check_atomic(const impl::Atomic& atomic, int rank) const {
   const std::uint64_t bytes = counts ? sizeof(farheap_counter) : atomic.width;
   const impl::Address word = check_symmetric(atomic.word, bytes, role);
   if (word.offset % atomic.width != 0) {
-    throw Failure(Code::invalid_argument, role, " at ", hex(reinterpret_cast<std::uintptr_t>(atomic.word)), " is not aligned to ", atomic.width, " bytes");
+    throw Failure(Code::invalid_argument, role, " at ", hex(reinterpret_cast<std::uintptr_t>(atomic.word)),
+                  " is not aligned to ", atomic.width, " bytes");
   }
   check_reaches(word, bytes, rank);
 }
 
 void Job::check_watch(const farheap_watch& watch) const {
-  if (static_cast<unsigned>(watch.type) > FARHEAP_UINT64 || static_cast<unsigned>(watch.need) > FARHEAP_SOME ||
+  if (static_cast<unsigned>(watch.type) > FARHEAP_UINT64 ||
+      static_cast<unsigned>(watch.need) > FARHEAP_SOME ||
       static_cast<unsigned>(watch.compare) > FARHEAP_AT_MOST) {
-    throw Failure(Code::invalid_argument, "a watch takes an integer type, and a need and a comparison of farheap.h");
+    throw Failure(Code::invalid_argument,
+                  "a watch takes an integer type, and a need and a comparison of farheap.h");
   }
   const std::uint64_t width = impl::size_of(watch.type);
-  if (watch.count > 0 && check_symmetric(watch.words, std::min(watch.count, UINT64_MAX / 8) * width, "what is watched").offset % width != 0) {
+  if (watch.count > 0 &&
+      check_symmetric(watch.words, std::min(watch.count, UINT64_MAX / 8) * width, "what is watched").offset %
+              width !=
+          0) {
     throw Failure(Code::invalid_argument, "the watched words are not aligned to ", width, " bytes");
   }
 }
 
 void Job::check_request(impl::Ticket request) const {
-  if (request > impl::load_relaxed(&table().cursor->reserved)) throw Failure(Code::invalid_argument, "the request is not of this job");
+  if (request > impl::load_relaxed(&table().cursor->reserved))
+    throw Failure(Code::invalid_argument, "the request is not of this job");
 }
 
 HostCaller Job::caller_for(const void* local, std::uint64_t bytes) {
@@ -100,7 +110,8 @@ void Job::get(const impl::Copy& copy) {
     throw_failure(cat("waited for a get from rank ", copy.rank));
 }
 
-void Job::transfer_each(std::uint64_t count, bool puts, const std::function<farheap_transfer(std::uint64_t)>& at) {
+void Job::transfer_each(std::uint64_t count, bool puts,
+                        const std::function<farheap_transfer(std::uint64_t)>& at) {
   check();
   for (std::uint64_t i = 0; i < count; ++i) {
     const auto [to, from, bytes, peer] = at(i);
@@ -111,7 +122,8 @@ void Job::transfer_each(std::uint64_t count, bool puts, const std::function<farh
       throw Failure(failure.code(), "transfer ", i, ": ", failure.what());
     }
   }
-  if (!attempt([&] { return impl::transfer_each(caller(), table(), count, puts, at); })) throw_failure("started transfers");
+  if (!attempt([&] { return impl::transfer_each(caller(), table(), count, puts, at); }))
+    throw_failure("started transfers");
 }
 
 void Job::apply(const impl::Atomic& atomic, int rank, void* old, bool blocking) {
@@ -133,14 +145,17 @@ std::uint64_t Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
 
   std::uint64_t met = impl::kUnmet;
   impl::await<HostCaller>(table(), timeout_ns, [&] {
-    if (on_gpu) caller().copy_in(snapshot.data(), watch.words, Region::gpu_heap, watch.count * impl::size_of(watch.type));
+    if (on_gpu)
+      caller().copy_in(snapshot.data(), watch.words, Region::gpu_heap,
+                       watch.count * impl::size_of(watch.type));
     met = impl::scan(seen);
     return met != impl::kUnmet;
   });
   impl::fence_system();  // pairs with the release or the fence that came before the write of each word
   if (met != impl::kUnmet) return met;
   if (impl::has_failed(table())) throw_failure(cat("waited on ", watch.count, " words"));
-  throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), " on ", watch.count, " words");
+  throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), " on ",
+                watch.count, " words");
 }
 
 impl::Ticket Job::request() {
@@ -154,7 +169,8 @@ void Job::wait_for_request(impl::Ticket request, std::uint64_t timeout_ns) {
   const auto is_complete = [&] { return request <= impl::refresh_completed(table()); };
   if (impl::await<HostCaller>(table(), timeout_ns, is_complete) == impl::Verdict::ready) return;
   if (impl::has_failed(table())) throw_failure("waited for a request");
-  throw Failure(Code::timed_out, "the request did not complete within ", format_duration(Duration(timeout_ns)));
+  throw Failure(Code::timed_out, "the request did not complete within ",
+                format_duration(Duration(timeout_ns)));
 }
 
 int Job::request_descriptor(impl::Ticket request) {

@@ -17,16 +17,21 @@ struct Shared {
   std::vector<std::pair<Descriptor, std::uint64_t>> pieces;  // with their sizes
 };
 
-[[noreturn]] void refuse(const std::string& why) { throw Failure(Code::invalid_argument, "cannot register the memory: ", why); }
+[[noreturn]] void refuse(const std::string& why) {
+  throw Failure(Code::invalid_argument, "cannot register the memory: ", why);
+}
 
 Descriptor reopen(dev_t device, ino_t inode) {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     const int number = std::stoi(entry.path().filename());
-    if (struct stat status{}; fstat(number, &status) == 0 && status.st_dev == device && status.st_ino == inode) {
+    if (struct stat status{};
+        fstat(number, &status) == 0 && status.st_dev == device && status.st_ino == inode) {
       return Descriptor::checked(fcntl(number, F_DUPFD_CLOEXEC, 0), "share a file");
     }
   }
-  refuse("no descriptor of its file is open; map a file from memfd_create, and keep that open until it is registered");
+  refuse(
+      "no descriptor of its file is open; map a file from memfd_create, and keep that open until it is "
+      "registered");
 }
 
 void share_host_memory(std::uintptr_t address, std::uint64_t bytes, Shared& shared) {
@@ -39,10 +44,11 @@ void share_host_memory(std::uintptr_t address, std::uint64_t bytes, Shared& shar
     std::array<char, 5> mode{};
     unsigned major = 0;
     unsigned minor = 0;
-    const int fields = std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64, &start, &end, mode.data(),
-                                   &offset, &major, &minor, &inode);
+    const int fields = std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64,
+                                   &start, &end, mode.data(), &offset, &major, &minor, &inode);
     if (fields != 7 || address < start || address >= end) continue;
-    if (mode[3] != 's') refuse("it is private to this process; map a memfd with MAP_SHARED, or allocate from the host heap");
+    if (mode[3] != 's')
+      refuse("it is private to this process; map a memfd with MAP_SHARED, or allocate from the host heap");
     if (mode[1] != 'w') refuse("it is read-only; map it with PROT_WRITE");
     if (bytes > end - address) refuse("it runs past the end of its mapping");
 
@@ -62,7 +68,8 @@ void share_gpu_memory(const cuda::Gpu& gpu, std::byte* pointer, std::uint64_t by
   for (std::byte* next = pointer; static_cast<std::uint64_t>(next - pointer) < bytes;) {
     void* base = nullptr;
     std::size_t size = 0;
-    if (cuda::driver().address_range(&base, &size, next) != cuda::kSuccess) refuse("it runs past the end of its allocation");
+    if (cuda::driver().address_range(&base, &size, next) != cuda::kSuccess)
+      refuse("it runs past the end of its allocation");
     if (next == pointer) request.set_offset(pointer - static_cast<std::byte*>(base));
     if (Descriptor piece = cuda::share_mapped_memory(gpu, next)) {
       request.mutable_gpu_pieces();
@@ -73,7 +80,9 @@ void share_gpu_memory(const cuda::Gpu& gpu, std::byte* pointer, std::uint64_t by
     cuda::IpcHandle handle{};
     if (next != pointer || bytes > size - request.offset()) refuse("it runs past the end of its allocation");
     if (cuda::driver().ipc_handle(&handle, base) != cuda::kSuccess) {
-      refuse("it has no cuIpc handle, as managed and pool memory do not; use cudaMalloc, cuMemCreate or register_new");
+      refuse(
+          "it has no cuIpc handle, as managed and pool memory do not; use cudaMalloc, cuMemCreate or "
+          "register_new");
     }
     request.set_cuda_ipc(std::string(handle.bytes.begin(), handle.bytes.end()));
     return;
@@ -93,7 +102,8 @@ farheap_remote Job::enlist(const wire::Request& request, std::string* cuda_ipc) 
 farheap_remote Job::register_memory(void* pointer, std::uint64_t bytes) {
   check();
   if (bytes == 0) refuse("it has no bytes");
-  if (impl::locate(table(), pointer, 1).region != impl::Region::none) refuse("it is in a heap, which ranks reach by pointer");
+  if (impl::locate(table(), pointer, 1).region != impl::Region::none)
+    refuse("it is in a heap, which ranks reach by pointer");
   Shared shared;
   shared.request.mutable_enlist()->set_bytes(bytes);
   if (cuda::is_device_memory(pointer)) {
@@ -122,7 +132,8 @@ farheap_remote Job::register_new(std::uint64_t bytes, void*& pointer, farheap_cu
   const farheap_remote remote = enlist(request, &handle);
   handle.copy(ipc.opaque, sizeof ipc.opaque);
   try {
-    auto& opened = regions_[remote.region] = std::make_unique<cuda::OpenedMemory>(device, impl::reinterpret<cuda::IpcHandle>(ipc));
+    auto& opened = regions_[remote.region] =
+        std::make_unique<cuda::OpenedMemory>(device, impl::reinterpret<cuda::IpcHandle>(ipc));
     pointer = opened->data();
   } catch (const Failure&) {
     lock.unlock();
@@ -136,7 +147,8 @@ void Job::deregister(const farheap_remote& remote) {
   check();
   const std::scoped_lock lock(control_mutex_);
   if (remote.job != table().job_tag || remote.rank != rank() || regions_.erase(remote.region) == 0) {
-    throw Failure(Code::invalid_argument, "the handle is not of memory that this rank has registered, or is stale");
+    throw Failure(Code::invalid_argument,
+                  "the handle is not of memory that this rank has registered, or is stale");
   }
   wire::Request request;
   request.set_deregister(remote.region);

@@ -31,7 +31,8 @@ struct ControlCall {
   farheap_watch watch;
 };
 
-/// A short collective is one launch. A long one is a launch for each barrier and each phase, whose blocks share it.
+/// A short collective is one launch. A long one is a launch for each barrier and each phase, whose blocks
+/// share it.
 struct CollectiveCall {
   static constexpr const char* kKernel = "stream_collective";
   enum Stage { whole, open, work, close };

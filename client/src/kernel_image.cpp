@@ -6,7 +6,8 @@ asm(".pushsection .rodata\n"
     ".balign 64\n"
     ".hidden embedded_kernels\n"
     ".global embedded_kernels\n"
-    "embedded_kernels: .incbin \"" FARHEAP_IMAGE "\"\n"
+    "embedded_kernels: .incbin \"" FARHEAP_IMAGE
+    "\"\n"
     ".popsection");
 extern "C" const unsigned char embedded_kernels[];
 

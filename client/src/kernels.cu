@@ -7,8 +7,9 @@ using namespace farheap::client;
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_transfer(TransferCall call) {
   const impl::Span share = impl::Span{0, call.copy.bytes}.part(blockIdx.x, gridDim.x);
-  const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start, static_cast<const char*>(call.copy.from) + share.start,
-                        share.bytes, call.copy.rank, true};
+  const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start,
+                        static_cast<const char*>(call.copy.from) + share.start, share.bytes, call.copy.rank,
+                        true};
   call.puts ? impl::put(block, *call.table, copy, call.signal) : impl::get(block, *call.table, copy);
 }
 
@@ -17,7 +18,8 @@ extern "C" __global__ void stream_control(ControlCall call) {
   auto* counter = static_cast<farheap_counter*>(call.atomic.word);
   switch (call.verb) {
     case ControlCall::fence_and_signal:
-      if (impl::fence(thread, table)) impl::put(thread, table, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
+      if (impl::fence(thread, table))
+        impl::put(thread, table, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
       break;
     case ControlCall::quiet:
       impl::quiet(thread, table);
@@ -38,7 +40,8 @@ extern "C" __global__ void stream_control(ControlCall call) {
 }
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_collective(CollectiveCall call) {
-  const impl::Participant<impl::AnyType, impl::Block> self{{*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
+  const impl::Participant<impl::AnyType, impl::Block> self{
+      {*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
   const bool continues = call.stage == CollectiveCall::work || call.stage == CollectiveCall::close;
   if (continues && !impl::led(block, [&] { return !impl::has_failed(*call.table); })) return;
   if (call.stage == CollectiveCall::whole) self.run();

@@ -1,5 +1,5 @@
-// Makes descriptors readable when requests complete. Its thread exists only once somebody has asked for one, and
-// sleeps while none is pending.
+// Makes descriptors readable when requests complete. Its thread exists only once somebody has asked for one,
+// and sleeps while none is pending.
 #pragma once
 
 #include <condition_variable>
@@ -16,7 +16,8 @@ class Notifier {
  public:
   ~Notifier() { stop(); }
 
-  /// Returns a descriptor that is the caller's to close. `ring` is always the same, and outlives the notifier.
+  /// Returns a descriptor that is the caller's to close. `ring` is always the same, and outlives the
+  /// notifier.
   int watch(const impl::Ring& ring, impl::Ticket request);
   /// Makes all that are pending readable.
   void stop();

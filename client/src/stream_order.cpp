@@ -7,15 +7,20 @@
 namespace farheap::client {
 namespace {
 
-/// Few enough that they leave most of the GPU to the program, and that each has a fair part of the fetch area.
-unsigned blocks_for(std::uint64_t bytes) { return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, 32)); }
+/// Few enough that they leave most of the GPU to the program, and that each has a fair part of the fetch
+/// area.
+unsigned blocks_for(std::uint64_t bytes) {
+  return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, 32));
+}
 
 }  // namespace
 
 /// A kernel that touched pageable memory would take the whole context down.
 void StreamOrder::check_reachable(const void* local, const char* role) const {
-  if (impl::locate(job_.table(), local, 1).region != impl::Region::none || cuda::memory_type(local) != 0) return;
-  throw Failure(Code::invalid_argument, role, " is not memory that a kernel can address; use a heap, GPU memory or pinned memory");
+  if (impl::locate(job_.table(), local, 1).region != impl::Region::none || cuda::memory_type(local) != 0)
+    return;
+  throw Failure(Code::invalid_argument, role,
+                " is not memory that a kernel can address; use a heap, GPU memory or pinned memory");
 }
 
 void StreamOrder::control(ControlCall call) const {
@@ -29,17 +34,21 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
   if (signals) job_.check_atomic(signal, copy.rank);
   if (copy.bytes > 0) check_reachable(copy.from, "the source");
   const unsigned blocks = blocks_for(copy.bytes);
-  gpu_.launch(TransferCall{gpu_.kernel_table(), copy, true, blocks == 1 ? signal : impl::Atomic{}}, blocks, kBlockThreads, stream_);
-  if (blocks > 1 && signals) control({.verb = ControlCall::fence_and_signal, .atomic = signal, .rank = copy.rank});
+  gpu_.launch(TransferCall{gpu_.kernel_table(), copy, true, blocks == 1 ? signal : impl::Atomic{}}, blocks,
+              kBlockThreads, stream_);
+  if (blocks > 1 && signals)
+    control({.verb = ControlCall::fence_and_signal, .atomic = signal, .rank = copy.rank});
 }
 
 void StreamOrder::get(const impl::Copy& copy) const {
   job_.check_copy(copy, copy.from, "the source");
   if (copy.bytes > 0) check_reachable(copy.to, "the destination");
-  gpu_.launch(TransferCall{gpu_.kernel_table(), copy, false, {}}, blocks_for(copy.bytes), kBlockThreads, stream_);
+  gpu_.launch(TransferCall{gpu_.kernel_table(), copy, false, {}}, blocks_for(copy.bytes), kBlockThreads,
+              stream_);
 }
 
-void StreamOrder::await_counter(ControlCall::Verb verb, farheap_counter* counter, std::uint64_t amount) const {
+void StreamOrder::await_counter(ControlCall::Verb verb, farheap_counter* counter,
+                                std::uint64_t amount) const {
   job_.check_atomic(impl::counting(counter, amount), job_.rank());
   control({.verb = verb, .atomic = impl::counting(counter, amount)});
 }
@@ -62,16 +71,19 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
       check_reachable(collective.received_counts, "the array of received counts");
     }
   } catch (const Failure& failure) {
-    job_.abandon(failure.what());  // the other ranks' streams are waiting, and cannot be told in any other way
+    job_.abandon(
+        failure.what());  // the other ranks' streams are waiting, and cannot be told in any other way
     throw;
   }
 
-  CollectiveCall call{gpu_.kernel_table(), static_cast<const impl::TeamTable*>(team.device().team), collective, CollectiveCall::whole, 0};
+  CollectiveCall call{gpu_.kernel_table(), static_cast<const impl::TeamTable*>(team.device().team),
+                      collective, CollectiveCall::whole, 0};
   const auto launch = [&](CollectiveCall::Stage stage, unsigned blocks, unsigned threads) {
     call.stage = stage;
     gpu_.launch(call, blocks, threads, stream_);
   };
-  const unsigned blocks = schedule.moves_data() ? blocks_for(std::max(schedule.to_bytes(), schedule.from_bytes())) : 1;
+  const unsigned blocks =
+      schedule.moves_data() ? blocks_for(std::max(schedule.to_bytes(), schedule.from_bytes())) : 1;
   if (blocks == 1) return launch(CollectiveCall::whole, 1, schedule.moves_data() ? kBlockThreads : 1);
   launch(CollectiveCall::open, 1, 1);
   for (; call.phase < schedule.phases(); ++call.phase) {

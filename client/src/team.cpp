@@ -18,26 +18,34 @@ const char* name_in(const std::array<const char*, kCount>& names, std::size_t in
 }
 
 std::string describe_place(std::uint64_t place) {
-  return cat(place >> 56U == static_cast<std::uint64_t>(impl::Region::gpu_heap) ? "GPU" : "host", " offset ", place << 8U >> 8U);
+  return cat(place >> 56U == static_cast<std::uint64_t>(impl::Region::gpu_heap) ? "GPU" : "host", " offset ",
+             place << 8U >> 8U);
 }
 
 std::string describe_call(const Signature& call) {
-  constexpr std::array kPatterns{"sync", "barrier", "broadcast", "all-gather", "all-to-all", "uneven all-to-all", "reduce-scatter", "all-reduce"};
-  constexpr std::array kTypes{"int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float", "double", "half", "bfloat16"};
+  constexpr std::array kPatterns{"sync",       "barrier",           "broadcast",      "all-gather",
+                                 "all-to-all", "uneven all-to-all", "reduce-scatter", "all-reduce"};
+  constexpr std::array kTypes{"int8",  "uint8",  "int16", "uint16", "int32", "uint32",
+                              "int64", "uint64", "float", "double", "half",  "bfloat16"};
   constexpr std::array kReductions{"sum", "product", "min", "max", "and", "or", "xor"};
   const auto number = [](std::uint64_t argument) { return static_cast<std::int64_t>(argument); };
   if (call.pattern == Signature::strided) {
-    return cat("called split with start ", number(call.count), ", stride ", number(call.from), " and size ", number(call.to));
+    return cat("called split with start ", number(call.count), ", stride ", number(call.from), " and size ",
+               number(call.to));
   }
   if (call.pattern == Signature::grid) return cat("called split_2d with width ", number(call.count));
   if (call.pattern == Signature::by_node) return "called split_by_node";
-  if (call.complaint == Signature::overflow) return cat("would get ", call.count, " bytes with room for ", call.to);
+  if (call.complaint == Signature::overflow)
+    return cat("would get ", call.count, " bytes with room for ", call.to);
 
   std::string text = cat("called ", name_in(kPatterns, call.pattern));
   if (call.complaint == Signature::bad_argument) return text + " with a bad argument";
-  if (call.pattern >= FARHEAP_BROADCAST && call.pattern != FARHEAP_ALL_TO_ALL_UNEVEN) text += cat(" of ", call.count, " bytes");
-  if (call.pattern == FARHEAP_ALL_TO_ALL_UNEVEN && call.count > 0) text += cat(" of ", call.count, "-byte elements");
-  if (call.pattern >= FARHEAP_REDUCE_SCATTER) text += cat(" (", name_in(kReductions, call.reduce), " of ", name_in(kTypes, call.type), ')');
+  if (call.pattern >= FARHEAP_BROADCAST && call.pattern != FARHEAP_ALL_TO_ALL_UNEVEN)
+    text += cat(" of ", call.count, " bytes");
+  if (call.pattern == FARHEAP_ALL_TO_ALL_UNEVEN && call.count > 0)
+    text += cat(" of ", call.count, "-byte elements");
+  if (call.pattern >= FARHEAP_REDUCE_SCATTER)
+    text += cat(" (", name_in(kReductions, call.reduce), " of ", name_in(kTypes, call.type), ')');
   if (call.pattern == FARHEAP_BROADCAST) text += cat(" with root ", call.root);
   if (call.from != 0) text += cat(" from ", describe_place(call.from));
   if (call.to != 0) text += cat(" to ", describe_place(call.to));
@@ -50,7 +58,8 @@ Team::Team(Job& job, std::vector<int> ranks) : job_(job), ranks_(std::move(ranks
   std::map<std::uint32_t, std::vector<int>> by_node;
   for (const int rank : ranks_) by_node[job.node_of_[rank]].push_back(rank);
   node_starts_.push_back(0);
-  for (const auto& [node, members] : by_node) node_starts_.push_back(node_starts_.back() + static_cast<int>(members.size()));
+  for (const auto& [node, members] : by_node)
+    node_starts_.push_back(node_starts_.back() + static_cast<int>(members.size()));
   const auto own = by_node.find(job.node_of_[job.rank()]);
   neighbours_ = own->second;
 
@@ -58,7 +67,8 @@ Team::Team(Job& job, std::vector<int> ranks) : job_(job), ranks_(std::move(ranks
             .size = static_cast<int>(ranks_.size()),
             .nodes = static_cast<int>(by_node.size()),
             .node = static_cast<int>(std::distance(by_node.begin(), own)),
-            .neighbour_index = static_cast<int>(std::find(neighbours_.begin(), neighbours_.end(), job.rank()) - neighbours_.begin()),
+            .neighbour_index = static_cast<int>(
+                std::find(neighbours_.begin(), neighbours_.end(), job.rank()) - neighbours_.begin()),
             .label = job.world_ == nullptr ? 0 : impl::Fault::kOtherTeam,
             .meeting = nullptr,
             .ranks = ranks_.data(),
@@ -82,7 +92,9 @@ void Team::agree_on_split(Signature::Split split, int first, int second, int thi
   job_.check();
   const auto word = [](int argument) { return static_cast<std::uint64_t>(argument); };
   const std::uint32_t barrier = next_barrier();
-  settle(impl::agree(job_.caller(), job_.table(), table_, {.pattern = split, .count = word(first), .from = word(second), .to = word(third)}), barrier);
+  settle(impl::agree(job_.caller(), job_.table(), table_,
+                     {.pattern = split, .count = word(first), .from = word(second), .to = word(third)}),
+         barrier);
 }
 
 farheap_team* Team::derive(int start, int stride, int size) {
@@ -94,7 +106,8 @@ farheap_team* Team::derive(int start, int stride, int size) {
 farheap_team* Team::split_strided(int start, int stride, int size) {
   agree_on_split(Signature::strided, start, stride, size);
   const std::int64_t last = start + (std::int64_t{size} - 1) * stride;
-  if (size < 1 || (stride == 0 && size > 1) || std::min<std::int64_t>(start, last) < 0 || std::max<std::int64_t>(start, last) >= this->size()) {
+  if (size < 1 || (stride == 0 && size > 1) || std::min<std::int64_t>(start, last) < 0 ||
+      std::max<std::int64_t>(start, last) >= this->size()) {
     throw Failure(Code::invalid_argument, "start ", start, ", stride ", stride, " and size ", size,
                   " do not pick distinct ranks of a team of ", this->size());
   }
@@ -103,7 +116,8 @@ farheap_team* Team::split_strided(int start, int stride, int size) {
 
 std::pair<farheap_team*, farheap_team*> Team::split_2d(int width) {
   agree_on_split(Signature::grid, width, 0, 0);
-  if (width < 1) throw Failure(Code::invalid_argument, "the width of a split is ", width, " and must be at least 1");
+  if (width < 1)
+    throw Failure(Code::invalid_argument, "the width of a split is ", width, " and must be at least 1");
   width = std::min(width, size());
   const int x = table_.index % width;
   farheap_team* row = derive(table_.index - x, 1, std::min(width, size() - (table_.index - x)));
@@ -121,11 +135,13 @@ void Team::release() {
 
 void Team::check(const farheap_collective& call) const {
   const impl::Schedule schedule{table_, call};
-  if (const char* flaw = schedule.flaw(job_.table())) throw Failure(Code::invalid_argument, "the collective call is refused: ", flaw);
+  if (const char* flaw = schedule.flaw(job_.table()))
+    throw Failure(Code::invalid_argument, "the collective call is refused: ", flaw);
   if (schedule.phases() == 0) return;
   const impl::Address from = job_.check_symmetric(call.from, schedule.from_bytes(), "the source");
   const bool is_shared = schedule.is(FARHEAP_ALL_REDUCE);
-  const impl::Address to = is_shared ? job_.check_symmetric(call.to, schedule.bytes(), "the destination") : from;
+  const impl::Address to =
+      is_shared ? job_.check_symmetric(call.to, schedule.bytes(), "the destination") : from;
   for (const int rank : neighbours_) {
     job_.check_reaches(from, 1, rank);
     job_.check_reaches(to, 1, rank);
@@ -137,11 +153,14 @@ void Team::check_for_host(const farheap_collective& call) {
   const impl::Schedule schedule{table_, call};
   if (schedule.phases() > 0) job_.caller_for(call.to, schedule.to_bytes());
   if (!schedule.is(FARHEAP_ALL_TO_ALL_UNEVEN)) return;
-  if (!HostCaller::can_touch(job_.table(), call.sent_counts) || !HostCaller::can_touch(job_.table(), call.received_counts)) {
-    throw Failure(Code::invalid_argument, "a host thread needs the counts in host memory; move them, or run on a stream");
+  if (!HostCaller::can_touch(job_.table(), call.sent_counts) ||
+      !HostCaller::can_touch(job_.table(), call.received_counts)) {
+    throw Failure(Code::invalid_argument,
+                  "a host thread needs the counts in host memory; move them, or run on a stream");
   }
   std::uint64_t sent = 0;
-  for (int index = 0; index < size(); ++index) sent += std::min<std::uint64_t>(call.sent_counts[index], (std::uint64_t{1} << 47U) / call.element_bytes);
+  for (int index = 0; index < size(); ++index)
+    sent += std::min<std::uint64_t>(call.sent_counts[index], (std::uint64_t{1} << 47U) / call.element_bytes);
   job_.check_symmetric(call.from, std::max<std::uint64_t>(sent * call.element_bytes, 1), "the source");
 }
 
@@ -156,7 +175,8 @@ void Team::run(const farheap_collective& call) {
   }
   const std::uint32_t barrier = next_barrier();
   impl::Met met = impl::Met::failed;
-  if (!impl::has_failed(job_.table()) && (call.pattern != FARHEAP_BARRIER || job_.complete_kernel_commands())) {
+  if (!impl::has_failed(job_.table()) &&
+      (call.pattern != FARHEAP_BARRIER || job_.complete_kernel_commands())) {
     const impl::Participant<impl::AnyType, HostCaller> self{{table_, call}, job_.caller(), job_.table()};
     job_.attempt([&] { return (met = self.run(refusal.has_value())) != impl::Met::failed; });
   }
@@ -180,7 +200,8 @@ void Team::settle(impl::Met met, std::uint32_t barrier) {
 std::string Team::describe_disagreement() const {
   if (impl::load_relaxed(&table_.meeting->disagreed) == 0) return "";
   std::map<std::string, std::vector<std::uint32_t>> camps;
-  for (int index = 0; index < size(); ++index) camps[describe_call(table_.signatures()[index])].push_back(ranks_[index]);
+  for (int index = 0; index < size(); ++index)
+    camps[describe_call(table_.signatures()[index])].push_back(ranks_[index]);
   std::string text;
   for (auto& [call, ranks] : camps) {
     std::sort(ranks.begin(), ranks.end());
@@ -191,7 +212,8 @@ std::string Team::describe_disagreement() const {
 
 void Team::depart() const {
   const std::uint64_t next = impl::load_relaxed(&table_.meeting->entered) + 1;
-  for (int round = 0; (1 << round) < size(); ++round) impl::tell(job_.caller(), job_.table(), table_, next, round, impl::Meeting::kDeparted);
+  for (int round = 0; (1 << round) < size(); ++round)
+    impl::tell(job_.caller(), job_.table(), table_, next, round, impl::Meeting::kDeparted);
 }
 
 }  // namespace farheap::client

@@ -1,4 +1,5 @@
-// An ordered subset of a job's ranks: what stands behind `farheap_team`. All the state of collectives is here.
+// An ordered subset of a job's ranks: what stands behind `farheap_team`. All the state of collectives is
+// here.
 #pragma once
 
 #include <mutex>
@@ -34,7 +35,8 @@ class Team {
   void run(const farheap_collective& call);
   /// Throws unless this rank's arguments are good, so far as the host can see them.
   void check(const farheap_collective& call) const;
-  /// Tells whoever enters another call that this rank will not, so that they fail instead of waiting for ever.
+  /// Tells whoever enters another call that this rank will not, so that they fail instead of waiting for
+  /// ever.
   void depart() const;
   /// Who called what, if the last call ended in disagreement.
   std::string describe_disagreement() const;

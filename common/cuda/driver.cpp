@@ -59,6 +59,7 @@ class Loader {
     need(api_.open_ipc, "cuIpcOpenMemHandle_v2");
     need(api_.close_ipc, "cuIpcCloseMemHandle");
     need(api_.is_capturing, "cuStreamIsCapturing");
+    need(api_.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
     need(api_.load_module, "cuModuleLoadData");
     need(api_.unload_module, "cuModuleUnload");
     need(api_.find_function, "cuModuleGetFunction");
@@ -106,8 +107,9 @@ const Driver& driver() {
 
 void throw_result(Result result, std::string_view action) {
   if (result >= kFirstCaptureError && result <= kLastCaptureError) {
-    throw Failure(Code::invalid_argument, "cannot ", action, " while a CUDA graph is being captured; allocate, split teams ",
-                  "and get device handles before the capture, and use only the stream forms in it");
+    throw Failure(Code::invalid_argument, "cannot ", action,
+                  " while a CUDA graph is being captured; allocate, split ",
+                  "and register before the capture, and use only the stream forms in it");
   }
   const char* text = nullptr;
   driver().error_string(result, &text);

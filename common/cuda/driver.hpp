@@ -28,6 +28,7 @@ inline constexpr Result kNotReady = 600;
 inline constexpr Result kFirstCaptureError = 900;
 inline constexpr Result kLastCaptureError = 908;
 
+inline constexpr int kRelaxedCapture = 2;
 inline constexpr int kComputeMode = 20;
 inline constexpr int kExclusiveProcess = 3;
 inline constexpr int kNativePeerAtomics = 3;
@@ -125,10 +126,12 @@ struct Driver {
   Result (*write32)(Stream, void*, std::uint32_t, unsigned);
   Result (*write64)(Stream, void*, std::uint64_t, unsigned);
   Result (*is_capturing)(Stream, int*);
+  Result (*exchange_capture_mode)(int*);
   Result (*load_module)(Module*, const void*);
   Result (*unload_module)(Module);
   Result (*find_function)(Function*, Module, const char*);
-  Result (*launch)(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, void**, void**);
+  Result (*launch)(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
+                   void**, void**);
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
   Result (*query_event)(Event);

@@ -21,8 +21,10 @@ std::string uuid_of(Ordinal ordinal) {
 Gpu::Gpu(Ordinal ordinal) : ordinal_(ordinal) {
   const Result result = driver().retain_primary_context(&context_, ordinal);
   int mode = 0;
-  if (result != kSuccess && driver().device_attribute(&mode, kComputeMode, ordinal) == kSuccess && mode == kExclusiveProcess) {
-    throw Failure(Code::unavailable, uuid_of(ordinal), " is in exclusive compute mode, and a rank and its daemon both need it; ",
+  if (result != kSuccess && driver().device_attribute(&mode, kComputeMode, ordinal) == kSuccess &&
+      mode == kExclusiveProcess) {
+    throw Failure(Code::unavailable, uuid_of(ordinal),
+                  " is in exclusive compute mode, and a rank and its daemon both need it; ",
                   "run them under MPS, or set `nvidia-smi --compute-mode=DEFAULT`");
   }
   check(result, cat("open GPU ", ordinal));

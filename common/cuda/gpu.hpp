@@ -45,4 +45,16 @@ class Current {
   bool pushed_;
 };
 
+/// For a scope, lets this thread make calls that have nothing to do with a graph that is being captured.
+class BesideCapture {
+ public:
+  BesideCapture() { driver().exchange_capture_mode(&mode_); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+  ~BesideCapture() { find_driver()->exchange_capture_mode(&mode_); }
+
+ private:
+  int mode_ = kRelaxedCapture;
+};
+
 }  // namespace farheap::cuda

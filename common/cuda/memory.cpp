@@ -47,8 +47,9 @@ Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer) {
   if (driver().retain_handle(&handle.value, pointer) != kSuccess) return {};
   int number = -1;
   if (driver().export_handle(&number, handle.value, kPosixDescriptor, 0) != kSuccess) {
-    throw Failure(Code::invalid_argument, "the GPU memory cannot be exported; give cuMemCreate the handle type ",
-                  "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, or use cudaMalloc");
+    throw Failure(Code::invalid_argument,
+                  "the GPU memory cannot be exported; give cuMemCreate the handle type ",
+                  "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, and register it in the process that made it");
   }
   fcntl(number, F_SETFD, FD_CLOEXEC);
   return Descriptor(number);
@@ -56,9 +57,11 @@ Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer) {
 
 OpenedMemory::OpenedMemory(const Gpu& gpu, const IpcHandle& handle) : gpu_(gpu) {
   const Current current(gpu_);
-  check(driver().open_ipc(&data_, handle, kLazyPeerAccess), "open a cuIpc handle, which takes a shared IPC namespace");
+  check(driver().open_ipc(&data_, handle, kLazyPeerAccess),
+        "open a cuIpc handle, which takes a shared IPC namespace");
   void* base = nullptr;
-  if (driver().address_range(&base, &size_, data_) == kSuccess) size_ -= data() - static_cast<std::byte*>(base);
+  if (driver().address_range(&base, &size_, data_) == kSuccess)
+    size_ -= data() - static_cast<std::byte*>(base);
 }
 
 OpenedMemory::~OpenedMemory() {

@@ -12,8 +12,8 @@ namespace farheap::cuda {
 /// GPU memory with unspecified contents, which lives until its last descriptor and mapping are gone.
 Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes);
 
-/// A descriptor for the memory from `cuMemCreate` that is mapped at `pointer`. It is empty if `pointer` is into
-/// other memory, and this throws if it was not made to be shared.
+/// A descriptor for the memory from `cuMemCreate` that is mapped at `pointer`. It is empty if `pointer` is
+/// into other memory, and this throws if it was not made to be shared.
 Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer);
 
 /// A range of GPU address space, and the shareable memory placed in it.

@@ -40,7 +40,8 @@ void Clients::accept() {
     Descriptor socket = Descriptor::checked(number, "accept a client in the daemon");
     const uid_t uid = peer_uid(socket);
     if (!socket_.admits(uid)) {
-      const Failure stranger(Code::unavailable, "this daemon serves only uid ", geteuid(), "; start one of your own");
+      const Failure stranger(Code::unavailable, "this daemon serves only uid ", geteuid(),
+                             "; start one of your own");
       send_packet(socket, refusal(stranger).SerializeAsString());
       return;
     }

@@ -20,7 +20,10 @@ std::uint64_t affordable_heap(const wire::Roster& roster, std::uint64_t max_heap
 }  // namespace
 
 JobHome::JobHome(Courier& courier, JobId id, wire::Roster roster, std::uint64_t max_heap)
-    : courier_(courier), id_(id), roster_(std::move(roster)), host_heap_({0, affordable_heap(roster_, max_heap)}),
+    : courier_(courier),
+      id_(id),
+      roster_(std::move(roster)),
+      host_heap_({0, affordable_heap(roster_, max_heap)}),
       gpu_heap_{host_heap_, host_heap_} {
   roster_.set_max_heap(affordable_heap(roster_, max_heap));
   roster_.set_tag(random_id());
@@ -52,7 +55,8 @@ void JobHome::tick() {
 void JobHome::count_departure(std::uint32_t rank) {
   departed_.insert(rank);
   for (auto& [team, pool] : pools_) {
-    if (!pool.votes.empty() && pool.unprepared == 0 && has_lost_a_rank(team)) plan(team, pool);  // which refuses
+    if (!pool.votes.empty() && pool.unprepared == 0 && has_lost_a_rank(team))
+      plan(team, pool);  // which refuses
   }
   if (static_cast<int>(departed_.size()) < roster_.seats_size()) return;
   wire::Note note = note_for(id_);

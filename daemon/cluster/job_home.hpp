@@ -1,8 +1,8 @@
 // A job's home: the one daemon that knows when the job ends, and that decides its collective allocations.
 //
-// An allocation takes two rounds. Every rank of the team votes, and the home compares the votes and makes a plan. Every
-// node carries out the plan, and only then does the home announce the outcome. So when the call returns on
-// any rank, the memory is there and zeroed on all of them.
+// An allocation takes two rounds. Every rank of the team votes, and the home compares the votes and makes a
+// plan. Every node carries out the plan, and only then does the home announce the outcome. So when the call
+// returns on any rank, the memory is there and zeroed on all of them.
 #pragma once
 
 #include <array>
@@ -62,7 +62,8 @@ class JobHome {
   std::array<HeapMap, 2> gpu_heap_;  // by `AtomicAgent`, one after the other in the heap's addresses
   std::map<Team, Pool> pools_;
   std::vector<std::size_t> pool_sizes_;  // by id
-  std::map<std::pair<wire::Heap, std::uint64_t>, std::set<std::uint32_t>> releases_;  // who has let go of what
+  std::map<std::pair<wire::Heap, std::uint64_t>, std::set<std::uint32_t>>
+      releases_;  // who has let go of what
   std::set<std::uint32_t> departed_;
   bool over_ = false;
 };

@@ -35,14 +35,17 @@ void JobHome::count_vote(const wire::Vote& vote) {
     pool.id = pool_sizes_.size();
     pool_sizes_.push_back(entry->first.size());
   }
-  if (pools_.size() > kMaxChunks) return fail(cat("the job has allocated with more than the limit of ", kMaxChunks, " sets of ranks"));
+  if (pools_.size() > kMaxChunks)
+    return fail(cat("the job has allocated with more than the limit of ", kMaxChunks, " sets of ranks"));
   pool.votes[vote.rank()] = vote;
   if (pool.votes.size() == entry->first.size() || has_lost_a_rank(entry->first)) plan(entry->first, pool);
 }
 
 void JobHome::count_releases(const wire::Vote& vote) {
   for (const wire::Extent& extent : vote.allocate().released()) {
-    HeapMap& heap = extent.heap() == wire::HOST_HEAP ? host_heap_ : gpu_heap_.at(extent.offset() < roster_.max_heap() ? 0 : 1);
+    HeapMap& heap = extent.heap() == wire::HOST_HEAP
+                        ? host_heap_
+                        : gpu_heap_.at(extent.offset() < roster_.max_heap() ? 0 : 1);
     const auto pool = heap.pool_at(extent.offset());
     if (!pool || !wire::Heap_IsValid(extent.heap())) continue;
     const auto holders = releases_.try_emplace({extent.heap(), extent.offset()}).first;
@@ -54,7 +57,8 @@ void JobHome::count_releases(const wire::Vote& vote) {
 }
 
 bool JobHome::has_lost_a_rank(const Team& team) const {
-  return std::any_of(departed_.begin(), departed_.end(), [&](std::uint32_t rank) { return std::binary_search(team.begin(), team.end(), rank); });
+  return std::any_of(departed_.begin(), departed_.end(),
+                     [&](std::uint32_t rank) { return std::binary_search(team.begin(), team.end(), rank); });
 }
 
 void JobHome::check_votes(const Team& team, const Pool& pool) const {
@@ -91,7 +95,8 @@ HeapMap& JobHome::choose_heap(const Pool& pool) {
   if (pool.votes.begin()->second.allocate().heap() == wire::HOST_HEAP) return host_heap_;
   std::vector<PlacedGpu> gpus;
   for (const auto& [rank, vote] : pool.votes) {
-    gpus.push_back({roster_.seats(static_cast<int>(rank)).node(), {vote.gpu().ordinal(), vote.gpu().maps(), vote.gpu().native_atomics()}});
+    gpus.push_back({roster_.seats(static_cast<int>(rank)).node(),
+                    {vote.gpu().ordinal(), vote.gpu().maps(), vote.gpu().native_atomics()}});
   }
   return gpu_heap_.at(static_cast<std::size_t>(choose_agent(gpus)));
 }
@@ -102,7 +107,8 @@ void JobHome::plan(const Team& team, Pool& pool) {
   try {
     check_votes(team, pool);
     pool.heap = &choose_heap(pool);
-    placement = pool.heap->allocate(std::max<std::uint64_t>(vote.bytes(), 1), vote.alignment(), pool.id, pool.frugal);
+    placement =
+        pool.heap->allocate(std::max<std::uint64_t>(vote.bytes(), 1), vote.alignment(), pool.id, pool.frugal);
   } catch (const Failure& failure) {
     wire::Outcome refusal;
     *refusal.mutable_problem() = to_problem(failure);
@@ -124,7 +130,8 @@ void JobHome::plan(const Team& team, Pool& pool) {
   } else {
     // The new chunk may only fit once the old ones are gone from every process, so the ranks ask again.
     pool.heap->undo(placement);
-    for (const Range chunk : placement.retired) *plan.mutable_retire()->add_chunks() = to_extent(vote.heap(), chunk);
+    for (const Range chunk : placement.retired)
+      *plan.mutable_retire()->add_chunks() = to_extent(vote.heap(), chunk);
     *pool.outcome.mutable_retired() = plan.retire();
   }
   pool.unprepared = tell_voters(pool, note);
@@ -136,7 +143,8 @@ void JobHome::count_prepared(const wire::Outcome& outcome) {
   Pool& pool = entry->second;
   if (const auto placement = outcome.has_problem() ? std::exchange(pool.placement, {}) : std::nullopt) {
     pool.heap->undo(*placement);
-    pool.frugal = placement->chunk && placement->chunk->bytes > round_up(placement->allocation.bytes, kChunkStep);
+    pool.frugal =
+        placement->chunk && placement->chunk->bytes > round_up(placement->allocation.bytes, kChunkStep);
     if (pool.frugal) {
       pool.outcome.mutable_retired();  // nothing to unmap; it makes the ranks ask again
     } else {

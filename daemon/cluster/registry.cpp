@@ -99,8 +99,9 @@ void Registry::add_rank(const wire::Enrolment& enrolment) {
   }
 
   if (++job->second.ranks_on[enrolment.node().name()] > kMaxRanksPerNode) {
-    dissolve(job, Failure(Code::invalid_argument, "node ", enrolment.node().name(), " has more than the limit of ",
-                          kMaxRanksPerNode, " ranks of this job; spread them over more nodes"));
+    dissolve(job,
+             Failure(Code::invalid_argument, "node ", enrolment.node().name(), " has more than the limit of ",
+                     kMaxRanksPerNode, " ranks of this job; spread them over more nodes"));
     return;
   }
 
@@ -164,10 +165,13 @@ Failure Registry::describe_timeout(const Forming& job) const {
     const auto& [uid, name, number, secret] = other.first;
     return uid == first.uid() && name == first.join().name() && number != first.join().number();
   });
-  return Failure(Code::timed_out, describe_ranks(missing), " of ", size, " did not join within ", format_duration(Clock::now() - job.since),
-                 is_split || first.join().number() > 0
-                     ? "; processes meet only if they have joined this name equally often, so use a new name if some are new"
-                     : "; every rank needs the same user, job name and secret, and its daemon the same registry");
+  return Failure(
+      Code::timed_out, describe_ranks(missing), " of ", size, " did not join within ",
+      format_duration(Clock::now() - job.since),
+      is_split || first.join().number() > 0
+          ? "; processes meet only if they have joined this name equally often, so use a new name if some "
+            "are new"
+          : "; every rank needs the same user, job name and secret, and its daemon the same registry");
 }
 
 void Registry::reject(const wire::Enrolment& enrolment, const Failure& failure) {

@@ -14,8 +14,8 @@ void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks) {
   if (sysinfo(&host) != 0) return;
   const std::uint64_t total = (host.totalram + host.totalswap) * host.mem_unit;
   if (bytes_each * ranks > total) {
-    throw Failure(Code::exhausted, "the host has ", format_size(total), " of memory and ", format_size(bytes_each),
-                  " are needed for each of ", ranks, " ranks; allocate less");
+    throw Failure(Code::exhausted, "the host has ", format_size(total), " of memory and ",
+                  format_size(bytes_each), " are needed for each of ", ranks, " ranks; allocate less");
   }
 }
 

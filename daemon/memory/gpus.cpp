@@ -27,7 +27,8 @@ GpuLinks find_links(cuda::Ordinal ordinal) {
     int native = 1;
     if (other != ordinal) {
       cuda::check(driver.can_access_peer(&maps, ordinal, other), "ask about peer access");
-      cuda::check(driver.peer_attribute(&native, cuda::kNativePeerAtomics, ordinal, other), "ask about peer atomics");
+      cuda::check(driver.peer_attribute(&native, cuda::kNativePeerAtomics, ordinal, other),
+                  "ask about peer atomics");
     }
     links.maps |= std::uint64_t{maps != 0} << other;
     links.native_atomics |= std::uint64_t{native != 0} << other;

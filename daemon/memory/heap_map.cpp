@@ -18,8 +18,8 @@ constexpr std::uint64_t kLargestSpareChunk = 256 * kMiB;
 
 HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool, bool frugal) {
   if (bytes > addresses_.bytes) {
-    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ", format_size(addresses_.bytes),
-                  "; allocate less, or raise the daemon's max_heap");
+    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ",
+                  format_size(addresses_.bytes), "; allocate less, or raise the daemon's max_heap");
   }
   bytes = round_up(bytes, kGrain);
   Placement placement;

@@ -1,8 +1,8 @@
 // Decides where a heap's allocations go. It holds no memory: a job's home keeps one for each heap, and every
 // node follows its decisions.
 //
-// An allocation lies within one chunk, so that it has one pin and one NIC key and any copy can span it. A chunk
-// belongs to one pool, which stands for the set of ranks that have memory behind it.
+// An allocation lies within one chunk, so that it has one pin and one NIC key and any copy can span it. A
+// chunk belongs to one pool, which stands for the set of ranks that have memory behind it.
 #pragma once
 
 #include <cstdint>

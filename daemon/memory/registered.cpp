@@ -20,7 +20,8 @@ void require(bool condition, std::string_view otherwise) {
 
 }  // namespace
 
-Registered::Registered(const wire::Register& request, const std::vector<Piece>& pieces, std::shared_ptr<OpenGpu> gpu)
+Registered::Registered(const wire::Register& request, const std::vector<Piece>& pieces,
+                       std::shared_ptr<OpenGpu> gpu)
     : gpu_(std::move(gpu)), bytes_(request.bytes()) {
   require(bytes_ > 0 && bytes_ <= kLargest, "its size must be from 1 byte to 1 TiB");
   std::uint64_t shared = 0;
@@ -28,7 +29,8 @@ Registered::Registered(const wire::Register& request, const std::vector<Piece>& 
   if (request.has_gpu_pieces()) shared = map_pieces(pieces);
   if (request.has_cuda_ipc()) shared = open_ipc(request.cuda_ipc());
   if (request.has_new_cuda_ipc()) shared = create_ipc();
-  require(request.offset() <= shared && bytes_ <= shared - request.offset(), "it runs past the end of its allocation");
+  require(request.offset() <= shared && bytes_ <= shared - request.offset(),
+          "it runs past the end of its allocation");
   data_ += request.offset();
 }
 
@@ -39,8 +41,8 @@ std::uint64_t Registered::map_file(const std::vector<Piece>& pieces) {
   const int seals = fcntl(file, F_GET_SEALS);
   struct statfs system {};
   struct stat status {};
-  require(seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC &&
-              fstat(file, &status) == 0,
+  require(seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstatfs(file, &system) == 0 &&
+              system.f_type == TMPFS_MAGIC && fstat(file, &status) == 0,
           "its file could shrink; use memfd_create with MFD_ALLOW_SEALING and without MFD_HUGETLB");
   require(static_cast<std::uint64_t>(status.st_size) <= kLargest, "its file is larger than 1 TiB");
   file_ = Mapping::shared(pieces[0].memory, status.st_size);
@@ -56,7 +58,8 @@ std::uint64_t Registered::map_pieces(const std::vector<Piece>& pieces) {
   }
   cuda::Reservation& range = pieces_.emplace(gpu_->device, total);
   std::uint64_t offset = 0;
-  for (const Piece& piece : pieces) range.place(std::exchange(offset, offset + piece.bytes), piece.memory, piece.bytes);
+  for (const Piece& piece : pieces)
+    range.place(std::exchange(offset, offset + piece.bytes), piece.memory, piece.bytes);
   data_ = range.data();
   return total;
 }

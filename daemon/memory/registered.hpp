@@ -1,4 +1,5 @@
-// A rank's own memory as the daemon maps it. Every size that the rank claims is checked against the memory itself.
+// A rank's own memory as the daemon maps it. Every size that the rank claims is checked against the memory
+// itself.
 #pragma once
 
 #include <memory>

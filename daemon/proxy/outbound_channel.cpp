@@ -109,7 +109,8 @@ void OutboundChannel::finish(const Operation& operation) {
   if (command.carrier == Carrier::region) {
     auto& answers = command.verb == Verb::put ? open_->answer_when_sent : open_->answer_when_landed;
     if (command.awaited) answers.push_back(operation.ticket);
-  } else if (command.verb == Verb::put || (command.verb == Verb::fetch && command.remote.region != impl::Region::none)) {
+  } else if (command.verb == Verb::put ||
+             (command.verb == Verb::fetch && command.remote.region != impl::Region::none)) {
     ends_.ring.free_slot(operation.ticket);
   }
 }

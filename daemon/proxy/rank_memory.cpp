@@ -43,8 +43,8 @@ Place RankMemory::resolve_registered(impl::Address address, std::uint64_t bytes)
   }
   const Registered& memory = *found->second;
   if (address.offset > memory.bytes() || bytes > memory.bytes() - address.offset) {
-    throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ", memory.bytes(),
-                  " bytes of region ", address.region, " of rank ", rank_);
+    throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
+                  memory.bytes(), " bytes of region ", address.region, " of rank ", rank_);
   }
   return {memory.data() + address.offset, memory.on_gpu()};
 }

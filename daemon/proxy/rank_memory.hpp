@@ -30,7 +30,9 @@ class RankMemory {
   /// Replaces the chunks of a heap. `chunks` is sorted by offset.
   void set_chunks(impl::Region heap, std::vector<std::shared_ptr<Chunk>> chunks);
 
-  void add_region(impl::Region region, std::shared_ptr<Registered> memory) { regions_[region] = std::move(memory); }
+  void add_region(impl::Region region, std::shared_ptr<Registered> memory) {
+    regions_[region] = std::move(memory);
+  }
   /// The GPU may use the memory until the returned mark is reached.
   Mark remove_region(impl::Region region);
 

@@ -56,7 +56,8 @@ bool RingReader::publish() {
 Ticket RingReader::published() const {
   Ticket end = consumed_ + Ring::kSlots;
   for (; end > next_; --end) {
-    const std::uint64_t word = std::atomic_ref(ring_.slots[Ring::index(end - 1)].words[0]).load(std::memory_order_relaxed);
+    const std::uint64_t word =
+        std::atomic_ref(ring_.slots[Ring::index(end - 1)].words[0]).load(std::memory_order_relaxed);
     if ((word & Slot::kMark) == Ring::mark(end - 1)) break;
   }
   return end;

@@ -15,7 +15,10 @@ void Switchboard::send(const Route& route, Buffer frame) {
       throw Failure(Code::unavailable, "no transport leads to node ", route.name,
                     "; start both with --listen");
     }
-    entry = links_.emplace(std::tuple(route.incarnation, route.transport_address), Link{transport_->connect(route.transport_address), {}}).first;
+    entry = links_
+                .emplace(std::tuple(route.incarnation, route.transport_address),
+                         Link{transport_->connect(route.transport_address), {}})
+                .first;
   }
   Link& link = entry->second;
   if (link.refused.empty() && link.endpoint->try_send(frame)) return;

@@ -7,7 +7,8 @@ namespace farheap::daemon {
 GpuPath choose_path(const GpuLinks& from, const GpuLinks& to) {
   const std::uint64_t target = to.ordinal < 64 ? std::uint64_t{1} << to.ordinal : 0;
   if (from.maps == 0) return {false, false, "the daemon's setting gpu_peers is false"};
-  if ((from.maps & target) == 0) return {false, false, cat("GPU ", from.ordinal, " has no peer access to GPU ", to.ordinal)};
+  if ((from.maps & target) == 0)
+    return {false, false, cat("GPU ", from.ordinal, " has no peer access to GPU ", to.ordinal)};
   return {true, (from.native_atomics & target) != 0, ""};
 }
 
@@ -15,7 +16,8 @@ AtomicAgent choose_agent(const std::vector<PlacedGpu>& ranks) {
   for (const PlacedGpu& from : ranks) {
     for (const PlacedGpu& to : ranks) {
       if (&from == &to) continue;
-      if (from.node != to.node || !choose_path(from.links, to.links).native_atomics) return AtomicAgent::daemon;
+      if (from.node != to.node || !choose_path(from.links, to.links).native_atomics)
+        return AtomicAgent::daemon;
     }
   }
   return AtomicAgent::gpus;

@@ -16,10 +16,14 @@ static_assert(Location().type == CU_MEM_LOCATION_TYPE_DEVICE &&
               AllocationProperties().type == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(Access().flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 
-static_assert(kFirstCaptureError == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED && kLastCaptureError == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
-static_assert(kComputeMode == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE && kExclusiveProcess == CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
+static_assert(kFirstCaptureError == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
+              kLastCaptureError == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kComputeMode == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE &&
+              kExclusiveProcess == CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
 static_assert(kNativePeerAtomics == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
-static_assert(kLazyPeerAccess == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS && sizeof(IpcHandle) == sizeof(CUipcMemHandle));
+static_assert(kLazyPeerAccess == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS &&
+              sizeof(IpcHandle) == sizeof(CUipcMemHandle));
 static_assert(sizeof(Uuid) == sizeof(CUuuid) && sizeof(Allocation) == sizeof(CUmemGenericAllocationHandle));
 static_assert(sizeof(Access) == sizeof(CUmemAccessDesc) &&
               offsetof(Access, flags) == offsetof(CUmemAccessDesc, flags));

@@ -7,7 +7,8 @@ namespace farheap::daemon {
 namespace {
 
 // GPUs 0 and 1 share an NVLink, 2 is a PCIe peer of both, and 3 is behind another root complex.
-constexpr std::array<GpuLinks, 4> kNode{{{0, 0b0111, 0b0011}, {1, 0b0111, 0b0011}, {2, 0b0111, 0b0100}, {3, 0b1000, 0b1000}}};
+constexpr std::array<GpuLinks, 4> kNode{
+    {{0, 0b0111, 0b0011}, {1, 0b0111, 0b0011}, {2, 0b0111, 0b0100}, {3, 0b1000, 0b1000}}};
 
 TEST(GpuPaths, FollowPeerAccessAndNativeAtomics) {
   const auto kind = [](const GpuLinks& from, const GpuLinks& to) {
@@ -26,7 +27,8 @@ TEST(GpuPaths, TheGpusAreTheAgentOnlyIfEveryPairIsNative) {
   EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, kNode[0]}, {0, kNode[1]}}), AtomicAgent::gpus);
   EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, kNode[1]}, {0, kNode[2]}}), AtomicAgent::daemon);
   EXPECT_EQ(choose_agent({{0, kNode[0]}, {1, kNode[0]}}), AtomicAgent::daemon);
-  EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, {1, 0b11, 0b10}}}), AtomicAgent::daemon) << "native one way only";
+  EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, {1, 0b11, 0b10}}}), AtomicAgent::daemon)
+      << "native one way only";
 }
 
 }  // namespace

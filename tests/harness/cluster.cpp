@@ -143,7 +143,8 @@ void FabricTest::SetUp() {
 
 void FabricTest::run(int ranks, int nodes, const std::function<void(Job&)>& body) {
   const Link link = GetParam().link;
-  const Cluster cluster(link == Link::direct || link == Link::unmapped ? 1 : nodes, {link == Link::unmapped ? "--gpu-peers=false" : "--gpu-peers=true"},
+  const Cluster cluster(link == Link::direct || link == Link::unmapped ? 1 : nodes,
+                        {link == Link::unmapped ? "--gpu-peers=false" : "--gpu-peers=true"},
                         link == Link::unruly ? "farheapd-unruly" : "farheapd");
   cluster.run(ranks, body);
 }

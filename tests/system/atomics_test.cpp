@@ -1,4 +1,5 @@
-// Atomics, waits on words and requests, from host threads. The property test checks what each operator computes.
+// Atomics, waits on words and requests, from host threads. The property test checks what each operator
+// computes.
 #include <poll.h>
 
 #include <algorithm>
@@ -31,9 +32,7 @@ TEST_P(Words, NearAndFarThreadsDrawEachTicketExactlyOnce) {
         }
       }
     };
-    {
-      const std::array threads{std::jthread(draw, 0), std::jthread(draw, 1), std::jthread(draw, 2)};
-    }
+    { const std::array threads{std::jthread(draw, 0), std::jthread(draw, 1), std::jthread(draw, 2)}; }
     job.quiet();
     std::vector<std::uint32_t> all(6 * drawn.size());
     job.world().run(all_gather(all.data(), drawn.data(), drawn.size()));
@@ -56,7 +55,10 @@ TEST_P(Words, WaitsFindAllAnyOrSome) {
     EXPECT_EQ(job.wait(some), 2);
     EXPECT_EQ(found, (std::array<std::size_t, 5>{1, 3}));
     const std::array<int, 5> skip{1, 1, 1, 0, 0};
-    EXPECT_EQ(job.wait(any_of(words.data(), 5, Compare::at_least, 3).skipping(skip.data()).indices_to(found.data())), 1);
+    EXPECT_EQ(
+        job.wait(
+            any_of(words.data(), 5, Compare::at_least, 3).skipping(skip.data()).indices_to(found.data())),
+        1);
     EXPECT_EQ(found[0], 4);
     EXPECT_EQ(job.wait(any_of(words.data(), 3, Compare::equal, 9).skipping(skip.data())), 0);
     EXPECT_FALSE(job.wait(all_of(words.data(), 5, Compare::greater, -4), 1ms));
@@ -70,7 +72,8 @@ TEST_P(Words, AWordCanSignalAPut) {
   run(2, [](Job& job) {
     const auto data = job.allocate<Byte>(700000, memory());
     const auto flags = job.allocate<std::uint64_t>(2, memory());
-    job.put_signal(data.data(), noise(700000, job.rank()).data(), 700000, atomic::set(&flags[0], 77), 1 - job.rank());
+    job.put_signal(data.data(), noise(700000, job.rank()).data(), 700000, atomic::set(&flags[0], 77),
+                   1 - job.rank());
     job.put_signal<Byte>(nullptr, nullptr, 0, atomic::add(&flags[1], 77), 1 - job.rank());
     job.wait(all_of(flags.data(), 2, Compare::equal, 77));
     expect_bytes(data.data(), noise(700000, 1 - job.rank()), "the data before the flag");
@@ -81,14 +84,20 @@ TEST_P(Words, BadAtomicsAndBatchesAreRefusedWhole) {
   run(2, [](Job& job) {
     const auto data = job.allocate<Byte>(64, memory());
     auto* word = reinterpret_cast<std::uint64_t*>(data.data());
-    const auto refused = [](const std::string& text, const std::function<void()>& call) { expect_error(FARHEAP_INVALID_ARGUMENT, {text}, call); };
-    refused("not aligned to 8", [&] { job.apply(atomic::add(reinterpret_cast<std::uint64_t*>(&data[4]), 1), 0); });
-    refused("bitwise ones on integers", [&] { job.apply(atomic::bit_or(reinterpret_cast<float*>(word), 1), 0); });
-    refused("cannot be a put's signal", [&] { job.put_signal<Byte>(nullptr, nullptr, 0, atomic::compare_swap(word, 0, 1), 0); });
+    const auto refused = [](const std::string& text, const std::function<void()>& call) {
+      expect_error(FARHEAP_INVALID_ARGUMENT, {text}, call);
+    };
+    refused("not aligned to 8",
+            [&] { job.apply(atomic::add(reinterpret_cast<std::uint64_t*>(&data[4]), 1), 0); });
+    refused("bitwise ones on integers",
+            [&] { job.apply(atomic::bit_or(reinterpret_cast<float*>(word), 1), 0); });
+    refused("cannot be a put's signal",
+            [&] { job.put_signal<Byte>(nullptr, nullptr, 0, atomic::compare_swap(word, 0, 1), 0); });
     const Byte one = 1;
     const std::array batch{transfer(data.data(), &one, 1, 0), transfer(data.data(), &one, 1, 5)};
     refused("transfer 1: there is no rank 5", [&] { job.put_nbi(batch.data(), 2); });
-    refused("transfer 1: the destination", [&] { job.put_nbi(strided(data.data(), 1L << 32, &one, 0, 1, 2, 0)); });
+    refused("transfer 1: the destination",
+            [&] { job.put_nbi(strided(data.data(), 1L << 32, &one, 0, 1, 2, 0)); });
     job.barrier();
     expect_bytes(data.data(), Bytes(64), "memory that only refused calls named");
   });

@@ -1,5 +1,5 @@
-// Random collectives on random teams, against a model. Each rank picks for itself whether its host, a stream or a
-// kernel makes a call, and all must get the model's bits.
+// Random collectives on random teams, against a model. Each rank picks for itself whether its host, a stream
+// or a kernel makes a call, and all must get the model's bits.
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -18,9 +18,11 @@ constexpr std::size_t kRoom = 6 << 20;
 /// Calls `action` with a value of the type.
 template <class Action>
 void with_type(farheap_type type, Action action) {
-  const auto each = [&](auto... values) { ((impl::type_of<decltype(values)>() == type ? action(values) : void()), ...); };
-  each(std::int8_t(), std::uint8_t(), std::int16_t(), std::uint16_t(), std::int32_t(), std::uint32_t(), std::int64_t(),
-       std::uint64_t(), float(), double(), Half(), BFloat16());
+  const auto each = [&](auto... values) {
+    ((impl::type_of<decltype(values)>() == type ? action(values) : void()), ...);
+  };
+  each(std::int8_t(), std::uint8_t(), std::int16_t(), std::uint16_t(), std::int32_t(), std::uint32_t(),
+       std::int64_t(), std::uint64_t(), float(), double(), Half(), BFloat16());
 }
 
 template <class T>
@@ -92,9 +94,13 @@ Bytes reduced(const farheap_collective& call, const std::map<std::string, std::v
 
 class Trial {
  public:
-  Trial(const Job& job, const Team& team, std::uint64_t seed) : job_(job), team_(team), seed_(seed), random_(seed) {
-    call_.pattern = static_cast<farheap_pattern>(std::min<std::size_t>(FARHEAP_BROADCAST + below(8), FARHEAP_ALL_REDUCE));
-    call_.type = below(3) == 0 ? FARHEAP_BFLOAT16 : below(3) == 0 ? FARHEAP_INT32 : static_cast<farheap_type>(below(12));
+  Trial(const Job& job, const Team& team, std::uint64_t seed)
+      : job_(job), team_(team), seed_(seed), random_(seed) {
+    call_.pattern =
+        static_cast<farheap_pattern>(std::min<std::size_t>(FARHEAP_BROADCAST + below(8), FARHEAP_ALL_REDUCE));
+    call_.type = below(3) == 0   ? FARHEAP_BFLOAT16
+                 : below(3) == 0 ? FARHEAP_INT32
+                                 : static_cast<farheap_type>(below(12));
     call_.reduce = static_cast<farheap_reduce>(below(impl::is_integer(call_.type) ? 7 : 4));
     call_.element_bytes = impl::size_of(call_.type);
     const std::size_t longest = call_.pattern == FARHEAP_ALL_REDUCE ? 2500000 : 2500000 / team.size();
@@ -105,7 +111,8 @@ class Trial {
   void run(Byte* from, Byte* to, std::size_t* counts, bool on_gpu) {
     from += call_.element_bytes * below(3);
     to += call_.element_bytes * below(3);
-    const bool in_place = (call_.pattern == FARHEAP_ALL_REDUCE || call_.pattern == FARHEAP_BROADCAST) && below(3) == 0;
+    const bool in_place =
+        (call_.pattern == FARHEAP_ALL_REDUCE || call_.pattern == FARHEAP_BROADCAST) && below(3) == 0;
     if (in_place) to = from;
     Bytes expected = model(counts);
     write_plainly(to, Bytes(expected.size() + 16, 0x5a));
@@ -115,12 +122,15 @@ class Trial {
     call_.from = from;
 
     const std::size_t caller = on_gpu ? (random_() >> 8U * team_.rank()) % 5 : 0;
-    SCOPED_TRACE(cat("seed ", seed_, ": pattern ", call_.pattern, " of ", call_.count, " of type ", call_.type, ", caller ", caller));
-    const bool kernel_can = (call_.type == FARHEAP_INT32 || call_.type == FARHEAP_BFLOAT16 || call_.pattern < FARHEAP_REDUCE_SCATTER);
+    SCOPED_TRACE(cat("seed ", seed_, ": pattern ", call_.pattern, " of ", call_.count, " of type ",
+                     call_.type, ", caller ", caller));
+    const bool kernel_can = (call_.type == FARHEAP_INT32 || call_.type == FARHEAP_BFLOAT16 ||
+                             call_.pattern < FARHEAP_REDUCE_SCATTER);
     if (caller == 0) team_.run(call_);
     if constexpr (kHasKernels) {
       const int threads = caller == 2 && call_.count < 5000 ? 1 : caller == 3 ? 32 : 200;
-      if (caller != 0) caller > 1 && kernel_can ? run_in_kernel(team_, call_, threads) : run_on_a_stream(team_, call_);
+      if (caller != 0)
+        caller > 1 && kernel_can ? run_in_kernel(team_, call_, threads) : run_on_a_stream(team_, call_);
     }
     job_.check();
     expect_bytes(to, expected, "the destination");
@@ -132,7 +142,9 @@ class Trial {
  private:
   std::size_t below(std::size_t bound) { return random_() % bound; }
   std::size_t block_bytes() const { return each_ * call_.element_bytes; }
-  std::size_t uneven(int from, int to) const { return each_ * ((seed_ + from * std::size_t{5} + to * std::size_t{7}) % 4) / 3; }
+  std::size_t uneven(int from, int to) const {
+    return each_ * ((seed_ + from * std::size_t{5} + to * std::size_t{7}) % 4) / 3;
+  }
 
   Bytes source(int rank) const {
     const bool has_blocks = call_.pattern >= FARHEAP_ALL_TO_ALL && call_.pattern <= FARHEAP_REDUCE_SCATTER;
@@ -147,11 +159,13 @@ class Trial {
     std::map<std::string, std::vector<const Byte*>> nodes;
     for (int rank = 0; rank < team_.size(); ++rank) {
       sources[rank] = source(rank);
-      const Byte* mine = sources[rank].data() + (sources[rank].size() > block_bytes() ? team_.rank() * block_bytes() : 0);
+      const Byte* mine =
+          sources[rank].data() + (sources[rank].size() > block_bytes() ? team_.rank() * block_bytes() : 0);
       std::size_t bytes = block_bytes();
       if (call_.pattern == FARHEAP_ALL_TO_ALL_UNEVEN) {
         mine = sources[rank].data();
-        for (int before = 0; before < team_.rank(); ++before) mine += uneven(rank, before) * call_.element_bytes;
+        for (int before = 0; before < team_.rank(); ++before)
+          mine += uneven(rank, before) * call_.element_bytes;
         bytes = uneven(rank, team_.rank()) * call_.element_bytes;
         counts[rank] = uneven(team_.rank(), rank);
       }
@@ -182,7 +196,8 @@ TEST_P(Collectives, RandomCallsOnRandomTeamsMatchTheModel) {
     run(ranks, nodes, [&](Job& job) {
       const Team world = job.world();
       const auto [row, column] = world.split_2d(3);
-      const std::array teams{world, world, world.split(job.size() - 1, -1, job.size()), row, column, world.split_by_node()};
+      const std::array teams{world, world,  world.split(job.size() - 1, -1, job.size()),
+                             row,   column, world.split_by_node()};
       const auto counts = job.allocate<std::size_t>(12, Memory::host);
       const auto buffers = job.allocate<Byte>(2 * kRoom, memory());
       for (std::uint64_t trial = 0; trial < trials && !HasFailure(); ++trial) {
@@ -198,13 +213,19 @@ TEST_P(Collectives, RanksThatDisagreeAllLearnEveryCallAndCanGoOn) {
     const Team world = job.world();
     const auto data = job.allocate<float>(100000, memory());
     const bool is_odd_one = job.rank() == 1;
-    expect_error(FARHEAP_DISAGREEMENT, {"ranks 0, 2 called all-reduce of 40 bytes (sum of float)", "rank 1 called all-reduce of 400000 bytes"},
-                 [&] { world.run(all_reduce(data.data(), data.data(), is_odd_one ? 100000 : 10, Reduce::sum)); });
-    expect_error(FARHEAP_DISAGREEMENT, {"rank 1 called barrier", "ranks 0, 2 called broadcast of 4 bytes with root 2"},
+    expect_error(
+        FARHEAP_DISAGREEMENT,
+        {"ranks 0, 2 called all-reduce of 40 bytes (sum of float)",
+         "rank 1 called all-reduce of 400000 bytes"},
+        [&] { world.run(all_reduce(data.data(), data.data(), is_odd_one ? 100000 : 10, Reduce::sum)); });
+    expect_error(FARHEAP_DISAGREEMENT,
+                 {"rank 1 called barrier", "ranks 0, 2 called broadcast of 4 bytes with root 2"},
                  [&] { is_odd_one ? job.barrier() : world.run(broadcast(data.data(), data.data(), 1, 2)); });
-    expect_error(is_odd_one ? FARHEAP_INVALID_ARGUMENT : FARHEAP_DISAGREEMENT,
-                 {is_odd_one ? "no such reduction" : "rank 1 called all-reduce with a bad argument"},
-                 [&] { world.run(all_reduce(data.data(), data.data(), 1, is_odd_one ? Reduce::bit_or : Reduce::sum)); });
+    expect_error(
+        is_odd_one ? FARHEAP_INVALID_ARGUMENT : FARHEAP_DISAGREEMENT,
+        {is_odd_one ? "no such reduction" : "rank 1 called all-reduce with a bad argument"}, [&] {
+          world.run(all_reduce(data.data(), data.data(), 1, is_odd_one ? Reduce::bit_or : Reduce::sum));
+        });
     const std::array<std::size_t, 3> sent{1, 5, 1};
     std::array<std::size_t, 3> received{};
     expect_error(FARHEAP_DISAGREEMENT, {"rank 1 would get 60 bytes with room for 40"},

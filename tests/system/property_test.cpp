@@ -13,33 +13,45 @@ void transfer_rows(const Job& job, const Step& step, const Strided& rows) {
   std::vector<Transfer> batch;
   for (std::ptrdiff_t row = 0; row < static_cast<std::ptrdiff_t>(rows.count); ++row) {
     batch.push_back(farheap::transfer(static_cast<Byte*>(rows.first.to) + row * rows.to_stride,
-                                      static_cast<const Byte*>(rows.first.from) + row * rows.from_stride, rows.first.bytes, step.target));
+                                      static_cast<const Byte*>(rows.first.from) + row * rows.from_stride,
+                                      rows.first.bytes, step.target));
   }
-  if (step.verb == Step::Verb::put) step.batched ? job.put_nbi(batch.data(), batch.size()) : job.put_nbi(rows);
-  if (step.verb == Step::Verb::get) step.batched ? job.get_nbi(batch.data(), batch.size()) : job.get_nbi(rows);
+  if (step.verb == Step::Verb::put)
+    step.batched ? job.put_nbi(batch.data(), batch.size()) : job.put_nbi(rows);
+  if (step.verb == Step::Verb::get)
+    step.batched ? job.get_nbi(batch.data(), batch.size()) : job.get_nbi(rows);
 }
 
 void transfer_registered(const Job& job, const Remote& remote, const Step& step, Byte* local) {
   const bool puts = step.verb == Step::Verb::put;
-  if (step.blocking) return puts ? job.put(remote, step.remote_offset, local, step.bytes) : job.get(local, remote, step.remote_offset, step.bytes);
-  puts ? job.put_nbi(remote, step.remote_offset, local, step.bytes) : job.get_nbi(local, remote, step.remote_offset, step.bytes);
+  if (step.blocking)
+    return puts ? job.put(remote, step.remote_offset, local, step.bytes)
+                : job.get(local, remote, step.remote_offset, step.bytes);
+  puts ? job.put_nbi(remote, step.remote_offset, local, step.bytes)
+       : job.get_nbi(local, remote, step.remote_offset, step.bytes);
 }
 
 void apply(const Job& job, const Stage& stage, const Step& step) {
-  const farheap_update update = update_of<std::uint64_t>(step, stage.spaces[step.remote] + step.remote_offset);
+  const farheap_update update =
+      update_of<std::uint64_t>(step, stage.spaces[step.remote] + step.remote_offset);
   Byte* old = step.bytes > 0 ? stage.spaces[step.local] + step.local_offset : nullptr;
-  EXPECT_EQ((step.blocking ? farheap_apply : farheap_apply_nbi)(job.handle(), &update, old, step.target), FARHEAP_OK) << farheap_last_error();
+  EXPECT_EQ((step.blocking ? farheap_apply : farheap_apply_nbi)(job.handle(), &update, old, step.target),
+            FARHEAP_OK)
+      << farheap_last_error();
 }
 
 void transfer(const Job& job, const Stage& stage, const Step& step, Byte* local) {
   Byte* remote = stage.spaces[step.remote] + step.remote_offset;
   const bool puts = step.verb == Step::Verb::put;
-  if (step.remote >= host_plain) return transfer_registered(job, stage.registered[step.target][step.remote - host_plain], step, local);
-  if (step.rows > 0) return transfer_rows(job, step, puts ? step.as_rows(remote, local) : step.as_rows(local, remote));
+  if (step.remote >= host_plain)
+    return transfer_registered(job, stage.registered[step.target][step.remote - host_plain], step, local);
+  if (step.rows > 0)
+    return transfer_rows(job, step, puts ? step.as_rows(remote, local) : step.as_rows(local, remote));
   const DeviceCounter counter = stage.counters[step.counters][step.counter];
   if (step.blocking) {
     if (step.signals) return job.put_signal(remote, local, step.bytes, counter, step.target, step.amount);
-    return puts ? job.put(remote, local, step.bytes, step.target) : job.get(local, remote, step.bytes, step.target);
+    return puts ? job.put(remote, local, step.bytes, step.target)
+                : job.get(local, remote, step.bytes, step.target);
   }
   step.signals ? job.put_signal_nbi(remote, local, step.bytes, counter, step.target, step.amount)
   : puts       ? job.put_nbi(remote, local, step.bytes, step.target)
@@ -84,7 +96,8 @@ void perform(Job& job, const Script::Rank& part) {
     stage.counters[heap] = counters.at(heap) = job.counter(memory, Script::kCounters);
     stage.spaces[heap] = heaps.at(heap).data();
     stage.spaces[host_plain + heap] = plain.at(heap).get();
-    registrations.at(heap) = job.register_memory(plain.at(heap).get(), part.before.at(host_plain + heap).size());
+    registrations.at(heap) =
+        job.register_memory(plain.at(heap).get(), part.before.at(host_plain + heap).size());
     handles[heap] = registrations.at(heap).remote();
   }
   job.world().run(all_gather(stage.registered[0], handles.data(), 2));
@@ -108,11 +121,13 @@ class Property : public FabricTest {};
 TEST_P(Property, RandomScriptsMatchTheModel) {
   const bool with_gpu = memory() == Memory::gpu;
   if (with_gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
-  constexpr std::array<std::pair<int, int>, 5> kShapes{{{2, 2}, {3, 3}, {6, 3}, {1, 1}, {3, 2}}};  // ranks and nodes
+  constexpr std::array<std::pair<int, int>, 5> kShapes{
+      {{2, 2}, {3, 3}, {6, 3}, {1, 1}, {3, 2}}};  // ranks and nodes
   const std::uint64_t seeds = parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
   for (std::uint64_t first = 1; first <= seeds && !HasFailure(); first += 2) {
     const auto [ranks, nodes] = kShapes.at(first / 2 % kShapes.size());
-    const std::array scripts{write_script(first, ranks, with_gpu, with_gpu), write_script(first + 1, ranks, with_gpu, with_gpu)};
+    const std::array scripts{write_script(first, ranks, with_gpu, with_gpu),
+                             write_script(first + 1, ranks, with_gpu, with_gpu)};
     run(ranks, nodes, [&](Job& job) {
       for (std::size_t i = 0; i < scripts.size(); ++i) {
         SCOPED_TRACE(cat("seed ", first + i));

@@ -1,4 +1,5 @@
-// Registered memory: what can be offered, and what happens at its end. The property test moves data through it.
+// Registered memory: what can be offered, and what happens at its end. The property test moves data through
+// it.
 #include <sys/mman.h>
 
 #include <atomic>
@@ -30,7 +31,8 @@ TEST_P(Registered, DeregistrationWaitsForTransfersUnderWay) {
     write_plainly(source.data(), noise(kSize, 1));
     Registration registration = job.register_memory(own.get() + 3, kSize);
     const Remote remote = shared_from_first(job, registration);
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"2 bytes at offset 25165823"}, [&] { job.put(remote, kSize - 1, source.data(), 2); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"2 bytes at offset 25165823"},
+                 [&] { job.put(remote, kSize - 1, source.data(), 2); });
     if (job.rank() == 1) {
       job.put_nbi(remote, 0, source.data(), kSize);
       job.signal(started, 0);  // which overtakes it
@@ -51,10 +53,12 @@ TEST_P(Registered, ThousandsOfViewsOfOneAllocationAreEachTheirOwn) {
     const auto handles = job.allocate<Remote>(count, Memory::host);
     const Counter arrived = job.counter(memory());
     std::vector<Registration> views(job.rank() == 0 ? count : 0);
-    for (std::size_t i = 0; i < views.size(); ++i) handles[i] = (views[i] = job.register_memory(own.get() + 3 * i, 3)).remote();
+    for (std::size_t i = 0; i < views.size(); ++i)
+      handles[i] = (views[i] = job.register_memory(own.get() + 3 * i, 3)).remote();
     job.world().run(broadcast(handles.data(), handles.data(), count, 0));
     const Bytes data = noise(3 * count, 2);
-    for (std::size_t i = 0; i < count && job.rank() == 1; ++i) job.put_signal(handles[i], 0, &data[3 * i], 3, arrived);
+    for (std::size_t i = 0; i < count && job.rank() == 1; ++i)
+      job.put_signal(handles[i], 0, &data[3 * i], 3, arrived);
     if (job.rank() == 0) job.wait(arrived, count);
     if (job.rank() == 0) expect_bytes(own.get(), data, "the views together");
     job.barrier();
@@ -109,7 +113,8 @@ TEST(Registration, HostMemoryThatCannotBeSharedIsRefusedWithTheRemedy) {
       EXPECT_STREQ(reinterpret_cast<const char*>(view.data() + 1), "hello");
       EXPECT_NE(ftruncate(file.get(), 0), 0);
     }
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"not of memory registered in this job"}, [&] { job.put(Remote{}, 0, "x", 1); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"not of memory registered in this job"},
+                 [&] { job.put(Remote{}, 0, "x", 1); });
   });
 }
 
@@ -117,8 +122,18 @@ TEST(Registration, GpuMemoryOfSeveralPhysicalPiecesIsOneRegion) {
   SKIP_WITHOUT_GPU();
   Cluster(2).run(2, [](Job& job) {
     const cuda::Gpu gpu(cuda::Gpu::current());
-    cuda::Reservation range(gpu, 8 * kMiB);
-    for (std::size_t piece = 0; piece < 3; ++piece) range.place(piece * 2 * kMiB, cuda::create_shareable_memory(gpu, 2 * kMiB), 2 * kMiB);
+    static const auto& range =
+        *new cuda::Reservation(gpu, 8 * kMiB);  // the pieces stay mapped until the exit
+    const cuda::Current current(gpu);
+    const cuda::Driver& driver = cuda::driver();
+    const cuda::AllocationProperties exportable;
+    const cuda::Access access;
+    for (std::size_t start = 0; start < 6 * kMiB; start += 2 * kMiB) {
+      cuda::Allocation piece = 0;
+      cuda::check(driver.create(&piece, 2 * kMiB, &exportable, 0), "create a piece");
+      cuda::check(driver.map(range.data() + start, 2 * kMiB, 0, piece, 0), "map it");
+      cuda::check(driver.set_access(range.data() + start, 2 * kMiB, &access, 1), "open it");
+    }
     auto* view = reinterpret_cast<Byte*>(range.data()) + kMiB + 1;
     expect_error(FARHEAP_INVALID_ARGUMENT, {"past the end"}, [&] { job.register_memory(view, 6 * kMiB); });
     const Registration registration = job.register_memory(view, 4 * kMiB);

@@ -174,12 +174,17 @@ class Writer {
     step.remote_offset = states_.size() * kLaneBytes + ((is_shared ? 6 : actor) * kWordsEach + word) * 8;
     if (word >= 4 && impl::size_of(type) == 4) step.remote_offset += 4;
 
-    step.update = {.op = static_cast<farheap_atomic>(FARHEAP_ATOMIC_SET + below(7)), .type = type, .operand = random_()};
+    step.update = {
+        .op = static_cast<farheap_atomic>(FARHEAP_ATOMIC_SET + below(7)), .type = type, .operand = random_()};
     if (is_shared || !impl::is_integer(type)) step.update.op = FARHEAP_ATOMIC_ADD;
     // Small whole numbers add up to the same in any order.
-    if (type == FARHEAP_FLOAT) step.update.operand = std::bit_cast<std::uint32_t>(static_cast<float>(below(100)));
-    if (type == FARHEAP_DOUBLE) step.update.operand = std::bit_cast<std::uint64_t>(static_cast<double>(below(100)));
-    if (below(2) == 0) std::memcpy(&step.update.expected, at(step.target, step.remote, step.remote_offset), impl::size_of(type));
+    if (type == FARHEAP_FLOAT)
+      step.update.operand = std::bit_cast<std::uint32_t>(static_cast<float>(below(100)));
+    if (type == FARHEAP_DOUBLE)
+      step.update.operand = std::bit_cast<std::uint64_t>(static_cast<double>(below(100)));
+    if (below(2) == 0)
+      std::memcpy(&step.update.expected, at(step.target, step.remote, step.remote_offset),
+                  impl::size_of(type));
 
     if (!is_shared && below(2) == 0) {
       step.bytes = 16;
@@ -198,7 +203,8 @@ class Writer {
     const auto operand = impl::reinterpret<Word>(update.operand);
     if (update.op == FARHEAP_ATOMIC_ADD) word += operand;
     if constexpr (std::is_integral_v<Word>) {
-      const bool matches = update.op == FARHEAP_ATOMIC_COMPARE_SWAP && word == static_cast<Word>(update.expected);
+      const bool matches =
+          update.op == FARHEAP_ATOMIC_COMPARE_SWAP && word == static_cast<Word>(update.expected);
       if (update.op == FARHEAP_ATOMIC_SET || matches) word = operand;
       if (update.op == FARHEAP_ATOMIC_AND) word &= operand;
       if (update.op == FARHEAP_ATOMIC_OR) word |= operand;
@@ -240,8 +246,11 @@ class Writer {
     }
     if (step.verb == Verb::apply) {
       const farheap_type type = step.update.type;
-      if (impl::is_integer(type)) (type == FARHEAP_UINT32 ? model_update<std::uint32_t> : model_update<std::uint64_t>)(remote, step.update);
-      if (!impl::is_integer(type)) (type == FARHEAP_FLOAT ? model_update<float> : model_update<double>)(remote, step.update);
+      if (impl::is_integer(type))
+        (type == FARHEAP_UINT32 ? model_update<std::uint32_t> : model_update<std::uint64_t>)(remote,
+                                                                                             step.update);
+      if (!impl::is_integer(type))
+        (type == FARHEAP_FLOAT ? model_update<float> : model_update<double>)(remote, step.update);
       return;
     }
     if (step.scribbles) std::fill_n(local, step.bytes, Step::kScribble);

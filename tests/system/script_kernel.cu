@@ -12,8 +12,11 @@ __device__ bool transfer(Device fabric, Group group, const Stage& stage, const S
   const bool puts = step.verb == Step::Verb::put;
   if (step.remote >= host_plain) {
     const Remote& memory = stage.registered[step.target][step.remote - host_plain];
-    if (step.blocking) return puts ? fabric.put(group, memory, step.remote_offset, local, step.bytes) : fabric.get(group, local, memory, step.remote_offset, step.bytes);
-    return puts ? fabric.put_nbi(group, memory, step.remote_offset, local, step.bytes) : fabric.get_nbi(group, local, memory, step.remote_offset, step.bytes);
+    if (step.blocking)
+      return puts ? fabric.put(group, memory, step.remote_offset, local, step.bytes)
+                  : fabric.get(group, local, memory, step.remote_offset, step.bytes);
+    return puts ? fabric.put_nbi(group, memory, step.remote_offset, local, step.bytes)
+                : fabric.get_nbi(group, local, memory, step.remote_offset, step.bytes);
   }
   if (step.rows > 0) {
     const Strided rows = puts ? step.as_rows(remote, local) : step.as_rows(local, remote);
@@ -55,7 +58,9 @@ __device__ bool perform(Device fabric, Group group, const Stage& stage, const St
     return fabric.wait(group, until(flag, Compare::equal, step.update.operand));
   }
   if (step.verb == Step::Verb::apply) {
-    return group.lane() != 0 || (impl::size_of(step.update.type) == 4 ? apply<std::uint32_t>(fabric, stage, step) : apply<std::uint64_t>(fabric, stage, step));
+    return group.lane() != 0 ||
+           (impl::size_of(step.update.type) == 4 ? apply<std::uint32_t>(fabric, stage, step)
+                                                 : apply<std::uint64_t>(fabric, stage, step));
   }
   if (step.verb == Step::Verb::fence) return fabric.fence(group);
   if (step.verb == Step::Verb::quiet) return fabric.quiet(group);

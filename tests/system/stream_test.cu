@@ -117,7 +117,8 @@ TEST_P(KernelStreams, ManyThreadsEachUseAStreamOfTheirOwn) {
     for (std::size_t lane = 0; lane < 3; ++lane) {
       threads.emplace_back([&, lane] {
         const Stream on = job.on(streams[lane].get());
-        on.put_signal(&data[lane * kSize], local.get() + lane * kSize, kSize, atomic::add(&flags[lane], 9), peer);
+        on.put_signal(&data[lane * kSize], local.get() + lane * kSize, kSize, atomic::add(&flags[lane], 9),
+                      peer);
         on.wait(until(&flags[lane], Compare::equal, 9));
         on.quiet();
         on.get(local.get() + lane * kSize, &data[lane * kSize], kSize, job.rank());
@@ -129,7 +130,8 @@ TEST_P(KernelStreams, ManyThreadsEachUseAStreamOfTheirOwn) {
     finish_kernels();
     expect_bytes(local.get(), noise(3 * kSize, peer), "what each stream got after its wait");
     Byte pageable = 0;
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"that a kernel can address"}, [&] { job.on(nullptr).get(&pageable, data.data(), 1, peer); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"that a kernel can address"},
+                 [&] { job.on(nullptr).get(&pageable, data.data(), 1, peer); });
   });
 }
 
@@ -149,7 +151,8 @@ TEST_P(KernelStreams, NearAndFarKernelsAndHostsDrawEachTicketExactlyOnce) {
       const auto drawn = team.allocate<std::uint64_t>(kEach, Memory::host);
       const int owner = team.job_rank(0);
       draw<<<4, 512>>>(job.device(), next.data(), owner, drawn.data(), weight.data());
-      for (std::size_t i = kEach - 5; i < kEach; ++i) drawn[i] = job.fetch(atomic::add(next.data(), 1), owner);
+      for (std::size_t i = kEach - 5; i < kEach; ++i)
+        drawn[i] = job.fetch(atomic::add(next.data(), 1), owner);
       finish_kernels();
       team.run(barrier());
       std::vector<std::uint64_t> all(team.size() * kEach);
@@ -175,7 +178,8 @@ TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {
   Cluster(2).run(4, [](Job& job) {
     const auto result = job.allocate<bool>(1, Memory::host);
     for (const bool within_node : {true, false}) {
-      const auto word = (within_node ? job.world().split_by_node() : job.world()).allocate<std::uint64_t>(1, Memory::gpu);
+      const auto word =
+          (within_node ? job.world().split_by_node() : job.world()).allocate<std::uint64_t>(1, Memory::gpu);
       has_hardware_atomics<<<1, 1>>>(job.device(), word.data(), result.data());
       finish_kernels();
       EXPECT_EQ(result[0], within_node);
@@ -189,11 +193,14 @@ TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {
   auto ranks = cluster.start(2, [](const Options& options) {
     Job job = join(options);
     const auto data = job.allocate<int>(100000, Memory::gpu);
-    expect_error(FARHEAP_JOB_FAILED, {"rank 0 called all-reduce of 20 bytes", "rank 1 called all-reduce of 400000 bytes"}, [&] {
-      job.world().run(all_reduce(data.data(), data.data(), job.rank() == 0 ? 5 : 100000, Reduce::max), nullptr);
-      finish_kernels();
-      job.check();
-    });
+    expect_error(FARHEAP_JOB_FAILED,
+                 {"rank 0 called all-reduce of 20 bytes", "rank 1 called all-reduce of 400000 bytes"}, [&] {
+                   job.world().run(
+                       all_reduce(data.data(), data.data(), job.rank() == 0 ? 5 : 100000, Reduce::max),
+                       nullptr);
+                   finish_kernels();
+                   job.check();
+                 });
   });
   expect_success(ranks);
 }
@@ -207,7 +214,8 @@ TEST(KernelGraphs, AllocationUnderCaptureIsRefusedWithAdvice) {
       cudaGraph_t graph = nullptr;
       check_cuda(cudaStreamCreateWithFlags(&stream, flags));
       check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-      expect_error(FARHEAP_INVALID_ARGUMENT, {"being captured", "before the capture"}, [&] { job.allocate<int>(1, Memory::gpu); });
+      expect_error(FARHEAP_INVALID_ARGUMENT, {"being captured", "before the capture"},
+                   [&] { job.allocate<int>(1, Memory::gpu); });
       cudaStreamEndCapture(stream, &graph);
       cudaGetLastError();
       expect_bytes(job.allocate<Byte>(8, Memory::gpu).data(), Bytes(8), "an allocation afterwards");
@@ -227,8 +235,9 @@ TEST(KernelLaunch, ACooperativeGridIsAsLargeAsFitsAndNoLarger) {
     const Counter arrived = job.counter(Memory::gpu);
     const auto seen = upload(std::vector<unsigned>(1));
     const unsigned most = resident_blocks(count_blocks, 256);
-    expect_error(FARHEAP_INVALID_ARGUMENT, {cat("runs ", most, " blocks")},
-                 [&] { launch_cooperative(count_blocks, {most + 1, 256}, job.device(), arrived, seen.get()); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {cat("runs ", most, " blocks")}, [&] {
+      launch_cooperative(count_blocks, {most + 1, 256}, job.device(), arrived, seen.get());
+    });
     launch_cooperative(count_blocks, {0, 256}, job.device(), arrived, seen.get());
     finish_kernels();
     EXPECT_EQ(download(seen.get(), 1)[0], most);

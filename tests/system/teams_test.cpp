@@ -31,8 +31,10 @@ TEST(Teams, SplitsNestAndTranslate) {
       EXPECT_EQ(world.translate(2, odd), -1);
       EXPECT_EQ(odd.translate(3, world), -1);
     }
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"start 2, stride 2 and size 3", "team of 6"}, [&] { world.split(2, 2, 3); });
-    expect_error(FARHEAP_DISAGREEMENT, {"rank 0 called split_2d with width 3", "ranks 1-5 called split_2d with width 2"},
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"start 2, stride 2 and size 3", "team of 6"},
+                 [&] { world.split(2, 2, 3); });
+    expect_error(FARHEAP_DISAGREEMENT,
+                 {"rank 0 called split_2d with width 3", "ranks 1-5 called split_2d with width 2"},
                  [&] { world.split_2d(rank == 0 ? 3 : 2); });
   });
 }
@@ -50,9 +52,11 @@ TEST(Teams, EachAllocatesByItselfAndRunsOnItsOwnThread) {
       }
     };
     {
-      const std::array threads{std::jthread(count_up, row, in_row.data()), std::jthread(count_up, column, in_column.data())};
+      const std::array threads{std::jthread(count_up, row, in_row.data()),
+                               std::jthread(count_up, column, in_column.data())};
     }
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"not in the team"}, [&] { job.put(in_column.data(), in_row.data(), 1, job.rank() ^ 1); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"not in the team"},
+                 [&] { job.put(in_column.data(), in_row.data(), 1, job.rank() ^ 1); });
     EXPECT_EQ(job.peer_pointer(in_column.data(), job.rank() ^ 1), nullptr);
   });
 }

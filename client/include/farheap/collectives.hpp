@@ -3,9 +3,9 @@
 //   const auto sum = farheap::all_reduce(total, part, count, farheap::Reduce::sum);
 //   team.run(sum);    team.run(sum, stream);    device_team.run(farheap::block, sum);
 //
-// `from` is the same place in an allocation on every rank of the team, and so is `to` of an all-reduce. Any other
-// `to` is any memory that the caller can address. Only an all-reduce or a broadcast may have the two be the same.
-// When the call is over on a rank, its `to` is filled and its `from` can be reused.
+// `from` is the same place in an allocation on every rank of the team, and so is `to` of an all-reduce. Any
+// other `to` is any memory that the caller can address. Only an all-reduce or a broadcast may have the two be
+// the same. When the call is over on a rank, its `to` is filled and its `from` can be reused.
 #pragma once
 
 #include "farheap/types.hpp"
@@ -27,8 +27,10 @@ FARHEAP_ANYWHERE Collective<> moving(farheap_pattern pattern, T* to, const T* fr
 }
 
 template <class T>
-FARHEAP_ANYWHERE Collective<T> reducing(farheap_pattern pattern, T* to, const T* from, std::size_t count, Reduce reduce) {
-  return {{pattern, type_of<T>(), static_cast<farheap_reduce>(reduce), 0, to, from, count, sizeof(T), nullptr, nullptr}};
+FARHEAP_ANYWHERE Collective<T> reducing(farheap_pattern pattern, T* to, const T* from, std::size_t count,
+                                        Reduce reduce) {
+  return {{pattern, type_of<T>(), static_cast<farheap_reduce>(reduce), 0, to, from, count, sizeof(T), nullptr,
+           nullptr}};
 }
 
 }  // namespace impl
@@ -58,11 +60,11 @@ FARHEAP_ANYWHERE Collective<> all_to_all(T* to, const T* from, std::size_t count
   return impl::moving(FARHEAP_ALL_TO_ALL, to, from, count);
 }
 
-/// As `all_to_all`, with blocks of any length packed one after another. `sent_counts` gives their lengths, and
-/// `received_counts` gets those that came. If a rank would get more than its `capacity`, ranks disagree.
+/// As `all_to_all`, with blocks of any length packed one after another. `sent_counts` gives their lengths,
+/// and `received_counts` gets those that came. If a rank would get more than its `capacity`, ranks disagree.
 template <class T>
-FARHEAP_ANYWHERE Collective<> all_to_all(T* to, std::size_t capacity, std::size_t* received_counts, const T* from,
-                                         const std::size_t* sent_counts) {
+FARHEAP_ANYWHERE Collective<> all_to_all(T* to, std::size_t capacity, std::size_t* received_counts,
+                                         const T* from, const std::size_t* sent_counts) {
   Collective<> collective = impl::moving(FARHEAP_ALL_TO_ALL_UNEVEN, to, from, capacity);
   collective.sent_counts = sent_counts;
   collective.received_counts = received_counts;

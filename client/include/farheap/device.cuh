@@ -3,9 +3,9 @@
 //
 // Each operation is made by a group: one `thread`, a full `warp`, or a `block`. All threads of the group call
 // it with the same arguments, and get the same result. That is false if the call had to wait and the job has
-// failed: the kernel should return, and the host can ask `Job::check` why. A rank that is not in the job, or a
-// remote address that is not in a heap, fails the job. The local side of a put or get is any memory that the
-// whole group can address.
+// failed: the kernel should return, and the host can ask `Job::check` why. A rank that is not in the job, or
+// a remote address that is not in a heap, fails the job. The local side of a put or get is any memory that
+// the whole group can address.
 #pragma once
 
 #include "farheap/collectives.hpp"
@@ -70,9 +70,11 @@ class Device {
   template <class Group, class T>
   __device__ bool put(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count) const;
   template <class Group, class T>
-  __device__ bool put_nbi(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count) const;
+  __device__ bool put_nbi(Group, const Remote& to, std::size_t offset, const T* from,
+                          std::size_t count) const;
   template <class Group, class T>
-  __device__ bool put_signal(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count, DeviceCounter counter, std::uint64_t amount = 1) const;
+  __device__ bool put_signal(Group, const Remote& to, std::size_t offset, const T* from, std::size_t count,
+                             DeviceCounter counter, std::uint64_t amount = 1) const;
   template <class Group, class T>
   __device__ bool get(Group, T* to, const Remote& from, std::size_t offset, std::size_t count) const;
   template <class Group, class T>
@@ -89,11 +91,13 @@ class Device {
   __device__ bool fetch_nbi(Word* old, const Update<Word>& update, int rank) const;
   /// A put that then applies `update`, which is no compare-and-swap and never arrives before the data.
   template <class Group, class T, class Word>
-  __device__ bool put_signal(Group, T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const;
+  __device__ bool put_signal(Group, T* to, const T* from, std::size_t count, const Update<Word>& update,
+                             int rank) const;
 
   /// Waits on this rank's own words. A timeout of 0 tests. `met`, unless null, gets the number of indices.
   template <class Group>
-  __device__ bool wait(Group, const Watch& watch, std::uint64_t timeout_ns = FARHEAP_FOREVER, std::size_t* met = nullptr) const;
+  __device__ bool wait(Group, const Watch& watch, std::uint64_t timeout_ns = FARHEAP_FOREVER,
+                       std::size_t* met = nullptr) const;
   /// Waits for `amount` more than earlier takes of this counter did. One group at a time takes from it.
   template <class Group>
   __device__ bool take(Group, DeviceCounter counter, std::uint64_t amount = 1) const;
@@ -140,7 +144,9 @@ class DeviceTeam {
   __device__ bool run(Group, const Collective<T>& collective) const;
 
  private:
-  __device__ const impl::TeamTable& team() const { return *static_cast<const impl::TeamTable*>(handle_.team); }
+  __device__ const impl::TeamTable& team() const {
+    return *static_cast<const impl::TeamTable*>(handle_.team);
+  }
 
   DeviceTeamHandle handle_;
 };

@@ -144,8 +144,10 @@ typedef struct farheap_strided {
 } farheap_strided;
 
 /* If any transfer has a bad argument, none is started. */
-FARHEAP_API farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* transfers, size_t count);
-FARHEAP_API farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers, size_t count);
+FARHEAP_API farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* transfers,
+                                             size_t count);
+FARHEAP_API farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers,
+                                             size_t count);
 FARHEAP_API farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* strided);
 FARHEAP_API farheap_status farheap_get_strided(farheap_job* job, const farheap_strided* strided);
 
@@ -156,15 +158,27 @@ typedef uint64_t farheap_request;
 
 FARHEAP_API farheap_status farheap_request_so_far(farheap_job* job, farheap_request* request);
 /* FARHEAP_TIMED_OUT if they have not completed in time. A timeout of 0 polls. */
-FARHEAP_API farheap_status farheap_request_wait(farheap_job* job, farheap_request request, uint64_t timeout_ns);
+FARHEAP_API farheap_status farheap_request_wait(farheap_job* job, farheap_request request,
+                                                uint64_t timeout_ns);
 /* A descriptor for the caller to close. It becomes readable when the request completes or the job ends. */
-FARHEAP_API farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request, int* descriptor);
+FARHEAP_API farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request,
+                                                      int* descriptor);
 
 /* ---- Atomics, and waits on words ---- */
 
 typedef enum farheap_type {
-  FARHEAP_INT8, FARHEAP_UINT8, FARHEAP_INT16, FARHEAP_UINT16, FARHEAP_INT32, FARHEAP_UINT32, FARHEAP_INT64,
-  FARHEAP_UINT64, FARHEAP_FLOAT, FARHEAP_DOUBLE, FARHEAP_HALF, FARHEAP_BFLOAT16
+  FARHEAP_INT8,
+  FARHEAP_UINT8,
+  FARHEAP_INT16,
+  FARHEAP_UINT16,
+  FARHEAP_INT32,
+  FARHEAP_UINT32,
+  FARHEAP_INT64,
+  FARHEAP_UINT64,
+  FARHEAP_FLOAT,
+  FARHEAP_DOUBLE,
+  FARHEAP_HALF,
+  FARHEAP_BFLOAT16
 } farheap_type;
 
 typedef enum farheap_atomic {
@@ -186,15 +200,22 @@ typedef struct farheap_update {
   uint64_t expected; /* for FARHEAP_ATOMIC_COMPARE_SWAP */
 } farheap_update;
 
-/* With a null `old` the update finishes by the next quiet. Otherwise `*old`, of the word's type, gets the value
- * from before: at once, or with the _nbi form by the next quiet. */
+/* With a null `old` the update finishes by the next quiet. Otherwise `*old`, of the word's type, gets the
+ * value from before: at once, or with the _nbi form by the next quiet. */
 FARHEAP_API farheap_status farheap_apply(farheap_job* job, const farheap_update* update, void* old, int rank);
-FARHEAP_API farheap_status farheap_apply_nbi(farheap_job* job, const farheap_update* update, void* old, int rank);
+FARHEAP_API farheap_status farheap_apply_nbi(farheap_job* job, const farheap_update* update, void* old,
+                                             int rank);
 /* A put that then applies an update other than a compare-and-swap, which never arrives before the data. */
-FARHEAP_API farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer, const farheap_update* update);
+FARHEAP_API farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer,
+                                              const farheap_update* update);
 
 typedef enum farheap_compare {
-  FARHEAP_EQUAL, FARHEAP_NOT_EQUAL, FARHEAP_GREATER, FARHEAP_AT_LEAST, FARHEAP_LESS, FARHEAP_AT_MOST
+  FARHEAP_EQUAL,
+  FARHEAP_NOT_EQUAL,
+  FARHEAP_GREATER,
+  FARHEAP_AT_LEAST,
+  FARHEAP_LESS,
+  FARHEAP_AT_MOST
 } farheap_compare;
 
 typedef enum farheap_need { FARHEAP_ALL, FARHEAP_ANY, FARHEAP_SOME } farheap_need;
@@ -214,7 +235,8 @@ typedef struct farheap_watch {
 
 /* `*met`, unless `met` is null, is how many indices there are. With no word to watch that is 0, at once.
  * A timeout of 0 tests. */
-FARHEAP_API farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, uint64_t timeout_ns, size_t* met);
+FARHEAP_API farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch,
+                                              uint64_t timeout_ns, size_t* met);
 
 /* ---- Teams and collectives ---- */
 
@@ -230,9 +252,11 @@ typedef struct farheap_device_team {
 /* It belongs to the job. Null for a null job. */
 FARHEAP_API farheap_team* farheap_world(farheap_job* job);
 /* Collective over `parent`, whose ranks they count in. `*team` is null on a rank that is left out. */
-FARHEAP_API farheap_status farheap_split_strided(farheap_team* parent, int start, int stride, int size, farheap_team** team);
+FARHEAP_API farheap_status farheap_split_strided(farheap_team* parent, int start, int stride, int size,
+                                                 farheap_team** team);
 /* Lays the ranks out in rows of `width`, of which the last may be short. */
-FARHEAP_API farheap_status farheap_split_2d(farheap_team* parent, int width, farheap_team** row, farheap_team** column);
+FARHEAP_API farheap_status farheap_split_2d(farheap_team* parent, int width, farheap_team** row,
+                                            farheap_team** column);
 FARHEAP_API farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team);
 /* Not collective, and never waits. Its allocations live on. It does nothing to null or to the world. */
 FARHEAP_API void farheap_team_release(farheap_team* team);
@@ -242,8 +266,10 @@ FARHEAP_API int farheap_team_rank(const farheap_team* team);
 FARHEAP_API int farheap_team_size(const farheap_team* team);
 FARHEAP_API int farheap_team_translate(const farheap_team* from, int rank, const farheap_team* to);
 /* As `farheap_allocate`, on the team's ranks alone. Operations on it still take ranks of the job. */
-FARHEAP_API farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes, size_t alignment, void** pointer);
-FARHEAP_API farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout, farheap_device_team* device);
+FARHEAP_API farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes,
+                                                 size_t alignment, void** pointer);
+FARHEAP_API farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout,
+                                                      farheap_device_team* device);
 
 typedef enum farheap_pattern {
   FARHEAP_SYNC,    /* waits for every rank */
@@ -257,7 +283,13 @@ typedef enum farheap_pattern {
 } farheap_pattern;
 
 typedef enum farheap_reduce {
-  FARHEAP_SUM, FARHEAP_PRODUCT, FARHEAP_MIN, FARHEAP_MAX, FARHEAP_AND, FARHEAP_OR, FARHEAP_XOR
+  FARHEAP_SUM,
+  FARHEAP_PRODUCT,
+  FARHEAP_MIN,
+  FARHEAP_MAX,
+  FARHEAP_AND,
+  FARHEAP_OR,
+  FARHEAP_XOR
 } farheap_reduce;
 
 /* farheap/collectives.hpp says what each pattern does with these. Fields that it does not use are 0. */
@@ -274,23 +306,31 @@ typedef struct farheap_collective {
   size_t* received_counts;
 } farheap_collective;
 
-/* If ranks make different calls, all get FARHEAP_DISAGREEMENT with every rank's values, and the team goes on. */
+/* If ranks make different calls, all get FARHEAP_DISAGREEMENT with every rank's values, and the team goes on.
+ */
 FARHEAP_API farheap_status farheap_run(farheap_team* team, const farheap_collective* collective);
 
 /* ---- In the order of a CUDA stream. These only launch kernels, and can be captured in a graph. ----
  * `stream` is a cudaStream_t of the rank's GPU. Local buffers are any that a kernel can address. When later
  * work starts, a put's source can be reused and a get has its data. A failure shows in `farheap_check`. */
 
-FARHEAP_API farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer, void* stream);
+FARHEAP_API farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer,
+                                              void* stream);
 /* `counter` may be null. */
-FARHEAP_API farheap_status farheap_stream_put(farheap_job* job, const farheap_transfer* transfer, farheap_counter* counter, uint64_t amount, void* stream);
-FARHEAP_API farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer, const farheap_update* update, void* stream);
-FARHEAP_API farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least, void* stream);
+FARHEAP_API farheap_status farheap_stream_put(farheap_job* job, const farheap_transfer* transfer,
+                                              farheap_counter* counter, uint64_t amount, void* stream);
+FARHEAP_API farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer,
+                                                     const farheap_update* update, void* stream);
+FARHEAP_API farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter,
+                                               uint64_t at_least, void* stream);
 /* Waits for `amount` more than earlier takes did, so that each replay of a graph waits afresh. */
-FARHEAP_API farheap_status farheap_stream_take(farheap_job* job, farheap_counter* counter, uint64_t amount, void* stream);
-FARHEAP_API farheap_status farheap_stream_wait_words(farheap_job* job, const farheap_watch* watch, void* stream);
+FARHEAP_API farheap_status farheap_stream_take(farheap_job* job, farheap_counter* counter, uint64_t amount,
+                                               void* stream);
+FARHEAP_API farheap_status farheap_stream_wait_words(farheap_job* job, const farheap_watch* watch,
+                                                     void* stream);
 FARHEAP_API farheap_status farheap_stream_quiet(farheap_job* job, void* stream);
-FARHEAP_API farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective, void* stream);
+FARHEAP_API farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective,
+                                              void* stream);
 
 /* ---- Registered memory: one rank's own, which every rank of the job can read and write ---- */
 
@@ -307,17 +347,23 @@ typedef struct farheap_cuda_ipc {
   char opaque[64];
 } farheap_cuda_ipc;
 
-/* Offers memory from cudaMalloc, from cuMemCreate with a POSIX handle type, or a shared mapping of a memfd. */
-FARHEAP_API farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes, farheap_remote* remote);
+/* Offers memory from cudaMalloc, from cuMemCreate with a POSIX handle type, or a shared mapping of a memfd.
+ */
+FARHEAP_API farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes,
+                                            farheap_remote* remote);
 /* Has the daemon allocate zeroed GPU memory that a plain CUDA program can also open, and registers it. */
-FARHEAP_API farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** pointer, farheap_cuda_ipc* ipc, farheap_remote* remote);
+FARHEAP_API farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** pointer,
+                                                farheap_cuda_ipc* ipc, farheap_remote* remote);
 /* Waits for the transfers that any rank has started. After it nothing touches the memory, and whoever uses
  * the handle fails the job. */
 FARHEAP_API farheap_status farheap_deregister(farheap_job* job, const farheap_remote* remote);
 
 /* `offset` is in bytes, and `counter` may be null. With `blocking` 0 they finish by the next quiet. */
-FARHEAP_API farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset, const void* from, size_t bytes, farheap_counter* counter, uint64_t amount, int blocking);
-FARHEAP_API farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from, size_t offset, size_t bytes, int blocking);
+FARHEAP_API farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset,
+                                              const void* from, size_t bytes, farheap_counter* counter,
+                                              uint64_t amount, int blocking);
+FARHEAP_API farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from,
+                                              size_t offset, size_t bytes, int blocking);
 
 #ifdef __cplusplus
 }

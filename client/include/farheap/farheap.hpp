@@ -117,8 +117,9 @@ class Job {
   }
   template <class T>
   Request put_signal_nbi(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
-                      std::uint64_t amount = 1) const {
-    return started(farheap_put_signal_nbi(handle(), to, from, impl::bytes_of<T>(count), counter.get(), amount, rank));
+                         std::uint64_t amount = 1) const {
+    return started(
+        farheap_put_signal_nbi(handle(), to, from, impl::bytes_of<T>(count), counter.get(), amount, rank));
   }
   void signal(DeviceCounter counter, int rank, std::uint64_t amount = 1) const {
     check(farheap_put_signal(handle(), nullptr, nullptr, 0, counter.get(), amount, rank));
@@ -133,8 +134,12 @@ class Job {
 
   Request put_nbi(const Strided& rows) const { return started(farheap_put_strided(handle(), &rows)); }
   Request get_nbi(const Strided& rows) const { return started(farheap_get_strided(handle(), &rows)); }
-  Request put_nbi(const Transfer* batch, std::size_t count) const { return started(farheap_put_batch(handle(), batch, count)); }
-  Request get_nbi(const Transfer* batch, std::size_t count) const { return started(farheap_get_batch(handle(), batch, count)); }
+  Request put_nbi(const Transfer* batch, std::size_t count) const {
+    return started(farheap_put_batch(handle(), batch, count));
+  }
+  Request get_nbi(const Transfer* batch, std::size_t count) const {
+    return started(farheap_get_batch(handle(), batch, count));
+  }
   /// Stands for all that host threads have started so far.
   Request request() const { return Request(job_); }
 
@@ -144,8 +149,10 @@ class Job {
     put_signal(to, offset, from, count, DeviceCounter());
   }
   template <class T>
-  void put_signal(const Remote& to, std::size_t offset, const T* from, std::size_t count, DeviceCounter counter, std::uint64_t amount = 1) const {
-    check(farheap_put_remote(handle(), &to, offset, from, impl::bytes_of<T>(count), counter.get(), amount, 1));
+  void put_signal(const Remote& to, std::size_t offset, const T* from, std::size_t count,
+                  DeviceCounter counter, std::uint64_t amount = 1) const {
+    check(
+        farheap_put_remote(handle(), &to, offset, from, impl::bytes_of<T>(count), counter.get(), amount, 1));
   }
   template <class T>
   Request put_nbi(const Remote& to, std::size_t offset, const T* from, std::size_t count) const {
@@ -186,7 +193,8 @@ class Job {
   /// Returns nothing if `timeout` passes first. A timeout of 0 tests.
   std::optional<std::size_t> wait(const Watch& watch, std::chrono::nanoseconds timeout) const {
     std::size_t met = 0;
-    if (!impl::in_time(farheap_wait_words(handle(), &watch, impl::nanoseconds_of(timeout), &met))) return std::nullopt;
+    if (!impl::in_time(farheap_wait_words(handle(), &watch, impl::nanoseconds_of(timeout), &met)))
+      return std::nullopt;
     return met;
   }
 

@@ -1,4 +1,5 @@
-// Launches a kernel whose blocks wait for each other, or for blocks of other ranks, and so must all run at once.
+// Launches a kernel whose blocks wait for each other, or for blocks of other ranks, and so must all run at
+// once.
 #pragma once
 
 #include <string>
@@ -18,7 +19,8 @@ struct LaunchShape {
 namespace impl {
 
 inline void check_launch(cudaError_t error) {
-  if (error != cudaSuccess) throw Error(FARHEAP_UNAVAILABLE, std::string("cannot launch: ") + cudaGetErrorString(error));
+  if (error != cudaSuccess)
+    throw Error(FARHEAP_UNAVAILABLE, std::string("cannot launch: ") + cudaGetErrorString(error));
 }
 
 }  // namespace impl
@@ -31,22 +33,27 @@ unsigned resident_blocks(void (*kernel)(Parameters...), dim3 threads, std::size_
   int blocks_each = 0;
   impl::check_launch(cudaGetDevice(&gpu));
   impl::check_launch(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, gpu));
-  impl::check_launch(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_each, kernel, threads.x * threads.y * threads.z, shared_bytes));
+  impl::check_launch(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+      &blocks_each, kernel, threads.x * threads.y * threads.z, shared_bytes));
   return multiprocessors * blocks_each;
 }
 
-/// Refuses a grid that would not fit, where a plain launch could hang. The kernel may use `this_grid().sync()`.
+/// Refuses a grid that would not fit, where a plain launch could hang. The kernel may use
+/// `this_grid().sync()`.
 template <class... Parameters>
-void launch_cooperative(void (*kernel)(Parameters...), LaunchShape shape, impl::Exactly<Parameters>... arguments) {
+void launch_cooperative(void (*kernel)(Parameters...), LaunchShape shape,
+                        impl::Exactly<Parameters>... arguments) {
   const unsigned most = resident_blocks(kernel, shape.threads, shape.shared_bytes);
   if (shape.blocks.x == 0) shape.blocks = most;
   const std::uint64_t blocks = std::uint64_t{shape.blocks.x} * shape.blocks.y * shape.blocks.z;
   if (blocks > most || most == 0) {
-    throw Error(FARHEAP_INVALID_ARGUMENT, "the GPU runs " + std::to_string(most) + " blocks of this kernel at once, and " +
-                                              std::to_string(blocks) + " are wanted; use fewer or smaller blocks");
+    throw Error(FARHEAP_INVALID_ARGUMENT,
+                "the GPU runs " + std::to_string(most) + " blocks of this kernel at once, and " +
+                    std::to_string(blocks) + " are wanted; use fewer or smaller blocks");
   }
   void* pointers[] = {&arguments..., nullptr};
-  impl::check_launch(cudaLaunchCooperativeKernel(kernel, shape.blocks, shape.threads, pointers, shape.shared_bytes, shape.stream));
+  impl::check_launch(cudaLaunchCooperativeKernel(kernel, shape.blocks, shape.threads, pointers,
+                                                 shape.shared_bytes, shape.stream));
 }
 
 }  // namespace farheap

@@ -26,7 +26,9 @@ class Request {
 
  private:
   friend class Job;
-  explicit Request(const std::shared_ptr<farheap_job>& job) : job_(job.get()) { impl::check(farheap_request_so_far(job_, &request_)); }
+  explicit Request(const std::shared_ptr<farheap_job>& job) : job_(job.get()) {
+    impl::check(farheap_request_so_far(job_, &request_));
+  }
 
   farheap_job* job_;
   farheap_request request_ = 0;

@@ -6,8 +6,8 @@
 
 namespace farheap {
 
-/// A view from `Job::on`, which owns neither the job nor the stream. When later work on the stream starts, a put's
-/// source can be reused and a get has its data. Collectives go on a stream through `Team::run`.
+/// A view from `Job::on`, which owns neither the job nor the stream. When later work on the stream starts, a
+/// put's source can be reused and a get has its data. Collectives go on a stream through `Team::run`.
 class Stream {
  public:
   template <class T>
@@ -20,7 +20,8 @@ class Stream {
     impl::check(farheap_stream_get(job_, &data, stream_));
   }
   template <class T>
-  void put_signal(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank, std::uint64_t amount = 1) const {
+  void put_signal(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
+                  std::uint64_t amount = 1) const {
     const Transfer data = transfer(to, from, count, rank);
     impl::check(farheap_stream_put(job_, &data, counter.get(), amount, stream_));
   }
@@ -37,9 +38,13 @@ class Stream {
     put_signal<char>(nullptr, nullptr, 0, update, rank);
   }
 
-  void wait(DeviceCounter counter, std::uint64_t at_least) const { impl::check(farheap_stream_wait(job_, counter.get(), at_least, stream_)); }
+  void wait(DeviceCounter counter, std::uint64_t at_least) const {
+    impl::check(farheap_stream_wait(job_, counter.get(), at_least, stream_));
+  }
   /// Waits for `amount` more than earlier takes did, so that each replay of a graph waits afresh.
-  void take(DeviceCounter counter, std::uint64_t amount = 1) const { impl::check(farheap_stream_take(job_, counter.get(), amount, stream_)); }
+  void take(DeviceCounter counter, std::uint64_t amount = 1) const {
+    impl::check(farheap_stream_take(job_, counter.get(), amount, stream_));
+  }
   void wait(const Watch& watch) const { impl::check(farheap_stream_wait_words(job_, &watch, stream_)); }
   void quiet() const { impl::check(farheap_stream_quiet(job_, stream_)); }
 

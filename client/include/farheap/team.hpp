@@ -19,8 +19,12 @@ class Team {
   int rank() const noexcept { return farheap_team_rank(handle()); }
   int size() const noexcept { return farheap_team_size(handle()); }
   /// The rank in `other` of one of this team's, or -1 if it has none there.
-  int translate(int rank, const Team& other) const noexcept { return farheap_team_translate(handle(), rank, other.handle()); }
-  int job_rank(int rank) const noexcept { return farheap_team_translate(handle(), rank, farheap_world(job_.get())); }
+  int translate(int rank, const Team& other) const noexcept {
+    return farheap_team_translate(handle(), rank, other.handle());
+  }
+  int job_rank(int rank) const noexcept {
+    return farheap_team_translate(handle(), rank, farheap_world(job_.get()));
+  }
 
   // Splits are collective, and count in this team's ranks.
   Team split(int start, int stride, int size) const {
@@ -45,15 +49,20 @@ class Team {
   template <class T>
   Array<T> allocate(std::size_t count, Memory memory, std::size_t alignment = alignof(T)) const {
     void* data = nullptr;
-    impl::check(farheap_team_allocate(handle(), static_cast<farheap_memory>(memory), impl::bytes_of<T>(count), alignment, &data));
+    impl::check(farheap_team_allocate(handle(), static_cast<farheap_memory>(memory), impl::bytes_of<T>(count),
+                                      alignment, &data));
     return Array<T>(job_, static_cast<T*>(data), count);
   }
-  Counter counter(Memory memory, std::size_t count = 1) const { return Counter(allocate<farheap_counter>(count, memory)); }
+  Counter counter(Memory memory, std::size_t count = 1) const {
+    return Counter(allocate<farheap_counter>(count, memory));
+  }
 
   /// Runs one of collectives.hpp on this thread.
   void run(const farheap_collective& collective) const { impl::check(farheap_run(handle(), &collective)); }
   /// Queues it on a `cudaStream_t`.
-  void run(const farheap_collective& collective, void* stream) const { impl::check(farheap_stream_run(handle(), &collective, stream)); }
+  void run(const farheap_collective& collective, void* stream) const {
+    impl::check(farheap_stream_run(handle(), &collective, stream));
+  }
   /// Pass it to kernels by value. It is valid while the team is, and for kernels launched by then.
   DeviceTeamHandle device() const {
     DeviceTeamHandle device{};

@@ -7,8 +7,8 @@
 #include "farheap/handles.hpp"
 
 // CUDA's own, for programs that include cuda_fp16.h or cuda_bf16.h.
-struct __half;         // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
-struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+struct __half;         // NOLINT(readability-identifier-naming)
+struct __nv_bfloat16;  // NOLINT(readability-identifier-naming)
 
 namespace farheap {
 
@@ -40,7 +40,8 @@ FARHEAP_ANYWHERE constexpr farheap_type type_of() {
   } else if constexpr (std::is_same_v<T, Half> || std::is_same_v<T, __half>) {
     return FARHEAP_HALF;
   } else {
-    static_assert(std::is_same_v<T, BFloat16> || std::is_same_v<T, __nv_bfloat16>, "farheap cannot compute with this type");
+    static_assert(std::is_same_v<T, BFloat16> || std::is_same_v<T, __nv_bfloat16>,
+                  "farheap cannot compute with this type");
     return FARHEAP_BFLOAT16;
   }
 }
@@ -58,7 +59,9 @@ using Exactly = std::common_type_t<T>;
 
 }  // namespace impl
 
-FARHEAP_ANYWHERE float to_float(BFloat16 value) { return impl::reinterpret<float>(std::uint32_t{value.bits} << 16); }
+FARHEAP_ANYWHERE float to_float(BFloat16 value) {
+  return impl::reinterpret<float>(std::uint32_t{value.bits} << 16);
+}
 
 FARHEAP_ANYWHERE BFloat16 to_bfloat16(float value) {
   const auto bits = impl::reinterpret<std::uint32_t>(value);
@@ -71,7 +74,8 @@ FARHEAP_ANYWHERE float to_float(Half value) {
   const std::uint32_t rest = value.bits & 0x7fffU;
   if (rest >= 0x7c00) return impl::reinterpret<float>(sign | 0x7f800000 | rest << 13);
   if (rest >= 0x400) return impl::reinterpret<float>(sign | ((rest << 13) + 0x38000000));
-  return impl::reinterpret<float>(sign | impl::reinterpret<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F));
+  return impl::reinterpret<float>(sign |
+                                  impl::reinterpret<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F));
 }
 
 FARHEAP_ANYWHERE Half to_half(float value) {
@@ -81,9 +85,9 @@ FARHEAP_ANYWHERE Half to_half(float value) {
   if (rest > 0x7f800000) return {0x7fff};
   if (rest >= 0x477ff000) return {static_cast<std::uint16_t>(sign | 0x7c00)};
   // Below the normal range, adding a half makes the processor round to a multiple of 2^-24.
-  const std::uint32_t result = rest < 0x38800000
-                                   ? impl::reinterpret<std::uint32_t>(impl::reinterpret<float>(rest) + 0.5F) - 0x3f000000
-                                   : (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
+  const std::uint32_t result =
+      rest < 0x38800000 ? impl::reinterpret<std::uint32_t>(impl::reinterpret<float>(rest) + 0.5F) - 0x3f000000
+                        : (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
   return {static_cast<std::uint16_t>(sign | result)};
 }
 

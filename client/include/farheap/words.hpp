@@ -14,8 +14,8 @@ struct Update : farheap_update {
   static_assert(sizeof(Word) == 4 || sizeof(Word) == 8, "atomics are on 32 or 64 bits");
 
   FARHEAP_ANYWHERE Update(farheap_atomic atomic, const Word* target, Word value, Word from = {})
-      : farheap_update{atomic, impl::type_of<Word>(), const_cast<Word*>(target), impl::reinterpret<std::uint64_t>(value),
-                       impl::reinterpret<std::uint64_t>(from)} {}
+      : farheap_update{atomic, impl::type_of<Word>(), const_cast<Word*>(target),
+                       impl::reinterpret<std::uint64_t>(value), impl::reinterpret<std::uint64_t>(from)} {}
 };
 
 namespace atomic {
@@ -48,7 +48,8 @@ FARHEAP_ANYWHERE Update<Word> bit_xor(Word* word, impl::Exactly<Word> value) {
 }
 /// Sets the word if its bits are those of `expected`.
 template <class Word>
-FARHEAP_ANYWHERE Update<Word> compare_swap(Word* word, impl::Exactly<Word> expected, impl::Exactly<Word> value) {
+FARHEAP_ANYWHERE Update<Word> compare_swap(Word* word, impl::Exactly<Word> expected,
+                                           impl::Exactly<Word> value) {
   return {FARHEAP_ATOMIC_COMPARE_SWAP, word, value, expected};
 }
 
@@ -56,12 +57,20 @@ FARHEAP_ANYWHERE Update<Word> compare_swap(Word* word, impl::Exactly<Word> expec
 
 enum class Compare { equal, not_equal, greater, at_least, less, at_most };
 
-/// A condition on the caller's own integer words in a heap. The arrays that it is given are the caller's to address.
+/// A condition on the caller's own integer words in a heap. The arrays that it is given are the caller's to
+/// address.
 struct Watch : farheap_watch {
   template <class Word>
   FARHEAP_ANYWHERE Watch(farheap_need how_many, const Word* first, std::size_t length, Compare how, Word with)
-      : farheap_watch{how_many, impl::type_of<Word>(), static_cast<farheap_compare>(how), first, length,
-                      static_cast<std::uint64_t>(with), nullptr, nullptr, nullptr} {
+      : farheap_watch{how_many,
+                      impl::type_of<Word>(),
+                      static_cast<farheap_compare>(how),
+                      first,
+                      length,
+                      static_cast<std::uint64_t>(with),
+                      nullptr,
+                      nullptr,
+                      nullptr} {
     static_assert(std::is_integral_v<Word>, "waits are on integers");
   }
 
@@ -86,17 +95,20 @@ FARHEAP_ANYWHERE Watch until(const Word* word, Compare compare, impl::Exactly<Wo
   return {FARHEAP_ALL, word, 1, compare, value};
 }
 template <class Word>
-FARHEAP_ANYWHERE Watch all_of(const Word* words, std::size_t count, Compare compare, impl::Exactly<Word> value = 0) {
+FARHEAP_ANYWHERE Watch all_of(const Word* words, std::size_t count, Compare compare,
+                              impl::Exactly<Word> value = 0) {
   return {FARHEAP_ALL, words, count, compare, value};
 }
 /// Finds the first that meets it.
 template <class Word>
-FARHEAP_ANYWHERE Watch any_of(const Word* words, std::size_t count, Compare compare, impl::Exactly<Word> value = 0) {
+FARHEAP_ANYWHERE Watch any_of(const Word* words, std::size_t count, Compare compare,
+                              impl::Exactly<Word> value = 0) {
   return {FARHEAP_ANY, words, count, compare, value};
 }
 /// Finds all that meet it, once one does.
 template <class Word>
-FARHEAP_ANYWHERE Watch some_of(const Word* words, std::size_t count, Compare compare, impl::Exactly<Word> value = 0) {
+FARHEAP_ANYWHERE Watch some_of(const Word* words, std::size_t count, Compare compare,
+                               impl::Exactly<Word> value = 0) {
   return {FARHEAP_SOME, words, count, compare, value};
 }
 

@@ -1,6 +1,7 @@
 // The collectives, written once for every kind of caller. schedule.hpp lays them out.
 //
-// Data is pulled: between two barriers every source is ready and stays so, and a destination can be any memory.
+// Data is pulled: between two barriers every source is ready and stays so, and a destination can be any
+// memory.
 #pragma once
 
 #include "farheap/impl/folding.hpp"
@@ -9,7 +10,8 @@
 
 namespace farheap::impl {
 
-/// One group's part in a collective. It takes share `share` of `shares` of each phase. `T` is as for `fold_into`.
+/// One group's part in a collective. It takes share `share` of `shares` of each phase. `T` is as for
+/// `fold_into`.
 template <class T, class Caller>
 struct Participant : Schedule {
   Caller caller;
@@ -21,7 +23,8 @@ struct Participant : Schedule {
   FARHEAP_OUTLINE Met open(bool is_refused = false) const {
     Signature mine = signature(table);
     if (is_refused) mine = {mine.pattern, 0, 0, Signature::bad_argument, 0, 0, 0, 0};
-    const bool mails = mine.complaint == Signature::content && phases() > 0 && (goes_by_mail() || is(FARHEAP_ALL_TO_ALL_UNEVEN));
+    const bool mails = mine.complaint == Signature::content && phases() > 0 &&
+                       (goes_by_mail() || is(FARHEAP_ALL_TO_ALL_UNEVEN));
     if (mails && !(goes_by_mail() ? mail_operands() : mail_counts())) return Met::failed;
     if ((mails || is(FARHEAP_BARRIER)) && !quiet(caller, table)) return Met::failed;
     return agree(caller, table, team, mine);
@@ -32,7 +35,8 @@ struct Participant : Schedule {
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return pull_uneven() && quiet(caller, table);
     if (!reduces() || phase > rounds()) return pull_evenly() && quiet(caller, table);
     if (team.nodes == 1) return reduce_on_node() && quiet(caller, table);
-    return (phase == 0 || finish_round(phase - 1)) && (phase == rounds() || start_round(phase)) && quiet(caller, table);
+    return (phase == 0 || finish_round(phase - 1)) && (phase == rounds() || start_round(phase)) &&
+           quiet(caller, table);
   }
 
   /// Follows each phase, once all groups have done it. Only one group does this.
@@ -48,7 +52,8 @@ struct Participant : Schedule {
 
   FARHEAP_INLINE Met run(bool is_refused = false) const {
     Met met = open(is_refused);
-    for (std::uint64_t phase = 0; met == Met::agreed && phase < phases(); ++phase) met = work(phase) ? close() : Met::failed;
+    for (std::uint64_t phase = 0; met == Met::agreed && phase < phases(); ++phase)
+      met = work(phase) ? close() : Met::failed;
     return met;
   }
 
@@ -57,15 +62,21 @@ struct Participant : Schedule {
   FARHEAP_INLINE Span my_share(std::uint64_t size) const { return Span{0, size}.part(share, shares); }
   /// Ranks start with different peers, so that they do not all crowd one.
   FARHEAP_INLINE int peer(int turn) const { return (team.index + turn) % team.size; }
-  FARHEAP_INLINE unsigned char* last_mail() const { return team.mailbox(load_relaxed(&team.meeting->entered)); }
-  FARHEAP_INLINE unsigned char* next_mail() const { return team.mailbox(load_relaxed(&team.meeting->entered) + 1); }
+  FARHEAP_INLINE unsigned char* last_mail() const {
+    return team.mailbox(load_relaxed(&team.meeting->entered));
+  }
+  FARHEAP_INLINE unsigned char* next_mail() const {
+    return team.mailbox(load_relaxed(&team.meeting->entered) + 1);
+  }
 
   FARHEAP_OUTLINE bool pull(unsigned char* local, const unsigned char* remote, Span span, int rank) const {
     if (span.bytes == 0 || (local == remote && rank == table.rank)) return true;
-    return get(caller.with_local(table, local), table, {local + span.start, remote + span.start, span.bytes, rank, false});
+    return get(caller.with_local(table, local), table,
+               {local + span.start, remote + span.start, span.bytes, rank, false});
   }
   FARHEAP_OUTLINE bool push(unsigned char* remote, const unsigned char* local, Span span, int rank) const {
-    return put(caller.with_local(table, local), table, {remote + span.start, local + span.start, span.bytes, rank, false});
+    return put(caller.with_local(table, local), table,
+               {remote + span.start, local + span.start, span.bytes, rank, false});
   }
 
   FARHEAP_INLINE bool pull_evenly() const {
@@ -73,8 +84,9 @@ struct Participant : Schedule {
     for (int turn = 0; turn < team.size; ++turn) {
       const int index = peer(turn);
       const unsigned char* source = is(FARHEAP_ALL_TO_ALL) ? from() + team.index * bytes() : from();
-      const bool pulled = reduces() ? pull(to(), to(), block(index).part(share, shares), team.ranks[index])
-                                    : pull(to() + index * bytes(), source, my_share(bytes()), team.ranks[index]);
+      const bool pulled = reduces()
+                              ? pull(to(), to(), block(index).part(share, shares), team.ranks[index])
+                              : pull(to() + index * bytes(), source, my_share(bytes()), team.ranks[index]);
       if (!pulled) return false;
     }
     return true;
@@ -105,7 +117,9 @@ struct Participant : Schedule {
       const Span sent = letters[index];
       if (keeps_books) call.received_counts[index] = sent.bytes / call.element_bytes;
       const bool fits = filled + sent.bytes <= bytes();
-      if (fits && sent.bytes > 0 && !pull(to() + filled, from() + sent.start, my_share(sent.bytes), team.ranks[index])) return false;
+      if (fits && sent.bytes > 0 &&
+          !pull(to() + filled, from() + sent.start, my_share(sent.bytes), team.ranks[index]))
+        return false;
       filled += sent.bytes;
     }
     if (keeps_books) store_relaxed(&team.meeting->overflow, filled > bytes() ? filled : 0);
@@ -113,7 +127,8 @@ struct Participant : Schedule {
   }
 
   FARHEAP_INLINE bool mail_operands() const {
-    unsigned char* letter = next_mail() + (team.node_starts[team.node] + team.neighbour_index) * letter_bytes();
+    unsigned char* letter =
+        next_mail() + (team.node_starts[team.node] + team.neighbour_index) * letter_bytes();
     for (int turn = 0; turn < team.size; ++turn) {
       if (!push(letter, from(), {0, bytes()}, team.ranks[peer(turn)])) return false;
     }
@@ -121,21 +136,27 @@ struct Participant : Schedule {
   }
 
   FARHEAP_INLINE bool reduce_mail() const {
-    return reduce({to(), 0, team.size, last_mail(), nullptr, letter_bytes(), team.node_starts}, my_share(bytes()));
+    return reduce({to(), 0, team.size, last_mail(), nullptr, letter_bytes(), team.node_starts},
+                  my_share(bytes()));
   }
 
-  FARHEAP_INLINE unsigned char* result() const { return is(FARHEAP_ALL_REDUCE) ? to() + block(team.index).start : to(); }
+  FARHEAP_INLINE unsigned char* result() const {
+    return is(FARHEAP_ALL_REDUCE) ? to() + block(team.index).start : to();
+  }
   FARHEAP_INLINE Fold across_neighbours(unsigned char* into, std::uint64_t start) const {
     return {into, 0, team.neighbour_count(), from() + start, team.neighbours, 0, nullptr};
   }
-  FARHEAP_INLINE unsigned char* inbox(std::uint64_t round, int node) const { return team.scratch() + (round % 2 * team.nodes + node) * slot_bytes(); }
+  FARHEAP_INLINE unsigned char* inbox(std::uint64_t round, int node) const {
+    return team.scratch() + (round % 2 * team.nodes + node) * slot_bytes();
+  }
 
   FARHEAP_INLINE bool reduce_on_node() const {
     const Span mine = block(team.index);
     return reduce(across_neighbours(result(), mine.start), my_share(mine.bytes));
   }
 
-  /// A node's ranks deal out the blocks. Each reduces its own over the node, and sends the results to their owners.
+  /// A node's ranks deal out the blocks. Each reduces its own over the node, and sends the results to their
+  /// owners.
   FARHEAP_INLINE bool start_round(std::uint64_t round) const {
     for (int index = team.neighbour_index; index < team.size; index += team.neighbour_count()) {
       const Span piece = block(index).window(round * slot_bytes(), slot_bytes());
@@ -150,7 +171,8 @@ struct Participant : Schedule {
 
   FARHEAP_INLINE bool finish_round(std::uint64_t round) const {
     const Span piece = Span{0, block(team.index).bytes}.window(round * slot_bytes(), slot_bytes());
-    return reduce({result() + piece.start, 0, team.nodes, inbox(round, 0), nullptr, slot_bytes(), nullptr}, my_share(piece.bytes));
+    return reduce({result() + piece.start, 0, team.nodes, inbox(round, 0), nullptr, slot_bytes(), nullptr},
+                  my_share(piece.bytes));
   }
 
   FARHEAP_INLINE bool can_load(const Fold& fold) const {
@@ -160,13 +182,15 @@ struct Participant : Schedule {
     return caller.can_touch(table, fold.from);
   }
 
-  /// Reduces the bytes in `span`. What the caller cannot load or store passes through its part of the fetch area.
+  /// Reduces the bytes in `span`. What the caller cannot load or store passes through its part of the fetch
+  /// area.
   FARHEAP_OUTLINE bool reduce(const Fold& whole, Span span) const {
     if (span.bytes == 0) return true;
     const bool loads = can_load(whole);
     const bool stores = caller.can_touch(table, whole.to);
     const Span area = Span{0, TeamTable::kFetchBytes}.part(share, shares);
-    const std::uint64_t step = loads && stores ? span.bytes : area.bytes / (loads ? 1 : whole.operands + 1) / 16 * 16;
+    const std::uint64_t step =
+        loads && stores ? span.bytes : area.bytes / (loads ? 1 : whole.operands + 1) / 16 * 16;
     unsigned char* spare = team.fetch_area() + area.start;
 
     for (std::uint64_t done = 0; done < span.bytes; done += step) {
@@ -190,7 +214,8 @@ struct Participant : Schedule {
 };
 
 template <class T, class Caller>
-FARHEAP_INLINE Met run_collective(Caller caller, const Table& table, const TeamTable& team, const farheap_collective& call) {
+FARHEAP_INLINE Met run_collective(Caller caller, const Table& table, const TeamTable& team,
+                                  const farheap_collective& call) {
   return Participant<T, Caller>{{team, call}, caller, table}.run();
 }
 

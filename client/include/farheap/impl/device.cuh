@@ -67,7 +67,8 @@ __device__ bool Device::take(Group group, DeviceCounter counter, std::uint64_t a
 }
 
 template <class Group>
-__device__ bool Device::wait(Group group, const Watch& watch, std::uint64_t timeout_ns, std::size_t* met) const {
+__device__ bool Device::wait(Group group, const Watch& watch, std::uint64_t timeout_ns,
+                             std::size_t* met) const {
   const std::uint64_t found = impl::wait_words(group, table(), watch, timeout_ns);
   if (met != nullptr) *met = found == impl::kUnmet ? 0 : found;
   return found != impl::kUnmet;
@@ -85,7 +86,8 @@ __device__ bool Device::quiet(Group group) const {
 
 template <class Group>
 __device__ bool Device::barrier(Group group) const {
-  return impl::quiet(group, table()) && impl::agree(group, table(), *table().world, {FARHEAP_BARRIER}) == impl::Met::agreed;
+  return impl::quiet(group, table()) &&
+         impl::agree(group, table(), *table().world, {FARHEAP_BARRIER}) == impl::Met::agreed;
 }
 
 template <class Group>
@@ -109,33 +111,41 @@ __device__ bool Device::get_nbi(Group group, const Transfer* batch, std::size_t 
 }
 
 template <class Group, class T>
-__device__ bool Device::put(Group group, const Remote& to, std::size_t offset, const T* from, std::size_t count) const {
+__device__ bool Device::put(Group group, const Remote& to, std::size_t offset, const T* from,
+                            std::size_t count) const {
   return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset});
 }
 
 template <class Group, class T>
-__device__ bool Device::get(Group group, T* to, const Remote& from, std::size_t offset, std::size_t count) const {
+__device__ bool Device::get(Group group, T* to, const Remote& from, std::size_t offset,
+                            std::size_t count) const {
   return impl::get(group, table(), {to, nullptr, impl::bytes_of<T>(count), from.rank, true, &from, offset});
 }
 
 template <class Group, class T>
-__device__ bool Device::put_nbi(Group group, const Remote& to, std::size_t offset, const T* from, std::size_t count) const {
+__device__ bool Device::put_nbi(Group group, const Remote& to, std::size_t offset, const T* from,
+                                std::size_t count) const {
   return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, false, &to, offset});
 }
 
 template <class Group, class T>
-__device__ bool Device::get_nbi(Group group, T* to, const Remote& from, std::size_t offset, std::size_t count) const {
+__device__ bool Device::get_nbi(Group group, T* to, const Remote& from, std::size_t offset,
+                                std::size_t count) const {
   return impl::get(group, table(), {to, nullptr, impl::bytes_of<T>(count), from.rank, false, &from, offset});
 }
 
 template <class Group, class T>
-__device__ bool Device::put_signal(Group group, const Remote& to, std::size_t offset, const T* from, std::size_t count, DeviceCounter counter, std::uint64_t amount) const {
-  return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset}, impl::counting(counter.get(), amount));
+__device__ bool Device::put_signal(Group group, const Remote& to, std::size_t offset, const T* from,
+                                   std::size_t count, DeviceCounter counter, std::uint64_t amount) const {
+  return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset},
+                   impl::counting(counter.get(), amount));
 }
 
 template <class Group, class T, class Word>
-__device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true}, impl::atomic_for(update));
+__device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count,
+                                   const Update<Word>& update, int rank) const {
+  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true},
+                   impl::atomic_for(update));
 }
 
 template <class Word>
@@ -155,7 +165,9 @@ __device__ bool Device::fetch_nbi(Word* old, const Update<Word>& update, int ran
   return impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, old, false);
 }
 
-__device__ inline int DeviceTeam::job_rank(int rank) const { return rank >= 0 && rank < size() ? team().ranks[rank] : -1; }
+__device__ inline int DeviceTeam::job_rank(int rank) const {
+  return rank >= 0 && rank < size() ? team().ranks[rank] : -1;
+}
 
 template <class Group, class T>
 __device__ bool DeviceTeam::run(Group group, const Collective<T>& collective) const {

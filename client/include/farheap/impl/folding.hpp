@@ -1,6 +1,6 @@
-// The arithmetic of reductions. Operands are combined in a fixed order: within each node by rank, rounding the
-// result to the element type, and then across nodes. Every algorithm and processor does just this, so all give the
-// same bits. The 16-bit floats are computed as `float` in between.
+// The arithmetic of reductions. Operands are combined in a fixed order: within each node by rank, rounding
+// the result to the element type, and then across nodes. Every algorithm and processor does just this, so all
+// give the same bits. The 16-bit floats are computed as `float` in between.
 #pragma once
 
 #include "farheap/impl/ordering.hpp"
@@ -51,7 +51,8 @@ struct alignas(16) Tile {
   static constexpr int kSize = kBytes / sizeof(T);
   using Wide = decltype(widen(T()));
   /// Integers wrap around.
-  using Ring = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, Wide>;
+  using Ring = std::conditional_t<std::is_integral_v<T>,
+                                  std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, Wide>;
 
   T values[kSize];
 
@@ -87,8 +88,10 @@ struct alignas(16) Tile {
       for (int k = 0; k < kSize; ++k) sums[k] = static_cast<Wide>(combine(sums[k], widen(values[k])));
     };
     if (is_first) return each([](Wide, Wide b) { return b; });
-    if (reduce == FARHEAP_SUM) return each([](Wide a, Wide b) { return static_cast<Ring>(a) + static_cast<Ring>(b); });
-    if (reduce == FARHEAP_PRODUCT) return each([](Wide a, Wide b) { return static_cast<Ring>(a) * static_cast<Ring>(b); });
+    if (reduce == FARHEAP_SUM)
+      return each([](Wide a, Wide b) { return static_cast<Ring>(a) + static_cast<Ring>(b); });
+    if (reduce == FARHEAP_PRODUCT)
+      return each([](Wide a, Wide b) { return static_cast<Ring>(a) * static_cast<Ring>(b); });
     if (reduce == FARHEAP_MIN) return each([](Wide a, Wide b) { return b < a ? b : a; });
     if (reduce == FARHEAP_MAX) return each([](Wide a, Wide b) { return b > a ? b : a; });
     if constexpr (std::is_integral_v<T>) {
@@ -109,9 +112,12 @@ FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold
     typename Piece::Wide partial[kSize]{};
     for (int i = 0, group = 0; i < fold.operands; ++group) {
       const int first = i;
-      for (const int end = fold.group_starts != nullptr ? fold.group_starts[group + 1] : fold.operands; i < end; ++i) {
-        const unsigned char* operand = fold.ranks != nullptr ? mapped(table, symmetric, fold.ranks[i]) : fold.from + i * fold.stride;
-        Piece::load(operand + start * sizeof(T), fold.count - start).combine_into(partial, reduce, i == first);
+      for (const int end = fold.group_starts != nullptr ? fold.group_starts[group + 1] : fold.operands;
+           i < end; ++i) {
+        const unsigned char* operand =
+            fold.ranks != nullptr ? mapped(table, symmetric, fold.ranks[i]) : fold.from + i * fold.stride;
+        Piece::load(operand + start * sizeof(T), fold.count - start)
+            .combine_into(partial, reduce, i == first);
       }
       Piece::rounded(partial).combine_into(total, reduce, group == 0);
     }
@@ -119,9 +125,11 @@ FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold
   }
 }
 
-/// `T` is an element type, `AnyType`, or `void` for a collective that does not reduce. Only the code for `T` is made.
+/// `T` is an element type, `AnyType`, or `void` for a collective that does not reduce. Only the code for `T`
+/// is made.
 template <class T, class Caller>
-FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fold, const farheap_collective& call) {
+FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fold,
+                              const farheap_collective& call) {
   const auto attempt = [&](auto element) {
     using Element = decltype(element);
     if constexpr (std::is_same_v<T, AnyType>) {
@@ -131,8 +139,8 @@ FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fol
     }
   };
   const auto attempt_each = [&](auto... elements) { (attempt(elements), ...); };
-  attempt_each(std::int8_t(), std::uint8_t(), std::int16_t(), std::uint16_t(), std::int32_t(), std::uint32_t(), std::int64_t(),
-               std::uint64_t(), float(), double(), Half(), BFloat16());
+  attempt_each(std::int8_t(), std::uint8_t(), std::int16_t(), std::uint16_t(), std::int32_t(),
+               std::uint32_t(), std::int64_t(), std::uint64_t(), float(), double(), Half(), BFloat16());
   caller.sync();
 }
 

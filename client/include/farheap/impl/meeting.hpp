@@ -10,7 +10,8 @@ enum class Met : std::uint64_t { agreed, disagreed, failed };
 
 /// One thread writes `rank`'s twin of a word of a workspace.
 template <class Caller>
-FARHEAP_INLINE bool put_word(Caller caller, const Table& table, const void* word, std::uint64_t value, int rank) {
+FARHEAP_INLINE bool put_word(Caller caller, const Table& table, const void* word, std::uint64_t value,
+                             int rank) {
   const Address address = locate(table, word, sizeof value);
   if (unsigned char* twin = mapped(table, address, rank)) {
     store_release(reinterpret_cast<std::uint64_t*>(twin), value);  // pairs with the acquire in `meet`
@@ -22,26 +23,34 @@ FARHEAP_INLINE bool put_word(Caller caller, const Table& table, const void* word
 }
 
 template <class Caller>
-FARHEAP_INLINE bool tell(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier, int round, std::uint64_t flag) {
-  return put_word(caller, table, &team.meeting->flags[barrier % 2][round], flag, team.ranks[(team.index + (1 << round)) % team.size]);
+FARHEAP_INLINE bool tell(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier,
+                         int round, std::uint64_t flag) {
+  return put_word(caller, table, &team.meeting->flags[barrier % 2][round], flag,
+                  team.ranks[(team.index + (1 << round)) % team.size]);
 }
 
-/// One thread waits until every rank has come this far. Dissent spreads with the flags, so all get one answer.
+/// One thread waits until every rank has come this far. Dissent spreads with the flags, so all get one
+/// answer.
 template <class Caller>
-FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t digest, bool dissents) {
+FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t digest,
+                         bool dissents) {
   Meeting& meeting = *team.meeting;
   const std::uint64_t barrier = load_relaxed(&meeting.entered) + 1;
   store_relaxed(&meeting.entered, barrier);
-  std::uint64_t flag = barrier << Meeting::kNumberAt | (dissents ? Meeting::kDissent : 0) | (digest & Meeting::kDigestMask);
+  std::uint64_t flag =
+      barrier << Meeting::kNumberAt | (dissents ? Meeting::kDissent : 0) | (digest & Meeting::kDigestMask);
   for (int round = 0; (1 << round) < team.size; ++round) {
-    const auto teller = static_cast<std::uint32_t>(team.ranks[(team.index + team.size - (1 << round)) % team.size]);
-    Fault fault{Fault::Kind::sync_expired, teller, (static_cast<std::uint32_t>(barrier) & ~Fault::kOtherTeam) | team.label};
+    const auto teller =
+        static_cast<std::uint32_t>(team.ranks[(team.index + team.size - (1 << round)) % team.size]);
+    Fault fault{Fault::Kind::sync_expired, teller,
+                (static_cast<std::uint32_t>(barrier) & ~Fault::kOtherTeam) | team.label};
     std::uint64_t heard = 0;
     const auto has_heard = [&] {
       heard = load_acquire(&meeting.flags[barrier % 2][round].word);
       return (heard ^ flag) >> Meeting::kNumberAt == 0 || heard == Meeting::kDeparted;
     };
-    if (!tell(caller, table, team, barrier, round, flag) || !await_or_fail<Caller>(table, fault, has_heard)) return Met::failed;
+    if (!tell(caller, table, team, barrier, round, flag) || !await_or_fail<Caller>(table, fault, has_heard))
+      return Met::failed;
     if (heard == Meeting::kDeparted) {
       fault.kind = Fault::Kind::sync_deserted;
       fail(table, fault);
@@ -58,20 +67,23 @@ struct SignatureWords {
 
 /// One thread gives its signature to every rank, so that each can say who called what.
 template <class Caller>
-FARHEAP_OUTLINE Met air_disagreement(Caller caller, const Table& table, const TeamTable& team, const SignatureWords& mine) {
+FARHEAP_OUTLINE Met air_disagreement(Caller caller, const Table& table, const TeamTable& team,
+                                     const SignatureWords& mine) {
   const auto* place = reinterpret_cast<const std::uint64_t*>(team.signatures() + team.index);
   for (int i = 0; i < 4 * team.size; ++i) {
     if (!put_word(caller, table, place + i % 4, mine.words[i % 4], team.ranks[i / 4])) return Met::failed;
   }
   store_relaxed(&team.meeting->disagreed, 1);
   if (!complete_all<Caller>(table) || meet(caller, table, team, 0, false) == Met::failed) return Met::failed;
-  if (Caller::kOnGpu) fail(table, {Fault::Kind::disagreed, 0, 0});  // a kernel has no way to report it and go on
+  if (Caller::kOnGpu)
+    fail(table, {Fault::Kind::disagreed, 0, 0});  // a kernel has no way to report it and go on
   return Met::disagreed;
 }
 
 /// A barrier, without a quiet, in which ranks compare their signatures.
 template <class Caller>
-FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team, const Signature& signature) {
+FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team,
+                         const Signature& signature) {
   Met met = Met::agreed;
   caller.sync();
   if (caller.lane() == 0) {

@@ -27,14 +27,17 @@ struct Atomic {
   std::uint64_t expected;
 };
 
-FARHEAP_ANYWHERE Atomic counting(farheap_counter* counter, std::uint64_t amount) { return {Operator::count, 8, counter, amount, 0}; }
+FARHEAP_ANYWHERE Atomic counting(farheap_counter* counter, std::uint64_t amount) {
+  return {Operator::count, 8, counter, amount, 0};
+}
 
-static_assert(static_cast<int>(Operator::set) == FARHEAP_ATOMIC_SET && static_cast<int>(Operator::compare_swap) == FARHEAP_ATOMIC_COMPARE_SWAP);
+static_assert(static_cast<int>(Operator::set) == FARHEAP_ATOMIC_SET &&
+              static_cast<int>(Operator::compare_swap) == FARHEAP_ATOMIC_COMPARE_SWAP);
 
 FARHEAP_ANYWHERE Atomic atomic_for(const farheap_update& update) {
   const bool adds_float = update.op == FARHEAP_ATOMIC_ADD && !is_integer(update.type);
-  return {adds_float ? Operator::add_float : static_cast<Operator>(update.op), static_cast<std::uint8_t>(size_of(update.type)),
-          update.word, update.operand, update.expected};
+  return {adds_float ? Operator::add_float : static_cast<Operator>(update.op),
+          static_cast<std::uint8_t>(size_of(update.type)), update.word, update.operand, update.expected};
 }
 
 FARHEAP_INLINE bool refuse(const Table& table, int rank) {
@@ -55,7 +58,8 @@ FARHEAP_INLINE Command command_for(Verb verb, int rank, Address remote, std::uin
 FARHEAP_INLINE Address locate_remote(const Table& table, const Copy& copy, const void* pointer) {
   const farheap_remote* memory = copy.registered;
   if (memory == nullptr) return locate(table, pointer, copy.bytes);
-  const bool fits = memory->job == table.job_tag && copy.offset <= memory->bytes && copy.bytes <= memory->bytes - copy.offset;
+  const bool fits = memory->job == table.job_tag && copy.offset <= memory->bytes &&
+                    copy.bytes <= memory->bytes - copy.offset;
   return {fits ? static_cast<Region>(memory->region) : Region::none, copy.offset};
 }
 
@@ -65,16 +69,17 @@ FARHEAP_INLINE Address locate_word(const Table& table, const Atomic& atomic) {
   return locate(table, atomic.word, atomic.op == Operator::count ? sizeof(farheap_counter) : atomic.width);
 }
 
-/// Where the caller itself applies `atomic`, or null if that is for the daemon. This is the rule that each word
-/// has one agent: CPUs for host memory; GPUs for GPU memory that all its ranks map, with native atomics; and the
-/// owner's daemon for the rest. A counter escapes it by having a word for each.
+/// Where the caller itself applies `atomic`, or null if that is for the daemon. This is the rule that each
+/// word has one agent: CPUs for host memory; GPUs for GPU memory that all its ranks map, with native atomics;
+/// and the owner's daemon for the rest. A counter escapes it by having a word for each.
 template <class Caller>
 FARHEAP_INLINE unsigned char* native_word(const Table& table, Address word, Operator op, int rank) {
   if (word.region == Region::host_heap) {
     word.offset += op == Operator::count ? sizeof(std::uint64_t) * kCpuWord : 0;
     return Caller::kOnGpu ? nullptr : mapped(table, word, rank);
   }
-  const bool native = op == Operator::count ? Caller::kOnGpu && table.peers[rank].native_atomics != 0 : word.offset >= table.gpu_agent_from;
+  const bool native = op == Operator::count ? Caller::kOnGpu && table.peers[rank].native_atomics != 0
+                                            : word.offset >= table.gpu_agent_from;
   return native ? mapped(table, word, rank) : nullptr;
 }
 
@@ -102,8 +107,10 @@ FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Atomic sig
   }
   if (copy.bytes == 0 && !signals) return true;
 
-  if (unsigned char* native = copy.bytes == 0 ? native_word<Caller>(table, word, signal.op, copy.rank) : nullptr) {
-    if (caller.lane() == 0) caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
+  if (unsigned char* native =
+          copy.bytes == 0 ? native_word<Caller>(table, word, signal.op, copy.rank) : nullptr) {
+    if (caller.lane() == 0)
+      caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
     return true;
   }
   Command command = command_for(Verb::put, copy.rank, remote, copy.bytes);
@@ -114,12 +121,14 @@ FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Atomic sig
 template <class Caller>
 FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
   const Address remote = locate_remote(table, copy, copy.from);
-  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none)) return refuse(table, copy.rank);
+  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none))
+    return refuse(table, copy.rank);
   caller.sync();  // the whole group has finished with the destination
   if (copy.bytes == 0) return true;
   const unsigned char* from = mapped(table, remote, copy.rank);
   if (from == nullptr) {
-    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to, copy.blocking);
+    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to,
+                       copy.blocking);
   }
   caller.copy_in(copy.to, from, remote.region, copy.bytes);
   caller.sync();
@@ -128,7 +137,8 @@ FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
 
 /// For a caller of one thread. `old` may be null.
 template <class Caller>
-FARHEAP_INLINE bool apply(Caller caller, const Table& table, Atomic atomic, int rank, void* old, bool blocking) {
+FARHEAP_INLINE bool apply(Caller caller, const Table& table, Atomic atomic, int rank, void* old,
+                          bool blocking) {
   const Address word = locate_word(table, atomic);
   if (!is_rank(table, rank) || word.region == Region::none) return refuse(table, rank);
   if (unsigned char* native = native_word<Caller>(table, word, atomic.op, rank)) {
@@ -139,7 +149,8 @@ FARHEAP_INLINE bool apply(Caller caller, const Table& table, Atomic atomic, int 
   Command command = command_for(Verb::put, rank, {}, 0);
   command.update = update_for(atomic, word);
   command.local = atomic.expected;
-  return old != nullptr ? fetch_proxied(caller, table, command, old, blocking) : submit(caller, table, command, false);
+  return old != nullptr ? fetch_proxied(caller, table, command, old, blocking)
+                        : submit(caller, table, command, false);
 }
 
 /// The acquires pair with the release of a signal in `put`, and with the daemon's update of its word.
@@ -178,8 +189,11 @@ FARHEAP_INLINE bool quiet(Caller caller, const Table& table) {
 }
 
 template <class Caller>
-FARHEAP_INLINE bool wait(Caller caller, const Table& table, const farheap_counter* counter, std::uint64_t at_least, std::uint64_t timeout_ns) {
-  return led(caller, [&] { return await<Caller>(table, timeout_ns, [&] { return count_of(counter) >= at_least; }) == Verdict::ready; });
+FARHEAP_INLINE bool wait(Caller caller, const Table& table, const farheap_counter* counter,
+                         std::uint64_t at_least, std::uint64_t timeout_ns) {
+  return led(caller, [&] {
+    return await<Caller>(table, timeout_ns, [&] { return count_of(counter) >= at_least; }) == Verdict::ready;
+  });
 }
 
 template <class Caller>
@@ -187,7 +201,8 @@ FARHEAP_INLINE bool take(Caller caller, const Table& table, farheap_counter* cou
   return led(caller, [&] {
     const std::uint64_t total = load_relaxed(&counter->opaque[kTakenWord]) + amount;
     store_relaxed(&counter->opaque[kTakenWord], total);
-    return await<Caller>(table, FARHEAP_FOREVER, [&] { return count_of(counter) >= total; }) == Verdict::ready;
+    return await<Caller>(table, FARHEAP_FOREVER, [&] { return count_of(counter) >= total; }) ==
+           Verdict::ready;
   });
 }
 

@@ -54,7 +54,6 @@ FARHEAP_INLINE void store_slot(Slot* to, const Slot& slot, bool after_writes) {
 
 #else
 
-// NOLINTBEGIN(readability-non-const-parameter): the built-ins write through these pointers.
 inline std::uint64_t load_relaxed(const std::uint64_t* word) {
   return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
@@ -77,7 +76,6 @@ inline void raise_cursor(std::uint64_t* word, std::uint64_t value) {
          !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
     continue;
 }
-// NOLINTEND(readability-non-const-parameter)
 
 inline void store_slot(Slot* to, const Slot& slot, bool /*after_writes*/) {
   for (int i = 0; i < Slot::kWords; ++i) store_release(to->words + i, slot.words[i]);

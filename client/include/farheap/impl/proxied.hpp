@@ -129,9 +129,11 @@ FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command comm
   return get_staged(caller, table, command, static_cast<unsigned char*>(to));
 }
 
-/// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a heap.
+/// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a
+/// heap.
 template <class Caller>
-FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command command, void* old, bool blocking) {
+FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command command, void* old,
+                                   bool blocking) {
   command.verb = Verb::fetch;
   command.remote = blocking ? Address{} : locate(table, old, command.update.width);
   if (command.remote.region != Region::none) return submit(caller, table, command, true);
@@ -141,7 +143,9 @@ FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command co
   publish(table, ticket, command, false);
   caller.notify(table);
   if (!await_answer<Caller>(table, ticket)) return false;
-  caller.write_word(old, load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)])), command.update.width);
+  caller.write_word(old,
+                    load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)])),
+                    command.update.width);
   collect(table, ticket);
   return true;
 }

@@ -1,6 +1,7 @@
 // How a collective is checked and laid out. Every rank works out the same schedule from the same call.
 //
-// A collective is an opening barrier and then phases, each followed by a barrier. Several groups can share a phase.
+// A collective is an opening barrier and then phases, each followed by a barrier. Several groups can share a
+// phase.
 #pragma once
 
 #include "farheap/impl/team_table.hpp"
@@ -36,21 +37,29 @@ struct Schedule {
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return 1;
     return is(FARHEAP_ALL_TO_ALL) || is(FARHEAP_REDUCE_SCATTER) ? bytes() * team.size : bytes();
   }
-  FARHEAP_ANYWHERE std::uint64_t to_bytes() const { return is(FARHEAP_ALL_TO_ALL) || is(FARHEAP_ALL_GATHER) ? bytes() * team.size : bytes(); }
+  FARHEAP_ANYWHERE std::uint64_t to_bytes() const {
+    return is(FARHEAP_ALL_TO_ALL) || is(FARHEAP_ALL_GATHER) ? bytes() * team.size : bytes();
+  }
 
   /// A short all-reduce is bound by latency: ranks send each other everything before the opening barrier, and
   /// need no other. A longer one is a reduce-scatter and an all-gather.
   FARHEAP_ANYWHERE std::uint64_t letter_bytes() const { return (bytes() + 15) / 16 * 16; }
-  FARHEAP_ANYWHERE bool goes_by_mail() const { return is(FARHEAP_ALL_REDUCE) && letter_bytes() * team.size <= team.mailbox_bytes(); }
+  FARHEAP_ANYWHERE bool goes_by_mail() const {
+    return is(FARHEAP_ALL_REDUCE) && letter_bytes() * team.size <= team.mailbox_bytes();
+  }
 
   /// The part of the source that the rank with this index reduces.
   FARHEAP_ANYWHERE Span block(int index) const {
     return is(FARHEAP_ALL_REDUCE) ? Span{0, bytes()}.part(index, team.size) : Span{index * bytes(), bytes()};
   }
-  /// Across nodes, a block travels in rounds of this size. Scratch has two sets of a slot for each node to send
-  /// to, and a slot for each block to be sent from.
-  FARHEAP_ANYWHERE std::uint64_t slot_bytes() const { return TeamTable::kScratchBytes / (2 * team.nodes + team.size) / 16 * 16; }
-  FARHEAP_ANYWHERE std::uint64_t rounds() const { return team.nodes == 1 ? 0 : (block(0).bytes + slot_bytes() - 1) / slot_bytes(); }
+  /// Across nodes, a block travels in rounds of this size. Scratch has two sets of a slot for each node to
+  /// send to, and a slot for each block to be sent from.
+  FARHEAP_ANYWHERE std::uint64_t slot_bytes() const {
+    return TeamTable::kScratchBytes / (2 * team.nodes + team.size) / 16 * 16;
+  }
+  FARHEAP_ANYWHERE std::uint64_t rounds() const {
+    return team.nodes == 1 ? 0 : (block(0).bytes + slot_bytes() - 1) / slot_bytes();
+  }
 
   FARHEAP_ANYWHERE std::uint64_t phases() const {
     if (!moves_data() || (bytes() == 0 && !is(FARHEAP_ALL_TO_ALL_UNEVEN))) return 0;
@@ -62,20 +71,28 @@ struct Schedule {
   FARHEAP_ANYWHERE const char* flaw(const Table& table) const {
     if (static_cast<unsigned>(call.pattern) > FARHEAP_ALL_REDUCE) return "its pattern is unknown";
     if (!moves_data()) return nullptr;
-    if (call.element_bytes == 0 || call.count > (std::uint64_t{1} << 46) / call.element_bytes) return "its count is too large";
+    if (call.element_bytes == 0 || call.count > (std::uint64_t{1} << 46) / call.element_bytes)
+      return "its count is too large";
     if (call.root < 0 || call.root >= team.size) return "its root is not a rank of the team";
-    if (is(FARHEAP_ALL_TO_ALL_UNEVEN) && (call.sent_counts == nullptr || call.received_counts == nullptr)) return "its counts are null";
+    if (is(FARHEAP_ALL_TO_ALL_UNEVEN) && (call.sent_counts == nullptr || call.received_counts == nullptr))
+      return "its counts are null";
     if (reduces()) {
-      if (static_cast<unsigned>(call.type) > FARHEAP_BFLOAT16 || size_of(call.type) != call.element_bytes) return "its type is unknown";
-      if (static_cast<unsigned>(call.reduce) > (is_integer(call.type) ? FARHEAP_XOR : FARHEAP_MAX)) return "its type has no such reduction";
-      if ((reinterpret_cast<std::uintptr_t>(call.to) | reinterpret_cast<std::uintptr_t>(call.from)) % call.element_bytes != 0) {
+      if (static_cast<unsigned>(call.type) > FARHEAP_BFLOAT16 || size_of(call.type) != call.element_bytes)
+        return "its type is unknown";
+      if (static_cast<unsigned>(call.reduce) > (is_integer(call.type) ? FARHEAP_XOR : FARHEAP_MAX))
+        return "its type has no such reduction";
+      if ((reinterpret_cast<std::uintptr_t>(call.to) | reinterpret_cast<std::uintptr_t>(call.from)) %
+              call.element_bytes !=
+          0) {
         return "its buffers are not aligned for its type";
       }
     }
     if (phases() == 0) return nullptr;
-    if (locate(table, call.from, from_bytes()).region == Region::none) return "its source is not within an allocation";
+    if (locate(table, call.from, from_bytes()).region == Region::none)
+      return "its source is not within an allocation";
     if (call.to == nullptr && to_bytes() > 0) return "its destination is null";
-    if (is(FARHEAP_ALL_REDUCE) && locate(table, call.to, bytes()).region == Region::none) return "its destination is not within an allocation";
+    if (is(FARHEAP_ALL_REDUCE) && locate(table, call.to, bytes()).region == Region::none)
+      return "its destination is not within an allocation";
     return nullptr;
   }
 

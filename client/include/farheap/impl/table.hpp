@@ -53,8 +53,8 @@ struct Table {
 static_assert(sizeof(Cursor) == 512 && sizeof(Peer) == 24 && sizeof(Table) == 104);
 
 /// A counter has a word for each agent that adds to it, and its value is their sum.
-inline constexpr int kGpuWord = 0;  ///< for kernels on the direct path
-inline constexpr int kCpuWord = 1;  ///< for the daemon, and in host memory for host threads too
+inline constexpr int kGpuWord = 0;    ///< for kernels on the direct path
+inline constexpr int kCpuWord = 1;    ///< for the daemon, and in host memory for host threads too
 inline constexpr int kTakenWord = 2;  ///< not part of the sum: how much of it `take` has used up
 
 FARHEAP_ANYWHERE constexpr int heap_index(Region heap) { return heap == Region::gpu_heap ? 1 : 0; }

@@ -1,6 +1,6 @@
-// All that a collective needs to know about its team, and the team's workspace in the host heap, where hosts and
-// kernels can meet and the daemon delivers without the driver.
-// Kernels compile this in, so a change to it is a new `kLayoutVersion`.
+// All that a collective needs to know about its team, and the team's workspace in the host heap, where hosts
+// and kernels can meet and the daemon delivers without the driver. Kernels compile this in, so a change to it
+// is a new `kLayoutVersion`.
 #pragma once
 
 #include "farheap/impl/table.hpp"
@@ -27,7 +27,8 @@ struct Signature {
 /// atomics; and barriers alternate between two sets, so a late flag is never overwritten by the next.
 struct Meeting {
   static constexpr int kRounds = 14;
-  // A flag holds a barrier's number, whether any rank heard so far dissents, and a digest of the teller's call.
+  // A flag holds a barrier's number, whether any rank heard so far dissents, and a digest of the teller's
+  // call.
   static constexpr int kNumberAt = 40;
   static constexpr std::uint64_t kDissent = std::uint64_t{1} << 39;
   static constexpr std::uint64_t kDigestMask = (std::uint64_t{1} << 38) - 1;
@@ -63,7 +64,9 @@ struct TeamTable {
 
   // The workspace. A mailbox takes what is sent before a barrier, and so they alternate as its flags do.
   FARHEAP_ANYWHERE std::uint64_t signature_bytes() const { return sizeof(Signature) * std::uint64_t(size); }
-  FARHEAP_ANYWHERE std::uint64_t mailbox_bytes() const { return size > 2048 ? 16 * std::uint64_t(size) : 32768; }
+  FARHEAP_ANYWHERE std::uint64_t mailbox_bytes() const {
+    return size > 2048 ? 16 * std::uint64_t(size) : 32768;
+  }
   FARHEAP_ANYWHERE std::uint64_t workspace_bytes() const {
     return sizeof(Meeting) + signature_bytes() + 2 * mailbox_bytes() + kFetchBytes + kScratchBytes;
   }

@@ -11,12 +11,18 @@ inline constexpr std::uint64_t kUnmet = ~std::uint64_t{0};
 template <class Word>
 FARHEAP_INLINE bool holds(farheap_compare compare, Word word, Word value) {
   switch (compare) {
-    case FARHEAP_EQUAL: return word == value;
-    case FARHEAP_NOT_EQUAL: return word != value;
-    case FARHEAP_GREATER: return word > value;
-    case FARHEAP_AT_LEAST: return word >= value;
-    case FARHEAP_LESS: return word < value;
-    default: return word <= value;
+    case FARHEAP_EQUAL:
+      return word == value;
+    case FARHEAP_NOT_EQUAL:
+      return word != value;
+    case FARHEAP_GREATER:
+      return word > value;
+    case FARHEAP_AT_LEAST:
+      return word >= value;
+    case FARHEAP_LESS:
+      return word < value;
+    default:
+      return word <= value;
   }
 }
 
@@ -29,7 +35,8 @@ FARHEAP_INLINE std::uint64_t scan_as(const farheap_watch& watch) {
   for (std::uint64_t i = 0; i < watch.count; ++i) {
     if (watch.skip != nullptr && watch.skip[i] != 0) continue;
     watches_any = true;
-    if (!holds<Word>(watch.compare, words[i], values != nullptr ? values[i] : static_cast<Word>(watch.value))) {
+    if (!holds<Word>(watch.compare, words[i],
+                     values != nullptr ? values[i] : static_cast<Word>(watch.value))) {
       if (watch.need == FARHEAP_ALL) return kUnmet;
       continue;
     }
@@ -43,19 +50,28 @@ FARHEAP_INLINE std::uint64_t scan_as(const farheap_watch& watch) {
 /// Looks once. Returns how many words meet the condition, or `kUnmet`.
 FARHEAP_INLINE std::uint64_t scan(const farheap_watch& watch) {
   switch (watch.type) {
-    case FARHEAP_INT8: return scan_as<std::int8_t>(watch);
-    case FARHEAP_UINT8: return scan_as<std::uint8_t>(watch);
-    case FARHEAP_INT16: return scan_as<std::int16_t>(watch);
-    case FARHEAP_UINT16: return scan_as<std::uint16_t>(watch);
-    case FARHEAP_INT32: return scan_as<std::int32_t>(watch);
-    case FARHEAP_UINT32: return scan_as<std::uint32_t>(watch);
-    case FARHEAP_INT64: return scan_as<std::int64_t>(watch);
-    default: return scan_as<std::uint64_t>(watch);
+    case FARHEAP_INT8:
+      return scan_as<std::int8_t>(watch);
+    case FARHEAP_UINT8:
+      return scan_as<std::uint8_t>(watch);
+    case FARHEAP_INT16:
+      return scan_as<std::int16_t>(watch);
+    case FARHEAP_UINT16:
+      return scan_as<std::uint16_t>(watch);
+    case FARHEAP_INT32:
+      return scan_as<std::int32_t>(watch);
+    case FARHEAP_UINT32:
+      return scan_as<std::uint32_t>(watch);
+    case FARHEAP_INT64:
+      return scan_as<std::int64_t>(watch);
+    default:
+      return scan_as<std::uint64_t>(watch);
   }
 }
 
 template <class Caller>
-FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const Table& table, const farheap_watch& watch, std::uint64_t timeout_ns) {
+FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const Table& table, const farheap_watch& watch,
+                                        std::uint64_t timeout_ns) {
   std::uint64_t met = kUnmet;
   caller.sync();
   if (caller.lane() == 0) {
