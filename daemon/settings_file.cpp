@@ -36,7 +36,8 @@ toml::table parse(const std::string& path) {
 std::vector<FileEntry> read_settings_file(const std::string& path) {
   const toml::table table = parse(path);
   if (const toml::node* version = table.get("version");
-      version != nullptr && version->value_exact<std::int64_t>() != kFormatVersion) {
+      version != nullptr && version->value_exact<std::int64_t>() != kFormatVersion &&
+      version->value_exact<std::string>() != cat(kFormatVersion)) {
     throw Failure(Code::incompatible, quote(path), " line ", version->source().begin.line,
                   ": this daemon reads settings of version = ", kFormatVersion,
                   " only; upgrade it, or fix the line");

@@ -50,8 +50,8 @@ Wide combined(farheap_reduce reduce, Wide a, Wide b) {
   if (reduce == FARHEAP_MIN) return std::min(a, b);
   if (reduce == FARHEAP_MAX) return std::max(a, b);
   if constexpr (std::is_integral_v<Wide>) {
-    const auto x = static_cast<std::uint64_t>(a);
-    const auto y = static_cast<std::uint64_t>(b);
+    const std::uint64_t x = static_cast<std::make_unsigned_t<Wide>>(a);
+    const std::uint64_t y = static_cast<std::make_unsigned_t<Wide>>(b);
     return static_cast<Wide>(std::array{x + y, x * y, x, x, x & y, x | y, x ^ y}.at(reduce));
   } else {
     return reduce == FARHEAP_SUM ? a + b : a * b;
