@@ -19,4 +19,9 @@ inline std::uint64_t random_id() {
   return id;
 }
 
+/// 256 random bits, as text.
+inline std::string random_secret() {
+  return cat(hex(random_id()), hex(random_id()), hex(random_id()), hex(random_id()));
+}
+
 }  // namespace farheap

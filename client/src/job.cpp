@@ -17,7 +17,6 @@ Job::Job(Identity identity)
   std::iota(everyone.begin(), everyone.end(), 0);
   world_ = make_team(std::move(everyone));
   heaps_->set_world(&world_->table());
-  allocations_ = 0;
   log(cat("joined ", quote(identity_.name), " on node ", node_of(rank()), "; it has ", size(), " ranks on ",
           node_names_.size(), " nodes"));
 }

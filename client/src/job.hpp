@@ -32,8 +32,12 @@ class Job {
   void abandon(const std::string& reason);
   /// Throws unless this process is in the job and the job is well.
   void check() {
-    if (is_inherited() || left_.load(std::memory_order_relaxed) || impl::has_failed(table()))
-      throw_unusable();
+    check_joined();
+    if (impl::has_failed(table())) throw_unusable();
+  }
+  /// The first half of `check`, for a wait, which says itself what it waited for when the job failed.
+  void check_joined() {
+    if (is_inherited() || left_.load(std::memory_order_relaxed)) throw_unusable();
   }
   /// Whether this is a forked child's copy, of which nothing may be used or destroyed.
   bool is_inherited() const { return generation_ != process_generation(); }
@@ -78,6 +82,7 @@ class Job {
   /// These throw unless the arguments are good. `remote` is the side of `copy` that is at its rank.
   void check_copy(const impl::Copy& copy, const void* remote, const char* role) const;
   void check_atomic(const impl::Atomic& atomic, int rank) const;
+  void check_counter(const farheap_counter* counter) const;
   void check_watch(const farheap_watch& watch) const;
 
  private:

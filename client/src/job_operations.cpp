@@ -60,6 +60,10 @@ void Job::check_atomic(const impl::Atomic& atomic, int rank) const {
   check_reaches(word, bytes, rank);
 }
 
+void Job::check_counter(const farheap_counter* counter) const {
+  check_atomic(impl::counting(const_cast<farheap_counter*>(counter), 0), rank());
+}
+
 void Job::check_watch(const farheap_watch& watch) const {
   if (static_cast<unsigned>(watch.type) > FARHEAP_UINT64 ||
       static_cast<unsigned>(watch.need) > FARHEAP_SOME ||
@@ -136,7 +140,7 @@ void Job::apply(const impl::Atomic& atomic, int rank, void* old, bool blocking) 
 }
 
 std::uint64_t Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
-  if (is_inherited() || left_) throw_unusable();
+  check_joined();
   check_watch(watch);
   const bool on_gpu = watch.count > 0 && !HostCaller::can_touch(table(), watch.words);
   std::vector<std::uint64_t> snapshot(on_gpu ? watch.count : 0);
@@ -174,7 +178,7 @@ void Job::wait_for_request(impl::Ticket request, std::uint64_t timeout_ns) {
 }
 
 int Job::request_descriptor(impl::Ticket request) {
-  if (is_inherited() || left_) throw_unusable();
+  check_joined();
   check_request(request);
   return notifier_.watch(*table().ring, request);
 }
@@ -188,13 +192,13 @@ std::uint64_t Job::count(const farheap_counter* counter) const {
 
 std::uint64_t Job::read(const farheap_counter* counter) {
   check();
-  check_atomic(impl::counting(const_cast<farheap_counter*>(counter), 0), rank());
+  check_counter(counter);
   return count(counter);
 }
 
 void Job::wait(const farheap_counter* counter, std::uint64_t at_least, std::uint64_t timeout_ns) {
-  if (is_inherited() || left_) throw_unusable();
-  check_atomic(impl::counting(const_cast<farheap_counter*>(counter), 0), rank());
+  check_joined();
+  check_counter(counter);
   std::uint64_t value = 0;
   const impl::Verdict verdict = impl::await<HostCaller>(table(), timeout_ns, [&] {
     value = count(counter);

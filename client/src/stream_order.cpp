@@ -49,7 +49,7 @@ void StreamOrder::get(const impl::Copy& copy) const {
 
 void StreamOrder::await_counter(ControlCall::Verb verb, farheap_counter* counter,
                                 std::uint64_t amount) const {
-  job_.check_atomic(impl::counting(counter, amount), job_.rank());
+  job_.check_counter(counter);
   control({.verb = verb, .atomic = impl::counting(counter, amount)});
 }
 

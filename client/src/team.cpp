@@ -166,7 +166,7 @@ void Team::check_for_host(const farheap_collective& call) {
 
 /// A rank with a bad argument enters all the same, so that the others get an error instead of waiting.
 void Team::run(const farheap_collective& call) {
-  if (job_.is_inherited() || job_.left_) job_.throw_unusable();
+  job_.check_joined();
   std::optional<Failure> refusal;
   try {
     check_for_host(call);

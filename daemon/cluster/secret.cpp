@@ -22,7 +22,7 @@ std::string ensure_own_secret() {
   std::string path = runtime_directory() + "/secret";
   std::string draft = path + ".XXXXXX";
   const auto file = Descriptor::checked(mkostemp(draft.data(), O_CLOEXEC), cat("create ", quote(draft)));
-  const std::string key = cat(hex(random_id()), hex(random_id()), hex(random_id()), hex(random_id()));
+  const std::string key = random_secret();
   const bool in_place = write(file.get(), key.data(), key.size()) == static_cast<ssize_t>(key.size()) &&
                         (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
   const int error = errno;

@@ -17,7 +17,7 @@ namespace {
 
 Descriptor make_secret() {
   auto file = Descriptor::checked(memfd_create("farheap-secret", MFD_CLOEXEC), "make a secret");
-  const std::string key = cat(hex(random_id()), hex(random_id()), hex(random_id()), hex(random_id()));
+  const std::string key = random_secret();
   if (write(file.get(), key.data(), key.size()) < 0 || fchmod(file.get(), 0600) != 0)
     throw_errno("make a secret");
   return file;
