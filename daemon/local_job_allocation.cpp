@@ -59,7 +59,14 @@ void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& prep
   const auto made = std::make_shared<std::shared_ptr<Chunk>>();
 
   Task work;
-  if (plan.has_grow()) {
+  if (plan.has_grow() && plan.adopts()) {
+    const auto offered = std::make_shared<std::vector<Piece>>(std::exchange(member.offered, {}));
+    work = [made, gpu, &thread, extent = plan.grow(), offered] {
+      if (offered->size() != 1) throw Failure(Code::invalid_argument, "one descriptor must be offered");
+      *made = thread.keep(
+          std::make_unique<Chunk>(extent.offset(), extent.bytes(), gpu, std::move(offered->front().memory)));
+    };
+  } else if (plan.has_grow()) {
     work = [made, gpu, &thread, extent = plan.grow(), ranks = preparation.ranks.size()] {
       if (!gpu) check_fits_in_host(extent.bytes(), ranks);
       *made = thread.keep(std::make_unique<Chunk>(extent.offset(), extent.bytes(), gpu));
@@ -121,6 +128,7 @@ void LocalJob::announce(const wire::Outcome& outcome) {
   for (const std::uint32_t rank : outcome.team()) {
     const auto member = members_.find(Rank{rank});
     if (member == members_.end()) continue;
+    member->second.offered.clear();
     if (entry && outcome.has_allocated()) send_proposed_chunks(member->first, entry.mapped());
     services_.clients.answer(member->second.client, reply);
   }
@@ -149,6 +157,7 @@ void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
     wire::Chunk& chunk = *reply.mutable_chunk();
     chunk.set_rank(index(other));
     chunk.set_native_atomics(path.native_atomics);
+    chunk.set_adopted(owner.proposed->is_adopted());
     chunk.set_why_proxied(path.why_proxied);
     chunk.mutable_extent()->set_heap(preparation.heap);
     chunk.mutable_extent()->set_offset(owner.proposed->offset());

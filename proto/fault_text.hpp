@@ -35,6 +35,8 @@ inline std::string describe(impl::Fault fault, const std::string& who) {
                  describe_barrier(fault.number), "; every rank must make every collective call");
     case Kind::disagreed:
       return cat("a kernel of ", who, " made a collective call on which ranks disagree");
+    case Kind::gave_up:
+      return cat("a kernel of ", who, " gave up");
     default:
       return cat("the status word of ", who, " was overwritten with ", hex(fault.pack()));
   }

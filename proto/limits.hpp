@@ -17,8 +17,10 @@ inline constexpr std::size_t kMaxRanksPerNode = 256;
 inline constexpr std::size_t kMaxRegistrations = 16384;    // of one rank
 inline constexpr std::size_t kMaxRegisteredPieces = 4096;  // of one registration
 
-/// Heaps grow in multiples of this, which suits every GPU's page size. It is also the greatest alignment.
+/// Heaps grow in multiples of this, which suits every GPU's page size.
 inline constexpr std::uint64_t kChunkStep = std::uint64_t{2} << 20U;
+/// A rank's own heaps start at a multiple of this, so an offset that is aligned makes an address that is.
+inline constexpr std::uint64_t kMaxAlignment = std::uint64_t{1} << 30U;
 inline constexpr std::size_t kMaxChunks = 1024;  // of one heap
 
 }  // namespace farheap

@@ -17,6 +17,7 @@ set(sources
   harness/cluster.cpp
   harness/programs.cpp
   proto/commands_test.cpp
+  system/adoption_test.cpp
   system/allocation_test.cpp
   system/atomics_test.cpp
   system/collectives_test.cpp

@@ -63,6 +63,10 @@ farheap_status farheap_check(farheap_job* job) {
   return guarded([&] { given(job, "job").check(); });
 }
 
+farheap_status farheap_on_failure(farheap_job* job, farheap_failure_handler handler, void* context) {
+  return guarded([&] { given(job, "job").on_failure(handler, context); });
+}
+
 farheap_team* farheap_world(farheap_job* job) { return job != nullptr ? &job->world() : nullptr; }
 
 int farheap_rank(const farheap_job* job) { return job != nullptr ? job->rank() : -1; }
@@ -83,7 +87,16 @@ farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t 
   return guarded([&] {
     given(pointer, "pointer") = nullptr;
     Team& world = given(job, "job").world();
-    *pointer = job->allocate(world, checked(memory), bytes, alignment);
+    *pointer = job->allocate(world, {checked(memory), bytes, alignment});
+  });
+}
+
+farheap_status farheap_adopt(farheap_job* job, void* own, size_t bytes, void** pointer) {
+  return guarded([&] {
+    given(pointer, "pointer") = nullptr;
+    Team& world = given(job, "job").world();
+    const farheap_memory memory = farheap::cuda::is_device_memory(own) ? FARHEAP_GPU : FARHEAP_HOST;
+    *pointer = job->allocate(world, {.memory = memory, .bytes = bytes, .adopted = own});
   });
 }
 
@@ -207,12 +220,20 @@ farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* tran
   return guarded([&] { given(job, "job").put(checked(transfer), checked(update, true)); });
 }
 
+farheap_status farheap_put_update_nbi(farheap_job* job, const farheap_transfer* transfer,
+                                      const farheap_update* update) {
+  return guarded([&] { given(job, "job").put(checked(transfer, false), checked(update, true)); });
+}
+
 farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, uint64_t timeout_ns,
                                   size_t* met) {
-  return guarded([&] {
-    const std::uint64_t found = given(job, "job").wait(given(watch, "watch"), timeout_ns);
-    if (met != nullptr) *met = found;
-  });
+  std::optional<std::uint64_t> found;
+  const farheap_status status =
+      guarded([&] { found = given(job, "job").wait(given(watch, "watch"), timeout_ns); });
+  if (status != FARHEAP_OK) return status;
+  if (!found) return report(FARHEAP_TIMED_OUT, "the words do not meet the condition");
+  if (met != nullptr) *met = *found;
+  return FARHEAP_OK;
 }
 
 farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes, farheap_remote* remote) {

@@ -62,9 +62,9 @@ inline impl::Atomic checked(const farheap_update* update, bool follows_put) {
   return impl::atomic_for(wanted);
 }
 
-inline impl::Copy checked(const farheap_transfer* transfer) {
+inline impl::Copy checked(const farheap_transfer* transfer, bool blocking = true) {
   const auto [to, from, bytes, rank] = given(transfer, "transfer");
-  return {to, from, bytes, rank, true};
+  return {to, from, bytes, rank, blocking};
 }
 
 inline impl::Atomic optional_signal(farheap_counter* counter, std::uint64_t amount) {

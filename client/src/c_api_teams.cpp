@@ -26,6 +26,13 @@ farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team) 
   });
 }
 
+farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, farheap_team** team) {
+  return guarded([&] {
+    given(team, "team") = nullptr;
+    *team = given(job, "job").form_team({&given(ranks, "ranks"), static_cast<std::size_t>(std::max(size, 0))});
+  });
+}
+
 void farheap_team_release(farheap_team* team) {
   if (team != nullptr) guarded([&] { team->release(); });
 }
@@ -44,7 +51,7 @@ farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, 
   return guarded([&] {
     given(pointer, "pointer") = nullptr;
     Job& job = given(team, "team").job();
-    *pointer = job.allocate(*team, checked(memory), bytes, alignment);
+    *pointer = job.allocate(*team, {checked(memory), bytes, alignment});
   });
 }
 
@@ -79,6 +86,18 @@ farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfe
                                          const farheap_update* update, void* stream) {
   return guarded(
       [&] { StreamOrder(given(job, "job"), stream).put(checked(transfer), checked(update, true)); });
+}
+
+farheap_status farheap_stream_put_value(farheap_job* job, const farheap_transfer* transfer, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).put_value(given(transfer, "transfer")); });
+}
+
+farheap_status farheap_stream_put_strided(farheap_job* job, const farheap_strided* strided, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), true); });
+}
+
+farheap_status farheap_stream_get_strided(farheap_job* job, const farheap_strided* strided, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), false); });
 }
 
 farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,

@@ -10,7 +10,10 @@ namespace farheap::client {
 
 DaemonLink::DaemonLink(const std::string& path)
     : socket_(create_packet_socket), connection_(socket_.get(), path) {
-  watcher_ = start_thread([this] { watch(); });
+  watcher_ = start_thread([this] {
+    watch();
+    call_handler();
+  });
 }
 
 DaemonLink::~DaemonLink() {
@@ -32,6 +35,23 @@ void DaemonLink::watch() {
     fail(lost.what());
     shutdown(socket_.get().get(), SHUT_RDWR);  // a daemon that was only paused then fails the job too
   }
+}
+
+void DaemonLink::on_failure(std::function<void(const std::string&)> handler) {
+  std::unique_lock lock(mutex_);
+  handler_ = std::move(handler);
+  if (is_watching_) return;
+  lock.unlock();
+  call_handler();
+}
+
+void DaemonLink::call_handler() {
+  std::unique_lock lock(mutex_);
+  is_watching_ = false;
+  const auto handler = std::exchange(handler_, nullptr);
+  const std::string reason = reason_;
+  lock.unlock();
+  if (handler) handler(reason);
 }
 
 void DaemonLink::send(const wire::Request& request, int attachment) {

@@ -29,9 +29,12 @@ class DaemonLink {
   void fail(const std::string& reason);
   /// Why the job has failed. Waits up to `patience` to be told, and is empty if it is not.
   std::string reason(Duration patience);
+  /// The watching thread calls `handler`, unless it is empty, as its last act. If that is past, this one does.
+  void on_failure(std::function<void(const std::string&)> handler);
 
  private:
   void watch();
+  void call_handler();
   void set_status();
 
   UninheritedDescriptor socket_;
@@ -41,6 +44,8 @@ class DaemonLink {
   std::deque<Received> inbox_;
   std::string reason_;
   std::uint64_t* status_ = nullptr;
+  std::function<void(const std::string&)> handler_;
+  bool is_watching_ = true;
   std::thread watcher_;
 };
 

@@ -22,6 +22,7 @@ Job::Job(Identity identity)
 }
 
 Job::~Job() {
+  drop_handler();
   // Kernels must end before their memory goes, and any that wait will end once they see a failure.
   link_.fail("this rank has closed the job");
   if (const GpuSide* side = heaps_->gpu(); side != nullptr && !left_) {
@@ -95,6 +96,7 @@ void Job::leave() {
   link_.send(request);
   receive("was leaving");
   left_ = true;
+  drop_handler();
   notifier_.stop();
   log("left");
 }
@@ -105,6 +107,22 @@ void Job::abandon(const std::string& reason) {
   request.set_abandon(reason.substr(0, kMaxReasonBytes / 4));
   link_.send(request);
   link_.fail(cat("rank ", rank(), " (node ", node_of(rank()), ") gave up: ", printable(request.abandon())));
+}
+
+void Job::on_failure(farheap_failure_handler handler, void* context) {
+  check_joined();
+  if (handler == nullptr) return drop_handler();
+  std::uint64_t* holds_streams = &table().ring->holds_streams;
+  impl::store_relaxed(holds_streams, 1);
+  link_.on_failure([=, this](const std::string& reason) {
+    handler(with_disagreements(reason).c_str(), context);
+    impl::store_relaxed(holds_streams, 0);
+  });
+}
+
+void Job::drop_handler() {
+  link_.on_failure(nullptr);
+  impl::store_relaxed(&table().ring->holds_streams, 0);
 }
 
 /// The next reply to a request. Running out of time fails the job, since the reply could still come.
@@ -141,11 +159,15 @@ void Job::throw_failure(const std::string& activity) {
   if (!activity.empty() && reason.find(" while ") == std::string::npos) {
     reason.insert(std::min(reason.find("; "), reason.size()), cat(" while rank ", rank(), ' ', activity));
   }
+  throw Failure(Code::job_failed, with_disagreements(reason));
+}
+
+std::string Job::with_disagreements(std::string reason) {
   const std::scoped_lock lock(teams_mutex_);
   for (const Team& team : teams_) {
     if (const std::string calls = team.describe_disagreement(); !calls.empty()) reason += ": " + calls;
   }
-  throw Failure(Code::job_failed, reason);
+  return reason;
 }
 
 const std::string& Job::node_of(int rank) const {

@@ -21,6 +21,13 @@
 
 namespace farheap::client {
 
+struct Wanted {
+  farheap_memory memory;
+  std::uint64_t bytes;
+  std::uint64_t alignment = 0;
+  std::optional<void*> adopted;  ///< the rank's own memory, to be used instead of new
+};
+
 class Job {
  public:
   explicit Job(Identity identity);
@@ -30,6 +37,7 @@ class Job {
 
   void leave();
   void abandon(const std::string& reason);
+  void on_failure(farheap_failure_handler handler, void* context);
   /// Throws unless this process is in the job and the job is well.
   void check() {
     check_joined();
@@ -50,8 +58,10 @@ class Job {
   farheap_team& world() { return *world_; }
   /// Collective over `ranks`, in whose order the team counts.
   farheap_team* make_team(std::vector<int> ranks);
+  /// The same for a list that a user made.
+  farheap_team* form_team(std::span<const int> ranks);
 
-  void* allocate(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
+  void* allocate(const Team& team, const Wanted& wanted);
   void release(const void* pointer);
   void* peer_pointer(const void* pointer, int rank) const;
   farheap_device device();
@@ -68,7 +78,8 @@ class Job {
   void transfer_each(std::uint64_t count, bool puts,
                      const std::function<farheap_transfer(std::uint64_t)>& at);
   void apply(const impl::Atomic& atomic, int rank, void* old, bool blocking);
-  std::uint64_t wait(const farheap_watch& watch, std::uint64_t timeout_ns);
+  /// Empty if a test fails, which programs do in a loop and so must not cost an exception.
+  std::optional<std::uint64_t> wait(const farheap_watch& watch, std::uint64_t timeout_ns);
   impl::Ticket request();
   void wait_for_request(impl::Ticket request, std::uint64_t timeout_ns);
   int request_descriptor(impl::Ticket request);
@@ -81,6 +92,7 @@ class Job {
   const impl::Table& table() const { return heaps_->table(); }
   /// These throw unless the arguments are good. `remote` is the side of `copy` that is at its rank.
   void check_copy(const impl::Copy& copy, const void* remote, const char* role) const;
+  void check_each(std::uint64_t count, bool puts, const std::function<farheap_transfer(std::uint64_t)>& at);
   void check_atomic(const impl::Atomic& atomic, int rank) const;
   void check_counter(const farheap_counter* counter) const;
   void check_watch(const farheap_watch& watch) const;
@@ -95,6 +107,8 @@ class Job {
   void join();
   Received receive(const std::string& activity);
   void log(const std::string& line) const;
+  void drop_handler();
+  std::string with_disagreements(std::string reason);
   [[noreturn]] void throw_unusable();
   /// `activity` completes "while rank 0 ...", and may be empty.
   [[noreturn]] void throw_failure(const std::string& activity);
@@ -102,8 +116,10 @@ class Job {
   // These need `control_mutex_`.
   void bind_gpu();
   void dissolve_team(const wire::Extent& workspace);
-  wire::Request vote(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment);
+  wire::Request vote(const Team& team, const Wanted& wanted);
   void change_heaps(const Received& change);
+  void offer(const Descriptor& memory, std::uint64_t bytes);
+  void offer_whole(const Wanted& wanted);
   farheap_remote enlist(const wire::Request& request, std::string* cuda_ipc = nullptr);
 
   void check_rank(int rank) const;

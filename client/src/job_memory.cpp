@@ -17,10 +17,21 @@ impl::Address start_of(const wire::Extent& extent) {
 farheap_team* Job::make_team(std::vector<int> ranks) {
   std::list<farheap_team> made;
   farheap_team& team = made.emplace_back(*this, std::move(ranks));
-  team.move_into(allocate(team, FARHEAP_HOST, team.table().workspace_bytes(), 0));
+  team.move_into(allocate(team, {FARHEAP_HOST, team.table().workspace_bytes()}));
   const std::scoped_lock lock(teams_mutex_);
   teams_.splice(teams_.end(), made);
   return &team;
+}
+
+/// Ranks meet in the allocation of the workspace, which knows only their set. So the set fixes the order.
+farheap_team* Job::form_team(std::span<const int> ranks) {
+  for (const int member : ranks) check_rank(member);
+  if (std::adjacent_find(ranks.begin(), ranks.end(), std::greater_equal()) != ranks.end() ||
+      !std::binary_search(ranks.begin(), ranks.end(), rank())) {
+    throw Failure(Code::invalid_argument, "rank ", rank(),
+                  " cannot form the team; list distinct ranks in rising order, the caller among them");
+  }
+  return make_team({ranks.begin(), ranks.end()});
 }
 
 /// Once a team's workspace has been released and the GPU is done with it, this rank will enter no more of its
@@ -34,15 +45,20 @@ void Job::dissolve_team(const wire::Extent& workspace) {
   });
 }
 
-void* Job::allocate(const Team& team, farheap_memory memory, std::uint64_t bytes, std::uint64_t alignment) {
+void* Job::allocate(const Team& team, const Wanted& wanted) {
   check();
   const std::scoped_lock lock(control_mutex_);
   const std::string activity =
       world_ == nullptr ? "was joining" : cat("waited in allocation ", ++allocations_);
-  link_.send(vote(team, memory, bytes, alignment));
-  for (;;) {
+  link_.send(vote(team, wanted));
+  for (bool has_adopted = false;;) {
     const Received received = receive(activity);
+    has_adopted |= received.reply.chunk().adopted();
     if (received.reply.has_allocated()) {
+      if (wanted.adopted && !has_adopted) {
+        abandon("a daemon of the job is too old to adopt memory; upgrade it");
+        throw_failure("");
+      }
       void* pointer = impl::mapped(table(), start_of(received.reply.allocated()), rank());
       releases_.add_live(pointer, received.reply.allocated());
       return pointer;
@@ -53,13 +69,13 @@ void* Job::allocate(const Team& team, farheap_memory memory, std::uint64_t bytes
       abandon(failure.what());  // the other ranks have the allocation, so there is no way back
       throw_failure("");
     }
-    if (received.reply.has_retired()) link_.send(vote(team, memory, bytes, alignment));
+    if (received.reply.has_retired()) link_.send(vote(team, wanted));
   }
 }
 
 /// A rank that cannot take part votes all the same, so that the others get its error instead of waiting.
-wire::Request Job::vote(const Team& team, farheap_memory memory, std::uint64_t bytes,
-                        std::uint64_t alignment) {
+wire::Request Job::vote(const Team& team, const Wanted& wanted) {
+  const auto& [memory, bytes, alignment, adopted] = wanted;
   constexpr std::uint64_t kLeastAlignment = 256;
   const bool is_implied = alignment < kLeastAlignment && (alignment & (alignment - 1)) == 0;
   wire::Request request;
@@ -67,6 +83,7 @@ wire::Request Job::vote(const Team& team, farheap_memory memory, std::uint64_t b
   vote.set_heap(memory == FARHEAP_GPU ? wire::GPU_HEAP : wire::HOST_HEAP);
   vote.set_bytes(bytes);
   vote.set_alignment(is_implied ? kLeastAlignment : alignment);
+  vote.set_adopts(adopted.has_value());
   if (team.size() < size()) {
     vote.mutable_team()->Add(team.ranks().begin(), team.ranks().end());
     std::sort(vote.mutable_team()->begin(), vote.mutable_team()->end());
@@ -80,6 +97,7 @@ wire::Request Job::vote(const Team& team, farheap_memory memory, std::uint64_t b
       dissolve_team(extent);
     }
     if (vote.released_size() > 0) quiet();  // no operation of ours may land in the space once it is reused
+    if (adopted) offer_whole(wanted);
   } catch (const Failure& failure) {
     check();
     *vote.mutable_problem() = to_problem(failure);

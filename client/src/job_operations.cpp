@@ -114,9 +114,8 @@ void Job::get(const impl::Copy& copy) {
     throw_failure(cat("waited for a get from rank ", copy.rank));
 }
 
-void Job::transfer_each(std::uint64_t count, bool puts,
-                        const std::function<farheap_transfer(std::uint64_t)>& at) {
-  check();
+void Job::check_each(std::uint64_t count, bool puts,
+                     const std::function<farheap_transfer(std::uint64_t)>& at) {
   for (std::uint64_t i = 0; i < count; ++i) {
     const auto [to, from, bytes, peer] = at(i);
     try {
@@ -126,6 +125,12 @@ void Job::transfer_each(std::uint64_t count, bool puts,
       throw Failure(failure.code(), "transfer ", i, ": ", failure.what());
     }
   }
+}
+
+void Job::transfer_each(std::uint64_t count, bool puts,
+                        const std::function<farheap_transfer(std::uint64_t)>& at) {
+  check();
+  check_each(count, puts, at);
   if (!attempt([&] { return impl::transfer_each(caller(), table(), count, puts, at); }))
     throw_failure("started transfers");
 }
@@ -139,7 +144,7 @@ void Job::apply(const impl::Atomic& atomic, int rank, void* old, bool blocking) 
   }
 }
 
-std::uint64_t Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
+std::optional<std::uint64_t> Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
   check_joined();
   check_watch(watch);
   const bool on_gpu = watch.count > 0 && !HostCaller::can_touch(table(), watch.words);
@@ -158,6 +163,7 @@ std::uint64_t Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
   impl::fence_system();  // pairs with the release or the fence that came before the write of each word
   if (met != impl::kUnmet) return met;
   if (impl::has_failed(table())) throw_failure(cat("waited on ", watch.count, " words"));
+  if (timeout_ns == 0) return std::nullopt;
   throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), " on ",
                 watch.count, " words");
 }

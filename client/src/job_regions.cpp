@@ -1,4 +1,4 @@
-// Registration: finding out what kind of memory a pointer is into, and sharing it with the daemon.
+// Registration and adoption: finding out what kind of memory a pointer is into, and sharing it with the daemon.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -113,13 +113,33 @@ farheap_remote Job::register_memory(void* pointer, std::uint64_t bytes) {
   }
 
   const std::scoped_lock lock(control_mutex_);
-  for (const auto& [memory, size] : shared.pieces) {
-    wire::Request offer;
-    offer.set_offer(size);
-    link_.send(offer, memory.get());
-    receive("was registering memory");
-  }
+  for (const auto& [memory, size] : shared.pieces) offer(memory, size);
   return enlist(shared.request);
+}
+
+void Job::offer(const Descriptor& memory, std::uint64_t bytes) {
+  wire::Request request;
+  request.set_offer(bytes);
+  link_.send(request, memory.get());
+  receive("was registering memory");
+}
+
+void Job::offer_whole(const Wanted& wanted) {
+  auto* own = static_cast<std::byte*>(*wanted.adopted);
+  if (wanted.bytes == 0 || wanted.bytes % kChunkStep != 0)
+    refuse(cat("it has ", wanted.bytes, " bytes, and a heap adopts only multiples of ", format_size(kChunkStep)));
+  if (impl::locate(table(), own, 1).region != impl::Region::none) refuse("it is in a heap already");
+  Shared shared;
+  if (wanted.memory == FARHEAP_GPU) {
+    share_gpu_memory(heaps_->gpu()->gpu(), own, wanted.bytes, shared);
+  } else {
+    share_host_memory(reinterpret_cast<std::uintptr_t>(own), wanted.bytes, shared);
+  }
+  if (shared.pieces.size() != 1 || shared.request.enlist().offset() != 0 ||
+      (wanted.memory == FARHEAP_GPU && shared.pieces[0].second != wanted.bytes)) {
+    refuse("a heap adopts only the whole of one cuMemCreate allocation, or a memfd from its start");
+  }
+  offer(shared.pieces[0].first, wanted.bytes);
 }
 
 farheap_remote Job::register_new(std::uint64_t bytes, void*& pointer, farheap_cuda_ipc& ipc) {

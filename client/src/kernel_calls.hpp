@@ -18,14 +18,24 @@ struct TransferCall {
   impl::Atomic signal;
 };
 
+/// The blocks share the rows.
+struct RowsCall {
+  static constexpr const char* kKernel = "stream_rows";
+
+  const impl::Table* table;
+  farheap_strided rows;
+  bool puts;
+};
+
 /// For one thread.
 struct ControlCall {
   static constexpr const char* kKernel = "stream_control";
-  enum Verb { fence_and_signal, quiet, wait, take, wait_words, apply_mapped };
+  enum Verb { fence_and_signal, put_value, quiet, wait, take, wait_words, apply_mapped };
 
   const impl::Table* table;
   Verb verb;
-  impl::Atomic atomic;  ///< for `wait` and `take`, the counter and the amount
+  /// For `wait` and `take`, the counter and the amount. For `put_value`, the place, the width and the value.
+  impl::Atomic atomic;
   int rank;
   std::uint64_t* old;
   farheap_watch watch;

@@ -5,47 +5,70 @@
 using namespace farheap;
 using namespace farheap::client;
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_transfer(TransferCall call) {
-  const impl::Span share = impl::Span{0, call.copy.bytes}.part(blockIdx.x, gridDim.x);
-  const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start,
-                        static_cast<const char*>(call.copy.from) + share.start, share.bytes, call.copy.rank,
-                        true};
-  call.puts ? impl::put(block, *call.table, copy, call.signal) : impl::get(block, *call.table, copy);
+namespace {
+
+/// Keeps the stream from going on past a failed operation while a failure handler may yet end the process.
+__device__ void hold_unless(bool is_well, const impl::Table& table) {
+  if (is_well || block.lane() != 0) return;
+  static_assert(offsetof(impl::Ring, holds_streams) == offsetof(impl::Ring, status) + sizeof(std::uint64_t));
+  while (impl::load_relaxed(table.status + 1) != 0) __nanosleep(100'000);
 }
 
-extern "C" __global__ void stream_control(ControlCall call) {
+__device__ bool control(const ControlCall& call) {
   const impl::Table& table = *call.table;
   auto* counter = static_cast<farheap_counter*>(call.atomic.word);
   switch (call.verb) {
     case ControlCall::fence_and_signal:
-      if (impl::fence(thread, table))
-        impl::put(thread, table, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
-      break;
+      return impl::fence(thread, table) &&
+             impl::put(thread, table, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
+    case ControlCall::put_value: {
+      const std::uint64_t value = call.atomic.operand;
+      return impl::put(thread, table, {call.atomic.word, &value, call.atomic.width, call.rank, true});
+    }
     case ControlCall::quiet:
-      impl::quiet(thread, table);
-      break;
+      return impl::quiet(thread, table);
     case ControlCall::wait:
-      impl::wait(thread, table, counter, call.atomic.operand, FARHEAP_FOREVER);
-      break;
+      return impl::wait(thread, table, counter, call.atomic.operand, FARHEAP_FOREVER);
     case ControlCall::take:
-      impl::take(thread, table, counter, call.atomic.operand);
-      break;
+      return impl::take(thread, table, counter, call.atomic.operand);
     case ControlCall::wait_words:
-      impl::wait_words(thread, table, call.watch, FARHEAP_FOREVER);
-      break;
-    case ControlCall::apply_mapped:
+      return impl::wait_words(thread, table, call.watch, FARHEAP_FOREVER) != impl::kUnmet;
+    default:
       *call.old = thread.apply(call.atomic.word, impl::Region::gpu_heap, call.atomic);
-      break;
+      return true;
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_collective(CollectiveCall call) {
+__device__ bool run_stage(const CollectiveCall& call) {
   const impl::Participant<impl::AnyType, impl::Block> self{
       {*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
-  const bool continues = call.stage == CollectiveCall::work || call.stage == CollectiveCall::close;
-  if (continues && !impl::led(block, [&] { return !impl::has_failed(*call.table); })) return;
-  if (call.stage == CollectiveCall::whole) self.run();
-  if (call.stage == CollectiveCall::open) self.open();
-  if (call.stage == CollectiveCall::work) self.work(call.phase);
-  if (call.stage == CollectiveCall::close) self.close();
+  if (call.stage == CollectiveCall::whole) return self.run() == impl::Met::agreed;
+  if (call.stage == CollectiveCall::open) return self.open() == impl::Met::agreed;
+  if (!impl::led(block, [&] { return !impl::has_failed(*call.table); })) return false;
+  return call.stage == CollectiveCall::work ? self.work(call.phase) : self.close() == impl::Met::agreed;
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_transfer(TransferCall call) {
+  const impl::Table& table = *call.table;
+  const impl::Span share = impl::Span{0, call.copy.bytes}.part(blockIdx.x, gridDim.x);
+  const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start,
+                        static_cast<const char*>(call.copy.from) + share.start, share.bytes, call.copy.rank,
+                        true};
+  hold_unless(call.puts ? impl::put(block, table, copy, call.signal) : impl::get(block, table, copy), table);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_rows(RowsCall call) {
+  const impl::Table& table = *call.table;
+  const impl::Span share = impl::Span{0, call.rows.count}.part(blockIdx.x, gridDim.x);
+  const farheap_strided rows{impl::row_of(call.rows, share.start), share.bytes, call.rows.to_stride,
+                             call.rows.from_stride};
+  hold_unless(impl::transfer_rows(block, table, rows, call.puts) && impl::quiet(block, table), table);
+}
+
+extern "C" __global__ void stream_control(ControlCall call) { hold_unless(control(call), *call.table); }
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_collective(CollectiveCall call) {
+  hold_unless(run_stage(call), *call.table);
 }

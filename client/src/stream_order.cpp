@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "farheap/impl/batches.hpp"
 #include "farheap/impl/schedule.hpp"
 
 namespace farheap::client {
@@ -45,6 +46,25 @@ void StreamOrder::get(const impl::Copy& copy) const {
   if (copy.bytes > 0) check_reachable(copy.to, "the destination");
   gpu_.launch(TransferCall{gpu_.kernel_table(), copy, false, {}}, blocks_for(copy.bytes), kBlockThreads,
               stream_);
+}
+
+void StreamOrder::put_value(const farheap_transfer& transfer) const {
+  const auto [to, from, bytes, rank] = transfer;
+  impl::Atomic value{.width = static_cast<std::uint8_t>(bytes), .word = to};
+  if (bytes > sizeof value.operand || from == nullptr || !HostCaller::can_touch(job_.table(), from))
+    throw Failure(Code::invalid_argument, "a value is up to 8 bytes of host memory; put anything else");
+  job_.check_copy({to, from, bytes, rank, true}, to, "the destination");
+  std::memcpy(&value.operand, from, bytes);
+  control({.verb = ControlCall::put_value, .atomic = value, .rank = rank});
+}
+
+void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
+  job_.check_each(rows.count, puts, [&](std::uint64_t row) { return impl::row_of(rows, row); });
+  if (rows.count == 0 || rows.first.bytes == 0) return;
+  for (const farheap_transfer& end : {rows.first, impl::row_of(rows, rows.count - 1)})
+    check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
+  gpu_.launch(RowsCall{gpu_.kernel_table(), rows, puts}, blocks_for(rows.count * rows.first.bytes),
+              kBlockThreads, stream_);
 }
 
 void StreamOrder::await_counter(ControlCall::Verb verb, farheap_counter* counter,

@@ -12,6 +12,8 @@ class StreamOrder {
 
   void put(const impl::Copy& copy, const impl::Atomic& signal) const;
   void get(const impl::Copy& copy) const;
+  void put_value(const farheap_transfer& transfer) const;
+  void transfer_rows(const farheap_strided& rows, bool puts) const;
   void await_counter(ControlCall::Verb verb, farheap_counter* counter, std::uint64_t amount) const;
   void wait(const farheap_watch& watch) const;
   void quiet() const { control({.verb = ControlCall::quiet}); }

@@ -139,9 +139,8 @@ void Team::check(const farheap_collective& call) const {
     throw Failure(Code::invalid_argument, "the collective call is refused: ", flaw);
   if (schedule.phases() == 0) return;
   const impl::Address from = job_.check_symmetric(call.from, schedule.from_bytes(), "the source");
-  const bool is_shared = schedule.is(FARHEAP_ALL_REDUCE);
   const impl::Address to =
-      is_shared ? job_.check_symmetric(call.to, schedule.bytes(), "the destination") : from;
+      schedule.shares_destination() ? job_.check_symmetric(call.to, schedule.to_bytes(), "the destination") : from;
   for (const int rank : neighbours_) {
     job_.check_reaches(from, 1, rank);
     job_.check_reaches(to, 1, rank);

@@ -63,10 +63,14 @@ class Loader {
     need(api_.load_module, "cuModuleLoadData");
     need(api_.unload_module, "cuModuleUnload");
     need(api_.find_function, "cuModuleGetFunction");
+    need(api_.find_variable, "cuModuleGetGlobal_v2");
+    need(api_.library_module, "cuLibraryGetModule");
     need(api_.launch, "cuLaunchKernel");
     need(api_.create_event, "cuEventCreate");
     need(api_.destroy_event, "cuEventDestroy_v2");
+    need(api_.record_event, "cuEventRecord");
     need(api_.query_event, "cuEventQuery");
+    need(api_.synchronize_event, "cuEventSynchronize");
     find(api_.record_context_event, "cuCtxRecordEvent");
   }
 

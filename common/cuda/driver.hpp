@@ -130,11 +130,15 @@ struct Driver {
   Result (*load_module)(Module*, const void*);
   Result (*unload_module)(Module);
   Result (*find_function)(Function*, Module, const char*);
+  Result (*find_variable)(void**, std::size_t*, Module, const char*);
+  Result (*library_module)(Module*, void*);
   Result (*launch)(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
                    void**, void**);
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
+  Result (*record_event)(Event, Stream);
   Result (*query_event)(Event);
+  Result (*synchronize_event)(Event);
   Result (*record_context_event)(Context, Event);  // null before CUDA 12.5
 };
 

@@ -69,9 +69,9 @@ OpenedMemory::~OpenedMemory() {
   find_driver()->close_ipc(data_);
 }
 
-Reservation::Reservation(const Gpu& gpu, std::size_t bytes) : gpu_(gpu), size_(bytes) {
+Reservation::Reservation(const Gpu& gpu, std::size_t bytes, std::size_t alignment) : gpu_(gpu), size_(bytes) {
   const Current current(gpu_);
-  check(driver().reserve_addresses(&data_, bytes, 2 * kMiB, nullptr, 0),
+  check(driver().reserve_addresses(&data_, bytes, alignment, nullptr, 0),
         cat("reserve ", format_size(bytes), " of GPU address space"));
 }
 

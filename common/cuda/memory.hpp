@@ -19,7 +19,7 @@ Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer);
 /// A range of GPU address space, and the shareable memory placed in it.
 class Reservation {
  public:
-  Reservation(const Gpu& gpu, std::size_t bytes);
+  Reservation(const Gpu& gpu, std::size_t bytes, std::size_t alignment = std::size_t{2} << 20U);
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation();

@@ -66,28 +66,28 @@ void JobHome::check_votes(const Team& team, const Pool& pool) const {
     throw Failure(Code::disagreement, "allocation needs every rank of the team, but ",
                   describe_ranks({departed_.begin(), departed_.end()}), " left the job");
   }
-  std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t>, std::vector<std::uint32_t>> camps;
+  std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, std::vector<std::uint32_t>> camps;
   for (const auto& [rank, ballot] : pool.votes) {
     const wire::Allocate& vote = ballot.allocate();
     if (vote.has_problem()) {
       const Failure failure = to_failure(vote.problem());
       throw Failure(failure.code(), "rank ", rank, ": ", failure.what());
     }
-    camps[{vote.heap(), vote.bytes(), vote.alignment()}].push_back(rank);
+    camps[{vote.heap(), vote.bytes(), vote.alignment(), vote.adopts()}].push_back(rank);
   }
   if (camps.size() > 1) {
     std::string values;
     for (const auto& [value, ranks] : camps) {
-      const auto [heap, bytes, alignment] = value;
-      values += cat(describe_ranks(ranks), " asked for ", bytes, " bytes of ",
+      const auto [heap, bytes, alignment, adopts] = value;
+      values += cat(describe_ranks(ranks), adopts ? " offered " : " asked for ", bytes, " bytes of ",
                     heap == wire::GPU_HEAP ? "GPU" : "host", " memory aligned to ", alignment, "; ");
     }
     throw Failure(Code::disagreement, "ranks disagree: ", values, "every rank must make the same call");
   }
-  const auto [heap, bytes, alignment] = camps.begin()->first;
-  if (!std::has_single_bit(alignment) || alignment > kChunkStep) {
+  const auto [heap, bytes, alignment, adopts] = camps.begin()->first;
+  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
     throw Failure(Code::invalid_argument, "the alignment is ", alignment,
-                  " and must be a power of two up to ", kChunkStep);
+                  " and must be a power of two up to ", kMaxAlignment);
   }
 }
 
@@ -107,8 +107,9 @@ void JobHome::plan(const Team& team, Pool& pool) {
   try {
     check_votes(team, pool);
     pool.heap = &choose_heap(pool);
-    placement =
-        pool.heap->allocate(std::max<std::uint64_t>(vote.bytes(), 1), vote.alignment(), pool.id, pool.frugal);
+    using enum HeapMap::Growth;
+    const HeapMap::Growth growth = vote.adopts() ? adopted : pool.frugal ? frugal : ample;
+    placement = pool.heap->allocate(std::max<std::uint64_t>(vote.bytes(), 1), vote.alignment(), pool.id, growth);
   } catch (const Failure& failure) {
     wire::Outcome refusal;
     *refusal.mutable_problem() = to_problem(failure);
@@ -118,6 +119,7 @@ void JobHome::plan(const Team& team, Pool& pool) {
   wire::Note note = note_for(id_);
   wire::Plan& plan = *note.mutable_prepare();
   plan.set_heap(vote.heap());
+  plan.set_adopts(vote.adopts());
   plan.mutable_team()->Add(team.begin(), team.end());
   if (placement.retired.empty()) {
     if (placement.chunk) {
@@ -143,8 +145,7 @@ void JobHome::count_prepared(const wire::Outcome& outcome) {
   Pool& pool = entry->second;
   if (const auto placement = outcome.has_problem() ? std::exchange(pool.placement, {}) : std::nullopt) {
     pool.heap->undo(*placement);
-    pool.frugal =
-        placement->chunk && placement->chunk->bytes > round_up(placement->allocation.bytes, kChunkStep);
+    pool.frugal = !pool.frugal && placement->chunk && placement->chunk->bytes > round_up(placement->allocation.bytes, kChunkStep);
     if (pool.frugal) {
       pool.outcome.mutable_retired();  // nothing to unmap; it makes the ranks ask again
     } else {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "daemon/memory/gpus.hpp"
+#include "daemon/memory/registered.hpp"
 
 namespace farheap::daemon {
 
@@ -19,16 +20,18 @@ void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks) {
   }
 }
 
-Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu)
-    : offset_(offset), bytes_(bytes), gpu_(std::move(gpu)) {
+Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu, Descriptor offered)
+    : offset_(offset), bytes_(bytes), gpu_(std::move(gpu)), is_adopted_(offered), descriptor_(std::move(offered)) {
   if (gpu_) {
-    descriptor_ = cuda::create_shareable_memory(gpu_->device, bytes);
+    if (!is_adopted_) descriptor_ = cuda::create_shareable_memory(gpu_->device, bytes);
     cuda::Reservation& view = gpu_view_.emplace(gpu_->device, bytes);
     view.place(0, descriptor_, bytes);
     data_ = view.data();
-    zero(offset, bytes, true);
+    if (!is_adopted_) zero(offset, bytes, true);
   } else {
-    descriptor_ = create_sealed_memory("farheap-heap", bytes);
+    if (!is_adopted_) descriptor_ = create_sealed_memory("farheap-heap", bytes);
+    if (is_adopted_ && size_of_offered_file(descriptor_) < bytes)
+      throw Failure(Code::invalid_argument, "cannot adopt the memory: it runs past the end of its file");
     host_view_ = Mapping::shared(descriptor_, bytes);
     data_ = host_view_.data();
   }

@@ -19,8 +19,8 @@ void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks);
 /// Slow to make, zero and destroy, so all three happen on a set-up thread.
 class Chunk {
  public:
-  /// Zero-filled host memory, or memory of `gpu` if there is one.
-  Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu);
+  /// Zero-filled host memory, or memory of `gpu` if there is one. Or the rank's own, if it has `offered` some.
+  Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu, Descriptor offered = {});
 
   /// Host pages that no GPU has `pinned` are handed back to the system instead of being written.
   void zero(std::uint64_t offset, std::uint64_t bytes, bool pinned);
@@ -34,12 +34,14 @@ class Chunk {
   std::byte* at(std::uint64_t offset) const { return data_ + (offset - offset_); }
 
   bool on_gpu() const { return gpu_ != nullptr; }
+  bool is_adopted() const { return is_adopted_; }
   const Descriptor& descriptor() const { return descriptor_; }
 
  private:
   std::uint64_t offset_;
   std::uint64_t bytes_;
   std::shared_ptr<OpenGpu> gpu_;
+  bool is_adopted_;
   Descriptor descriptor_;
   Mapping host_view_;
   std::optional<cuda::Reservation> gpu_view_;

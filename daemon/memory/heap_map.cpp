@@ -16,27 +16,36 @@ constexpr std::uint64_t kLargestSpareChunk = 256 * kMiB;
 
 }  // namespace
 
-HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool, bool frugal) {
+HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool, Growth growth) {
   if (bytes > addresses_.bytes) {
     throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ",
                   format_size(addresses_.bytes), "; allocate less, or raise the daemon's max_heap");
   }
   bytes = round_up(bytes, kGrain);
   Placement placement;
+  const bool adopts = growth == Growth::adopted;
   for (auto& [offset, chunk] : chunks_) {
-    if (chunk.pool == pool && carve(chunk, bytes, alignment, placement)) return placement;
+    if (adopts || chunk.is_adopted || chunk.pool != pool || !carve(chunk, bytes, alignment, placement)) continue;
+    retire(pool, false, placement);
+    return placement;
   }
 
-  const Range added = choose_chunk(round_up(bytes, kChunkStep), pool, frugal);
-  std::erase_if(chunks_, [&](const auto& entry) {
-    const bool is_spare = entry.second.pool == pool && entry.second.empty();
-    if (is_spare) placement.retired.push_back({entry.first, entry.second.bytes});
-    return is_spare;
-  });
+  const std::uint64_t lead = std::max(alignment, kChunkStep) - kChunkStep;  // the most that aligning may skip
+  const Range added = choose_chunk(round_up(bytes, kChunkStep) + lead, pool, growth != Growth::ample);
+  retire(pool, true, placement);
   placement.chunk = added;
-  Chunk& chunk = chunks_[added.offset] = {pool, added.bytes, added.offset, {{added.offset, added.bytes}}};
+  Chunk& chunk = chunks_[added.offset] = {pool, adopts, added.bytes, added.offset, {{added.offset, added.bytes}}};
   carve(chunk, bytes, alignment, placement);
   return placement;
+}
+
+void HeapMap::retire(Pool pool, bool all, Placement& placement) {
+  std::erase_if(chunks_, [&](const auto& entry) {
+    const auto& [offset, chunk] = entry;
+    const bool is_spare = chunk.pool == pool && chunk.empty() && (all || chunk.is_adopted);
+    if (is_spare) placement.retired.push_back({offset, chunk.bytes});
+    return is_spare;
+  });
 }
 
 bool HeapMap::carve(Chunk& chunk, std::uint64_t bytes, std::uint64_t alignment, Placement& placement) {

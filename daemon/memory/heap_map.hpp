@@ -24,18 +24,23 @@ class HeapMap {
  public:
   struct Placement {
     Range allocation;
-    std::vector<Range> retired;  ///< empty chunks, given up to make way for `chunk`
+    std::vector<Range> retired;  ///< empty chunks, given up because they were adopted or to make way for `chunk`
     std::optional<Range> chunk;  ///< a new chunk
     Range dirty;                 ///< the part of the allocation that has been used before
   };
 
   using Pool = std::size_t;
 
+  enum class Growth {
+    ample,
+    frugal,   ///< by no more than it must
+    adopted,  ///< always, by a chunk of the ranks' own that serves this allocation alone
+  };
+
   explicit HeapMap(Range addresses) : addresses_(addresses) {}
 
-  /// `bytes` is not 0, and `alignment` is a power of two up to `kChunkStep`. Changes nothing if it throws.
-  /// A `frugal` heap grows by no more than it must.
-  Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0, bool frugal = false);
+  /// `bytes` is not 0, and `alignment` is a power of two up to `kMaxAlignment`. Changes nothing if it throws.
+  Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0, Growth growth = Growth::ample);
   /// Takes back a placement that some node could not provide. Retired chunks stay retired.
   void undo(const Placement& placement);
   void release(std::uint64_t offset);
@@ -45,6 +50,7 @@ class HeapMap {
  private:
   struct Chunk {
     Pool pool;
+    bool is_adopted;
     std::uint64_t bytes;
     std::uint64_t clean_from;                     // no allocation has ever reached past this offset
     std::map<std::uint64_t, std::uint64_t> gaps;  // offset to size; no two touch
@@ -53,6 +59,8 @@ class HeapMap {
   };
 
   bool carve(Chunk& chunk, std::uint64_t bytes, std::uint64_t alignment, Placement& placement);
+  /// Gives up the pool's empty chunks, or only the adopted among them.
+  void retire(Pool pool, bool all, Placement& placement);
   Range choose_chunk(std::uint64_t bytes, Pool pool, bool frugal) const;
 
   Range addresses_;

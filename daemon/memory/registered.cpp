@@ -20,6 +20,17 @@ void require(bool condition, std::string_view otherwise) {
 
 }  // namespace
 
+std::uint64_t size_of_offered_file(const Descriptor& file) {
+  const int seals = fcntl(file.get(), F_GET_SEALS);
+  struct statfs system {};
+  struct stat status {};
+  require(seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstatfs(file.get(), &system) == 0 &&
+              system.f_type == TMPFS_MAGIC && fstat(file.get(), &status) == 0,
+          "its file could shrink; use memfd_create with MFD_ALLOW_SEALING and without MFD_HUGETLB");
+  require(static_cast<std::uint64_t>(status.st_size) <= kLargest, "its file is larger than 1 TiB");
+  return status.st_size;
+}
+
 Registered::Registered(const wire::Register& request, const std::vector<Piece>& pieces,
                        std::shared_ptr<OpenGpu> gpu)
     : gpu_(std::move(gpu)), bytes_(request.bytes()) {
@@ -34,18 +45,9 @@ Registered::Registered(const wire::Register& request, const std::vector<Piece>& 
   data_ += request.offset();
 }
 
-/// A file that could shrink, or lose its huge pages, would let its owner fault the daemon.
 std::uint64_t Registered::map_file(const std::vector<Piece>& pieces) {
   require(pieces.size() == 1, "one file must be offered");
-  const int file = pieces[0].memory.get();
-  const int seals = fcntl(file, F_GET_SEALS);
-  struct statfs system {};
-  struct stat status {};
-  require(seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstatfs(file, &system) == 0 &&
-              system.f_type == TMPFS_MAGIC && fstat(file, &status) == 0,
-          "its file could shrink; use memfd_create with MFD_ALLOW_SEALING and without MFD_HUGETLB");
-  require(static_cast<std::uint64_t>(status.st_size) <= kLargest, "its file is larger than 1 TiB");
-  file_ = Mapping::shared(pieces[0].memory, status.st_size);
+  file_ = Mapping::shared(pieces[0].memory, size_of_offered_file(pieces[0].memory));
   data_ = file_.data();
   return file_.size();
 }

@@ -23,6 +23,9 @@ struct Piece {
   std::uint64_t bytes;
 };
 
+/// Throws for a file that could shrink, or lose its huge pages, which would let its owner fault the daemon.
+std::uint64_t size_of_offered_file(const Descriptor& file);
+
 /// Slow to make and destroy, so both happen on a set-up thread.
 class Registered {
  public:

@@ -1,5 +1,6 @@
 // Clients that break the rules, by socket and by ring. They may harm their own job and nothing else.
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include <filesystem>
 
@@ -52,6 +53,19 @@ class RawRank {
   impl::Ring& ring() const { return *reinterpret_cast<impl::Ring*>(ring_.data()); }
   const Descriptor& ring_file() const { return ring_file_; }
 
+  /// Asks to have `file` adopted, if there is one, as 2 MiB.
+  std::string refusal_to_adopt(const Descriptor& file) {
+    wire::Request request;
+    request.set_offer(2 * kMiB);
+    if (file) connection_.send(request, file.get());
+    if (file) connection_.receive();
+    request.mutable_allocate()->set_alignment(1);
+    request.mutable_allocate()->set_bytes(2 * kMiB);
+    request.mutable_allocate()->set_adopts(true);
+    connection_.send(request);
+    return connection_.receive().reply.refused().text();
+  }
+
   std::string failure() {
     const std::uint64_t one = 1;
     EXPECT_EQ(write(doorbell_.get(), &one, sizeof one), sizeof one);
@@ -73,6 +87,15 @@ class RawRank {
 
 void expect_service(const Cluster& cluster) {
   cluster.run(2, [](Job& job) { job.barrier(); });
+}
+
+TEST(Attach, MemoryThatCouldFaultTheDaemonIsNotAdopted) {
+  const Cluster cluster(1);
+  RawRank rank(cluster);
+  expect_words(rank.refusal_to_adopt({}), {"one descriptor must be offered"});
+  expect_words(rank.refusal_to_adopt(create_sealed_memory("short", kMiB)), {"past the end of its file"});
+  expect_words(rank.refusal_to_adopt(Descriptor(eventfd(0, 0))), {"could shrink"});
+  expect_service(cluster);
 }
 
 TEST(Attach, WhatIsNotAGreetingOfThisVersionIsRefusedWithAReason) {

@@ -55,7 +55,7 @@ TEST(HeapMap, AllocationsAreDisjointAlignedWithinAChunkAndKnownToBeDirty) {
         continue;
       }
       const std::uint64_t bytes = 1 + random() % (std::uint64_t{1} << random() % 28);
-      const std::uint64_t alignment = std::uint64_t{1} << random() % 22;
+      const std::uint64_t alignment = std::uint64_t{1} << random() % 26;
       const HeapMap::Placement placement = heap.allocate(bytes, alignment);
       EXPECT_GE(placement.allocation.bytes, bytes);
       EXPECT_EQ(placement.allocation.offset % alignment, 0);
@@ -74,7 +74,19 @@ TEST(HeapMap, PoolsShareNoChunkAndAFrugalHeapGrowsByTheLeast) {
   EXPECT_EQ(other.chunk, (Range{kGiB + 2 * kMiB, 64 * kMiB}));
   EXPECT_TRUE(other.retired.empty());
   EXPECT_EQ(heap.pool_at(other.allocation.offset), 1);
-  EXPECT_EQ(heap.allocate(1, 1, 1, true).chunk, (Range{kGiB + 66 * kMiB, 2 * kMiB}));
+  EXPECT_EQ(heap.allocate(1, 1, 1, HeapMap::Growth::frugal).chunk, (Range{kGiB + 66 * kMiB, 2 * kMiB}));
+}
+
+TEST(HeapMap, AnAdoptedChunkServesOneAllocationAndGoesWithTheNext) {
+  HeapMap heap({0, kGiB});
+  heap.allocate(1, 1);
+  const HeapMap::Placement adopted = heap.allocate(4 * kMiB, 1, 0, HeapMap::Growth::adopted);
+  EXPECT_EQ(adopted.chunk, adopted.allocation);
+  EXPECT_TRUE(heap.allocate(1, 1).retired.empty());
+  heap.release(adopted.allocation.offset);
+  const HeapMap::Placement next = heap.allocate(1, 1);
+  EXPECT_EQ(next.retired, std::vector{adopted.allocation});
+  EXPECT_FALSE(next.chunk);
 }
 
 TEST(HeapMap, ARefusalOrAnUndoLeavesItUsable) {

@@ -17,6 +17,7 @@ TEST_P(Allocation, RanksThatDisagreeAllLearnEveryValueAndCanGoOn) {
     expect_error(FARHEAP_EXHAUSTED, {"500 GiB are needed"},
                  [&] { job.allocate<Byte>(500 * kGiB, memory()); });
     expect_error(FARHEAP_INVALID_ARGUMENT, {"alignment is 24"}, [&] { job.allocate<Byte>(1, memory(), 24); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"up to 1073741824"}, [&] { job.allocate<Byte>(1, memory(), 2 * kGiB); });
 
     const auto data = job.allocate<int>(1, memory());
     const int mine = 10 + job.rank();
@@ -67,7 +68,7 @@ TEST_P(Allocation, AlignmentAndEmptyAllocationsAreHonoured) {
     const auto none = job.allocate<Byte>(0, memory());
     const auto also_none = job.allocate<Byte>(0, memory());
     EXPECT_NE(none.data(), also_none.data());
-    for (const std::size_t alignment : {std::size_t{1}, std::size_t{4096}, std::size_t{2} << 20U}) {
+    for (const std::size_t alignment : {std::uint64_t{1}, 4 * kKiB, 2 * kMiB, 8 * kMiB, 64 * kMiB}) {
       const auto data = job.allocate<Byte>(10, memory(), alignment);
       EXPECT_EQ(reinterpret_cast<std::uintptr_t>(data.data()) % std::max<std::size_t>(alignment, 256), 0);
     }

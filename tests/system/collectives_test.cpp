@@ -208,6 +208,18 @@ TEST_P(Collectives, RandomCallsOnRandomTeamsMatchTheModel) {
   }
 }
 
+TEST_P(Collectives, AnAllGatherWorksInPlace) {
+  run(3, [](Job& job) {
+    constexpr std::size_t kEach = 5001;
+    const Bytes whole = noise(3 * kEach, 7);
+    const auto data = job.allocate<Byte>(whole.size(), memory());
+    const std::size_t start = job.rank() * kEach;
+    write_plainly(&data[start], Bytes(&whole[start], &whole[start] + kEach));
+    job.world().run(all_gather(data.data(), &data[start], kEach));
+    expect_bytes(data.data(), whole, "the gathered blocks");
+  });
+}
+
 TEST_P(Collectives, RanksThatDisagreeAllLearnEveryCallAndCanGoOn) {
   run(3, [](Job& job) {
     const Team world = job.world();

@@ -1,4 +1,5 @@
 // Whatever is lost, every wait ends with an error that says what.
+#include <atomic>
 #include <csignal>
 
 #include "tests/harness/bytes.hpp"
@@ -32,6 +33,29 @@ void expect_all_told(const Cluster& cluster, int culprit, const Act& misbehave, 
 const Act be_killed = [](Job&, const Counter&) { raise(SIGKILL); };
 const Act enter_barrier = [](Job& job, const Counter&) { job.barrier(); };
 const Act wait_on_counter = [](Job& job, const Counter& never) { job.wait(never, 1); };
+
+TEST(Failure, AHandlerIsCalledOnceWhileTheRankDoesNothing) {
+  using Calls = std::pair<std::string, std::atomic<int>>;
+  const auto note = [](const char* reason, void* calls) {
+    static_cast<Calls*>(calls)->first = reason;
+    ++static_cast<Calls*>(calls)->second;
+  };
+  const Act idle = [&](Job& job, const Counter&) {
+    for (int times = 0; times < 2; ++times) {  // the second comes after the failure
+      Calls calls;
+      EXPECT_EQ(farheap_on_failure(job.handle(), note, &calls), FARHEAP_OK);
+      EXPECT_TRUE(eventually([&] { return calls.second == 1; }));
+      expect_words(calls.first, {"rank 2 (node node-1) disconnected"});
+    }
+    job.check();
+  };
+  const Cluster cluster(2);
+  expect_all_told(cluster, 2, be_killed, idle, {"rank 2"});
+  cluster.run(2, [](Job& job) {
+    farheap_on_failure(
+        job.handle(), [](const char*, void*) { _exit(1); }, nullptr);  // leaving and closing are no failure
+  });
+}
 
 TEST(Failure, AKilledRankIsNamedToEveryOtherWhateverItWaitsIn) {
   const Cluster cluster(2);

@@ -2,6 +2,7 @@
 #include <cooperative_groups.h>
 
 #include <algorithm>
+#include <atomic>
 #include <thread>
 
 #include "farheap/device.cuh"
@@ -201,6 +202,34 @@ TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {
                    finish_kernels();
                    job.check();
                  });
+  });
+  expect_success(ranks);
+}
+
+__global__ void give_up(Device fabric) { fabric.abandon(); }
+
+TEST(KernelFaults, AStreamStopsAtAFailedWaitUntilTheHandlerHasReturned) {
+  SKIP_WITHOUT_GPU();
+  const Cluster cluster(2);
+  auto ranks = cluster.start(2, [](const Options& options) {
+    Job job = join(options);
+    const Counter never = job.counter(Memory::gpu);
+    static std::atomic<bool> was_held = false;
+    const auto watch_stream = [](const char*, void* stream) {
+      const auto start = std::chrono::steady_clock::now();
+      // A wait sees a failure within milliseconds, so one that is not held has ended long before this does.
+      while (cudaStreamQuery(static_cast<cudaStream_t>(stream)) == cudaErrorNotReady && !was_held)
+        was_held = std::chrono::steady_clock::now() - start > 300ms;
+    };
+    cudaStream_t stream = nullptr;
+    check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    if (job.rank() == 0) farheap_on_failure(job.handle(), watch_stream, stream);
+    if (job.rank() == 0) job.on(stream).wait(never, 1);
+    job.barrier();
+    if (job.rank() == 1) give_up<<<1, 1>>>(job.device());
+    finish_kernels();
+    EXPECT_EQ(was_held, job.rank() == 0);
+    expect_error(FARHEAP_JOB_FAILED, {"a kernel of rank 1 (node node-1) gave up"}, [&] { job.check(); });
   });
   expect_success(ranks);
 }

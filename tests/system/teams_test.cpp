@@ -13,6 +13,20 @@ std::vector<int> members(const Team& team) {
   return ranks;
 }
 
+TEST(Teams, ListedRanksFormATeamWithoutTheOthers) {
+  Cluster(2).run(4, [](Job& job) {
+    for (const std::vector<int>& bad : {std::vector{3, 2, 1, 0}, {0, 0, 1, 2, 3}, {(job.rank() + 1) % 4}})
+      expect_error(FARHEAP_INVALID_ARGUMENT, {"rising order"}, [&] { job.form_team(bad); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"no rank 4"}, [&] { job.form_team({job.rank(), 4}); });
+    if (job.rank() == 2) return;
+    const Team team = job.form_team({0, 1, 3});
+    const auto value = team.allocate<int>(1, Memory::host);
+    value[0] = 1 << job.rank();
+    team.run(all_reduce(value.data(), value.data(), 1, Reduce::sum));
+    EXPECT_EQ(value[0], 0b1011);
+  });
+}
+
 TEST(Teams, SplitsNestAndTranslate) {
   Cluster(3).run(6, [](Job& job) {
     using Ranks = std::vector<int>;

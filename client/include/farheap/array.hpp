@@ -31,6 +31,7 @@ class Array {
   T* end() const noexcept { return data_ + size_; }
 
  private:
+  friend class Job;
   friend class Team;
   Array(std::shared_ptr<farheap_job> job, T* data, std::size_t size)
       : job_(std::move(job)), data_(data), size_(size) {}

@@ -1,7 +1,7 @@
 // The interface of farheap inside kernels. It is header-only, has no global state and needs no -rdc.
 // docs/memory-model.md says what the operations promise.
 //
-// Each operation is made by a group: one `thread`, a full `warp`, or a `block`. All threads of the group call
+// Each operation is made by a group: one `thread`, a `warp`, or a `block`. All threads of the group call
 // it with the same arguments, and get the same result. That is false if the call had to wait and the job has
 // failed: the kernel should return, and the host can ask `Job::check` why. A rank that is not in the job, or
 // a remote address that is not in a heap, fails the job. The local side of a put or get is any memory that
@@ -12,6 +12,7 @@
 #include "farheap/impl/batches.hpp"
 #include "farheap/impl/collectives.hpp"
 #include "farheap/impl/groups.cuh"
+#include "farheap/impl/values.hpp"
 #include "farheap/impl/watching.hpp"
 #include "farheap/words.hpp"
 
@@ -30,6 +31,8 @@ class Device {
   __host__ __device__ int size() const { return handle_.size; }
   /// Reads host memory, which takes a microsecond or two.
   __device__ bool failed() const;
+  /// Fails the job on every rank.
+  __device__ void abandon() const;
 
   /// Where `rank`'s twin of `pointer` can be loaded and stored, or null if it cannot.
   template <class T>
@@ -47,6 +50,12 @@ class Device {
                              std::uint64_t amount = 1) const;
   template <class Group>
   __device__ bool signal(Group, DeviceCounter counter, int rank, std::uint64_t amount = 1) const;
+
+  /// One thread moves one aligned value of 1, 2, 4 or 8 bytes, with half the registers of a put or get.
+  template <class T>
+  __device__ bool put_value(T* to, impl::Exactly<T> value, int rank) const;
+  template <class T>
+  __device__ bool get_value(T* value, const T* from, int rank) const;
 
   // These may return sooner, and finish by the next quiet.
   template <class Group, class T>
@@ -88,11 +97,16 @@ class Device {
   template <class Word>
   __device__ Word fetch(const Update<Word>& update, int rank) const;
   template <class Word>
+  __device__ bool fetch(Word* old, const Update<Word>& update, int rank) const;
+  template <class Word>
   __device__ bool fetch_nbi(Word* old, const Update<Word>& update, int rank) const;
   /// A put that then applies `update`, which is no compare-and-swap and never arrives before the data.
   template <class Group, class T, class Word>
   __device__ bool put_signal(Group, T* to, const T* from, std::size_t count, const Update<Word>& update,
                              int rank) const;
+  template <class Group, class T, class Word>
+  __device__ bool put_signal_nbi(Group, T* to, const T* from, std::size_t count, const Update<Word>& update,
+                                 int rank) const;
 
   /// Waits on this rank's own words. A timeout of 0 tests. `met`, unless null, gets the number of indices.
   template <class Group>

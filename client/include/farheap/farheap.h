@@ -79,6 +79,14 @@ FARHEAP_API void farheap_close(farheap_job* job);
  */
 FARHEAP_API farheap_status farheap_check(farheap_job* job);
 
+/* Has a thread of the library call `handler` once if the job fails before this rank has left, whatever the
+ * program is doing; if it has failed already, this thread does. It replaces any earlier handler, and must not
+ * close the job. A stream stops at an operation that failed until the handler has returned, so no later work
+ * runs on missing data if the handler ends the process. */
+typedef void (*farheap_failure_handler)(const char* reason, void* context);
+FARHEAP_API farheap_status farheap_on_failure(farheap_job* job, farheap_failure_handler handler,
+                                              void* context);
+
 /* Both are -1 for a null job. */
 FARHEAP_API int farheap_rank(const farheap_job* job);
 FARHEAP_API int farheap_size(const farheap_job* job);
@@ -87,10 +95,15 @@ FARHEAP_API farheap_status farheap_node_of(farheap_job* job, int rank, const cha
 FARHEAP_API farheap_status farheap_path_to(farheap_job* job, int rank, farheap_path* path);
 
 /* Collective: zeroed memory on every rank, or the same error on every rank. `alignment` is 0 or a power of
- * two up to 2 MiB; 256 is the least that is given. A rank's first use of a GPU binds the calling thread's
+ * two up to 1 GiB; 256 is the least that is given. A rank's first use of a GPU binds the calling thread's
  * current one. */
 FARHEAP_API farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes,
                                             size_t alignment, void** pointer);
+/* Collective: makes memory that each rank has of its own an allocation, and keeps its contents. `*pointer` is a
+ * second mapping of it. The memory is the whole of one cuMemCreate allocation with a POSIX handle type, or of
+ * a shared mapping of a memfd, and a multiple of 2 MiB. After its release the job lets go of it in its next
+ * allocation of that kind. */
+FARHEAP_API farheap_status farheap_adopt(farheap_job* job, void* own, size_t bytes, void** pointer);
 /* Not collective, and never waits. The space is used again once every rank has released it. */
 FARHEAP_API farheap_status farheap_release(farheap_job* job, void* pointer);
 /* Where `rank`'s twin of `pointer` is mapped in this process, or null if the path to it is proxied. */
@@ -208,6 +221,8 @@ FARHEAP_API farheap_status farheap_apply_nbi(farheap_job* job, const farheap_upd
 /* A put that then applies an update other than a compare-and-swap, which never arrives before the data. */
 FARHEAP_API farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer,
                                               const farheap_update* update);
+FARHEAP_API farheap_status farheap_put_update_nbi(farheap_job* job, const farheap_transfer* transfer,
+                                                  const farheap_update* update);
 
 typedef enum farheap_compare {
   FARHEAP_EQUAL,
@@ -258,6 +273,8 @@ FARHEAP_API farheap_status farheap_split_strided(farheap_team* parent, int start
 FARHEAP_API farheap_status farheap_split_2d(farheap_team* parent, int width, farheap_team** row,
                                             farheap_team** column);
 FARHEAP_API farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team);
+/* Collective over the listed ranks of the job alone, which are in rising order. */
+FARHEAP_API farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, farheap_team** team);
 /* Not collective, and never waits. Its allocations live on. It does nothing to null or to the world. */
 FARHEAP_API void farheap_team_release(farheap_team* team);
 
@@ -321,6 +338,13 @@ FARHEAP_API farheap_status farheap_stream_put(farheap_job* job, const farheap_tr
                                               farheap_counter* counter, uint64_t amount, void* stream);
 FARHEAP_API farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer,
                                                      const farheap_update* update, void* stream);
+/* The source is up to 8 bytes of host memory, which are read at once. */
+FARHEAP_API farheap_status farheap_stream_put_value(farheap_job* job, const farheap_transfer* transfer,
+                                                    void* stream);
+FARHEAP_API farheap_status farheap_stream_put_strided(farheap_job* job, const farheap_strided* strided,
+                                                      void* stream);
+FARHEAP_API farheap_status farheap_stream_get_strided(farheap_job* job, const farheap_strided* strided,
+                                                      void* stream);
 FARHEAP_API farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter,
                                                uint64_t at_least, void* stream);
 /* Waits for `amount` more than earlier takes did, so that each replay of a graph waits afresh. */

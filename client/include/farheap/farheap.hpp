@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "farheap/registration.hpp"
 #include "farheap/request.hpp"
@@ -69,9 +70,21 @@ class Job {
   }
 
   Team world() const { return {job_, farheap_world(handle())}; }
+  /// Collective over these ranks alone, which are in rising order.
+  Team form_team(const std::vector<int>& ranks) const {
+    farheap_team* team = nullptr;
+    check(farheap_form_team(handle(), ranks.data(), static_cast<int>(ranks.size()), &team));
+    return {job_, team};
+  }
   template <class T>
   Array<T> allocate(std::size_t count, Memory memory, std::size_t alignment = alignof(T)) const {
     return world().allocate<T>(count, memory, alignment);
+  }
+  template <class T>
+  Array<T> adopt(T* own, std::size_t count) const {
+    void* data = nullptr;
+    check(farheap_adopt(handle(), own, impl::bytes_of<T>(count), &data));
+    return Array<T>(job_, static_cast<T*>(data), count);
   }
   Counter counter(Memory memory, std::size_t count = 1) const { return world().counter(memory, count); }
   Registration register_memory(void* pointer, std::size_t bytes) const { return {job_, pointer, bytes}; }
@@ -130,6 +143,12 @@ class Job {
   void put_signal(T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const {
     const Transfer data = transfer(to, from, count, rank);
     check(farheap_put_update(handle(), &data, &update));
+  }
+
+  template <class T, class Word>
+  Request put_signal_nbi(T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const {
+    const Transfer data = transfer(to, from, count, rank);
+    return started(farheap_put_update_nbi(handle(), &data, &update));
   }
 
   Request put_nbi(const Strided& rows) const { return started(farheap_put_strided(handle(), &rows)); }

@@ -20,6 +20,13 @@ class Stream {
     impl::check(farheap_stream_get(job_, &data, stream_));
   }
   template <class T>
+  void put_value(T* to, impl::Exactly<T> value, int rank) const {
+    const Transfer data = transfer(to, &value, 1, rank);
+    impl::check(farheap_stream_put_value(job_, &data, stream_));
+  }
+  void put(const Strided& rows) const { impl::check(farheap_stream_put_strided(job_, &rows, stream_)); }
+  void get(const Strided& rows) const { impl::check(farheap_stream_get_strided(job_, &rows, stream_)); }
+  template <class T>
   void put_signal(T* to, const T* from, std::size_t count, DeviceCounter counter, int rank,
                   std::uint64_t amount = 1) const {
     const Transfer data = transfer(to, from, count, rank);

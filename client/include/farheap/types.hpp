@@ -26,7 +26,7 @@ namespace impl {
 template <class To, class From>
 FARHEAP_ANYWHERE To reinterpret(From from) {
   To to{};
-  __builtin_memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to < sizeof from ? sizeof to : sizeof from);
   return to;
 }
 

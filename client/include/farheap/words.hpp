@@ -57,6 +57,24 @@ FARHEAP_ANYWHERE Update<Word> compare_swap(Word* word, impl::Exactly<Word> expec
 
 enum class Compare { equal, not_equal, greater, at_least, less, at_most };
 
+template <class Word>
+FARHEAP_ANYWHERE bool holds(Compare compare, Word word, Word value) {
+  switch (compare) {
+    case Compare::equal:
+      return word == value;
+    case Compare::not_equal:
+      return word != value;
+    case Compare::greater:
+      return word > value;
+    case Compare::at_least:
+      return word >= value;
+    case Compare::less:
+      return word < value;
+    default:
+      return word <= value;
+  }
+}
+
 /// A condition on the caller's own integer words in a heap. The arrays that it is given are the caller's to
 /// address.
 struct Watch : farheap_watch {

@@ -84,6 +84,7 @@ struct Participant : Schedule {
     for (int turn = 0; turn < team.size; ++turn) {
       const int index = peer(turn);
       const unsigned char* source = is(FARHEAP_ALL_TO_ALL) ? from() + team.index * bytes() : from();
+      if (gathers_in_place()) source = to() + index * bytes();
       const bool pulled = reduces()
                               ? pull(to(), to(), block(index).part(share, shares), team.ranks[index])
                               : pull(to() + index * bytes(), source, my_share(bytes()), team.ranks[index]);

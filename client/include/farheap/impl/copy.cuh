@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "farheap/impl/ordering.hpp"
+
 namespace farheap::impl {
 
 struct Lanes {
@@ -68,7 +70,7 @@ __device__ __forceinline__ void copy_short(unsigned char* to, const unsigned cha
 }
 
 template <int kInFlight>
-__device__ __noinline__ void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
+FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
                                        Lanes lanes) {
   const auto skew = static_cast<unsigned>(
       (reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);

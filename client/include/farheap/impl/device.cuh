@@ -5,6 +5,8 @@ namespace farheap {
 
 __device__ inline bool Device::failed() const { return impl::has_failed(table()); }
 
+__device__ inline void Device::abandon() const { impl::fail(table(), {impl::Fault::Kind::gave_up, 0, 0}); }
+
 template <class T>
 __device__ T* Device::peer_pointer(T* pointer, int rank) const {
   const impl::Address address = impl::locate(table(), pointer, 1);
@@ -15,6 +17,23 @@ __device__ T* Device::peer_pointer(T* pointer, int rank) const {
 template <class Group, class T>
 __device__ bool Device::put(Group group, T* to, const T* from, std::size_t count, int rank) const {
   return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true});
+}
+
+template <class T>
+__device__ bool Device::put_value(T* to, impl::Exactly<T> value, int rank) const {
+  using Bits = impl::BitsOf<T>;
+  static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
+  return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), impl::reinterpret<Bits>(value), rank);
+}
+
+template <class T>
+__device__ bool Device::get_value(T* value, const T* from, int rank) const {
+  using Bits = impl::BitsOf<T>;
+  static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
+  Bits bits = 0;
+  const bool is_well = impl::get_value(impl::Thread(), table(), bits, reinterpret_cast<const Bits*>(from), rank);
+  *value = impl::reinterpret<T>(bits);
+  return is_well;
 }
 
 template <class Group, class T>
@@ -86,8 +105,7 @@ __device__ bool Device::quiet(Group group) const {
 
 template <class Group>
 __device__ bool Device::barrier(Group group) const {
-  return impl::quiet(group, table()) &&
-         impl::agree(group, table(), *table().world, {FARHEAP_BARRIER}) == impl::Met::agreed;
+  return impl::run_meeting(group, table(), *table().world, FARHEAP_BARRIER);
 }
 
 template <class Group>
@@ -148,6 +166,13 @@ __device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_
                    impl::atomic_for(update));
 }
 
+template <class Group, class T, class Word>
+__device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count,
+                                       const Update<Word>& update, int rank) const {
+  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, false},
+                   impl::atomic_for(update));
+}
+
 template <class Word>
 __device__ bool Device::apply(const Update<Word>& update, int rank) const {
   return impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, nullptr, false);
@@ -155,9 +180,17 @@ __device__ bool Device::apply(const Update<Word>& update, int rank) const {
 
 template <class Word>
 __device__ Word Device::fetch(const Update<Word>& update, int rank) const {
-  std::conditional_t<sizeof(Word) == 8, std::uint64_t, std::uint32_t> old = 0;
-  impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, &old, true);
-  return impl::reinterpret<Word>(old);
+  Word old{};
+  fetch(&old, update, rank);
+  return old;
+}
+
+template <class Word>
+__device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) const {
+  std::conditional_t<sizeof(Word) == 8, std::uint64_t, std::uint32_t> bits = 0;
+  const bool is_well = impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, &bits, true);
+  *old = impl::reinterpret<Word>(bits);
+  return is_well;
 }
 
 template <class Word>
@@ -171,6 +204,9 @@ __device__ inline int DeviceTeam::job_rank(int rank) const {
 
 template <class Group, class T>
 __device__ bool DeviceTeam::run(Group group, const Collective<T>& collective) const {
+  // A call that is known to move no data then compiles to none of the code that does.
+  if (collective.pattern == FARHEAP_SYNC || collective.pattern == FARHEAP_BARRIER)
+    return impl::run_meeting(group, fabric().table(), team(), collective.pattern);
   return impl::run_collective<T>(group, fabric().table(), team(), collective) == impl::Met::agreed;
 }
 

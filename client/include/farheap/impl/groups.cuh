@@ -154,22 +154,6 @@ struct Thread : GpuCaller<Thread> {
   }
 };
 
-struct Warp : GpuCaller<Warp> {
-  static constexpr unsigned kEveryLane = 0xffffffff;
-
-  static FARHEAP_INLINE unsigned lane() { return lane_in_warp(); }
-  static FARHEAP_INLINE unsigned lanes() { return 32; }
-  static FARHEAP_INLINE void sync() { __syncwarp(); }
-  static FARHEAP_INLINE bool all(bool vote) {
-    __syncwarp();  // a vote alone does not order memory
-    return __all_sync(kEveryLane, vote);
-  }
-  static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) {
-    __syncwarp();
-    return __shfl_sync(kEveryLane, value, 0);
-  }
-};
-
 struct Block : GpuCaller<Block> {
   static FARHEAP_INLINE unsigned lane() {
     return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
@@ -184,6 +168,23 @@ struct Block : GpuCaller<Block> {
     value = shared;
     __syncthreads();
     return value;
+  }
+};
+
+struct Warp : GpuCaller<Warp> {
+  static constexpr unsigned kEveryLane = 0xffffffff;
+
+  static FARHEAP_INLINE unsigned lane() { return lane_in_warp(); }
+  /// A block's last warp may be short.
+  static FARHEAP_INLINE unsigned lanes() { return min(Block::lanes() - Block::lane() / 32 * 32, 32U); }
+  static FARHEAP_INLINE void sync() { __syncwarp(); }
+  static FARHEAP_INLINE bool all(bool vote) {
+    __syncwarp();  // a vote alone does not order memory
+    return __all_sync(kEveryLane, vote);
+  }
+  static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) {
+    __syncwarp();
+    return __shfl_sync(kEveryLane, value, 0);
   }
 };
 

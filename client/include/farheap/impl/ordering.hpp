@@ -9,7 +9,12 @@
 // The operations are written once. Under nvcc they become device code, and elsewhere host code.
 #ifdef __CUDACC__
 #define FARHEAP_INLINE __device__ __forceinline__
+// With -rdc a function is compiled without regard to its kernel, and must leave room for 1,024 threads.
+#if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
+#define FARHEAP_OUTLINE __device__ __noinline__ __local_maxnreg__(64)
+#else
 #define FARHEAP_OUTLINE __device__ __noinline__
+#endif
 #else
 #define FARHEAP_INLINE inline
 #define FARHEAP_OUTLINE inline

@@ -129,6 +129,24 @@ FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command comm
   return get_staged(caller, table, command, static_cast<unsigned char*>(to));
 }
 
+struct Answer {
+  bool has_come;
+  std::uint64_t word;
+};
+
+/// One thread sends a command, and waits for the word that answers it in its staging slot.
+template <class Caller>
+FARHEAP_INLINE Answer ask(Caller caller, const Table& table, const Command& command, bool after_writes) {
+  const Ticket ticket = reserve(caller, table, 1);
+  if (ticket == kNoTicket) return {};
+  publish(table, ticket, command, after_writes);
+  caller.notify(table);
+  if (!await_answer<Caller>(table, ticket)) return {};
+  const std::uint64_t word = load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)]));
+  collect(table, ticket);
+  return {true, word};
+}
+
 /// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a
 /// heap.
 template <class Caller>
@@ -138,16 +156,9 @@ FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command co
   command.remote = blocking ? Address{} : locate(table, old, command.update.width);
   if (command.remote.region != Region::none) return submit(caller, table, command, true);
 
-  const Ticket ticket = reserve(caller, table, 1);
-  if (ticket == kNoTicket) return false;
-  publish(table, ticket, command, false);
-  caller.notify(table);
-  if (!await_answer<Caller>(table, ticket)) return false;
-  caller.write_word(old,
-                    load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)])),
-                    command.update.width);
-  collect(table, ticket);
-  return true;
+  const Answer answer = ask(caller, table, command, false);
+  if (answer.has_come) caller.write_word(old, answer.word, command.update.width);
+  return answer.has_come;
 }
 
 }  // namespace farheap::impl

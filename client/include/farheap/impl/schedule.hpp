@@ -41,6 +41,13 @@ struct Schedule {
     return is(FARHEAP_ALL_TO_ALL) || is(FARHEAP_ALL_GATHER) ? bytes() * team.size : bytes();
   }
 
+  /// Whether each rank's source is its own block of an all-gather's destination.
+  FARHEAP_ANYWHERE bool gathers_in_place() const {
+    return is(FARHEAP_ALL_GATHER) && call.from == static_cast<const char*>(call.to) + team.index * bytes();
+  }
+  /// Whether other ranks read the destination, which then is the same place in an allocation on all.
+  FARHEAP_ANYWHERE bool shares_destination() const { return is(FARHEAP_ALL_REDUCE) || gathers_in_place(); }
+
   /// A short all-reduce is bound by latency: ranks send each other everything before the opening barrier, and
   /// need no other. A longer one is a reduce-scatter and an all-gather.
   FARHEAP_ANYWHERE std::uint64_t letter_bytes() const { return (bytes() + 15) / 16 * 16; }
@@ -91,7 +98,7 @@ struct Schedule {
     if (locate(table, call.from, from_bytes()).region == Region::none)
       return "its source is not within an allocation";
     if (call.to == nullptr && to_bytes() > 0) return "its destination is null";
-    if (is(FARHEAP_ALL_REDUCE) && locate(table, call.to, bytes()).region == Region::none)
+    if (shares_destination() && locate(table, call.to, to_bytes()).region == Region::none)
       return "its destination is not within an allocation";
     return nullptr;
   }
@@ -108,8 +115,8 @@ struct Schedule {
     signature.reduce = reduces() ? static_cast<std::uint8_t>(call.reduce) : 0;
     signature.root = call.root;
     signature.count = is(FARHEAP_ALL_TO_ALL_UNEVEN) ? call.element_bytes : bytes();
-    signature.from = place(call.from);
-    signature.to = is(FARHEAP_ALL_REDUCE) ? place(call.to) : 0;
+    signature.from = gathers_in_place() ? 0 : place(call.from);
+    signature.to = shares_destination() ? place(call.to) : 0;
     return signature;
   }
 };

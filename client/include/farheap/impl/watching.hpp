@@ -2,29 +2,11 @@
 #pragma once
 
 #include "farheap/impl/waiting.hpp"
-#include "farheap/types.hpp"
+#include "farheap/words.hpp"
 
 namespace farheap::impl {
 
 inline constexpr std::uint64_t kUnmet = ~std::uint64_t{0};
-
-template <class Word>
-FARHEAP_INLINE bool holds(farheap_compare compare, Word word, Word value) {
-  switch (compare) {
-    case FARHEAP_EQUAL:
-      return word == value;
-    case FARHEAP_NOT_EQUAL:
-      return word != value;
-    case FARHEAP_GREATER:
-      return word > value;
-    case FARHEAP_AT_LEAST:
-      return word >= value;
-    case FARHEAP_LESS:
-      return word < value;
-    default:
-      return word <= value;
-  }
-}
 
 template <class Word>
 FARHEAP_INLINE std::uint64_t scan_as(const farheap_watch& watch) {
@@ -35,7 +17,7 @@ FARHEAP_INLINE std::uint64_t scan_as(const farheap_watch& watch) {
   for (std::uint64_t i = 0; i < watch.count; ++i) {
     if (watch.skip != nullptr && watch.skip[i] != 0) continue;
     watches_any = true;
-    if (!holds<Word>(watch.compare, words[i],
+    if (!holds<Word>(static_cast<Compare>(watch.compare), words[i],
                      values != nullptr ? values[i] : static_cast<Word>(watch.value))) {
       if (watch.need == FARHEAP_ALL) return kUnmet;
       continue;

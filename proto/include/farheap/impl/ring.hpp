@@ -26,6 +26,8 @@ struct Ring {
 
   /// 0 while the job is well, else a `Fault`. Every wait watches it. Only a rank's host ring uses its own.
   alignas(128) std::uint64_t status;
+  /// The library's own. While it is not 0 a failure handler has yet to return, and failed streams wait for it.
+  std::uint64_t holds_streams;
 
   alignas(4096) Slot slots[kSlots];
   /// Written by the daemon: one more than the last awaited ticket whose local side it has finished with.
@@ -58,6 +60,7 @@ struct Fault {
     sync_expired,   ///< the job's timeout passed while waiting for `rank` in barrier `number`
     sync_deserted,  ///< `rank` left the job instead of entering barrier `number`
     disagreed,      ///< ranks made different collective calls, and a kernel cannot go on from that
+    gave_up,        ///< a kernel called `Device::abandon`
   };
 
   /// Set in the `number` of a barrier of any team but the world.
