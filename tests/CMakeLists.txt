@@ -7,6 +7,7 @@ target_link_libraries(farheapd-unruly PRIVATE farheap_daemon)
 set(sources
   client/life_cycle_test.cpp
   common/text_and_units_test.cpp
+  compat/programs_test.cpp
   daemon/attach_test.cpp
   daemon/channel_test.cpp
   daemon/cluster_test.cpp
@@ -47,6 +48,8 @@ else()
   add_test(NAME Kernels COMMAND ${CMAKE_COMMAND} -E echo "skipped: built without the CUDA Toolkit")
   set_tests_properties(Kernels PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
+
+add_subdirectory(compat)
 
 gtest_discover_tests(farheap-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 

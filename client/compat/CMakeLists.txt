@@ -1,0 +1,51 @@
+# OpenSHMEM and NVSHMEM, as two libraries over libfarheap's public interface.
+set(control_sources
+  nvshmem/src/bootstrap.cpp
+  nvshmem/src/gpu_part.cpp
+  nvshmem/src/memory.cpp
+  runtime/ending.cpp
+  runtime/runtime.cpp
+  runtime/teams.cpp
+  shmem/src/set_up.cpp)
+optimise_lightly(${control_sources})
+# It only forwards, some two thousand times.
+set_property(SOURCE shmem/src/exports.cpp APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+
+add_library(farheap_compat_runtime OBJECT runtime/ending.cpp runtime/runtime.cpp runtime/teams.cpp)
+target_link_libraries(farheap_compat_runtime PUBLIC farheap::farheap farheap_common)
+
+function(add_layer name description)
+  set(target farheap-${name})
+  set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}/src/exports.map)
+  list(TRANSFORM ARGN PREPEND ${name}/src/)
+  add_library(${target} SHARED ${ARGN})
+  add_library(farheap::${name} ALIAS ${target})
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${name}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/farheap/${name}>)
+  target_link_libraries(${target} PUBLIC farheap::farheap PRIVATE $<BUILD_INTERFACE:farheap_compat_runtime>)
+  # It stays loaded, because handlers of forks and of exit refer to it.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${map} LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name} VERSION ${PROJECT_VERSION} SOVERSION 1 INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${map})
+
+  install(TARGETS ${target} EXPORT farheap)
+  install(DIRECTORY ${name}/include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/farheap/${name})
+  configure_file(layer.pc.in ${target}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${target}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+add_layer(shmem "OpenSHMEM 1.5 on farheap"
+  access.cpp collectives.cpp exports.cpp locks.cpp set_up.cpp statics.cpp waits.cpp)
+add_layer(nvshmem "NVSHMEM's interface on farheap"
+  bootstrap.cpp gpu_part.cpp memory.cpp modules.cpp set_up.cpp teams.cpp)
+
+function(add_compiler_wrapper name language compiler compiler_variable)
+  file(RELATIVE_PATH bin_to_prefix ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_PREFIX})
+  configure_file(shmem/compiler-wrapper.in ${name} @ONLY)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/${name} TYPE BIN)
+endfunction()
+
+add_compiler_wrapper(farheap-oshcc C cc FARHEAP_CC)
+add_compiler_wrapper(farheap-oshc++ C++ c++ FARHEAP_CXX)
+install(PROGRAMS shmem/farheap-oshrun TYPE BIN)

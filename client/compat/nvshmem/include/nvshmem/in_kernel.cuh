@@ -1,0 +1,197 @@
+// How NVSHMEM's calls are made inside a kernel, and how kernels come to know the job without being passed it.
+#pragma once
+
+#include "farheap/device.cuh"
+#include "on_host.h"
+
+// Each module has its own state. Without -rdc a module is one translation unit; with it, all that are linked into
+// a program or a shared library. The name is the same in both, which is how `nvshmemx_cumodule_init` finds it.
+#ifdef __CUDACC_RDC__
+extern "C" {
+inline __constant__ __attribute__((visibility("hidden"))) farheap_nvshmem_kernel_state farheap_nvshmem_state;
+}
+#else
+static __constant__ farheap_nvshmem_kernel_state farheap_nvshmem_state;
+#endif
+
+/// The system call of PTX that `assert` makes.
+extern "C" __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
+
+namespace farheap::nvshmem {
+namespace {
+
+/// Keeps this translation unit's module known to the library while it is loaded. The copy is made here because
+/// only the CUDA runtime that the module is linked with can find its state.
+const struct Enrolment {
+  Enrolment() { farheap_nvshmem_enrol(FARHEAP_LAYOUT, upload); }
+  ~Enrolment() { farheap_nvshmem_withdraw(upload); }
+
+  static bool upload(const farheap_nvshmem_kernel_state* state, cudaStream_t stream) {
+    const cudaError_t error =
+        cudaMemcpyToSymbolAsync(farheap_nvshmem_state, state, sizeof *state, 0, cudaMemcpyHostToDevice, stream);
+    if (error != cudaSuccess) cudaGetLastError();
+    return error == cudaSuccess;
+  }
+} enrolment;
+
+}  // namespace
+
+/// The job has failed, and a thread of the library is about to say why and end the process. A kernel that
+/// returned, or trapped, would let the program go on meanwhile without its data.
+[[noreturn]] __device__ __forceinline__ void halt() {
+  for (;;) __nanosleep(1'000'000);
+}
+
+/// With no job to fail, this is a failed assertion, which CUDA prints. It is one under NDEBUG too.
+__device__ __noinline__ inline void stop_unprepared() {
+  __assertfail(
+      "this kernel was launched before NVSHMEM had a GPU, or after nvshmem_finalize; after nvshmem_init, "
+      "cudaSetDevice or dlopen, call nvshmem_barrier_all or nvshmem_malloc",
+      "farheap", 0, "nvshmem", sizeof(char));
+}
+
+__device__ __forceinline__ Device fabric() {
+  if (farheap_nvshmem_state.device.table == nullptr) stop_unprepared();
+  return farheap_nvshmem_state.device;
+}
+
+/// Its size is 0 if there is none.
+__device__ __forceinline__ DeviceTeam find_team(nvshmem_team_t team) {
+  fabric();
+  return team >= 0 && team < FARHEAP_NVSHMEM_TEAMS ? farheap_nvshmem_state.teams[team] : DeviceTeamHandle{};
+}
+
+/// Single words, atomics, waits and barriers are inlined. The rest is long, and is compiled once for all the types.
+template <class Group>
+class InKernel {
+ public:
+  __device__ explicit InKernel(Group) {}
+
+  [[noreturn]] __device__ __noinline__ static void refuse(const char* reason) {
+    const Device job = fabric();
+    volatile char* note = farheap_nvshmem_state.complaint;
+    for (int i = 0; i < FARHEAP_NVSHMEM_COMPLAINT && reason[i] != 0; ++i) note[i] = reason[i];
+    job.abandon();  // a release, which pairs with the daemon's look at the status
+    halt();
+  }
+
+  __device__ static int my_pe() { return fabric().rank(); }
+  __device__ static int n_pes() { return fabric().size(); }
+  __device__ static int team_my_pe(nvshmem_team_t number) {
+    const DeviceTeam team = find_team(number);
+    return team.size() > 0 ? team.rank() : -1;
+  }
+  __device__ static int team_n_pes(nvshmem_team_t number) {
+    const DeviceTeam team = find_team(number);
+    return team.size() > 0 ? team.size() : -1;
+  }
+  __device__ static int translate(nvshmem_team_t from, int pe, nvshmem_team_t to) {
+    const int rank = find_team(from).job_rank(pe);
+    if (to == NVSHMEM_TEAM_WORLD) return rank;
+    const DeviceTeam other = find_team(to);
+    int index = other.size() - 1;
+    while (index >= 0 && other.job_rank(index) != rank) --index;
+    return index;
+  }
+  __device__ static void* peer_pointer(const void* pointer, int pe) {
+    return fabric().peer_pointer(const_cast<void*>(pointer), pe);
+  }
+  [[noreturn]] __device__ static void exit_all(int status) {
+    for (int turn = 0; turn < n_pes(); ++turn) {
+      put_value(farheap_nvshmem_state.exit_word, FARHEAP_NVSHMEM_EXIT | static_cast<unsigned>(status),
+              (my_pe() + turn) % n_pes());
+    }
+    quiet();
+    fabric().abandon();
+    halt();
+  }
+
+  FARHEAP_OUTLINE static void put(Transfer data) {
+    must(fabric().put(Group(), to(data), from(data), data.bytes, data.rank));
+  }
+  FARHEAP_OUTLINE static void get(Transfer data) {
+    must(fabric().get(Group(), to(data), from(data), data.bytes, data.rank));
+  }
+  FARHEAP_OUTLINE static void put_nbi(Transfer data) {
+    must(fabric().put_nbi(Group(), to(data), from(data), data.bytes, data.rank));
+  }
+  FARHEAP_OUTLINE static void get_nbi(Transfer data) {
+    must(fabric().get_nbi(Group(), to(data), from(data), data.bytes, data.rank));
+  }
+  template <class T>
+  __device__ static void put_value(T* place, T value, int pe) {
+    must(fabric().put_value(place, value, pe));
+  }
+  template <class T>
+  __device__ static T get_value(const T* place, int pe) {
+    T value;
+    must(fabric().get_value(&value, place, pe));
+    return value;
+  }
+  FARHEAP_OUTLINE static void put_rows(Strided rows) {
+    must(fabric().put_nbi(Group(), rows));
+    quiet();
+  }
+  FARHEAP_OUTLINE static void get_rows(Strided rows) {
+    must(fabric().get_nbi(Group(), rows));
+    quiet();
+  }
+  FARHEAP_OUTLINE static void put_signal(Transfer data, Update<std::uint64_t> signal) {
+    must(fabric().put_signal(Group(), to(data), from(data), data.bytes, signal, data.rank));
+  }
+  FARHEAP_OUTLINE static void put_signal_nbi(Transfer data, Update<std::uint64_t> signal) {
+    must(fabric().put_signal_nbi(Group(), to(data), from(data), data.bytes, signal, data.rank));
+  }
+
+  template <class Word>
+  __device__ static void apply(const Update<Word>& update, int pe) {
+    must(fabric().apply(update, pe));
+  }
+  template <class Word>
+  __device__ static Word fetch(const Update<Word>& update, int pe) {
+    Word old{};
+    must(fabric().fetch(&old, update, pe));
+    return old;
+  }
+
+  __device__ static std::uint64_t read_signal(const std::uint64_t* word) {
+    const std::uint64_t value = *static_cast<const volatile std::uint64_t*>(word);
+    __threadfence_system();  // pairs with the release of the signal, which follows its data
+    return value;
+  }
+  __device__ static std::size_t wait(const Watch& watch) {
+    std::size_t met = 0;
+    must(fabric().wait(Group(), watch, FARHEAP_FOREVER, &met));
+    return met;
+  }
+  __device__ static std::size_t test(const Watch& watch) {
+    std::size_t met = 0;
+    return fabric().wait(Group(), watch, 0, &met) ? met : kUnmet;
+  }
+
+  __device__ static void fence() { must(fabric().fence(Group())); }
+  __device__ static void quiet() { must(fabric().quiet(Group())); }
+  __device__ static int meet(nvshmem_team_t team, const Collective<>& meeting) {
+    must(valid(team).run(Group(), meeting));
+    return NVSHMEMX_SUCCESS;
+  }
+  template <class T>
+  FARHEAP_OUTLINE static int run(nvshmem_team_t team, Collective<T> collective) {
+    must(valid(team).run(Group(), collective));
+    return NVSHMEMX_SUCCESS;
+  }
+
+ private:
+  __device__ static DeviceTeam valid(nvshmem_team_t number) {
+    const DeviceTeam team = find_team(number);
+    if (team.size() == 0) refuse("the team is NVSHMEM_TEAM_INVALID, or has been destroyed");
+    return team;
+  }
+  __device__ static void must(bool is_well) {
+    if (!is_well) halt();
+  }
+  __device__ static char* to(const Transfer& data) { return static_cast<char*>(data.to); }
+  __device__ static const char* from(const Transfer& data) { return static_cast<const char*>(data.from); }
+};
+
+}  // namespace farheap::nvshmem

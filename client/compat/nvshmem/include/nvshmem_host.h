@@ -1,0 +1,4 @@
+// nvshmem.h has it all.
+#pragma once
+
+#include "nvshmem.h"

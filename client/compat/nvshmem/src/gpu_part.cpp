@@ -1,0 +1,127 @@
+#include "client/compat/nvshmem/src/gpu_part.hpp"
+
+namespace farheap::nvshmem {
+
+static_assert(FARHEAP_NVSHMEM_TEAMS == compat::Teams::kLimit && FARHEAP_NVSHMEM_EXIT == Runtime::kExitAll);
+static_assert(FARHEAP_NVSHMEM_COMPLAINT < sizeof Runtime::Notes::complaint);
+static_assert(NVSHMEM_TEAM_INVALID == compat::Teams::kNone);
+
+GpuPart::GpuPart()
+    : gpu_(cuda::Gpu::current()), teams_(gpu_, FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team)), stream_(gpu_) {
+  const cuda::Current current(gpu_);
+  must(farheap_device_handle(Runtime::get().job(), FARHEAP_LAYOUT, &state_.device));
+  state_.teams = reinterpret_cast<const farheap_device_team*>(teams_.data());
+  state_.exit_word = &Runtime::get().notes().exit_word;
+  state_.complaint = Runtime::get().notes().complaint.data();
+  stream_.zero(teams_.data(), FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team));
+  for (int number = 0; number < FARHEAP_NVSHMEM_TEAMS; ++number) {
+    if (Runtime::get().teams().find(number) != nullptr) publish_team(number);
+  }
+}
+
+bool GpuPart::is_chosen() {
+  const cuda::Driver* driver = cuda::find_driver();
+  int number = 0;
+  if (driver == nullptr || driver->init(0) != cuda::kSuccess) return false;
+  return driver->current_device(&number) == cuda::kSuccess ||
+         (driver->device_count(&number) == cuda::kSuccess && number == 1);
+}
+
+bool GpuPart::upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state) {
+  const std::scoped_lock lock(mutex_);
+  const cuda::Current current(gpu_);
+  const cuda::BesideCapture beside;
+  if (!to_module(&state, reinterpret_cast<CUstream_st*>(stream_.handle()))) return false;
+  cuda::check(cuda::driver().synchronize_stream(stream_.handle()), "tell kernels of the job");
+  return true;
+}
+
+void GpuPart::upload(cuda::Module module) {
+  const std::scoped_lock lock(mutex_);
+  const cuda::Current current(gpu_);
+  void* variable = nullptr;
+  std::size_t bytes = 0;
+  if (cuda::driver().find_variable(&variable, &bytes, module, "farheap_nvshmem_state") != cuda::kSuccess ||
+      bytes != sizeof state_) {
+    throw Failure(Code::invalid_argument, "the module was not built with farheap's nvshmem.h; rebuild it");
+  }
+  cuda::check(cuda::driver().copy(variable, &state_, bytes, stream_.handle()), "tell a module of the job");
+  cuda::check(cuda::driver().synchronize_stream(stream_.handle()), "tell a module of the job");
+}
+
+void GpuPart::upload_to_library(void* library) {
+  const cuda::Current current(gpu_);
+  cuda::Module module = nullptr;
+  cuda::check(cuda::driver().library_module(&module, library), "load the library");
+  upload(module);
+}
+
+void GpuPart::publish_team(int number) {
+  farheap_device_team handle{};
+  if (farheap_team* team = Runtime::get().teams().find(number))
+    must(farheap_team_device_handle(team, FARHEAP_LAYOUT, &handle));
+  const std::scoped_lock lock(mutex_);
+  last_on_stream_.erase(number);
+  stream_.write(teams_.data() + number * sizeof handle, &handle, sizeof handle);
+  stream_.synchronize();
+}
+
+void GpuPart::run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream) {
+  must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));
+  const cuda::Driver& driver = cuda::driver();
+  const cuda::Current current(gpu_);
+  int is_captured = 0;
+  if (driver.is_capturing(stream, &is_captured) != cuda::kSuccess || is_captured != 0) return;
+
+  const std::scoped_lock lock(mutex_);
+  auto last = last_on_stream_.find(team);
+  if (last == last_on_stream_.end()) {
+    cuda::Event event = nullptr;
+    cuda::check(driver.create_event(&event, cuda::kEventWithoutTiming), "create a CUDA event");
+    last = last_on_stream_.emplace(team, Event(event, driver.destroy_event)).first;
+  }
+  cuda::check(driver.record_event(last->second.get(), stream), "mark a collective");
+}
+
+void GpuPart::await_streams(int team) {
+  std::unique_lock lock(mutex_);
+  const auto last = last_on_stream_.extract(team);
+  lock.unlock();
+  if (last) cuda::check(cuda::driver().synchronize_event(last.mapped().get()), "wait for the team's last collective");
+}
+
+void GpuPart::await_everything() const {
+  const cuda::Current current(gpu_);
+  // CUDA may have been shut down before a static destructor finalises, and then no kernel is left to wait for.
+  if (const cuda::Result result = cuda::driver().synchronize_context(); result != cuda::kDeinitialized)
+    cuda::check(result, "finish this rank's GPU work");
+}
+
+/// Each such call has a stream of its own, since teams on different threads must not wait for each other.
+void GpuPart::run_now(int team, const farheap_collective& collective) {
+  const cuda::Current current(gpu_);
+  cuda::Stream stream = nullptr;
+  cuda::check(cuda::driver().create_stream(&stream, cuda::kNonBlockingStream), "create a CUDA stream");
+  const std::unique_ptr<cuda::OpaqueStream, cuda::Result (*)(cuda::Stream)> owner(stream, cuda::driver().destroy_stream);
+  must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));
+  cuda::check(cuda::driver().synchronize_stream(stream), "finish a collective");
+}
+
+void GpuPart::pin(void* buffer, std::size_t bytes) {
+  if (buffer == nullptr || bytes == 0) throw Failure(Code::invalid_argument, "the buffer is null or empty");
+  const std::scoped_lock lock(mutex_);
+  if (pins_.contains(buffer)) throw Failure(Code::invalid_argument, "the buffer is registered already");
+  pins_.emplace(buffer, cuda::memory_type(buffer) == 0 ? std::make_unique<cuda::Pin>(gpu_, buffer, bytes) : nullptr);
+}
+
+bool GpuPart::unpin(void* buffer) {
+  const std::scoped_lock lock(mutex_);
+  return pins_.erase(buffer) > 0;
+}
+
+void GpuPart::unpin_all() {
+  const std::scoped_lock lock(mutex_);
+  pins_.clear();
+}
+
+}  // namespace farheap::nvshmem

@@ -1,0 +1,69 @@
+// The exported calls that allocate and register memory.
+#include "client/compat/nvshmem/src/modules.hpp"
+#include "client/compat/nvshmem/src/outcomes.hpp"
+
+using namespace farheap;
+using namespace farheap::nvshmem;
+
+namespace {
+
+/// A rank that has no GPU goes into the allocation all the same, where every rank is told so.
+Runtime& prepared() {
+  Runtime& runtime = Runtime::get();
+  try {
+    gpu_part();
+  } catch (const Failure& failure) {
+    if (failure.code() != Code::unavailable || GpuPart::is_chosen()) throw;
+  }
+  return runtime;
+}
+
+farheap_team* own_team() { return Runtime::get().teams().at(kOwnTeam); }
+
+void* allocate(const char* call, std::size_t bytes, std::size_t alignment) {
+  return or_die(call, [&] { return prepared().allocate(call, FARHEAP_GPU, bytes, alignment); });
+}
+
+}  // namespace
+
+void* nvshmem_malloc(size_t size) { return allocate(__func__, size, 0); }
+
+void* nvshmem_calloc(size_t count, size_t size) { return allocate(__func__, compat::product(count, size), 0); }
+
+void* nvshmem_align(size_t alignment, size_t size) { return allocate(__func__, size, alignment); }
+
+void* nvshmem_realloc(void* pointer, size_t size) {
+  const char* call = __func__;
+  return or_die(call, [&] { return prepared().reallocate(call, own_team(), FARHEAP_GPU, pointer, size); });
+}
+
+void nvshmem_free(void* pointer) {
+  if (pointer != nullptr) or_die(__func__, [&] { Runtime::get().release(own_team(), pointer); });
+}
+
+int nvshmemx_buffer_register(void* buffer, size_t size) {
+  return or_status(__func__, [&] { gpu_part().pin(buffer, size); });
+}
+
+int nvshmemx_buffer_unregister(void* buffer) {
+  return or_status(__func__, [&] {
+    if (!gpu_part().unpin(buffer)) throw Failure(Code::invalid_argument, "the buffer is not registered");
+  });
+}
+
+void nvshmemx_buffer_unregister_all() {
+  if (GpuPart* part = find_gpu_part()) part->unpin_all();
+}
+
+void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*/) {
+  const char* call = __func__;
+  return or_die(call, [&] { return prepared().adopt(call, buffer, size); });
+}
+
+int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t /*size*/) {
+  const char* call = __func__;
+  return or_status(call, [&] {
+    Runtime::get().release(own_team(), pointer);
+    Runtime::get().allocate(call, FARHEAP_GPU, 0);  // in which the job lets go of the memory
+  });
+}

@@ -1,0 +1,72 @@
+#include "client/compat/runtime/ending.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "common/text.hpp"
+
+namespace farheap::compat {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<pid_t> ender = 0;
+std::atomic<int> final_status = 0;
+
+/// Returns whether this is the first attempt. A later one by another thread waits for the end, which it brings
+/// about itself if the first is waiting for it.
+bool claim(int status) {
+  pid_t first = 0;
+  if (ender.compare_exchange_strong(first, gettid())) {
+    final_status = status;
+    return true;
+  }
+  if (first != gettid()) std::this_thread::sleep_for(10s);
+  return false;
+}
+
+void end_within(std::chrono::seconds limit) noexcept try {
+  std::thread([limit] {
+    std::this_thread::sleep_for(limit);
+    _exit(final_status);
+  }).detach();
+} catch (const std::exception&) {
+  _exit(final_status);
+}
+
+}  // namespace
+
+void complain(std::string_view line) {
+  const std::string text = cat("farheap: ", line, '\n');
+  // Not through stdio, whose lock a thread of the program may hold.
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+}
+
+void end_process(int status, std::string_view last_words) {
+  if (claim(status) && !last_words.empty()) complain(last_words);
+  end_within(1s);
+  std::fflush(stdout);  // first, as flushing all would wait for a thread that is reading
+  std::cout.flush();
+  std::fflush(nullptr);
+  _exit(final_status);
+}
+
+void exit_process(int status) {
+  if (!claim(status)) end_process(status);
+  std::exit(status);
+}
+
+void note_exit(int status) {
+  pid_t nobody = 0;
+  if (ender.compare_exchange_strong(nobody, gettid())) final_status = status;
+}
+
+bool is_ending() { return ender != 0; }
+
+}  // namespace farheap::compat

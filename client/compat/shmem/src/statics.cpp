@@ -1,0 +1,156 @@
+#include "client/compat/shmem/src/statics.hpp"
+
+#include <link.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "client/compat/runtime/ending.hpp"
+#include "client/compat/runtime/teams.hpp"
+#include "common/units.hpp"
+
+namespace farheap::shmem {
+namespace {
+
+struct Segment {
+  std::byte* start = nullptr;
+  std::size_t bytes = 0;
+  std::size_t offset = 0;  // in the allocation
+
+  bool holds(const void* pointer) const {
+    return reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(start) < bytes;
+  }
+};
+
+/// A linker makes one or two of each kind. Those that are not used are empty.
+using Segments = std::array<Segment, 4>;
+
+struct Program {
+  Segments variables;
+  Segments constants;
+  std::size_t variable_bytes = 0;
+  std::byte* twin = nullptr;  // null unless the variables are shared
+};
+
+constinit Program program;
+thread_local void* snapshot = MAP_FAILED;
+
+std::size_t page_bytes() { return getpagesize(); }
+
+void add(Segments& segments, std::uintptr_t start, std::uintptr_t end, std::size_t offset) {
+  Segment* free = std::find_if(segments.begin(), segments.end(), [](Segment one) { return one.bytes == 0; });
+  if (free == segments.end())
+    throw Failure(Code::invalid_argument, "the program has more than ", segments.size(), " segments of one kind");
+  *free = {reinterpret_cast<std::byte*>(start), end - start, offset};  // NOLINT(performance-no-int-to-ptr)
+}
+
+Program survey() {
+  dl_phdr_info self{};
+  const auto take_first = [](dl_phdr_info* object, std::size_t, void* first) {
+    *static_cast<dl_phdr_info*>(first) = *object;
+    return 1;
+  };
+  dl_iterate_phdr(take_first, &self);
+  const std::span headers(self.dlpi_phdr, self.dlpi_phnum);
+
+  Program found;
+  for (const auto& header : headers) {
+    if (header.p_type != PT_LOAD) continue;
+    std::uintptr_t start = self.dlpi_addr + header.p_vaddr;
+    const std::uintptr_t end = start + header.p_memsz;
+    if ((header.p_flags & PF_W) == 0) {
+      add(found.constants, start, end, 0);
+      continue;
+    }
+    // The loader makes the head of a writable segment read-only once it has relocated it.
+    for (const auto& frozen : headers) {
+      if (frozen.p_type == PT_GNU_RELRO && frozen.p_vaddr == header.p_vaddr) start += frozen.p_memsz;
+    }
+    if (start >= end) continue;
+    start -= start % page_bytes();
+    add(found.variables, start, round_up(end, page_bytes()), found.variable_bytes);
+    found.variable_bytes += round_up(end, page_bytes()) - start;
+  }
+  return found;
+}
+
+/// The destination is zero. Writing only what is not keeps a large array that was never touched out of memory.
+/// The reads cross the gaps between variables, which AddressSanitizer would object to in `memcpy` too.
+__attribute__((no_sanitize_address)) void copy_variables(void* into) {
+  for (const Segment& segment : program.variables) {
+    const auto* from = reinterpret_cast<const volatile std::uint64_t*>(segment.start);
+    auto* to = static_cast<std::uint64_t*>(into) + segment.offset / sizeof *from;
+    for (std::size_t i = 0; i < segment.bytes / sizeof *from; ++i) {
+      if (const std::uint64_t word = from[i]; word != 0) to[i] = word;
+    }
+  }
+}
+
+/// Maps `memory` in the place of the variables. If it `stays`, it is shared and is then mapped in both places.
+bool replace_variables(void* memory, bool stays) {
+  return std::all_of(program.variables.begin(), program.variables.end(), [&](const Segment& segment) {
+    return segment.bytes == 0 ||
+           (mremap(static_cast<std::byte*>(memory) + segment.offset, stays ? 0 : segment.bytes, segment.bytes,
+                   MREMAP_MAYMOVE | MREMAP_FIXED, segment.start) != MAP_FAILED &&
+            madvise(segment.start, segment.bytes, MADV_DOFORK) == 0);
+  });
+}
+
+// A forked child gets a private copy. It is made before the fork, since the parent runs on after that.
+void before_fork() {
+  if (program.twin == nullptr) return;
+  snapshot = mmap(nullptr, program.variable_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (snapshot != MAP_FAILED) copy_variables(snapshot);
+}
+
+void in_parent() {
+  if (snapshot != MAP_FAILED) munmap(std::exchange(snapshot, MAP_FAILED), program.variable_bytes);
+}
+
+void in_child() {
+  if (std::exchange(program.twin, nullptr) == nullptr) return;
+  if (snapshot != MAP_FAILED && replace_variables(std::exchange(snapshot, MAP_FAILED), false)) return;
+  compat::complain("a forked child has no memory for its own copy of the program's variables");
+  _exit(EXIT_FAILURE);
+}
+
+/// Handlers that are registered first run last before a fork and first after it. So those of the program, which
+/// write its variables, see what they would without us.
+__attribute__((constructor)) void watch_forks() { pthread_atfork(before_fork, in_parent, in_child); }
+
+}  // namespace
+
+void share_statics(farheap_job* job) {
+  program = survey();
+  void* twin = nullptr;
+  const farheap_status status = farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &twin);
+  if (status == FARHEAP_DISAGREEMENT) {
+    throw Failure(Code::disagreement, "global variables can be symmetric only if every rank runs the same program: ",
+                  farheap_last_error());
+  }
+  compat::must(status);
+  copy_variables(twin);
+  if (!replace_variables(twin, true)) throw_errno("map the program's variables into the heap");
+  program.twin = static_cast<std::byte*>(twin);
+  compat::must(farheap_barrier(job));  // no put may land before its target has made its copy
+}
+
+void* in_heap(const void* pointer) {
+  for (const Segment& segment : program.variables) {
+    if (segment.holds(pointer))
+      return program.twin + segment.offset + (static_cast<const std::byte*>(pointer) - segment.start);
+  }
+  return const_cast<void*>(pointer);
+}
+
+bool is_constant(const void* pointer) {
+  return std::any_of(program.constants.begin(), program.constants.end(),
+                     [&](const Segment& segment) { return segment.holds(pointer); });
+}
+
+}  // namespace farheap::shmem

@@ -1,0 +1,73 @@
+// An OpenSHMEM program that ends badly, or early, in the way that its argument names. The last PE is the cause.
+#include <shmem.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+long never = 0;
+
+/// Its destructor runs after `main` has returned without finalising.
+struct Keeper {
+  ~Keeper() { shmem_free(memory); }
+  void* memory = nullptr;
+} keeper;
+
+void misbehave(std::string_view how) {
+  long local = 0;
+  if (how == "killed") raise(SIGKILL);
+  if (how == "exits") exit(7);
+  if (how == "ends-all-well") shmem_global_exit(0);
+  if (how == "ends-all-badly") shmem_global_exit(9);
+  if (how == "bad-pe") shmem_long_p(&never, 1, shmem_n_pes());
+  if (how == "bad-address") shmem_long_p(&local, 1, 0);
+  if (how == "bad-free") shmem_free(&local);
+  if (how == "bad-context") shmem_ctx_long_p(SHMEM_CTX_INVALID, &never, 1, 0);
+  if (how == "bad-comparison") shmem_long_wait_until(&never, 77, 0);
+  if (how == "bad-set") shmem_barrier(0, 0, 1, &never);
+  if (how == "bad-unlock") shmem_clear_lock(&never);
+}
+
+/// The other PEs are each somewhere else when it happens.
+void be_busy() {
+  if (shmem_my_pe() == 0) shmem_barrier_all();
+  if (shmem_my_pe() == 1) shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
+  while (*static_cast<volatile long*>(&never) == 0) usleep(1000);
+}
+
+int fork_and_use() {
+  const pid_t child = fork();
+  if (child == 0) shmem_barrier_all();
+  if (child == 0) exit(0);
+  int status = 0;
+  waitpid(child, &status, 0);
+  shmem_barrier_all();
+  return WEXITSTATUS(status) == 1 ? 0 : 2;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string_view how = argc > 1 ? argv[1] : "";
+  if (how == "too-early") shmem_barrier_all();
+  shmem_init();
+  std::printf("PE %d was here\n", shmem_my_pe());
+  if (how == "forks") return fork_and_use();
+  if (how == "mismatch") return shmem_malloc(100 + shmem_my_pe() / 3) == nullptr ? 0 : 2;
+  if (how == "no-finalize") return (keeper.memory = shmem_malloc(8)) != nullptr ? 0 : 2;
+  if (how == "again") {
+    never = 5;
+    shmem_finalize();
+    shmem_init();
+    return shmem_long_g(&never, 0) == 5 ? 0 : 2;
+  }
+  if (how == "disagree") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &never, &never, shmem_my_pe() % 2);
+  shmem_barrier_all();
+  shmem_my_pe() == shmem_n_pes() - 1 ? misbehave(how) : be_busy();
+  std::puts("carried on");
+}
