@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Each architecture costs minutes here, so the tests' kernels are for the last alone, and any that is newer.
+if(CMAKE_CUDA_ARCHITECTURES)
+  list(GET CMAKE_CUDA_ARCHITECTURES -1 architecture)
+  string(REPLACE -real "" CMAKE_CUDA_ARCHITECTURES ${architecture})
+endif()
+
 add_executable(farheapd-unruly harness/unruly_daemon.cpp)
 target_link_libraries(farheapd-unruly PRIVATE farheap_daemon)
 

@@ -29,7 +29,8 @@ farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team) 
 farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, farheap_team** team) {
   return guarded([&] {
     given(team, "team") = nullptr;
-    *team = given(job, "job").form_team({&given(ranks, "ranks"), static_cast<std::size_t>(std::max(size, 0))});
+    *team =
+        given(job, "job").form_team({&given(ranks, "ranks"), static_cast<std::size_t>(std::max(size, 0))});
   });
 }
 
@@ -93,11 +94,13 @@ farheap_status farheap_stream_put_value(farheap_job* job, const farheap_transfer
 }
 
 farheap_status farheap_stream_put_strided(farheap_job* job, const farheap_strided* strided, void* stream) {
-  return guarded([&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), true); });
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), true); });
 }
 
 farheap_status farheap_stream_get_strided(farheap_job* job, const farheap_strided* strided, void* stream) {
-  return guarded([&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), false); });
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), false); });
 }
 
 farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,

@@ -29,7 +29,8 @@ class DaemonLink {
   void fail(const std::string& reason);
   /// Why the job has failed. Waits up to `patience` to be told, and is empty if it is not.
   std::string reason(Duration patience);
-  /// The watching thread calls `handler`, unless it is empty, as its last act. If that is past, this one does.
+  /// The watching thread calls `handler`, unless it is empty, as its last act. If that is past, this one
+  /// does.
   void on_failure(std::function<void(const std::string&)> handler);
 
  private:

@@ -23,7 +23,8 @@ void GpuSide::load_kernels() {
                const cuda::Current still(*gpu_);
                cuda::find_driver()->unload_module(loaded);
              }};
-  for (const char* name : {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel}) {
+  for (const char* name :
+       {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel}) {
     cuda::check(cuda::driver().find_function(&kernels_[name], module, name), cat("load ", name));
   }
 }

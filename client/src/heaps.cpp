@@ -14,7 +14,8 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire:
     : neighbours_(identity.size), peers_(identity.size) {
   for (const int rank : near) {
     neighbours_.at(rank) = std::make_unique<Neighbour>();
-    neighbours_[rank]->host = Mapping::reserve(joined.max_heap(), rank == identity.rank ? kMaxAlignment : kChunkStep);
+    neighbours_[rank]->host =
+        Mapping::reserve(joined.max_heap(), rank == identity.rank ? kMaxAlignment : kChunkStep);
     peers_[rank].heaps[0] = plain(neighbours_[rank]->host.data());
   }
   host_only_ = {.rank = identity.rank,
@@ -32,7 +33,8 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire:
 }
 
 void Heaps::reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics) {
-  neighbours_[rank]->gpu = std::make_unique<cuda::Reservation>(gpu, 2 * host_only_.gpu_agent_from, kMaxAlignment);
+  neighbours_[rank]->gpu =
+      std::make_unique<cuda::Reservation>(gpu, 2 * host_only_.gpu_agent_from, kMaxAlignment);
   peers_[rank].heaps[1] = plain(neighbours_[rank]->gpu->data());
   peers_[rank].native_atomics = native_atomics ? 1 : 0;
 }

@@ -1,4 +1,5 @@
-// Registration and adoption: finding out what kind of memory a pointer is into, and sharing it with the daemon.
+// Registration and adoption: finding out what kind of memory a pointer is into, and sharing it with the
+// daemon.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -127,7 +128,8 @@ void Job::offer(const Descriptor& memory, std::uint64_t bytes) {
 void Job::offer_whole(const Wanted& wanted) {
   auto* own = static_cast<std::byte*>(*wanted.adopted);
   if (wanted.bytes == 0 || wanted.bytes % kChunkStep != 0)
-    refuse(cat("it has ", wanted.bytes, " bytes, and a heap adopts only multiples of ", format_size(kChunkStep)));
+    refuse(cat("it has ", wanted.bytes, " bytes, and a heap adopts only multiples of ",
+               format_size(kChunkStep)));
   if (impl::locate(table(), own, 1).region != impl::Region::none) refuse("it is in a heap already");
   Shared shared;
   if (wanted.memory == FARHEAP_GPU) {

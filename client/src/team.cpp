@@ -139,8 +139,9 @@ void Team::check(const farheap_collective& call) const {
     throw Failure(Code::invalid_argument, "the collective call is refused: ", flaw);
   if (schedule.phases() == 0) return;
   const impl::Address from = job_.check_symmetric(call.from, schedule.from_bytes(), "the source");
-  const impl::Address to =
-      schedule.shares_destination() ? job_.check_symmetric(call.to, schedule.to_bytes(), "the destination") : from;
+  const impl::Address to = schedule.shares_destination()
+                               ? job_.check_symmetric(call.to, schedule.to_bytes(), "the destination")
+                               : from;
   for (const int rank : neighbours_) {
     job_.check_reaches(from, 1, rank);
     job_.check_reaches(to, 1, rank);

@@ -109,7 +109,8 @@ void JobHome::plan(const Team& team, Pool& pool) {
     pool.heap = &choose_heap(pool);
     using enum HeapMap::Growth;
     const HeapMap::Growth growth = vote.adopts() ? adopted : pool.frugal ? frugal : ample;
-    placement = pool.heap->allocate(std::max<std::uint64_t>(vote.bytes(), 1), vote.alignment(), pool.id, growth);
+    placement =
+        pool.heap->allocate(std::max<std::uint64_t>(vote.bytes(), 1), vote.alignment(), pool.id, growth);
   } catch (const Failure& failure) {
     wire::Outcome refusal;
     *refusal.mutable_problem() = to_problem(failure);
@@ -145,7 +146,8 @@ void JobHome::count_prepared(const wire::Outcome& outcome) {
   Pool& pool = entry->second;
   if (const auto placement = outcome.has_problem() ? std::exchange(pool.placement, {}) : std::nullopt) {
     pool.heap->undo(*placement);
-    pool.frugal = !pool.frugal && placement->chunk && placement->chunk->bytes > round_up(placement->allocation.bytes, kChunkStep);
+    pool.frugal = !pool.frugal && placement->chunk &&
+                  placement->chunk->bytes > round_up(placement->allocation.bytes, kChunkStep);
     if (pool.frugal) {
       pool.outcome.mutable_retired();  // nothing to unmap; it makes the ranks ask again
     } else {

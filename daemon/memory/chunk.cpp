@@ -21,7 +21,11 @@ void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks) {
 }
 
 Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu, Descriptor offered)
-    : offset_(offset), bytes_(bytes), gpu_(std::move(gpu)), is_adopted_(offered), descriptor_(std::move(offered)) {
+    : offset_(offset),
+      bytes_(bytes),
+      gpu_(std::move(gpu)),
+      is_adopted_(offered),
+      descriptor_(std::move(offered)) {
   if (gpu_) {
     if (!is_adopted_) descriptor_ = cuda::create_shareable_memory(gpu_->device, bytes);
     cuda::Reservation& view = gpu_view_.emplace(gpu_->device, bytes);

@@ -19,7 +19,8 @@ void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks);
 /// Slow to make, zero and destroy, so all three happen on a set-up thread.
 class Chunk {
  public:
-  /// Zero-filled host memory, or memory of `gpu` if there is one. Or the rank's own, if it has `offered` some.
+  /// Zero-filled host memory, or memory of `gpu` if there is one. Or the rank's own, if it has `offered`
+  /// some.
   Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu, Descriptor offered = {});
 
   /// Host pages that no GPU has `pinned` are handed back to the system instead of being written.

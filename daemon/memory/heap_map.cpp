@@ -25,7 +25,8 @@ HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignmen
   Placement placement;
   const bool adopts = growth == Growth::adopted;
   for (auto& [offset, chunk] : chunks_) {
-    if (adopts || chunk.is_adopted || chunk.pool != pool || !carve(chunk, bytes, alignment, placement)) continue;
+    if (adopts || chunk.is_adopted || chunk.pool != pool || !carve(chunk, bytes, alignment, placement))
+      continue;
     retire(pool, false, placement);
     return placement;
   }
@@ -34,7 +35,8 @@ HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignmen
   const Range added = choose_chunk(round_up(bytes, kChunkStep) + lead, pool, growth != Growth::ample);
   retire(pool, true, placement);
   placement.chunk = added;
-  Chunk& chunk = chunks_[added.offset] = {pool, adopts, added.bytes, added.offset, {{added.offset, added.bytes}}};
+  Chunk& chunk =
+      chunks_[added.offset] = {pool, adopts, added.bytes, added.offset, {{added.offset, added.bytes}}};
   carve(chunk, bytes, alignment, placement);
   return placement;
 }

@@ -24,7 +24,8 @@ class HeapMap {
  public:
   struct Placement {
     Range allocation;
-    std::vector<Range> retired;  ///< empty chunks, given up because they were adopted or to make way for `chunk`
+    std::vector<Range>
+        retired;  ///< empty chunks, given up because they were adopted or to make way for `chunk`
     std::optional<Range> chunk;  ///< a new chunk
     Range dirty;                 ///< the part of the allocation that has been used before
   };
@@ -40,7 +41,8 @@ class HeapMap {
   explicit HeapMap(Range addresses) : addresses_(addresses) {}
 
   /// `bytes` is not 0, and `alignment` is a power of two up to `kMaxAlignment`. Changes nothing if it throws.
-  Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0, Growth growth = Growth::ample);
+  Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0,
+                     Growth growth = Growth::ample);
   /// Takes back a placement that some node could not provide. Retired chunks stay retired.
   void undo(const Placement& placement);
   void release(std::uint64_t offset);

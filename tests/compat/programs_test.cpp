@@ -9,8 +9,8 @@ namespace {
 
 Outcome launch(int ranks, int nodes, const std::string& program, const std::string& argument,
                const std::map<std::string, std::string>& variables = {}) {
-  return run_program({"farheap", "run", "-n", cat(ranks), "--nodes", cat(nodes), "--", cli::sibling_program(program),
-                      argument},
+  return run_program({"farheap", "run", "-n", cat(ranks), "--nodes", cat(nodes), "--",
+                      cli::sibling_program(program), argument},
                      variables);
 }
 
@@ -21,7 +21,9 @@ std::size_t occurrences(const std::string& text, const std::string& part) {
 }
 
 void expect_suite_passes(int ranks, int nodes, const std::string& program, const std::string& filter) {
-  const Outcome outcome = launch(ranks, nodes, program, "--gtest_filter=" + filter, {{"GTEST_BRIEF", "1"}});
+  const Outcome outcome =
+      launch(ranks, nodes, program, "--gtest_filter=" + filter,
+             {{"GTEST_BRIEF", "1"}, {"GTEST_TOTAL_SHARDS", "1"}, {"GTEST_SHARD_INDEX", "0"}});
   EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
   EXPECT_EQ(occurrences(outcome.out, "[  PASSED  ]"), ranks) << outcome.out;
   EXPECT_EQ(occurrences(outcome.out, "[  PASSED  ] 0"), 0) << "the filter matches nothing";
@@ -56,18 +58,18 @@ TEST(Shmem, ItsSuitePassesOnOneNode) { expect_suite_passes(2, 1, "farheap-shmem-
 TEST(Shmem, ItsSuitePassesOverTwoNodes) { expect_suite_passes(4, 2, "farheap-shmem-tests", "*"); }
 
 TEST(Shmem, EveryPeEndsAndSaysWhyWhereverItIs) {
-  for (const Mishap& mishap : std::vector<Mishap>{
-           {"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
-           {"exits", kAnyFailure, "rank 3 (node node-1) gave up: it exited with status 7", 3},
-           {"bad-pe", 1, "shmem_long_p: there is no rank 4", 4},
-           {"bad-address", 1, "shmem_long_p: the destination", 4},
-           {"bad-free", 1, "is not the start of a symmetric allocation", 4},
-           {"bad-context", 1, "SHMEM_CTX_INVALID", 4},
-           {"bad-comparison", 1, "no comparison 77", 4},
-           {"bad-set", 1, "not in the active set", 4},
-           {"bad-unlock", 1, "does not hold the lock", 4},
-           {"disagree", 1, "ranks 1, 3 called all-reduce of 8 bytes", 4},
-           {"too-early", 1, "shmem_barrier_all: the library is not initialised", 4}}) {
+  for (const Mishap& mishap :
+       std::vector<Mishap>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
+                           {"exits", kAnyFailure, "rank 3 (node node-1) gave up: it exited with status 7", 3},
+                           {"bad-pe", 1, "shmem_long_p: there is no rank 4", 4},
+                           {"bad-address", 1, "shmem_long_p: the destination", 4},
+                           {"bad-free", 1, "is not the start of a symmetric allocation", 4},
+                           {"bad-context", 1, "SHMEM_CTX_INVALID", 4},
+                           {"bad-comparison", 1, "no comparison 77", 4},
+                           {"bad-set", 1, "not in the active set", 4},
+                           {"bad-unlock", 1, "does not hold the lock", 4},
+                           {"disagree", 1, "ranks 1, 3 called all-reduce of 8 bytes", 4},
+                           {"too-early", 1, "shmem_barrier_all: the library is not initialised", 4}}) {
     expect_ending("farheap-shmem-mishaps", mishap);
   }
 }
@@ -80,31 +82,33 @@ TEST(Shmem, AGlobalExitEndsAllWithItsStatusAndTheirOutput) {
 }
 
 TEST(Shmem, SomeMishapsLeaveTheJobWell) {
-  for (const Mishap& mishap : std::vector<Mishap>{
-           {"mismatch", 0, "returns null: ranks disagree: ranks 0-2 asked for 100 bytes", 4},
-           {"forks", 0, "not in a forked child", 4},
-           {"no-finalize", 0, "", 0},
-           {"again", 0, "", 0}}) {
+  for (const Mishap& mishap :
+       std::vector<Mishap>{{"mismatch", 0, "returns null: ranks disagree: ranks 0-2 asked for 100 bytes", 4},
+                           {"forks", 0, "not in a forked child", 4},
+                           {"no-finalize", 0, "", 0},
+                           {"again", 0, "", 0}}) {
     expect_ending("farheap-shmem-mishaps", mishap);
   }
 }
 
 TEST(Shmem, TheStandardVariablesAreTaken) {
-  const Outcome outcome = launch(2, 1, "farheap-shmem-mishaps", "no-finalize",
-                                 {{"SHMEM_VERSION", "1"}, {"SHMEM_INFO", "1"}, {"SHMEM_SYMMETRIC_SIZE", "1"}});
+  const Outcome outcome =
+      launch(2, 1, "farheap-shmem-mishaps", "no-finalize",
+             {{"SHMEM_VERSION", "1"}, {"SHMEM_INFO", "1"}, {"SHMEM_SYMMETRIC_SIZE", "1"}});
   EXPECT_EQ(outcome.code, 0);
   EXPECT_EQ(occurrences(outcome.out, "OpenSHMEM 1.5 by farheap"), 1);
   expect_words(outcome.out, {"SHMEM_SYMMETRIC_SIZE"});
 }
 
-const std::map<std::string, std::string> kNoGpu{{"CUDA_VISIBLE_DEVICES", ""}, {"NVSHMEM_SYMMETRIC_SIZE", "1"}};
+const std::map<std::string, std::string> kNoGpu{{"CUDA_VISIBLE_DEVICES", "-1"},
+                                                {"NVSHMEM_SYMMETRIC_SIZE", "1"}};
 
 TEST(Nvshmem, StartsPlainlyOrByOpenShmemAndKnowsItsNode) {
   for (const char* how : {"plain", "shmem"}) {
     const Outcome outcome = launch(3, 2, "farheap-nvshmem-starts", how, kNoGpu);
     EXPECT_EQ(outcome.code, 0) << outcome.err;
-    expect_words(outcome.out, {"PE 0 of 3 has 2 on its node and 2 counterparts", "PE 1 of 3 has 2 on its node and 1",
-                               "PE 2 of 3 has 1 on its node and 2"});
+    expect_words(outcome.out, {"PE 0 of 3 has 2 on its node and 2 counterparts",
+                               "PE 1 of 3 has 2 on its node and 1", "PE 2 of 3 has 1 on its node and 2"});
   }
 }
 
@@ -116,19 +120,21 @@ TEST(Nvshmem, ForkedProcessesMeetByAUniqueIdAndCanDoSoAgain) {
 }
 
 void expect_two_jobs_by_mpi(const std::string& mpi, std::vector<std::string> launcher) {
-  const std::string program = std::filesystem::canonical("/proc/self/exe").replace_filename("farheap-nvshmem-starts-" + mpi);
+  const std::string program =
+      std::filesystem::canonical("/proc/self/exe").replace_filename("farheap-nvshmem-starts-" + mpi);
   if (!std::filesystem::exists(program)) GTEST_SKIP() << "the tests were built without " << mpi;
   launcher.insert(launcher.begin(), {"farheap", "run", "-n", "1", "--nodes", "1", "--", "mpiexec." + mpi});
   launcher.insert(launcher.end(), {"-n", "4", program, "mpi"});
-  const Outcome outcome = run_program(launcher, {{"CUDA_VISIBLE_DEVICES", ""}, {"UCX_TLS", "self,posix"}});
+  const Outcome outcome = run_program(launcher, {{"CUDA_VISIBLE_DEVICES", "-1"}, {"UCX_TLS", "self,posix"}});
   EXPECT_EQ(outcome.code, 0) << outcome.err;
-  for (const char* line : {"PE 0 of 2", "PE 1 of 2"}) EXPECT_EQ(occurrences(outcome.out, line), 2) << outcome.out;
+  for (const char* line : {"PE 0 of 2", "PE 1 of 2"})
+    EXPECT_EQ(occurrences(outcome.out, line), 2) << outcome.out;
   expect_words(outcome.err, {"call MPI_Init first"});
 }
 
 TEST(Nvshmem, EachCommunicatorOfOpenMpiIsAJob) {
-  expect_two_jobs_by_mpi("openmpi", {"--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl",
-                                     "self,vader", "--mca", "oob_tcp_if_include", "lo"});
+  expect_two_jobs_by_mpi("openmpi", {"--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca",
+                                     "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"});
 }
 
 TEST(Nvshmem, EachCommunicatorOfMpichIsAJob) {
@@ -154,33 +160,37 @@ class NvshmemOnGpu : public ::testing::Test {
 
 class NvshmemKernels : public NvshmemOnGpu, public ::testing::WithParamInterface<const char*> {};
 
-TEST_P(NvshmemKernels, PassOnOneNode) { expect_suite_passes(2, 1, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*")); }
+TEST_P(NvshmemKernels, PassOnOneNode) {
+  expect_suite_passes(2, 1, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*"));
+}
 
 TEST_P(NvshmemKernels, PassOverTwoNodes) {
   expect_suite_passes(3, 2, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*"));
 }
 
 INSTANTIATE_TEST_SUITE_P(For, NvshmemKernels,
-                         ::testing::Values("Transfers", "Collectives", "Words", "Meetings", "Streams", "Queries", "Memory",
-                                           "Launches", "Linking"),
+                         ::testing::Values("Transfers", "Collectives", "Words", "Meetings", "Streams",
+                                           "Queries", "Memory", "Launches", "Linking"),
                          [](const auto& suite) { return suite.param; });
 
 TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
-  for (const Mishap& mishap : std::vector<Mishap>{
-           {"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
-           {"host-bad-pe", 1, "nvshmem_int_p: there is no rank -1", 4},
-           {"kernel-bad-pe", 1, "a kernel of rank 3 (node node-1) addressed rank 4", 4},
-           {"host-ends-all", 0, "", 0},
-           {"kernel-bad-team", 1, "a kernel of rank 3 (node node-1) gave up", 4},
-           {"kernel-ends-all", 9, "", 0},
-           {"no-finalize", 0, "", 0}}) {
+  for (const Mishap& mishap :
+       std::vector<Mishap>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
+                           {"host-bad-pe", 1, "nvshmem_int_p: there is no rank -1", 4},
+                           {"kernel-bad-pe", 1, "a kernel of rank 3 (node node-1) addressed rank 4", 4},
+                           {"host-ends-all", 0, "", 0},
+                           {"kernel-bad-team", 1, "a kernel of rank 3 (node node-1) gave up", 4},
+                           {"kernel-ends-all", 9, "", 0},
+                           {"no-finalize", 0, "", 0}}) {
     expect_ending("farheap-nvshmem-mishaps", mishap);
   }
-  expect_words(launch(1, 1, "farheap-nvshmem-mishaps", "kernel-bad-team").err, {"gave up: the team is NVSHMEM_TEAM_INVALID"});
+  expect_words(launch(1, 1, "farheap-nvshmem-mishaps", "kernel-bad-team").err,
+               {"gave up: the team is NVSHMEM_TEAM_INVALID"});
 }
 
 TEST_F(NvshmemOnGpu, AKernelThatIsLaunchedTooEarlySaysSo) {
-  const Outcome outcome = run_program({"farheap-nvshmem-mishaps", "too-early"}, {{"CUDA_MPS_PIPE_DIRECTORY", "/dev/null"}});
+  const Outcome outcome =
+      run_program({"farheap-nvshmem-mishaps", "too-early"}, {{"CUDA_MPS_PIPE_DIRECTORY", "/dev/null"}});
   EXPECT_EQ(outcome.code, 3);
   expect_words(outcome.err, {"launched before NVSHMEM had a GPU"});
 }

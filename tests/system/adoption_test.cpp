@@ -52,9 +52,11 @@ TEST_P(Adoption, WhatOneRankCannotOfferIsRefusedOnAllAndTheyGoOn) {
     const auto own = allocate_adoptably(kSize, memory());
     const auto plain = allocate_plainly(kSize, memory());
     const bool is_odd = job.rank() == 1;
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"rank 1: "}, [&] { job.adopt((is_odd ? plain : own).get(), kSize); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"rank 1: "},
+                 [&] { job.adopt((is_odd ? plain : own).get(), kSize); });
     expect_error(FARHEAP_INVALID_ARGUMENT, {"multiples of 2 MiB"}, [&] { job.adopt(own.get(), 4096); });
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"only the whole"}, [&] { job.adopt(own.get() + 2 * kMiB, 2 * kMiB); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"only the whole"},
+                 [&] { job.adopt(own.get() + 2 * kMiB, 2 * kMiB); });
     expect_error(FARHEAP_DISAGREEMENT, {"rank 0 offered", "rank 1 asked for"},
                  [&] { is_odd ? job.allocate<Byte>(kSize, memory()) : job.adopt(own.get(), kSize); });
     EXPECT_EQ(job.adopt(own.get(), kSize).size(), kSize);

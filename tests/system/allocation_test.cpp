@@ -17,7 +17,8 @@ TEST_P(Allocation, RanksThatDisagreeAllLearnEveryValueAndCanGoOn) {
     expect_error(FARHEAP_EXHAUSTED, {"500 GiB are needed"},
                  [&] { job.allocate<Byte>(500 * kGiB, memory()); });
     expect_error(FARHEAP_INVALID_ARGUMENT, {"alignment is 24"}, [&] { job.allocate<Byte>(1, memory(), 24); });
-    expect_error(FARHEAP_INVALID_ARGUMENT, {"up to 1073741824"}, [&] { job.allocate<Byte>(1, memory(), 2 * kGiB); });
+    expect_error(FARHEAP_INVALID_ARGUMENT, {"up to 1073741824"},
+                 [&] { job.allocate<Byte>(1, memory(), 2 * kGiB); });
 
     const auto data = job.allocate<int>(1, memory());
     const int mine = 10 + job.rank();

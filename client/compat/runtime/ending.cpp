@@ -19,8 +19,8 @@ using namespace std::chrono_literals;
 std::atomic<pid_t> ender = 0;
 std::atomic<int> final_status = 0;
 
-/// Returns whether this is the first attempt. A later one by another thread waits for the end, which it brings
-/// about itself if the first is waiting for it.
+/// Returns whether this is the first attempt. A later one by another thread waits for the end, which it
+/// brings about itself if the first is waiting for it.
 bool claim(int status) {
   pid_t first = 0;
   if (ender.compare_exchange_strong(first, gettid())) {

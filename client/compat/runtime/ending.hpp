@@ -1,5 +1,5 @@
-// How a process ends when its interface has no way to return an error. One thread gets to end it, and any other
-// that tries never returns either.
+// How a process ends when its interface has no way to return an error. One thread gets to end it, and any
+// other that tries never returns either.
 #pragma once
 
 #include <string_view>

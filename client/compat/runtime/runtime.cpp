@@ -73,9 +73,10 @@ void Runtime::finish() {
 }
 
 Runtime& Runtime::throw_not_started() {
-  throw Failure(Code::invalid_argument,
-                "the library is not initialised in this process; call it between init and finalize, and not in "
-                "a forked child");
+  throw Failure(
+      Code::invalid_argument,
+      "the library is not initialised in this process; call it between init and finalize, and not in "
+      "a forked child");
 }
 
 void Runtime::log(std::string_view call, std::string_view text) { complain(with_speaker(call, text)); }
@@ -85,7 +86,8 @@ void Runtime::die(std::string_view call, std::string_view reason) noexcept {
   if (current_ != nullptr) {
     const std::uint64_t word = __atomic_load_n(&current_->notes().exit_word, __ATOMIC_RELAXED);
     if ((word & kExitAll) != 0) end_process(static_cast<int>(word));
-    if (const char* complaint = current_->notes().complaint.data(); *complaint != '\0') words += cat(": ", complaint);
+    if (const char* complaint = current_->notes().complaint.data(); *complaint != '\0')
+      words += cat(": ", complaint);
     farheap_abandon(current_->job(), cat(call, ": ", reason).c_str());
   }
   end_process(EXIT_FAILURE, words);

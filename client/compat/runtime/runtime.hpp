@@ -1,5 +1,5 @@
-// What OpenSHMEM and NVSHMEM have in common: one job for the whole process, teams named by number, an allocator
-// that returns null, and failures that end the process. Each library has its own copy.
+// What OpenSHMEM and NVSHMEM have in common: one job for the whole process, teams named by number, an
+// allocator that returns null, and failures that end the process. Each library has its own copy.
 #pragma once
 
 #include <map>
@@ -36,8 +36,8 @@ class Runtime {
   farheap_job* job() const { return job_.get(); }
   Teams& teams() { return teams_; }
 
-  // These are collective, even for no bytes, so that a rank which asks for none cannot leave the others waiting.
-  // They return null on every rank, and log why, if the ranks disagree or any has no room.
+  // These are collective, even for no bytes, so that a rank which asks for none cannot leave the others
+  // waiting. They return null on every rank, and log why, if the ranks disagree or any has no room.
   void* allocate(std::string_view call, farheap_memory memory, std::size_t bytes, std::size_t alignment = 0);
   void* adopt(std::string_view call, void* own, std::size_t bytes);
   // Ranks meet in `team` around these two.
@@ -49,7 +49,7 @@ class Runtime {
   [[noreturn]] void exit_all(int status);
   /// What is written in the host heap before the job is failed, for the thread that then ends the process.
   struct Notes {
-    std::uint64_t exit_word;         ///< `exit_all` puts `kExitAll` and the status here, on every rank
+    std::uint64_t exit_word;          ///< `exit_all` puts `kExitAll` and the status here, on every rank
     std::array<char, 248> complaint;  ///< why a kernel of this rank gave up
   };
   Notes& notes() const { return *notes_; }

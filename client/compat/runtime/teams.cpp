@@ -17,9 +17,10 @@ bool has_split(std::string_view call, farheap_status status) {
 
 farheap_team* Teams::at(int number) const {
   if (farheap_team* team = find(number)) return team;
-  throw Failure(Code::invalid_argument, number == kNone ? "the team is the invalid one, which a rank gets that a "
-                                                          "split left out; compare it before you use it"
-                                                        : "the team has been destroyed, or was never made");
+  throw Failure(Code::invalid_argument, number == kNone
+                                            ? "the team is the invalid one, which a rank gets that a "
+                                              "split left out; compare it before you use it"
+                                            : "the team has been destroyed, or was never made");
 }
 
 int Teams::add(farheap_team* team, int contexts) {

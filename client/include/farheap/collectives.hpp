@@ -48,8 +48,8 @@ FARHEAP_ANYWHERE Collective<> broadcast(T* to, const T* from, std::size_t count,
   return collective;
 }
 
-/// Every rank gets every rank's `count` elements, in order of rank. It works in place if `to` is the same place
-/// in an allocation on every rank, and each one's `from` is its own block of it.
+/// Every rank gets every rank's `count` elements, in order of rank. It works in place if `to` is the same
+/// place in an allocation on every rank, and each one's `from` is its own block of it.
 template <class T>
 FARHEAP_ANYWHERE Collective<> all_gather(T* to, const T* from, std::size_t count) {
   return impl::moving(FARHEAP_ALL_GATHER, to, from, count);

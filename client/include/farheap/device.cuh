@@ -22,6 +22,10 @@ inline constexpr impl::Thread thread{};
 inline constexpr impl::Warp warp{};
 inline constexpr impl::Block block{};
 
+/// The copy that a direct put makes, between any two places that the group can address.
+template <class Group, class T>
+__device__ void copy(Group, T* to, const T* from, std::size_t count);
+
 class Device {
  public:
   Device() = default;

@@ -99,10 +99,10 @@ FARHEAP_API farheap_status farheap_path_to(farheap_job* job, int rank, farheap_p
  * current one. */
 FARHEAP_API farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes,
                                             size_t alignment, void** pointer);
-/* Collective: makes memory that each rank has of its own an allocation, and keeps its contents. `*pointer` is a
- * second mapping of it. The memory is the whole of one cuMemCreate allocation with a POSIX handle type, or of
- * a shared mapping of a memfd, and a multiple of 2 MiB. After its release the job lets go of it in its next
- * allocation of that kind. */
+/* Collective: makes memory that each rank has of its own an allocation, and keeps its contents. `*pointer` is
+ * a second mapping of it. The memory is the whole of one cuMemCreate allocation with a POSIX handle type, or
+ * of a shared mapping of a memfd, and a multiple of 2 MiB. After its release the job lets go of it in its
+ * next allocation of that kind. */
 FARHEAP_API farheap_status farheap_adopt(farheap_job* job, void* own, size_t bytes, void** pointer);
 /* Not collective, and never waits. The space is used again once every rank has released it. */
 FARHEAP_API farheap_status farheap_release(farheap_job* job, void* pointer);
@@ -274,7 +274,8 @@ FARHEAP_API farheap_status farheap_split_2d(farheap_team* parent, int width, far
                                             farheap_team** column);
 FARHEAP_API farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team);
 /* Collective over the listed ranks of the job alone, which are in rising order. */
-FARHEAP_API farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, farheap_team** team);
+FARHEAP_API farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size,
+                                             farheap_team** team);
 /* Not collective, and never waits. Its allocations live on. It does nothing to null or to the world. */
 FARHEAP_API void farheap_team_release(farheap_team* team);
 

@@ -146,7 +146,8 @@ class Job {
   }
 
   template <class T, class Word>
-  Request put_signal_nbi(T* to, const T* from, std::size_t count, const Update<Word>& update, int rank) const {
+  Request put_signal_nbi(T* to, const T* from, std::size_t count, const Update<Word>& update,
+                         int rank) const {
     const Transfer data = transfer(to, from, count, rank);
     return started(farheap_put_update_nbi(handle(), &data, &update));
   }

@@ -10,7 +10,18 @@ using Bytes = std::vector<unsigned char>;
 constexpr int kCount = 3;
 constexpr int kMostPes = 4;
 
-enum Kind { broadcasting, collecting, exchanging, adding, multiplying, least, greatest, anding, oring, xoring };
+enum Kind {
+  broadcasting,
+  collecting,
+  exchanging,
+  adding,
+  multiplying,
+  least,
+  greatest,
+  anding,
+  oring,
+  xoring
+};
 
 struct Arguments {
   nvshmem_team_t team;
@@ -61,7 +72,8 @@ int combine(Kind kind, int a, int b) {
 
 std::vector<int> result_of(const Call& call, int self) {
   const bool gathers = call.kind == collecting || call.kind == exchanging;
-  const int start = call.kind == exchanging || std::strstr(call.name, "scatter") != nullptr ? self * kCount : 0;
+  const int start =
+      call.kind == exchanging || std::strstr(call.name, "scatter") != nullptr ? self * kCount : 0;
   std::vector<int> values(gathers ? kCount * pes() : kCount);
   for (int i = 0; i < static_cast<int>(values.size()); ++i) {
     values[i] = given(call.kind == broadcasting ? 1 : i / kCount, start + i % kCount);
@@ -105,7 +117,8 @@ TEST(LongCollectives, AHostReducesOnTheGpuAndGathersInPlace) {
   EXPECT_EQ(nvshmem_int_fcollect(NVSHMEM_TEAM_WORLD, data, mine, kLong), 0);
   EXPECT_EQ(nvshmem_int_sum_reduce(NVSHMEM_TEAM_WORLD, data, data, kLong * pes()), 0);
   const std::vector<int> found = data.values();
-  for (int pe = 0; pe < pes(); ++pe) EXPECT_EQ(std::count(found.begin(), found.end(), (pe + 1) * pes()), kLong);
+  for (int pe = 0; pe < pes(); ++pe)
+    EXPECT_EQ(std::count(found.begin(), found.end(), (pe + 1) * pes()), kLong);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// A kernel for the tests of linking. It has as many threads as a block can, and no launch bounds, so it starts
-// only if the calls leave it within 64 registers. A reduction does that only with -rdc.
+// A kernel for the tests of linking. It has as many threads as a block can, and no launch bounds, so it
+// starts only if the calls leave it within 64 registers. A reduction does that only with -rdc.
 #include <nvshmem.h>
 
 #ifdef __CUDACC_RDC__

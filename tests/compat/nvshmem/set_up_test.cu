@@ -42,8 +42,22 @@ TEST(Queries, AnswerAlikeOnTheHostAndInAKernel) {
   ASSERT_EQ(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 1, 2, pes() / 2, nullptr, 0, &odd), 0);
   const auto if_odd = [](int value) { return me() % 2 == 1 ? value : -1; };
   const bool is_near = nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, next(), NVSHMEM_TEAM_SHARED) >= 0;
-  const std::vector<int> wanted{1, 3, 3, 4, 5, 'f', std::atoi(getenv("FARHEAP_RANK")), std::atoi(getenv("FARHEAP_RANKS")),
-                                if_odd(me() / 2), if_odd(pes() / 2), if_odd(1), if_odd(0), -1, 1, is_near, 1};
+  const std::vector<int> wanted{1,
+                                3,
+                                3,
+                                4,
+                                5,
+                                'f',
+                                std::atoi(getenv("FARHEAP_RANK")),
+                                std::atoi(getenv("FARHEAP_RANKS")),
+                                if_odd(me() / 2),
+                                if_odd(pes() / 2),
+                                if_odd(1),
+                                if_odd(0),
+                                -1,
+                                1,
+                                is_near,
+                                1};
   const Shared<int> answers(kAnswers);
   std::vector<int> on_host(kAnswers);
   answer(odd, answers, on_host.data());
@@ -106,6 +120,25 @@ TEST(Memory, AProgramsOwnBecomesSymmetric) {
   EXPECT_NE(nvshmemx_buffer_unregister_symmetric(words, kSize), 0);
 }
 
+__global__ void pass_to_self(int* own, uint64_t* signal) {
+  if (threadIdx.x == 0) nvshmem_int_p(own + 1, nvshmem_int_g(own, me()), me());
+  nvshmemx_int_put_block(own + 2, own + 1, 1, me());
+  nvshmemx_int_put_nbi_block(own + 3, own + 2, 1, me());
+  nvshmemx_int_get_block(own + 4, own + 3, 1, me());
+  nvshmemx_int_get_nbi_block(own + 5, own + 4, 1, me());
+  nvshmemx_int_put_signal_block(own + 6, own + 5, 1, signal, 1, NVSHMEM_SIGNAL_ADD, me());
+  nvshmemx_int_put_signal_nbi_block(own + 7, own + 6, 1, signal, 1, NVSHMEM_SIGNAL_ADD, me());
+}
+
+TEST(Memory, AKernelReachesItsOwnPesThatIsNotSymmetric) {
+  const auto own = upload(std::vector{7, 0, 0, 0, 0, 0, 0, 0});
+  const Shared<uint64_t> signal(1);
+  pass_to_self<<<1, 64>>>(own.get(), signal);
+  finish_kernels();
+  EXPECT_EQ(download(own.get(), 8), std::vector<int>(8, 7));
+  nvshmem_signal_wait_until(signal, NVSHMEM_CMP_EQ, 2);
+}
+
 __global__ void count_blocks(int* count) {
   if (threadIdx.x == 0) nvshmem_int_atomic_inc(count, me());
 }
@@ -153,7 +186,8 @@ TEST(Linking, AModuleOrALibraryThatTheProgramLoadsIsToldOfIt) {
     CUfunction kernel = nullptr;
     void* arguments[] = {&inbox};
     ASSERT_EQ(DRIVER(cuModuleGetFunction)(&kernel, module, "greet"), CUDA_SUCCESS);
-    ASSERT_EQ(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1024, 1, 1, 0, nullptr, arguments, nullptr), CUDA_SUCCESS);
+    ASSERT_EQ(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1024, 1, 1, 0, nullptr, arguments, nullptr),
+              CUDA_SUCCESS);
   };
   CUmodule module = nullptr;
   ASSERT_EQ(DRIVER(cuModuleLoad)(&module, image.c_str()), CUDA_SUCCESS);
@@ -162,7 +196,8 @@ TEST(Linking, AModuleOrALibraryThatTheProgramLoadsIsToldOfIt) {
   EXPECT_EQ(nvshmemx_cumodule_finalize(module), 0);
 
   CUlibrary library = nullptr;
-  ASSERT_EQ(DRIVER(cuLibraryLoadFromFile)(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0), CUDA_SUCCESS);
+  ASSERT_EQ(DRIVER(cuLibraryLoadFromFile)(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+            CUDA_SUCCESS);
   ASSERT_EQ(nvshmemx_culibrary_init(library), 0);
   ASSERT_EQ(DRIVER(cuLibraryGetModule)(&module, library), CUDA_SUCCESS);
   expect_greeting([&](int* inbox) { launch_from(module, inbox); });

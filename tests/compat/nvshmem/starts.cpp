@@ -1,4 +1,5 @@
-// Starts the NVSHMEM library in the way that its argument names, and checks the job that results. It needs no GPU.
+// Starts the NVSHMEM library in the way that its argument names, and checks the job that results. It needs no
+// GPU.
 #include <shmem.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,7 +15,8 @@
 #include <mpi.h>
 #endif
 
-#define CHECK(condition) ((condition) ? void() : (std::fprintf(stderr, "not so: %s\n", #condition), std::exit(2)))
+#define CHECK(condition) \
+  ((condition) ? void() : (std::fprintf(stderr, "not so: %s\n", #condition), std::exit(2)))
 
 namespace {
 
@@ -37,8 +39,8 @@ void split_teams() {
   nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
   nvshmem_team_t row = NVSHMEM_TEAM_INVALID;
   nvshmem_team_t column = NVSHMEM_TEAM_INVALID;
-  CHECK(nvshmem_team_split_2d(NVSHMEM_TEAM_WORLD, 1, nullptr, 0, &row, &two, NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS,
-                              &column) == 0);
+  CHECK(nvshmem_team_split_2d(NVSHMEM_TEAM_WORLD, 1, nullptr, 0, &row, &two,
+                              NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS, &column) == 0);
   nvshmem_team_get_config(column, &config);
   CHECK(size_of(row) == 1 && size_of(column) == farheap_nvshmem_n_pes() && config.num_contexts == 2);
   nvshmem_team_destroy(row);

@@ -1,5 +1,5 @@
-// The calls on single words: p and g, atomics, signals, waits and tests; and the barriers that order them. The
-// same checks run on the host and in a kernel, and each leaves the number of its line if it fails.
+// The calls on single words: p and g, atomics, signals, waits and tests; and the barriers that order them.
+// The same checks run on the host and in a kernel, and each leaves the number of its line if it fails.
 #include <unistd.h>
 
 #include <functional>
@@ -11,7 +11,11 @@ namespace {
 
 // clang-format off
 #define CHECK(...) if (!(__VA_ARGS__)) return __LINE__;
-#define WITH_WORD(T, ...) { T* word = words; const int pe = next(); __VA_ARGS__ }
+// Each type has a function of its own, since the compiler's time grows faster than a function's length.
+#define WITH_WORD(Type, ...) { \
+  struct Checks { __host__ __device__ __noinline__ static int failed_line(Type* word, [[maybe_unused]] int pe) { \
+    using T [[maybe_unused]] = Type; __VA_ARGS__ return 0; } }; \
+  if (const int line = Checks::failed_line(words, next())) return line; }
 #define NUMBER(T, value) static_cast<T>(static_cast<float>(value))
 
 #define ELEMENT(X, N, T) WITH_WORD(T, \
@@ -42,13 +46,13 @@ namespace {
   CHECK(nvshmem_##N##_test_any##vector(word, 3, nullptr, NVSHMEM_CMP_GT, five) == SIZE_MAX) \
   CHECK(nvshmem_##N##_test_some##vector(word, 3, found, nullptr, NVSHMEM_CMP_LE, five) == 3) \
   CHECK(nvshmem_##N##_test_some##vector(word, 3, found, skip_first, NVSHMEM_CMP_NE, five) == 0)
-#define WAITS(X, N, Type) { \
-  using T = Type; T* word = words; T fives[3] = {5, 5, 5}; \
+#define WAITS(X, N, Type) WITH_WORD(Type, \
+  const int skip_first[3] = {1, 0, 0}; size_t found[3] = {}; T fives[3] = {5, 5, 5}; \
   nvshmem_##N##_put(word, fives, 3, me()); nvshmem_fence(); nvshmem_##N##_p(word, 1, me()); \
   nvshmem_##N##_wait_until(word, NVSHMEM_CMP_EQ, 1); \
   CHECK(nvshmem_##N##_test(word + 1, NVSHMEM_CMP_GE, 5) == 1 && nvshmem_##N##_test(word, NVSHMEM_CMP_GE, 5) == 0) \
   CHECK(nvshmem_##N##_test(word, NVSHMEM_CMP_GT, static_cast<T>(-1)) == std::is_signed_v<T>) \
-  SEARCHES(N, , T{5}) SEARCHES(N, _vector, fives) }
+  SEARCHES(N, , T{5}) SEARCHES(N, _vector, fives))
 // clang-format on
 
 enum Family { elements, atomics, waits, signals };
@@ -61,8 +65,6 @@ __host__ __device__ int failed_line(Family family, Pointer words) {
     EXTENDED_TYPES(EXTENDED, ) STANDARD_TYPES(STANDARD, ) BITWISE_TYPES(BITWISE, )
   }
   if (family == waits) {
-    const int skip_first[3] = {1, 0, 0};
-    size_t found[3] = {};
     WATCHED_TYPES(WAITS, )
   }
   if (family == signals) {
@@ -74,7 +76,9 @@ __host__ __device__ int failed_line(Family family, Pointer words) {
   return 0;
 }
 
-__global__ void find_failed_line(Family family, Pointer words, int* line) { *line = failed_line(family, words); }
+__global__ void find_failed_line(Family family, Pointer words, int* line) {
+  *line = failed_line(family, words);
+}
 
 TEST(Words, FromTheHostAndFromAKernel) {
   for (const Family family : {elements, atomics, waits, signals}) {
@@ -138,7 +142,8 @@ void meet(Form form, int which) {
   const bool quiets = which == 3;
   if (which < 3) return make_call(form, which, NVSHMEM_TEAM_WORLD);
   if (form == Form::host) quiets ? nvshmem_barrier_all() : nvshmem_sync_all();
-  if (form == Form::stream) quiets ? nvshmemx_barrier_all_on_stream(stream()) : nvshmemx_sync_all_on_stream(stream());
+  if (form == Form::stream)
+    quiets ? nvshmemx_barrier_all_on_stream(stream()) : nvshmemx_sync_all_on_stream(stream());
   meet_all<<<1, form == Form::thread ? 1 : 32, 0, stream()>>>(form, quiets);
   finish_kernels();
 }

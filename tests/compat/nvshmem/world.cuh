@@ -30,7 +30,7 @@
   __host__ __device__ void by_thread(int which, Arguments a) { LIST(BY_THREAD) } \
   __global__ void in_thread(int which, Arguments a) { by_thread(which, a); } \
   __global__ void in_warp(int which, Arguments a) { LIST(BY_WARP) } \
-  __global__ void __launch_bounds__(1024) in_block(int which, Arguments a) { LIST(BY_BLOCK) } \
+  __global__ void in_block(int which, Arguments a) { LIST(BY_BLOCK) } \
   void make_call(Form form, int which, Arguments a) { \
     if (form == Form::host) by_thread(which, a); \
     if (form == Form::thread) in_thread<<<1, 1, 0, stream()>>>(which, a); \
@@ -44,7 +44,8 @@
 namespace farheap::testing {
 
 enum class Form { host, thread, warp, block, stream };
-inline const auto kEveryForm = ::testing::Values(Form::host, Form::thread, Form::warp, Form::block, Form::stream);
+inline const auto kEveryForm =
+    ::testing::Values(Form::host, Form::thread, Form::warp, Form::block, Form::stream);
 
 inline std::ostream& operator<<(std::ostream& out, Form form) {
   return out << std::vector{"host", "thread", "warp", "block", "stream"}[static_cast<int>(form)];
@@ -74,7 +75,8 @@ struct Pointer {
 template <class T>
 class Shared {
  public:
-  explicit Shared(std::size_t count) : data_(static_cast<T*>(nvshmem_calloc(count, sizeof(T)))), count_(count) {}
+  explicit Shared(std::size_t count)
+      : data_(static_cast<T*>(nvshmem_calloc(count, sizeof(T)))), count_(count) {}
   Shared(const Shared&) = delete;
   Shared& operator=(const Shared&) = delete;
   ~Shared() { nvshmem_free(data_); }

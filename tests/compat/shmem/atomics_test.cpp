@@ -6,7 +6,9 @@
 namespace farheap::testing {
 namespace {
 
-void expect_equal(long double found, long double wanted, const char* what) { EXPECT_EQ(found, wanted) << what; }
+void expect_equal(long double found, long double wanted, const char* what) {
+  EXPECT_EQ(found, wanted) << what;
+}
 
 /// A word on the next PE, between two that must stay 0. No two PEs' words hold the same.
 template <class T>
@@ -114,19 +116,20 @@ void check_old(const char* name, void (*inc)(T*, int), T (*finc)(T*, int), void 
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define CHECK_FORMS(FORMS, N, T, plain, fetching, result)                                                   \
+#define CHECK_FORMS(FORMS, N, T, plain, fetching, result)                              \
   check<T>(#N #plain, {FORMS(N##plain), FORMS(N##fetching), FORMS(N##fetching##_nbi)}, \
            []([[maybe_unused]] int old) { return result; });
-#define EXTENDED(FORMS, N, T)                                                    \
-  CHECK_FORMS(FORMS, N, T, atomic_set, atomic_swap, 10)                          \
+#define EXTENDED(FORMS, N, T)                                                     \
+  CHECK_FORMS(FORMS, N, T, atomic_set, atomic_swap, 10)                           \
   check_fetch<T>(#N "fetch", FORMS(N##atomic_fetch), FORMS(N##atomic_fetch_nbi)); \
   check_old<T>(#N "old", shmem_##N##fetch, shmem_##N##set, shmem_##N##swap);
-#define STANDARD(FORMS, N, T)                                                                            \
-  CHECK_FORMS(FORMS, N, T, atomic_add, atomic_fetch_add, old + 10)                                       \
-  check_standard<T>(#N "inc", FORMS(N##atomic_inc), FORMS(N##atomic_fetch_inc), FORMS(N##atomic_fetch_inc_nbi), \
-                    FORMS(N##atomic_compare_swap), FORMS(N##atomic_compare_swap_nbi));                   \
+#define STANDARD(FORMS, N, T)                                                      \
+  CHECK_FORMS(FORMS, N, T, atomic_add, atomic_fetch_add, old + 10)                 \
+  check_standard<T>(#N "inc", FORMS(N##atomic_inc), FORMS(N##atomic_fetch_inc),    \
+                    FORMS(N##atomic_fetch_inc_nbi), FORMS(N##atomic_compare_swap), \
+                    FORMS(N##atomic_compare_swap_nbi));                            \
   check_old<T>(#N "old", shmem_##N##inc, shmem_##N##finc, shmem_##N##add, shmem_##N##fadd, shmem_##N##cswap);
-#define BITWISE(FORMS, N, T)                                      \
+#define BITWISE(FORMS, N, T)                                       \
   CHECK_FORMS(FORMS, N, T, atomic_and, atomic_fetch_and, old & 10) \
   CHECK_FORMS(FORMS, N, T, atomic_or, atomic_fetch_or, old | 10)   \
   CHECK_FORMS(FORMS, N, T, atomic_xor, atomic_fetch_xor, old ^ 10)
@@ -135,11 +138,11 @@ void check_old(const char* name, void (*inc)(T*, int), T (*finc)(T*, int), void 
 #define CHECK_BITWISE(N, T) BITWISE(BOTH, N##_, T) BITWISE(OVERLOADS, , T)
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Atomics, OfTheExtendedTypes) { EXTENDED_TYPES(CHECK_EXTENDED) }
+TEST(Atomics, OfTheExtendedTypes){EXTENDED_TYPES(CHECK_EXTENDED)}
 
-TEST(Atomics, OfTheStandardTypes) { STANDARD_TYPES(CHECK_STANDARD) }
+TEST(Atomics, OfTheStandardTypes){STANDARD_TYPES(CHECK_STANDARD)}
 
-TEST(Atomics, OfTheBitwiseTypes) { BITWISE_TYPES(CHECK_BITWISE) }
+TEST(Atomics, OfTheBitwiseTypes){BITWISE_TYPES(CHECK_BITWISE)}
 
 TEST(Locks, KeepThreadsAndPesApart) {
   static long lock = 0;

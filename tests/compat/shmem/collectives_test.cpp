@@ -31,7 +31,9 @@ using Origin = std::function<bool(int place, int& member, int& element)>;
 
 void check_move(const char* name, std::size_t width, const std::function<void(void*, const void*)>& call,
                 const Origin& origin) {
-  const auto byte_of = [](int member, std::size_t i) { return static_cast<unsigned char>(1 + 61 * member + i % 59); };
+  const auto byte_of = [](int member, std::size_t i) {
+    return static_cast<unsigned char>(1 + 61 * member + i % 59);
+  };
   const Shared<unsigned char> source(kRoom);
   const Shared<unsigned char> dest(kRoom);
   team();
@@ -42,15 +44,20 @@ void check_move(const char* name, std::size_t width, const std::function<void(vo
   for (std::size_t i = 0; i < kRoom; ++i) {
     int member = 0;
     int element = 0;
-    if (origin(static_cast<int>(i / width), member, element)) wanted[i] = byte_of(member, element * width + i % width);
+    if (origin(static_cast<int>(i / width), member, element))
+      wanted[i] = byte_of(member, element * width + i % width);
   }
   EXPECT_EQ(dest.values(), wanted) << name << " of width " << width;
 }
 
 // Two elements each, but for `collect`, to which member `i` gives `i`.
 bool broadcast(int place, int& member, int& element) { return member = 1, element = place, place < 2; }
-bool broadcast_to_others(int place, int& member, int& element) { return broadcast(place, member, element) && index() != 1; }
-bool fcollect(int place, int& member, int& element) { return member = place / 2, element = place % 2, member < members(); }
+bool broadcast_to_others(int place, int& member, int& element) {
+  return broadcast(place, member, element) && index() != 1;
+}
+bool fcollect(int place, int& member, int& element) {
+  return member = place / 2, element = place % 2, member < members();
+}
 bool alltoall(int place, int& member, int& element) {
   return member = place / 2, element = 2 * index() + place % 2, member < members();
 }
@@ -69,8 +76,8 @@ using Exchange = int (*)(shmem_team_t, T*, const T*, size_t);
 
 template <class T>
 void check_moves(const char* name, std::size_t width, int (*bcast)(shmem_team_t, T*, const T*, size_t, int),
-                 int (*strided)(shmem_team_t, T*, const T*, ptrdiff_t, ptrdiff_t, size_t), Exchange<T> to_each,
-                 Exchange<T> fixed, Exchange<T> varying) {
+                 int (*strided)(shmem_team_t, T*, const T*, ptrdiff_t, ptrdiff_t, size_t),
+                 Exchange<T> to_each, Exchange<T> fixed, Exchange<T> varying) {
   SCOPED_TRACE(name);
   const auto with = [](auto routine, auto... rest) {
     return [=](void* dest, const void* source) {
@@ -84,10 +91,11 @@ void check_moves(const char* name, std::size_t width, int (*bcast)(shmem_team_t,
   check_move("collect", width, with(varying, static_cast<size_t>(index())), collect);
 }
 
-/// Member `i` gives `3 + i` and `5 - i`, in `kCount` elements by turns, which are more than there are members.
+/// Member `i` gives `3 + i` and `5 - i`, in `kCount` elements by turns, which are more than there are
+/// members.
 template <class T>
-void check_reduction(const char* name, Exchange<T> on_team, void (*on_set)(T*, const T*, int, int, int, int, T*, long*),
-                     int (*combine)(int, int)) {
+void check_reduction(const char* name, Exchange<T> on_team,
+                     void (*on_set)(T*, const T*, int, int, int, int, T*, long*), int (*combine)(int, int)) {
   constexpr int kCount = 7;
   const auto given = [](int member, int i) { return i % 2 == 0 ? 3 + member : 5 - member; };
   static T source[kCount + 1];
@@ -115,32 +123,34 @@ int fold_or(int a, int b) { return a | b; }
 int fold_xor(int a, int b) { return a ^ b; }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define MOVES(before, after, T, width)                                                                       \
+#define MOVES(before, after, T, width)                                                                  \
   check_moves<T>(#before #T, width, shmem_##before##broadcast##after, shmem_##before##alltoalls##after, \
-                 shmem_##before##alltoall##after, shmem_##before##fcollect##after, shmem_##before##collect##after);
+                 shmem_##before##alltoall##after, shmem_##before##fcollect##after,                      \
+                 shmem_##before##collect##after);
 #define CHECK_MOVES(N, T) MOVES(N##_, , T, sizeof(T))
-#define MOVE_ON_SET(verb, W, origin, ...)                                                                  \
-  check_move(                                                                                              \
-      #verb #W, W / 8, [](void* dest, const void* source) { shmem_##verb##W(dest, source, __VA_ARGS__, THE_SET, work_array); }, \
+#define MOVE_ON_SET(verb, W, origin, ...)                                \
+  check_move(                                                            \
+      #verb #W, W / 8,                                                   \
+      [](void* dest, const void* source) {                               \
+        shmem_##verb##W(dest, source, __VA_ARGS__, THE_SET, work_array); \
+      },                                                                 \
       origin);
-#define MOVES_ON_SET(W)                                                                           \
-  MOVE_ON_SET(broadcast, W, broadcast_to_others, 2, 1) MOVE_ON_SET(alltoalls, W, alltoalls, 3, 2, 2) \
-  MOVE_ON_SET(alltoall, W, alltoall, 2) MOVE_ON_SET(fcollect, W, fcollect, 2) MOVE_ON_SET(collect, W, collect, index())
-#define REDUCTION(N, T, _how)                                                                       \
-  check_reduction<T>(#N #_how, shmem_##N##_how##_reduce, shmem_##N##_how##_to_all, fold##_how);     \
+#define MOVES_ON_SET(W)                                                               \
+  MOVE_ON_SET(broadcast, W, broadcast_to_others, 2, 1)                                \
+  MOVE_ON_SET(alltoalls, W, alltoalls, 3, 2, 2) MOVE_ON_SET(alltoall, W, alltoall, 2) \
+      MOVE_ON_SET(fcollect, W, fcollect, 2) MOVE_ON_SET(collect, W, collect, index())
+#define REDUCTION(N, T, _how)                                                                   \
+  check_reduction<T>(#N #_how, shmem_##N##_how##_reduce, shmem_##N##_how##_to_all, fold##_how); \
   check_reduction<T>(#T #_how, shmem##_how##_reduce, shmem_##N##_how##_to_all, fold##_how);
 #define CHECK_TOTALS(N, T) REDUCTION(N, T, _sum) REDUCTION(N, T, _prod)
 #define CHECK_EXTREMES(N, T) REDUCTION(N, T, _min) REDUCTION(N, T, _max)
 #define CHECK_LOGIC(N, T) REDUCTION(N, T, _and) REDUCTION(N, T, _or) REDUCTION(N, T, _xor)
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Collectives, MoveEveryType) {
-  REAL_TYPES(CHECK_MOVES)
-  MOVES(, , short, sizeof(short))
-  MOVES(, mem, void, 1)
-}
+TEST(Collectives,
+     MoveEveryType){REAL_TYPES(CHECK_MOVES) MOVES(, , short, sizeof(short)) MOVES(, mem, void, 1)}
 
-TEST(Collectives, MoveOnActiveSets) { MOVES_ON_SET(32) MOVES_ON_SET(64) }
+TEST(Collectives, MoveOnActiveSets){MOVES_ON_SET(32) MOVES_ON_SET(64)}
 
 TEST(Collectives, ReduceEveryType) {
   REAL_TYPES(CHECK_TOTALS) REAL_TYPES(CHECK_EXTREMES) INTEGER_TYPES(CHECK_LOGIC);
@@ -161,10 +171,9 @@ TEST(Collectives, MultiplyComplexNumbersAndKeepTheDigitsOfALongDouble) {
 TEST(Collectives, BarriersAndSyncsWaitForTheirMembers) {
   static int arrived = 0;
   team();
-  const std::vector<void (*)()> meetings{[] { shmem_barrier(THE_SET, work_array); },
-                                         [] { shmem_quiet(), shmem_sync(THE_SET, work_array); },
-                                         [] { shmem_quiet(), shmem_team_sync(team()); },
-                                         [] { shmem_quiet(), shmem_sync(team()); }};
+  const std::vector<void (*)()> meetings{
+      [] { shmem_barrier(THE_SET, work_array); }, [] { shmem_quiet(), shmem_sync(THE_SET, work_array); },
+      [] { shmem_quiet(), shmem_team_sync(team()); }, [] { shmem_quiet(), shmem_sync(team()); }};
   for (int round = 1; round <= 20 && index() >= 0; ++round) {
     for (int pe = first(); pe < pes(); ++pe) shmem_int_atomic_inc(&arrived, pe);
     meetings[round % meetings.size()]();

@@ -1,5 +1,6 @@
-/* Every generic selection of C11, for every type. One that chose another type's routine would not compile, since
- * warnings are errors here; the values show that it chose the right operation. Each PE works on itself. */
+/* Every generic selection of C11, for every type. One that chose another type's routine would not compile,
+ * since warnings are errors here; the values show that it chose the right operation. Each PE works on itself.
+ */
 #include <shmem.h>
 #include <stdio.h>
 

@@ -1,4 +1,5 @@
-// An OpenSHMEM program that ends badly, or early, in the way that its argument names. The last PE is the cause.
+// An OpenSHMEM program that ends badly, or early, in the way that its argument names. The last PE is the
+// cause.
 #include <shmem.h>
 #include <sys/wait.h>
 #include <unistd.h>

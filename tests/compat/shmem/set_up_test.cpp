@@ -94,7 +94,8 @@ TEST(Memory, IsAlignedAsAsked) {
   for (const std::size_t alignment : {8, 4096, 1 << 21, 1 << 23}) {
     for (const auto align : {shmem_align, shmemalign}) {
       void* pointer = align(alignment, 100);
-      EXPECT_TRUE(pointer != nullptr && reinterpret_cast<std::uintptr_t>(pointer) % alignment == 0) << alignment;
+      EXPECT_TRUE(pointer != nullptr && reinterpret_cast<std::uintptr_t>(pointer) % alignment == 0)
+          << alignment;
       shfree(pointer);
     }
   }
@@ -126,7 +127,8 @@ TEST(Memory, IsNullOnEveryPeIfItCannotBeHadOnAll) {
 TEST(Teams, SplitTranslateAndRememberTheirConfiguration) {
   const shmem_team_config_t three{3};
   shmem_team_t odd = SHMEM_TEAM_WORLD;
-  EXPECT_EQ(shmem_team_split_strided(SHMEM_TEAM_WORLD, 1, 2, pes() / 2, &three, SHMEM_TEAM_NUM_CONTEXTS, &odd), 0);
+  EXPECT_EQ(
+      shmem_team_split_strided(SHMEM_TEAM_WORLD, 1, 2, pes() / 2, &three, SHMEM_TEAM_NUM_CONTEXTS, &odd), 0);
   const bool is_odd = me() % 2 == 1;
   EXPECT_EQ(odd != SHMEM_TEAM_INVALID, is_odd);
   EXPECT_EQ(shmem_team_my_pe(odd), is_odd ? me() / 2 : -1);

@@ -101,10 +101,11 @@ void check_elements(const char* name, Routine<void, T*, T> p, Routine<T, const T
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define CONTIGUOUS(FORMS, before, width)                                                       \
-  FORMS(before##put##width), FORMS(before##put##width##_nbi), FORMS(before##get##width),       \
-      FORMS(before##get##width##_nbi), FORMS(before##put##width##_signal), FORMS(before##put##width##_signal_nbi)
-#define CHECK_TYPED(FORMS, before, T)                                                                  \
+#define CONTIGUOUS(FORMS, before, width)                                                 \
+  FORMS(before##put##width), FORMS(before##put##width##_nbi), FORMS(before##get##width), \
+      FORMS(before##get##width##_nbi), FORMS(before##put##width##_signal),               \
+      FORMS(before##put##width##_signal_nbi)
+#define CHECK_TYPED(FORMS, before, T)                                                                       \
   check<T>(#before #T, sizeof(T), {CONTIGUOUS(FORMS, before, ), FORMS(before##iput), FORMS(before##iget)}); \
   check_elements<T>(#before #T, FORMS(before##p), FORMS(before##g));
 #define CHECK_NAMED(N, T) CHECK_TYPED(BOTH, N##_, T)
@@ -112,9 +113,9 @@ void check_elements(const char* name, Routine<void, T*, T> p, Routine<T, const T
 #define CHECK_SIZED(W) check<void>(#W, W / 8, {CONTIGUOUS(BOTH, , W), BOTH(iput##W), BOTH(iget##W)});
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Transfers, OfEveryType) { REAL_TYPES(CHECK_NAMED) }
+TEST(Transfers, OfEveryType){REAL_TYPES(CHECK_NAMED)}
 
-TEST(Transfers, ByOverload) { REAL_TYPES(CHECK_OVERLOADED) }
+TEST(Transfers, ByOverload){REAL_TYPES(CHECK_OVERLOADED)}
 
 TEST(Transfers, OfEveryWidth) {
   CHECK_SIZED(8) CHECK_SIZED(16) CHECK_SIZED(32) CHECK_SIZED(64) CHECK_SIZED(128);

@@ -70,16 +70,13 @@ void check(const char* name, void (*wait)(T*, T), void (*wait_until)(T*, int, T)
 // clang-format off
 #define SEARCHES(verb, vector) {shmem_##verb##_all##vector, shmem_##verb##_any##vector, shmem_##verb##_some##vector}
 // clang-format on
-#define CHECK_AS(wait, N, T)                                                                                  \
+#define CHECK_AS(wait, N, T)                                                               \
   check<T>(#N #T, wait, shmem_##N##wait_until, shmem_##N##test, SEARCHES(N##wait_until, ), \
            SEARCHES(N##wait_until, _vector), SEARCHES(N##test, ), SEARCHES(N##test, _vector));
 #define CHECK(N, T) CHECK_AS(shmem_##N##_wait, N##_, T) CHECK_AS(shmem_##N##_wait, , T)
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Waits, OfEveryType) {
-  WATCHED_TYPES(CHECK)
-  CHECK_AS(shmem_wait, , long)
-}
+TEST(Waits, OfEveryType){WATCHED_TYPES(CHECK) CHECK_AS(shmem_wait, , long)}
 
 TEST(Waits, RepeatedSearchesForAnyWordComeToEach) {
   const Shared<int> words(6);

@@ -1,4 +1,5 @@
-// What the OpenSHMEM tests share. They run on every PE of a job at once, and name routines by lists of their own.
+// What the OpenSHMEM tests share. They run on every PE of a job at once, and name routines by lists of their
+// own.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -32,7 +33,8 @@ inline int previous() { return (me() + pes() - 1) % pes(); }
 template <class T>
 class Shared {
  public:
-  explicit Shared(std::size_t count) : data_(static_cast<T*>(shmem_calloc(count, sizeof(T)))), count_(count) {}
+  explicit Shared(std::size_t count)
+      : data_(static_cast<T*>(shmem_calloc(count, sizeof(T)))), count_(count) {}
   Shared(const Shared&) = delete;
   Shared& operator=(const Shared&) = delete;
   ~Shared() { shmem_free(data_); }
@@ -46,7 +48,8 @@ class Shared {
   std::size_t count_;
 };
 
-/// A context whose team counts the PEs backwards, so that a routine which ignored it would reach the wrong one.
+/// A context whose team counts the PEs backwards, so that a routine which ignored it would reach the wrong
+/// one.
 shmem_ctx_t backwards();
 
 /// Both forms of a routine whose last parameter is the PE, which they are given as the world counts.

@@ -22,18 +22,20 @@ static_assert(sizeof(nvshmemx_uniqueid_t) == 128);
 Place place_in(const nvshmemx_uniqueid_t& id, int rank, int size) {
   if (id.version != kIdVersion) {
     throw Failure(Code::invalid_argument,
-                  "the unique id is not from farheap's nvshmemx_get_uniqueid; make it on one rank, and send all of its ",
+                  "the unique id is not from farheap's nvshmemx_get_uniqueid; make it on one rank, and send "
+                  "all of its ",
                   sizeof id, " bytes to the others");
   }
-  if (rank < 0 || rank >= size) throw Failure(Code::invalid_argument, "there can be no rank ", rank, " of ", size);
+  if (rank < 0 || rank >= size)
+    throw Failure(Code::invalid_argument, "there can be no rank ", rank, " of ", size);
   IdWords words{};
   std::memcpy(words.data(), id.internal, sizeof words);
-  return {cat("nvshmem-", hex(words[0]).substr(2)), cat(hex(words[1]), hex(words[2]), hex(words[3]), hex(words[4])),
-          rank, size};
+  return {cat("nvshmem-", hex(words[0]).substr(2)),
+          cat(hex(words[1]), hex(words[2]), hex(words[3]), hex(words[4])), rank, size};
 }
 
-/// A symbol of the program's MPI or OpenSHMEM. They are looked up and not linked, so that one build serves every
-/// implementation, whether the program links it or loads it, and whichever header it includes first.
+/// A symbol of the program's MPI or OpenSHMEM. They are looked up and not linked, so that one build serves
+/// every implementation, whether the program links it or loads it, and whichever header it includes first.
 void* find_symbol(const char* name) {
   if (void* symbol = dlsym(RTLD_DEFAULT, name)) return symbol;
   std::vector<std::string> libraries;
@@ -84,10 +86,12 @@ Place meet_in(const void* communicator, Handle byte_type) {
 /// Handles are pointers in Open MPI, and integers in MPICH and those that share its ABI.
 Place meet_by_mpi(const void* communicator) {
   constexpr int kMpichByte = 0x4c00010d;
-  if (communicator == nullptr) throw Failure(Code::invalid_argument, "`mpi_comm` is null; point it to an MPI_Comm");
+  if (communicator == nullptr)
+    throw Failure(Code::invalid_argument, "`mpi_comm` is null; point it to an MPI_Comm");
   int is_initialised = 0;
   call_mpi("MPI_Initialized", &is_initialised);
-  if (is_initialised == 0) throw Failure(Code::invalid_argument, "MPI is not initialised; call MPI_Init first");
+  if (is_initialised == 0)
+    throw Failure(Code::invalid_argument, "MPI is not initialised; call MPI_Init first");
   if (void* byte_type = find_symbol("ompi_mpi_byte")) return meet_in(communicator, byte_type);
   if (find_symbol("MPIR_Dup_fn") != nullptr) return meet_in(communicator, kMpichByte);
   throw Failure(Code::incompatible, "this MPI has the ABI of neither Open MPI nor MPICH; start by unique id");
@@ -123,7 +127,8 @@ std::optional<Place> find_place(unsigned flags, const nvshmemx_init_attr_t* attr
   if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) return meet_by_mpi(attr->mpi_comm);
   const nvshmemx_uniqueid_args_t& given = attr->args.uid_args;
   if (given.id == nullptr)
-    throw Failure(Code::invalid_argument, "the attributes have no unique id; call nvshmemx_set_attr_uniqueid_args");
+    throw Failure(Code::invalid_argument,
+                  "the attributes have no unique id; call nvshmemx_set_attr_uniqueid_args");
   return place_in(*given.id, given.myrank, given.nranks);
 }
 

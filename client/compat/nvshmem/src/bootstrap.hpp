@@ -1,5 +1,5 @@
-// How ranks that were not started by `farheap run` find each other: one makes up a job's name and secret, and the
-// program, its MPI or its OpenSHMEM hands them round.
+// How ranks that were not started by `farheap run` find each other: one makes up a job's name and secret, and
+// the program, its MPI or its OpenSHMEM hands them round.
 #pragma once
 
 #include <optional>

@@ -7,7 +7,9 @@ static_assert(FARHEAP_NVSHMEM_COMPLAINT < sizeof Runtime::Notes::complaint);
 static_assert(NVSHMEM_TEAM_INVALID == compat::Teams::kNone);
 
 GpuPart::GpuPart()
-    : gpu_(cuda::Gpu::current()), teams_(gpu_, FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team)), stream_(gpu_) {
+    : gpu_(cuda::Gpu::current()),
+      teams_(gpu_, FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team)),
+      stream_(gpu_) {
   const cuda::Current current(gpu_);
   must(farheap_device_handle(Runtime::get().job(), FARHEAP_LAYOUT, &state_.device));
   state_.teams = reinterpret_cast<const farheap_device_team*>(teams_.data());
@@ -87,12 +89,14 @@ void GpuPart::await_streams(int team) {
   std::unique_lock lock(mutex_);
   const auto last = last_on_stream_.extract(team);
   lock.unlock();
-  if (last) cuda::check(cuda::driver().synchronize_event(last.mapped().get()), "wait for the team's last collective");
+  if (last)
+    cuda::check(cuda::driver().synchronize_event(last.mapped().get()), "wait for the team's last collective");
 }
 
 void GpuPart::await_everything() const {
   const cuda::Current current(gpu_);
-  // CUDA may have been shut down before a static destructor finalises, and then no kernel is left to wait for.
+  // CUDA may have been shut down before a static destructor finalises, and then no kernel is left to wait
+  // for.
   if (const cuda::Result result = cuda::driver().synchronize_context(); result != cuda::kDeinitialized)
     cuda::check(result, "finish this rank's GPU work");
 }
@@ -102,7 +106,8 @@ void GpuPart::run_now(int team, const farheap_collective& collective) {
   const cuda::Current current(gpu_);
   cuda::Stream stream = nullptr;
   cuda::check(cuda::driver().create_stream(&stream, cuda::kNonBlockingStream), "create a CUDA stream");
-  const std::unique_ptr<cuda::OpaqueStream, cuda::Result (*)(cuda::Stream)> owner(stream, cuda::driver().destroy_stream);
+  const std::unique_ptr<cuda::OpaqueStream, cuda::Result (*)(cuda::Stream)> owner(
+      stream, cuda::driver().destroy_stream);
   must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));
   cuda::check(cuda::driver().synchronize_stream(stream), "finish a collective");
 }
@@ -111,7 +116,8 @@ void GpuPart::pin(void* buffer, std::size_t bytes) {
   if (buffer == nullptr || bytes == 0) throw Failure(Code::invalid_argument, "the buffer is null or empty");
   const std::scoped_lock lock(mutex_);
   if (pins_.contains(buffer)) throw Failure(Code::invalid_argument, "the buffer is registered already");
-  pins_.emplace(buffer, cuda::memory_type(buffer) == 0 ? std::make_unique<cuda::Pin>(gpu_, buffer, bytes) : nullptr);
+  pins_.emplace(buffer,
+                cuda::memory_type(buffer) == 0 ? std::make_unique<cuda::Pin>(gpu_, buffer, bytes) : nullptr);
 }
 
 bool GpuPart::unpin(void* buffer) {

@@ -1,5 +1,5 @@
-// What the library has once the program has chosen its GPU: the state that kernels read, and the order between
-// collectives on streams and on the host.
+// What the library has once the program has chosen its GPU: the state that kernels read, and the order
+// between collectives on streams and on the host.
 #pragma once
 
 #include <map>
@@ -31,7 +31,8 @@ class GpuPart {
   void publish_team(int number);
 
   void run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream);
-  /// A team is in one collective at a time, so a host thread lets that of a stream finish before it starts its own.
+  /// A team is in one collective at a time, so a host thread lets that of a stream finish before it starts
+  /// its own.
   void await_streams(int team);
   void await_everything() const;
   /// For a collective that the GPU does faster than a host thread. It returns when that is done.
@@ -52,7 +53,7 @@ class GpuPart {
 
   std::mutex mutex_;  // for the rest
   cuda::CopyStream stream_;
-  std::map<int, Event> last_on_stream_;                // by team
+  std::map<int, Event> last_on_stream_;               // by team
   std::map<void*, std::unique_ptr<cuda::Pin>> pins_;  // null for memory that kernels could address already
 };
 

@@ -20,6 +20,11 @@ Runtime& prepared() {
 
 farheap_team* own_team() { return Runtime::get().teams().at(kOwnTeam); }
 
+bool is_mapped(const void* pointer) {
+  void* own = nullptr;
+  return farheap_peer_pointer(Runtime::get().job(), pointer, Runtime::rank(), &own) == FARHEAP_OK;
+}
+
 void* allocate(const char* call, std::size_t bytes, std::size_t alignment) {
   return or_die(call, [&] { return prepared().allocate(call, FARHEAP_GPU, bytes, alignment); });
 }
@@ -28,7 +33,9 @@ void* allocate(const char* call, std::size_t bytes, std::size_t alignment) {
 
 void* nvshmem_malloc(size_t size) { return allocate(__func__, size, 0); }
 
-void* nvshmem_calloc(size_t count, size_t size) { return allocate(__func__, compat::product(count, size), 0); }
+void* nvshmem_calloc(size_t count, size_t size) {
+  return allocate(__func__, compat::product(count, size), 0);
+}
 
 void* nvshmem_align(size_t alignment, size_t size) { return allocate(__func__, size, alignment); }
 
@@ -63,7 +70,10 @@ void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*
 int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t /*size*/) {
   const char* call = __func__;
   return or_status(call, [&] {
-    Runtime::get().release(own_team(), pointer);
-    Runtime::get().allocate(call, FARHEAP_GPU, 0);  // in which the job lets go of the memory
+    Runtime& runtime = Runtime::get();
+    runtime.release(own_team(), pointer);
+    // The job lets go of it in an allocation, on all ranks at once, when their GPUs have finished what they
+    // had begun. That takes a moment on a shared GPU, and is left to a later allocation if a kernel runs on.
+    for (int tries = 0; tries < 50 && is_mapped(pointer); ++tries) runtime.allocate(call, FARHEAP_GPU, 0);
   });
 }

@@ -10,8 +10,8 @@ namespace {
 struct Modules {
   std::mutex mutex;
   std::map<farheap_nvshmem_upload, bool> is_told;
-  /// A module that fails is tried once more, at the program's next call. With -rdc, CUDA knows a shared library's
-  /// module only when the last of its translation units has been constructed.
+  /// A module that fails is tried once more, at the program's next call. With -rdc, CUDA knows a shared
+  /// library's module only when the last of its translation units has been constructed.
   std::atomic<bool> has_news = false;
   std::atomic<GpuPart*> part = nullptr;
 };
@@ -43,7 +43,9 @@ GpuPart& gpu_part() {
   return *part;
 }
 
-GpuPart* gpu_part_if_chosen() { return find_gpu_part() != nullptr || GpuPart::is_chosen() ? &gpu_part() : nullptr; }
+GpuPart* gpu_part_if_chosen() {
+  return find_gpu_part() != nullptr || GpuPart::is_chosen() ? &gpu_part() : nullptr;
+}
 
 void drop_gpu_part() {
   const std::scoped_lock lock(modules().mutex);

@@ -26,7 +26,8 @@ int or_status(const char* call, Work work) noexcept {
       if (failure.code() == Code::job_failed) throw;
       Runtime::log(call, failure.what());
       if (failure.code() == Code::exhausted) return NVSHMEMX_ERROR_OUT_OF_MEMORY;
-      return failure.code() == Code::invalid_argument ? NVSHMEMX_ERROR_INVALID_VALUE : NVSHMEMX_ERROR_INTERNAL;
+      return failure.code() == Code::invalid_argument ? NVSHMEMX_ERROR_INVALID_VALUE
+                                                      : NVSHMEMX_ERROR_INTERNAL;
     }
   });
 }

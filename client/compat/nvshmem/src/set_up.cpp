@@ -44,7 +44,8 @@ void predefine_teams(Runtime& runtime) {
 void start(unsigned flags, const nvshmemx_init_attr_t* attr) {
   const std::optional<Place> place = Runtime::find() == nullptr ? find_place(flags, attr) : std::nullopt;
   farheap_options options{.struct_size = sizeof options};
-  if (place) options = {sizeof options, nullptr, place->name.c_str(), place->secret.c_str(), place->rank, place->size};
+  if (place)
+    options = {sizeof options, nullptr, place->name.c_str(), place->secret.c_str(), place->rank, place->size};
   if (Runtime::start(&options)) predefine_teams(Runtime::get());
   gpu_part_if_chosen();
 }
@@ -108,7 +109,8 @@ int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {
   return or_status(__func__, [&] { given(id) = make_unique_id(); });
 }
 
-int nvshmemx_set_attr_uniqueid_args(int rank, int size, const nvshmemx_uniqueid_t* id, nvshmemx_init_attr_t* attr) {
+int nvshmemx_set_attr_uniqueid_args(int rank, int size, const nvshmemx_uniqueid_t* id,
+                                    nvshmemx_init_attr_t* attr) {
   return or_status(__func__, [&] {
     given(attr).args.uid_args = {1, const_cast<nvshmemx_uniqueid_t*>(&given(id)), rank, size};
   });
@@ -133,8 +135,8 @@ int nvshmemx_culibrary_finalize(CUlib_st* /*library*/) { return NVSHMEMX_SUCCESS
 void farheap_nvshmem_enrol(uint32_t layout, farheap_nvshmem_upload upload) {
   or_die("nvshmem.h", [&] {
     if (layout != FARHEAP_LAYOUT) {
-      throw Failure(Code::incompatible, "kernels were compiled for layout ", layout, " and farheap ", farheap_version(),
-                    " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
+      throw Failure(Code::incompatible, "kernels were compiled for layout ", layout, " and farheap ",
+                    farheap_version(), " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
     }
     enrol(upload);
   });

@@ -12,7 +12,8 @@ namespace {
 constexpr std::size_t kLargestHostReduction = 64 * kKiB;
 
 compat::Teams::Child child_with(const nvshmem_team_config_t* config, long mask) {
-  return {config != nullptr && (mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0 ? config->num_contexts : 0};
+  return {config != nullptr && (mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0 ? config->num_contexts
+                                                                                   : 0};
 }
 
 /// For a collective that this thread is about to make on the team.
@@ -24,7 +25,8 @@ GpuPart* ready_for(nvshmem_team_t team) {
 }
 
 nvshmem_team_t published(int number) {
-  if (GpuPart* part = find_gpu_part(); part != nullptr && number != NVSHMEM_TEAM_INVALID) part->publish_team(number);
+  if (GpuPart* part = find_gpu_part(); part != nullptr && number != NVSHMEM_TEAM_INVALID)
+    part->publish_team(number);
   return number;
 }
 
@@ -42,9 +44,9 @@ int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int
   });
 }
 
-int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config, long x_mask,
-                          nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config, long y_mask,
-                          nvshmem_team_t* y_team) {
+int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
+                          long x_mask, nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config,
+                          long y_mask, nvshmem_team_t* y_team) {
   const char* call = __func__;
   return or_die(call, [&] {
     ready_for(parent);
@@ -76,9 +78,11 @@ farheap_team* farheap_nvshmem_team(const char* call, nvshmem_team_t team) {
 void farheap_nvshmem_run(const char* call, nvshmem_team_t team, const farheap_collective* collective,
                          CUstream_st* const* stream) {
   or_die(call, [&] {
-    if (stream != nullptr) return gpu_part().run_on_stream(team, *collective, reinterpret_cast<cuda::Stream>(*stream));
+    if (stream != nullptr)
+      return gpu_part().run_on_stream(team, *collective, reinterpret_cast<cuda::Stream>(*stream));
     GpuPart* part = ready_for(team);
-    const bool reduces = collective->pattern == FARHEAP_ALL_REDUCE || collective->pattern == FARHEAP_REDUCE_SCATTER;
+    const bool reduces =
+        collective->pattern == FARHEAP_ALL_REDUCE || collective->pattern == FARHEAP_REDUCE_SCATTER;
     if (part != nullptr && reduces && collective->count > kLargestHostReduction / collective->element_bytes)
       return part->run_now(team, *collective);
     compat::run(Runtime::get().teams().at(team), *collective);

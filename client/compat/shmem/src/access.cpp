@@ -33,10 +33,11 @@ void get_bytes(shmem_ctx_t ctx, const Transfer& transfer, Return when) {
   must((when == Return::at_once ? farheap_get_nbi : farheap_get)(job(), to, from, bytes, rank));
 }
 
-void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* word, std::uint64_t signal, int op,
-                    Return when) {
+void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* word, std::uint64_t signal,
+                    int op, Return when) {
   if (op != SHMEM_SIGNAL_SET && op != SHMEM_SIGNAL_ADD)
-    throw Failure(Code::invalid_argument, "there is no signal operator ", op, "; use SHMEM_SIGNAL_SET or _ADD");
+    throw Failure(Code::invalid_argument, "there is no signal operator ", op,
+                  "; use SHMEM_SIGNAL_SET or _ADD");
   const Transfer data = translate(ctx, transfer);
   auto* twin = static_cast<std::uint64_t*>(in_heap(word));
   const auto update = op == SHMEM_SIGNAL_SET ? atomic::set(twin, signal) : atomic::add(twin, signal);
@@ -64,7 +65,7 @@ void get_rows(shmem_ctx_t ctx, const Strided& rows) {
 void apply(shmem_ctx_t ctx, farheap_update update, int pe, void* old, Return when) {
   update.word = in_heap(update.word);
   must((when == Return::at_once ? farheap_apply_nbi : farheap_apply)(job(), &update, in_heap(old),
-                                                                    rank_of(ctx, pe)));
+                                                                     rank_of(ctx, pe)));
 }
 
 void routines::fence(shmem_ctx_t ctx) {

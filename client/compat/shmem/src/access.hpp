@@ -11,12 +11,13 @@ enum class Return { when_done, at_once };
 // These take the program's own pointers, and a PE of the context in the place of a rank.
 void put_bytes(shmem_ctx_t ctx, const Transfer& transfer, Return when);
 void get_bytes(shmem_ctx_t ctx, const Transfer& transfer, Return when);
-void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* word, std::uint64_t signal, int op,
-                    Return when);
+void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* word, std::uint64_t signal,
+                    int op, Return when);
 void put_rows(shmem_ctx_t ctx, const Strided& rows);
 void get_rows(shmem_ctx_t ctx, const Strided& rows);
 /// `old` may be null.
-void apply(shmem_ctx_t ctx, farheap_update update, int pe, void* old = nullptr, Return when = Return::when_done);
+void apply(shmem_ctx_t ctx, farheap_update update, int pe, void* old = nullptr,
+           Return when = Return::when_done);
 
 template <class T>
 T fetched(shmem_ctx_t ctx, const Update<T>& update, int pe) {
@@ -81,13 +82,15 @@ void iget(shmem_ctx_t ctx, T* to, const T* from, std::ptrdiff_t to_stride, std::
   get_rows(ctx, strided(to, to_stride, from, from_stride, 1, count, pe));
 }
 
-// An atomic comes in three forms: one returns nothing, one the old value, and one delivers that by the next quiet.
+// An atomic comes in three forms: one returns nothing, one the old value, and one delivers that by the next
+// quiet.
 template <farheap_atomic kOp>
 inline constexpr auto kUpdating =
     []<class T>(shmem_ctx_t ctx, T* word, T value, int pe) { apply(ctx, Update<T>(kOp, word, value), pe); };
 template <farheap_atomic kOp>
-inline constexpr auto kFetching =
-    []<class T>(shmem_ctx_t ctx, T* word, T value, int pe) { return fetched(ctx, Update<T>(kOp, word, value), pe); };
+inline constexpr auto kFetching = []<class T>(shmem_ctx_t ctx, T* word, T value, int pe) {
+  return fetched(ctx, Update<T>(kOp, word, value), pe);
+};
 template <farheap_atomic kOp>
 inline constexpr auto kFetchingLater = []<class T>(shmem_ctx_t ctx, T* old, T* word, T value, int pe) {
   apply(ctx, Update<T>(kOp, word, value), pe, old, Return::at_once);

@@ -24,14 +24,16 @@ Kept& kept() {
   return *instance;
 }
 
-int job_rank(farheap_team* team, int index) { return farheap_team_translate(team, index, farheap_world(job())); }
+int job_rank(farheap_team* team, int index) {
+  return farheap_team_translate(team, index, farheap_world(job()));
+}
 
 std::vector<int> members(ActiveSet set) {
   const bool is_sane = set.start >= 0 && set.size >= 1 && set.log_stride >= 0 && set.log_stride < 31;
   const std::int64_t stride = is_sane ? std::int64_t{1} << set.log_stride : 0;
   if (!is_sane || set.start + (set.size - 1) * stride >= Runtime::size()) {
-    throw Failure(Code::invalid_argument, "start ", set.start, ", log stride ", set.log_stride, " and size ", set.size,
-                  " are no active set among ", Runtime::size(), " PEs");
+    throw Failure(Code::invalid_argument, "start ", set.start, ", log stride ", set.log_stride, " and size ",
+                  set.size, " are no active set among ", Runtime::size(), " PEs");
   }
   std::vector<int> ranks(set.size);
   for (int i = 0; i < set.size; ++i) ranks[i] = static_cast<int>(set.start + i * stride);
@@ -109,8 +111,8 @@ void exchange_rows(farheap_team* team, const Strided& rows) {
   compat::run(team, barrier());
 }
 
-/// Each rank reduces a share of the elements and sends it to all. No other rank reads that share, so this works
-/// in place, and every rank gets the same bits.
+/// Each rank reduces a share of the elements and sends it to all. No other rank reads that share, so this
+/// works in place, and every rank gets the same bits.
 void reduce_with(farheap_team* team, void* to, const void* from, std::size_t count, std::size_t element_bytes,
                  Fold fold) {
   const int size = farheap_team_size(team);
@@ -131,7 +133,8 @@ void reduce_with(farheap_team* team, void* to, const void* from, std::size_t cou
     if (index > 0) fold(results.data(), operands.data(), share);
   }
   for (int index = 0; index < size; ++index) {
-    put_bytes(SHMEM_CTX_DEFAULT, {static_cast<std::byte*>(to) + start, results.data(), bytes, job_rank(team, index)},
+    put_bytes(SHMEM_CTX_DEFAULT,
+              {static_cast<std::byte*>(to) + start, results.data(), bytes, job_rank(team, index)},
               Return::at_once);
   }
   compat::run(team, barrier());

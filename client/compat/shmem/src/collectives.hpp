@@ -92,7 +92,8 @@ int fcollect(shmem_team_t team, T* to, const T* from, std::size_t count) {
 }
 template <class T>
 int collect(shmem_team_t team, T* to, const T* from, std::size_t count) {
-  return on_team(team, [&](farheap_team* all) { collect_bytes(all, to, from, compat::product(count, sizeof(T))); });
+  return on_team(team,
+                 [&](farheap_team* all) { collect_bytes(all, to, from, compat::product(count, sizeof(T))); });
 }
 template <class T>
 int alltoall(shmem_team_t team, T* to, const T* from, std::size_t count) {
@@ -101,8 +102,9 @@ int alltoall(shmem_team_t team, T* to, const T* from, std::size_t count) {
 template <class T>
 int alltoalls(shmem_team_t team, T* to, const T* from, std::ptrdiff_t to_stride, std::ptrdiff_t from_stride,
               std::size_t count) {
-  return on_team(team,
-                 [&](farheap_team* all) { exchange_rows(all, strided(to, to_stride, from, from_stride, 1, count, 0)); });
+  return on_team(team, [&](farheap_team* all) {
+    exchange_rows(all, strided(to, to_stride, from, from_stride, 1, count, 0));
+  });
 }
 
 template <Reduce kHow>
@@ -120,13 +122,16 @@ inline constexpr auto prod_reduce = kReducing<Reduce::product>;
 // The routines on active sets. A team has its own workspace, so they need none of the program's.
 
 inline void barrier_on_set(ActiveSet active, long* /*sync*/) { run_on(SetInUse(active).team(), barrier()); }
-inline void sync_on_set(ActiveSet active, long* /*sync*/) { run_on(SetInUse(active).team(), farheap::sync()); }
+inline void sync_on_set(ActiveSet active, long* /*sync*/) {
+  run_on(SetInUse(active).team(), farheap::sync());
+}
 
 /// It leaves the root's destination alone.
 template <class T>
 void broadcast_on_set(ActiveSet active, long* /*sync*/, T* to, T* from, std::size_t count, int root) {
   const SetInUse all(active);
-  run_on(all.team(), farheap::broadcast(farheap_team_rank(all.team()) == root ? from : to, from, count, root));
+  run_on(all.team(),
+         farheap::broadcast(farheap_team_rank(all.team()) == root ? from : to, from, count, root));
 }
 template <class T>
 void fcollect_on_set(ActiveSet active, long* /*sync*/, T* to, const T* from, std::size_t count) {

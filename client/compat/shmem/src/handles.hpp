@@ -1,5 +1,5 @@
-// What OpenSHMEM's handles stand for. A team's is its number plus one. A context's has its team's handle in the
-// low bits, and nothing else matters, since all of a rank's threads share one ring without a lock.
+// What OpenSHMEM's handles stand for. A team's is its number plus one. A context's has its team's handle in
+// the low bits, and nothing else matters, since all of a rank's threads share one ring without a lock.
 #pragma once
 
 #include "client/compat/runtime/runtime.hpp"

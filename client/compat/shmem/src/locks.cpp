@@ -1,5 +1,5 @@
-// Locks, as a queue of PEs in which each waits on its own memory (Mellor-Crummey and Scott). So they are granted
-// in the order of asking, and a PE that waits sends nothing.
+// Locks, as a queue of PEs in which each waits on its own memory (Mellor-Crummey and Scott). So they are
+// granted in the order of asking, and a PE that waits sends nothing.
 #include "client/compat/shmem/src/access.hpp"
 #include "client/compat/shmem/src/statics.hpp"
 #include "client/compat/shmem/src/waits.hpp"

@@ -20,7 +20,8 @@ compat::Teams::Child child_with(const shmem_team_config_t* config, long mask) {
 void announce() {
   if (Runtime::rank() != 0) return;
   if (variable("SHMEM_VERSION") || variable("SMA_VERSION"))
-    std::printf("OpenSHMEM %d.%d by farheap %s\n", SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION, farheap_version());
+    std::printf("OpenSHMEM %d.%d by farheap %s\n", SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION,
+                farheap_version());
   if (variable("SHMEM_INFO") || variable("SMA_INFO")) {
     std::puts(
         "SHMEM_VERSION         prints the version\n"
@@ -121,11 +122,11 @@ void* team_ptr(shmem_team_t team, const void* address, int pe) {
   return ptr(address, team_translate_pe(team, pe, SHMEM_TEAM_WORLD));
 }
 
-int team_split_strided(shmem_team_t parent, int start, int stride, int size, const shmem_team_config_t* config,
-                       long mask, shmem_team_t* team) {
+int team_split_strided(shmem_team_t parent, int start, int stride, int size,
+                       const shmem_team_config_t* config, long mask, shmem_team_t* team) {
   auto child = child_with(config, mask);
-  const bool has_split =
-      Runtime::get().teams().split_strided("shmem_team_split_strided", number_of(parent), start, stride, size, child);
+  const bool has_split = Runtime::get().teams().split_strided("shmem_team_split_strided", number_of(parent),
+                                                              start, stride, size, child);
   *team = handle_of(child.number);
   return has_split ? 0 : 1;
 }
@@ -135,7 +136,8 @@ int team_split_2d(shmem_team_t parent, int width, const shmem_team_config_t* row
                   shmem_team_t* column) {
   auto across = child_with(row_config, row_mask);
   auto down = child_with(column_config, column_mask);
-  const bool has_split = Runtime::get().teams().split_2d("shmem_team_split_2d", number_of(parent), width, across, down);
+  const bool has_split =
+      Runtime::get().teams().split_2d("shmem_team_split_2d", number_of(parent), width, across, down);
   *row = handle_of(across.number);
   *column = handle_of(down.number);
   return has_split ? 0 : 1;

@@ -34,15 +34,17 @@ int team_n_pes(shmem_team_t team);
 int team_get_config(shmem_team_t team, long mask, shmem_team_config_t* config);
 int team_translate_pe(shmem_team_t from, int pe, shmem_team_t to);
 void* team_ptr(shmem_team_t team, const void* address, int pe);
-int team_split_strided(shmem_team_t parent, int start, int stride, int size, const shmem_team_config_t* config,
-                       long mask, shmem_team_t* team);
+int team_split_strided(shmem_team_t parent, int start, int stride, int size,
+                       const shmem_team_config_t* config, long mask, shmem_team_t* team);
 int team_split_2d(shmem_team_t parent, int width, const shmem_team_config_t* row_config, long row_mask,
                   shmem_team_t* row, const shmem_team_config_t* column_config, long column_mask,
                   shmem_team_t* column);
 void team_destroy(shmem_team_t team);
 
 int team_create_ctx(shmem_team_t team, long options, shmem_ctx_t* ctx);
-inline int ctx_create(long options, shmem_ctx_t* ctx) { return team_create_ctx(SHMEM_TEAM_WORLD, options, ctx); }
+inline int ctx_create(long options, shmem_ctx_t* ctx) {
+  return team_create_ctx(SHMEM_TEAM_WORLD, options, ctx);
+}
 int ctx_get_team(shmem_ctx_t ctx, shmem_team_t* team);
 
 }  // namespace farheap::shmem::routines

@@ -45,7 +45,8 @@ std::size_t page_bytes() { return getpagesize(); }
 void add(Segments& segments, std::uintptr_t start, std::uintptr_t end, std::size_t offset) {
   Segment* free = std::find_if(segments.begin(), segments.end(), [](Segment one) { return one.bytes == 0; });
   if (free == segments.end())
-    throw Failure(Code::invalid_argument, "the program has more than ", segments.size(), " segments of one kind");
+    throw Failure(Code::invalid_argument, "the program has more than ", segments.size(),
+                  " segments of one kind");
   *free = {reinterpret_cast<std::byte*>(start), end - start, offset};  // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -79,8 +80,9 @@ Program survey() {
   return found;
 }
 
-/// The destination is zero. Writing only what is not keeps a large array that was never touched out of memory.
-/// The reads cross the gaps between variables, which AddressSanitizer would object to in `memcpy` too.
+/// The destination is zero. Writing only what is not keeps a large array that was never touched out of
+/// memory. The reads cross the gaps between variables, which AddressSanitizer would object to in `memcpy`
+/// too.
 __attribute__((no_sanitize_address)) void copy_variables(void* into) {
   for (const Segment& segment : program.variables) {
     const auto* from = reinterpret_cast<const volatile std::uint64_t*>(segment.start);
@@ -91,7 +93,8 @@ __attribute__((no_sanitize_address)) void copy_variables(void* into) {
   }
 }
 
-/// Maps `memory` in the place of the variables. If it `stays`, it is shared and is then mapped in both places.
+/// Maps `memory` in the place of the variables. If it `stays`, it is shared and is then mapped in both
+/// places.
 bool replace_variables(void* memory, bool stays) {
   return std::all_of(program.variables.begin(), program.variables.end(), [&](const Segment& segment) {
     return segment.bytes == 0 ||
@@ -104,7 +107,8 @@ bool replace_variables(void* memory, bool stays) {
 // A forked child gets a private copy. It is made before the fork, since the parent runs on after that.
 void before_fork() {
   if (program.twin == nullptr) return;
-  snapshot = mmap(nullptr, program.variable_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  snapshot =
+      mmap(nullptr, program.variable_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (snapshot != MAP_FAILED) copy_variables(snapshot);
 }
 
@@ -119,8 +123,8 @@ void in_child() {
   _exit(EXIT_FAILURE);
 }
 
-/// Handlers that are registered first run last before a fork and first after it. So those of the program, which
-/// write its variables, see what they would without us.
+/// Handlers that are registered first run last before a fork and first after it. So those of the program,
+/// which write its variables, see what they would without us.
 __attribute__((constructor)) void watch_forks() { pthread_atfork(before_fork, in_parent, in_child); }
 
 }  // namespace
@@ -128,10 +132,12 @@ __attribute__((constructor)) void watch_forks() { pthread_atfork(before_fork, in
 void share_statics(farheap_job* job) {
   program = survey();
   void* twin = nullptr;
-  const farheap_status status = farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &twin);
+  const farheap_status status =
+      farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &twin);
   if (status == FARHEAP_DISAGREEMENT) {
-    throw Failure(Code::disagreement, "global variables can be symmetric only if every rank runs the same program: ",
-                  farheap_last_error());
+    throw Failure(
+        Code::disagreement,
+        "global variables can be symmetric only if every rank runs the same program: ", farheap_last_error());
   }
   compat::must(status);
   copy_variables(twin);

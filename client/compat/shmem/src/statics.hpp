@@ -1,7 +1,7 @@
 // Makes the program's global and static variables symmetric.
 //
-// Their pages are replaced by a second mapping of an allocation in the host heap. So each variable has a twin in
-// the heap that is the same memory, at the same offset on every rank wherever the program was loaded.
+// Their pages are replaced by a second mapping of an allocation in the host heap. So each variable has a twin
+// in the heap that is the same memory, at the same offset on every rank wherever the program was loaded.
 #pragma once
 
 #include "farheap/farheap.h"

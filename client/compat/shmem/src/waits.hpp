@@ -35,7 +35,8 @@ inline constexpr auto kAny = [](auto* words, std::size_t count, const int* skip,
 template <std::uint64_t kTimeout>
 inline constexpr auto kSome =
     [](auto* words, std::size_t count, std::size_t* indices, const int* skip, int cmp, auto value) {
-      return look(watching(FARHEAP_SOME, words, count, skip, cmp, value).indices_to(indices), kTimeout).value_or(0);
+      return look(watching(FARHEAP_SOME, words, count, skip, cmp, value).indices_to(indices), kTimeout)
+          .value_or(0);
     };
 
 namespace routines {

@@ -10,6 +10,12 @@
 
 namespace farheap::impl {
 
+#if defined(FARHEAP_REGISTERS) && FARHEAP_REGISTERS < 64
+inline constexpr int kLoadsInFlight = 4;
+#else
+inline constexpr int kLoadsInFlight = 8;
+#endif
+
 struct Lanes {
   unsigned lane;
   unsigned count;
@@ -71,7 +77,7 @@ __device__ __forceinline__ void copy_short(unsigned char* to, const unsigned cha
 
 template <int kInFlight>
 FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
-                                       Lanes lanes) {
+                               Lanes lanes) {
   const auto skew = static_cast<unsigned>(
       (reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);
   // A shifted copy reads up to a vector to either side, so it leaves that much to the ends.

@@ -3,6 +3,13 @@
 
 namespace farheap {
 
+template <class Group, class T>
+__device__ void copy(Group group, T* to, const T* from, std::size_t count) {
+  group.sync();
+  group.copy_out(to, impl::Region::gpu_heap, from, impl::bytes_of<T>(count));
+  group.sync();
+}
+
 __device__ inline bool Device::failed() const { return impl::has_failed(table()); }
 
 __device__ inline void Device::abandon() const { impl::fail(table(), {impl::Fault::Kind::gave_up, 0, 0}); }
@@ -23,7 +30,8 @@ template <class T>
 __device__ bool Device::put_value(T* to, impl::Exactly<T> value, int rank) const {
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
-  return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), impl::reinterpret<Bits>(value), rank);
+  return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), impl::reinterpret<Bits>(value),
+                         rank);
 }
 
 template <class T>
@@ -31,7 +39,8 @@ __device__ bool Device::get_value(T* value, const T* from, int rank) const {
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
   Bits bits = 0;
-  const bool is_well = impl::get_value(impl::Thread(), table(), bits, reinterpret_cast<const Bits*>(from), rank);
+  const bool is_well =
+      impl::get_value(impl::Thread(), table(), bits, reinterpret_cast<const Bits*>(from), rank);
   *value = impl::reinterpret<T>(bits);
   return is_well;
 }

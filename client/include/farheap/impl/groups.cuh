@@ -86,7 +86,8 @@ struct GpuCaller {
   // code around it needs the registers more.
   static FARHEAP_INLINE void copy_out(void* to, Region region, const void* local, std::uint64_t bytes) {
     const Lanes lanes{Group::lane(), Group::lanes()};
-    region == Region::none ? copy_bytes<2>(to, local, bytes, lanes) : copy_bytes<8>(to, local, bytes, lanes);
+    region == Region::none ? copy_bytes<2>(to, local, bytes, lanes)
+                           : copy_bytes<kLoadsInFlight>(to, local, bytes, lanes);
   }
   static FARHEAP_INLINE void copy_in(void* local, const void* from, Region region, std::uint64_t bytes) {
     copy_out(local, region, from, bytes);

@@ -101,7 +101,8 @@ FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& tea
 
 /// The whole of a sync or a barrier.
 template <class Caller>
-FARHEAP_INLINE bool run_meeting(Caller caller, const Table& table, const TeamTable& team, farheap_pattern pattern) {
+FARHEAP_INLINE bool run_meeting(Caller caller, const Table& table, const TeamTable& team,
+                                farheap_pattern pattern) {
   return (pattern != FARHEAP_BARRIER || quiet(caller, table)) &&
          agree(caller, table, team, {static_cast<std::uint8_t>(pattern)}) == Met::agreed;
 }

@@ -9,9 +9,9 @@
 // The operations are written once. Under nvcc they become device code, and elsewhere host code.
 #ifdef __CUDACC__
 #define FARHEAP_INLINE __device__ __forceinline__
-// With -rdc a function is compiled without regard to its kernel, and must leave room for 1,024 threads.
-#if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
-#define FARHEAP_OUTLINE __device__ __noinline__ __local_maxnreg__(64)
+// With -rdc a function is compiled without regard to its kernels' limits, unless FARHEAP_REGISTERS gives one.
+#if defined(FARHEAP_REGISTERS) && defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
+#define FARHEAP_OUTLINE __device__ __noinline__ __local_maxnreg__(FARHEAP_REGISTERS)
 #else
 #define FARHEAP_OUTLINE __device__ __noinline__
 #endif

@@ -45,6 +45,16 @@ FARHEAP_INLINE Run reserve_run(Caller caller, const Table& table, std::uint64_t 
   return {caller.share(caller.lane() == 0 ? reserve(caller, table, tickets) : 0), tickets, start, bytes};
 }
 
+/// Has a GPU thread keep `command` in memory. In registers, beside those of a copy, it would take a kernel
+/// past the 64 of a 1,024-thread block.
+FARHEAP_INLINE const Command& in_memory(const Command& command) {
+  const Command* place = &command;
+#ifdef __CUDACC__
+  asm volatile("" : "+l"(place)::"memory");
+#endif
+  return *place;
+}
+
 template <class Caller>
 FARHEAP_INLINE bool put_staged(Caller caller, const Table& table, const Command& whole,
                                const unsigned char* from) {
@@ -108,7 +118,7 @@ FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command comm
     return leave_to_daemon(caller, table, command, local, blocking);
   }
   if (command.bytes > sizeof command.local) {
-    return put_staged(caller, table, command, static_cast<const unsigned char*>(from));
+    return put_staged(caller, table, in_memory(Command(command)), static_cast<const unsigned char*>(from));
   }
   return led(caller, [&] {
     command.carrier = Carrier::immediate;
@@ -126,7 +136,7 @@ FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command comm
     return leave_to_daemon(caller, table, command, local, blocking);
   }
   command.awaited = true;
-  return get_staged(caller, table, command, static_cast<unsigned char*>(to));
+  return get_staged(caller, table, in_memory(Command(command)), static_cast<unsigned char*>(to));
 }
 
 struct Answer {
@@ -142,7 +152,8 @@ FARHEAP_INLINE Answer ask(Caller caller, const Table& table, const Command& comm
   publish(table, ticket, command, after_writes);
   caller.notify(table);
   if (!await_answer<Caller>(table, ticket)) return {};
-  const std::uint64_t word = load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)]));
+  const std::uint64_t word =
+      load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)]));
   collect(table, ticket);
   return {true, word};
 }

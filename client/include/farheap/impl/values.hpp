@@ -1,5 +1,5 @@
-// Puts and gets of one aligned value of up to 8 bytes by one thread. They leave out the copy loops, so a kernel that
-// needs no more than these keeps its registers.
+// Puts and gets of one aligned value of up to 8 bytes by one thread. They leave out the copy loops, so a
+// kernel that needs no more than these keeps its registers.
 #pragma once
 
 #include "farheap/impl/operations.hpp"
@@ -8,12 +8,13 @@ namespace farheap::impl {
 
 /// The integer that carries a `T`, which itself may have no volatile copy.
 template <class T>
-using BitsOf = std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
-                                  std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+using BitsOf =
+    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
 template <class Caller>
-FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const Table& table, int rank, Address remote, unsigned bytes,
-                                       std::uint64_t value) {
+FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const Table& table, int rank, Address remote,
+                                       unsigned bytes, std::uint64_t value) {
   Command command = command_for(Verb::put, rank, remote, bytes);
   command.carrier = Carrier::immediate;
   command.local = value;
@@ -31,7 +32,8 @@ FARHEAP_INLINE bool put_value(Caller caller, const Table& table, Bits* to, Bits 
 }
 
 template <class Caller>
-FARHEAP_OUTLINE Answer get_value_proxied(Caller caller, const Table& table, int rank, Address remote, unsigned bytes) {
+FARHEAP_OUTLINE Answer get_value_proxied(Caller caller, const Table& table, int rank, Address remote,
+                                         unsigned bytes) {
   Command command = command_for(Verb::get, rank, remote, bytes);
   command.carrier = Carrier::staged;
   command.awaited = true;

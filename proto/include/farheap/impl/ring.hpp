@@ -26,7 +26,8 @@ struct Ring {
 
   /// 0 while the job is well, else a `Fault`. Every wait watches it. Only a rank's host ring uses its own.
   alignas(128) std::uint64_t status;
-  /// The library's own. While it is not 0 a failure handler has yet to return, and failed streams wait for it.
+  /// The library's own. While it is not 0 a failure handler has yet to return, and failed streams wait for
+  /// it.
   std::uint64_t holds_streams;
 
   alignas(4096) Slot slots[kSlots];

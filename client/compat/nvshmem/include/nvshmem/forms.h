@@ -69,7 +69,9 @@ struct Bits {
 
 // These put NVSHMEM's arguments into farheap's words. Under nvcc they serve the callers of both sides.
 #ifdef __CUDACC__
-#define FARHEAP_NVSHMEM_SHARED _Pragma("nv_exec_check_disable") template <class At, class T> __host__ __device__
+#define FARHEAP_NVSHMEM_SHARED                                  \
+  _Pragma("nv_exec_check_disable") template <class At, class T> \
+  __host__ __device__
 #else
 #define FARHEAP_NVSHMEM_SHARED template <class At, class T>
 #endif
@@ -111,7 +113,8 @@ FARHEAP_NVSHMEM_SHARED T await_signal(const At& at, const T* word, int cmp, T va
   const Watch watch = watching(at, FARHEAP_ALL, word, 1, nullptr, cmp, value);
   for (;;) {
     at.wait(watch);
-    if (const T seen = at.read_signal(word); holds(static_cast<Compare>(watch.compare), seen, value)) return seen;
+    if (const T seen = at.read_signal(word); holds(static_cast<Compare>(watch.compare), seen, value))
+      return seen;
   }
 }
 

@@ -4,8 +4,9 @@
 #include "farheap/device.cuh"
 #include "on_host.h"
 
-// Each module has its own state. Without -rdc a module is one translation unit; with it, all that are linked into
-// a program or a shared library. The name is the same in both, which is how `nvshmemx_cumodule_init` finds it.
+// Each module has its own state. Without -rdc a module is one translation unit; with it, all that are linked
+// into a program or a shared library. The name is the same in both, which is how `nvshmemx_cumodule_init`
+// finds it.
 #ifdef __CUDACC_RDC__
 extern "C" {
 inline __constant__ __attribute__((visibility("hidden"))) farheap_nvshmem_kernel_state farheap_nvshmem_state;
@@ -20,15 +21,15 @@ extern "C" __device__ void __assertfail(const char*, const char*, unsigned, cons
 namespace farheap::nvshmem {
 namespace {
 
-/// Keeps this translation unit's module known to the library while it is loaded. The copy is made here because
-/// only the CUDA runtime that the module is linked with can find its state.
+/// Keeps this translation unit's module known to the library while it is loaded. The copy is made here
+/// because only the CUDA runtime that the module is linked with can find its state.
 const struct Enrolment {
   Enrolment() { farheap_nvshmem_enrol(FARHEAP_LAYOUT, upload); }
   ~Enrolment() { farheap_nvshmem_withdraw(upload); }
 
   static bool upload(const farheap_nvshmem_kernel_state* state, cudaStream_t stream) {
-    const cudaError_t error =
-        cudaMemcpyToSymbolAsync(farheap_nvshmem_state, state, sizeof *state, 0, cudaMemcpyHostToDevice, stream);
+    const cudaError_t error = cudaMemcpyToSymbolAsync(farheap_nvshmem_state, state, sizeof *state, 0,
+                                                      cudaMemcpyHostToDevice, stream);
     if (error != cudaSuccess) cudaGetLastError();
     return error == cudaSuccess;
   }
@@ -61,7 +62,8 @@ __device__ __forceinline__ DeviceTeam find_team(nvshmem_team_t team) {
   return team >= 0 && team < FARHEAP_NVSHMEM_TEAMS ? farheap_nvshmem_state.teams[team] : DeviceTeamHandle{};
 }
 
-/// Single words, atomics, waits and barriers are inlined. The rest is long, and is compiled once for all the types.
+/// Single words, atomics, waits and barriers are inlined. The rest is long, and is compiled once for all the
+/// types.
 template <class Group>
 class InKernel {
  public:
@@ -99,7 +101,7 @@ class InKernel {
   [[noreturn]] __device__ static void exit_all(int status) {
     for (int turn = 0; turn < n_pes(); ++turn) {
       put_value(farheap_nvshmem_state.exit_word, FARHEAP_NVSHMEM_EXIT | static_cast<unsigned>(status),
-              (my_pe() + turn) % n_pes());
+                (my_pe() + turn) % n_pes());
     }
     quiet();
     fabric().abandon();
@@ -107,23 +109,32 @@ class InKernel {
   }
 
   FARHEAP_OUTLINE static void put(Transfer data) {
-    must(fabric().put(Group(), to(data), from(data), data.bytes, data.rank));
+    if (!copies_locally(data, data.to))
+      must(fabric().put(Group(), to(data), from(data), data.bytes, data.rank));
   }
   FARHEAP_OUTLINE static void get(Transfer data) {
-    must(fabric().get(Group(), to(data), from(data), data.bytes, data.rank));
+    if (!copies_locally(data, data.from))
+      must(fabric().get(Group(), to(data), from(data), data.bytes, data.rank));
   }
   FARHEAP_OUTLINE static void put_nbi(Transfer data) {
-    must(fabric().put_nbi(Group(), to(data), from(data), data.bytes, data.rank));
+    if (!copies_locally(data, data.to))
+      must(fabric().put_nbi(Group(), to(data), from(data), data.bytes, data.rank));
   }
   FARHEAP_OUTLINE static void get_nbi(Transfer data) {
-    must(fabric().get_nbi(Group(), to(data), from(data), data.bytes, data.rank));
+    if (!copies_locally(data, data.from))
+      must(fabric().get_nbi(Group(), to(data), from(data), data.bytes, data.rank));
   }
   template <class T>
   __device__ static void put_value(T* place, T value, int pe) {
-    must(fabric().put_value(place, value, pe));
+    if (is_private(place, pe)) {
+      *place = value;
+    } else {
+      must(fabric().put_value(place, value, pe));
+    }
   }
   template <class T>
   __device__ static T get_value(const T* place, int pe) {
+    if (is_private(place, pe)) return *place;
     T value;
     must(fabric().get_value(&value, place, pe));
     return value;
@@ -137,9 +148,11 @@ class InKernel {
     quiet();
   }
   FARHEAP_OUTLINE static void put_signal(Transfer data, Update<std::uint64_t> signal) {
+    if (copies_locally(data, data.to)) data.bytes = 0;
     must(fabric().put_signal(Group(), to(data), from(data), data.bytes, signal, data.rank));
   }
   FARHEAP_OUTLINE static void put_signal_nbi(Transfer data, Update<std::uint64_t> signal) {
+    if (copies_locally(data, data.to)) data.bytes = 0;
     must(fabric().put_signal_nbi(Group(), to(data), from(data), data.bytes, signal, data.rank));
   }
 
@@ -182,6 +195,15 @@ class InKernel {
   }
 
  private:
+  /// In NVSHMEM a PE's transfers to itself work on memory that is not symmetric, and programs count on it.
+  __device__ static bool is_private(const void* remote, int pe) {
+    return pe == my_pe() && peer_pointer(remote, pe) == nullptr;
+  }
+  __device__ static bool copies_locally(const Transfer& data, const void* remote) {
+    if (!is_private(remote, data.rank)) return false;
+    copy(Group(), to(data), from(data), data.bytes);
+    return true;
+  }
   __device__ static DeviceTeam valid(nvshmem_team_t number) {
     const DeviceTeam team = find_team(number);
     if (team.size() == 0) refuse("the team is NVSHMEM_TEAM_INVALID, or has been destroyed");

@@ -23,10 +23,11 @@ inline int nvshmemx_collective_launch_query_gridsize(const void* kernel, dim3 th
   int multiprocessors = 0;
   int blocks_each = 0;
   cudaError_t error = cudaGetDevice(&gpu);
-  if (error == cudaSuccess) error = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, gpu);
+  if (error == cudaSuccess)
+    error = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, gpu);
   if (error == cudaSuccess) {
-    error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_each, kernel,
-                                                          static_cast<int>(threads.x * threads.y * threads.z), shared_bytes);
+    error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        &blocks_each, kernel, static_cast<int>(threads.x * threads.y * threads.z), shared_bytes);
   }
   *blocks = multiprocessors * blocks_each;
   return farheap::nvshmem::launch_status(__func__, error);
@@ -38,7 +39,8 @@ inline int nvshmemx_collective_launch(const void* kernel, dim3 blocks, dim3 thre
   farheap_nvshmem_job(__func__, true);
   if (blocks.x == 0) {
     int most = 0;
-    const int status = nvshmemx_collective_launch_query_gridsize(kernel, threads, arguments, shared_bytes, &most);
+    const int status =
+        nvshmemx_collective_launch_query_gridsize(kernel, threads, arguments, shared_bytes, &most);
     if (status != NVSHMEMX_SUCCESS) return status;
     blocks = dim3(most);
   }

@@ -126,7 +126,8 @@ int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attr);
 void nvshmemx_hostlib_finalize();
 int nvshmemx_init_status();
 int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id);
-int nvshmemx_set_attr_uniqueid_args(int rank, int size, const nvshmemx_uniqueid_t* id, nvshmemx_init_attr_t* attr);
+int nvshmemx_set_attr_uniqueid_args(int rank, int size, const nvshmemx_uniqueid_t* id,
+                                    nvshmemx_init_attr_t* attr);
 int nvshmemx_set_attr_mpi_comm_args(void* mpi_comm, nvshmemx_init_attr_t* attr);
 
 int nvshmemx_cumodule_init(CUmod_st* module);
@@ -147,9 +148,9 @@ int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t size);
 
 int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size,
                                const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team);
-int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config, long x_mask,
-                          nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config, long y_mask,
-                          nvshmem_team_t* y_team);
+int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
+                          long x_mask, nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config,
+                          long y_mask, nvshmem_team_t* y_team);
 void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config);
 void nvshmem_team_destroy(nvshmem_team_t team);
 
@@ -168,8 +169,8 @@ void farheap_nvshmem_run(const char* call, nvshmem_team_t team, const farheap_co
 [[noreturn]] void farheap_nvshmem_die(const char* call, const char* reason);
 void farheap_nvshmem_log(const char* call, const char* text);
 
-/// Starts a copy into one module's state, and returns whether it could. The library calls it whenever the state
-/// changes, until it is withdrawn.
+/// Starts a copy into one module's state, and returns whether it could. The library calls it whenever the
+/// state changes, until it is withdrawn.
 typedef bool (*farheap_nvshmem_upload)(const farheap_nvshmem_kernel_state* state, CUstream_st* stream);
 void farheap_nvshmem_enrol(uint32_t layout, farheap_nvshmem_upload upload);
 void farheap_nvshmem_withdraw(farheap_nvshmem_upload upload);

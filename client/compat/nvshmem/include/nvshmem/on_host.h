@@ -1,5 +1,5 @@
-// How NVSHMEM's calls are made by a host thread, and in the order of a stream. in_kernel.cuh has the third way,
-// with the same members.
+// How NVSHMEM's calls are made by a host thread, and in the order of a stream. in_kernel.cuh has the third
+// way, with the same members.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -46,8 +46,12 @@ class OnHost : public HostCall {
   }
   [[noreturn]] static void exit_all(int status) { farheap_nvshmem_exit_all(status); }
 
-  void put(const Transfer& data) const { must(farheap_put(job(), data.to, data.from, data.bytes, data.rank)); }
-  void get(const Transfer& data) const { must(farheap_get(job(), data.to, data.from, data.bytes, data.rank)); }
+  void put(const Transfer& data) const {
+    must(farheap_put(job(), data.to, data.from, data.bytes, data.rank));
+  }
+  void get(const Transfer& data) const {
+    must(farheap_get(job(), data.to, data.from, data.bytes, data.rank));
+  }
   void put_nbi(const Transfer& data) const {
     must(farheap_put_nbi(job(), data.to, data.from, data.bytes, data.rank));
   }
@@ -104,7 +108,8 @@ class OnHost : public HostCall {
   farheap_team* find(nvshmem_team_t team) const { return farheap_nvshmem_team(name(), team); }
   std::size_t look(const Watch& watch, std::uint64_t timeout_ns) const {
     std::size_t met = kUnmet;
-    if (const farheap_status status = farheap_wait_words(job(), &watch, timeout_ns, &met); status != FARHEAP_TIMED_OUT)
+    if (const farheap_status status = farheap_wait_words(job(), &watch, timeout_ns, &met);
+        status != FARHEAP_TIMED_OUT)
       must(status);
     return met;
   }
@@ -140,8 +145,12 @@ class OnStream : public HostCall {
   void put_signal(const Transfer& data, const Update<std::uint64_t>& signal) const {
     must(farheap_stream_put_update(job(), &data, &signal, stream_));
   }
-  void put_signal_nbi(const Transfer& data, const Update<std::uint64_t>& signal) const { put_signal(data, signal); }
-  void apply(const Update<std::uint64_t>& signal, int pe) const { put_signal({nullptr, nullptr, 0, pe}, signal); }
+  void put_signal_nbi(const Transfer& data, const Update<std::uint64_t>& signal) const {
+    put_signal(data, signal);
+  }
+  void apply(const Update<std::uint64_t>& signal, int pe) const {
+    put_signal({nullptr, nullptr, 0, pe}, signal);
+  }
 
   void wait(const Watch& watch) const { must(farheap_stream_wait_words(job(), &watch, stream_)); }
   void quiet() const { must(farheap_stream_quiet(job(), stream_)); }

@@ -6,7 +6,8 @@
 
 #include "forms.h"
 
-#define NVSHMEMI_ERROR_PRINT(...) (fprintf(stderr, "%s:%d: ", __FILE__, __LINE__), fprintf(stderr, __VA_ARGS__))
+#define NVSHMEMI_ERROR_PRINT(...) \
+  (fprintf(stderr, "%s:%d: ", __FILE__, __LINE__), fprintf(stderr, __VA_ARGS__))
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-macro-parentheses)
 // clang-format off

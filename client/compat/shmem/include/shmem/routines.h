@@ -1,9 +1,10 @@
 /* Every routine of OpenSHMEM, once. The declarations, the C++ overloads and the library's definitions are all
  * made from this table.
  *
- * An entry is `X(Result, name, generic, (parameters), (arguments))`. `name` follows "shmem_". `generic` is the
- * name of the function in the library that does the work, and for a typed routine also of its overloads. Where
- * `C` takes the place of `X`, the routine has a second form that follows "shmem_ctx_" and takes a context. */
+ * An entry is `X(Result, name, generic, (parameters), (arguments))`. `name` follows "shmem_". `generic` is
+ * the name of the function in the library that does the work, and for a typed routine also of its overloads.
+ * Where `C` takes the place of `X`, the routine has a second form that follows "shmem_ctx_" and takes a
+ * context. */
 #ifndef FARHEAP_SHMEM_ROUTINES_H
 #define FARHEAP_SHMEM_ROUTINES_H
 
