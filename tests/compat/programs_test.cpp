@@ -45,7 +45,7 @@ void expect_ending(const std::string& program, const Mishap& mishap) {
   }
   EXPECT_EQ(occurrences(outcome.err, "farheap: "), mishap.tellers);
   EXPECT_GE(occurrences(outcome.err, mishap.words), mishap.tellers);
-  EXPECT_EQ(occurrences(outcome.err, "signal"), mishap.how == "killed" ? 1 : 0);
+  EXPECT_EQ(occurrences(outcome.err, "signal"), mishap.how.starts_with("killed") ? 1 : 0);
   EXPECT_EQ(occurrences(outcome.err, "exited with status") > 0, mishap.code != 0);
   EXPECT_EQ(occurrences(outcome.out, "carried on"), 0);
 }
@@ -60,6 +60,7 @@ TEST(Shmem, ItsSuitePassesOverTwoNodes) { expect_suite_passes(4, 2, "farheap-shm
 TEST(Shmem, EveryPeEndsAndSaysWhyWhereverItIs) {
   for (const Mishap& mishap :
        std::vector<Mishap>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
+                           {"killed-late", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
                            {"exits", kAnyFailure, "rank 3 (node node-1) gave up: it exited with status 7", 3},
                            {"bad-pe", 1, "shmem_long_p: there is no rank 4", 4},
                            {"bad-address", 1, "shmem_long_p: the destination", 4},
@@ -178,6 +179,7 @@ TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
        std::vector<Mishap>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
                            {"host-bad-pe", 1, "nvshmem_int_p: there is no rank -1", 4},
                            {"kernel-bad-pe", 1, "a kernel of rank 3 (node node-1) addressed rank 4", 4},
+                           {"exits-while-waiting", kAnyFailure, "gave up: it exited with status 7", 3},
                            {"host-ends-all", 0, "", 0},
                            {"kernel-bad-team", 1, "a kernel of rank 3 (node node-1) gave up", 4},
                            {"kernel-ends-all", 9, "", 0},

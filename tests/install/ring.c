@@ -1,4 +1,5 @@
-/* An OpenSHMEM program in C, for the wrappers and for pkg-config. Its argument is what it expects GREETING to be. */
+/* An OpenSHMEM program in C, for the wrappers and for pkg-config. Its argument is what it expects GREETING to
+ * be. */
 #include <shmem.h>
 #include <stdlib.h>
 #include <string.h>

@@ -17,7 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 
 std::atomic<pid_t> ender = 0;
-std::atomic<int> final_status = 0;
+std::atomic<int> final_status = EXIT_FAILURE;
+std::atomic<bool> are_exits_limited = false;
 
 /// Returns whether this is the first attempt. A later one by another thread waits for the end, which it
 /// brings about itself if the first is waiting for it.
@@ -49,8 +50,9 @@ void complain(std::string_view line) {
 }
 
 void end_process(int status, std::string_view last_words) {
-  if (claim(status) && !last_words.empty()) complain(last_words);
+  const bool is_first = claim(status);
   end_within(1s);
+  if (is_first && !last_words.empty()) complain(last_words);
   std::fflush(stdout);  // first, as flushing all would wait for a thread that is reading
   std::cout.flush();
   std::fflush(nullptr);
@@ -59,14 +61,23 @@ void end_process(int status, std::string_view last_words) {
 
 void exit_process(int status) {
   if (!claim(status)) end_process(status);
+  if (are_exits_limited) end_within(10s);
   std::exit(status);
 }
 
 void note_exit(int status) {
   pid_t nobody = 0;
-  if (ender.compare_exchange_strong(nobody, gettid())) final_status = status;
+  if (!ender.compare_exchange_strong(nobody, gettid())) return;
+  final_status = status;
+  if (are_exits_limited) end_within(10s);
 }
 
-bool is_ending() { return ender != 0; }
+bool is_ending() {
+  const pid_t thread = ender;
+  if (thread != 0 && thread != gettid()) end_process(final_status);
+  return thread != 0;
+}
+
+void limit_exits() { are_exits_limited = true; }
 
 }  // namespace farheap::compat

@@ -15,6 +15,10 @@ void complain(std::string_view line);
 [[noreturn]] void exit_process(int status);
 /// For a thread that is in `exit` already. Whoever then ends the process keeps that status.
 void note_exit(int status);
+/// Whether this thread is ending the process. If another is, this does not return.
 bool is_ending();
+/// From now on an exit after a failure gets ten seconds. The program's handlers may wait for a kernel that
+/// never ends.
+void limit_exits();
 
 }  // namespace farheap::compat

@@ -18,6 +18,10 @@ __global__ void act(Act what, int* never) {
 
 void misbehave(std::string_view how, int* never) {
   if (how == "killed") raise(SIGKILL);
+  if (how == "exits-while-waiting") {
+    act<<<1, 1>>>(waits, never + 1);
+    exit(7);
+  }
   if (how == "host-ends-all") nvshmem_global_exit(0);
   if (how == "kernel-ends-all") act<<<1, 1>>>(ends_all, never);
   if (how == "kernel-bad-pe") act<<<1, 1>>>(bad_pe, never);
@@ -34,7 +38,7 @@ int main(int argc, char** argv) {
     return cudaDeviceSynchronize() == cudaSuccess ? 0 : 3;
   }
   nvshmem_init();
-  auto* never = static_cast<int*>(nvshmem_malloc(sizeof(int)));
+  auto* never = static_cast<int*>(nvshmem_malloc(2 * sizeof(int)));
   if (how == "no-finalize") return 0;
   const int pe = nvshmem_my_pe();
   if (pe == nvshmem_n_pes() - 1) {

@@ -116,7 +116,7 @@ TEST(Memory, AProgramsOwnBecomesSymmetric) {
   nvshmem_int_p(words + 9, me() + 1, next());
   EXPECT_EQ(nvshmemx_buffer_unregister_symmetric(words, kSize), 0);
   EXPECT_EQ(download(reinterpret_cast<int*>(own) + 9, 1)[0], previous() + 1);
-  EXPECT_EQ(nvshmem_ptr(words, me()), nullptr);
+  EXPECT_EQ(nvshmem_ptr(words + kSize / sizeof(int) - 1, me()), nullptr);
   EXPECT_NE(nvshmemx_buffer_unregister_symmetric(words, kSize), 0);
 }
 

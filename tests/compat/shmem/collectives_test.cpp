@@ -135,10 +135,11 @@ int fold_xor(int a, int b) { return a ^ b; }
         shmem_##verb##W(dest, source, __VA_ARGS__, THE_SET, work_array); \
       },                                                                 \
       origin);
-#define MOVES_ON_SET(W)                                                               \
-  MOVE_ON_SET(broadcast, W, broadcast_to_others, 2, 1)                                \
-  MOVE_ON_SET(alltoalls, W, alltoalls, 3, 2, 2) MOVE_ON_SET(alltoall, W, alltoall, 2) \
-      MOVE_ON_SET(fcollect, W, fcollect, 2) MOVE_ON_SET(collect, W, collect, index())
+#define MOVES_ON_SET(W)                                                       \
+  MOVE_ON_SET(broadcast, W, broadcast_to_others, 2, 1)                        \
+  MOVE_ON_SET(alltoalls, W, alltoalls, 3, 2, 2)                               \
+  MOVE_ON_SET(alltoall, W, alltoall, 2) MOVE_ON_SET(fcollect, W, fcollect, 2) \
+      MOVE_ON_SET(collect, W, collect, index())
 #define REDUCTION(N, T, _how)                                                                   \
   check_reduction<T>(#N #_how, shmem_##N##_how##_reduce, shmem_##N##_how##_to_all, fold##_how); \
   check_reduction<T>(#T #_how, shmem##_how##_reduce, shmem_##N##_how##_to_all, fold##_how);

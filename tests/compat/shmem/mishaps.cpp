@@ -41,6 +41,19 @@ void be_busy() {
   while (*static_cast<volatile long*>(&never) == 0) usleep(1000);
 }
 
+/// The last PE dies. The others' way out is held up by a stream, and meanwhile they come to the end of
+/// `main`.
+int finish_late() {
+  shmem_barrier_all();
+  if (shmem_my_pe() == shmem_n_pes() - 1) raise(SIGKILL);
+  flockfile(stdout);
+  usleep(300'000);
+  shmem_finalize();
+  std::puts("carried on");
+  std::fflush(stdout);
+  return 0;
+}
+
 int fork_and_use() {
   const pid_t child = fork();
   if (child == 0) shmem_barrier_all();
@@ -58,6 +71,7 @@ int main(int argc, char** argv) {
   if (how == "too-early") shmem_barrier_all();
   shmem_init();
   std::printf("PE %d was here\n", shmem_my_pe());
+  if (how == "killed-late") return finish_late();
   if (how == "forks") return fork_and_use();
   if (how == "mismatch") return shmem_malloc(100 + shmem_my_pe() / 3) == nullptr ? 0 : 2;
   if (how == "no-finalize") return (keeper.memory = shmem_malloc(8)) != nullptr ? 0 : 2;

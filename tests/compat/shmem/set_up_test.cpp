@@ -1,5 +1,7 @@
 // Queries, memory, global variables, teams and contexts.
 #include <pshmem.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,7 +25,11 @@ namespace {
 
 int initialised_variable = 41;
 std::array<long, 1 << 20> zeroed_array;
-const std::array<int, 3> kConstants{7, 8, 9};
+const std::array<int, 16> kConstants{7, 8, 9, 10, 11, 12, 13, 14};
+const struct {
+  const int* pointer;  // which the loader fills in, and so puts it in another segment
+  int value;
+} kRelocated{&initialised_variable, 6};
 
 TEST(SetUp, QueriesAnswer) {
   std::array<char, SHMEM_MAX_NAME_LEN> name{};
@@ -55,6 +61,8 @@ TEST(Statics, AreSymmetricAndKeepTheirValues) {
   shmem_barrier_all();
   EXPECT_EQ(shmem_long_g(&zeroed_array.back(), next()), next() + 1);
   EXPECT_EQ(shmem_int_g(&kConstants[1], next()), 8);
+  EXPECT_EQ(shmem_int_g(&kRelocated.value, next()), 6);
+  EXPECT_TRUE(shmem_addr_accessible(&kRelocated, next()) && shmem_addr_accessible(&kConstants, next()));
   std::array<int, 2> ends{};
   shmem_int_iget(ends.data(), kConstants.data(), 1, 2, 2, next());
   EXPECT_EQ(ends, (std::array{7, 9}));
@@ -67,6 +75,18 @@ TEST(Statics, AreSymmetricAndKeepTheirValues) {
     EXPECT_EQ(shmem_team_ptr(SHMEM_TEAM_SHARED, &zeroed_array.back(), neighbour), theirs);
   }
   shmem_barrier_all();
+}
+
+TEST(Statics, ConstantsAreSourcesOfCollectives) {
+  static std::array<int, 8> to;
+  shmem_int_broadcast(SHMEM_TEAM_WORLD, to.data(), kConstants.data(), 2, 1);
+  EXPECT_EQ(to, (std::array<int, 8>{7, 8}));
+  shmem_int_sum_reduce(SHMEM_TEAM_WORLD, to.data(), kConstants.data(), 2);
+  EXPECT_EQ(to, (std::array<int, 8>{7 * pes(), 8 * pes()}));
+  shmem_int_fcollect(SHMEM_TEAM_WORLD, to.data(), kConstants.data(), 2);
+  EXPECT_EQ(std::count(to.begin(), to.end(), 8), pes());
+  shmem_int_alltoall(SHMEM_TEAM_WORLD, to.data(), kConstants.data(), 2);
+  EXPECT_EQ(std::count(to.begin(), to.end(), 8 + 2 * me()), pes());
 }
 
 TEST(Statics, AForkedChildHasItsOwnAsTheyWereAtTheFork) {
@@ -88,6 +108,13 @@ TEST(Statics, AForkedChildHasItsOwnAsTheyWereAtTheFork) {
   shmem_barrier_all();
   EXPECT_EQ(shmem_int_g(const_cast<int*>(&value), next()), 2) << "the parent's are still shared, and its own";
   for (const int end : go) close(end);
+
+  struct sysinfo host {};
+  unsigned char is_resident = 1;
+  auto* middle = reinterpret_cast<char*>(&zeroed_array[zeroed_array.size() / 2]);
+  mincore(middle - reinterpret_cast<std::uintptr_t>(middle) % getpagesize(), 1, &is_resident);
+  EXPECT_TRUE(is_resident == 0 || (sysinfo(&host) == 0 && host.freeswap < host.totalswap))
+      << "an untouched page";
 }
 
 TEST(Memory, IsAlignedAsAsked) {
@@ -165,6 +192,11 @@ TEST(Teams, EachThreadUsesATeamAndAContextOfItsOwn) {
   std::vector<std::jthread> threads;
   for (std::size_t i = 0; i < teams.size(); ++i) {
     threads.emplace_back([&teams, i] {
+      static std::array<std::array<int, 4>, 3> collected;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10) *
+                                  ((i + me()) % 3));  // PEs differ in their order
+      shmem_int_collect(teams[i], collected[i].data(), &initialised_variable, 1);
+      EXPECT_EQ(collected[i][pes() - 1], 41);
       shmem_ctx_t context = SHMEM_CTX_INVALID;
       EXPECT_EQ(shmem_ctx_create(SHMEM_CTX_PRIVATE, &context), 0);
       for (int round = 0; round < 10; ++round) {

@@ -27,6 +27,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <cstdio>
+#include <cstring>
+#include <string>
+
 #include "nvshmem/calls.h"
 #include "nvshmem/launch.h"
 #include "nvshmem/unsupported.h"

@@ -1,5 +1,7 @@
 #include "client/compat/nvshmem/src/gpu_part.hpp"
 
+#include "client/compat/runtime/ending.hpp"
+
 namespace farheap::nvshmem {
 
 static_assert(FARHEAP_NVSHMEM_TEAMS == compat::Teams::kLimit && FARHEAP_NVSHMEM_EXIT == Runtime::kExitAll);
@@ -11,6 +13,7 @@ GpuPart::GpuPart()
       teams_(gpu_, FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team)),
       stream_(gpu_) {
   const cuda::Current current(gpu_);
+  compat::limit_exits();
   must(farheap_device_handle(Runtime::get().job(), FARHEAP_LAYOUT, &state_.device));
   state_.teams = reinterpret_cast<const farheap_device_team*>(teams_.data());
   state_.exit_word = &Runtime::get().notes().exit_word;

@@ -67,13 +67,14 @@ void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*
   return or_die(call, [&] { return prepared().adopt(call, buffer, size); });
 }
 
-int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t /*size*/) {
+int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t size) {
   const char* call = __func__;
   return or_status(call, [&] {
     Runtime& runtime = Runtime::get();
     runtime.release(own_team(), pointer);
     // The job lets go of it in an allocation, on all ranks at once, when their GPUs have finished what they
     // had begun. That takes a moment on a shared GPU, and is left to a later allocation if a kernel runs on.
-    for (int tries = 0; tries < 50 && is_mapped(pointer); ++tries) runtime.allocate(call, FARHEAP_GPU, 0);
+    const char* last = static_cast<char*>(pointer) + size - 1;
+    for (int tries = 0; tries < 50 && is_mapped(last); ++tries) runtime.allocate(call, FARHEAP_GPU, 0);
   });
 }

@@ -1,5 +1,6 @@
 #include "client/compat/shmem/src/collectives.hpp"
 
+#include <cstring>
 #include <vector>
 
 #include "client/compat/shmem/src/access.hpp"
@@ -16,7 +17,7 @@ struct FormedSet {
 struct Kept {
   std::mutex mutex;  // for the maps; an entry is for the one thread that is in a call on its team
   std::map<ActiveSet, FormedSet> sets;
-  std::map<farheap_team*, void*> lengths;  // a symmetric word, for each team that has collected
+  std::map<farheap_team*, void*> lengths;  // a symmetric word, for each team
 };
 
 Kept& kept() {
@@ -43,11 +44,21 @@ std::vector<int> members(ActiveSet set) {
 }
 
 std::size_t* length_word(farheap_team* team) {
-  std::unique_lock lock(kept().mutex);
-  void*& word = kept().lengths[team];
-  lock.unlock();
-  if (word == nullptr) must(farheap_team_allocate(team, FARHEAP_HOST, sizeof(std::size_t), 0, &word));
-  return static_cast<std::size_t*>(word);
+  const std::scoped_lock lock(kept().mutex);
+  return static_cast<std::size_t*>(kept().lengths.at(team));
+}
+
+/// Every rank has the same constants, so it needs no other's. Returns what is left of the collective.
+farheap_collective without_constant_source(farheap_team* team, farheap_collective call) {
+  const std::size_t bytes = compat::product(call.count, call.element_bytes);
+  const bool is_exchange = call.pattern == FARHEAP_ALL_TO_ALL;
+  const int blocks = is_exchange || call.pattern == FARHEAP_ALL_GATHER ? farheap_team_size(team) : 1;
+  const auto* from =
+      static_cast<const std::byte*>(call.from) + (is_exchange ? farheap_team_rank(team) * bytes : 0);
+  for (int block = 0; block < blocks && call.to != call.from; ++block)
+    std::memcpy(static_cast<std::byte*>(call.to) + block * bytes, from, bytes);
+  call.from = call.to;
+  return call.pattern == FARHEAP_ALL_REDUCE ? call : farheap::sync();
 }
 
 }  // namespace
@@ -62,8 +73,19 @@ SetInUse::SetInUse(ActiveSet set) {
     throw Failure(Code::invalid_argument,
                   "two threads are in collectives on one active set; give each thread a team of its own");
   }
-  if (formed.team == nullptr) must(farheap_form_team(job(), members(set).data(), set.size, &formed.team));
+  if (formed.team == nullptr) {
+    must(farheap_form_team(job(), members(set).data(), set.size, &formed.team));
+    equip_team(formed.team);
+  }
   team_ = formed.team;
+}
+
+void equip_team(farheap_team* team) {
+  if (team == nullptr) return;
+  void* word = nullptr;
+  must(farheap_team_allocate(team, FARHEAP_HOST, sizeof(std::size_t), 0, &word));
+  const std::scoped_lock lock(kept().mutex);
+  kept().lengths[team] = word;
 }
 
 void forget_team(farheap_team* team) {
@@ -77,6 +99,8 @@ void forget_all_teams() {
 }
 
 void run_on(farheap_team* team, farheap_collective collective) {
+  if (collective.count > 0 && is_constant(collective.from))
+    collective = without_constant_source(team, collective);
   collective.to = in_heap(collective.to);
   collective.from = in_heap(collective.from);
   compat::run(team, collective);

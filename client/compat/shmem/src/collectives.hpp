@@ -31,7 +31,10 @@ class SetInUse {
   std::atomic_flag* is_busy_;
 };
 
-/// Drops what collectives keep for a team that is going, or for those of an earlier job.
+/// Collective over a new team, if there is one. It allocates what the team's collectives need, which cannot
+/// wait until the first: threads may make those in any order.
+void equip_team(farheap_team* team);
+/// Drops that for a team that is going, or for those of an earlier job.
 void forget_team(farheap_team* team);
 void forget_all_teams();
 

@@ -51,6 +51,8 @@ void init() {
   must(farheap_split_by_node(farheap_world(job()), &neighbours));
   Runtime::get().teams().predefine(neighbours);
   forget_all_teams();
+  for (farheap_team* team : {farheap_world(job()), neighbours}) equip_team(team);
+  const SetInUse formed_now({0, 0, n_pes()});
   share_statics(job());
   announce();
 }
@@ -66,6 +68,7 @@ void finalize() {
 }
 
 int addr_accessible(const void* address, int pe) {
+  if (is_constant(address)) return pe_accessible(pe);
   void* peer = nullptr;
   return farheap_peer_pointer(job(), in_heap(address), pe, &peer) == FARHEAP_OK ? 1 : 0;
 }
@@ -128,6 +131,7 @@ int team_split_strided(shmem_team_t parent, int start, int stride, int size,
   const bool has_split = Runtime::get().teams().split_strided("shmem_team_split_strided", number_of(parent),
                                                               start, stride, size, child);
   *team = handle_of(child.number);
+  equip_team(find(*team));
   return has_split ? 0 : 1;
 }
 
@@ -140,6 +144,7 @@ int team_split_2d(shmem_team_t parent, int width, const shmem_team_config_t* row
       Runtime::get().teams().split_2d("shmem_team_split_2d", number_of(parent), width, across, down);
   *row = handle_of(across.number);
   *column = handle_of(down.number);
+  for (shmem_team_t made : {*row, *column}) equip_team(find(made));
   return has_split ? 0 : 1;
 }
 

@@ -3,12 +3,14 @@
 #include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "client/compat/runtime/ending.hpp"
 #include "client/compat/runtime/teams.hpp"
@@ -27,14 +29,16 @@ struct Segment {
   }
 };
 
-/// A linker makes one or two of each kind. Those that are not used are empty.
-using Segments = std::array<Segment, 4>;
+/// A linker makes a few of each kind. Those that are not used are empty.
+template <std::size_t kCount>
+using Segments = std::array<Segment, kCount>;
 
 struct Program {
-  Segments variables;
-  Segments constants;
+  Segments<4> variables;
+  Segments<8> constants;
   std::size_t variable_bytes = 0;
-  std::byte* twin = nullptr;  // null unless the variables are shared
+  std::byte* twin = nullptr;
+  bool is_shared = false;
 };
 
 constinit Program program;
@@ -42,8 +46,9 @@ thread_local void* snapshot = MAP_FAILED;
 
 std::size_t page_bytes() { return getpagesize(); }
 
-void add(Segments& segments, std::uintptr_t start, std::uintptr_t end, std::size_t offset) {
-  Segment* free = std::find_if(segments.begin(), segments.end(), [](Segment one) { return one.bytes == 0; });
+void add(std::span<Segment> segments, std::uintptr_t start, std::uintptr_t end, std::size_t offset) {
+  const auto free =
+      std::find_if(segments.begin(), segments.end(), [](Segment one) { return one.bytes == 0; });
   if (free == segments.end())
     throw Failure(Code::invalid_argument, "the program has more than ", segments.size(),
                   " segments of one kind");
@@ -70,7 +75,9 @@ Program survey() {
     }
     // The loader makes the head of a writable segment read-only once it has relocated it.
     for (const auto& frozen : headers) {
-      if (frozen.p_type == PT_GNU_RELRO && frozen.p_vaddr == header.p_vaddr) start += frozen.p_memsz;
+      if (frozen.p_type != PT_GNU_RELRO || frozen.p_vaddr != header.p_vaddr) continue;
+      add(found.constants, start, start + frozen.p_memsz, 0);
+      start += frozen.p_memsz;
     }
     if (start >= end) continue;
     start -= start % page_bytes();
@@ -80,15 +87,37 @@ Program survey() {
   return found;
 }
 
+/// For each page of the variables, whether it may hold anything. Reading an untouched page of the heap would
+/// commit it.
+std::vector<unsigned char> used_pages() {
+  std::vector<unsigned char> used(program.variable_bytes / page_bytes());
+  const auto look = [&](const Segment& segment) {
+    return segment.bytes == 0 ||
+           mincore(segment.start, segment.bytes, &used[segment.offset / page_bytes()]) == 0;
+  };
+  struct sysinfo host {};
+  // A page that is not resident is an untouched one only if nothing has been swapped out.
+  const bool is_known = program.is_shared &&
+                        std::all_of(program.variables.begin(), program.variables.end(), look) &&
+                        sysinfo(&host) == 0 && host.freeswap == host.totalswap;
+  if (!is_known) std::fill(used.begin(), used.end(), 1);
+  return used;
+}
+
 /// The destination is zero. Writing only what is not keeps a large array that was never touched out of
 /// memory. The reads cross the gaps between variables, which AddressSanitizer would object to in `memcpy`
 /// too.
 __attribute__((no_sanitize_address)) void copy_variables(void* into) {
+  const std::vector<unsigned char> used = used_pages();
+  const std::size_t page = page_bytes();
   for (const Segment& segment : program.variables) {
-    const auto* from = reinterpret_cast<const volatile std::uint64_t*>(segment.start);
-    auto* to = static_cast<std::uint64_t*>(into) + segment.offset / sizeof *from;
-    for (std::size_t i = 0; i < segment.bytes / sizeof *from; ++i) {
-      if (const std::uint64_t word = from[i]; word != 0) to[i] = word;
+    for (std::size_t start = 0; start < segment.bytes; start += page) {
+      if (used[(segment.offset + start) / page] % 2 == 0) continue;
+      const auto* from = reinterpret_cast<const volatile std::uint64_t*>(segment.start + start);
+      auto* to = static_cast<std::uint64_t*>(into) + (segment.offset + start) / sizeof *from;
+      for (std::size_t i = 0; i < page / sizeof *from; ++i) {
+        if (const std::uint64_t word = from[i]; word != 0) to[i] = word;
+      }
     }
   }
 }
@@ -106,7 +135,7 @@ bool replace_variables(void* memory, bool stays) {
 
 // A forked child gets a private copy. It is made before the fork, since the parent runs on after that.
 void before_fork() {
-  if (program.twin == nullptr) return;
+  if (!program.is_shared) return;
   snapshot =
       mmap(nullptr, program.variable_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (snapshot != MAP_FAILED) copy_variables(snapshot);
@@ -117,7 +146,7 @@ void in_parent() {
 }
 
 void in_child() {
-  if (std::exchange(program.twin, nullptr) == nullptr) return;
+  if (!std::exchange(program.is_shared, false)) return;
   if (snapshot != MAP_FAILED && replace_variables(std::exchange(snapshot, MAP_FAILED), false)) return;
   compat::complain("a forked child has no memory for its own copy of the program's variables");
   _exit(EXIT_FAILURE);
@@ -130,7 +159,9 @@ __attribute__((constructor)) void watch_forks() { pthread_atfork(before_fork, in
 }  // namespace
 
 void share_statics(farheap_job* job) {
+  const bool was_shared = program.is_shared;
   program = survey();
+  program.is_shared = was_shared;
   void* twin = nullptr;
   const farheap_status status =
       farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &twin);
@@ -143,6 +174,7 @@ void share_statics(farheap_job* job) {
   copy_variables(twin);
   if (!replace_variables(twin, true)) throw_errno("map the program's variables into the heap");
   program.twin = static_cast<std::byte*>(twin);
+  program.is_shared = true;
   compat::must(farheap_barrier(job));  // no put may land before its target has made its copy
 }
 

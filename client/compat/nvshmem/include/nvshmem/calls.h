@@ -76,20 +76,20 @@ FARHEAP_NVSHMEM_SIZED_TRANSFERS(128)
 // ---- Atomics ----
 
 #define FARHEAP_NVSHMEM_ATOMIC(N, T, plain, fetching, verb) \
-  FARHEAP_NVSHMEM_THREAD(void, nvshmem_##N##_##plain, (T* dest, T value, int pe), at.apply(atomic::verb(dest, value), pe)) \
-  FARHEAP_NVSHMEM_THREAD(T, nvshmem_##N##_##fetching, (T* dest, T value, int pe), at.fetch(atomic::verb(dest, value), pe))
+  FARHEAP_NVSHMEM_THREAD(void, nvshmem_##N##plain, (T* dest, T value, int pe), at.apply(atomic::verb(dest, value), pe)) \
+  FARHEAP_NVSHMEM_THREAD(T, nvshmem_##N##fetching, (T* dest, T value, int pe), at.fetch(atomic::verb(dest, value), pe))
 #define FARHEAP_NVSHMEM_BITWISE_ATOMICS(N, T) \
-  FARHEAP_NVSHMEM_ATOMIC(N, T, atomic_and, atomic_fetch_and, bit_and) \
-  FARHEAP_NVSHMEM_ATOMIC(N, T, atomic_or, atomic_fetch_or, bit_or) \
-  FARHEAP_NVSHMEM_ATOMIC(N, T, atomic_xor, atomic_fetch_xor, bit_xor)
+  FARHEAP_NVSHMEM_ATOMIC(N##_, T, atomic_and, atomic_fetch_and, bit_and) \
+  FARHEAP_NVSHMEM_ATOMIC(N##_, T, atomic_or, atomic_fetch_or, bit_or) \
+  FARHEAP_NVSHMEM_ATOMIC(N##_, T, atomic_xor, atomic_fetch_xor, bit_xor)
 #define FARHEAP_NVSHMEM_STANDARD_ATOMICS(N, T) \
-  FARHEAP_NVSHMEM_ATOMIC(N, T, atomic_add, atomic_fetch_add, add) \
+  FARHEAP_NVSHMEM_ATOMIC(N##_, T, atomic_add, atomic_fetch_add, add) \
   FARHEAP_NVSHMEM_THREAD(void, nvshmem_##N##_atomic_inc, (T* dest, int pe), at.apply(atomic::add(dest, 1), pe)) \
   FARHEAP_NVSHMEM_THREAD(T, nvshmem_##N##_atomic_fetch_inc, (T* dest, int pe), at.fetch(atomic::add(dest, 1), pe)) \
   FARHEAP_NVSHMEM_THREAD(T, nvshmem_##N##_atomic_compare_swap, (T* dest, T cond, T value, int pe), \
     at.fetch(atomic::compare_swap(dest, cond, value), pe))
 #define FARHEAP_NVSHMEM_EXTENDED_ATOMICS(N, T) \
-  FARHEAP_NVSHMEM_ATOMIC(N, T, atomic_set, atomic_swap, set) \
+  FARHEAP_NVSHMEM_ATOMIC(N##_, T, atomic_set, atomic_swap, set) \
   FARHEAP_NVSHMEM_THREAD(T, nvshmem_##N##_atomic_fetch, (const T* source, int pe), at.fetch(atomic::read(source), pe))
 
 FARHEAP_NVSHMEM_BITWISE_TYPES(FARHEAP_NVSHMEM_BITWISE_ATOMICS)
@@ -116,18 +116,18 @@ FARHEAP_NVSHMEM_STREAM(void, signal_wait_until, (uint64_t* sig_addr, int cmp, ui
     (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, V value), \
     find_some(at, waits, FARHEAP_NVSHMEM_WATCHING(FARHEAP_SOME).indices_to(indices)))
 #define FARHEAP_NVSHMEM_WATCHES(N, suffix, T, V) \
-  FARHEAP_NVSHMEM_THREAD_AND_STREAM(void, N##_wait_until_all##suffix, \
+  FARHEAP_NVSHMEM_THREAD_AND_STREAM(void, N##wait_until_all##suffix, \
     (T* ivars, size_t nelems, const int* status, int cmp, V value), at.wait(FARHEAP_NVSHMEM_WATCHING(FARHEAP_ALL))) \
-  FARHEAP_NVSHMEM_THREAD(int, nvshmem_##N##_test_all##suffix, (T* ivars, size_t nelems, const int* status, int cmp, V value), \
+  FARHEAP_NVSHMEM_THREAD(int, nvshmem_##N##test_all##suffix, (T* ivars, size_t nelems, const int* status, int cmp, V value), \
     at.test(FARHEAP_NVSHMEM_WATCHING(FARHEAP_ALL)) != kUnmet) \
-  FARHEAP_NVSHMEM_SEARCHES(nvshmem_##N##_wait_until, suffix, true, T, V) \
-  FARHEAP_NVSHMEM_SEARCHES(nvshmem_##N##_test, suffix, false, T, V)
+  FARHEAP_NVSHMEM_SEARCHES(nvshmem_##N##wait_until, suffix, true, T, V) \
+  FARHEAP_NVSHMEM_SEARCHES(nvshmem_##N##test, suffix, false, T, V)
 #define FARHEAP_NVSHMEM_WAITS(N, T) \
   FARHEAP_NVSHMEM_THREAD_AND_STREAM(void, N##_wait_until, (T* ivar, int cmp, T value), \
     at.wait(watching(at, FARHEAP_ALL, ivar, 1, nullptr, cmp, value))) \
   FARHEAP_NVSHMEM_THREAD(int, nvshmem_##N##_test, (T* ivar, int cmp, T value), \
     at.test(watching(at, FARHEAP_ALL, ivar, 1, nullptr, cmp, value)) != kUnmet) \
-  FARHEAP_NVSHMEM_WATCHES(N, , T, T) FARHEAP_NVSHMEM_WATCHES(N, _vector, T, const T*)
+  FARHEAP_NVSHMEM_WATCHES(N##_, , T, T) FARHEAP_NVSHMEM_WATCHES(N##_, _vector, T, const T*)
 
 FARHEAP_NVSHMEM_WATCHED_TYPES(FARHEAP_NVSHMEM_WAITS)
 

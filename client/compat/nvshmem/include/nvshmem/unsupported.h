@@ -30,6 +30,7 @@
   _Pragma("GCC error \"farheap does not support NVSHMEM's teams by unique id; split a team instead\"")
 #define nvshmemx_team_uniqueid_t FARHEAP_NVSHMEM_NO_TEAM_IDS
 #define nvshmemx_team_get_uniqueid FARHEAP_NVSHMEM_NO_TEAM_IDS
+#define NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID FARHEAP_NVSHMEM_NO_TEAM_IDS
 #define nvshmemx_team_init FARHEAP_NVSHMEM_NO_TEAM_IDS
 
 #define nvshmemx_barrier_warpgroup \

@@ -53,8 +53,8 @@
   X(int, team_translate_pe, team_translate_pe, (shmem_team_t from, int pe, shmem_team_t to), (from, pe, to)) \
   X(void*, team_ptr, team_ptr, (shmem_team_t team, const void* dest, int pe), (team, dest, pe)) \
   X(int, team_split_strided, team_split_strided, \
-    (shmem_team_t parent, int start, int stride, int size, const shmem_team_config_t* config, long mask, \
-     shmem_team_t* team), (parent, start, stride, size, config, mask, team)) \
+    (shmem_team_t parent, int pe_start, int pe_stride, int pe_size, const shmem_team_config_t* config, long mask, \
+     shmem_team_t* team), (parent, pe_start, pe_stride, pe_size, config, mask, team)) \
   X(int, team_split_2d, team_split_2d, \
     (shmem_team_t parent, int xrange, const shmem_team_config_t* x_config, long x_mask, shmem_team_t* x_team, \
      const shmem_team_config_t* y_config, long y_mask, shmem_team_t* y_team), \
@@ -113,14 +113,14 @@
 /* ---- Atomics ---- */
 
 #define FARHEAP_SHMEM_ARITHMETIC(C, N, T, plain, fetching, fetching_nbi) \
-  C(void, N##_##plain, plain, (T* dest, T value, int pe), (dest, value, pe)) \
-  C(T, N##_##fetching, fetching, (T* dest, T value, int pe), (dest, value, pe)) \
-  C(void, N##_##fetching_nbi, fetching_nbi, (T* fetch, T* dest, T value, int pe), (fetch, dest, value, pe))
+  C(void, N##plain, plain, (T* dest, T value, int pe), (dest, value, pe)) \
+  C(T, N##fetching, fetching, (T* dest, T value, int pe), (dest, value, pe)) \
+  C(void, N##fetching_nbi, fetching_nbi, (T* fetch, T* dest, T value, int pe), (fetch, dest, value, pe))
 
 #define FARHEAP_SHMEM_EXTENDED_ATOMICS(C, N, T) \
   C(T, N##_atomic_fetch, atomic_fetch, (const T* source, int pe), (source, pe)) \
   C(void, N##_atomic_fetch_nbi, atomic_fetch_nbi, (T* fetch, const T* source, int pe), (fetch, source, pe)) \
-  FARHEAP_SHMEM_ARITHMETIC(C, N, T, atomic_set, atomic_swap, atomic_swap_nbi)
+  FARHEAP_SHMEM_ARITHMETIC(C, N##_, T, atomic_set, atomic_swap, atomic_swap_nbi)
 #define FARHEAP_SHMEM_STANDARD_ATOMICS(C, N, T) \
   C(T, N##_atomic_compare_swap, atomic_compare_swap, (T* dest, T cond, T value, int pe), (dest, cond, value, pe)) \
   C(void, N##_atomic_compare_swap_nbi, atomic_compare_swap_nbi, (T* fetch, T* dest, T cond, T value, int pe), \
@@ -128,11 +128,11 @@
   C(void, N##_atomic_inc, atomic_inc, (T* dest, int pe), (dest, pe)) \
   C(T, N##_atomic_fetch_inc, atomic_fetch_inc, (T* dest, int pe), (dest, pe)) \
   C(void, N##_atomic_fetch_inc_nbi, atomic_fetch_inc_nbi, (T* fetch, T* dest, int pe), (fetch, dest, pe)) \
-  FARHEAP_SHMEM_ARITHMETIC(C, N, T, atomic_add, atomic_fetch_add, atomic_fetch_add_nbi)
+  FARHEAP_SHMEM_ARITHMETIC(C, N##_, T, atomic_add, atomic_fetch_add, atomic_fetch_add_nbi)
 #define FARHEAP_SHMEM_BITWISE_ATOMICS(C, N, T) \
-  FARHEAP_SHMEM_ARITHMETIC(C, N, T, atomic_and, atomic_fetch_and, atomic_fetch_and_nbi) \
-  FARHEAP_SHMEM_ARITHMETIC(C, N, T, atomic_or, atomic_fetch_or, atomic_fetch_or_nbi) \
-  FARHEAP_SHMEM_ARITHMETIC(C, N, T, atomic_xor, atomic_fetch_xor, atomic_fetch_xor_nbi)
+  FARHEAP_SHMEM_ARITHMETIC(C, N##_, T, atomic_and, atomic_fetch_and, atomic_fetch_and_nbi) \
+  FARHEAP_SHMEM_ARITHMETIC(C, N##_, T, atomic_or, atomic_fetch_or, atomic_fetch_or_nbi) \
+  FARHEAP_SHMEM_ARITHMETIC(C, N##_, T, atomic_xor, atomic_fetch_xor, atomic_fetch_xor_nbi)
 
 #define FARHEAP_SHMEM_OLD_EXTENDED_ATOMICS(X, N, T) \
   X(T, N##_fetch, fetch, (const T* source, int pe), (source, pe)) \
@@ -148,17 +148,17 @@
 /* ---- Waits and tests. `V` is what the words are compared with: a value, or a vector of them. ---- */
 
 #define FARHEAP_SHMEM_WATCH(X, Result, N, T, generic, V) \
-  X(Result, N##_##generic, generic, (T* ivars, size_t nelems, const int* status, int cmp, V value), \
+  X(Result, N##generic, generic, (T* ivars, size_t nelems, const int* status, int cmp, V value), \
     (ivars, nelems, status, cmp, value))
 #define FARHEAP_SHMEM_WATCH_SOME(X, N, T, generic, V) \
-  X(size_t, N##_##generic, generic, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, V value), \
+  X(size_t, N##generic, generic, (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, V value), \
     (ivars, nelems, indices, status, cmp, value))
 #define FARHEAP_SHMEM_WATCHES(X, Result, N, T, verb) \
-  X(Result, N##_##verb, verb, (T* ivar, int cmp, T value), (ivar, cmp, value)) \
+  X(Result, N##verb, verb, (T* ivar, int cmp, T value), (ivar, cmp, value)) \
   FARHEAP_SHMEM_WATCH(X, Result, N, T, verb##_all, T) FARHEAP_SHMEM_WATCH(X, Result, N, T, verb##_all_vector, T*) \
   FARHEAP_SHMEM_WATCH(X, size_t, N, T, verb##_any, T) FARHEAP_SHMEM_WATCH(X, size_t, N, T, verb##_any_vector, T*) \
   FARHEAP_SHMEM_WATCH_SOME(X, N, T, verb##_some, T) FARHEAP_SHMEM_WATCH_SOME(X, N, T, verb##_some_vector, T*)
-#define FARHEAP_SHMEM_WAITS(X, N, T) FARHEAP_SHMEM_WATCHES(X, void, N, T, wait_until) FARHEAP_SHMEM_WATCHES(X, int, N, T, test)
+#define FARHEAP_SHMEM_WAITS(X, N, T) FARHEAP_SHMEM_WATCHES(X, void, N##_, T, wait_until) FARHEAP_SHMEM_WATCHES(X, int, N##_, T, test)
 #define FARHEAP_SHMEM_OLD_WAIT(X, N, T) X(void, N##_wait, wait, (T* ivar, T value), (ivar, value))
 
 /* ---- Collectives on teams ---- */
@@ -166,8 +166,8 @@
 #define FARHEAP_SHMEM_EXCHANGE(X, name, generic, T, As) \
   X(int, name, generic, (shmem_team_t team, T* dest, const T* source, size_t nelems), (team, As dest, As source, nelems))
 #define FARHEAP_SHMEM_MOVES_AS(X, before, after, T, As) \
-  X(int, before##broadcast##after, broadcast, (shmem_team_t team, T* dest, const T* source, size_t nelems, int root), \
-    (team, As dest, As source, nelems, root)) \
+  X(int, before##broadcast##after, broadcast, (shmem_team_t team, T* dest, const T* source, size_t nelems, int pe_root), \
+    (team, As dest, As source, nelems, pe_root)) \
   X(int, before##alltoalls##after, alltoalls, \
     (shmem_team_t team, T* dest, const T* source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems), \
     (team, As dest, As source, dst, sst, nelems)) \
@@ -176,11 +176,11 @@
   FARHEAP_SHMEM_EXCHANGE(X, before##fcollect##after, fcollect, T, As)
 #define FARHEAP_SHMEM_MOVES(X, N, T) FARHEAP_SHMEM_MOVES_AS(X, N##_, , T, )
 
-#define FARHEAP_SHMEM_REDUCE(X, N, T, generic) FARHEAP_SHMEM_EXCHANGE(X, N##_##generic, generic, T, )
+#define FARHEAP_SHMEM_REDUCE(X, N, T, generic) FARHEAP_SHMEM_EXCHANGE(X, N##generic, generic, T, )
 #define FARHEAP_SHMEM_BITWISE_REDUCTIONS(X, N, T) \
-  FARHEAP_SHMEM_REDUCE(X, N, T, and_reduce) FARHEAP_SHMEM_REDUCE(X, N, T, or_reduce) FARHEAP_SHMEM_REDUCE(X, N, T, xor_reduce)
-#define FARHEAP_SHMEM_EXTREMES(X, N, T) FARHEAP_SHMEM_REDUCE(X, N, T, min_reduce) FARHEAP_SHMEM_REDUCE(X, N, T, max_reduce)
-#define FARHEAP_SHMEM_TOTALS(X, N, T) FARHEAP_SHMEM_REDUCE(X, N, T, sum_reduce) FARHEAP_SHMEM_REDUCE(X, N, T, prod_reduce)
+  FARHEAP_SHMEM_REDUCE(X, N##_, T, and_reduce) FARHEAP_SHMEM_REDUCE(X, N##_, T, or_reduce) FARHEAP_SHMEM_REDUCE(X, N##_, T, xor_reduce)
+#define FARHEAP_SHMEM_EXTREMES(X, N, T) FARHEAP_SHMEM_REDUCE(X, N##_, T, min_reduce) FARHEAP_SHMEM_REDUCE(X, N##_, T, max_reduce)
+#define FARHEAP_SHMEM_TOTALS(X, N, T) FARHEAP_SHMEM_REDUCE(X, N##_, T, sum_reduce) FARHEAP_SHMEM_REDUCE(X, N##_, T, prod_reduce)
 
 /* ---- Collectives on active sets, which are deprecated ---- */
 
@@ -192,8 +192,8 @@
     (FARHEAP_SHMEM_THE_SET, sync, (Bits<W>*)dest, (Bits<W>*)source, nelems))
 #define FARHEAP_SHMEM_MOVES_ON_SET(X, W) \
   X(void, broadcast##W, broadcast_on_set, \
-    (void* dest, const void* source, size_t nelems, int root, FARHEAP_SHMEM_SET, long* sync), \
-    (FARHEAP_SHMEM_THE_SET, sync, (Bits<W>*)dest, (Bits<W>*)source, nelems, root)) \
+    (void* dest, const void* source, size_t nelems, int pe_root, FARHEAP_SHMEM_SET, long* sync), \
+    (FARHEAP_SHMEM_THE_SET, sync, (Bits<W>*)dest, (Bits<W>*)source, nelems, pe_root)) \
   X(void, alltoalls##W, alltoalls_on_set, \
     (void* dest, const void* source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, FARHEAP_SHMEM_SET, long* sync), \
     (FARHEAP_SHMEM_THE_SET, sync, (Bits<W>*)dest, (Bits<W>*)source, dst, sst, nelems)) \
