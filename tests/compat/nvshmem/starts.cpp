@@ -22,6 +22,11 @@ namespace {
 
 int size_of(nvshmem_team_t team) { return farheap_team_size(farheap_nvshmem_team("", team)); }
 
+int number_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? std::atoi(value) : -1;
+}
+
 void report_and_finish(int rank, int size) {
   CHECK(nvshmemx_init_status() != NVSHMEM_STATUS_NOT_INITIALIZED);
   CHECK(farheap_nvshmem_my_pe() == rank && farheap_nvshmem_n_pes() == size);
@@ -54,7 +59,7 @@ void start_plainly() {
   nvshmem_init();
   nvshmemx_hostlib_finalize();
   split_teams();
-  report_and_finish(std::atoi(std::getenv("FARHEAP_RANK")), std::atoi(std::getenv("FARHEAP_RANKS")));
+  report_and_finish(number_in("FARHEAP_RANK"), number_in("FARHEAP_RANKS"));
 }
 
 void start_forked() {

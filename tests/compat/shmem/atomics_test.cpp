@@ -74,7 +74,7 @@ void check_standard(const char* name, Routine<void, T*> inc, Routine<T, T*> fetc
                     Routine<void, T*, T*> fetch_inc_nbi, Routine<T, T*, T, T> cswap,
                     Routine<void, T*, T*, T, T> cswap_nbi) {
   Word<T> word;
-  const auto theirs = [](int more) { return static_cast<T>(next() + more); };
+  const auto theirs = [](T more) -> T { return next() + more; };
   for (const bool in_context : {false, true}) {
     T* place = word.start(me());
     inc(in_context, place, next());
@@ -138,11 +138,11 @@ void check_old(const char* name, void (*inc)(T*, int), T (*finc)(T*, int), void 
 #define CHECK_BITWISE(N, T) BITWISE(BOTH, N##_, T) BITWISE(OVERLOADS, , T)
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Atomics, OfTheExtendedTypes){EXTENDED_TYPES(CHECK_EXTENDED)}
+TEST(Atomics, OfTheExtendedTypes) { EXTENDED_TYPES(CHECK_EXTENDED); }
 
-TEST(Atomics, OfTheStandardTypes){STANDARD_TYPES(CHECK_STANDARD)}
+TEST(Atomics, OfTheStandardTypes) { STANDARD_TYPES(CHECK_STANDARD); }
 
-TEST(Atomics, OfTheBitwiseTypes){BITWISE_TYPES(CHECK_BITWISE)}
+TEST(Atomics, OfTheBitwiseTypes) { BITWISE_TYPES(CHECK_BITWISE); }
 
 TEST(Locks, KeepThreadsAndPesApart) {
   static long lock = 0;

@@ -135,11 +135,12 @@ int fold_xor(int a, int b) { return a ^ b; }
         shmem_##verb##W(dest, source, __VA_ARGS__, THE_SET, work_array); \
       },                                                                 \
       origin);
-#define MOVES_ON_SET(W)                                                       \
-  MOVE_ON_SET(broadcast, W, broadcast_to_others, 2, 1)                        \
-  MOVE_ON_SET(alltoalls, W, alltoalls, 3, 2, 2)                               \
-  MOVE_ON_SET(alltoall, W, alltoall, 2) MOVE_ON_SET(fcollect, W, fcollect, 2) \
-      MOVE_ON_SET(collect, W, collect, index())
+#define MOVES_ON_SET(W)                                 \
+  MOVE_ON_SET(broadcast, W, broadcast_to_others, 2, 1); \
+  MOVE_ON_SET(alltoalls, W, alltoalls, 3, 2, 2);        \
+  MOVE_ON_SET(alltoall, W, alltoall, 2);                \
+  MOVE_ON_SET(fcollect, W, fcollect, 2);                \
+  MOVE_ON_SET(collect, W, collect, index())
 #define REDUCTION(N, T, _how)                                                                   \
   check_reduction<T>(#N #_how, shmem_##N##_how##_reduce, shmem_##N##_how##_to_all, fold##_how); \
   check_reduction<T>(#T #_how, shmem##_how##_reduce, shmem_##N##_how##_to_all, fold##_how);
@@ -148,10 +149,11 @@ int fold_xor(int a, int b) { return a ^ b; }
 #define CHECK_LOGIC(N, T) REDUCTION(N, T, _and) REDUCTION(N, T, _or) REDUCTION(N, T, _xor)
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Collectives,
-     MoveEveryType){REAL_TYPES(CHECK_MOVES) MOVES(, , short, sizeof(short)) MOVES(, mem, void, 1)}
+TEST(Collectives, MoveEveryType) {
+  REAL_TYPES(CHECK_MOVES) MOVES(, , short, sizeof(short)) MOVES(, mem, void, 1);
+}
 
-TEST(Collectives, MoveOnActiveSets){MOVES_ON_SET(32) MOVES_ON_SET(64)}
+TEST(Collectives, MoveOnActiveSets) { MOVES_ON_SET(32) MOVES_ON_SET(64); }
 
 TEST(Collectives, ReduceEveryType) {
   REAL_TYPES(CHECK_TOTALS) REAL_TYPES(CHECK_EXTREMES) INTEGER_TYPES(CHECK_LOGIC);

@@ -39,8 +39,8 @@ TEST(SetUp, QueriesAnswer) {
   shmem_query_thread(&numbers[2]);
   EXPECT_STREQ(name.data(), SHMEM_VENDOR_STRING);
   EXPECT_EQ(numbers, (std::array{1, 5, SHMEM_THREAD_MULTIPLE}));
-  EXPECT_EQ(_my_pe(), std::atoi(getenv("FARHEAP_RANK")));
-  EXPECT_EQ(_num_pes(), std::atoi(getenv("FARHEAP_RANKS")));
+  EXPECT_EQ(std::to_string(_my_pe()), getenv("FARHEAP_RANK"));
+  EXPECT_EQ(std::to_string(_num_pes()), getenv("FARHEAP_RANKS"));
   EXPECT_TRUE(shmem_pe_accessible(pes() - 1) && !shmem_pe_accessible(pes()) && !shmem_pe_accessible(-1));
   EXPECT_TRUE(shmem_addr_accessible(&initialised_variable, next()));
   EXPECT_FALSE(shmem_addr_accessible(numbers.data(), next()));
@@ -199,7 +199,7 @@ TEST(Teams, EachThreadUsesATeamAndAContextOfItsOwn) {
       EXPECT_EQ(collected[i][pes() - 1], 41);
       shmem_ctx_t context = SHMEM_CTX_INVALID;
       EXPECT_EQ(shmem_ctx_create(SHMEM_CTX_PRIVATE, &context), 0);
-      for (int round = 0; round < 10; ++round) {
+      for (long round = 0; round < 10; ++round) {
         totals[i] = shmem_ctx_long_atomic_fetch_inc(context, &tickets[i], 0) - round * pes();
         shmem_long_sum_reduce(teams[i], &totals[i], &totals[i], 1);
         EXPECT_EQ(totals[i], pes() * (pes() - 1) / 2);

@@ -13,7 +13,7 @@ constexpr std::size_t kRoom = 160;
 /// What a PE's source holds. As a `long double`, each 16 bytes of it are a normal number.
 Bytes source_of(int pe) {
   Bytes bytes(kRoom);
-  for (std::size_t i = 0; i < kRoom; ++i) bytes[i] = static_cast<unsigned char>(0x80 | (i + 29 * pe) % 127);
+  for (std::size_t i = 0; i < kRoom; ++i) bytes[i] = static_cast<unsigned char>(0x80 | (i + 29L * pe) % 127);
   return bytes;
 }
 
@@ -91,7 +91,7 @@ template <class T>
 void check_elements(const char* name, Routine<void, T*, T> p, Routine<T, const T*> g) {
   const Shared<T> words(3);
   for (const bool in_context : {false, true}) {
-    const int base = in_context ? 50 : 10;
+    const long long base = in_context ? 50 : 10;
     p(in_context, &words[1], static_cast<T>(base + me()), next());
     shmem_barrier_all();
     EXPECT_TRUE(words.values() == (std::vector<T>{0, static_cast<T>(base + previous()), 0})) << name;
@@ -113,9 +113,9 @@ void check_elements(const char* name, Routine<void, T*, T> p, Routine<T, const T
 #define CHECK_SIZED(W) check<void>(#W, W / 8, {CONTIGUOUS(BOTH, , W), BOTH(iput##W), BOTH(iget##W)});
 // NOLINTEND(bugprone-macro-parentheses)
 
-TEST(Transfers, OfEveryType){REAL_TYPES(CHECK_NAMED)}
+TEST(Transfers, OfEveryType) { REAL_TYPES(CHECK_NAMED); }
 
-TEST(Transfers, ByOverload){REAL_TYPES(CHECK_OVERLOADED)}
+TEST(Transfers, ByOverload) { REAL_TYPES(CHECK_OVERLOADED); }
 
 TEST(Transfers, OfEveryWidth) {
   CHECK_SIZED(8) CHECK_SIZED(16) CHECK_SIZED(32) CHECK_SIZED(64) CHECK_SIZED(128);

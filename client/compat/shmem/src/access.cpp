@@ -62,7 +62,8 @@ void get_rows(shmem_ctx_t ctx, const Strided& rows) {
   }
 }
 
-void apply(shmem_ctx_t ctx, farheap_update update, int pe, void* old, Return when) {
+void apply(shmem_ctx_t ctx, const farheap_update& wanted, int pe, void* old, Return when) {
+  farheap_update update = wanted;
   update.word = in_heap(update.word);
   must((when == Return::at_once ? farheap_apply_nbi : farheap_apply)(job(), &update, in_heap(old),
                                                                      rank_of(ctx, pe)));

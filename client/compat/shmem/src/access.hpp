@@ -16,7 +16,7 @@ void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* wo
 void put_rows(shmem_ctx_t ctx, const Strided& rows);
 void get_rows(shmem_ctx_t ctx, const Strided& rows);
 /// `old` may be null.
-void apply(shmem_ctx_t ctx, farheap_update update, int pe, void* old = nullptr,
+void apply(shmem_ctx_t ctx, const farheap_update& wanted, int pe, void* old = nullptr,
            Return when = Return::when_done);
 
 template <class T>

@@ -16,7 +16,7 @@ struct FormedSet {
 
 struct Kept {
   std::mutex mutex;  // for the maps; an entry is for the one thread that is in a call on its team
-  std::map<ActiveSet, FormedSet> sets;
+  std::map<std::array<int, 3>, FormedSet> sets;
   std::map<farheap_team*, void*> lengths;  // a symmetric word, for each team
 };
 
@@ -66,7 +66,7 @@ farheap_collective without_constant_source(farheap_team* team, farheap_collectiv
 SetInUse::SetInUse(ActiveSet set) {
   if (set.size == 1) set.log_stride = 0;
   std::unique_lock lock(kept().mutex);
-  FormedSet& formed = kept().sets[set];
+  FormedSet& formed = kept().sets[{set.start, set.log_stride, set.size}];
   lock.unlock();
   is_busy_ = &formed.is_busy;
   if (is_busy_->test_and_set()) {

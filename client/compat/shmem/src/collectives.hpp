@@ -12,8 +12,6 @@ struct ActiveSet {
   int start;
   int log_stride;
   int size;
-
-  auto operator<=>(const ActiveSet&) const = default;
 };
 
 /// The team of an active set, for the length of one call.
