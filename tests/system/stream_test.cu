@@ -114,20 +114,24 @@ TEST_P(KernelStreams, ManyThreadsEachUseAStreamOfTheirOwn) {
     const auto local = upload(noise(3 * kSize, job.rank()));
     const std::array streams{make_stream(), make_stream(), make_stream()};
     const int peer = 1 - job.rank();
-    std::vector<std::thread> threads;
-    for (std::size_t lane = 0; lane < 3; ++lane) {
-      threads.emplace_back([&, lane] {
-        const Stream on = job.on(streams[lane].get());
-        on.put_signal(&data[lane * kSize], local.get() + lane * kSize, kSize, atomic::add(&flags[lane], 9),
-                      peer);
-        on.wait(until(&flags[lane], Compare::equal, 9));
-        on.quiet();
-        on.get(local.get() + lane * kSize, &data[lane * kSize], kSize, job.rank());
-        on.signal(done[lane], peer);
-        on.wait(done[lane], 1);
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
+    const auto on_each = [&](auto queue) {
+      std::vector<std::thread> threads;
+      for (std::size_t lane = 0; lane < 3; ++lane)
+        threads.emplace_back([&, lane] { queue(job.on(streams[lane].get()), lane); });
+      for (std::thread& thread : threads) thread.join();
+    };
+    // Streams may share a queue of the GPU, so all that the peer waits for goes in before any wait of ours.
+    on_each([&](const Stream& on, std::size_t lane) {
+      on.put_signal(&data[lane * kSize], local.get() + lane * kSize, kSize, atomic::add(&flags[lane], 9),
+                    peer);
+    });
+    on_each([&](const Stream& on, std::size_t lane) {
+      on.wait(until(&flags[lane], Compare::equal, 9));
+      on.quiet();
+      on.get(local.get() + lane * kSize, &data[lane * kSize], kSize, job.rank());
+      on.signal(done[lane], peer);
+    });
+    on_each([&](const Stream& on, std::size_t lane) { on.wait(done[lane], 1); });
     finish_kernels();
     expect_bytes(local.get(), noise(3 * kSize, peer), "what each stream got after its wait");
     Byte pageable = 0;
