@@ -35,10 +35,9 @@ Object& given(Object* pointer, const char* name) {
 }
 
 inline void check_layout(std::uint32_t layout) {
-  if (layout >= 1 && layout <= FARHEAP_LAYOUT) return;
+  if (layout == FARHEAP_LAYOUT) return;
   throw Failure(Code::incompatible, "the kernels were compiled for layout ", layout,
-                " and libfarheap " FARHEAP_RELEASE " has layout 1 to ", FARHEAP_LAYOUT,
-                "; upgrade the older one");
+                " and libfarheap " FARHEAP_RELEASE " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
 }
 
 inline farheap_memory checked(farheap_memory memory) {

@@ -152,8 +152,9 @@ TEST(CInterface, NullHandlesAndStructsOfOtherReleasesAreHandled) {
 
   farheap_device device{};
   EXPECT_EQ(farheap_device_handle(job, 77, &device), FARHEAP_INCOMPATIBLE);
-  expect_words(farheap_last_error(), {"layout 77", "layout 1"});
-  EXPECT_EQ(farheap_device_handle(job, 1, &device), FARHEAP_INVALID_ARGUMENT);  // only for want of a job
+  expect_words(farheap_last_error(), {"layout 77", "layout 3"});
+  EXPECT_EQ(farheap_device_handle(job, FARHEAP_LAYOUT, &device),
+            FARHEAP_INVALID_ARGUMENT);  // only for want of a job
 
   options.known.struct_size = offsetof(farheap_options, unique_id);
   options.known.unique_id = "beyond the end";

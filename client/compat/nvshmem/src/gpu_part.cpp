@@ -14,7 +14,10 @@ GpuPart::GpuPart()
       stream_(gpu_) {
   const cuda::Current current(gpu_);
   compat::limit_exits();
-  must(farheap_device_handle(Runtime::get().job(), FARHEAP_LAYOUT, &state_.device));
+  farheap_device device{};
+  must(farheap_device_handle(Runtime::get().job(), FARHEAP_LAYOUT, &device));
+  stream_.copy(&state_.table, device.table, sizeof state_.table);
+  stream_.synchronize();
   state_.teams = reinterpret_cast<const farheap_device_team*>(teams_.data());
   state_.exit_word = &Runtime::get().notes().exit_word;
   state_.complaint = Runtime::get().notes().complaint.data();

@@ -137,9 +137,9 @@ int nvshmemx_culibrary_finalize(CUlib_st* /*library*/) { return NVSHMEMX_SUCCESS
 
 void farheap_nvshmem_enrol(uint32_t layout, farheap_nvshmem_upload upload) {
   or_die("nvshmem.h", [&] {
-    if (layout < 1 || layout > FARHEAP_LAYOUT) {
+    if (layout != FARHEAP_LAYOUT) {
       throw Failure(Code::incompatible, "kernels were compiled for layout ", layout, " and farheap ",
-                    farheap_version(), " has layout 1 to ", FARHEAP_LAYOUT, "; upgrade the older one");
+                    farheap_version(), " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
     }
     enrol(upload);
   });

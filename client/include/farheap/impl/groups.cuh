@@ -18,6 +18,7 @@ FARHEAP_INLINE unsigned lane_in_warp() {
 
 template <class Word, class Float>
 FARHEAP_INLINE Word apply_on_gpu(Word* word, const Atomic& atomic) {
+  __builtin_assume(__isGlobal(word));
   const auto operand = static_cast<Word>(atomic.operand);
   switch (atomic.op) {
     case Operator::set:

@@ -52,8 +52,9 @@ __device__ __noinline__ inline void stop_unprepared() {
 }
 
 __device__ __forceinline__ Device fabric() {
-  if (farheap_nvshmem_state.device.table == nullptr) stop_unprepared();
-  return farheap_nvshmem_state.device;
+  const impl::Table& table = farheap_nvshmem_state.table;
+  if (table.size == 0) stop_unprepared();
+  return DeviceHandle{&table, table.rank, table.size};
 }
 
 /// Its size is 0 if there is none.

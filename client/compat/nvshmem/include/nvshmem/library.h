@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "farheap/farheap.h"
+#include "farheap/impl/table.hpp"
 
 // The release of NVSHMEM whose interface this is.
 #define NVSHMEM_MAJOR_VERSION 1
@@ -112,7 +113,8 @@ typedef struct {
 /// What kernels know of the job. Each module has a copy, which the library fills in. A change to it is a new
 /// FARHEAP_LAYOUT.
 struct farheap_nvshmem_kernel_state {
-  farheap_device device;             ///< its table is null while the library has no GPU
+  /// Of size 0 while the library has no GPU. Here, unlike in global memory, it stays cached across a fence.
+  farheap::impl::Table table;
   const farheap_device_team* teams;  ///< FARHEAP_NVSHMEM_TEAMS of them, by number; of size 0 if there is none
   uint64_t* exit_word;               ///< gets FARHEAP_NVSHMEM_EXIT and the status of a global exit
   char* complaint;                   ///< FARHEAP_NVSHMEM_COMPLAINT bytes, for why a kernel gave up
