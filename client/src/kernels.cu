@@ -50,7 +50,8 @@ __device__ bool run_stage(const CollectiveCall& call) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_transfer(TransferCall call) {
+extern "C" __global__ void __launch_bounds__(kBlockThreads)
+    stream_transfer(const __grid_constant__ TransferCall call) {
   const impl::Table& table = *call.table;
   const impl::Span share = impl::Span{0, call.copy.bytes}.part(blockIdx.x, gridDim.x);
   const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start,
@@ -59,7 +60,8 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_transfer(Tran
   hold_unless(call.puts ? impl::put(block, table, copy, call.signal) : impl::get(block, table, copy), table);
 }
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_rows(RowsCall call) {
+extern "C" __global__ void __launch_bounds__(kBlockThreads)
+    stream_rows(const __grid_constant__ RowsCall call) {
   const impl::Table& table = *call.table;
   const impl::Span share = impl::Span{0, call.rows.count}.part(blockIdx.x, gridDim.x);
   const farheap_strided rows{impl::row_of(call.rows, share.start), share.bytes, call.rows.to_stride,
@@ -67,8 +69,11 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_rows(RowsCall
   hold_unless(impl::transfer_rows(block, table, rows, call.puts) && impl::quiet(block, table), table);
 }
 
-extern "C" __global__ void stream_control(ControlCall call) { hold_unless(control(call), *call.table); }
+extern "C" __global__ void stream_control(const __grid_constant__ ControlCall call) {
+  hold_unless(control(call), *call.table);
+}
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads) stream_collective(CollectiveCall call) {
+extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
+    stream_collective(const __grid_constant__ CollectiveCall call) {
   hold_unless(run_stage(call), *call.table);
 }

@@ -8,10 +8,27 @@
 namespace farheap::client {
 namespace {
 
-/// Few enough that they leave most of the GPU to the program, and that each has a fair part of the fetch
-/// area.
-unsigned blocks_for(std::uint64_t bytes) {
-  return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, 32));
+/// By default few enough that they leave most of the GPU to the program while they wait for the daemon, and
+/// that each has a fair part of the fetch area.
+unsigned blocks_for(std::uint64_t bytes, std::uint64_t most = 32) {
+  return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, most));
+}
+
+/// Whether a collective only loads and stores GPU memory, so that its blocks wait for nothing.
+bool is_direct(const impl::Table& table, const impl::Schedule& schedule) {
+  const auto on_gpu = [&](const void* place) {
+    return impl::locate(table, place, 1).region == impl::Region::gpu_heap;
+  };
+  const auto is_mapped = [&](int rank) { return impl::mapped(table, {impl::Region::gpu_heap, 0}, rank); };
+  return on_gpu(schedule.call.from) && (!schedule.shares_destination() || on_gpu(schedule.call.to)) &&
+         std::all_of(schedule.team.ranks, schedule.team.ranks + schedule.team.size, is_mapped);
+}
+
+unsigned blocks_for(const impl::Table& table, const impl::Schedule& schedule) {
+  if (!schedule.moves_data()) return 1;
+  const std::uint64_t bytes = std::max(schedule.to_bytes(), schedule.from_bytes());
+  if (schedule.reduces() && schedule.rounds() > 1) return blocks_for(schedule.slot_bytes());
+  return is_direct(table, schedule) ? blocks_for(bytes, 128) : blocks_for(bytes);
 }
 
 }  // namespace
@@ -102,8 +119,7 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
     call.stage = stage;
     gpu_.launch(call, blocks, threads, stream_);
   };
-  const unsigned blocks =
-      schedule.moves_data() ? blocks_for(std::max(schedule.to_bytes(), schedule.from_bytes())) : 1;
+  const unsigned blocks = blocks_for(job_.table(), schedule);
   if (blocks == 1) return launch(CollectiveCall::whole, 1, schedule.moves_data() ? kBlockThreads : 1);
   launch(CollectiveCall::open, 1, 1);
   for (; call.phase < schedule.phases(); ++call.phase) {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "common/environment.hpp"
+#include "farheap/impl/team_table.hpp"
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/cluster.hpp"
 #include "tests/system/collective_kernel.hpp"
@@ -204,6 +205,36 @@ TEST_P(Collectives, RandomCallsOnRandomTeamsMatchTheModel) {
         Trial(job, teams.at(trial % teams.size()), trial * 7 + job.size())
             .run(buffers.data(), &buffers[kRoom], counts.data(), memory() == Memory::gpu && kHasKernels);
       }
+    });
+  }
+}
+
+// Twice the scratch, so that each of its slots is used again. On a GPU the ranks differ in who calls.
+TEST_P(Collectives, ReductionsOfManyRoundsAreRightInPlaceAndOut) {
+  for (const int ranks : {2, 3}) {
+    run(ranks, [](Job& job) {
+      const std::size_t block = 2 * impl::TeamTable{.nodes = 2}.scratch_bytes() / 8 / job.size() + 3;
+      const auto from = job.allocate<std::uint64_t>(block * job.size(), memory());
+      const auto to = job.allocate<std::uint64_t>(from.size(), memory());
+      const auto multiples = [](std::size_t first, std::size_t count, std::uint64_t factor) {
+        Bytes bytes(8 * count);
+        for (std::uint64_t i = 0, word = first * factor; i < count; ++i, word += factor)
+          std::memcpy(&bytes[8 * i], &word, 8);
+        return bytes;
+      };
+      const auto expect_sums = [&](const Collective<std::uint64_t>& call, std::size_t first) {
+        const bool on_stream = kHasKernels && memory() == Memory::gpu && job.rank() < 2;
+        if (!on_stream) job.world().run(call);
+        if constexpr (kHasKernels) {
+          if (on_stream) run_on_a_stream(job.world(), call);
+        }
+        expect_bytes(static_cast<Byte*>(call.to), multiples(first, call.count, (1U << job.size()) - 1),
+                     "the sums");
+      };
+      write_plainly(reinterpret_cast<Byte*>(from.data()), multiples(0, from.size(), 1U << job.rank()));
+      expect_sums(reduce_scatter(to.data(), from.data(), block, Reduce::sum), block * job.rank());
+      expect_sums(all_reduce(to.data(), from.data(), from.size(), Reduce::sum), 0);
+      expect_sums(all_reduce(from.data(), from.data(), from.size(), Reduce::sum), 0);
     });
   }
 }

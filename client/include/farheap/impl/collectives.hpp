@@ -1,7 +1,7 @@
 // The collectives, written once for every kind of caller. schedule.hpp lays them out.
 //
 // Data is pulled: between two barriers every source is ready and stays so, and a destination can be any
-// memory.
+// memory. An all-reduce's is symmetric, so its results are pushed as they are made.
 #pragma once
 
 #include "farheap/impl/folding.hpp"
@@ -33,7 +33,7 @@ struct Participant : Schedule {
   FARHEAP_OUTLINE bool work(std::uint64_t phase) const {
     if (goes_by_mail()) return reduce_mail();
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return pull_uneven() && quiet(caller, table);
-    if (!reduces() || phase > rounds()) return pull_evenly() && quiet(caller, table);
+    if (!reduces()) return pull_evenly() && quiet(caller, table);
     if (team.nodes == 1) return reduce_on_node() && quiet(caller, table);
     return (phase == 0 || finish_round(phase - 1)) && (phase == rounds() || start_round(phase)) &&
            quiet(caller, table);
@@ -75,6 +75,7 @@ struct Participant : Schedule {
                {local + span.start, remote + span.start, span.bytes, rank, false});
   }
   FARHEAP_OUTLINE bool push(unsigned char* remote, const unsigned char* local, Span span, int rank) const {
+    if (span.bytes == 0) return true;
     return put(caller.with_local(table, local), table,
                {remote + span.start, local + span.start, span.bytes, rank, false});
   }
@@ -85,10 +86,7 @@ struct Participant : Schedule {
       const int index = peer(turn);
       const unsigned char* source = is(FARHEAP_ALL_TO_ALL) ? from() + team.index * bytes() : from();
       if (gathers_in_place()) source = to() + index * bytes();
-      const bool pulled = reduces()
-                              ? pull(to(), to(), block(index).part(share, shares), team.ranks[index])
-                              : pull(to() + index * bytes(), source, my_share(bytes()), team.ranks[index]);
-      if (!pulled) return false;
+      if (!pull(to() + index * bytes(), source, my_share(bytes()), team.ranks[index])) return false;
     }
     return true;
   }
@@ -153,7 +151,17 @@ struct Participant : Schedule {
 
   FARHEAP_INLINE bool reduce_on_node() const {
     const Span mine = block(team.index);
-    return reduce(across_neighbours(result(), mine.start), my_share(mine.bytes));
+    Fold fold = across_neighbours(result(), mine.start);
+    fold.is_for_all = is(FARHEAP_ALL_REDUCE) && reaches_all(from(), fold) && reaches_all(to(), fold);
+    return reduce(fold, my_share(mine.bytes)) && (fold.is_for_all || spread(result(), my_share(mine.bytes)));
+  }
+
+  FARHEAP_INLINE bool spread(unsigned char* results, Span span) const {
+    if (!is(FARHEAP_ALL_REDUCE)) return true;
+    for (int turn = 1; turn < team.size; ++turn) {
+      if (!push(results, results, span, team.ranks[peer(turn)])) return false;
+    }
+    return true;
   }
 
   /// A node's ranks deal out the blocks. Each reduces its own over the node, and sends the results to their
@@ -161,11 +169,13 @@ struct Participant : Schedule {
   FARHEAP_INLINE bool start_round(std::uint64_t round) const {
     for (int index = team.neighbour_index; index < team.size; index += team.neighbour_count()) {
       const Span piece = block(index).window(round * slot_bytes(), slot_bytes());
-      unsigned char* outbox = team.scratch() + (2 * team.nodes + index) * slot_bytes();
-      if (!reduce(across_neighbours(outbox, piece.start), my_share(piece.bytes)) ||
-          !push(inbox(round, team.node), outbox, my_share(piece.bytes), team.ranks[index])) {
-        return false;
+      const unsigned char* partial = from() + piece.start;
+      if (team.neighbour_count() > 1) {
+        unsigned char* outbox = team.scratch() + (2 * team.nodes + index) * slot_bytes();
+        if (!reduce(across_neighbours(outbox, piece.start), my_share(piece.bytes))) return false;
+        partial = outbox;
       }
+      if (!push(inbox(round, team.node), partial, my_share(piece.bytes), team.ranks[index])) return false;
     }
     return true;
   }
@@ -173,21 +183,23 @@ struct Participant : Schedule {
   FARHEAP_INLINE bool finish_round(std::uint64_t round) const {
     const Span piece = Span{0, block(team.index).bytes}.window(round * slot_bytes(), slot_bytes());
     return reduce({result() + piece.start, 0, team.nodes, inbox(round, 0), nullptr, slot_bytes(), nullptr},
-                  my_share(piece.bytes));
+                  my_share(piece.bytes)) &&
+           spread(result() + piece.start, my_share(piece.bytes));
   }
 
-  FARHEAP_INLINE bool can_load(const Fold& fold) const {
+  /// Whether the caller can load and store every twin of `place` that the fold's ranks have.
+  FARHEAP_INLINE bool reaches_all(const void* place, const Fold& fold) const {
     for (int i = 0; fold.ranks != nullptr && i < fold.operands; ++i) {
-      if (mapped(table, locate(table, fold.from, 1), fold.ranks[i]) == nullptr) return false;
+      if (mapped(table, locate(table, place, 1), fold.ranks[i]) == nullptr) return false;
     }
-    return caller.can_touch(table, fold.from);
+    return caller.can_touch(table, place);
   }
 
   /// Reduces the bytes in `span`. What the caller cannot load or store passes through its part of the fetch
   /// area.
   FARHEAP_OUTLINE bool reduce(const Fold& whole, Span span) const {
     if (span.bytes == 0) return true;
-    const bool loads = can_load(whole);
+    const bool loads = reaches_all(whole.from, whole);
     const bool stores = caller.can_touch(table, whole.to);
     const Span area = Span{0, TeamTable::kFetchBytes}.part(share, shares);
     const std::uint64_t step =

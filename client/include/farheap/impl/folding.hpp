@@ -20,6 +20,8 @@ struct Fold {
   std::uint64_t stride;
   /// Running totals of the operands of each node, or null if they are one group.
   const int* group_starts;
+  /// Whether the result goes to each of `ranks`' twins of `to`.
+  bool is_for_all = false;
 };
 
 /// For a type that is known only at run time.
@@ -109,6 +111,7 @@ FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold
   using Piece = Tile<T, Caller::kTileBytes>;
   constexpr std::uint64_t kSize = Piece::kSize;
   const Address symmetric = locate(table, fold.from, 1);
+  const Address destination = locate(table, fold.to, 1);
   for (std::uint64_t start = caller.lane() * kSize; start < fold.count; start += caller.lanes() * kSize) {
     typename Piece::Wide total[kSize]{};
     typename Piece::Wide partial[kSize]{};
@@ -123,7 +126,11 @@ FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold
       }
       Piece::rounded(partial).combine_into(total, reduce, group == 0);
     }
-    Piece::rounded(total).store(fold.to + start * sizeof(T), fold.count - start);
+    const Piece result = Piece::rounded(total);
+    for (int i = 0; i < (fold.is_for_all ? fold.operands : 1); ++i) {
+      unsigned char* to = fold.is_for_all ? mapped(table, destination, fold.ranks[i]) : fold.to;
+      result.store(to + start * sizeof(T), fold.count - start);
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 // How a collective is checked and laid out. Every rank works out the same schedule from the same call.
 //
 // A collective is an opening barrier and then phases, each followed by a barrier. Several groups can share a
-// phase.
+// phase. Kernels compile this in, so a change to it is a new `FARHEAP_LAYOUT`.
 #pragma once
 
 #include "farheap/impl/team_table.hpp"
@@ -45,11 +45,11 @@ struct Schedule {
   FARHEAP_ANYWHERE bool gathers_in_place() const {
     return is(FARHEAP_ALL_GATHER) && call.from == static_cast<const char*>(call.to) + team.index * bytes();
   }
-  /// Whether other ranks read the destination, which then is the same place in an allocation on all.
+  /// Whether other ranks use the destination, which then is the same place in an allocation on all.
   FARHEAP_ANYWHERE bool shares_destination() const { return is(FARHEAP_ALL_REDUCE) || gathers_in_place(); }
 
   /// A short all-reduce is bound by latency: ranks send each other everything before the opening barrier, and
-  /// need no other. A longer one is a reduce-scatter and an all-gather.
+  /// need no other. A longer one is a reduce-scatter, in which each rank gives its results to all.
   FARHEAP_ANYWHERE std::uint64_t letter_bytes() const { return (bytes() + 15) / 16 * 16; }
   FARHEAP_ANYWHERE bool goes_by_mail() const {
     return is(FARHEAP_ALL_REDUCE) && letter_bytes() * team.size <= team.mailbox_bytes();
@@ -60,9 +60,9 @@ struct Schedule {
     return is(FARHEAP_ALL_REDUCE) ? Span{0, bytes()}.part(index, team.size) : Span{index * bytes(), bytes()};
   }
   /// Across nodes, a block travels in rounds of this size. Scratch has two sets of a slot for each node to
-  /// send to, and a slot for each block to be sent from.
+  /// send to, and a slot for each block to be sent from, unless every rank is alone on its node.
   FARHEAP_ANYWHERE std::uint64_t slot_bytes() const {
-    return TeamTable::kScratchBytes / (2 * team.nodes + team.size) / 16 * 16;
+    return team.scratch_bytes() / (2 * team.nodes + (team.size > team.nodes ? team.size : 0)) / 16 * 16;
   }
   FARHEAP_ANYWHERE std::uint64_t rounds() const {
     return team.nodes == 1 ? 0 : (block(0).bytes + slot_bytes() - 1) / slot_bytes();
@@ -70,8 +70,7 @@ struct Schedule {
 
   FARHEAP_ANYWHERE std::uint64_t phases() const {
     if (!moves_data() || (bytes() == 0 && !is(FARHEAP_ALL_TO_ALL_UNEVEN))) return 0;
-    if (!reduces() || goes_by_mail()) return 1;
-    return rounds() + (is(FARHEAP_ALL_REDUCE) ? 2 : 1);
+    return reduces() && !goes_by_mail() ? rounds() + 1 : 1;
   }
 
   /// What is wrong with the call on this rank, or null.

@@ -47,7 +47,6 @@ struct Meeting {
 
 struct TeamTable {
   static constexpr std::uint64_t kFetchBytes = 256 << 10;
-  static constexpr std::uint64_t kScratchBytes = 2 << 20;
 
   int index;  ///< this rank's, in the team
   int size;
@@ -67,8 +66,9 @@ struct TeamTable {
   FARHEAP_ANYWHERE std::uint64_t mailbox_bytes() const {
     return size > 2048 ? 16 * std::uint64_t(size) : 32768;
   }
+  FARHEAP_ANYWHERE std::uint64_t scratch_bytes() const { return nodes > 1 ? 8 << 20 : 0; }
   FARHEAP_ANYWHERE std::uint64_t workspace_bytes() const {
-    return sizeof(Meeting) + signature_bytes() + 2 * mailbox_bytes() + kFetchBytes + kScratchBytes;
+    return sizeof(Meeting) + signature_bytes() + 2 * mailbox_bytes() + kFetchBytes + scratch_bytes();
   }
   FARHEAP_ANYWHERE Signature* signatures() const { return reinterpret_cast<Signature*>(meeting + 1); }
   FARHEAP_ANYWHERE unsigned char* mailbox(std::uint64_t barrier) const {
