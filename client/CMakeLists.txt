@@ -61,30 +61,7 @@ target_link_options(farheap PRIVATE
 set_target_properties(farheap PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 1 INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 
-# The library's own kernels are an image inside it that the driver loads, so it needs no CUDA runtime.
-if(FARHEAP_KERNELS)
-  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-  foreach(target IN LISTS CMAKE_CUDA_ARCHITECTURES)
-    if(target MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
-      set(number ${CMAKE_MATCH_1})
-      if(NOT CMAKE_MATCH_2 STREQUAL -real)
-        list(APPEND targets -gencode=arch=compute_${number},code=compute_${number})
-      endif()
-      if(NOT CMAKE_MATCH_2 STREQUAL -virtual)
-        list(APPEND targets -gencode=arch=compute_${number},code=sm_${number})
-      endif()
-    else()
-      list(APPEND targets -arch=${target})
-    endif()
-  endforeach()
-  add_custom_command(
-    OUTPUT ${image}
-    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 ${targets} -I${PROJECT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}/include
-      -I${PROJECT_SOURCE_DIR}/proto/include -MD -MF ${image}.d ${CMAKE_CURRENT_SOURCE_DIR}/src/kernels.cu -o ${image}
-    DEPFILE ${image}.d
-    VERBATIM)
-  set_source_files_properties(src/kernel_image.cpp PROPERTIES OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS FARHEAP_IMAGE="${image}")
-endif()
+compile_image(src/kernels.cu src/kernel_image.cpp)
 
 install(TARGETS farheap EXPORT farheap)
 install(DIRECTORY include/ TYPE INCLUDE)

@@ -55,6 +55,36 @@ else()
   message(STATUS "No CUDA Toolkit: the example, the benchmark and the tests will use host memory only")
 endif()
 
+# Compiles KERNELS to an image for the driver, and gives its path to SOURCE as FARHEAP_IMAGE.
+function(compile_image kernels source)
+  if(NOT FARHEAP_KERNELS)
+    return()
+  endif()
+  cmake_path(GET kernels STEM name)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
+  set(targets)
+  foreach(target IN LISTS CMAKE_CUDA_ARCHITECTURES)
+    if(target MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
+      set(number ${CMAKE_MATCH_1})
+      if(NOT CMAKE_MATCH_2 STREQUAL -real)
+        list(APPEND targets -gencode=arch=compute_${number},code=compute_${number})
+      endif()
+      if(NOT CMAKE_MATCH_2 STREQUAL -virtual)
+        list(APPEND targets -gencode=arch=compute_${number},code=sm_${number})
+      endif()
+    else()
+      list(APPEND targets -arch=${target})
+    endif()
+  endforeach()
+  add_custom_command(
+    OUTPUT ${image}
+    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 ${targets} -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/client/include
+      -I${PROJECT_SOURCE_DIR}/proto/include -MD -MF ${image}.d ${CMAKE_CURRENT_SOURCE_DIR}/${kernels} -o ${image}
+    DEPFILE ${image}.d
+    VERBATIM)
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS FARHEAP_IMAGE="${image}")
+endfunction()
+
 # For sources that are off the data path, where a quick build is worth more than quick code.
 function(optimise_lightly)
   if(NOT CMAKE_UNITY_BUILD) # which leaves out any source that has options of its own

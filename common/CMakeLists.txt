@@ -2,6 +2,7 @@ add_library(farheap_common STATIC
   cuda/copy_stream.cpp
   cuda/driver.cpp
   cuda/gpu.cpp
+  cuda/kernels.cpp
   cuda/memory.cpp
   cuda/openable.cpp
   environment.cpp

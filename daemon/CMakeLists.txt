@@ -44,6 +44,7 @@ optimise_lightly(${control_sources})
 
 add_library(farheap_daemon STATIC
   ${control_sources}
+  memory/scatterer.cpp
   proxy/gpu_agent.cpp
   proxy/hauls.cpp
   proxy/inbound_channel.cpp
@@ -59,6 +60,7 @@ add_library(farheap_daemon STATIC
 target_link_libraries(farheap_daemon
   PUBLIC farheap_peer_proto farheap_topology farheap_transports
   PRIVATE CLI11::CLI11 PkgConfig::TOML spdlog::spdlog)
+compile_image(memory/scatter.cu memory/scatterer.cpp)
 
 include(cluster/sources.cmake)
 include(telemetry/sources.cmake)

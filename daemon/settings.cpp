@@ -22,6 +22,7 @@ constexpr std::array<Text, 4> kLevelNames{"debug", "info", "warning", "error"};
 constexpr std::array<Text, 2> kFormatNames{"text", "json"};
 constexpr std::array<Text, 3> kTransportNames{"auto", "ucx", "libfabric"};
 constexpr std::array<Text, 3> kBulkNames{"auto", "rma", "messages"};
+constexpr std::array<Text, 3> kScatterNames{"auto", "kernel", "writes"};
 constexpr std::array<Text, 8> kTruthNames{"false", "true", "0", "1", "no", "yes", "off", "on"};
 
 std::size_t choose(Text text, std::span<const Text> names) {
@@ -91,7 +92,7 @@ std::string registry_address(Text text) {
   return EtcdAddress::is_meant_by(text) ? EtcdAddress::parse(text).text() : HostPort::parse(text).text();
 }
 
-constexpr std::array<Setting, 36> kSchema{{
+constexpr std::array<Setting, 37> kSchema{{
     {"socket", "PATH", "",
      "Where clients attach; a leading @ names an abstract socket. Default: farheap.sock in /run/farheap for "
      "root, else in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
@@ -182,6 +183,11 @@ constexpr std::array<Setting, 36> kSchema{{
      [](Settings& s, Text text) { s.idle_exit = parse_duration(text); }},
     {"gpu_peers", "true|false", "true", "Whether ranks map each other's GPU memory where the GPUs allow it",
      [](Settings& s, Text text) { s.gpu_peers = choose(text, kTruthNames) % 2 == 1; }},
+    {"scatter", "auto|kernel|writes", "auto",
+     "How floods of single values reach GPU memory. Under MPS auto means writes, since a kernel would wait "
+     "for "
+     "ever behind one that fills the GPU",
+     [](Settings& s, Text text) { s.scatter = static_cast<Scatter>(choose(text, kScatterNames)); }},
     {"foreign_ipc", "", "false", "Let other users than the daemon's own register cudaMalloc memory",
      [](Settings& s, Text text) { s.foreign_ipc = choose(text, kTruthNames) % 2 == 1; }},
     {"metrics", "ADDR", "",

@@ -17,6 +17,7 @@ std::string_view name_of(Progress progress);
 
 /// How bulk data crosses the network.
 enum class Bulk { automatic, rma, messages };
+enum class Scatter { automatic, kernel, writes };
 
 struct PortRange {
   std::uint16_t first = 0;  ///< 0 for any port
@@ -63,6 +64,7 @@ struct Settings {
   Duration gpu_linger{};
   Duration idle_exit{};
   bool gpu_peers = false;
+  Scatter scatter{};
   bool foreign_ipc = false;
   std::string metrics;
   log::Level log{};

@@ -71,7 +71,7 @@ struct Record {
   Action action;
   impl::Operator op;
   std::uint8_t is_fenced;  ///< a `pull` or `push` that may not overlap those before it
-  std::uint8_t unused;
+  std::uint8_t overtakes;  ///< a value that may land before the one before it, and whatever that may overtake
   Rank rank;
   impl::Region region;
   std::uint32_t bytes;

@@ -9,35 +9,20 @@ GpuSide::GpuSide(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) : GpuSi
   ring_pin_.emplace(*gpu_, ring_.data(), ring_.size());
 }
 
-/// Loading a kernel waits for those that are running, which may be waiting for it. So all are loaded now.
 void GpuSide::load_kernels() {
   if (kernel_image() == nullptr) return;
   result_ = Mapping::anonymous(4 * kKiB);
   result_pin_.emplace(*gpu_, result_.data(), result_.size());
-  const cuda::Current current(*gpu_);
-  cuda::Module module = nullptr;
-  cuda::check(cuda::driver().load_module(&module, kernel_image()), "load the kernels of libfarheap");
-  module_ = {module, [this](cuda::Module loaded) {
-               const cuda::Current still(*gpu_);
-               cuda::find_driver()->unload_module(loaded);
-             }};
-  for (const char* name :
-       {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel}) {
-    cuda::check(cuda::driver().find_function(&kernels_[name], module, name), cat("load ", name));
-  }
+  const auto names = {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel,
+                      CollectiveCall::kKernel};
+  kernels_.emplace(*gpu_, kernel_image(), names);
 }
 
-void GpuSide::launch(const char* kernel, void* call, unsigned blocks, unsigned threads,
-                     cuda::Stream stream) const {
-  if (!module_) {
-    throw Failure(
-        Code::unavailable,
-        "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
-  }
-  const cuda::Current current(*gpu_);
-  cuda::check(
-      cuda::driver().launch(kernels_.at(kernel), blocks, 1, 1, threads, 1, 1, 0, stream, &call, nullptr),
-      "launch on a stream, which must be of the rank's GPU");
+const cuda::Kernels& GpuSide::kernels() const {
+  if (kernels_) return *kernels_;
+  throw Failure(
+      Code::unavailable,
+      "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
 }
 
 void GpuSide::check_not_capturing() const {

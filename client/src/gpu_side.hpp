@@ -3,7 +3,6 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -39,13 +38,13 @@ class GpuSide {
 
   template <class Call>
   void launch(Call call, unsigned blocks, unsigned threads, void* stream) const {
-    launch(Call::kKernel, &call, blocks, threads, static_cast<cuda::Stream>(stream));
+    kernels().launch(call, blocks, threads, static_cast<cuda::Stream>(stream));
   }
   /// Throws, as cudaMalloc would fail, if this thread is capturing a graph.
   void check_not_capturing() const;
 
  private:
-  void launch(const char* kernel, void* call, unsigned blocks, unsigned threads, cuda::Stream stream) const;
+  const cuda::Kernels& kernels() const;
   template <class Value>
   Value* upload(std::span<const Value> values);
 
@@ -54,8 +53,7 @@ class GpuSide {
   std::optional<cuda::Pin> ring_pin_;
   Mapping result_;  // of an atomic
   std::optional<cuda::Pin> result_pin_;
-  std::shared_ptr<cuda::OpaqueModule> module_;
-  std::map<std::string_view, cuda::Function> kernels_;
+  std::optional<cuda::Kernels> kernels_;
   const impl::Table* kernel_table_ = nullptr;
   impl::Peer* kernel_peers_ = nullptr;
 

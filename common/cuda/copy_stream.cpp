@@ -52,6 +52,12 @@ void CopyStream::write(void* device, const void* host, std::size_t bytes) {
   }
 }
 
+void CopyStream::write(std::span<WordWrite> words) {
+  const Current current(gpu_);
+  unflushed_ = true;
+  check(driver().write_words(stream_, static_cast<unsigned>(words.size()), words.data(), 0), kWriting);
+}
+
 void CopyStream::write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes) {
   const Rows rows{.from = {.memory_type = kHostMemory, .host = host, .pitch = row_bytes},
                   .to = {.memory_type = kDeviceMemory, .device = device, .pitch = row_bytes},

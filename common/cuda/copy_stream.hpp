@@ -8,7 +8,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "common/cuda/kernels.hpp"
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
 
@@ -26,9 +28,16 @@ class CopyStream {
 
   /// Host to GPU. An aligned word of 4 or 8 bytes is written whole.
   void write(void* device, const void* host, std::size_t bytes);
+  /// At most `kMostWordWrites`.
+  void write(std::span<WordWrite> words);
   /// GPU to host, or GPU to GPU.
   void copy(void* to, const void* device, std::size_t bytes);
   void zero(void* device, std::size_t bytes);
+  template <class Call>
+  void launch(const Kernels& kernels, const Call& call, unsigned blocks, unsigned threads) {
+    unflushed_ = true;
+    kernels.launch(call, blocks, threads, stream_);
+  }
   /// Makes what NICs have finished writing into GPU memory visible before anything that is written from now
   /// on.
   void flush_nic_writes() const;

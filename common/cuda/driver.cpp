@@ -50,6 +50,7 @@ class Loader {
     need(api_.fill, "cuMemsetD8Async");
     need(api_.write32, "cuStreamWriteValue32_v2");
     need(api_.write64, "cuStreamWriteValue64_v2");
+    need(api_.write_words, "cuStreamBatchMemOp_v2");
     need(api_.device_attribute, "cuDeviceGetAttribute");
     need(api_.can_access_peer, "cuDeviceCanAccessPeer");
     need(api_.peer_attribute, "cuDeviceGetP2PAttribute");

@@ -35,6 +35,7 @@ inline constexpr int kRdmaWithMappedMemory = 110;
 inline constexpr int kRdmaFlushOptions = 117;
 inline constexpr int kRdmaWriteOrdering = 118;
 inline constexpr int kDmaBufSupported = 124;
+inline constexpr int kMpsEnabled = 133;  // since CUDA 12.3
 inline constexpr int kHostCanFlush = 1;
 inline constexpr int kCurrentContext = 0;
 inline constexpr int kToAllDevices = 200;
@@ -49,6 +50,9 @@ inline constexpr int kPosixDescriptor = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr int kWrite32 = 2;
+inline constexpr int kWrite64 = 5;
+inline constexpr std::size_t kMostWordWrites = 255;  // in one call
 
 struct IpcHandle {
   std::array<char, 64> bytes;
@@ -88,6 +92,14 @@ struct Rows {
   Side to;
   std::size_t width = 0;
   std::size_t height = 0;
+};
+
+struct WordWrite {
+  int kind;
+  void* device;
+  std::uint64_t value;
+  unsigned flags = 0;
+  std::array<std::uint64_t, 2> unused{};
 };
 
 /// Device addresses are pointers here: with unified addressing the two have one representation.
@@ -139,6 +151,7 @@ struct Driver {
   Result (*fill)(void*, unsigned char, std::size_t, Stream);
   Result (*write32)(Stream, void*, std::uint32_t, unsigned);
   Result (*write64)(Stream, void*, std::uint64_t, unsigned);
+  Result (*write_words)(Stream, unsigned, WordWrite*, unsigned);
   Result (*is_capturing)(Stream, int*);
   Result (*exchange_capture_mode)(int*);
   Result (*load_module)(Module*, const void*);

@@ -34,6 +34,11 @@ class Gpu {
   /// Like 0000:3b:00.0.
   std::string bus_id() const;
   int attribute(int which) const;
+  /// Whether its kernels are known to take turns with other processes', which under MPS they do not.
+  bool is_time_sliced() const {
+    int under_mps = 1;
+    return driver().device_attribute(&under_mps, kMpsEnabled, ordinal_) == kSuccess && under_mps == 0;
+  }
   /// Whether what a NIC has written into its memory is visible by itself to every GPU that maps that memory.
   bool orders_nic_writes() const { return attribute(kRdmaWriteOrdering) >= kToAllDevices; }
   bool can_see_nic_writes() const {

@@ -60,6 +60,12 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
     pinned_arenas_ = gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
   gpu->description = cat(gpu->device.name(), " (", uuid, ')');
   gpu->links = find_links(ordinal);
+  try {
+    if (scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu->device.is_time_sliced()))
+      gpu->scatter_kernel = Scatterer::load_kernel(gpu->device);
+  } catch (const Failure& failure) {
+    log::warning("floods of values will reach ", gpu->description, " slowly: ", failure.what());
+  }
   log::info("opened ", gpu->description);
   opened_[uuid] = gpu;
   return gpu;

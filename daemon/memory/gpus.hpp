@@ -8,8 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "common/cuda/copy_stream.hpp"
+#include "daemon/memory/scatterer.hpp"
 #include "daemon/memory/setup_thread.hpp"
+#include "daemon/settings.hpp"
 #include "daemon/topology/gpu_paths.hpp"
 
 namespace farheap::daemon {
@@ -20,6 +21,7 @@ struct OpenGpu {
 
   cuda::Gpu device;
   cuda::CopyStream zeroing;
+  std::unique_ptr<cuda::Kernels> scatter_kernel;  ///< if it may be used
   std::shared_ptr<void> pinned_arenas;
   std::string description;
   std::string bus_id = device.bus_id();
@@ -37,6 +39,7 @@ struct GpuPort {
 
   std::shared_ptr<OpenGpu> gpu;
   cuda::CopyStream stream;
+  Scatterer scatterer{stream, gpu->scatter_kernel.get()};
   std::weak_ptr<GpuAgent> agent;  ///< the worker's own; all who use the port share it
 };
 
@@ -44,7 +47,8 @@ class Gpus {
  public:
   using Opened = std::function<void(std::shared_ptr<GpuPort>, const std::optional<Failure>&)>;
 
-  Gpus(EventLoop& loop, Duration linger) : loop_(loop), linger_(linger), opener_(loop) {}
+  Gpus(EventLoop& loop, Duration linger, Scatter scatter)
+      : loop_(loop), linger_(linger), scatter_(scatter), opener_(loop) {}
   ~Gpus();
 
   /// `arena` stays pinned while any GPU is open. Call this before the first `open_port`.
@@ -63,6 +67,7 @@ class Gpus {
 
   EventLoop& loop_;
   Duration linger_;
+  Scatter scatter_;
   std::vector<std::span<std::byte>> arenas_;
   std::map<std::string, Entry> open_;  // by UUID
 

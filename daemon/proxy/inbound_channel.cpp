@@ -1,6 +1,7 @@
 #include "daemon/proxy/inbound_channel.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/prefetch.hpp"
 
@@ -101,15 +102,18 @@ bool InboundChannel::apply_record(Arrival& arrival) {
   }
   arrival.read += sizeof record + payload_bytes;
   arrival.written += result_bytes;
-  if (record.action == Action::write && record.bytes <= 8 && gpu_is_settled(target)) {
-    while (scatter(arrival, ends_.ranks[target].memory, record.bytes)) continue;
+  if (record.action != Action::write || record.bytes > 8) return true;
+  if (record.region == impl::Region::gpu_heap) {
+    scatter_on_gpu(arrival, target, record.bytes);
+  } else if (gpu_is_settled(target)) {
+    while (scatter_on_host(arrival, ends_.ranks[target].memory, record.bytes)) continue;
   }
   return true;
 }
 
 /// Applies some of the records that follow, while they write values of `bytes` to host memory of this rank.
 /// Each would wait for its own miss of the cache, so all are fetched before any is written.
-bool InboundChannel::scatter(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes) {
+bool InboundChannel::scatter_on_host(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes) {
   std::array<std::byte*, 64> places;
   const std::byte* records = arrival.request.data() + arrival.read;
   const std::size_t most =
@@ -126,6 +130,31 @@ bool InboundChannel::scatter(Arrival& arrival, const RankMemory& memory, std::ui
     write_host(places[i], records + i * frame::kValueBytes + sizeof(Record), bytes);
   arrival.read += count * frame::kValueBytes;
   return count == places.size();
+}
+
+/// Applies the records that follow, while they write values of `bytes` to this rank's GPU heap and may
+/// overtake each other. Their list takes their place in the request, which lasts until the GPU has read it.
+void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes) {
+  LocalRank& rank = ends_.ranks[target];
+  auto* values = reinterpret_cast<Value*>(arrival.request.data() + arrival.read);
+  std::size_t count = 0;
+  for (; arrival.request.size() - arrival.read >= frame::kValueBytes; arrival.read += frame::kValueBytes) {
+    const std::byte* next = arrival.request.data() + arrival.read;
+    const auto record = load<Record>(next);
+    if (record.action != Action::write || record.overtakes == 0 || record.bytes != bytes ||
+        record.rank != rank.memory.rank() || record.region != impl::Region::gpu_heap) {
+      break;
+    }
+    const Place place = rank.memory.resolve({record.region, record.offset}, bytes);
+    if (!place.on_gpu || !std::has_single_bit(bytes) ||
+        (reinterpret_cast<std::uintptr_t>(place.data) & (bytes - 1)) != 0) {
+      break;
+    }
+    new (values + count++) Value{place.data, load<std::uint64_t>(next + sizeof record)};
+  }
+  if (count == 0) return;
+  copies_[target] = rank.memory.scatter({values, count}, bytes, ends_.pool.is_in_arena(arrival.request));
+  rank.traffic->gpu_staged_bytes += count * bytes;
 }
 
 bool InboundChannel::transfer(const Record& record, std::size_t target, const std::byte* payload,

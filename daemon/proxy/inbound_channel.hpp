@@ -57,7 +57,8 @@ class InboundChannel {
   bool gpu_is_settled(std::size_t target);
 
   /// Returns whether there may be more.
-  static bool scatter(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes);
+  static bool scatter_on_host(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes);
+  void scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes);
   std::size_t find_target(Rank rank) const;
   bool send_replies();
   [[noreturn]] void refuse(std::string_view what) const;

@@ -38,9 +38,11 @@ void OutboundChannel::submit(Ticket ticket, const Command& command) {
   if (command.carrier == Carrier::staged) traffic.staged_bytes += command.bytes;
   bulk ? bulk_watch_.submit(ticket) : small_watch_.submit(ticket);
 
-  if (is_lone_value(command) && unpassable_ == 0 && is_open() && fits(frame::kValueBytes, 0))
-    return add_value(ticket, command);
-  Operation operation{ticket, command, 0, bulk && std::exchange(has_fenced_, false)};
+  const bool is_value = is_lone_value(command);
+  const bool overtakes = std::exchange(follows_loose_, is_value && command.is_loose) && follows_loose_;
+  if (is_value && unpassable_ == 0 && is_open() && fits(frame::kValueBytes, 0))
+    return add_value(ticket, command, overtakes);
+  Operation operation{ticket, command, 0, bulk && std::exchange(has_fenced_, false), overtakes};
   if (command.carrier == Carrier::region && !command.awaited) ends_.ring.free_slot(ticket);
   const bool may_go = bulk ? backlog_.empty() : unpassable_ == 0;
   if (may_go && emit(operation)) return;
@@ -49,7 +51,7 @@ void OutboundChannel::submit(Ticket ticket, const Command& command) {
 }
 
 /// What `emit` would do, for the command that comes in the greatest floods.
-void OutboundChannel::add_value(Ticket ticket, const Command& command) {
+void OutboundChannel::add_value(Ticket ticket, const Command& command, bool overtakes) {
   Flight& open = *open_;
   std::byte* record = open.request.data() + open.request_bytes;
   open.last_record = std::exchange(open.request_bytes, open.request_bytes + frame::kValueBytes);
@@ -57,6 +59,7 @@ void OutboundChannel::add_value(Ticket ticket, const Command& command) {
   open.completes.push_back(ticket);
   small_watch_.finish(ticket, sealed_);
   new (record) Record{.action = Action::write,
+                      .overtakes = static_cast<std::uint8_t>(overtakes),
                       .rank = command.rank,
                       .region = command.remote.region,
                       .bytes = static_cast<std::uint32_t>(command.bytes),
@@ -68,6 +71,7 @@ void OutboundChannel::add_value(Ticket ticket, const Command& command) {
 void OutboundChannel::fence() {
   unpassable_ = backlog_.size();
   has_fenced_ = true;
+  follows_loose_ = false;
 }
 
 bool OutboundChannel::emit(Operation& operation) {
@@ -109,6 +113,7 @@ bool OutboundChannel::emit_piece(Operation& operation) {
   }
 
   const Record record{.action = puts ? Action::write : Action::read,
+                      .overtakes = static_cast<std::uint8_t>(operation.overtakes),
                       .rank = command.rank,
                       .region = command.remote.region,
                       .bytes = bytes,

@@ -37,6 +37,7 @@ class OutboundChannel {
   void receive(const frame::Header& header, Buffer reply);
   bool progress();
   bool idle() const { return retired_ == sealed_ && !is_open() && backlog_.empty(); }
+  std::size_t backlog() const { return backlog_.size(); }
   /// Whether the target may be using memory of the origin.
   bool has_loans() const { return retired_ < loans_end_; }
 
@@ -49,6 +50,7 @@ class OutboundChannel {
     impl::Command command;
     std::uint64_t done;  // bytes already in frames
     bool is_fenced;      // from the bulk transfers before it
+    bool overtakes;      // the loose values before it
     bool is_lent = false;
   };
 
@@ -89,7 +91,7 @@ class OutboundChannel {
   bool is_open() const { return open_ != nullptr; }
 
   // Building frames. Those that return a bool return false when they run out of credit.
-  void add_value(Ticket ticket, const impl::Command& command);
+  void add_value(Ticket ticket, const impl::Command& command, bool overtakes);
   bool emit(Operation& operation);
   bool emit_piece(Operation& operation);
   void add_data(const Operation& operation, const frame::Record& record, const Place* place);
@@ -113,6 +115,7 @@ class OutboundChannel {
   Queue<Operation> backlog_;
   std::size_t unpassable_ = 0;  // while not 0, new commands queue behind this many in the backlog
   bool has_fenced_ = false;     // since the last bulk transfer was submitted
+  bool follows_loose_ = false;  // with no fence since
   std::array<Flight, frame::kWindow> flights_;
   Flight* open_ = nullptr;
   // Sequence numbers: retired_ <= landed_ <= sent_ <= sealed_, which is the open frame's.

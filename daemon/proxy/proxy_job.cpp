@@ -10,6 +10,8 @@ namespace {
 
 /// A ring's share of one round, so that a busy one delays no other for long.
 constexpr int kCommandsPerRound = 256;
+/// How many of a ring's commands may wait in the daemon's memory. The rest wait in the ring.
+constexpr std::size_t kLongestBacklog = 16384;
 
 template <class Entry>
 void activate(Entry& entry, std::vector<Entry*>& active) {
@@ -119,11 +121,13 @@ bool ProxyJob::is_quiet() const {
 
 bool ProxyJob::progress(Source& source) {
   if (is_held_ && source.reader.is_quiet()) return false;
+  std::size_t backlog = 0;
+  for (const Scheduled<OutboundChannel>* entry : source.active) backlog += entry->channel.backlog();
+  const int most = is_held_ || backlog >= kLongestBacklog ? 0 : kCommandsPerRound;
   Ticket ticket = 0;
   impl::Command command{};
   int taken = 0;
-  for (; !is_held_ && taken < kCommandsPerRound && source.reader.take(ticket, command); ++taken)
-    dispatch(source, ticket, command);
+  for (; taken < most && source.reader.take(ticket, command); ++taken) dispatch(source, ticket, command);
   bool worked = false;
   for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress();
   drop_idle(source.active);

@@ -79,6 +79,11 @@ RankMemory::Mark RankMemory::write(const Place& to, const std::byte* from, std::
   return stream_->tail();
 }
 
+RankMemory::Mark RankMemory::scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned) {
+  port_->scatterer.write(values, width, are_pinned);
+  return stream_->tail();
+}
+
 RankMemory::Mark RankMemory::remove_region(Region region) {
   auto entry = regions_.extract(region);
   if (entry.empty() || !busy()) return 0;

@@ -10,6 +10,7 @@
 #include "common/units.hpp"
 #include "daemon/memory/chunk.hpp"
 #include "daemon/memory/registered.hpp"
+#include "daemon/memory/scatter_call.hpp"
 #include "daemon/proxy/gpu_agent.hpp"
 
 namespace farheap::daemon {
@@ -47,6 +48,8 @@ class RankMemory {
   // Copies between a place and host memory, which have happened once their mark is reached.
   Mark read(std::byte* to, const Place& from, std::size_t bytes);
   Mark write(const Place& to, const std::byte* from, std::size_t bytes);
+  /// As `Scatterer::write`.
+  Mark scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned);
 
   /// These two exist once any place is on a GPU.
   cuda::CopyStream& stream() { return *stream_; }

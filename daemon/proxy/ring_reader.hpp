@@ -46,8 +46,8 @@ class RingReader {
   const Descriptor& doorbell() const { return shared_->doorbell; }
 
  private:
-  /// How far small commands can run ahead of a long transfer.
-  static constexpr Ticket kWindow = 16 * impl::Ring::kSlots;
+  /// How far commands can run ahead of one that is incomplete: a channel's whole credit in values.
+  static constexpr Ticket kWindow = 128 * impl::Ring::kSlots;
   static constexpr std::uint8_t kFree = 1;
   static constexpr std::uint8_t kHandedOver = 2;
   static constexpr std::uint8_t kComplete = 4;
@@ -63,7 +63,7 @@ class RingReader {
   Ticket consumed_ = 0;
   Ticket completed_ = 0;
   std::size_t uncollected_ = 0;
-  std::array<std::uint8_t, kWindow> states_{};
+  std::array<std::uint8_t, kWindow> states_;  // each is set before it is read
 };
 
 }  // namespace farheap::daemon

@@ -41,6 +41,14 @@ static_assert(kRdmaWriteOrdering == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_O
               kToAllDevices == CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES &&
               kToAllDevices == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
 static_assert(kCurrentContext == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX);
+static_assert(kWrite32 == CU_STREAM_MEM_OP_WRITE_VALUE_32 && kWrite64 == CU_STREAM_MEM_OP_WRITE_VALUE_64);
+static_assert(sizeof(WordWrite) == sizeof(CUstreamBatchMemOpParams) &&
+              offsetof(WordWrite, device) == offsetof(CUstreamBatchMemOpParams, writeValue.address) &&
+              offsetof(WordWrite, value) == offsetof(CUstreamBatchMemOpParams, writeValue.value64) &&
+              offsetof(WordWrite, flags) == offsetof(CUstreamBatchMemOpParams, writeValue.flags));
+#if CUDA_VERSION >= 12030
+static_assert(kMpsEnabled == CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+#endif
 static_assert(sizeof(Rows) == sizeof(CUDA_MEMCPY2D) &&
               offsetof(Rows, width) == offsetof(CUDA_MEMCPY2D, WidthInBytes));
 static_assert(offsetof(Rows::Side, host) == offsetof(CUDA_MEMCPY2D, srcHost));

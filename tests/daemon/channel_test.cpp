@@ -94,6 +94,22 @@ TEST_F(Channel, SmallCommandsShareAFrame) {
   EXPECT_EQ(frames_, 2) << "one request and one reply";
 }
 
+TEST_F(Channel, ALooseValueOvertakesOnlyItsLikeAndNoFence) {
+  const impl::Command strict{.verb = impl::Verb::put, .remote = {Region::gpu_heap, 0}, .bytes = 8};
+  impl::Command loose = strict;
+  loose.is_loose = true;
+  for (const auto& command : {loose, loose, loose, {.verb = impl::Verb::fence}, loose, loose, strict, loose})
+    push(command);
+  job_->progress();
+  std::vector<Incoming> frames;
+  switchboard_.progress(frames, Clock::now());
+  ASSERT_EQ(frames.size(), 1);
+  std::string overtakes;
+  for (std::size_t at = sizeof(frame::Header); at < frames[0].frame.size(); at += frame::kValueBytes)
+    overtakes += std::to_string(load<Record>(frames[0].frame.data() + at).overtakes);
+  EXPECT_EQ(overtakes, "0110100");
+}
+
 TEST_F(Channel, FramesAreAppliedInSequenceAndOnce) {
   const Record add{.action = Action::update, .op = Operator::add, .region = Region::host_heap, .bytes = 8};
   Record set = add;

@@ -25,7 +25,8 @@ std::vector<std::uint64_t> fields(const Command& c) {
           c.update.width,
           bits(c.update.word.region, 0),
           c.update.word.offset,
-          c.update.operand};
+          c.update.operand,
+          bits(c.is_loose, 0)};
 }
 
 TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
@@ -41,7 +42,8 @@ TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
                           random(),
                           static_cast<Region>(random()),
                           random(),
-                          {Operator::add_float, 8, address(), random()}};
+                          {Operator::add_float, 8, address(), random()},
+                          random() % 2 == 0};
     const Slot slot = pack(command, Ring::mark(ticket));
     for (const std::uint64_t word : slot.words) ASSERT_EQ(word >> 63U, 1 - ticket / Ring::kSlots % 2);
     ASSERT_EQ(fields(unpack(slot)), fields(command));

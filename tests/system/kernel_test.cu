@@ -85,6 +85,45 @@ TEST_P(Kernels, ThousandsOfThreadsOfNearAndFarRanksAreEachCountedOnce) {
   });
 }
 
+/// Writes every word once in each round, in an order that puts one round's last beside the next one's first.
+template <class Word>
+__global__ void flood(Device fabric, Word* words, unsigned count, unsigned rounds) {
+  for (unsigned round = 1; round <= rounds; ++round) {
+    for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
+      const unsigned place = (round % 2 == 0 ? i : count - 1 - i) * 1237 % count;
+      fabric.put_value(words + place, static_cast<Word>(place * 0x9e3779b97f4a7c15 + round), 1);
+    }
+    fabric.fence(block);
+  }
+}
+
+template <class Word>
+void expect_last_flood(Job& job, Memory memory, unsigned count) {
+  constexpr unsigned kRounds = 4;
+  const auto words = job.allocate<Word>(count + 1, memory);
+  if (job.rank() == 0) flood<<<1, 1024>>>(job.device(), words.data(), count, kRounds);
+  finish_kernels();
+  job.barrier();
+  if (job.rank() == 0) return;
+  const auto found = download(words.data(), words.size());
+  for (unsigned place = 0; place < count; ++place)
+    ASSERT_EQ(found[place], static_cast<Word>(place * 0x9e3779b97f4a7c15 + kRounds)) << place;
+  EXPECT_EQ(found[count], 0);
+}
+
+TEST_P(Kernels, FloodsOfValuesKeepToTheirFences) {
+  for (const char* scatter : {"auto", "writes"}) {
+    with_cluster(2, {"--scatter", scatter}, [](Cluster& cluster) {
+      cluster.run(2, [](Job& job) {
+        expect_last_flood<std::uint64_t>(job, memory(), 30000);
+        expect_last_flood<std::uint32_t>(job, memory(), 30000);
+        expect_last_flood<std::uint16_t>(job, memory(), 10000);
+        expect_last_flood<std::uint8_t>(job, memory(), 100);
+      });
+    });
+  }
+}
+
 __global__ void get_and_put_back(Device fabric, Byte* local, Byte* remote, std::size_t share) {
   const std::size_t start = threadIdx.x * share;
   fabric.get(thread, local + start, remote + start, share, 1);

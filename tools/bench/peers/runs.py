@@ -78,11 +78,16 @@ def on_gpu(
     return Run(measure, settings)
 
 
-def ported(*work: str, nodes: int = 1, mps: bool = False, warm: bool = False) -> Run:
-    """A warm run is the second on its daemons, which have the GPU open by then."""
+def ported(*work: str, nodes: int = 1, mps: bool = False, warm: bool = False, **settings: str) -> Run:
+    """A warm run is the second on its daemons, which have the GPU open by then. `settings` are theirs."""
     twice = ["sh", "-c", '"$@" >/dev/null && "$@"', "-"] if warm else []
     return on_gpu(
-        lambda machine: machine.ours("farheap-compare-nvshmem"), *work, nodes=nodes, mps=mps, before=twice
+        lambda machine: machine.ours("farheap-compare-nvshmem"),
+        *work,
+        nodes=nodes,
+        mps=mps,
+        before=twice,
+        settings=[{f"FARHEAP_{key.upper()}": value for key, value in settings.items()}],
     )
 
 

@@ -124,7 +124,13 @@ def proxied_rows() -> list[Row]:
             "ucx_perftest",
             ported("scatter", nodes=2),
             UCX_PERFTEST,
-            ("Proxied: scattered 8 B puts from a kernel into a GPU", "scattered puts", at_least(15)),
+            ("Proxied: scattered 8 B puts from a kernel into a GPU", "scattered puts", at_least(200)),
+        ),
+        *against(
+            "ucx_perftest",
+            ported("scatter", nodes=2, scatter="writes"),
+            UCX_PERFTEST,
+            ("Proxied: the same without the scatter kernel", "scattered puts", at_least(15)),
         ),
         *against(
             "NCCL",

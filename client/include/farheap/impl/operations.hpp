@@ -175,15 +175,16 @@ FARHEAP_INLINE std::uint64_t count_of(const farheap_counter* counter) {
   return load_acquire(&counter->opaque[kGpuWord]) + load_acquire(&counter->opaque[kCpuWord]);
 }
 
-/// The ring keeps its own order but for bulk transfers, so most fences queue nothing and wait for nothing.
+/// The ring keeps its own order but for bulk transfers and loose values, so most fences queue nothing and
+/// wait for nothing.
 template <class Caller>
 FARHEAP_INLINE bool fence(Caller caller, const Table& table) {
   caller.sync();
   return led(caller, [&] {
     Cursor& cursor = *table.cursor;
-    if (const Ticket bulk = load_cursor(&cursor.last_bulk); bulk > load_cursor(&cursor.fenced_bulk)) {
+    if (const Ticket loose = load_cursor(&cursor.last_loose); loose > load_cursor(&cursor.fenced_loose)) {
       if (!submit(caller, table, command_for(Verb::fence, 0, {}, 0), false)) return false;
-      raise_cursor(&cursor.fenced_bulk, bulk);
+      raise_cursor(&cursor.fenced_loose, loose);
     }
     const bool ordered = await_completion<Caller>(table, load_cursor(&cursor.last_near));
     fence_system();  // orders the group's stores; pairs with whatever acquire the target uses on a later one
@@ -191,11 +192,16 @@ FARHEAP_INLINE bool fence(Caller caller, const Table& table) {
   });
 }
 
+/// The fences are as in `fence`, and acquire what gets have written, if another thread saw them complete. The
+/// first waits for the two loads and the caller's stores at once, and is all that the direct path needs.
 template <class Caller>
 FARHEAP_INLINE bool complete_all(const Table& table) {
-  const bool completed = await_completion<Caller>(table, load_cursor(&table.cursor->reserved));
-  fence_system();  // as in `fence`; and it acquires what gets have written, if another thread saw them
-                   // complete
+  const Ticket end = load_cursor(&table.cursor->reserved);
+  const Ticket seen = load_cursor(&table.cursor->completed);
+  fence_system();
+  if (end <= seen) return true;
+  const bool completed = await_completion<Caller>(table, end);
+  fence_system();
   return completed;
 }
 

@@ -123,6 +123,7 @@ FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command comm
   return led(caller, [&] {
     command.carrier = Carrier::immediate;
     command.local = caller.read_word(from, command.bytes);
+    command.is_loose = command.remote.region == Region::gpu_heap && command.update.op == Operator::none;
     // A signal for a near rank follows data that the caller has stored.
     return submit(caller, table, command, command.bytes == 0);
   });

@@ -82,7 +82,8 @@ FARHEAP_INLINE bool submit(Caller caller, const Table& table, const Command& com
   publish(table, ticket, command, after_writes);
   caller.notify(table);
   if (command.verb != Verb::fence) note_for_fence(table, ticket, command.rank);
-  if (command.bytes > kLongestSmallTransfer) raise_cursor(&table.cursor->last_bulk, ticket + 1);
+  if (command.is_loose || command.bytes > kLongestSmallTransfer)
+    raise_cursor(&table.cursor->last_loose, ticket + 1);
   return !command.awaited || await_answer<Caller>(table, ticket);
 }
 

@@ -1,5 +1,6 @@
 // All that an operation needs to know about its job. Host threads have one table and kernels another.
-// Kernels compile this in, so it changes only by growing at its end, and that is a new `FARHEAP_LAYOUT`.
+// A kernel's never changes, so it may be copied. Kernels compile this in, so it changes only by growing at
+// its end, and that is a new `FARHEAP_LAYOUT`.
 #pragma once
 
 #include "farheap/farheap.h"
@@ -18,8 +19,8 @@ struct Cursor {
   alignas(128) std::uint64_t looking;
   // Each of these is one more than a ticket.
   alignas(128) Ticket last_near;  ///< the last for a rank of this node, which a store could overtake
-  Ticket last_bulk;               ///< the last that a later command could overtake
-  Ticket fenced_bulk;             ///< the value of `last_bulk` when a fence was last queued
+  Ticket last_loose;              ///< the last that a later command could overtake
+  Ticket fenced_loose;            ///< the value of `last_loose` when a fence was last queued
 };
 
 /// How this process reaches another rank.
@@ -46,7 +47,7 @@ struct Table {
   const TeamTable* world;
   std::uint64_t timeout_ns;
   std::uint64_t job_tag;  ///< tells this job's handles of registered memory from another's
-  LiveList* live;         ///< null outside the checking mode; since layout 2
+  LiveList* live;         ///< null outside the checking mode
 };
 
 static_assert(sizeof(Cursor) == 512 && sizeof(Peer) == 24 && sizeof(Table) == 112);

@@ -18,6 +18,7 @@ FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const Table& table, int ra
   Command command = command_for(Verb::put, rank, remote, bytes);
   command.carrier = Carrier::immediate;
   command.local = value;
+  command.is_loose = remote.region == Region::gpu_heap;
   return submit(caller, table, command, false);
 }
 

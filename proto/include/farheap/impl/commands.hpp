@@ -14,7 +14,8 @@ namespace farheap::impl {
 
 inline constexpr std::uint32_t kLayoutVersion = 1;
 
-/// Commands for a node keep their order, except that a longer transfer than this can be overtaken.
+/// Commands for a node keep their order, except for loose ones, and that a longer transfer than this can be
+/// overtaken.
 inline constexpr std::uint64_t kLongestSmallTransfer = 32768;
 
 enum class Rank : std::uint32_t {};
@@ -74,6 +75,7 @@ struct Command {
   Region local_region;
   std::uint64_t local;  ///< an offset in `local_region`, immediate data, or what `compare_swap` expects
   Update update;
+  bool is_loose;  ///< a value for a GPU, which others like it may overtake until the next fence
 };
 
 /// The top bit of every word is the lap mark, and a command is there once all eight show the current lap.
@@ -102,7 +104,7 @@ FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   const Update& update = command.update;
   Slot slot{{bits(command.rank, 0) | bits(command.verb, 32) | bits(command.carrier, 36) |
                  bits(command.awaited, 38) | bits(command.continues, 39) | bits(update.op, 40) |
-                 bits(update.width, 48) | mark,
+                 bits(update.width, 48) | bits(command.is_loose, 52) | mark,
              bits(command.remote.region, 0) | bits(command.local_region, 32), command.remote.offset,
              command.bytes, command.local, bits(update.word.region, 0), update.word.offset, update.operand}};
   for (int i = 1; i < Slot::kWords; ++i) {
@@ -130,7 +132,8 @@ FARHEAP_ANYWHERE Command unpack(Slot slot) {
           {field<Operator>(words[0], 40, 8),
            field<std::uint8_t>(words[0], 48, 4),
            {field<Region>(words[5], 0, 32), words[6]},
-           words[7]}};
+           words[7]},
+          field<bool>(words[0], 52, 1)};
 }
 
 }  // namespace farheap::impl

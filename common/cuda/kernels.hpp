@@ -1,0 +1,38 @@
+// Kernels that are compiled into a program as an image for the driver, and so need no CUDA runtime.
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <memory>
+
+#include "common/cuda/gpu.hpp"
+
+/// Defines `const unsigned char name[]` as the file at `path`, which `compile_image` of CMake has made.
+#define FARHEAP_EMBED_IMAGE(name, path)                                                \
+  asm(".pushsection .rodata\n.balign 64\n.hidden " #name "\n.global " #name "\n" #name \
+      ":\n"                                                                            \
+      ".incbin \"" path "\"\n.popsection");                                            \
+  extern "C" const unsigned char name[]  // NOLINT(bugprone-macro-parentheses): it declares
+
+namespace farheap::cuda {
+
+class Kernels {
+ public:
+  /// Loading a kernel waits for those that are running, which may be waiting for it. So all are loaded now.
+  Kernels(const Gpu& gpu, const void* image, std::initializer_list<const char*> names);
+
+  /// `Call` is the kernel's one parameter, and names it in `kKernel`.
+  template <class Call>
+  void launch(Call call, unsigned blocks, unsigned threads, Stream stream) const {
+    launch(Call::kKernel, &call, blocks, threads, stream);
+  }
+
+ private:
+  void launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream) const;
+
+  const Gpu& gpu_;
+  std::shared_ptr<OpaqueModule> module_;
+  std::map<std::string_view, Function> functions_;
+};
+
+}  // namespace farheap::cuda

@@ -1,0 +1,23 @@
+// The argument of the daemon's one kernel, which is in scatter.cu.
+#pragma once
+
+#include <cstdint>
+
+namespace farheap::daemon {
+
+/// An aligned value for GPU memory, in the low bytes of `bits`.
+struct Value {
+  void* place;
+  std::uint64_t bits;
+};
+
+/// A thread for each value.
+struct ScatterCall {
+  static constexpr const char* kKernel = "scatter";
+
+  const Value* values;  ///< in pinned memory
+  std::uint32_t count;
+  std::uint32_t width;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,54 @@
+#include "daemon/memory/scatterer.hpp"
+
+#include <algorithm>
+
+#ifdef FARHEAP_IMAGE
+FARHEAP_EMBED_IMAGE(farheap_scatter_image, FARHEAP_IMAGE);
+#endif
+
+namespace farheap::daemon {
+namespace {
+
+/// The stream takes about a time slice for this many.
+constexpr std::size_t kFlood = 2048;
+/// Behind a launch there is no more time to lose. The stream writes this many in the time of another.
+constexpr std::size_t kFloodBehindLaunch = 8;
+constexpr unsigned kThreads = 256;
+
+}  // namespace
+
+std::unique_ptr<cuda::Kernels> Scatterer::load_kernel([[maybe_unused]] const cuda::Gpu& gpu) {
+#ifdef FARHEAP_IMAGE
+  return std::make_unique<cuda::Kernels>(gpu, farheap_scatter_image,
+                                         std::initializer_list{ScatterCall::kKernel});
+#else
+  return nullptr;
+#endif
+}
+
+void Scatterer::write(std::span<const Value> values, std::uint32_t width, bool are_pinned) {
+  const bool waits_anyway = width == 1 || !stream_.reached(last_launch_);
+  if (kernel_ == nullptr || !are_pinned || values.size() < (waits_anyway ? kFloodBehindLaunch : kFlood))
+    return write_by_stream(values, width);
+  const auto count = static_cast<std::uint32_t>(values.size());
+  stream_.launch(*kernel_, ScatterCall{values.data(), count, width}, (count + kThreads - 1) / kThreads,
+                 kThreads);
+  last_launch_ = stream_.tail();
+}
+
+void Scatterer::write_by_stream(std::span<const Value> values, std::uint32_t width) {
+  if (width < 4) {
+    for (const Value& value : values) stream_.write(value.place, &value.bits, width);
+    return;
+  }
+  while (!values.empty()) {
+    const std::size_t count = std::min(values.size(), cuda::kMostWordWrites);
+    writes_.clear();
+    for (const auto& [place, bits] : values.first(count))
+      writes_.push_back({width == 8 ? cuda::kWrite64 : cuda::kWrite32, place, bits});
+    stream_.write(writes_);
+    values = values.subspan(count);
+  }
+}
+
+}  // namespace farheap::daemon
