@@ -7,6 +7,7 @@
 // blocks.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -52,6 +53,15 @@ struct Rma {
   State state;  ///< a write is `done` once it has reached the peer's memory
 };
 
+/// Bytes that belong in a message, but have not been copied into the room that it has for them.
+struct Splice {
+  std::size_t at = 0;
+  std::span<const std::byte> bytes;
+  std::shared_ptr<void> owner;  ///< of those
+
+  void copy_into(const Buffer& message) const { std::ranges::copy(bytes, message.data() + at); }
+};
+
 /// The sending side of a connection. It must not outlive its transport.
 class FarEnd {
  public:
@@ -59,6 +69,8 @@ class FarEnd {
 
   /// Takes `message`, or leaves it and returns false if there is no room now.
   virtual bool try_send(Buffer& message) = 0;
+  /// Likewise, but false also if the transport cannot gather. It keeps the splice's owner while it reads.
+  virtual bool try_gather(Buffer& /*message*/, const Splice& /*splice*/) { return false; }
   /// Leaves `transfer` waiting if there is no room now. One that fails breaks the connection.
   virtual void try_start(const std::shared_ptr<Rma>& transfer) = 0;
   /// Empty until the connection breaks. From then on messages are dropped.

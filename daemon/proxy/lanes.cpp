@@ -46,9 +46,11 @@ Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
   return arrival;
 }
 
-void Lanes::send(Lane& lane, Buffer frame) {
+void Lanes::send(Lane& lane, Buffer frame, const Splice& splice) {
   ++lane.sent;
-  lane.link ? lane.link->send(std::move(frame)) : switchboard_.loop_back(std::move(frame));
+  if (lane.link) return lane.link->send(std::move(frame), splice);
+  splice.copy_into(frame);
+  switchboard_.loop_back(std::move(frame));
 }
 
 void Lanes::audit() {

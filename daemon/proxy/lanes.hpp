@@ -40,7 +40,7 @@ class Lanes {
   Lane& accept(const frame::Header& header, Rail rail);
   /// For RMA on the loans of a frame that came by `arrival`: a lane from the same far NIC to one of `rails`.
   Lane& nearest(const Rails& rails, Lane& arrival);
-  void send(Lane& lane, Buffer frame);
+  void send(Lane& lane, Buffer frame, const Splice& splice = {});
   void count(const Lane& lane, const Flow<std::uint64_t>& flow) const {
     if (lane.link) layout_.meters.count(lane.rail, lane.station, flow);
   }

@@ -5,9 +5,11 @@
 
 namespace farheap::daemon {
 
-void Link::send(Buffer frame) {
+void Link::send(Buffer frame, const Splice& splice) {
   is_used_ = true;
   has_dropped_ |= !connect();
+  if (!splice.bytes.empty() && endpoint_ && refused_.empty() && endpoint_->try_gather(frame, splice)) return;
+  splice.copy_into(frame);
   offer(std::move(frame));
 }
 

@@ -35,7 +35,7 @@ class Link {
       : outlet_(outlet), pool_(pool), greeting_(greeting), far_address_(std::move(far_address)) {}
 
   /// Queues what the transport pushes back.
-  void send(Buffer frame);
+  void send(Buffer frame, const Splice& splice = {});
   void try_start(const std::shared_ptr<Rma>& transfer);
   /// A job's frame has arrived, or a transfer has completed.
   void hear() { silent_ticks_ = 0; }

@@ -23,6 +23,12 @@ constexpr std::uint64_t kUpdateBytes = sizeof(Record) + sizeof(frame::Operands);
 
 bool is_bulk(const Command& command) { return command.bytes > impl::kLongestSmallTransfer; }
 
+/// A blocking put could return once its last piece is copied, and so keep its link busy with the next.
+bool pays_to_splice(const Command& command, const Record& record) {
+  return record.bytes > impl::kLongestSmallTransfer &&
+         (!command.awaited || command.bytes > kMostPiecesInFlight * frame::kPieceBytes);
+}
+
 bool is_lone_value(const Command& command) {
   return command.carrier == Carrier::immediate && command.bytes > 0 && command.update.op == Operator::none &&
          !command.continues;
@@ -133,7 +139,7 @@ bool OutboundChannel::emit_piece(Operation& operation) {
 }
 
 /// `place` is null unless the local side is a region.
-void OutboundChannel::add_data(const Operation& operation, const Record& record, const Place* place) {
+void OutboundChannel::add_data(Operation& operation, const Record& record, const Place* place) {
   const Command& command = operation.command;
   const auto room = static_cast<std::uint32_t>(frame::padded(record.bytes));
   Flight& open = *open_;
@@ -147,7 +153,12 @@ void OutboundChannel::add_data(const Operation& operation, const Record& record,
   std::byte* payload = open.request.data() + open.request_bytes;
   store<std::uint64_t>(payload + room - 8, 0);  // the padding must not leak another job's bytes
   open.request_bytes += room;
-  if (place != nullptr) {
+  if (place != nullptr && !place->on_gpu && open.splice.bytes.empty() && pays_to_splice(command, record)) {
+    open.splice = {open.request_bytes - room,
+                   {place->data, record.bytes},
+                   ends_.origin.memory.keep({command.local_region, command.local + operation.done})};
+    operation.is_lent = true;
+  } else if (place != nullptr) {
     open.copies = std::max(open.copies, ends_.origin.memory.read(payload, *place, record.bytes));
   } else if (command.carrier == Carrier::staged) {
     std::memcpy(payload, ends_.ring.staging(operation.ticket), record.bytes);

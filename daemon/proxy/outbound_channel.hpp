@@ -48,10 +48,10 @@ class OutboundChannel {
   struct Operation {
     Ticket ticket;
     impl::Command command;
-    std::uint64_t done;  // bytes already in frames
-    bool is_fenced;      // from the bulk transfers before it
-    bool overtakes;      // the loose values before it
-    bool is_lent = false;
+    std::uint64_t done;    // bytes already in frames
+    bool is_fenced;        // from the bulk transfers before it
+    bool overtakes;        // the loose values before it
+    bool is_lent = false;  // so that its local side is in use until it has landed
   };
 
   /// Where a part of a reply goes: a ticket's staging slot if `local` has no region.
@@ -65,6 +65,7 @@ class OutboundChannel {
   struct Flight {
     Lane* lane = nullptr;
     Buffer request;
+    Splice splice;
     Buffer reply;
     std::uint32_t request_bytes = 0;
     std::uint32_t reply_bytes = 0;
@@ -94,7 +95,7 @@ class OutboundChannel {
   void add_value(Ticket ticket, const impl::Command& command, bool overtakes);
   bool emit(Operation& operation);
   bool emit_piece(Operation& operation);
-  void add_data(const Operation& operation, const frame::Record& record, const Place* place);
+  void add_data(Operation& operation, const frame::Record& record, const Place* place);
   void add_loan(Operation& operation, frame::Record record, const Place& place, const Window& window);
   void emit_update(const Operation& operation);
   void finish(const Operation& operation);

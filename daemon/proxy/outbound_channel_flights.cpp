@@ -63,7 +63,7 @@ bool OutboundChannel::send_sealed() {
       ends_.ring.free_slot(ticket);
     }
     ready.answer_when_sent.clear();
-    ends_.lanes.send(*ready.lane, std::move(ready.request));
+    ends_.lanes.send(*ready.lane, std::move(ready.request), std::exchange(ready.splice, {}));
   }
   return sent_ != before;
 }

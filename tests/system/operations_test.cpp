@@ -102,6 +102,26 @@ TEST_P(Operations, AFenceOrdersLongPutsToOnePlaceAndABlockingOneFreesItsSource) 
   });
 }
 
+// It is long enough for the daemon to send it from where it is.
+TEST_P(Operations, AVeryLongBlockingPutFreesItsSourceToo) {
+  run(2, [](Job& job) {
+    constexpr std::size_t kSize = 4 * kMiB + 40001;
+    constexpr std::size_t kEnd = 64 * kKiB;
+    const auto heap = job.allocate<Byte>(2 * kSize, memory());
+    const Counter arrived = job.counter(memory());
+    const Bytes zeros(kEnd);
+    for (std::uint64_t round = 1; round <= 4; ++round) {
+      const Bytes source = noise(kSize, round);
+      write_plainly(heap.data(), source);
+      job.put_signal(&heap[kSize], heap.data(), kSize, arrived, 1 - job.rank());
+      write_plainly(&heap[kSize - kEnd], zeros);
+      job.wait(arrived, round);
+      expect_bytes(&heap[kSize], source, cat("round ", round));
+      job.barrier();
+    }
+  });
+}
+
 TEST_P(Operations, ManyThreadsOverfillTheRingAndLoseNothing) {
   run(3, [](Job& job) {
     constexpr std::size_t kThreads = 3;

@@ -37,6 +37,7 @@ struct Operation {
   fi_context2 context{};       // the provider's own; completions point to it, and so to the whole
   std::shared_ptr<Peer> peer;  // none for a receive
   Buffer message;
+  std::shared_ptr<void> spliced;
   std::shared_ptr<Rma> transfer;
   std::unique_ptr<Registration> overflow;  // of a buffer from beyond the pool's arena
 };
@@ -91,13 +92,28 @@ class FabricTransport final : public Transport {
     return domain_->wakeup;
   }
 
-  bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message) {
+  /// Other providers would want the spliced memory registered.
+  bool can_gather() const {
+    return domain_->provider.medium == Medium::tcp && !arena_ &&
+           domain_->provider.info->tx_attr->iov_limit >= 3;
+  }
+
+  bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message, const Splice& splice = {}) {
     if (peer->posts == kMostPostsToPeer) return false;
-    Operation& operation = operations_.take() = {.peer = peer, .message = std::move(message)};
+    Operation& operation =
+        operations_.take() = {.peer = peer, .message = std::move(message), .spliced = splice.owner};
     const Buffer& sent = operation.message;
     const bool is_taken = attempt(operation, [&] {
-      return fi_send(domain_->endpoint.get(), sent.data(), sent.size(), describe_buffer(sent, operation),
-                     peer->address, &operation);
+      fid_ep* endpoint = domain_->endpoint.get();
+      if (splice.bytes.empty()) {
+        return fi_send(endpoint, sent.data(), sent.size(), describe_buffer(sent, operation), peer->address,
+                       &operation);
+      }
+      const std::size_t end = splice.at + splice.bytes.size();
+      const std::array<iovec, 3> parts{{{sent.data(), splice.at},
+                                        {const_cast<std::byte*>(splice.bytes.data()), splice.bytes.size()},
+                                        {sent.data() + end, sent.size() - end}}};
+      return fi_sendv(endpoint, parts.data(), nullptr, end < sent.size() ? 3 : 2, peer->address, &operation);
     });
     if (is_taken) return true;
     message = std::move(operation.message);
@@ -235,6 +251,10 @@ class FabricFarEnd final : public FarEnd {
     if (peer_->failure.empty()) return transport_.try_send(peer_, message);
     message = {};
     return true;
+  }
+
+  bool try_gather(Buffer& message, const Splice& splice) override {
+    return peer_->failure.empty() && transport_.can_gather() && transport_.try_send(peer_, message, splice);
   }
 
   void try_start(const std::shared_ptr<Rma>& transfer) override {
