@@ -64,6 +64,7 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
     if (scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu->device.is_time_sliced()))
       gpu->scatter_kernel = Scatterer::load_kernel(gpu->device);
   } catch (const Failure& failure) {
+    if (scatter_ == Scatter::kernel) throw Failure(failure.code(), failure.what(), "; set scatter to writes");
     log::warning("floods of values will reach ", gpu->description, " slowly: ", failure.what());
   }
   log::info("opened ", gpu->description);

@@ -36,6 +36,9 @@ struct JobLayout {
   std::uint32_t own_station;
   std::vector<std::uint32_t> station_of;  ///< by rank
   Meters meters;
+  /// Whether frames are filled at once, so that no send reads memory which a failure has given back to its
+  /// user.
+  bool never_splices = false;
 
   const Station& own() const { return stations[own_station]; }
 };

@@ -153,7 +153,8 @@ void OutboundChannel::add_data(Operation& operation, const Record& record, const
   std::byte* payload = open.request.data() + open.request_bytes;
   store<std::uint64_t>(payload + room - 8, 0);  // the padding must not leak another job's bytes
   open.request_bytes += room;
-  if (place != nullptr && !place->on_gpu && open.splice.bytes.empty() && pays_to_splice(command, record)) {
+  if (place != nullptr && !place->on_gpu && open.splice.bytes.empty() && pays_to_splice(command, record) &&
+      !ends_.lanes.layout().never_splices) {
     open.splice = {open.request_bytes - room,
                    {place->data, record.bytes},
                    ends_.origin.memory.keep({command.local_region, command.local + operation.done})};

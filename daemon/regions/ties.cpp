@@ -72,6 +72,7 @@ Ties::End& Ties::open_end(EndId id, End end, const Call& call, std::optional<Pro
     throw Failure(Code::exhausted, "an endpoint is connected to up to ", kMaxTies,
                   " regions and peers; close some");
   JobLayout layout = lay_out_tie(id.first, call);
+  layout.never_splices = true;
   const auto charge = [&](std::uint64_t bytes) {
     return node_.quotas.charge(call.asker().uid(), {.pinned_memory = bytes, .regions = 1});
   };

@@ -112,7 +112,7 @@ void expect_last_flood(Job& job, Memory memory, unsigned count) {
 }
 
 TEST_P(Kernels, FloodsOfValuesKeepToTheirFences) {
-  for (const char* scatter : {"auto", "writes"}) {
+  for (const char* scatter : {"kernel", "writes"}) {
     with_cluster(2, {"--scatter", scatter}, [](Cluster& cluster) {
       cluster.run(2, [](Job& job) {
         expect_last_flood<std::uint64_t>(job, memory(), 30000);

@@ -164,7 +164,7 @@ FARHEAP_API farheap_status farheap_adopt(farheap_job* job, void* own, size_t byt
 FARHEAP_API farheap_status farheap_release(farheap_job* job, void* pointer);
 /* Where `rank`'s twin of `pointer` is mapped in this process, or null if the path to it is proxied. */
 FARHEAP_API farheap_status farheap_peer_pointer(farheap_job* job, const void* pointer, int rank, void** peer);
-/* `layout` is the FARHEAP_LAYOUT that the kernels were compiled with. It may be an earlier release's. */
+/* `layout` is the FARHEAP_LAYOUT that the kernels were compiled with. Later releases will serve it too. */
 FARHEAP_API farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_device* device);
 #define FARHEAP_LAYOUT 3
 

@@ -2,6 +2,23 @@
 #pragma once
 
 namespace farheap {
+namespace impl {
+
+/// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on, or null if there is
+/// more to decide. A lone thread pays for each branch, and these conditions make one.
+template <class Word>
+FARHEAP_INLINE Word* plain_twin(const Table& table, Word* word, int rank, std::uint64_t least = 0) {
+  const std::uint64_t offset =
+      reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(table.heaps[1]);
+  const bool is_plain = (table.live == nullptr) & (offset >= least) & (offset < table.heap_limits[1]) &
+                        (offset % sizeof(Word) == 0) & is_rank(table, rank);
+  if (!is_plain || table.peers[rank].heaps[1] == nullptr) return nullptr;
+  auto* twin = reinterpret_cast<Word*>(table.peers[rank].heaps[1] + offset);
+  __builtin_assume(twin != nullptr);
+  return twin;
+}
+
+}  // namespace impl
 
 template <class Group, class T>
 __device__ void copy(Group group, T* to, const T* from, std::size_t count) {
@@ -30,14 +47,22 @@ template <class T>
 __device__ bool Device::put_value(T* to, impl::Exactly<T> value, int rank) const {
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
-  return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), impl::reinterpret<Bits>(value),
-                         rank);
+  const auto bits = impl::reinterpret<Bits>(value);
+  volatile Bits* twin = impl::plain_twin(table(), reinterpret_cast<Bits*>(to), rank);
+  if (twin == nullptr)
+    return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), bits, rank);
+  *twin = bits;
+  return true;
 }
 
 template <class T>
 __device__ bool Device::get_value(T* value, const T* from, int rank) const {
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
+  if (const volatile Bits* twin = impl::plain_twin(table(), reinterpret_cast<const Bits*>(from), rank)) {
+    *value = impl::reinterpret<T>(Bits{*twin});
+    return true;
+  }
   Bits bits = 0;
   const bool is_well =
       impl::get_value(impl::Thread(), table(), bits, reinterpret_cast<const Bits*>(from), rank);
@@ -184,7 +209,11 @@ __device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::s
 
 template <class Word>
 __device__ bool Device::apply(const Update<Word>& update, int rank) const {
-  return impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, nullptr, false);
+  const impl::Atomic atomic = impl::atomic_for(update);
+  Word* twin = impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
+  if (twin == nullptr) return impl::apply(impl::Thread(), table(), atomic, rank, nullptr, false);
+  impl::Thread::apply(twin, impl::Region::gpu_heap, atomic);
+  return true;
 }
 
 template <class Word>
@@ -196,8 +225,15 @@ __device__ Word Device::fetch(const Update<Word>& update, int rank) const {
 
 template <class Word>
 __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) const {
-  std::conditional_t<sizeof(Word) == 8, std::uint64_t, std::uint32_t> bits = 0;
-  const bool is_well = impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, &bits, true);
+  using Bits = impl::BitsOf<Word>;
+  const impl::Atomic atomic = impl::atomic_for(update);
+  if (Word* twin = impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from)) {
+    *old =
+        impl::reinterpret<Word>(static_cast<Bits>(impl::Thread::apply(twin, impl::Region::gpu_heap, atomic)));
+    return true;
+  }
+  Bits bits = 0;
+  const bool is_well = impl::apply(impl::Thread(), table(), atomic, rank, &bits, true);
   *old = impl::reinterpret<Word>(bits);
   return is_well;
 }

@@ -37,6 +37,13 @@ FARHEAP_INLINE void store_release(std::uint64_t* word, std::uint64_t value) {
   asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
 FARHEAP_INLINE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+FARHEAP_INLINE void fence_acquire() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 13
+  asm volatile("fence.acquire.sys;" ::: "memory");
+#else
+  fence_system();
+#endif
+}
 /// True for the first of one GPU's threads to ask.
 FARHEAP_INLINE bool claim(std::uint64_t* word) {
   return atomicExch(reinterpret_cast<unsigned long long*>(word), 1) == 0;
@@ -74,6 +81,7 @@ inline void store_release(std::uint64_t* word, std::uint64_t value) {
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 inline void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 inline bool claim(std::uint64_t* word) { return __atomic_exchange_n(word, 1, __ATOMIC_RELAXED) == 0; }
 
 /// These two pair with each other, and pass on what a thread acquired from the ring.

@@ -64,14 +64,16 @@ FARHEAP_ANYWHERE bool is_rank(const Table& table, int rank) { return rank >= 0 &
 /// The address of the caller's own `pointer`. It has no region unless all the bytes are within a heap's
 /// range.
 FARHEAP_ANYWHERE Address locate(const Table& table, const void* pointer, std::uint64_t bytes) {
-  for (int heap = 1; heap >= 0; --heap) {
+  Address address;  // nvcc would load a constant one from global memory
+  address.region = Region::none;
+  address.offset = 0;
+  for (int heap = 0; heap < 2; ++heap) {
     const std::uint64_t offset =
         reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(table.heaps[heap]);
-    if (offset < table.heap_limits[heap] && bytes <= table.heap_limits[heap] - offset) {
-      return {heap == 1 ? Region::gpu_heap : Region::host_heap, offset};
-    }
+    if (offset < table.heap_limits[heap] && bytes <= table.heap_limits[heap] - offset)
+      address = {heap == 1 ? Region::gpu_heap : Region::host_heap, offset};
   }
-  return {Region::none, 0};
+  return address;
 }
 
 /// Whether the rank is on this node. Its host heap is then mapped, and its GPU heap if the two GPUs allow.

@@ -62,7 +62,7 @@ FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const Table& table, const
       return met != kUnmet;
     };
     // Pairs with the release or the fence that came before the write of each word.
-    if (await<Caller>(table, timeout_ns, is_met) == Verdict::ready) fence_system();
+    if (await<Caller>(table, timeout_ns, is_met) == Verdict::ready) fence_acquire();
   }
   return caller.share(met);
 }

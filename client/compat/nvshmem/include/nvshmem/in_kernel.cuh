@@ -44,11 +44,12 @@ const struct Enrolment {
 }
 
 /// With no job to fail, this is a failed assertion, which CUDA prints. It is one under NDEBUG too.
-__device__ __noinline__ inline void stop_unprepared() {
+[[noreturn]] __device__ __noinline__ inline void stop_unprepared() {
   __assertfail(
       "this kernel was launched before NVSHMEM had a GPU, or after nvshmem_finalize; after nvshmem_init, "
       "cudaSetDevice or dlopen, call nvshmem_barrier_all or nvshmem_malloc",
       "farheap", 0, "nvshmem", sizeof(char));
+  halt();
 }
 
 __device__ __forceinline__ Device fabric() {
@@ -170,7 +171,7 @@ class InKernel {
 
   __device__ static std::uint64_t read_signal(const std::uint64_t* word) {
     const std::uint64_t value = *static_cast<const volatile std::uint64_t*>(word);
-    __threadfence_system();  // pairs with the release of the signal, which follows its data
+    impl::fence_acquire();  // pairs with the release of the signal, which follows its data
     return value;
   }
   __device__ static std::size_t wait(const Watch& watch) {
