@@ -131,7 +131,8 @@ void Job::put(const impl::Copy& copy, const impl::Atomic& signal) {
     throw_failure(cat("put to rank ", copy.rank));
 }
 
-void Job::put_value(void* to, std::uint64_t value, std::uint64_t bytes, int rank) {
+/// Flattened, it keeps its command in registers.
+[[gnu::flatten]] void Job::put_value(void* to, std::uint64_t value, std::uint64_t bytes, int rank) {
   check();
   check_rank(rank);
   if (bytes - 1 >= sizeof value)

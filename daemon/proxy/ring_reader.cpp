@@ -34,30 +34,6 @@ RingReader::RingReader(std::shared_ptr<SharedRing> shared)
   }
 }
 
-bool RingReader::read(Ticket ticket, impl::Command& command) const {
-  Slot& shared = ring_.slots[Ring::index(ticket)];
-  Slot copy;
-#pragma GCC unroll 8
-  for (int i = 0; i < Slot::kWords; ++i) {
-    // Pairs with the release in `publish` of ring_writer.hpp, which covers the staging slot and the source.
-    copy.words[i] = std::atomic_ref(shared.words[i]).load(std::memory_order_acquire);
-    if ((copy.words[i] & Slot::kMark) != Ring::mark(ticket)) return false;
-  }
-  command = impl::unpack(copy);
-  return true;
-}
-
-bool RingReader::take(Ticket& ticket, impl::Command& command) {
-  if (next_ - consumed_ == Ring::kSlots || next_ - completed_ == kWindow || !read(next_, command))
-    return false;
-  ticket = next_++;
-  state(ticket) = 0;
-  std::atomic_ref(ring_.taken).store(next_, std::memory_order_relaxed);
-  std::atomic_signal_fence(
-      std::memory_order_seq_cst);  // pairs with SIGKILL: no effect comes before the store
-  return true;
-}
-
 void RingReader::answer(Ticket ticket) {
   // Pairs with the acquire in `await_answer` of ring_writer.hpp.
   std::atomic_ref(ring_.answered[Ring::index(ticket)]).store(ticket + 1, std::memory_order_release);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 
 #include "daemon/memory/shared_ring.hpp"
@@ -65,5 +66,33 @@ class RingReader {
   std::size_t uncollected_ = 0;
   std::array<std::uint8_t, kWindow> states_;  // each is set before it is read
 };
+
+// These two are here so that a command stays in registers on its way to a frame.
+
+inline bool RingReader::read(Ticket ticket, impl::Command& command) const {
+  using impl::Ring;
+  using impl::Slot;
+  Slot& shared = ring_.slots[Ring::index(ticket)];
+  Slot copy;
+#pragma GCC unroll 8
+  for (int i = 0; i < Slot::kWords; ++i) {
+    // Pairs with the release in `publish` of ring_writer.hpp, which covers the staging slot and the source.
+    copy.words[i] = std::atomic_ref(shared.words[i]).load(std::memory_order_acquire);
+    if ((copy.words[i] & Slot::kMark) != Ring::mark(ticket)) return false;
+  }
+  command = impl::unpack(copy);
+  return true;
+}
+
+inline bool RingReader::take(Ticket& ticket, impl::Command& command) {
+  if (next_ - consumed_ == impl::Ring::kSlots || next_ - completed_ == kWindow || !read(next_, command))
+    return false;
+  ticket = next_++;
+  state(ticket) = 0;
+  std::atomic_ref(ring_.taken).store(next_, std::memory_order_relaxed);
+  std::atomic_signal_fence(
+      std::memory_order_seq_cst);  // pairs with SIGKILL: no effect comes before the store
+  return true;
+}
 
 }  // namespace farheap::daemon
