@@ -120,6 +120,8 @@ void Packet::check_attachment() const {
   throw_errno("receive a descriptor");
 }
 
+pid_t peer_pid(const Descriptor& socket) { return peer_credentials(socket).pid; }
+
 uid_t peer_uid(const Descriptor& socket) { return peer_credentials(socket).uid; }
 
 std::vector<gid_t> peer_groups(const Descriptor& socket) {

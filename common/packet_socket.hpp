@@ -36,6 +36,7 @@ Delivery send_packet(const Descriptor& socket, std::string_view bytes, int attac
 Delivery receive_packet(const Descriptor& socket, Packet& packet);
 
 uid_t peer_uid(const Descriptor& socket);
+pid_t peer_pid(const Descriptor& socket);
 /// Only the primary one where the kernel tells no others.
 std::vector<gid_t> peer_groups(const Descriptor& socket);
 

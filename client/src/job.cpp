@@ -28,10 +28,7 @@ Job::~Job() {
   drop_handler();
   // Kernels must end before their memory goes, and any that wait will end once they see a failure.
   link_.fail("this rank has closed the job");
-  if (const GpuSide* side = heaps_->gpu(); side != nullptr && !left_) {
-    const cuda::Current current(side->gpu());
-    cuda::find_driver()->synchronize_context();
-  }
+  if (const GpuSide* side = heaps_->gpu(); side != nullptr && !left_) side->gpu().outlast_work();
 }
 
 wire::Placement Job::join() {
@@ -90,10 +87,7 @@ void Job::leave() {
   check();
   const std::scoped_lock lock(control_mutex_);
   if (const GpuSide* side = heaps_->gpu()) {
-    const cuda::Current current(side->gpu());
-    const cuda::Result result = cuda::driver().synchronize_context();
-    // At exit CUDA may be shut down before a static `Job` is, and then no kernel is left to wait for.
-    if (result != cuda::kDeinitialized) cuda::check(result, "finish this rank's GPU work");
+    side->gpu().finish();
     check();
   }
 

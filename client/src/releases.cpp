@@ -13,7 +13,7 @@ class Releases::Checkpoint {
   explicit Checkpoint(const cuda::Gpu& gpu) : driver_(cuda::driver()) {
     const cuda::Current current(gpu);
     if (driver_.record_context_event == nullptr) {
-      cuda::check(driver_.synchronize_context(), "wait for GPU work");
+      gpu.finish();
       return;
     }
     cuda::Event event = nullptr;

@@ -88,6 +88,18 @@ int Gpu::attribute(int which) const {
   return driver().device_attribute(&value, which, ordinal_) == kSuccess ? value : 0;
 }
 
+/// At exit CUDA may be shut down before a static object is, and then no kernel is left to wait for.
+void Gpu::finish() const {
+  const Current current(*this);
+  if (const Result result = driver().synchronize_context(); result != kDeinitialized)
+    check(result, "finish this process's GPU work");
+}
+
+void Gpu::outlast_work() const {
+  const Current current(*this);
+  find_driver()->synchronize_context();
+}
+
 std::string Gpu::uuid() const { return uuid_of(ordinal_); }
 
 std::string Gpu::name() const {

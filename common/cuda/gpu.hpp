@@ -45,6 +45,11 @@ class Gpu {
     return orders_nic_writes() || (attribute(kRdmaFlushOptions) & kHostCanFlush) != 0;
   }
 
+  /// Waits for all of this process's work on it.
+  void finish() const;
+  /// Likewise, but if that work has faulted it is over too.
+  void outlast_work() const;
+
  private:
   Ordinal ordinal_;
   Context context_ = nullptr;

@@ -57,11 +57,7 @@ std::string Account::log() const { return read_file(daemon_directory() + "/log")
 
 pid_t process_at(const std::string& socket) {
   const Descriptor connection = create_packet_socket();
-  ucred daemon{};
-  socklen_t size = sizeof daemon;
-  if (connect_packet_socket(connection, socket) == 0)
-    getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &daemon, &size);
-  return daemon.pid;
+  return connect_packet_socket(connection, socket) == 0 ? peer_pid(connection) : 0;
 }
 
 void pass_a_word_round(Job& job) {

@@ -10,11 +10,6 @@ unsigned char* far_address(impl::Address address) {
   return reinterpret_cast<unsigned char*>(heap + address.offset);  // NOLINT(performance-no-int-to-ptr)
 }
 
-void finish_gpu_work(const cuda::Gpu& gpu) {
-  const cuda::Current current(gpu);
-  cuda::check(cuda::driver().synchronize_context(), "finish this process's GPU work");
-}
-
 }  // namespace
 
 OpenRegion::OpenRegion(std::shared_ptr<Endpoint> endpoint, Found found)
@@ -34,10 +29,7 @@ void OpenRegion::release() {
   found_.tie.reset();  // operations that are under way keep it
   for (const ForKernels& used : for_kernels_)
     used.tie->cut(Failure(Code::cancelled, "the region was closed"));
-  if (!for_kernels_.empty()) {
-    const cuda::Current current(for_kernels_.back().side.gpu());
-    cuda::find_driver()->synchronize_context();
-  }
+  if (!for_kernels_.empty()) for_kernels_.back().side.gpu().outlast_work();
   if (found_.hold) endpoint_->release(*found_.hold);
 }
 
@@ -70,7 +62,7 @@ void OpenRegion::check_within(std::uint64_t offset, std::uint64_t bytes) const {
 void OpenRegion::publish(std::uint64_t time_to_live_ns) {
   check_there();
   if (!is_direct()) throw Failure(Code::invalid_argument, describe(record()), " is published already");
-  if (const GpuSide* side = found_.memory->whole().gpu) finish_gpu_work(side->gpu());
+  if (const GpuSide* side = found_.memory->whole().gpu) side->gpu().finish();
   endpoint_->publish(*found_.hold, time_to_live_ns);
 }
 

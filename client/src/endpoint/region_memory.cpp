@@ -15,9 +15,7 @@ RegionMemory::RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuSid
 }
 
 RegionMemory::~RegionMemory() {
-  if (whole_.gpu == nullptr) return;
-  const cuda::Current current(whole_.gpu->gpu());
-  cuda::find_driver()->synchronize_context();
+  if (whole_.gpu != nullptr) whole_.gpu->gpu().outlast_work();
 }
 
 std::unique_ptr<RegionMemory> RegionMemory::make(std::uint64_t bytes, GpuSide* gpu, Shared& shared) {

@@ -20,12 +20,8 @@ class Daemon {
  public:
   Daemon() {
     const Descriptor socket = create_packet_socket();
-    ucred credentials{};
-    socklen_t size = sizeof credentials;
-    require(connect_packet_socket(socket, variable("FARHEAP_SOCKET").value_or("")) == 0 &&
-                getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0,
-            "find the daemon");
-    id_ = credentials.pid;
+    require(connect_packet_socket(socket, variable("FARHEAP_SOCKET").value_or("")) == 0, "find the daemon");
+    id_ = peer_pid(socket);
   }
 
   double busy_seconds() const {

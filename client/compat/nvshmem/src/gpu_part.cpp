@@ -99,13 +99,7 @@ void GpuPart::await_streams(int team) {
     cuda::check(cuda::driver().synchronize_event(last.mapped().get()), "wait for the team's last collective");
 }
 
-void GpuPart::await_everything() const {
-  const cuda::Current current(gpu_);
-  // CUDA may have been shut down before a static destructor finalises, and then no kernel is left to wait
-  // for.
-  if (const cuda::Result result = cuda::driver().synchronize_context(); result != cuda::kDeinitialized)
-    cuda::check(result, "finish this rank's GPU work");
-}
+void GpuPart::await_everything() const { gpu_.finish(); }
 
 /// Each such call has a stream of its own, since teams on different threads must not wait for each other.
 void GpuPart::run_now(int team, const farheap_collective& collective) {
