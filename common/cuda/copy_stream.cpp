@@ -38,11 +38,14 @@ void CopyStream::write(void* device, const void* host, std::size_t bytes) {
   unflushed_ = true;
   const auto address = reinterpret_cast<std::uintptr_t>(device);
   if (bytes == 8 && address % 8 == 0) {
+    leave_compute_channel(device);
     check(driver().write64(stream_, device, load<std::uint64_t>(host), 0), kWriting);
   } else if (bytes == 4 && address % 4 == 0) {
+    leave_compute_channel(device);
     check(driver().write32(stream_, device, load<std::uint32_t>(host), 0), kWriting);
   } else if (bytes < 2 || bytes > kLongestSmallCopy) {
     // A lone byte has no quick form: rewriting its word could undo a neighbour's store.
+    if (bytes < 2) note_computing();
     check(driver().copy(device, host, bytes, stream_), kWriting);
   } else {
     auto* to = static_cast<std::byte*>(device);
@@ -55,7 +58,20 @@ void CopyStream::write(void* device, const void* host, std::size_t bytes) {
 void CopyStream::write(std::span<WordWrite> words) {
   const Current current(gpu_);
   unflushed_ = true;
+  leave_compute_channel(words.front().device);
   check(driver().write_words(stream_, static_cast<unsigned>(words.size()), words.data(), 0), kWriting);
+}
+
+void CopyStream::note_computing() {
+  unflushed_ = true;
+  computes_until_ = tail();
+}
+
+/// Not while that engine has work of ours: what follows shares its time slice, and would else need another.
+void CopyStream::leave_compute_channel(const void* device_word) {
+  if (!computes_until_ || !reached(*computes_until_)) return;
+  copy(progress_.data() + progress_.size() / 2, device_word, sizeof(std::uint32_t));
+  computes_until_.reset();
 }
 
 void CopyStream::write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes) {
@@ -74,7 +90,7 @@ void CopyStream::copy(void* to, const void* device, std::size_t bytes) {
 
 void CopyStream::zero(void* device, std::size_t bytes) {
   const Current current(gpu_);
-  unflushed_ = true;
+  note_computing();
   check(driver().fill(device, 0, bytes, stream_), "zero GPU memory");
 }
 
@@ -106,6 +122,7 @@ void CopyStream::check_health() const {
 void CopyStream::synchronize() {
   const Current current(gpu_);
   check(driver().synchronize_stream(stream_), "complete GPU copies");
+  if (computes_until_) computes_until_ = 0;
 }
 
 }  // namespace farheap::cuda

@@ -2,12 +2,17 @@
 //
 // The driver runs a small host-to-device copy on the compute engine. While another process's kernel spins,
 // perhaps waiting for those very bytes, such a copy sits out a time slice of over 2 ms. Stream memory
-// operations and copies of two or more rows do not use that engine, so small writes take those forms. That
-// is undocumented: only latency depends on it, and `farheap bench` shows if it changes.
+// operations and copies of two or more rows do not use that engine, so small writes take those forms.
+//
+// A memory operation goes into the channel that its stream used last. That of the compute engine also waits
+// for the time slice, if the other process has queued more behind its kernel. So a stream is kept on a copy
+// engine's. None of this is documented: only latency depends on it, and the benchmarks' round trips show if
+// it changes.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "common/cuda/kernels.hpp"
@@ -28,14 +33,14 @@ class CopyStream {
 
   /// Host to GPU. An aligned word of 4 or 8 bytes is written whole.
   void write(void* device, const void* host, std::size_t bytes);
-  /// At most `kMostWordWrites`.
+  /// From 1 to `kMostWordWrites`.
   void write(std::span<WordWrite> words);
   /// GPU to host, or GPU to GPU.
   void copy(void* to, const void* device, std::size_t bytes);
   void zero(void* device, std::size_t bytes);
   template <class Call>
   void launch(const Kernels& kernels, const Call& call, unsigned blocks, unsigned threads) {
-    unflushed_ = true;
+    note_computing();
     kernels.launch(call, blocks, threads, stream_);
   }
   /// Makes what NICs have finished writing into GPU memory visible before anything that is written from now
@@ -54,14 +59,17 @@ class CopyStream {
 
  private:
   void write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes);
+  void note_computing();
+  void leave_compute_channel(const void* device_word);
 
   const Gpu& gpu_;
-  Mapping progress_;  // its first word is the last mark reached
+  Mapping progress_;  // its first word is the last mark reached, and the rest is spare
   Pin pin_;
   bool orders_nic_writes_ = gpu_.orders_nic_writes();
   Stream stream_ = nullptr;
   Mark flushed_ = 0;
   bool unflushed_ = false;
+  std::optional<Mark> computes_until_ = 0;  // set while it may be on the compute engine's channel
 };
 
 }  // namespace farheap::cuda
