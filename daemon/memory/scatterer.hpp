@@ -22,6 +22,7 @@ class Scatterer {
 
   /// They land in any order, but together take one place in the stream's. `values` must last until then.
   void write(std::span<const Value> values, std::uint32_t width, bool are_pinned);
+  bool has_kernel() const { return kernel_ != nullptr; }
 
  private:
   void write_by_stream(std::span<const Value> values, std::uint32_t width);

@@ -46,16 +46,16 @@ bool GpuAgent::apply_without_reading(const Request& request) {
   return true;
 }
 
-bool GpuAgent::progress() {
+bool GpuAgent::progress(const Turn& turn) {
   const bool batch_is_read = batch_size_ > 0 && stream_.reached(read_);
   if (batch_is_read) apply_batch();
   if (batch_size_ > 0 || requests_.empty()) return batch_is_read;
-  read_batch();
+  read_batch(turn.is_shared() ? Turn::kFewGpuWords : kLargestBatch);
   return true;
 }
 
-void GpuAgent::read_batch() {
-  batch_size_ = std::min(requests_.size(), kLargestBatch);
+void GpuAgent::read_batch(std::size_t most) {
+  batch_size_ = std::min(requests_.size(), most);
   cells_.clear();
   for (std::size_t i = 0; i < batch_size_; ++i) cells_.push_back(cell_of(requests_[i].word));
   std::ranges::sort(cells_);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/cuda/copy_stream.hpp"
+#include "daemon/proxy/sharing.hpp"
 #include "daemon/proxy/words.hpp"
 #include "transports/buffer_pool.hpp"
 
@@ -34,14 +35,14 @@ class GpuAgent {
   bool applied(Serial serial) const { return serial <= applied_; }
   Serial submitted() const { return submitted_; }
   bool idle() const { return requests_.empty(); }
-  bool progress();
+  bool progress(const Turn& turn = {});
 
   /// Call when memory is zeroed or remapped.
   void forget_counts() { counts_.clear(); }
 
  private:
   bool apply_without_reading(const Request& request);
-  void read_batch();
+  void read_batch(std::size_t most);
   void apply_batch();
 
   cuda::CopyStream& stream_;

@@ -30,7 +30,7 @@ bool InboundChannel::progress(const Turn& turn) {
   while (applied_ - answered_ < frame::kWindow && arrival(applied_).request) {
     Arrival& next = arrival(applied_);
     const std::size_t read = next.read;
-    const bool finished = apply(next);
+    const bool finished = apply(next, turn);
     worked |= finished || next.read != read;
     if (!finished) break;
     ++applied_;
@@ -40,9 +40,9 @@ bool InboundChannel::progress(const Turn& turn) {
   return send_replies() || worked;
 }
 
-bool InboundChannel::apply(Arrival& arrival) {
-  while (arrival.read < arrival.request.size()) {
-    if (!apply_record(arrival)) return false;
+bool InboundChannel::apply(Arrival& arrival, const Turn& turn) {
+  for (std::size_t records = 0; arrival.read < arrival.request.size(); ++records) {
+    if (turn.is_over_after(records) || !apply_record(arrival, turn)) return false;
   }
   if (arrival.written != arrival.reply.size()) refuse("a frame that reads less than its reply holds");
   for (std::size_t target = 0; target < updates_.size(); ++target) {
@@ -53,7 +53,7 @@ bool InboundChannel::apply(Arrival& arrival) {
   return true;
 }
 
-bool InboundChannel::apply_record(Arrival& arrival) {
+bool InboundChannel::apply_record(Arrival& arrival, const Turn& turn) {
   const std::size_t unread = arrival.request.size() - arrival.read;
   if (unread < sizeof(Record)) refuse("a frame that ends inside a record");
   const auto record = load<Record>(arrival.request.data() + arrival.read);
@@ -104,7 +104,7 @@ bool InboundChannel::apply_record(Arrival& arrival) {
   arrival.written += result_bytes;
   if (record.action != Action::write || record.bytes > 8) return true;
   if (record.region == impl::Region::gpu_heap) {
-    scatter_on_gpu(arrival, target, record.bytes);
+    scatter_on_gpu(arrival, target, record.bytes, turn);
   } else if (gpu_is_settled(target)) {
     while (scatter_on_host(arrival, ends_.ranks[target].memory, record.bytes)) continue;
   }
@@ -134,11 +134,15 @@ bool InboundChannel::scatter_on_host(Arrival& arrival, const RankMemory& memory,
 
 /// Applies the records that follow, while they write values of `bytes` to this rank's GPU heap and may
 /// overtake each other. Their list takes their place in the request, which lasts until the GPU has read it.
-void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes) {
+void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes,
+                                    const Turn& turn) {
   LocalRank& rank = ends_.ranks[target];
   auto* values = reinterpret_cast<Value*>(arrival.request.data() + arrival.read);
+  const std::size_t most =
+      turn.is_shared() && !rank.memory.scatters_at_once() ? Turn::kFewGpuWords : SIZE_MAX;
   std::size_t count = 0;
-  for (; arrival.request.size() - arrival.read >= frame::kValueBytes; arrival.read += frame::kValueBytes) {
+  for (; count < most && arrival.request.size() - arrival.read >= frame::kValueBytes;
+       arrival.read += frame::kValueBytes) {
     const std::byte* next = arrival.request.data() + arrival.read;
     const auto record = load<Record>(next);
     if (record.action != Action::write || record.overtakes == 0 || record.bytes != bytes ||

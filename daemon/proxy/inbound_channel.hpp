@@ -28,7 +28,7 @@ class InboundChannel {
       : ends_(ends), hauls_(ends.pool), copies_(ends.ranks.size()), updates_(ends.ranks.size()) {}
 
   void receive(const frame::Header& header, Buffer request, Lane& lane);
-  /// Applies at least one frame if it can, and no more once the turn is over.
+  /// Applies some records if it can, and no more once the turn is over.
   bool progress(const Turn& turn = {});
   /// Whether it has nothing to do until another frame comes.
   bool idle() const { return answered_ == applied_ && !arrivals_[applied_ % frame::kWindow].request; }
@@ -47,9 +47,9 @@ class InboundChannel {
 
   Arrival& arrival(std::uint64_t sequence) { return arrivals_[sequence % frame::kWindow]; }
 
-  // These return false when they must wait for a GPU or a NIC, and can then be called again.
-  bool apply(Arrival& arrival);
-  bool apply_record(Arrival& arrival);
+  // These return false when they must wait for a GPU, a NIC or a turn, and can then be called again.
+  bool apply(Arrival& arrival, const Turn& turn);
+  bool apply_record(Arrival& arrival, const Turn& turn);
   bool transfer(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
   bool update(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
   bool haul(const frame::Record& record, std::size_t target, const std::byte* payload, Lane& lane);
@@ -58,7 +58,7 @@ class InboundChannel {
 
   /// Returns whether there may be more.
   static bool scatter_on_host(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes);
-  void scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes);
+  void scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes, const Turn& turn);
   std::size_t find_target(Rank rank) const;
   bool send_replies();
   [[noreturn]] void refuse(std::string_view what) const;

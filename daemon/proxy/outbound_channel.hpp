@@ -35,7 +35,7 @@ class OutboundChannel {
   /// The origin's rails have changed.
   void replan() { course_.replan(); }
   void receive(const frame::Header& header, Buffer reply);
-  bool progress();
+  bool progress(const Turn& turn);
   bool idle() const { return retired_ == sealed_ && !is_open() && backlog_.empty(); }
   std::size_t backlog() const { return backlog_.size(); }
   /// Whether the target may be using memory of the origin.
@@ -105,9 +105,10 @@ class OutboundChannel {
   void add_record(const Operation& operation, const frame::Record& record);
   void seal();
 
-  bool drain_backlog();
+  bool drain_backlog(const Turn& turn);
   bool send_sealed();
-  bool land_replies();
+  bool land_replies(const Turn& turn);
+  bool land(Flight& answered, const Turn& turn);
   bool retire_landed();
 
   Ends ends_;
@@ -124,9 +125,11 @@ class OutboundChannel {
   std::uint64_t landed_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t sealed_ = 0;
-  std::uint64_t loans_end_ = 0;     // one more than the last that holds a loan
-  std::uint64_t bulk_weight_ = 0;   // in frames not yet retired
-  std::uint64_t small_frames_ = 0;  // sealed, not yet retired, and with no bulk in them
+  std::size_t landing_ = 0;                         // the next of the flight at `landed_`
+  std::size_t landing_at_ = sizeof(frame::Header);  // and its place in the reply
+  std::uint64_t loans_end_ = 0;                     // one more than the last that holds a loan
+  std::uint64_t bulk_weight_ = 0;                   // in frames not yet retired
+  std::uint64_t small_frames_ = 0;                  // sealed, not yet retired, and with no bulk in them
   Traffic::Peer* targets_ = ends_.origin.traffic->peers.data();
   std::size_t counted_backlog_ = 0;  // as deferred
   Stopwatch small_watch_{ends_.lanes.layout().meters, false};

@@ -33,20 +33,20 @@ void OutboundChannel::receive(const frame::Header& header, Buffer reply) {
   answered.reply = std::move(reply);
 }
 
-bool OutboundChannel::progress() {
-  bool worked = land_replies();
+bool OutboundChannel::progress(const Turn& turn) {
+  bool worked = land_replies(turn);
   worked |= retire_landed();
-  worked |= drain_backlog();
+  worked |= drain_backlog(turn);
   if (is_open() && (open_->bulk_weight > 0 || small_frames_ < kSmallFramesInFlight)) seal();
   worked |= send_sealed();
   return worked;
 }
 
-bool OutboundChannel::drain_backlog() {
+bool OutboundChannel::drain_backlog(const Turn& turn) {
   const std::size_t before = backlog_.size();
   if (before == 0) return false;
   ends_.origin.traffic->deferred_commands += before - counted_backlog_;
-  while (!backlog_.empty() && emit(backlog_.front())) {
+  while (!backlog_.empty() && !turn.is_over_after(before - backlog_.size()) && emit(backlog_.front())) {
     backlog_.pop();
     if (unpassable_ > 0) --unpassable_;
   }
@@ -68,24 +68,34 @@ bool OutboundChannel::send_sealed() {
   return sent_ != before;
 }
 
-bool OutboundChannel::land_replies() {
+/// Returns false if the turn ends first.
+bool OutboundChannel::land(Flight& answered, const Turn& turn) {
   RankMemory& memory = ends_.origin.memory;
+  for (const std::size_t first = landing_; landing_ < answered.landings.size(); ++landing_) {
+    if (turn.is_over_after(landing_ - first)) return false;
+    const Landing& landing = answered.landings[landing_];
+    const std::byte* data = answered.reply.data() + landing_at_;
+    if (landing.local.region == impl::Region::none) {
+      std::memcpy(ends_.ring.staging(landing.ticket), data, landing.bytes);
+      ends_.ring.hand_over(landing.ticket);
+    } else {
+      const Place place = memory.resolve(landing.local, landing.bytes);
+      answered.copies = std::max(answered.copies, memory.write(place, data, landing.bytes));
+    }
+    landing_at_ += frame::padded(landing.bytes);
+  }
+  answered.landings.clear();
+  landing_ = 0;
+  landing_at_ = sizeof(frame::Header);
+  return true;
+}
+
+bool OutboundChannel::land_replies(const Turn& turn) {
   const std::uint64_t before = landed_;
   for (; landed_ < sent_ && flight(landed_).reply; ++landed_) {
     Flight& answered = flight(landed_);
-    const std::byte* data = answered.reply.data() + sizeof(frame::Header);
-    for (const Landing& landing : answered.landings) {
-      if (landing.local.region == impl::Region::none) {
-        std::memcpy(ends_.ring.staging(landing.ticket), data, landing.bytes);
-        ends_.ring.hand_over(landing.ticket);
-      } else {
-        const Place place = memory.resolve(landing.local, landing.bytes);
-        answered.copies = std::max(answered.copies, memory.write(place, data, landing.bytes));
-      }
-      data += frame::padded(landing.bytes);
-    }
-    answered.landings.clear();
-    if (answered.fills_gpu) memory.stream().flush_nic_writes();
+    if (!land(answered, turn)) return true;
+    if (answered.fills_gpu) ends_.origin.memory.stream().flush_nic_writes();
     if (!answered.lane->link) continue;
     Traffic::Nic& nic = ends_.origin.traffic->nics[answered.lane->rail];
     nic.sent_bytes += answered.request_bytes + answered.lent_out;

@@ -9,7 +9,7 @@ namespace farheap::daemon {
 namespace {
 
 /// A ring's share of one round, so that a busy one delays no other for long.
-constexpr int kCommandsPerRound = 256;
+constexpr std::size_t kCommandsPerRound = 256;
 /// How many of a ring's commands may wait in the daemon's memory. The rest wait in the ring.
 constexpr std::size_t kLongestBacklog = 16384;
 
@@ -82,7 +82,7 @@ bool ProxyJob::serve_rings(const Turn& turn) {
   return take_turns(rotation_, turn, [&](Source& source) {
     check_status(source);
     try {
-      return progress(source);
+      return progress(source, turn);
     } catch (const Failure& failure) {
       throw Failure(failure.code(), "an operation of ", describe(source.id.first),
                     " failed: ", failure.what());
@@ -91,10 +91,14 @@ bool ProxyJob::serve_rings(const Turn& turn) {
 }
 
 bool ProxyJob::progress(const Turn& turn) {
+  // An engine whose queue never runs dry keeps to it for a millisecond at a time, whatever else is waiting.
+  const auto has_caught_up = [](LocalRank& served) { return served.memory.has_caught_up(); };
+  awaits_gpu_ = turn.is_shared() && !std::ranges::all_of(ranks_, has_caught_up);
+  if (awaits_gpu_) return false;
   lanes_.set_rationed(turn.is_shared());
   bool worked = serve_peers(turn);
   worked |= serve_rings(turn);
-  for (LocalRank& served : ranks_) worked |= served.memory.progress();
+  for (LocalRank& served : ranks_) worked |= served.memory.progress(turn);
   std::erase_if(errands_, [](const auto& errand) {
     const bool is_due = errand.first();
     if (is_due) errand.second();
@@ -119,17 +123,18 @@ bool ProxyJob::is_quiet() const {
   return std::ranges::all_of(rotation_, [](const Source* source) { return source->reader.is_quiet(); });
 }
 
-bool ProxyJob::progress(Source& source) {
+bool ProxyJob::progress(Source& source, const Turn& turn) {
   if (is_held_ && source.reader.is_quiet()) return false;
   std::size_t backlog = 0;
   for (const Scheduled<OutboundChannel>* entry : source.active) backlog += entry->channel.backlog();
-  const int most = is_held_ || backlog >= kLongestBacklog ? 0 : kCommandsPerRound;
+  const std::size_t most = is_held_ || backlog >= kLongestBacklog ? 0 : kCommandsPerRound;
   Ticket ticket = 0;
   impl::Command command{};
-  int taken = 0;
-  for (; taken < most && source.reader.take(ticket, command); ++taken) dispatch(source, ticket, command);
+  std::size_t taken = 0;
+  for (; taken < most && !turn.is_over_after(taken) && source.reader.take(ticket, command); ++taken)
+    dispatch(source, ticket, command);
   bool worked = false;
-  for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress();
+  for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress(turn);
   drop_idle(source.active);
   if (!source.active.empty()) lanes_.audit();
   return source.reader.publish() || worked || taken > 0;
@@ -213,7 +218,7 @@ bool ProxyJob::needs_polling() const {
     return source->id.second == Producer::gpu || source->reader.awaits_collection() ||
            (!source->active.empty() && source->rank.memory.has_gpu());
   };
-  return !active_inbound_.empty() || std::ranges::any_of(rotation_, is_unheard) ||
+  return awaits_gpu_ || !active_inbound_.empty() || std::ranges::any_of(rotation_, is_unheard) ||
          std::ranges::any_of(ranks_, [](const LocalRank& served) { return served.memory.is_removing(); });
 }
 

@@ -75,7 +75,7 @@ class ProxyJob {
   LocalRank& local(Rank rank);
   bool serve_peers(const Turn& turn);
   bool serve_rings(const Turn& turn);
-  bool progress(Source& source);
+  bool progress(Source& source, const Turn& turn);
   void dispatch(Source& source, Ticket ticket, impl::Command& command);
   void check_status(const Source& source) const;
   frame::Header header_for(frame::Kind kind, RingId ring, std::uint32_t station) const;
@@ -91,6 +91,7 @@ class ProxyJob {
   std::vector<Scheduled<InboundChannel>*> active_inbound_;
   std::vector<std::pair<std::function<bool()>, std::function<void()>>> errands_;
   bool is_held_ = false;
+  bool awaits_gpu_ = false;  // and so has passed up its turn
 };
 
 }  // namespace farheap::daemon

@@ -84,19 +84,28 @@ RankMemory::Mark RankMemory::scatter(std::span<const Value> values, std::uint32_
   return stream_->tail();
 }
 
+bool RankMemory::scatters_at_once() const { return port_ && port_->scatterer.has_kernel(); }
+
 RankMemory::Mark RankMemory::remove_region(Region region) {
   auto entry = regions_.extract(region);
   if (entry.empty() || !busy()) return 0;
   return removed_.emplace_back(stream_->tail(), std::move(entry.mapped())).first;
 }
 
-bool RankMemory::progress() {
+bool RankMemory::progress(const Turn& turn) {
   if (stream_ == nullptr) return false;
-  const bool worked = agent_->progress();
+  const bool worked = agent_->progress(turn);
   watch_stream();
+  if (turn.is_shared()) end_of_turn_ = stream_->tail();
   if (!retiring_.empty() && !busy() && agent_->idle()) retiring_.clear();
   std::erase_if(removed_, [this](const auto& region) { return reached(region.first); });
   return worked;
+}
+
+bool RankMemory::has_caught_up() {
+  if (reached(end_of_turn_)) return true;
+  watch_stream();
+  return false;
 }
 
 /// What is lent or hauled is kept by its transfer. No other region need wait for that, which may take long.

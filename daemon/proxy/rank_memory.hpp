@@ -50,6 +50,8 @@ class RankMemory {
   Mark write(const Place& to, const std::byte* from, std::size_t bytes);
   /// As `Scatterer::write`.
   Mark scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned);
+  /// Whether that takes the worker no longer for many values than for a few.
+  bool scatters_at_once() const;
 
   /// These two exist once any place is on a GPU.
   cuda::CopyStream& stream() { return *stream_; }
@@ -57,7 +59,9 @@ class RankMemory {
   bool reached(Mark mark) const { return mark == 0 || stream_->reached(mark); }
 
   /// Starts the GPU work queued since the last call. Throws if the GPU has faulted.
-  bool progress();
+  bool progress(const Turn& turn);
+  /// Whether the GPU has done what was started by the end of the last shared turn. Throws if it has faulted.
+  bool has_caught_up();
   /// Whether the GPU may still touch a chunk or a buffer.
   bool busy() const { return stream_ != nullptr && !stream_->reached(stream_->tail()); }
   bool has_gpu() const { return stream_ != nullptr; }
@@ -87,6 +91,7 @@ class RankMemory {
   // What `drain` waits for. Others may keep the port busy for ever.
   std::optional<GpuAgent::Serial> last_update_;
   std::optional<Mark> last_copy_;
+  Mark end_of_turn_ = 0;
   Clock::time_point next_health_check_;
 };
 

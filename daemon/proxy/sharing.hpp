@@ -11,6 +11,8 @@ namespace farheap::daemon {
 class Turn {
  public:
   static constexpr Duration kLength = std::chrono::microseconds(50);
+  /// As many as the driver reads or writes, one by one, in about that time.
+  static constexpr std::size_t kFewGpuWords = 16;
 
   /// Of a job that has the worker to itself. It costs no look at the clock.
   Turn() = default;
@@ -18,6 +20,9 @@ class Turn {
 
   bool is_shared() const { return end_.has_value(); }
   bool is_over() const { return end_ && Clock::now() >= *end_; }
+
+  /// For a loop whose steps are mostly quicker than the clock, but may each be a call of the GPU's driver.
+  bool is_over_after(std::size_t steps) const { return steps % 8 == 0 && steps > 0 && is_over(); }
 
  private:
   explicit Turn(Clock::time_point end) : end_(end) {}

@@ -32,8 +32,8 @@ class Channel : public ::testing::Test {
     impl::store_slot(&ring_->ring().slots[tickets_++], impl::pack(command, impl::Ring::mark(0)), true);
   }
 
-  void round() {
-    job_->progress();
+  void round(const Turn& turn = {}) {
+    job_->progress(turn);
     std::vector<Incoming> frames;
     switchboard_.progress(frames, Clock::now());
     for (Incoming& incoming : frames) {
@@ -92,6 +92,48 @@ TEST_F(Channel, SmallCommandsShareAFrame) {
   EXPECT_EQ(ring_->ring().completed, 200);
   EXPECT_EQ(word(std::uint64_t{16} * 199), 199);
   EXPECT_EQ(frames_, 2) << "one request and one reply";
+}
+
+TEST_F(Channel, EachStageStopsSoonAfterItsTurnAndGoesOnInTheNext) {
+  constexpr std::uint64_t kWords = 200;
+  const Turn over = Turn::shared();
+  while (!over.is_over()) continue;
+  const auto count_from = [&](std::uint64_t start) {
+    std::uint64_t copied = 0;
+    while (copied < kWords && word(start + 16 * copied) == copied + 1) ++copied;
+    return copied;
+  };
+  const auto push_all = [&](impl::Verb verb, std::uint64_t remote, std::uint64_t local) {
+    for (std::uint64_t i = 0; i < kWords; ++i) {
+      push({.verb = verb,
+            .carrier = impl::Carrier::region,
+            .remote = {Region::host_heap, remote + 16 * i},
+            .bytes = 16,
+            .local_region = Region::host_heap,
+            .local = local + 16 * i});
+    }
+  };
+  const auto expect_short_steps = [&](std::uint64_t start) {
+    for (std::uint64_t rounds = 0, before = 0; before < kWords; ++rounds) {
+      ASSERT_LT(rounds, kWords);
+      round(over);
+      EXPECT_LE(count_from(start) - std::exchange(before, count_from(start)), 8);
+    }
+  };
+  for (std::uint64_t i = 0; i < kWords; ++i) store(chunk_->at(16 * i), i + 1);
+
+  push_all(impl::Verb::put, kMiB, 0);
+  round();  // all in one frame
+  expect_short_steps(kMiB);
+
+  push_all(impl::Verb::get, 0, 2 * kMiB);
+  for (int rounds = 0; rounds < 2; ++rounds) round();  // and in one reply
+  expect_short_steps(2 * kMiB);
+
+  push_all(impl::Verb::put, 3 * kMiB, 0);
+  round(over);
+  EXPECT_EQ(ring_->ring().taken, 2 * kWords + 8);
+  expect_short_steps(3 * kMiB);
 }
 
 TEST_F(Channel, ALooseValueOvertakesOnlyItsLikeAndNoFence) {
