@@ -10,6 +10,7 @@ namespace {
 /// Keeps the stream from going on past a failed operation while a failure handler may yet end the process.
 __device__ void hold_unless(bool is_well, const impl::Table& table) {
   if (is_well || block.lane() != 0) return;
+  impl::store_relaxed(&table.cursor->failed, 1);  // for `run_stage`
   static_assert(offsetof(impl::Ring, holds_streams) == offsetof(impl::Ring, status) + sizeof(std::uint64_t));
   while (impl::load_relaxed(table.status + 1) != 0) __nanosleep(100'000);
 }
@@ -39,12 +40,15 @@ __device__ bool control(const ControlCall& call) {
   }
 }
 
+/// A stage is skipped after one that has failed. The status word would say so too, but it is in host memory,
+/// where the blocks' reads take turns.
 __device__ bool run_stage(const CollectiveCall& call) {
   const impl::Participant<impl::AnyType, impl::Block> self{
       {*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
+  if (!self.moves_data()) return impl::run_meeting(block, *call.table, *call.team, call.collective.pattern);
   if (call.stage == CollectiveCall::whole) return self.run() == impl::Met::agreed;
   if (call.stage == CollectiveCall::open) return self.open() == impl::Met::agreed;
-  if (!impl::led(block, [&] { return !impl::has_failed(*call.table); })) return false;
+  if (!impl::led(block, [&] { return impl::load_relaxed(&call.table->cursor->failed) == 0; })) return false;
   return call.stage == CollectiveCall::work ? self.work(call.phase) : self.close() == impl::Met::agreed;
 }
 

@@ -1,6 +1,7 @@
 #include "client/src/stream_order.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "farheap/impl/batches.hpp"
 #include "farheap/impl/schedule.hpp"
@@ -25,10 +26,17 @@ bool is_direct(const impl::Table& table, const impl::Schedule& schedule) {
 }
 
 unsigned blocks_for(const impl::Table& table, const impl::Schedule& schedule) {
-  if (!schedule.moves_data()) return 1;
+  if (schedule.phases() == 0) return 1;
   const std::uint64_t bytes = std::max(schedule.to_bytes(), schedule.from_bytes());
   if (schedule.reduces() && schedule.rounds() > 1) return blocks_for(schedule.slot_bytes());
   return is_direct(table, schedule) ? blocks_for(bytes, 128) : blocks_for(bytes);
+}
+
+/// For a collective of one block. Idle warps would only queue up for what they all read.
+unsigned threads_for(const impl::Schedule& schedule) {
+  if (!schedule.uses_buffers()) return 1;
+  if (!schedule.goes_by_mail()) return kBlockThreads;
+  return std::clamp(std::bit_ceil(static_cast<unsigned>(schedule.letter_bytes() / 16)), 32U, kBlockThreads);
 }
 
 }  // namespace
@@ -102,7 +110,7 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
   const impl::Schedule schedule{team.table(), collective};
   try {
     team.check(collective);
-    if (schedule.phases() > 0 && schedule.to_bytes() > 0) check_reachable(collective.to, "the destination");
+    if (schedule.uses_buffers() && schedule.to_bytes() > 0) check_reachable(collective.to, "the destination");
     if (schedule.is(FARHEAP_ALL_TO_ALL_UNEVEN)) {
       check_reachable(collective.sent_counts, "the array of sent counts");
       check_reachable(collective.received_counts, "the array of received counts");
@@ -120,7 +128,7 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
     gpu_.launch(call, blocks, threads, stream_);
   };
   const unsigned blocks = blocks_for(job_.table(), schedule);
-  if (blocks == 1) return launch(CollectiveCall::whole, 1, schedule.moves_data() ? kBlockThreads : 1);
+  if (blocks == 1) return launch(CollectiveCall::whole, 1, threads_for(schedule));
   launch(CollectiveCall::open, 1, 1);
   for (; call.phase < schedule.phases(); ++call.phase) {
     launch(CollectiveCall::work, blocks, kBlockThreads);

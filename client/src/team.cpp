@@ -137,7 +137,7 @@ void Team::check(const farheap_collective& call) const {
   const impl::Schedule schedule{table_, call};
   if (const char* flaw = schedule.flaw(job_.table()))
     throw Failure(Code::invalid_argument, "the collective call is refused: ", flaw);
-  if (schedule.phases() == 0) return;
+  if (!schedule.uses_buffers()) return;
   const impl::Address from = job_.check_symmetric(call.from, schedule.from_bytes(), "the source");
   const impl::Address to = schedule.shares_destination()
                                ? job_.check_symmetric(call.to, schedule.to_bytes(), "the destination")
@@ -151,7 +151,7 @@ void Team::check(const farheap_collective& call) const {
 void Team::check_for_host(const farheap_collective& call) {
   check(call);
   const impl::Schedule schedule{table_, call};
-  if (schedule.phases() > 0) job_.caller_for(call.to, schedule.to_bytes());
+  if (schedule.uses_buffers()) job_.caller_for(call.to, schedule.to_bytes());
   if (!schedule.is(FARHEAP_ALL_TO_ALL_UNEVEN)) return;
   if (!HostCaller::can_touch(job_.table(), call.sent_counts) ||
       !HostCaller::can_touch(job_.table(), call.received_counts)) {

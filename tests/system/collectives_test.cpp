@@ -239,6 +239,19 @@ TEST_P(Collectives, ReductionsOfManyRoundsAreRightInPlaceAndOut) {
   }
 }
 
+TEST_P(Collectives, AShortAllReduceWaitsForLettersThatItsBarrierHasPassed) {
+  run(4, [](Job& job) {
+    const auto data = job.allocate<std::uint64_t>(1000, memory());
+    for (std::uint64_t round = 1; round <= (memory() == Memory::gpu ? 10 : 200) && !HasFailure(); ++round) {
+      std::vector<std::uint64_t> words(round % 2 == 0 ? data.size() : 1, round << job.rank());
+      job.put(data.data(), words.data(), words.size(), job.rank());
+      job.world().run(all_reduce(data.data(), data.data(), words.size(), Reduce::sum));
+      job.get(words.data(), data.data(), words.size(), job.rank());
+      EXPECT_EQ(std::ranges::count(words, 15 * round), std::ssize(words)) << "round " << round;
+    }
+  });
+}
+
 TEST_P(Collectives, AnAllGatherWorksInPlace) {
   run(3, [](Job& job) {
     constexpr std::size_t kEach = 5001;

@@ -19,19 +19,19 @@ struct Participant : Schedule {
   unsigned share = 0;
   unsigned shares = 1;
 
-  /// Sends what goes by mail, and meets the others. Only one group does this.
+  /// Meets the others, and does all of a call that has no phases. Only one group does this.
   FARHEAP_OUTLINE Met open(bool is_refused = false) const {
     Signature mine = signature(table);
     if (is_refused) mine = {mine.pattern, 0, 0, Signature::bad_argument, 0, 0, 0, 0};
-    const bool mails = mine.complaint == Signature::content && phases() > 0 &&
-                       (goes_by_mail() || is(FARHEAP_ALL_TO_ALL_UNEVEN));
-    if (mails && !(goes_by_mail() ? mail_operands() : mail_counts())) return Met::failed;
-    if ((mails || is(FARHEAP_BARRIER)) && !quiet(caller, table)) return Met::failed;
+    const bool is_content = mine.complaint == Signature::content;
+    if (is_content && goes_by_mail()) return reduce_by_mail(mine);
+    const bool mails = is_content && is(FARHEAP_ALL_TO_ALL_UNEVEN);
+    if (mails && !mail_counts()) return Met::failed;
+    if ((mails || is(FARHEAP_BARRIER)) && !quiet_for_barrier(caller, table, team)) return Met::failed;
     return agree(caller, table, team, mine);
   }
 
   FARHEAP_OUTLINE bool work(std::uint64_t phase) const {
-    if (goes_by_mail()) return reduce_mail();
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return pull_uneven() && quiet(caller, table);
     if (!reduces()) return pull_evenly() && quiet(caller, table);
     if (team.nodes == 1) return reduce_on_node() && quiet(caller, table);
@@ -41,7 +41,6 @@ struct Participant : Schedule {
 
   /// Follows each phase, once all groups have done it. Only one group does this.
   FARHEAP_OUTLINE Met close() const {
-    if (goes_by_mail()) return Met::agreed;
     Signature mine{static_cast<std::uint8_t>(call.pattern), 0, 0, Signature::content, 0, 0, 0, 0};
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN) && caller.lane() == 0) {
       mine.count = load_relaxed(&team.meeting->overflow);
@@ -62,22 +61,17 @@ struct Participant : Schedule {
   FARHEAP_INLINE Span my_share(std::uint64_t size) const { return Span{0, size}.part(share, shares); }
   /// Ranks start with different peers, so that they do not all crowd one.
   FARHEAP_INLINE int peer(int turn) const { return (team.index + turn) % team.size; }
-  FARHEAP_INLINE unsigned char* last_mail() const {
-    return team.mailbox(load_relaxed(&team.meeting->entered));
-  }
-  FARHEAP_INLINE unsigned char* next_mail() const {
-    return team.mailbox(load_relaxed(&team.meeting->entered) + 1);
-  }
 
   FARHEAP_OUTLINE bool pull(unsigned char* local, const unsigned char* remote, Span span, int rank) const {
     if (span.bytes == 0 || (local == remote && rank == table.rank)) return true;
     return get(caller.with_local(table, local), table,
                {local + span.start, remote + span.start, span.bytes, rank, false});
   }
-  FARHEAP_OUTLINE bool push(unsigned char* remote, const unsigned char* local, Span span, int rank) const {
+  FARHEAP_OUTLINE bool push(unsigned char* remote, const unsigned char* local, Span span, int rank,
+                            Atomic signal = {}) const {
     if (span.bytes == 0) return true;
     return put(caller.with_local(table, local), table,
-               {remote + span.start, local + span.start, span.bytes, rank, false});
+               {remote + span.start, local + span.start, span.bytes, rank, false}, signal);
   }
 
   FARHEAP_INLINE bool pull_evenly() const {
@@ -95,7 +89,7 @@ struct Participant : Schedule {
   FARHEAP_INLINE bool mail_counts() const {
     caller.sync();
     return led(caller, [&] {
-      Span* letter = reinterpret_cast<Span*>(next_mail()) + team.index;
+      Span* letter = reinterpret_cast<Span*>(team.mailbox(next_barrier(caller.solo(), team))) + team.index;
       Span sent{0, 0};
       for (int index = 0; index < team.size; ++index) {
         sent = {sent.start + sent.bytes, call.sent_counts[index] * call.element_bytes};
@@ -109,7 +103,7 @@ struct Participant : Schedule {
   }
 
   FARHEAP_INLINE bool pull_uneven() const {
-    const Span* letters = reinterpret_cast<const Span*>(last_mail());
+    const Span* letters = reinterpret_cast<const Span*>(team.mailbox(next_barrier(caller, team) - 1));
     const bool keeps_books = share == 0 && caller.lane() == 0;
     std::uint64_t filled = 0;
     for (int index = 0; index < team.size; ++index) {
@@ -125,18 +119,40 @@ struct Participant : Schedule {
     return true;
   }
 
-  FARHEAP_INLINE bool mail_operands() const {
+  /// The barrier vouches for the letters of this node's ranks. The others travel while it goes on.
+  FARHEAP_INLINE Met reduce_by_mail(const Signature& mine) const {
+    const std::uint64_t barrier = next_barrier(caller, team);
+    if (!mail_operands(barrier)) return Met::failed;
+    if (const Met met = agree(caller, table, team, mine, barrier); met != Met::agreed) return met;
+    const Fold letters{to(), 0, team.size, team.mailbox(barrier), nullptr, letter_bytes(), team.node_starts};
+    return (team.nodes == 1 || await_far_mail(barrier)) && reduce(letters, {0, bytes()}) ? Met::agreed
+                                                                                         : Met::failed;
+  }
+
+  FARHEAP_INLINE bool mail_operands(std::uint64_t barrier) const {
     unsigned char* letter =
-        next_mail() + (team.node_starts[team.node] + team.neighbour_index) * letter_bytes();
-    for (int turn = 0; turn < team.size; ++turn) {
-      if (!push(letter, from(), {0, bytes()}, team.ranks[peer(turn)])) return false;
+        team.mailbox(barrier) + (team.node_starts[team.node] + team.neighbour_index) * letter_bytes();
+    const Atomic postmark{Operator::set, 8, team.postmarks(barrier) + team.index, barrier, 0};
+    for (int turn = 1; turn <= team.size; ++turn) {
+      const int rank = team.ranks[peer(turn)];
+      if (!push(letter, from(), {0, bytes()}, rank, is_near(table, rank) ? Atomic{} : postmark)) return false;
     }
     return true;
   }
 
-  FARHEAP_INLINE bool reduce_mail() const {
-    return reduce({to(), 0, team.size, last_mail(), nullptr, letter_bytes(), team.node_starts},
-                  my_share(bytes()));
+  /// Also until the daemon has read the source, if that was left to it.
+  FARHEAP_INLINE bool await_far_mail(std::uint64_t barrier) const {
+    bool has_come = true;
+    for (auto index = static_cast<int>(caller.lane()); has_come && index < team.size;
+         index += static_cast<int>(caller.lanes())) {
+      const int rank = team.ranks[index];
+      // Pairs with the daemon's update of the word, which follows the letter.
+      const auto is_marked = [&] { return load_acquire(team.postmarks(barrier) + index) == barrier; };
+      has_come =
+          is_near(table, rank) || await_or_fail<Caller>(table, lateness(team, barrier, rank), is_marked);
+    }
+    return caller.all(has_come) &&
+           (!is_left_to_daemon(caller, locate(table, from(), 1), bytes()) || quiet(caller, table));
   }
 
   FARHEAP_INLINE unsigned char* result() const {

@@ -8,13 +8,20 @@ namespace farheap::impl {
 
 enum class Met : std::uint64_t { agreed, disagreed, failed };
 
-/// One thread writes `rank`'s twin of a word of a workspace.
+/// One thread reads it for its group: the word is in host memory, where a GPU's reads of it take turns.
+template <class Caller>
+FARHEAP_INLINE std::uint64_t next_barrier(Caller caller, const TeamTable& team) {
+  return caller.share(caller.lane() == 0 ? load_relaxed(&team.meeting->entered) + 1 : 0);
+}
+
+/// One thread writes `rank`'s twin of a word of a workspace, after a fence.
 template <class Caller>
 FARHEAP_INLINE bool put_word(Caller caller, const Table& table, const void* word, std::uint64_t value,
                              int rank, Verb verb = Verb::put) {
   const Address address = locate(table, word, sizeof value);
   if (unsigned char* twin = mapped(table, address, rank)) {
-    store_release(reinterpret_cast<std::uint64_t*>(twin), value);  // pairs with the acquire in `meet`
+    fence_system();
+    store_relaxed(reinterpret_cast<std::uint64_t*>(twin), value);  // pairs with the acquire in `meet`
     return true;
   }
   Command command = command_for(verb, rank, address, sizeof value);
@@ -29,21 +36,23 @@ FARHEAP_INLINE bool tell(Caller caller, const Table& table, const TeamTable& tea
                   team.ranks[(team.index + (1 << round)) % team.size], verb);
 }
 
+/// How the job fails if a wait for `teller` in that barrier runs out of time.
+FARHEAP_INLINE Fault lateness(const TeamTable& team, std::uint64_t barrier, int teller) {
+  return {Fault::Kind::sync_expired, static_cast<std::uint32_t>(teller),
+          (static_cast<std::uint32_t>(barrier) & ~Fault::kOtherTeam) | team.label};
+}
+
 /// One thread waits until every rank has come this far. Dissent spreads with the flags, so all get one
 /// answer.
 template <class Caller>
-FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t digest,
-                         bool dissents) {
+FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier,
+                         std::uint64_t digest, bool dissents) {
   Meeting& meeting = *team.meeting;
-  const std::uint64_t barrier = load_relaxed(&meeting.entered) + 1;
   store_relaxed(&meeting.entered, barrier);
   std::uint64_t flag =
       barrier << Meeting::kNumberAt | (dissents ? Meeting::kDissent : 0) | (digest & Meeting::kDigestMask);
   for (int round = 0; (1 << round) < team.size; ++round) {
-    const auto teller =
-        static_cast<std::uint32_t>(team.ranks[(team.index + team.size - (1 << round)) % team.size]);
-    Fault fault{Fault::Kind::sync_expired, teller,
-                (static_cast<std::uint32_t>(barrier) & ~Fault::kOtherTeam) | team.label};
+    Fault fault = lateness(team, barrier, team.ranks[(team.index + team.size - (1 << round)) % team.size]);
     std::uint64_t heard = 0;
     const auto has_heard = [&] {
       heard = load_acquire(&meeting.flags[barrier % 2][round].word);
@@ -74,7 +83,9 @@ FARHEAP_OUTLINE Met air_disagreement(Caller caller, const Table& table, const Te
     if (!put_word(caller, table, place + i % 4, mine.words[i % 4], team.ranks[i / 4])) return Met::failed;
   }
   store_relaxed(&team.meeting->disagreed, 1);
-  if (!complete_all<Caller>(table) || meet(caller, table, team, 0, false) == Met::failed) return Met::failed;
+  if (!complete_all<Caller>(table) ||
+      meet(caller, table, team, next_barrier(caller, team), 0, false) == Met::failed)
+    return Met::failed;
   if (Caller::kOnGpu)
     fail(table, {Fault::Kind::disagreed, 0, 0});  // a kernel has no way to report it and go on
   return Met::disagreed;
@@ -82,8 +93,8 @@ FARHEAP_OUTLINE Met air_disagreement(Caller caller, const Table& table, const Te
 
 /// A barrier, without a quiet, in which ranks compare their signatures.
 template <class Caller>
-FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team,
-                         const Signature& signature) {
+FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team, const Signature& signature,
+                         std::uint64_t barrier) {
   Met met = Met::agreed;
   caller.sync();
   if (caller.lane() == 0) {
@@ -93,17 +104,31 @@ FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& tea
       digest = (digest ^ word) * 0x9e3779b97f4a7c15;
       digest ^= digest >> 29;
     }
-    met = meet(caller.solo(), table, team, digest, signature.complaint != Signature::content);
+    met = meet(caller.solo(), table, team, barrier, digest, signature.complaint != Signature::content);
     if (met == Met::disagreed) met = air_disagreement(caller.solo(), table, team, mine);
   }
   return static_cast<Met>(caller.share(static_cast<std::uint64_t>(met)));
+}
+
+template <class Caller>
+FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team,
+                         const Signature& signature) {
+  return agree(caller, table, team, signature, caller.lane() == 0 ? next_barrier(caller.solo(), team) : 0);
+}
+
+/// A quiet that leaves its fence to the barrier that follows, if that tells anyone.
+template <class Caller>
+FARHEAP_INLINE bool quiet_for_barrier(Caller caller, const Table& table, const TeamTable& team) {
+  if (team.size == 1) return quiet(caller, table);
+  caller.sync();
+  return led(caller, [&] { return await_completion<Caller>(table, load_cursor(&table.cursor->reserved)); });
 }
 
 /// The whole of a sync or a barrier.
 template <class Caller>
 FARHEAP_INLINE bool run_meeting(Caller caller, const Table& table, const TeamTable& team,
                                 farheap_pattern pattern) {
-  return (pattern != FARHEAP_BARRIER || quiet(caller, table)) &&
+  return (pattern != FARHEAP_BARRIER || quiet_for_barrier(caller, table, team)) &&
          agree(caller, table, team, {static_cast<std::uint8_t>(pattern)}) == Met::agreed;
 }
 

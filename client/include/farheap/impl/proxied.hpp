@@ -101,6 +101,11 @@ FARHEAP_INLINE bool get_staged(Caller caller, const Table& table, const Command&
 }
 
 template <class Caller>
+FARHEAP_INLINE bool is_left_to_daemon(Caller caller, Address local, std::uint64_t bytes) {
+  return local.region != Region::none && bytes > caller.staging_limit(local.region);
+}
+
+template <class Caller>
 FARHEAP_INLINE bool leave_to_daemon(Caller caller, const Table& table, Command command, Address local,
                                     bool blocking) {
   command.carrier = Carrier::region;
@@ -114,9 +119,8 @@ template <class Caller>
 FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command command, const void* from,
                                  bool blocking) {
   const Address local = locate(table, from, command.bytes);
-  if (local.region != Region::none && command.bytes > caller.staging_limit(local.region)) {
+  if (is_left_to_daemon(caller, local, command.bytes))
     return leave_to_daemon(caller, table, command, local, blocking);
-  }
   if (command.bytes > sizeof command.local) {
     return put_staged(caller, table, in_memory(Command(command)), static_cast<const unsigned char*>(from));
   }

@@ -48,11 +48,11 @@ struct Schedule {
   /// Whether other ranks use the destination, which then is the same place in an allocation on all.
   FARHEAP_ANYWHERE bool shares_destination() const { return is(FARHEAP_ALL_REDUCE) || gathers_in_place(); }
 
-  /// A short all-reduce is bound by latency: ranks send each other everything before the opening barrier, and
-  /// need no other. A longer one is a reduce-scatter, in which each rank gives its results to all.
+  /// A short all-reduce is bound by latency: ranks send each other everything ahead of one barrier, and need
+  /// no other. A longer one is a reduce-scatter, in which each rank gives its results to all.
   FARHEAP_ANYWHERE std::uint64_t letter_bytes() const { return (bytes() + 15) / 16 * 16; }
   FARHEAP_ANYWHERE bool goes_by_mail() const {
-    return is(FARHEAP_ALL_REDUCE) && letter_bytes() * team.size <= team.mailbox_bytes();
+    return is(FARHEAP_ALL_REDUCE) && bytes() > 0 && letter_bytes() * team.size <= team.mailbox_bytes();
   }
 
   /// The part of the source that the rank with this index reduces.
@@ -65,12 +65,15 @@ struct Schedule {
     return team.scratch_bytes() / (2 * team.nodes + (team.size > team.nodes ? team.size : 0)) / 16 * 16;
   }
   FARHEAP_ANYWHERE std::uint64_t rounds() const {
-    return team.nodes == 1 ? 0 : (block(0).bytes + slot_bytes() - 1) / slot_bytes();
+    return team.nodes > 1 ? (block(0).bytes + slot_bytes() - 1) / slot_bytes() : 0;
   }
 
+  FARHEAP_ANYWHERE bool uses_buffers() const {
+    return moves_data() && (bytes() > 0 || is(FARHEAP_ALL_TO_ALL_UNEVEN));
+  }
   FARHEAP_ANYWHERE std::uint64_t phases() const {
-    if (!moves_data() || (bytes() == 0 && !is(FARHEAP_ALL_TO_ALL_UNEVEN))) return 0;
-    return reduces() && !goes_by_mail() ? rounds() + 1 : 1;
+    if (!uses_buffers() || goes_by_mail()) return 0;
+    return reduces() ? rounds() + 1 : 1;
   }
 
   /// What is wrong with the call on this rank, or null.
@@ -93,7 +96,7 @@ struct Schedule {
         return "its buffers are not aligned for its type";
       }
     }
-    if (phases() == 0) return nullptr;
+    if (!uses_buffers()) return nullptr;
     if (locate(table, call.from, from_bytes()).region == Region::none)
       return "its source is not within an allocation";
     if (call.to == nullptr && to_bytes() > 0) return "its destination is null";
@@ -107,7 +110,7 @@ struct Schedule {
     if (flaw(table) != nullptr) signature.complaint = Signature::bad_argument;
     if (signature.complaint != Signature::content || !moves_data()) return signature;
     const auto place = [&](const void* pointer) {
-      const Address address = phases() > 0 ? locate(table, pointer, 1) : Address{};
+      const Address address = uses_buffers() ? locate(table, pointer, 1) : Address{};
       return bits(address.region, 56) | address.offset;
     };
     signature.type = reduces() ? static_cast<std::uint8_t>(call.type) : 0;

@@ -61,18 +61,27 @@ struct TeamTable {
 
   FARHEAP_ANYWHERE int neighbour_count() const { return node_starts[node + 1] - node_starts[node]; }
 
-  // The workspace. A mailbox takes what is sent before a barrier, and so they alternate as its flags do.
+  // The workspace. A mailbox takes what is sent before a barrier, and so they alternate as its flags do. So
+  // do the postmarks: one for each rank, which is the number of that barrier once its letter has come from
+  // afar.
   FARHEAP_ANYWHERE std::uint64_t signature_bytes() const { return sizeof(Signature) * std::uint64_t(size); }
+  FARHEAP_ANYWHERE std::uint64_t postmark_bytes() const {
+    return sizeof(std::uint64_t) * std::uint64_t(size);
+  }
   FARHEAP_ANYWHERE std::uint64_t mailbox_bytes() const {
     return size > 2048 ? 16 * std::uint64_t(size) : 32768;
   }
   FARHEAP_ANYWHERE std::uint64_t scratch_bytes() const { return nodes > 1 ? 8 << 20 : 0; }
   FARHEAP_ANYWHERE std::uint64_t workspace_bytes() const {
-    return sizeof(Meeting) + signature_bytes() + 2 * mailbox_bytes() + kFetchBytes + scratch_bytes();
+    return sizeof(Meeting) + signature_bytes() + 2 * (postmark_bytes() + mailbox_bytes()) + kFetchBytes +
+           scratch_bytes();
   }
   FARHEAP_ANYWHERE Signature* signatures() const { return reinterpret_cast<Signature*>(meeting + 1); }
+  FARHEAP_ANYWHERE std::uint64_t* postmarks(std::uint64_t barrier) const {
+    return reinterpret_cast<std::uint64_t*>(signatures() + size) + barrier % 2 * size;
+  }
   FARHEAP_ANYWHERE unsigned char* mailbox(std::uint64_t barrier) const {
-    return reinterpret_cast<unsigned char*>(signatures() + size) + barrier % 2 * mailbox_bytes();
+    return reinterpret_cast<unsigned char*>(postmarks(1) + size) + barrier % 2 * mailbox_bytes();
   }
   FARHEAP_ANYWHERE unsigned char* fetch_area() const { return mailbox(0) + 2 * mailbox_bytes(); }
   FARHEAP_ANYWHERE unsigned char* scratch() const { return fetch_area() + kFetchBytes; }
