@@ -19,6 +19,16 @@ struct Lanes {
   unsigned count;
 };
 
+/// How far ahead of its loads a copy prefetches.
+inline constexpr std::uint64_t kVectorsAhead = 2048;
+
+/// Whether a kernel has too few threads to hide the latency of memory even so. More threads would lose by
+/// prefetching, since its requests take their share of a multiprocessor's port.
+__device__ __forceinline__ bool is_sparse(Lanes lanes) {
+  const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
+  return lanes.count >= 32 && threads <= 256 && gridDim.y * gridDim.z == 1 && gridDim.x <= 8192 / 256;
+}
+
 /// `load(from + i)` gives the value of `to[i]`. A warp moves tiles of `kInFlight` rows of 32 vectors, so that
 /// a thread's addresses differ by constants and take no registers.
 template <int kInFlight, class Load>
@@ -26,8 +36,11 @@ __device__ __forceinline__ void copy_vectors(uint4* to, const uint4* from, std::
                                              Load load) {
   constexpr std::uint64_t kTile = 32 * kInFlight;
   const std::uint64_t tiled = vectors / kTile * kTile;
+  const bool prefetches = is_sparse(lanes);
 #pragma unroll 1
   for (std::uint64_t column = lanes.lane; column < tiled / kInFlight; column += lanes.count) {
+    if (const std::uint64_t later = column * kInFlight + kVectorsAhead; prefetches && later < tiled)
+      asm volatile("prefetch.L2 [%0];" ::"l"(from + later));
     const std::uint64_t top = column / 32 * kTile + column % 32;
     uint4 values[kInFlight];
 #pragma unroll

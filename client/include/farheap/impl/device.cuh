@@ -4,6 +4,14 @@
 namespace farheap {
 namespace impl {
 
+/// A peer's GPU heap never moves once it is mapped. So this load may leave a loop, whose fences would have it
+/// miss the cache each time. A null may be out of date.
+FARHEAP_INLINE unsigned char* last_seen_heap(const Peer& peer) {
+  unsigned char* heap;
+  asm("ld.global.nc.u64 %0, [%1];" : "=l"(heap) : "l"(__cvta_generic_to_global(&peer.heaps[1])));
+  return heap;
+}
+
 /// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on, or null if there is
 /// more to decide. A lone thread pays for each branch, and these conditions make one.
 template <class Word>
@@ -12,10 +20,29 @@ FARHEAP_INLINE Word* plain_twin(const Table& table, Word* word, int rank, std::u
       reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(table.heaps[1]);
   const bool is_plain = (table.live == nullptr) & (offset >= least) & (offset < table.heap_limits[1]) &
                         (offset % sizeof(Word) == 0) & is_rank(table, rank);
-  if (!is_plain || table.peers[rank].heaps[1] == nullptr) return nullptr;
-  auto* twin = reinterpret_cast<Word*>(table.peers[rank].heaps[1] + offset);
+  unsigned char* heap = last_seen_heap(table.peers[is_rank(table, rank) ? rank : 0]);
+  if (!is_plain || heap == nullptr) return nullptr;
+  auto* twin = reinterpret_cast<Word*>(heap + offset);
   __builtin_assume(twin != nullptr);
   return twin;
+}
+
+/// A short cut for a put or get of whole vectors of global memory. Returns false if there is more to decide.
+template <class Group>
+FARHEAP_INLINE bool try_plain_copy(Group group, const Table& table, farheap_transfer data, bool puts) {
+  auto* remote = static_cast<uint4*>(puts ? data.to : const_cast<void*>(data.from));
+  auto* local = static_cast<uint4*>(puts ? const_cast<void*>(data.from) : data.to);
+  uint4* twin = plain_twin(table, remote, data.rank);
+  if (twin == nullptr || (reinterpret_cast<std::uintptr_t>(local) | data.bytes) % sizeof(uint4) != 0 ||
+      !__isGlobal(local) || locate(table, remote, data.bytes).region == Region::none) {
+    return false;
+  }
+  __builtin_assume(__isGlobal(twin));
+  group.sync();
+  copy_vectors<kLoadsInFlight>(puts ? twin : local, puts ? local : twin, data.bytes / sizeof(uint4),
+                               {group.lane(), group.lanes()}, [](const uint4* one) { return *one; });
+  group.sync();
+  return true;
 }
 
 }  // namespace impl
@@ -209,10 +236,15 @@ __device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::s
 
 template <class Word>
 __device__ bool Device::apply(const Update<Word>& update, int rank) const {
+  using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
   Word* twin = impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
   if (twin == nullptr) return impl::apply(impl::Thread(), table(), atomic, rank, nullptr, false);
-  impl::Thread::apply(twin, impl::Region::gpu_heap, atomic);
+  if (atomic.op == impl::Operator::set) {
+    *reinterpret_cast<volatile Bits*>(twin) = static_cast<Bits>(atomic.operand);
+  } else {
+    impl::Thread::apply(twin, impl::Region::gpu_heap, atomic);
+  }
   return true;
 }
 

@@ -70,8 +70,9 @@ FARHEAP_INLINE std::uint64_t bytes_of_word(const Atomic& atomic) {
 
 /// It has no region unless it is aligned.
 FARHEAP_INLINE Address locate_word(const Table& table, const Atomic& atomic) {
-  if (reinterpret_cast<std::uintptr_t>(atomic.word) % atomic.width != 0) return {};
-  return locate(table, atomic.word, bytes_of_word(atomic));
+  Address word = locate(table, atomic.word, bytes_of_word(atomic));
+  if (reinterpret_cast<std::uintptr_t>(atomic.word) % atomic.width != 0) word.region = Region::none;
+  return word;
 }
 
 /// Where the caller itself applies `atomic`, or null if that is for the daemon. This is the rule that each

@@ -113,6 +113,7 @@ FARHEAP_NVSHMEM_SHARED T await_signal(const At& at, const T* word, int cmp, T va
   const Watch watch = watching(at, FARHEAP_ALL, word, 1, nullptr, cmp, value);
   for (;;) {
     at.wait(watch);
+    if (cmp == NVSHMEM_CMP_EQ) return value;
     if (const T seen = at.read_signal(word); holds(static_cast<Compare>(watch.compare), seen, value))
       return seen;
   }

@@ -64,8 +64,8 @@ __device__ __forceinline__ DeviceTeam find_team(nvshmem_team_t team) {
   return team >= 0 && team < FARHEAP_NVSHMEM_TEAMS ? farheap_nvshmem_state.teams[team] : DeviceTeamHandle{};
 }
 
-/// Single words, atomics, waits and barriers are inlined. The rest is long, and is compiled once for all the
-/// types.
+/// Single words, atomics, waits, barriers and a group's plainest copy are inlined. The rest is long, and is
+/// compiled once for all the types.
 template <class Group>
 class InKernel {
  public:
@@ -110,22 +110,10 @@ class InKernel {
     halt();
   }
 
-  FARHEAP_OUTLINE static void put(Transfer data) {
-    if (!copies_locally(data, data.to))
-      must(fabric().put(Group(), to(data), from(data), data.bytes, data.rank));
-  }
-  FARHEAP_OUTLINE static void get(Transfer data) {
-    if (!copies_locally(data, data.from))
-      must(fabric().get(Group(), to(data), from(data), data.bytes, data.rank));
-  }
-  FARHEAP_OUTLINE static void put_nbi(Transfer data) {
-    if (!copies_locally(data, data.to))
-      must(fabric().put_nbi(Group(), to(data), from(data), data.bytes, data.rank));
-  }
-  FARHEAP_OUTLINE static void get_nbi(Transfer data) {
-    if (!copies_locally(data, data.from))
-      must(fabric().get_nbi(Group(), to(data), from(data), data.bytes, data.rank));
-  }
+  __device__ static void put(Transfer data) { move<true, true>(data); }
+  __device__ static void get(Transfer data) { move<false, true>(data); }
+  __device__ static void put_nbi(Transfer data) { move<true, false>(data); }
+  __device__ static void get_nbi(Transfer data) { move<false, false>(data); }
   template <class T>
   __device__ static void put_value(T* place, T value, int pe) {
     if (is_private(place, pe)) {
@@ -197,6 +185,23 @@ class InKernel {
   }
 
  private:
+  /// A call saves registers in memory, which for a short share is as much again as a thread has to copy.
+  template <bool kPuts, bool kBlocks>
+  __device__ static void move(Transfer data) {
+    fabric();
+    if (std::is_same_v<Group, impl::Thread> ||
+        !impl::try_plain_copy(Group(), farheap_nvshmem_state.table, data, kPuts)) {
+      move_anyhow<kPuts, kBlocks>(data);
+    }
+  }
+  template <bool kPuts, bool kBlocks>
+  FARHEAP_OUTLINE static void move_anyhow(Transfer data) {
+    if (copies_locally(data, kPuts ? data.to : data.from)) return;
+    const impl::Copy copy{data.to, data.from, data.bytes, data.rank, kBlocks};
+    const impl::Table& table = farheap_nvshmem_state.table;
+    must(kPuts ? impl::put(Group(), table, copy) : impl::get(Group(), table, copy));
+  }
+
   /// In NVSHMEM a PE's transfers to itself work on memory that is not symmetric, and programs count on it.
   __device__ static bool is_private(const void* remote, int pe) {
     return pe == my_pe() && peer_pointer(remote, pe) == nullptr;
