@@ -150,7 +150,7 @@ TEST_P(Kernels, TheThreadsOfOneWarpCanTogetherWantMoreThanTheRingHolds) {
 /// Records how many threads got false, which must be all or none.
 __global__ void wait_for_nothing(Device fabric, DeviceCounter started, DeviceCounter never,
                                  std::uint64_t timeout_ns, unsigned* gave_up) {
-  fabric.signal(block, started, 1);
+  fabric.signal(block, started, fabric.size() - 1);
   if (!fabric.wait(block, never, 1, timeout_ns)) atomicAdd(gave_up, fabric.failed() ? 1000 : 1);
 }
 
