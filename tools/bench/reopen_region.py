@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ from farheap import _core
 from farheap._choices import Memory
 
 STEP = 1 << 24  # words
-SPAWN = multiprocessing.get_context("spawn")
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["torch"])
 
 
 def pieces(region: farheap.Region) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
@@ -67,8 +69,8 @@ def copy_into_place(size: int, device: str) -> float:
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with SPAWN.Pool(1) as pool:
-        return pool.apply(function, arguments)
+    with ProcessPoolExecutor(1, PROCESSES) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def start_daemon(socket: str) -> subprocess.Popen[bytes]:

@@ -8,7 +8,11 @@ namespace peers {
 namespace {
 
 constexpr std::size_t kHalf = 256 * kMiB;
-constexpr int kRepeats = 200;
+constexpr int kRepeats = 192;
+constexpr unsigned kWords = 16;
+constexpr unsigned kPitch = 512;  // in words
+static_assert(kRepeats % kWords == 0);
+constexpr std::size_t kWordBytes = kWords * kPitch * sizeof(std::uint64_t);
 
 struct Bench {
   const Trial& trial;
@@ -16,10 +20,10 @@ struct Bench {
   const Gpu& gpu;
   char* to;  // these two have `kHalf` bytes
   char* from;
-  std::uint64_t* word;
+  std::uint64_t* words;  // `kWordBytes`
 
-  void clear_word() const {
-    check(cudaMemsetAsync(word, 0, sizeof *word, gpu.stream));
+  void clear_words() const {
+    check(cudaMemsetAsync(words, 0, kWordBytes, gpu.stream));
     gpu.finish();
     pair.meet();
   }
@@ -78,41 +82,56 @@ void measure_bandwidths(const Bench& bench) {
   report_time("cudaMemcpy 64 MiB", time_copy(bench, kLong));
 }
 
-// Each of these three kernels takes a word of the other rank from `done` to `done + kRepeats`.
+// Each of these three kernels makes `kRepeats` operations, each of which takes a word of the other rank one
+// further. They take `kWords` words in turn, since the time depends on which part of the cache holds one.
 
-__global__ void put_and_quiet(std::uint64_t* word, std::uint64_t done) {
-  for (int i = 1; i <= kRepeats; ++i) {
-    nvshmem_uint64_p(word, done + i, 1);
+struct Step {
+  std::uint64_t* word;
+  std::uint64_t value;  // that it gets
+
+  __device__ Step(std::uint64_t* words, unsigned step)
+      : word(words + step % kWords * kPitch), value(step / kWords + 1) {}
+};
+
+__global__ void put_and_quiet(std::uint64_t* words, unsigned done) {
+  for (unsigned i = done; i < done + kRepeats; ++i) {
+    const Step step(words, i);
+    nvshmem_uint64_p(step.word, step.value, 1);
     nvshmem_quiet();
   }
 }
 
-__global__ void fetch_and_add(std::uint64_t* word, std::uint64_t done) {
-  for (int i = 0; i < kRepeats; ++i) {
-    if (nvshmem_uint64_atomic_fetch_add(word, 1, 1) != done + i) return;  // which leaves the word short
+__global__ void fetch_and_add(std::uint64_t* words, unsigned done) {
+  for (unsigned i = done; i < done + kRepeats; ++i) {
+    const Step step(words, i);
+    if (nvshmem_uint64_atomic_fetch_add(step.word, 1, 1) + 1 != step.value)
+      return;  // which leaves words short
   }
 }
 
-__global__ void rally(std::uint64_t* word, std::uint64_t done) {
+__global__ void rally(std::uint64_t* words, unsigned done) {
   const int rank = nvshmem_my_pe();
-  for (int i = 1; i <= kRepeats; ++i) {
-    if (rank == 0) nvshmemx_signal_op(word, done + i, NVSHMEM_SIGNAL_SET, 1);
-    nvshmem_signal_wait_until(word, NVSHMEM_CMP_EQ, done + i);
-    if (rank == 1) nvshmemx_signal_op(word, done + i, NVSHMEM_SIGNAL_SET, 0);
+  for (unsigned i = done; i < done + kRepeats; ++i) {
+    const Step step(words, i);
+    if (rank == 0) nvshmemx_signal_op(step.word, step.value, NVSHMEM_SIGNAL_SET, 1);
+    nvshmem_signal_wait_until(step.word, NVSHMEM_CMP_EQ, step.value);
+    if (rank == 1) nvshmemx_signal_op(step.word, step.value, NVSHMEM_SIGNAL_SET, 0);
   }
 }
 
-void measure_word(const Bench& bench, const char* name, void (*kernel)(std::uint64_t*, std::uint64_t)) {
+void measure_word(const Bench& bench, const char* name, void (*kernel)(std::uint64_t*, unsigned)) {
   const Pair& pair = bench.pair;
   const Gpu& gpu = bench.gpu;
-  bench.clear_word();
-  std::uint64_t done = 0;
+  bench.clear_words();
+  unsigned done = 0;
   const double seconds = pair.median([&] {
     done += kRepeats;
     if (!pair.leads() && kernel != rally) return 0.0;
-    return gpu.time([&] { kernel<<<1, 1, 0, gpu.stream>>>(bench.word, done - kRepeats); });
+    return gpu.time([&] { kernel<<<1, 1, 0, gpu.stream>>>(bench.words, done - kRepeats); });
   });
-  require(pair.leads() || gpu.read(bench.word) == done, std::string("find the right word after ") + name);
+  for (unsigned i = 0; i < kWords && !pair.leads(); ++i)
+    require(gpu.read(bench.words + i * kPitch) == done / kWords,
+            std::string("find the right words after ") + name);
   pair.meet();
   if (pair.leads()) report_time(name, seconds / kRepeats);
 }
@@ -136,14 +155,14 @@ void measure_all_reduce(const Bench& bench, const char* name, std::size_t bytes)
 }
 
 void measure_send(const Bench& bench) {
-  bench.clear_word();
+  bench.clear_words();
   std::uint64_t sent = 0;
   const double seconds = time_send(bench.pair, bench.gpu, bench.to, bench.from, kLong, [&] {
     if (bench.pair.leads()) {
-      nvshmemx_putmem_signal_on_stream(bench.to, bench.from, kLong, bench.word, ++sent, NVSHMEM_SIGNAL_SET, 1,
-                                       bench.gpu.stream);
+      nvshmemx_putmem_signal_on_stream(bench.to, bench.from, kLong, bench.words, ++sent, NVSHMEM_SIGNAL_SET,
+                                       1, bench.gpu.stream);
     } else {
-      nvshmemx_signal_wait_until_on_stream(bench.word, NVSHMEM_CMP_EQ, ++sent, bench.gpu.stream);
+      nvshmemx_signal_wait_until_on_stream(bench.words, NVSHMEM_CMP_EQ, ++sent, bench.gpu.stream);
     }
   });
   if (bench.pair.leads()) report_bandwidth("send 64 MiB", kLong, seconds);
@@ -199,9 +218,9 @@ void run(const Trial& trial) {
     join(pair);
     heap = static_cast<char*>(nvshmem_malloc(2 * kHalf));
   });
-  auto* word = static_cast<std::uint64_t*>(nvshmem_malloc(sizeof(std::uint64_t)));
-  require(heap != nullptr && word != nullptr, "allocate");
-  const Bench bench{trial, pair, gpu, heap + kHalf, heap, word};
+  auto* words = static_cast<std::uint64_t*>(nvshmem_malloc(kWordBytes));
+  require(heap != nullptr && words != nullptr, "allocate");
+  const Bench bench{trial, pair, gpu, heap + kHalf, heap, words};
 
   if (trial.wants("join") && pair.leads()) report_time("join", joining);
   if (trial.wants("bandwidths")) measure_bandwidths(bench);
