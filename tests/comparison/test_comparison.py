@@ -83,6 +83,10 @@ def test_a_peer_is_spared_when_its_row_cannot_be_had(trouble, verdict):
     assert compare(row, measure(None, [[ours, theirs]], repeats=2))[-1] == verdict
 
 
+def test_a_long_time_is_shown_in_milliseconds():
+    assert [str(Figure(value, "us")) for value in (999, 47812.9)] == ["999 µs", "47.8 ms"]
+
+
 def test_our_figure_is_shown_without_its_peer():
     def miss(machine, variables):
         raise Absent("no peer")

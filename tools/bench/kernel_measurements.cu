@@ -39,7 +39,6 @@ __global__ void many_at_once(Device fabric, Move transfer, std::uint64_t count) 
   }
 }
 
-/// The same work as peers/nvshmem_block_put.cu.
 __global__ void block_put(Device fabric, char* to, const char* from, std::uint64_t share, int peer) {
   fabric.put(block, to + blockIdx.x * share, from + blockIdx.x * share, share, peer);
 }

@@ -17,7 +17,7 @@ def draw_bars(axes: Any, title: str, bars: dict[str, float], reference: float) -
     drawn = axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], left=1, height=0.6)
     axes.bar_label(drawn, [f"{ratio:.3g}×" for ratio in bars.values()], padding=3)
     axes.axvline(reference, color="black", linewidth=0.8)
-    axes.set(title=title, xscale="log", xlim=(min(1, *bars.values()) / 2, 2 * max(reference, *bars.values())))
+    axes.set(title=title, xscale="log", xlim=(min(1, *bars.values()) / 4, 4 * max(reference, *bars.values())))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
     axes.invert_yaxis()

@@ -19,6 +19,8 @@ class Figure(NamedTuple):
     unit: str
 
     def __str__(self) -> str:
+        if self.unit == "us" and self.value >= 1000:
+            return str(Figure(self.value / 1000, "ms"))
         return f"{float(f'{self.value:.3g}'):,g} {self.unit.replace('us', 'µs')}"
 
 
@@ -108,9 +110,13 @@ def measure_open_mpi(machine: Machine, variables: Variables) -> Figures:
     # Its patcher of memory calls crashes at exit. The rest keeps its own traffic on loopback.
     components = {"memory": "^patcher", "btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"}
     options = [word for name, value in components.items() for word in ("--mca", name, value)]
-    return parse(
-        output_of([*launcher, *options, *machine.trial(machine.open_mpi_program(), "scatter")], variables)
-    )
+    command = [*launcher, *options, *machine.trial(machine.open_mpi_program(), "scatter")]
+    try:
+        return parse(output_of(command, variables))
+    except Failed as failure:
+        if "shmem_init" not in str(failure):  # where it crashes now and then
+            raise
+    return parse(output_of(command, variables))
 
 
 def measure_ucx_perftest(machine: Machine, variables: Variables) -> Figures:
