@@ -20,7 +20,7 @@ constexpr unsigned kThreads = 256;
 std::unique_ptr<cuda::Kernels> Scatterer::load_kernel([[maybe_unused]] const cuda::Gpu& gpu) {
 #ifdef FARHEAP_IMAGE
   return std::make_unique<cuda::Kernels>(gpu, farheap_scatter_image,
-                                         std::initializer_list{ScatterCall::kKernel});
+                                         std::initializer_list<const char*>{ScatterCall::kKernel});
 #else
   return nullptr;
 #endif
