@@ -186,7 +186,7 @@ void Team::run(const farheap_collective& call) {
 }
 
 std::uint32_t Team::next_barrier() const {
-  return static_cast<std::uint32_t>(impl::load_relaxed(&table_.meeting->entered) + 1) | table_.label;
+  return static_cast<std::uint32_t>(impl::next_barrier(job_.caller(), table_)) | table_.label;
 }
 
 void Team::settle(impl::Met met, std::uint32_t barrier) {
@@ -211,7 +211,7 @@ std::string Team::describe_disagreement() const {
 }
 
 void Team::depart() const {
-  const std::uint64_t next = impl::load_relaxed(&table_.meeting->entered) + 1;
+  const std::uint64_t next = impl::next_barrier(job_.caller(), table_);
   for (int round = 0; (1 << round) < size(); ++round)
     impl::tell(job_.caller(), job_.table(), table_, next, round, impl::Meeting::kDeparted,
                impl::Verb::farewell);
