@@ -117,7 +117,9 @@ TEST_F(Channel, EachStageStopsSoonAfterItsTurnAndGoesOnInTheNext) {
     for (std::uint64_t rounds = 0, before = 0; before < kWords; ++rounds) {
       ASSERT_LT(rounds, kWords);
       round(over);
-      EXPECT_LE(count_from(start) - std::exchange(before, count_from(start)), 8);
+      const std::uint64_t after = count_from(start);
+      EXPECT_LE(after - before, 8);
+      before = after;
     }
   };
   for (std::uint64_t i = 0; i < kWords; ++i) store(chunk_->at(16 * i), i + 1);
