@@ -92,7 +92,7 @@ std::string registry_address(Text text) {
   return EtcdAddress::is_meant_by(text) ? EtcdAddress::parse(text).text() : HostPort::parse(text).text();
 }
 
-constexpr std::array<Setting, 37> kSchema{{
+constexpr std::array<Setting, 38> kSchema{{
     {"socket", "PATH", "",
      "Where clients attach; a leading @ names an abstract socket. Default: farheap.sock in /run/farheap for "
      "root, else in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
@@ -137,7 +137,7 @@ constexpr std::array<Setting, 37> kSchema{{
      "is",
      [](Settings& s, Text text) { s.interface = plain(text); }},
     {"data_ports", "FIRST-LAST", "",
-     "The TCP ports on which data is taken, one for each worker and NIC. Default: any",
+     "The TCP ports on which data is taken, on each NIC one for each worker and TCP thread. Default: any",
      [](Settings& s, Text text) { s.data_ports = port_range(text); }},
     {"bulk", "auto|rma|messages", "auto",
      "Whether the NIC reads and writes the memory of long transfers itself",
@@ -156,6 +156,10 @@ constexpr std::array<Setting, 37> kSchema{{
      [](Settings& s, Text text) { s.poll_period = duration_within(text, 10us, 100ms); }},
     {"workers", "COUNT", "1", "Proxy threads on each NUMA node that has a NIC",
      [](Settings& s, Text text) { s.workers = parse_count(text, 1, 64); }},
+    {"tcp_threads", "COUNT", "",
+     "Further threads of each worker on each NIC, which share long transfers over TCP. Default: up to 4, or "
+     "0 with data_ports",
+     [](Settings& s, Text text) { s.tcp_threads = parse_count(text, 0, 16); }},
     {"heartbeat_limit", "TIME", "5s",
      "How long a daemon may be silent before its peers and clients give it up",
      [](Settings& s, Text text) { s.heartbeat_limit = duration_within(text, 100ms, 1h); }},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,6 +53,7 @@ struct Settings {
   Progress progress{};
   Duration poll_period{};
   std::uint64_t workers = 0;
+  std::optional<std::uint64_t> tcp_threads;  ///< empty leaves it to the number of CPUs
   Duration heartbeat_limit{};
   Duration restart_grace{};
   std::uint64_t max_heap = 0;

@@ -7,7 +7,7 @@
 namespace farheap {
 
 inline constexpr std::uint32_t kAttachVersion = 2;
-inline constexpr std::uint32_t kPeerVersion = 3;
+inline constexpr std::uint32_t kPeerVersion = 4;
 
 inline constexpr std::uint32_t kMaxRanks = 16384;
 inline constexpr std::size_t kMaxNameBytes = 255;  // of a job, a node or a job's secret

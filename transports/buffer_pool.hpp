@@ -1,8 +1,9 @@
-// The buffers that messages are built in and arrive in. A pool and its buffers belong to one thread.
+// The buffers that messages are built in and arrive in. Any thread may take one or let one go.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <mutex>
 #include <span>
 #include <utility>
 #include <vector>
@@ -47,8 +48,8 @@ class Buffer {
 /// bound how many a job can hold.
 class BufferPool {
  public:
-  /// Each of the `nics` may keep some buffers posted.
-  explicit BufferPool(std::size_t max_bytes, std::size_t nics = 0);
+  /// Each of the `transports` may keep some buffers posted.
+  explicit BufferPool(std::size_t max_bytes, std::size_t transports = 0);
 
   /// `bytes` is at most `max_bytes()`.
   Buffer take(std::size_t bytes);
@@ -72,6 +73,7 @@ class BufferPool {
 
   std::array<Shelf, 2> shelves_;
   Mapping arena_;
+  std::mutex mutex_;  // for what is free
 };
 
 inline Buffer::~Buffer() {

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "common/medium.hpp"
+#include "common/units.hpp"
 #include "transports/buffer_pool.hpp"
 
 namespace farheap {
@@ -75,6 +76,8 @@ class FarEnd {
   virtual void try_start(const std::shared_ptr<Rma>& transfer) = 0;
   /// Empty until the connection breaks. From then on messages are dropped.
   virtual const std::string& failure() const = 0;
+  /// How many long messages it moves at once.
+  virtual std::size_t width() const { return 1; }
 };
 
 struct Traits {
@@ -99,9 +102,13 @@ class Transport {
 
   /// Moves work along and appends the messages that have arrived. Returns whether anything happened.
   virtual bool progress(std::vector<Buffer>& arrivals) = 0;
-  /// A descriptor that becomes readable when `progress` has work, or nothing if it must be polled for now.
-  virtual std::optional<int> prepare_to_sleep() = 0;
+  /// Appends descriptors of which one becomes readable when `progress` has work, or returns false if it must
+  /// be polled for now.
+  virtual bool prepare_to_sleep(std::vector<int>& descriptors) = 0;
 };
+
+/// Until one is readable, or for `most`. Returns whether the first is.
+bool sleep_on(std::span<const int> descriptors, Duration most);
 
 enum class Library { ucx, libfabric };
 

@@ -155,6 +155,12 @@ Lane* Course::pick(bool stripes) {
   return picked;
 }
 
+std::size_t Course::width() const {
+  std::size_t width = 0;
+  for (const Lane* lane : preferred_) width += lane->link ? lane->link->width() : 1;
+  return width;
+}
+
 Lane* Course::find_detour() {
   for (Lane* lane : detours_) {
     if (lane->is_open()) return lane;

@@ -86,8 +86,8 @@ class Course {
   /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while
   /// none is, and this throws if that lasts.
   Lane* pick(bool stripes);
-  /// How many lanes share long transfers.
-  std::size_t width() const { return preferred_.size(); }
+  /// How many connections share long transfers.
+  std::size_t width() const;
 
  private:
   /// Adds the best `count` lanes from `rail` that are not yet in either list.

@@ -67,6 +67,7 @@ class Link {
   void retire() { is_retired_ = true; }
   const std::string& last_failure() const { return last_failure_; }
 
+  std::size_t width() const { return endpoint_ ? endpoint_->width() : 1; }
   const std::string& far_address() const { return far_address_; }
   Clock::time_point last_busy() const { return last_busy_; }
 

@@ -1,6 +1,7 @@
 #include "daemon/proxy/switchboard.hpp"
 
 #include "daemon/proxy/words.hpp"
+#include "transports/braid/braid.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -17,7 +18,7 @@ const std::shared_ptr<Link>& Switchboard::link(Rail rail, StationId far, Rail fa
                                                std::string_view far_address) {
   if (const auto known = links_.find({rail, far, far_rail}); known != links_.end()) return known->second;
   std::erase_if(links_, [&](const auto& entry) {  // a daemon that restarts can get its old port again
-    if (entry.first.rail != rail || entry.second->far_address() != far_address) return false;
+    if (entry.first.rail != rail || !share_a_far_end(entry.second->far_address(), far_address)) return false;
     entry.second->retire();
     give_up(*entry.second);
     return true;
@@ -100,10 +101,7 @@ void Switchboard::give_up(Link& link) {
 Switchboard::Rest Switchboard::prepare_to_sleep(std::vector<int>& descriptors) {
   Rest rest{.polls = !looped_back_.empty()};
   for (const Outlet& outlet : outlets_) {
-    if (outlet.transport == nullptr) continue;
-    const std::optional<int> descriptor = outlet.transport->prepare_to_sleep();
-    if (descriptor) descriptors.push_back(*descriptor);
-    rest.polls |= !descriptor;
+    if (outlet.transport != nullptr) rest.polls |= !outlet.transport->prepare_to_sleep(descriptors);
   }
   for (const auto& [ends, link] : links_) {
     if (link->needs_ticks(link.use_count() > 1)) rest.until = std::min(rest.until, next_tick_);

@@ -227,12 +227,7 @@ void Worker::sleep(Duration idle) {
       std::ranges::any_of(awake_, [](const auto& entry) { return entry.second.job->needs_polling(); });
   Duration nap = std::max(rest.until - Clock::now(), kShortestNap);
   if (polls) nap = std::min({nap, std::max(idle / 8, kShortestNap), poll_period_});
-  const timespec limit{.tv_sec = nap / 1s, .tv_nsec = (nap % 1s).count()};
-
-  sources_.clear();
-  for (const int wakeup : wakeups_) sources_.push_back({.fd = wakeup, .events = POLLIN});
-  ppoll(sources_.data(), sources_.size(), &limit, nullptr);
-  if (sources_[0].revents != 0) answer_doorbells();
+  if (sleep_on(wakeups_, nap)) answer_doorbells();
 }
 
 }  // namespace farheap::daemon

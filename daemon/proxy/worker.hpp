@@ -4,8 +4,6 @@
 // A job that has been idle for a while dozes: it is left out of the rounds, and so costs the others nothing.
 #pragma once
 
-#include <poll.h>
-
 #include <map>
 #include <memory>
 #include <thread>
@@ -84,7 +82,6 @@ class Worker {
   Switchboard switchboard_;
   std::vector<Incoming> incoming_;
   std::vector<int> wakeups_;
-  std::vector<pollfd> sources_;
   std::map<JobId, Served> awake_;
   std::map<JobId, Served> dozing_;
   Clock::time_point next_look_at_doorbells_;

@@ -1,17 +1,27 @@
 #include "daemon/topology/network.hpp"
 
 #include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "topology/nics.hpp"
 #include "topology/report.hpp"
+#include "transports/braid/braid.hpp"
 
 namespace farheap::daemon {
 namespace {
 
 using topology::Nic;
+
+/// Longer than a strand waits between the pieces of a transfer.
+constexpr Duration kStrandSpin = std::chrono::microseconds(500);
+
+std::size_t count_own_cpus() {
+  cpu_set_t allowed;  // which is too small on the greatest machines
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
 
 /// Only a preference, since a container may forbid the call or the node may be full.
 void prefer_numa_node(std::span<std::byte> memory, int numa) {
@@ -40,10 +50,10 @@ void put_best_address_first(Nic& nic, const std::string& listen_host) {
 
 }  // namespace
 
-Post::Post(int its_numa, topology::Cpus its_cpus, std::size_t rails)
+Post::Post(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t strands)
     : numa(its_numa),
       cpus(std::move(its_cpus)),
-      pool(frame::kMaxBytes, rails),
+      pool(frame::kMaxBytes, rails * (1 + strands)),
       transports(rails),
       outlets(rails) {
   if (numa >= 0) prefer_numa_node(pool.arena(), numa);
@@ -111,13 +121,25 @@ void Network::try_transport(const topology::Selection& selection, Library librar
 }
 
 void Network::make_posts() {
-  posts_.clear();
+  std::vector<std::pair<int, topology::Cpus>> places;
   for (const topology::NumaNode& node : machine_.numa_nodes) {
     const bool has_nic = std::ranges::any_of(nics(), [&](const Nic& nic) { return nic.at.numa == node.id; });
     for (std::uint64_t i = 0; has_nic && machine_.numa_nodes.size() > 1 && i < settings_.workers; ++i)
-      posts_.emplace_back(node.id, node.cpus, nics().size());
+      places.emplace_back(node.id, node.cpus);
   }
-  while (posts_.size() < settings_.workers) posts_.emplace_back(-1, topology::Cpus(), nics().size());
+  if (places.empty()) places.resize(settings_.workers, {-1, {}});
+  strands_ = choose_strands(places.size());
+  posts_.clear();
+  for (const auto& [numa, cpus] : places) posts_.emplace_back(numa, cpus, nics().size(), strands_);
+}
+
+/// By default they may take a quarter of the CPUs, and no ports from a range that was sized without them. One
+/// alone would only stand in for its worker.
+std::size_t Network::choose_strands(std::size_t workers) const {
+  if (nics().empty() || nics().front().medium != Medium::tcp) return 0;
+  if (settings_.tcp_threads) return *settings_.tcp_threads;
+  const std::size_t share = count_own_cpus() / 4 / workers / nics().size();
+  return share < 2 || settings_.data_ports.first != 0 ? 0 : std::min<std::size_t>(share, 4);
 }
 
 TransportRequest Network::request_for(const Nic& nic) const {
@@ -136,13 +158,19 @@ TransportRequest Network::request_for(const Nic& nic) const {
 
 Network::Transports Network::open(const TransportRequest& request) try {
   Transports transports;
-  for (Post& post : posts_) transports.push_back(open_transport_(request, post.pool));
+  for (Post& post : posts_) {
+    std::unique_ptr<Transport> core = open_transport_(request, post.pool);
+    Transports strands(strands_);
+    for (std::unique_ptr<Transport>& strand : strands) strand = open_transport_(request, post.pool);
+    const Duration spin = settings_.progress == Progress::blocking ? Duration() : kStrandSpin;
+    transports.push_back(braid(std::move(core), std::move(strands), spin));
+  }
   return transports;
 } catch (const Failure& failure) {
   if (request.first_port == 0 || request.medium != Medium::tcp || failure.code() == Code::invalid_argument)
     throw;
   throw Failure(failure.code(), failure.what(), "; data_ports (", request.first_port, '-', request.last_port,
-                ") must have ", posts_.size(), " free on ", request.nic);
+                ") must have ", posts_.size() * (1 + strands_), " free on ", request.nic);
 }
 
 void Network::install(Rail rail, Transports transports) {
@@ -241,6 +269,7 @@ void Network::describe(wire::DaemonStatus& status) const {
   const std::string no_gpudirect = no_rma.empty() ? why_no_gpudirect() : no_rma;
   const std::string rma = traits_.no_reads.empty() ? "RMA" : "RMA for gets only: " + traits_.no_reads;
   status.set_bulk(no_rma.empty() ? rma : "messages: " + no_rma);
+  status.set_tcp_threads(static_cast<std::uint32_t>(strands_));
   status.set_gpudirect(no_gpudirect.empty() ? "GPUDirect, where the GPU allows" : "staged: " + no_gpudirect);
   for (const std::string& reason : passed_over_) status.add_passed_over(reason);
 }

@@ -16,7 +16,7 @@ namespace farheap::daemon {
 
 /// What one worker is given. It has every NIC, so that a rank whose own are down can use another.
 struct Post {
-  Post(int its_numa, topology::Cpus its_cpus, std::size_t rails);
+  Post(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t strands);
 
   int numa;  ///< -1 if the worker may run anywhere
   topology::Cpus cpus;
@@ -58,6 +58,7 @@ class Network {
   void choose_transport(const LocalAddress& listening);
   void try_transport(const topology::Selection& selection, Library library);
   void make_posts();
+  std::size_t choose_strands(std::size_t workers) const;
   TransportRequest request_for(const topology::Nic& nic) const;
   Transports open(const TransportRequest& request);
   void install(Rail rail, Transports transports);
@@ -76,6 +77,7 @@ class Network {
   std::vector<std::string> passed_over_;
   std::vector<topology::Choice> gpu_nics_;
   std::deque<Post> posts_;
+  std::size_t strands_ = 0;  // of each transport
   bool is_opening_ = false;
   std::map<Rail, Clock::time_point> next_openings_;
 };

@@ -33,7 +33,7 @@ class PlayedNic final : public Transport {
 
   const Traits& traits() const override { return traits_; }
   std::string address() const override { return "played"; }
-  std::optional<int> prepare_to_sleep() override { return std::nullopt; }
+  bool prepare_to_sleep(std::vector<int>& /*descriptors*/) override { return false; }
   std::unique_ptr<Window> expose(const Exposable& /*memory*/) override { return std::make_unique<Pane>(); }
 
   std::unique_ptr<FarEnd> connect(const std::string& address) override {

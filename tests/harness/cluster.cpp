@@ -205,6 +205,7 @@ void FabricTest::with_cluster(int nodes, std::vector<std::string> flags,
   } else {
     flags.emplace_back(link == Link::unmapped ? "--gpu-peers=false" : "--gpu-peers=true");
   }
+  if (link == Link::unruly) flags.emplace_back("--tcp-threads=2");
   if (spans_nodes() && link != Link::unruly) {
     if (const auto nics = variable("FARHEAP_TEST_INTERFACE")) {
       flags.insert(flags.end(), {"--insecure", "--interface=" + *nics});

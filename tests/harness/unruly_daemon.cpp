@@ -65,8 +65,8 @@ class UnrulyTransport final : public Transport {
     return true;
   }
 
-  std::optional<int> prepare_to_sleep() override {
-    return held_.empty() && late_.empty() ? real_->prepare_to_sleep() : std::nullopt;
+  bool prepare_to_sleep(std::vector<int>& descriptors) override {
+    return held_.empty() && late_.empty() && real_->prepare_to_sleep(descriptors);
   }
 
  private:

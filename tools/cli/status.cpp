@@ -23,6 +23,7 @@ std::string describe_daemon(const wire::DaemonStatus& daemon) {
     line("transport", cat(daemon.transport(), " on ", daemon.interface()));
     line("library", daemon.library());
     for (const std::string& reason : daemon.passed_over()) line("not used", {reason, Tone::warning});
+    if (daemon.tcp_threads() > 0) line("tcp threads", cat(daemon.tcp_threads(), " for each worker and NIC"));
     line("host bulk", daemon.bulk());
     line("gpu bulk", daemon.gpudirect());
     line("registry", cat(daemon.registry(), daemon.registry() == daemon.listen() ? " (this daemon)" : ""));
@@ -91,6 +92,7 @@ std::string status_as_json(const Status& status) {
                    {"gpu_bulk", or_null(daemon.gpudirect())},
                    {"security", or_null(daemon.security())},
                    {"workers", daemon.workers()},
+                   {"tcp_threads", daemon.tcp_threads()},
                    {"interface", or_null(daemon.interface())},
                    {"registry", or_null(daemon.registry())},
                    {"registry_problem", or_null(daemon.registry_problem())},

@@ -83,13 +83,14 @@ class FabricTransport final : public Transport {
     return count > 0 || count == -FI_EAVAIL;
   }
 
-  std::optional<int> prepare_to_sleep() override {
+  bool prepare_to_sleep(std::vector<int>& descriptors) override {
     // What goes wrong there shows as a link that falls silent.
     if (fi_eq_err_entry dropped{}; domain_->events) fi_eq_readerr(domain_->events.get(), &dropped, 0);
     fid* queue = &domain_->completions->fid;
     if (domain_->wakeup < 0 || posted_ < kPostedReceives || fi_trywait(domain_->fabric.get(), &queue, 1) != 0)
-      return std::nullopt;
-    return domain_->wakeup;
+      return false;
+    descriptors.push_back(domain_->wakeup);
+    return true;
   }
 
   /// Other providers would want the spliced memory registered.

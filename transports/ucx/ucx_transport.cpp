@@ -78,9 +78,10 @@ class UcxTransport final : public Transport {
     return happened;
   }
 
-  std::optional<int> prepare_to_sleep() override {
-    if (api().ucp_worker_arm(worker_.get()) != UCS_OK) return std::nullopt;
-    return wakeup_;
+  bool prepare_to_sleep(std::vector<int>& descriptors) override {
+    if (api().ucp_worker_arm(worker_.get()) != UCS_OK) return false;
+    descriptors.push_back(wakeup_);
+    return true;
   }
 
   ucp_worker_h worker() const { return worker_.get(); }

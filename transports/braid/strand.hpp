@@ -1,0 +1,77 @@
+// A transport with a thread of its own, which sends what it is handed and hands over what arrives.
+#pragma once
+
+#include <deque>
+#include <thread>
+
+#include "common/units.hpp"
+#include "transports/braid/chute.hpp"
+#include "transports/transport.hpp"
+
+namespace farheap {
+
+class Strand {
+ public:
+  /// The way to one peer. It connects when it first has a message.
+  class Route {
+   public:
+    explicit Route(std::string address) : address_(std::move(address)) {}
+
+    /// Whether the transport has taken all that it was offered.
+    bool is_clear() const { return is_clear_.load(std::memory_order_relaxed); }
+    /// Null until the connection breaks. The acquire pairs with the release in `fail`.
+    const std::string* failure() const {
+      return has_failed_.load(std::memory_order_acquire) ? &failure_ : nullptr;
+    }
+
+   private:
+    friend class Strand;
+    void fail(const std::string& cause);
+
+    std::string address_;
+    std::atomic<bool> is_clear_ = true;
+    std::atomic<bool> has_failed_ = false;
+    // The rest is the thread's.
+    std::string failure_;
+    std::unique_ptr<FarEnd> far_end_;
+    std::deque<std::pair<Buffer, Splice>> queue_;
+    Clock::time_point last_taken_;  // or when the queue began
+    Clock::time_point next_offer_;
+  };
+
+  /// The thread goes on polling for `spin` after its last work.
+  Strand(std::unique_ptr<Transport> transport, Chute<Buffer>& arrivals, Duration spin)
+      : transport_(std::move(transport)), arrivals_(arrivals), spin_(spin) {}
+  Strand(const Strand&) = delete;
+  Strand& operator=(const Strand&) = delete;
+  ~Strand();
+
+  /// The thread may run on the CPUs that the caller may.
+  void start();
+  void send(std::shared_ptr<Route> route, Buffer message, Splice splice);
+  void close(std::shared_ptr<Route> route) { orders_.put({std::move(route)}); }
+
+ private:
+  /// With no message it closes the route, and with no route it ends the thread.
+  struct Order {
+    std::shared_ptr<Route> route;
+    Buffer message;
+    Splice splice;
+  };
+
+  void run();
+  void obey(Order& order, Clock::time_point now);
+  static bool tend(Route& route, Clock::time_point now);
+  bool receive();
+  void sleep();
+
+  std::unique_ptr<Transport> transport_;
+  Chute<Buffer>& arrivals_;
+  Duration spin_;
+  Chute<Order> orders_;
+  std::vector<std::shared_ptr<Route>> routes_;  // that have a far end
+  std::vector<Buffer> received_;
+  std::thread thread_;
+};
+
+}  // namespace farheap
