@@ -47,6 +47,7 @@ add_library(farheap SHARED
   src/endpoint/tie.cpp
   src/host_caller.cpp
   src/job_operations.cpp
+  src/stream_collective.cpp
   src/team.cpp)
 add_library(farheap::farheap ALIAS farheap)
 target_include_directories(farheap PUBLIC

@@ -13,8 +13,8 @@ void GpuSide::load_kernels() {
   if (kernel_image() == nullptr) return;
   result_ = Mapping::anonymous(4 * kKiB);
   result_pin_.emplace(*gpu_, result_.data(), result_.size());
-  const auto names = {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel,
-                      CollectiveCall::kKernel};
+  const auto names = {TransferCall::kKernel,   RowsCall::kKernel,    ControlCall::kKernel,
+                      CollectiveCall::kKernel, MeetingCall::kKernel, FoldCall::kKernel};
   kernels_.emplace(*gpu_, kernel_image(), names);
 }
 
@@ -42,12 +42,12 @@ Value* GpuSide::upload(std::span<const Value> values) {
   return reinterpret_cast<Value*>(device);
 }
 
-const impl::TeamTable* GpuSide::upload(const impl::TeamTable& team) {
+Uploaded<impl::TeamTable> GpuSide::upload(const impl::TeamTable& team) {
   impl::TeamTable image = team;
   image.ranks = upload(std::span(team.ranks, team.size));
   image.neighbours = upload(std::span(team.neighbours, team.neighbour_count()));
   image.node_starts = upload(std::span(team.node_starts, team.nodes + 1));
-  return upload(std::span<const impl::TeamTable>(&image, 1));
+  return {upload(std::span<const impl::TeamTable>(&image, 1)), image};
 }
 
 void GpuSide::install_table(const impl::Table& host) {
@@ -56,8 +56,8 @@ void GpuSide::install_table(const impl::Table& host) {
   image.peers = kernel_peers_ = upload(std::span(host.peers, host.size));
   image.ring = &ring();
   image.cursor = upload(std::span(&start, 1));
-  if (host.world != nullptr) image.world = upload(*host.world);
-  kernel_table_ = upload(std::span<const impl::Table>(&image, 1));
+  if (host.world != nullptr) image.world = upload(*host.world).address;
+  kernel_table_ = {upload(std::span<const impl::Table>(&image, 1)), image};
 }
 
 void GpuSide::update_peer(int rank, const impl::Peer& peer) {
@@ -80,7 +80,7 @@ void GpuSide::copy(void* to, const void* from, std::size_t bytes, bool from_gpu)
 
 std::uint64_t GpuSide::apply(void* word, const impl::Atomic& atomic) {
   const std::scoped_lock lock(mutex_);
-  ControlCall call{.table = kernel_table_,
+  ControlCall call{.table = kernel_table_.address,
                    .verb = ControlCall::apply_mapped,
                    .atomic = atomic,
                    .old = reinterpret_cast<std::uint64_t*>(result_.data())};

@@ -13,6 +13,13 @@
 
 namespace farheap::client {
 
+/// A table in GPU memory, and what it holds.
+template <class Table>
+struct Uploaded {
+  const Table* address = nullptr;
+  Table copy{};
+};
+
 class GpuSide {
  public:
   /// Without a ring it serves only host threads, and only to copy.
@@ -26,10 +33,10 @@ class GpuSide {
 
   /// Makes the kernels' table, which is `host` but for the ring and what must be in GPU memory.
   void install_table(const impl::Table& host);
-  const impl::Table* kernel_table() const { return kernel_table_; }
+  const Uploaded<impl::Table>& kernel_table() const { return kernel_table_; }
   void update_peer(int rank, const impl::Peer& peer);
   /// The copy lasts as long as the job, since freeing GPU memory would wait for kernels.
-  const impl::TeamTable* upload(const impl::TeamTable& team);
+  Uploaded<impl::TeamTable> upload(const impl::TeamTable& team);
 
   // These three return when the GPU has done them.
   void zero(void* data, std::size_t bytes);
@@ -37,8 +44,8 @@ class GpuSide {
   std::uint64_t apply(void* word, const impl::Atomic& atomic);
 
   template <class Call>
-  void launch(Call call, unsigned blocks, unsigned threads, void* stream) const {
-    kernels().launch(call, blocks, threads, static_cast<cuda::Stream>(stream));
+  void launch(Call call, unsigned blocks, unsigned threads, void* stream, unsigned shared_bytes = 0) const {
+    kernels().launch(call, blocks, threads, static_cast<cuda::Stream>(stream), shared_bytes);
   }
   /// Throws, as cudaMalloc would fail, if this thread is capturing a graph.
   void check_not_capturing() const;
@@ -54,7 +61,7 @@ class GpuSide {
   Mapping result_;  // of an atomic
   std::optional<cuda::Pin> result_pin_;
   std::optional<cuda::Kernels> kernels_;
-  const impl::Table* kernel_table_ = nullptr;
+  Uploaded<impl::Table> kernel_table_;
   impl::Peer* kernel_peers_ = nullptr;
 
   std::recursive_mutex mutex_;  // for the rest

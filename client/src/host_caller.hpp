@@ -28,6 +28,7 @@ class HostCaller {
   class Pacer {
    public:
     static constexpr bool kSleeps = true;
+    static constexpr unsigned kEagerPolls = 1;
 
     bool pause();
     /// Also true if the wait is interrupted. `table` is a `HostTable`.

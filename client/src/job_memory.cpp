@@ -177,6 +177,6 @@ GpuSide& Job::gpu() {
   return *heaps_->gpu();
 }
 
-farheap_device Job::device() { return {gpu().kernel_table(), rank(), size()}; }
+farheap_device Job::device() { return {gpu().kernel_table().address, rank(), size()}; }
 
 }  // namespace farheap::client

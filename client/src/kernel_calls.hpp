@@ -1,8 +1,7 @@
 // The arguments of the library's own kernels, which are in kernels.cu. Each kernel takes one of these.
 #pragma once
 
-#include "farheap/impl/operations.hpp"
-#include "farheap/impl/team_table.hpp"
+#include "farheap/impl/meeting.hpp"
 
 namespace farheap::client {
 
@@ -41,8 +40,7 @@ struct ControlCall {
   farheap_watch watch;
 };
 
-/// A short collective is one launch. A long one is a launch for each barrier and each phase, whose blocks
-/// share it.
+/// All of a collective, or one of its barriers, or a phase that the blocks share.
 struct CollectiveCall {
   static constexpr const char* kKernel = "stream_collective";
   enum Stage { whole, open, work, close };
@@ -52,6 +50,45 @@ struct CollectiveCall {
   farheap_collective collective;
   Stage stage;
   std::uint64_t phase;
+};
+
+/// The most ranks for which the next two have room.
+inline constexpr int kSmallTeam = 16;
+
+/// For one block of at least two warps, with shared memory for all the letters.
+struct MeetingCall {
+  static constexpr const char* kKernel = "stream_meeting";
+
+  struct Seat {
+    unsigned char* workspace;  ///< null on another node
+    int rank;
+  };
+
+  impl::Table table;
+  impl::TeamTable team;
+  impl::SignatureWords signature;
+  std::uint64_t digest;
+  bool quiets;
+  Seat seats[kSmallTeam];  // NOLINT(modernize-avoid-c-arrays): kernels cannot use std::array
+  // Of a short all-reduce.
+  farheap_collective mail;
+  unsigned letter_rows;  ///< of 16 bytes; 0 if there is no mail
+  unsigned own_letter;
+};
+
+/// This rank's block of a reduction on the direct path, with a thread for every 16 bytes.
+struct FoldCall {
+  static constexpr const char* kKernel = "stream_fold";
+  static constexpr unsigned kThreads = 256;
+
+  const std::uint64_t* failed;  ///< in the `Cursor`
+  std::uint64_t bytes;
+  farheap_type type;
+  farheap_reduce reduce;
+  int operand_count;
+  int result_count;
+  const unsigned char* operands[kSmallTeam];  // NOLINT(modernize-avoid-c-arrays)
+  unsigned char* results[kSmallTeam];         // NOLINT(modernize-avoid-c-arrays)
 };
 
 /// Null if the library was built without the CUDA Toolkit.

@@ -1,6 +1,5 @@
 // The library's own kernels: the stream forms of the operations, and the host's atomics on GPU memory.
-#include "client/src/kernel_calls.hpp"
-#include "farheap/device.cuh"
+#include "client/src/small_team.cuh"
 
 using namespace farheap;
 using namespace farheap::client;
@@ -45,7 +44,6 @@ __device__ bool control(const ControlCall& call) {
 __device__ bool run_stage(const CollectiveCall& call) {
   const impl::Participant<impl::AnyType, impl::Block> self{
       {*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
-  if (!self.moves_data()) return impl::run_meeting(block, *call.table, *call.team, call.collective.pattern);
   if (call.stage == CollectiveCall::whole) return self.run() == impl::Met::agreed;
   if (call.stage == CollectiveCall::open) return self.open() == impl::Met::agreed;
   if (!impl::led(block, [&] { return impl::load_relaxed(&call.table->cursor->failed) == 0; })) return false;
@@ -80,4 +78,16 @@ extern "C" __global__ void stream_control(const __grid_constant__ ControlCall ca
 extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
     stream_collective(const __grid_constant__ CollectiveCall call) {
   hold_unless(run_stage(call), *call.table);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads + 32)
+    stream_meeting(const __grid_constant__ MeetingCall call) {
+  hold_unless(SmallMeeting(call).run(), call.table);
+}
+
+extern "C" __global__ void __launch_bounds__(FoldCall::kThreads, 1536 / FoldCall::kThreads)
+    stream_fold(const __grid_constant__ FoldCall call) {
+  impl::for_each_element_type([&](auto element) {
+    if (call.type == impl::type_of<decltype(element)>()) fold_row<decltype(element)>(call);
+  });
 }

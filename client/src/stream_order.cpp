@@ -1,45 +1,9 @@
 #include "client/src/stream_order.hpp"
 
-#include <algorithm>
-#include <bit>
-
+#include "client/src/stream_collective.hpp"
 #include "farheap/impl/batches.hpp"
-#include "farheap/impl/schedule.hpp"
 
 namespace farheap::client {
-namespace {
-
-/// By default few enough that they leave most of the GPU to the program while they wait for the daemon, and
-/// that each has a fair part of the fetch area.
-unsigned blocks_for(std::uint64_t bytes, std::uint64_t most = 32) {
-  return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, most));
-}
-
-/// Whether a collective only loads and stores GPU memory, so that its blocks wait for nothing.
-bool is_direct(const impl::Table& table, const impl::Schedule& schedule) {
-  const auto on_gpu = [&](const void* place) {
-    return impl::locate(table, place, 1).region == impl::Region::gpu_heap;
-  };
-  const auto is_mapped = [&](int rank) { return impl::mapped(table, {impl::Region::gpu_heap, 0}, rank); };
-  return on_gpu(schedule.call.from) && (!schedule.shares_destination() || on_gpu(schedule.call.to)) &&
-         std::all_of(schedule.team.ranks, schedule.team.ranks + schedule.team.size, is_mapped);
-}
-
-unsigned blocks_for(const impl::Table& table, const impl::Schedule& schedule) {
-  if (schedule.phases() == 0) return 1;
-  const std::uint64_t bytes = std::max(schedule.to_bytes(), schedule.from_bytes());
-  if (schedule.reduces() && schedule.rounds() > 1) return blocks_for(schedule.slot_bytes());
-  return is_direct(table, schedule) ? blocks_for(bytes, 128) : blocks_for(bytes);
-}
-
-/// For a collective of one block. Idle warps would only queue up for what they all read.
-unsigned threads_for(const impl::Schedule& schedule) {
-  if (!schedule.uses_buffers()) return 1;
-  if (!schedule.goes_by_mail()) return kBlockThreads;
-  return std::clamp(std::bit_ceil(static_cast<unsigned>(schedule.letter_bytes() / 16)), 32U, kBlockThreads);
-}
-
-}  // namespace
 
 /// A kernel that touched pageable memory would take the whole context down.
 void StreamOrder::check_reachable(const void* local, const char* role) const {
@@ -50,7 +14,7 @@ void StreamOrder::check_reachable(const void* local, const char* role) const {
 }
 
 void StreamOrder::control(ControlCall call) const {
-  call.table = gpu_.kernel_table();
+  call.table = gpu_.kernel_table().address;
   gpu_.launch(call, 1, 1, stream_);
 }
 
@@ -60,8 +24,8 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
   if (signals) job_.check_atomic(signal, copy.rank);
   if (copy.bytes > 0) check_reachable(copy.from, "the source");
   const unsigned blocks = blocks_for(copy.bytes);
-  gpu_.launch(TransferCall{gpu_.kernel_table(), copy, true, blocks == 1 ? signal : impl::Atomic{}}, blocks,
-              kBlockThreads, stream_);
+  gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, true, blocks == 1 ? signal : impl::Atomic{}},
+              blocks, kBlockThreads, stream_);
   if (blocks > 1 && signals)
     control({.verb = ControlCall::fence_and_signal, .atomic = signal, .rank = copy.rank});
 }
@@ -69,8 +33,8 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
 void StreamOrder::get(const impl::Copy& copy) const {
   job_.check_copy(copy, copy.from, "the source");
   if (copy.bytes > 0) check_reachable(copy.to, "the destination");
-  gpu_.launch(TransferCall{gpu_.kernel_table(), copy, false, {}}, blocks_for(copy.bytes), kBlockThreads,
-              stream_);
+  gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, false, {}}, blocks_for(copy.bytes),
+              kBlockThreads, stream_);
 }
 
 void StreamOrder::put_value(const farheap_transfer& transfer) const {
@@ -88,7 +52,7 @@ void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
   if (rows.count == 0 || rows.first.bytes == 0) return;
   for (const farheap_transfer& end : {rows.first, impl::row_of(rows, rows.count - 1)})
     check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
-  gpu_.launch(RowsCall{gpu_.kernel_table(), rows, puts}, blocks_for(rows.count * rows.first.bytes),
+  gpu_.launch(RowsCall{gpu_.kernel_table().address, rows, puts}, blocks_for(rows.count * rows.first.bytes),
               kBlockThreads, stream_);
 }
 
@@ -120,20 +84,7 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
         failure.what());  // the other ranks' streams are waiting, and cannot be told in any other way
     throw;
   }
-
-  CollectiveCall call{gpu_.kernel_table(), static_cast<const impl::TeamTable*>(team.device().team),
-                      collective, CollectiveCall::whole, 0};
-  const auto launch = [&](CollectiveCall::Stage stage, unsigned blocks, unsigned threads) {
-    call.stage = stage;
-    gpu_.launch(call, blocks, threads, stream_);
-  };
-  const unsigned blocks = blocks_for(job_.table(), schedule);
-  if (blocks == 1) return launch(CollectiveCall::whole, 1, threads_for(schedule));
-  launch(CollectiveCall::open, 1, 1);
-  for (; call.phase < schedule.phases(); ++call.phase) {
-    launch(CollectiveCall::work, blocks, kBlockThreads);
-    launch(CollectiveCall::close, 1, 1);
-  }
+  StreamCollective(team, collective, stream_).launch();
 }
 
 }  // namespace farheap::client

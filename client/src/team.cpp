@@ -81,12 +81,14 @@ int Team::index_of(int rank) const {
   return found == ranks_.end() ? -1 : static_cast<int>(found - ranks_.begin());
 }
 
-farheap_device_team Team::device() {
-  const farheap_device fabric = job_.device();
+const Uploaded<impl::TeamTable>& Team::kernel_table() {
+  GpuSide& gpu = job_.gpu();
   const std::scoped_lock lock(upload_mutex_);
-  if (kernel_table_ == nullptr) kernel_table_ = job_.gpu().upload(table_);
-  return {fabric, kernel_table_, table_.index, size()};
+  if (kernel_table_.address == nullptr) kernel_table_ = gpu.upload(table_);
+  return kernel_table_;
 }
+
+farheap_device_team Team::device() { return {job_.device(), kernel_table().address, table_.index, size()}; }
 
 void Team::agree_on_split(Signature::Split split, int first, int second, int third) {
   job_.check();

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/src/gpu_side.hpp"
 #include "farheap/impl/meeting.hpp"
 
 namespace farheap::client {
@@ -25,6 +26,8 @@ class Team {
   /// -1 if that rank of the job is not in the team.
   int index_of(int rank) const;
   const impl::TeamTable& table() const { return table_; }
+  /// These two bind a GPU if need be.
+  const Uploaded<impl::TeamTable>& kernel_table();
   farheap_device_team device();
 
   farheap_team* split_strided(int start, int stride, int size);
@@ -54,7 +57,7 @@ class Team {
   std::vector<int> node_starts_;
   impl::TeamTable table_{};
   std::mutex upload_mutex_;
-  const impl::TeamTable* kernel_table_ = nullptr;
+  Uploaded<impl::TeamTable> kernel_table_;
 };
 
 }  // namespace farheap::client

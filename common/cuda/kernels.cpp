@@ -16,10 +16,12 @@ Kernels::Kernels(const Gpu& gpu, const void* image, std::initializer_list<const 
     check(driver().find_function(&functions_[name], module, name), cat("load ", name));
 }
 
-void Kernels::launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream) const {
+void Kernels::launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream,
+                     unsigned shared_bytes) const {
   const Current current(gpu_);
-  check(driver().launch(functions_.at(name), blocks, 1, 1, threads, 1, 1, 0, stream, &call, nullptr),
-        "launch on a stream, which must be of the rank's GPU");
+  check(
+      driver().launch(functions_.at(name), blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &call, nullptr),
+      "launch on a stream, which must be of the rank's GPU");
 }
 
 }  // namespace farheap::cuda

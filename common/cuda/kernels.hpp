@@ -23,12 +23,13 @@ class Kernels {
 
   /// `Call` is the kernel's one parameter, and names it in `kKernel`.
   template <class Call>
-  void launch(Call call, unsigned blocks, unsigned threads, Stream stream) const {
-    launch(Call::kKernel, &call, blocks, threads, stream);
+  void launch(Call call, unsigned blocks, unsigned threads, Stream stream, unsigned shared_bytes = 0) const {
+    launch(Call::kKernel, &call, blocks, threads, stream, shared_bytes);
   }
 
  private:
-  void launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream) const;
+  void launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream,
+              unsigned shared_bytes) const;
 
   const Gpu& gpu_;
   std::shared_ptr<OpaqueModule> module_;

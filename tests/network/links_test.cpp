@@ -27,6 +27,7 @@ class Links : public ::testing::TestWithParam<std::string> {
     const std::string& name = GetParam();
     flags.insert(flags.end(), {"--transport=" + name.substr(0, name.find('_')), "--heartbeat-limit=2s",
                                name.ends_with("_rma") ? "--bulk=rma" : "--bulk=messages"});
+    if (name.ends_with("_threads")) flags.emplace_back("--tcp-threads=2");
     cluster_.emplace(2, flags, "farheapd", [&](int node, cli::Launch& launch) {
       wiring_->hosting()(node, launch);
       adapt(node, launch);
@@ -116,7 +117,9 @@ TEST_P(Links, SoDoesACutThatNoNicNotices) {
   cut_and_restore(Wiring::Cut::silent, "nothing has come over it");
 }
 
-INSTANTIATE_TEST_SUITE_P(Over, Links, ::testing::Values("ucx", "ucx_rma", "libfabric", "libfabric_rma"),
+INSTANTIATE_TEST_SUITE_P(Over, Links,
+                         ::testing::Values("ucx", "ucx_rma", "ucx_threads", "libfabric", "libfabric_rma",
+                                           "libfabric_threads"),
                          own_name);
 
 /// What does not depend on how bulk travels.

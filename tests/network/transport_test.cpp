@@ -77,6 +77,8 @@ TEST(Transports, AMistakenNicOrRangeOfPortsIsNamed) {
                {"data_ports (29999-29999) must have 2 free on lo"});
   expect_words(refusal({"--transport=ucx", "--workers=3", "--data-ports=29997-29998"}),
                {"data_ports (29997-29998) must have 3 free on lo"});
+  expect_words(refusal({"--tcp-threads=4", "--data-ports=29997-29998"}),
+               {"data_ports (29997-29998) must have 5 free on lo"});
 }
 
 /// Uses the NICs of FARHEAP_TEST_INTERFACE, if that is set.

@@ -56,6 +56,10 @@ __global__ void verify(const float* data, int count, int factor, Tally* tally) {
   if (threadIdx.x == 0) ++tally->rounds;
 }
 
+__global__ void put_to_previous(Device fabric, float* to, const float* from, int count) {
+  fabric.put_nbi(block, to, from, count, (fabric.rank() + fabric.size() - 1) % fabric.size());
+}
+
 void expect_rounds(const std::shared_ptr<Tally>& tally, int rounds) {
   EXPECT_EQ(download(tally.get(), 1)[0].rounds, rounds);
   EXPECT_EQ(download(tally.get(), 1)[0].wrong, 0);
@@ -79,6 +83,44 @@ TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangingInput)
       }
     });
   }
+}
+
+// With sizes on both sides of each limit at which a stream takes other kernels, and with and without whole
+// rows.
+TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfTheHost) {
+  run(3, [](Job& job) {
+    const auto stream = make_stream();
+    const auto data = job.allocate<float>(100001, memory());
+    const auto tally = upload(std::vector<Tally>(1));
+    int rounds = 0;
+    for (const int count : {1, 2, 3, 64, 65, 256, 2728, 2729, 100000}) {
+      for (float* place : {&data[0], &data[1]}) {
+        fill<<<1, 1024, 0, stream.get()>>>(place, count, job.rank() + 1, tally.get());
+        job.world().run(all_reduce(place, place, count, Reduce::sum), stream.get());
+        if (++rounds % 3 == 0) job.world().run(barrier(), stream.get());
+        verify<<<1, 1024, 0, stream.get()>>>(place, count, 6, tally.get());
+      }
+    }
+    finish_kernels();
+    expect_rounds(tally, rounds);
+  });
+}
+
+TEST_P(KernelStreams, ABarrierCompletesThePutsOfEarlierKernels) {
+  run(3, [](Job& job) {
+    constexpr int kCount = 1000000;
+    const auto stream = make_stream();
+    const auto data = job.allocate<float>(2 * kCount, memory());
+    const auto tally = upload(std::vector<Tally>(1));
+    replay(stream.get(), 5, [&] {
+      fill<<<1, 1024, 0, stream.get()>>>(data.data(), kCount, 1, tally.get());
+      put_to_previous<<<1, 256, 0, stream.get()>>>(job.device(), &data[kCount], data.data(), kCount);
+      job.world().run(barrier(), stream.get());
+      verify<<<1, 1024, 0, stream.get()>>>(&data[kCount], kCount, 1, tally.get());
+      job.world().run(barrier(), stream.get());
+    });
+    expect_rounds(tally, 5);
+  });
 }
 
 TEST_P(KernelStreams, EachReplayOfAnExchangeWaitsAfresh) {

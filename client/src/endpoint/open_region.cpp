@@ -160,7 +160,7 @@ farheap_device_region OpenRegion::device() {
   const std::scoped_lock lock(mutex_);
   if (for_kernels_.empty() || for_kernels_.back().tie->has_failed()) prepare_for_kernels();
   const bool has_counter = record().kind() == wire::RegionRecord::EXPORT;
-  return {{for_kernels_.back().side.kernel_table(), static_cast<int>(kCaller), 2},
+  return {{for_kernels_.back().side.kernel_table().address, static_cast<int>(kCaller), 2},
           info_.memory == FARHEAP_GPU || data_pin_ ? info_.data : nullptr,
           info_.bytes,
           far_address(data_of(record())),

@@ -35,13 +35,14 @@ struct Participant : Schedule {
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return pull_uneven() && quiet(caller, table);
     if (!reduces()) return pull_evenly() && quiet(caller, table);
     if (team.nodes == 1) return reduce_on_node() && quiet(caller, table);
-    return (phase == 0 || finish_round(phase - 1)) && (phase == rounds() || start_round(phase)) &&
+    // The new round comes first, so that it travels while the last is reduced.
+    return (phase == rounds() || start_round(phase)) && (phase == 0 || finish_round(phase - 1)) &&
            quiet(caller, table);
   }
 
   /// Follows each phase, once all groups have done it. Only one group does this.
   FARHEAP_OUTLINE Met close() const {
-    Signature mine{static_cast<std::uint8_t>(call.pattern), 0, 0, Signature::content, 0, 0, 0, 0};
+    Signature mine = bare_signature();
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN) && caller.lane() == 0) {
       mine.count = load_relaxed(&team.meeting->overflow);
       if (mine.count != 0) mine = {mine.pattern, 0, 0, Signature::overflow, 0, mine.count, 0, bytes()};
@@ -130,8 +131,7 @@ struct Participant : Schedule {
   }
 
   FARHEAP_INLINE bool mail_operands(std::uint64_t barrier) const {
-    unsigned char* letter =
-        team.mailbox(barrier) + (team.node_starts[team.node] + team.neighbour_index) * letter_bytes();
+    unsigned char* letter = team.mailbox(barrier) + team.letter_index() * letter_bytes();
     const Atomic postmark{Operator::set, 8, team.postmarks(barrier) + team.index, barrier, 0};
     for (int turn = 1; turn <= team.size; ++turn) {
       const int rank = team.ranks[peer(turn)];
@@ -145,11 +145,7 @@ struct Participant : Schedule {
     bool has_come = true;
     for (auto index = static_cast<int>(caller.lane()); has_come && index < team.size;
          index += static_cast<int>(caller.lanes())) {
-      const int rank = team.ranks[index];
-      // Pairs with the daemon's update of the word, which follows the letter.
-      const auto is_marked = [&] { return load_acquire(team.postmarks(barrier) + index) == barrier; };
-      has_come =
-          is_near(table, rank) || await_or_fail<Caller>(table, lateness(team, barrier, rank), is_marked);
+      has_come = is_near(table, team.ranks[index]) || await_postmark<Caller>(table, team, barrier, index);
     }
     return caller.all(has_come) &&
            (!is_left_to_daemon(caller, locate(table, from(), 1), bytes()) || quiet(caller, table));

@@ -51,7 +51,6 @@ FARHEAP_INLINE T narrow(Wide value) {
 template <class T, int kBytes>
 struct alignas(16) Tile {
   static constexpr int kSize = kBytes / sizeof(T);
-  using Row = Tile<T, 16>;
   using Wide = decltype(widen(T()));
   /// Integers wrap around.
   using Ring = std::conditional_t<std::is_integral_v<T>,
@@ -77,23 +76,6 @@ struct alignas(16) Tile {
     }
     for (unsigned k = 0; k < kSize; ++k) {
       if (k < count) reinterpret_cast<T*>(to)[k] = values[k];
-    }
-  }
-
-  // These two take it as rows of 16 aligned bytes, which are `pitch` apart.
-  static FARHEAP_INLINE Tile load_rows(const unsigned char* from, std::uint64_t pitch) {
-    Tile tile;
-    for (int k = 0; k < kSize; k += Row::kSize, from += pitch) {
-      const Row row = *reinterpret_cast<const Row*>(from);
-      for (int i = 0; i < Row::kSize; ++i) tile.values[k + i] = row.values[i];
-    }
-    return tile;
-  }
-  FARHEAP_INLINE void store_rows(unsigned char* to, std::uint64_t pitch) const {
-    for (int k = 0; k < kSize; k += Row::kSize, to += pitch) {
-      Row row;
-      for (int i = 0; i < Row::kSize; ++i) row.values[i] = values[k + i];
-      *reinterpret_cast<Row*>(to) = row;
     }
   }
 
@@ -124,97 +106,71 @@ struct alignas(16) Tile {
   }
 };
 
-/// Where the arrays of a fold are.
-struct Arrays {
-  const Table& table;
-  const Fold& fold;
-  Address from;
-  Address to;
-
-  FARHEAP_INLINE Arrays(const Table& its_table, const Fold& its_fold)
-      : table(its_table), fold(its_fold), from(locate(table, fold.from, 1)), to(locate(table, fold.to, 1)) {}
-
-  FARHEAP_INLINE const unsigned char* operand(int index) const {
-    return fold.ranks != nullptr ? mapped(table, from, fold.ranks[index]) : fold.from + index * fold.stride;
-  }
-  FARHEAP_INLINE int results() const { return fold.is_for_all ? fold.operands : 1; }
-  FARHEAP_INLINE unsigned char* result(int index) const {
-    return fold.is_for_all ? mapped(table, to, fold.ranks[index]) : fold.to;
-  }
-};
-
-/// Does the most of a long fold of one group, and returns how many elements that was. A GPU thread has up to
-/// four rows in flight, and finds each array once for them all.
 template <class T, class Caller>
-FARHEAP_OUTLINE std::uint64_t fold_bulk(Caller caller, const Table& table, const Fold& fold,
-                                        farheap_reduce reduce) {
-  using Piece = Tile<T, Caller::kOnGpu ? 16 * (sizeof(T) < 4 ? sizeof(T) : 4) : Caller::kTileBytes>;
-  const Arrays arrays(table, fold);
-  const std::uint64_t pitch = std::uint64_t{16} * caller.lanes();
-  const std::uint64_t step = sizeof(Piece) * caller.lanes();
-  std::uint64_t done = 0;
-  for (; done + step <= fold.count * sizeof(T); done += step) {
-    const std::uint64_t start = done + std::uint64_t{16} * caller.lane();
-    typename Piece::Wide sums[Piece::kSize]{};
-    for (int i = 0; i < fold.operands; ++i)
-      Piece::load_rows(arrays.operand(i) + start, pitch).combine_into(sums, reduce, i == 0);
-    const Piece result = Piece::rounded(sums);
-    for (int i = 0; i < arrays.results(); ++i) result.store_rows(arrays.result(i) + start, pitch);
-  }
-  return done / sizeof(T);
-}
-
-/// A program's own kernel has no registers to spare for `kInBulk`.
-template <class T, bool kInBulk, class Caller>
-FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
+FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
   using Piece = Tile<T, Caller::kTileBytes>;
   constexpr std::uint64_t kSize = Piece::kSize;
-  std::uint64_t done = 0;
-  if constexpr (kInBulk) {
-    const std::uintptr_t places =
-        reinterpret_cast<std::uintptr_t>(fold.from) | reinterpret_cast<std::uintptr_t>(fold.to) | fold.stride;
-    if (fold.group_starts == nullptr && places % 16 == 0) done = fold_bulk<T>(caller, table, fold, reduce);
-  }
-  const Arrays arrays(table, fold);
-  for (std::uint64_t start = done + caller.lane() * kSize; start < fold.count;
-       start += caller.lanes() * kSize) {
+  const Address symmetric = locate(table, fold.from, 1);
+  const Address destination = locate(table, fold.to, 1);
+  for (std::uint64_t start = caller.lane() * kSize; start < fold.count; start += caller.lanes() * kSize) {
     typename Piece::Wide total[kSize]{};
     typename Piece::Wide partial[kSize]{};
     for (int i = 0, group = 0; i < fold.operands; ++group) {
       const int first = i;
       for (const int end = fold.group_starts != nullptr ? fold.group_starts[group + 1] : fold.operands;
            i < end; ++i) {
-        Piece::load(arrays.operand(i) + start * sizeof(T), fold.count - start)
+        const unsigned char* operand =
+            fold.ranks != nullptr ? mapped(table, symmetric, fold.ranks[i]) : fold.from + i * fold.stride;
+        Piece::load(operand + start * sizeof(T), fold.count - start)
             .combine_into(partial, reduce, i == first);
       }
       Piece::rounded(partial).combine_into(total, reduce, group == 0);
     }
     const Piece result = Piece::rounded(total);
-    for (int i = 0; i < arrays.results(); ++i)
-      result.store(arrays.result(i) + start * sizeof(T), fold.count - start);
+    for (int i = 0; i < (fold.is_for_all ? fold.operands : 1); ++i) {
+      unsigned char* to = fold.is_for_all ? mapped(table, destination, fold.ranks[i]) : fold.to;
+      result.store(to + start * sizeof(T), fold.count - start);
+    }
   }
 }
 
-// A generic lambda would be shorter, but NVRTC takes one for host code.
-template <class T, class Element, class... Others, class Caller>
-FARHEAP_INLINE void fold_as_one_of(Caller caller, const Table& table, const Fold& fold,
-                                   const farheap_collective& call) {
-  if constexpr (std::is_same_v<T, AnyType>) {
-    if (call.type == type_of<Element>()) fold_as<Element, true>(caller, table, fold, call.reduce);
-  } else if constexpr (!std::is_void_v<T>) {
-    if constexpr (type_of<T>() == type_of<Element>())
-      fold_as<Element, false>(caller, table, fold, call.reduce);
-  }
-  if constexpr (sizeof...(Others) > 0) fold_as_one_of<T, Others...>(caller, table, fold, call);
+template <class T, class Caller>
+FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
+  fold_tiles<T>(caller, table, fold, reduce);
 }
+
+/// Calls `visit` with a value of each.
+template <class Visit>
+FARHEAP_INLINE void for_each_element_type(Visit visit) {
+  visit(std::int8_t()), visit(std::int16_t()), visit(std::int32_t()), visit(std::int64_t());
+  visit(std::uint8_t()), visit(std::uint16_t()), visit(std::uint32_t()), visit(std::uint64_t());
+  visit(float()), visit(double()), visit(Half()), visit(BFloat16());
+}
+
+// A generic lambda would be shorter, but NVRTC takes one for host code.
+template <class T, class Caller>
+struct FoldIfChosen {
+  Caller caller;
+  const Table& table;
+  const Fold& fold;
+  const farheap_collective& call;
+
+  template <class Element>
+  FARHEAP_INLINE void operator()(Element /*any*/) const {
+    if constexpr (std::is_same_v<T, AnyType>) {
+      if (call.type == type_of<Element>()) fold_as<Element>(caller, table, fold, call.reduce);
+    } else if constexpr (!std::is_void_v<T>) {
+      if constexpr (type_of<T>() == type_of<Element>()) fold_as<Element>(caller, table, fold, call.reduce);
+    }
+  }
+};
 
 /// `T` is an element type, `AnyType`, or `void` for a collective that does not reduce. Only the code for `T`
 /// is made.
 template <class T, class Caller>
 FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fold,
                               const farheap_collective& call) {
-  fold_as_one_of<T, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t, std::uint32_t,
-                 std::int64_t, std::uint64_t, float, double, Half, BFloat16>(caller, table, fold, call);
+  for_each_element_type(FoldIfChosen<T, Caller>{caller, table, fold, call});
   caller.sync();
 }
 

@@ -61,6 +61,8 @@ struct GpuCaller {
   class Pacer {
    public:
     static constexpr bool kSleeps = false;
+    /// These come before the pacer does, whose branches make each poll a fifth longer.
+    static constexpr unsigned kEagerPolls = 32;
 
     /// Returns whether it is time to look at the clock and for a failure.
     FARHEAP_INLINE bool pause() {

@@ -21,7 +21,8 @@ FARHEAP_INLINE bool put_word(Caller caller, const Table& table, const void* word
   const Address address = locate(table, word, sizeof value);
   if (unsigned char* twin = mapped(table, address, rank)) {
     fence_system();
-    store_relaxed(reinterpret_cast<std::uint64_t*>(twin), value);  // pairs with the acquire in `meet`
+    store_relaxed(reinterpret_cast<std::uint64_t*>(twin),
+                  value);  // pairs with the acquire in `exchange_flags`
     return true;
   }
   Command command = command_for(verb, rank, address, sizeof value);
@@ -42,15 +43,17 @@ FARHEAP_INLINE Fault lateness(const TeamTable& team, std::uint64_t barrier, int 
           (static_cast<std::uint32_t>(barrier) & ~Fault::kOtherTeam) | team.label};
 }
 
+FARHEAP_INLINE std::uint64_t first_flag(std::uint64_t barrier, std::uint64_t digest, bool dissents) {
+  return barrier << Meeting::kNumberAt | (dissents ? Meeting::kDissent : 0) | (digest & Meeting::kDigestMask);
+}
+
 /// One thread waits until every rank has come this far. Dissent spreads with the flags, so all get one
-/// answer.
+/// answer. `has_told` is about the first round.
 template <class Caller>
-FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier,
-                         std::uint64_t digest, bool dissents) {
+FARHEAP_INLINE Met exchange_flags(Caller caller, const Table& table, const TeamTable& team,
+                                  std::uint64_t barrier, std::uint64_t flag, bool has_told) {
   Meeting& meeting = *team.meeting;
   store_relaxed(&meeting.entered, barrier);
-  std::uint64_t flag =
-      barrier << Meeting::kNumberAt | (dissents ? Meeting::kDissent : 0) | (digest & Meeting::kDigestMask);
   for (int round = 0; (1 << round) < team.size; ++round) {
     Fault fault = lateness(team, barrier, team.ranks[(team.index + team.size - (1 << round)) % team.size]);
     std::uint64_t heard = 0;
@@ -58,8 +61,8 @@ FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& tea
       heard = load_acquire(&meeting.flags[barrier % 2][round].word);
       return (heard ^ flag) >> Meeting::kNumberAt == 0 || heard == Meeting::kDeparted;
     };
-    if (!tell(caller, table, team, barrier, round, flag) || !await_or_fail<Caller>(table, fault, has_heard))
-      return Met::failed;
+    if ((round > 0 || !has_told) && !tell(caller, table, team, barrier, round, flag)) return Met::failed;
+    if (!await_or_fail<Caller>(table, fault, has_heard)) return Met::failed;
     if (heard == Meeting::kDeparted) {
       fault.kind = Fault::Kind::sync_deserted;
       fail(table, fault);
@@ -70,8 +73,32 @@ FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& tea
   return (flag & Meeting::kDissent) != 0 ? Met::disagreed : Met::agreed;
 }
 
+template <class Caller>
+FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier,
+                         std::uint64_t digest, bool dissents) {
+  return exchange_flags(caller, table, team, barrier, first_flag(barrier, digest, dissents), false);
+}
+
+/// One thread waits for the letter of a rank on another node.
+template <class Caller>
+FARHEAP_INLINE bool await_postmark(const Table& table, const TeamTable& team, std::uint64_t barrier,
+                                   int index) {
+  // Pairs with the daemon's update of the word, which follows the letter.
+  const auto is_marked = [&] { return load_acquire(team.postmarks(barrier) + index) == barrier; };
+  return await_or_fail<Caller>(table, lateness(team, barrier, team.ranks[index]), is_marked);
+}
+
 struct SignatureWords {
   std::uint64_t words[4];
+
+  FARHEAP_ANYWHERE std::uint64_t digest() const {
+    std::uint64_t digest = 0;
+    for (const std::uint64_t word : words) {
+      digest = (digest ^ word) * 0x9e3779b97f4a7c15;
+      digest ^= digest >> 29;
+    }
+    return digest;
+  }
 };
 
 /// One thread gives its signature to every rank, so that each can say who called what.
@@ -99,12 +126,7 @@ FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& tea
   caller.sync();
   if (caller.lane() == 0) {
     const auto mine = reinterpret<SignatureWords>(signature);
-    std::uint64_t digest = 0;
-    for (const std::uint64_t word : mine.words) {
-      digest = (digest ^ word) * 0x9e3779b97f4a7c15;
-      digest ^= digest >> 29;
-    }
-    met = meet(caller.solo(), table, team, barrier, digest, signature.complaint != Signature::content);
+    met = meet(caller.solo(), table, team, barrier, mine.digest(), signature.complaint != Signature::content);
     if (met == Met::disagreed) met = air_disagreement(caller.solo(), table, team, mine);
   }
   return static_cast<Met>(caller.share(static_cast<std::uint64_t>(met)));

@@ -13,7 +13,9 @@
 #else
 #define FARHEAP_OUTLINE __device__ __noinline__
 #endif
+#define FARHEAP_ROLLED _Pragma("unroll 1")
 #else
+#define FARHEAP_ROLLED
 #define FARHEAP_INLINE inline
 #define FARHEAP_OUTLINE inline
 #endif

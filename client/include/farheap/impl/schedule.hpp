@@ -105,8 +105,13 @@ struct Schedule {
     return nullptr;
   }
 
+  /// For the barriers after the first.
+  FARHEAP_ANYWHERE Signature bare_signature() const {
+    return {static_cast<std::uint8_t>(call.pattern), 0, 0, Signature::content, 0, 0, 0, 0};
+  }
+
   FARHEAP_ANYWHERE Signature signature(const Table& table) const {
-    Signature signature{static_cast<std::uint8_t>(call.pattern), 0, 0, Signature::content, 0, 0, 0, 0};
+    Signature signature = bare_signature();
     if (flaw(table) != nullptr) signature.complaint = Signature::bad_argument;
     if (signature.complaint != Signature::content || !moves_data()) return signature;
     const auto place = [&](const void* pointer) {

@@ -60,6 +60,8 @@ struct TeamTable {
   const int* node_starts;  ///< running totals of the ranks on each node, from 0 to `size`
 
   FARHEAP_ANYWHERE int neighbour_count() const { return node_starts[node + 1] - node_starts[node]; }
+  /// The place of this rank's letter in a mailbox, where they lie in the order of their reduction.
+  FARHEAP_ANYWHERE int letter_index() const { return node_starts[node] + neighbour_index; }
 
   // The workspace. A mailbox takes what is sent before a barrier, and so they alternate as its flags do. So
   // do the postmarks: one for each rank, which is the number of that barrier once its letter has come from

@@ -32,7 +32,9 @@ FARHEAP_INLINE Verdict unless_ready(Verdict verdict, Ready& ready) {
 
 template <class Caller, class Ready>
 FARHEAP_INLINE Verdict await(const Table& table, std::uint64_t timeout_ns, Ready ready) {
-  if (ready()) return Verdict::ready;
+  FARHEAP_ROLLED for (unsigned polls = timeout_ns == 0 ? 1 : Caller::Pacer::kEagerPolls; polls > 0; --polls) {
+    if (ready()) return Verdict::ready;
+  }
   if (timeout_ns == 0) return Verdict::expired;
   typename Caller::Pacer pacer;
   do {
