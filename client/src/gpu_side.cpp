@@ -86,7 +86,7 @@ std::uint64_t GpuSide::apply(void* word, const impl::Atomic& atomic) {
                    .old = reinterpret_cast<std::uint64_t*>(result_.data())};
   call.atomic.word = word;
   const cuda::BesideCapture beside;
-  stream_.launch(kernels(), call, 1, 1);
+  stream_.launch(kernels(), call, {1, 1});
   stream_.synchronize();
   return *call.old;
 }

@@ -44,8 +44,8 @@ class GpuSide {
   std::uint64_t apply(void* word, const impl::Atomic& atomic);
 
   template <class Call>
-  void launch(Call call, unsigned blocks, unsigned threads, void* stream, unsigned shared_bytes = 0) const {
-    kernels().launch(call, blocks, threads, static_cast<cuda::Stream>(stream), shared_bytes);
+  void launch(const Call& call, const cuda::Shape& shape, void* stream) const {
+    kernels().launch(call, shape, static_cast<cuda::Stream>(stream));
   }
   /// Throws, as cudaMalloc would fail, if this thread is capturing a graph.
   void check_not_capturing() const;

@@ -58,6 +58,7 @@ inline constexpr int kSmallTeam = 16;
 /// For one block of at least two warps, with shared memory for all the letters.
 struct MeetingCall {
   static constexpr const char* kKernel = "stream_meeting";
+  static constexpr unsigned kMostThreads = 256;
 
   struct Seat {
     unsigned char* workspace;  ///< null on another node

@@ -80,14 +80,12 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
   hold_unless(run_stage(call), *call.table);
 }
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads + 32)
+extern "C" __global__ void __launch_bounds__(MeetingCall::kMostThreads, 2)
     stream_meeting(const __grid_constant__ MeetingCall call) {
   hold_unless(SmallMeeting(call).run(), call.table);
 }
 
 extern "C" __global__ void __launch_bounds__(FoldCall::kThreads, 1536 / FoldCall::kThreads)
     stream_fold(const __grid_constant__ FoldCall call) {
-  impl::for_each_element_type([&](auto element) {
-    if (call.type == impl::type_of<decltype(element)>()) fold_row<decltype(element)>(call);
-  });
+  impl::with_element_type(call.type, [&](auto element) { fold_row<decltype(element)>(call); });
 }

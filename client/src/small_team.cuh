@@ -8,6 +8,18 @@
 
 namespace farheap::client {
 
+// For a kernel that is launched to overlap the end of the one before it.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// Up to 16 of `bytes`. They stay packed, so the thread goes on until it needs them.
 __device__ inline uint4 load_row(const unsigned char* from, std::uint64_t bytes) {
   if (impl::Tile<char, 16>::is_whole(from, bytes)) return *reinterpret_cast<const uint4*>(from);
@@ -28,22 +40,17 @@ class SmallMeeting {
       : call_(call), table_(call.table), team_(call.team) {}
 
   __device__ bool run() {
+    await_earlier_kernels();
     if (!get_ready()) return false;
-    if (mails()) mail_near_ranks();
-    if (!block.all(lane() >= team_.size || tell_peer()) || !impl::led(block, [&] { return agree(); }))
-      return false;
+    if (mails() && team_.nodes < team_.size) mail_near_ranks();
+    if (!is_mail_a_word() && !mail_far_ranks()) return false;
+    if (!block.all(lane() >= team_.size || tell_peer())) return false;
+    if (!block.all(lane() == 0 ? agree() : await_postmark(lane() - warpSize))) return false;
+    // Not sooner: the next kernel could fill the GPU, while a peer waits for another stream of ours.
+    let_next_kernel_start();
     if (!mails()) return true;
-    if (team_.nodes > 1 && !block.all(await_postmark())) return false;
     read_letters();
-    const farheap_collective& mail = call_.mail;
-    const impl::Fold letters{
-        static_cast<unsigned char*>(mail.to),         mail.count, team_.size,
-        reinterpret_cast<unsigned char*>(copies()),   nullptr,    sizeof(uint4) * call_.letter_rows,
-        team_.nodes > 1 ? team_.node_starts : nullptr};
-    impl::for_each_element_type([&](auto element) {
-      using T = decltype(element);
-      if (mail.type == impl::type_of<T>()) impl::fold_tiles<T>(block, table_, letters, mail.reduce);
-    });
+    fold_letters();
     return true;
   }
 
@@ -51,6 +58,7 @@ class SmallMeeting {
   static __device__ int lane() { return threadIdx.x; }
   __device__ bool mails() const { return call_.letter_rows > 0; }
   __device__ std::uint64_t mail_bytes() const { return call_.mail.count * call_.mail.element_bytes; }
+  __device__ bool is_mail_a_word() const { return mail_bytes() <= sizeof(std::uint64_t); }
   /// Of the mailbox, in shared memory.
   static __device__ uint4* copies() {
     extern __shared__ uint4 rows[];
@@ -59,9 +67,8 @@ class SmallMeeting {
   __device__ uint4* own_letter(void* mailbox) const {
     return static_cast<uint4*>(mailbox) + call_.own_letter * call_.letter_rows;
   }
-  /// The seat `turn` places above this rank's.
-  __device__ int index_above(int turn) const {
-    return team_.index + turn - (team_.index + turn < team_.size ? 0 : team_.size);
+  __device__ const MeetingCall::Seat& seat_above(int turn) const {
+    return call_.seats[team_.index + turn - (team_.index + turn < team_.size ? 0 : team_.size)];
   }
   __device__ std::uint64_t offset_of(const void* own) const {
     return static_cast<const unsigned char*>(own) - reinterpret_cast<unsigned char*>(team_.meeting);
@@ -89,9 +96,8 @@ class SmallMeeting {
   }
 
   __device__ void mail_near_ranks() const {
-    if (team_.nodes == team_.size) return;
     for (int turn = 1; turn < team_.size; ++turn) {
-      unsigned char* workspace = call_.seats[index_above(turn)].workspace;
+      unsigned char* workspace = seat_above(turn).workspace;
       for (unsigned row = lane(); workspace != nullptr && row < call_.letter_rows; row += blockDim.x)
         own_letter(workspace + offset_of(team_.mailbox(barrier_)))[row] = own_letter(copies())[row];
     }
@@ -101,31 +107,41 @@ class SmallMeeting {
 
   __device__ std::uint64_t flag() const { return impl::first_flag(barrier_, call_.digest, false); }
 
-  /// The first thread gives the barrier's first flag, and each other a letter to a far rank. They enter the
-  /// ring together, so that the daemon sends them in one frame.
+  __device__ impl::Address address_of(const void* own) const {
+    return {impl::Region::host_heap,
+            static_cast<std::uint64_t>(static_cast<const unsigned char*>(own) - table_.heaps[0])};
+  }
+  __device__ impl::Command letter_for(int rank) const {
+    impl::Command put = impl::command_for(impl::Verb::put, rank,
+                                          address_of(own_letter(team_.mailbox(barrier_))), mail_bytes());
+    put.update = {impl::Operator::set, 8, address_of(team_.postmarks(barrier_) + team_.index), barrier_};
+    return put;
+  }
+
+  __device__ bool mail_far_ranks() const {
+    for (int turn = 1; turn < team_.size; ++turn) {
+      const auto [workspace, rank] = seat_above(turn);
+      if (workspace == nullptr &&
+          !impl::put_proxied(block, table_, letter_for(rank), own_letter(copies()), false))
+        return false;
+    }
+    return true;
+  }
+
+  /// The first thread gives the barrier's first flag, and each other a letter of one word to a far rank. They
+  /// enter the ring together, so that the daemon sends them in one frame.
   __device__ bool tell_peer() const {
     const bool gives_flag = lane() == 0;
-    const auto [workspace, rank] = call_.seats[index_above(gives_flag ? 1 : lane())];
-    const std::uint64_t offset =
-        offset_of(gives_flag ? static_cast<void*>(&team_.meeting->flags[barrier_ % 2][0])
-                             : own_letter(team_.mailbox(barrier_)));
-    if (workspace != nullptr && gives_flag)
-      impl::store_relaxed(reinterpret_cast<std::uint64_t*>(workspace + offset), flag());
-    if (workspace != nullptr || (!gives_flag && !mails())) return true;
-
-    __shared__ std::uint64_t word;
-    if (gives_flag) word = flag();
-    impl::Command command =
-        impl::command_for(impl::Verb::put, rank, address(offset), gives_flag ? sizeof word : mail_bytes());
-    if (!gives_flag)
-      command.update = {impl::Operator::set, 8, address(offset_of(team_.postmarks(barrier_) + team_.index)),
-                        barrier_};
-    return impl::put_proxied(thread, table_, command,
-                             gives_flag ? static_cast<void*>(&word) : own_letter(copies()), false);
-  }
-  __device__ impl::Address address(std::uint64_t offset) const {
-    return {impl::Region::host_heap,
-            offset + (reinterpret_cast<unsigned char*>(team_.meeting) - table_.heaps[0])};
+    const auto [workspace, rank] = seat_above(gives_flag ? 1 : lane());
+    const void* word = &team_.meeting->flags[barrier_ % 2][0];
+    if (gives_flag && workspace != nullptr)
+      impl::store_relaxed(reinterpret_cast<std::uint64_t*>(workspace + offset_of(word)), flag());
+    if (workspace != nullptr || !(gives_flag || (mails() && is_mail_a_word()))) return true;
+    impl::Command put = gives_flag
+                            ? impl::command_for(impl::Verb::put, rank, address_of(word), sizeof put.local)
+                            : letter_for(rank);
+    put.local = gives_flag ? flag() : *reinterpret_cast<std::uint64_t*>(own_letter(copies()));
+    return impl::submit(thread, table_, put, false);
   }
 
   __device__ bool agree() const {
@@ -134,9 +150,10 @@ class SmallMeeting {
     return met == impl::Met::agreed;
   }
 
-  __device__ bool await_postmark() const {
-    return lane() >= team_.size || call_.seats[lane()].workspace != nullptr ||
-           impl::await_postmark<impl::Thread>(table_, team_, barrier_, lane());
+  /// If that rank is making another call, `agree` fails the job, which ends this wait too.
+  __device__ bool await_postmark(int index) const {
+    return !mails() || index < 0 || index >= team_.size || call_.seats[index].workspace != nullptr ||
+           impl::await_postmark<impl::Thread>(table_, team_, barrier_, index);
   }
 
   __device__ void read_letters() const {
@@ -145,6 +162,18 @@ class SmallMeeting {
       if (row - call_.own_letter * call_.letter_rows >= call_.letter_rows) copies()[row] = mailbox[row];
     }
     block.sync();
+  }
+
+  /// An element at a time, since fetching the code for more would take longer than it saves.
+  __device__ void fold_letters() const {
+    auto* to = static_cast<unsigned char*>(call_.mail.to);
+    const auto* from = reinterpret_cast<unsigned char*>(copies());
+    const std::uint64_t stride = sizeof(uint4) * call_.letter_rows;
+    const int* groups = team_.nodes > 1 ? team_.node_starts : nullptr;
+    const impl::Fold letters{to, call_.mail.count, team_.size, from, nullptr, stride, groups};
+    impl::with_element_type(call_.mail.type, [&](auto element) {
+      impl::fold_tiles<decltype(element), sizeof element>(block, table_, letters, call_.mail.reduce);
+    });
   }
 
   const MeetingCall& call_;

@@ -7,8 +7,6 @@ namespace farheap::client {
 namespace {
 
 constexpr std::uint64_t kRowBytes = 16;
-/// The longest that one thread copies into the ring by itself.
-constexpr std::uint64_t kLongestFarLetter = 256;
 
 unsigned threads_for(std::uint64_t rows) {
   return static_cast<unsigned>(std::clamp<std::uint64_t>(round_up(rows, 32), 32, kBlockThreads));
@@ -54,7 +52,8 @@ bool StreamCollective::is_direct() const {
 
 unsigned StreamCollective::blocks() const {
   const std::uint64_t bytes = std::max(schedule_.to_bytes(), schedule_.from_bytes());
-  if (schedule_.reduces() && schedule_.rounds() > 1) return blocks_for(schedule_.slot_bytes());
+  // The daemons do best with shares of a whole frame, which is twice the usual.
+  if (schedule_.reduces() && schedule_.rounds() > 1) return blocks_for(schedule_.slot_bytes() / 2);
   return is_direct() ? blocks_for(bytes, 128) : blocks_for(bytes);
 }
 
@@ -65,18 +64,16 @@ unsigned char* StreamCollective::twin(const void* own, int rank) const {
 void StreamCollective::launch_stage(CollectiveCall::Stage stage, unsigned blocks, unsigned threads,
                                     std::uint64_t phase) const {
   gpu_.launch(CollectiveCall{gpu_.kernel_table().address, kernel_team_.address, schedule_.call, stage, phase},
-              blocks, threads, stream_);
+              {blocks, threads}, stream_);
 }
 
 /// A stage that has no phase in it.
 void StreamCollective::launch_barrier(CollectiveCall::Stage stage) const {
-  const std::uint64_t letter = schedule_.goes_by_mail() ? schedule_.letter_bytes() : 0;
-  if (!is_small() || schedule_.is(FARHEAP_ALL_TO_ALL_UNEVEN) ||
-      (team_.nodes > 1 && letter > kLongestFarLetter)) {
-    // Idle warps would only queue up for what they all read.
-    return launch_stage(stage, 1, letter > 0 ? threads_for(letter / kRowBytes) : 1);
-  }
-  launch_meeting(stage == CollectiveCall::close ? schedule_.bare_signature() : schedule_.signature(table_));
+  if (is_small() && !schedule_.is(FARHEAP_ALL_TO_ALL_UNEVEN))
+    return launch_meeting(stage == CollectiveCall::close ? schedule_.bare_signature()
+                                                         : schedule_.signature(table_));
+  // Idle warps would only queue up for what they all read.
+  launch_stage(stage, 1, schedule_.goes_by_mail() ? threads_for(schedule_.letter_bytes() / kRowBytes) : 1);
 }
 
 void StreamCollective::launch_meeting(const impl::Signature& signature) const {
@@ -94,7 +91,12 @@ void StreamCollective::launch_meeting(const impl::Signature& signature) const {
     call.own_letter = team_.letter_index();
   }
   const std::uint64_t rows = std::uint64_t{call.letter_rows} * team_.size;
-  gpu_.launch(call, 1, threads_for(rows) + 32, stream_, static_cast<unsigned>(rows * kRowBytes));
+  gpu_.launch(call,
+              {.blocks = 1,
+               .threads = std::min(threads_for(rows) + 32, MeetingCall::kMostThreads),
+               .shared_bytes = static_cast<unsigned>(rows * kRowBytes),
+               .overlaps = true},
+              stream_);
 }
 
 void StreamCollective::launch_fold() const {
@@ -115,8 +117,9 @@ void StreamCollective::launch_fold() const {
       call.results[i] = twin(collective.to, team_.neighbours[i]) + mine.start;
   }
   constexpr std::uint64_t kBlockBytes = kRowBytes * FoldCall::kThreads;
-  gpu_.launch(call, static_cast<unsigned>(round_up(mine.bytes, kBlockBytes) / kBlockBytes),
-              FoldCall::kThreads, stream_);
+  gpu_.launch(call,
+              {static_cast<unsigned>(round_up(mine.bytes, kBlockBytes) / kBlockBytes), FoldCall::kThreads},
+              stream_);
 }
 
 }  // namespace farheap::client

@@ -15,7 +15,7 @@ void StreamOrder::check_reachable(const void* local, const char* role) const {
 
 void StreamOrder::control(ControlCall call) const {
   call.table = gpu_.kernel_table().address;
-  gpu_.launch(call, 1, 1, stream_);
+  gpu_.launch(call, {1, 1}, stream_);
 }
 
 void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const {
@@ -25,7 +25,7 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
   if (copy.bytes > 0) check_reachable(copy.from, "the source");
   const unsigned blocks = blocks_for(copy.bytes);
   gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, true, blocks == 1 ? signal : impl::Atomic{}},
-              blocks, kBlockThreads, stream_);
+              {blocks, kBlockThreads}, stream_);
   if (blocks > 1 && signals)
     control({.verb = ControlCall::fence_and_signal, .atomic = signal, .rank = copy.rank});
 }
@@ -33,8 +33,8 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
 void StreamOrder::get(const impl::Copy& copy) const {
   job_.check_copy(copy, copy.from, "the source");
   if (copy.bytes > 0) check_reachable(copy.to, "the destination");
-  gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, false, {}}, blocks_for(copy.bytes),
-              kBlockThreads, stream_);
+  gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, false, {}},
+              {blocks_for(copy.bytes), kBlockThreads}, stream_);
 }
 
 void StreamOrder::put_value(const farheap_transfer& transfer) const {
@@ -52,8 +52,8 @@ void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
   if (rows.count == 0 || rows.first.bytes == 0) return;
   for (const farheap_transfer& end : {rows.first, impl::row_of(rows, rows.count - 1)})
     check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
-  gpu_.launch(RowsCall{gpu_.kernel_table().address, rows, puts}, blocks_for(rows.count * rows.first.bytes),
-              kBlockThreads, stream_);
+  gpu_.launch(RowsCall{gpu_.kernel_table().address, rows, puts},
+              {blocks_for(rows.count * rows.first.bytes), kBlockThreads}, stream_);
 }
 
 void StreamOrder::await_counter(ControlCall::Verb verb, farheap_counter* counter,

@@ -39,9 +39,9 @@ class CopyStream {
   void copy(void* to, const void* device, std::size_t bytes);
   void zero(void* device, std::size_t bytes);
   template <class Call>
-  void launch(const Kernels& kernels, const Call& call, unsigned blocks, unsigned threads) {
+  void launch(const Kernels& kernels, const Call& call, const Shape& shape) {
     note_computing();
-    kernels.launch(call, blocks, threads, stream_);
+    kernels.launch(call, shape, stream_);
   }
   /// Makes what NICs have finished writing into GPU memory visible before anything that is written from now
   /// on.

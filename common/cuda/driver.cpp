@@ -15,6 +15,7 @@ class Loader {
       return;
     }
     need(api_.init, "cuInit");
+    need(api_.version, "cuDriverGetVersion");
     need(api_.error_string, "cuGetErrorString");
     need(api_.device_count, "cuDeviceGetCount");
     need(api_.device_uuid, "cuDeviceGetUuid_v2");
@@ -69,7 +70,8 @@ class Loader {
     need(api_.find_function, "cuModuleGetFunction");
     need(api_.find_variable, "cuModuleGetGlobal_v2");
     need(api_.library_module, "cuLibraryGetModule");
-    need(api_.launch, "cuLaunchKernel");
+    need(api_.function_attribute, "cuFuncGetAttribute");
+    need(api_.launch, "cuLaunchKernelEx");
     need(api_.create_event, "cuEventCreate");
     need(api_.destroy_event, "cuEventDestroy_v2");
     need(api_.record_event, "cuEventRecord");

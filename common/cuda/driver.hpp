@@ -50,6 +50,8 @@ inline constexpr int kPosixDescriptor = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr int kPtxVersion = 5;
+inline constexpr int kOverlapsEarlierKernel = 6;
 inline constexpr int kWrite32 = 2;
 inline constexpr int kWrite64 = 5;
 inline constexpr std::size_t kMostWordWrites = 255;  // in one call
@@ -102,9 +104,24 @@ struct WordWrite {
   std::array<std::uint64_t, 2> unused{};
 };
 
+struct LaunchAttribute {
+  int kind;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct Launch {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  Stream stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 /// Device addresses are pointers here: with unified addressing the two have one representation.
 struct Driver {
   Result (*init)(unsigned);
+  Result (*version)(int*);
   Result (*error_string)(Result, const char**);
   Result (*device_count)(int*);
   Result (*device_uuid)(Uuid*, Ordinal);
@@ -159,8 +176,8 @@ struct Driver {
   Result (*find_function)(Function*, Module, const char*);
   Result (*find_variable)(void**, std::size_t*, Module, const char*);
   Result (*library_module)(Module*, void*);
-  Result (*launch)(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
-                   void**, void**);
+  Result (*function_attribute)(int*, int, Function);
+  Result (*launch)(const Launch*, Function, void**, void**);
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
   Result (*record_event)(Event, Stream);

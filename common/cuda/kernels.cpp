@@ -14,14 +14,26 @@ Kernels::Kernels(const Gpu& gpu, const void* image, std::initializer_list<const 
              }};
   for (const char* name : names)
     check(driver().find_function(&functions_[name], module, name), cat("load ", name));
+
+  // A newer GPU may be running code that was compiled for an older. Graphs take overlaps from CUDA 12.3.
+  int compiled_for = 0;
+  int release = 0;
+  driver().function_attribute(&compiled_for, kPtxVersion, functions_.begin()->second);
+  driver().version(&release);
+  can_overlap_ = compiled_for >= 90 && release >= 12030;
 }
 
-void Kernels::launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream,
-                     unsigned shared_bytes) const {
+void Kernels::launch(const char* name, void* call, const Shape& shape, Stream stream) const {
   const Current current(gpu_);
-  check(
-      driver().launch(functions_.at(name), blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &call, nullptr),
-      "launch on a stream, which must be of the rank's GPU");
+  const LaunchAttribute overlap{kOverlapsEarlierKernel, {1}};
+  const Launch launch{.grid = {shape.blocks, 1, 1},
+                      .block = {shape.threads, 1, 1},
+                      .shared_bytes = shape.shared_bytes,
+                      .stream = stream,
+                      .attributes = &overlap,
+                      .attribute_count = shape.overlaps && can_overlap_ ? 1U : 0U};
+  check(driver().launch(&launch, functions_.at(name), &call, nullptr),
+        "launch on a stream, which must be of the rank's GPU");
 }
 
 }  // namespace farheap::cuda

@@ -16,6 +16,15 @@
 
 namespace farheap::cuda {
 
+struct Shape {
+  unsigned blocks;
+  unsigned threads;
+  unsigned shared_bytes = 0;
+  /// Whether it may start before the kernel ahead of it has ended. From sm_90 it must then wait for that by
+  /// itself.
+  bool overlaps = false;
+};
+
 class Kernels {
  public:
   /// Loading a kernel waits for those that are running, which may be waiting for it. So all are loaded now.
@@ -23,17 +32,17 @@ class Kernels {
 
   /// `Call` is the kernel's one parameter, and names it in `kKernel`.
   template <class Call>
-  void launch(Call call, unsigned blocks, unsigned threads, Stream stream, unsigned shared_bytes = 0) const {
-    launch(Call::kKernel, &call, blocks, threads, stream, shared_bytes);
+  void launch(Call call, const Shape& shape, Stream stream) const {
+    launch(Call::kKernel, &call, shape, stream);
   }
 
  private:
-  void launch(const char* name, void* call, unsigned blocks, unsigned threads, Stream stream,
-              unsigned shared_bytes) const;
+  void launch(const char* name, void* call, const Shape& shape, Stream stream) const;
 
   const Gpu& gpu_;
   std::shared_ptr<OpaqueModule> module_;
   std::map<std::string_view, Function> functions_;
+  bool can_overlap_ = false;
 };
 
 }  // namespace farheap::cuda

@@ -31,8 +31,8 @@ void Scatterer::write(std::span<const Value> values, std::uint32_t width, bool a
   if (kernel_ == nullptr || !are_pinned || values.size() < (waits_anyway ? kFloodBehindLaunch : kFlood))
     return write_by_stream(values, width);
   const auto count = static_cast<std::uint32_t>(values.size());
-  stream_.launch(*kernel_, ScatterCall{values.data(), count, width}, (count + kThreads - 1) / kThreads,
-                 kThreads);
+  stream_.launch(*kernel_, ScatterCall{values.data(), count, width},
+                 {(count + kThreads - 1) / kThreads, kThreads});
   last_launch_ = stream_.tail();
 }
 

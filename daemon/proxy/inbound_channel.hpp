@@ -43,6 +43,7 @@ class InboundChannel {
     std::size_t written = 0;               // how much of the reply is spoken for
     std::vector<RankMemory::Mark> copies;  // by local rank, what the reply waits for
     Hauls::Serial hauls = 0;
+    bool signals_kernel = false;  // it ends with an update of a GPU's word, and reads nothing
   };
 
   Arrival& arrival(std::uint64_t sequence) { return arrivals_[sequence % frame::kWindow]; }
@@ -61,6 +62,7 @@ class InboundChannel {
   void scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes, const Turn& turn);
   std::size_t find_target(Rank rank) const;
   bool send_replies();
+  bool is_giving_way(const Arrival& done);
   [[noreturn]] void refuse(std::string_view what) const;
 
   Ends ends_;
@@ -68,6 +70,7 @@ class InboundChannel {
   std::array<Arrival, frame::kWindow> arrivals_;
   std::uint64_t answered_ = 0;
   std::uint64_t applied_ = 0;
+  std::optional<Clock::time_point> gives_way_until_;  // of the reply at `answered_`
   // By local rank, the last GPU work of this channel.
   std::vector<RankMemory::Mark> copies_;
   std::vector<GpuAgent::Serial> updates_;

@@ -46,6 +46,15 @@ static_assert(sizeof(WordWrite) == sizeof(CUstreamBatchMemOpParams) &&
               offsetof(WordWrite, device) == offsetof(CUstreamBatchMemOpParams, writeValue.address) &&
               offsetof(WordWrite, value) == offsetof(CUstreamBatchMemOpParams, writeValue.value64) &&
               offsetof(WordWrite, flags) == offsetof(CUstreamBatchMemOpParams, writeValue.flags));
+static_assert(kPtxVersion == CU_FUNC_ATTRIBUTE_PTX_VERSION &&
+              kOverlapsEarlierKernel == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute) &&
+              offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(Launch) == sizeof(CUlaunchConfig) &&
+              offsetof(Launch, block) == offsetof(CUlaunchConfig, blockDimX) &&
+              offsetof(Launch, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes) &&
+              offsetof(Launch, stream) == offsetof(CUlaunchConfig, hStream) &&
+              offsetof(Launch, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 #if CUDA_VERSION >= 12030
 static_assert(kMpsEnabled == CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
 #endif

@@ -101,20 +101,18 @@ TEST_P(Braids, AStrandSendsASpliceAndWakesTheReceiver) {
   run([](Library library) {
     End sender(library, 1);
     End receiver(library, 1);
-    std::vector<int> descriptors;
-    ASSERT_TRUE(eventually([&] {
-      descriptors.clear();
-      receiver.transport->progress(receiver.arrivals);
-      return receiver.transport->prepare_to_sleep(descriptors);
-    }));
     const auto source = std::make_shared<Bytes>(noise(kLongMessage, 1));
     Buffer message = sender.pool.take(kLongMessage);
     const auto far_end = sender.transport->connect(receiver.transport->address());
     ASSERT_TRUE(far_end->try_gather(message, {0, std::as_bytes(std::span(*source)), source}));
     sender.transport->progress(sender.arrivals);
 
-    ASSERT_TRUE(sleep_on(descriptors, kPatience));
-    receiver.transport->progress(receiver.arrivals);
+    for (const auto start = Clock::now(); receiver.arrivals.empty();) {
+      std::vector<int> descriptors;
+      if (receiver.transport->prepare_to_sleep(descriptors)) sleep_on(descriptors, kPatience);
+      ASSERT_LT(Clock::now() - start, kPatience);
+      receiver.transport->progress(receiver.arrivals);
+    }
     ASSERT_EQ(receiver.arrivals.size(), 1);
     expect_bytes(reinterpret_cast<Byte*>(receiver.arrivals[0].data()), *source, "the message");
     EXPECT_TRUE(eventually([&] { return source.use_count() == 1; }));

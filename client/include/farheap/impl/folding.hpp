@@ -49,7 +49,7 @@ FARHEAP_INLINE T narrow(Wide value) {
 
 /// What one thread loads, computes with and stores at a time.
 template <class T, int kBytes>
-struct alignas(16) Tile {
+struct alignas(kBytes < 16 ? kBytes : 16) Tile {
   static constexpr int kSize = kBytes / sizeof(T);
   using Wide = decltype(widen(T()));
   /// Integers wrap around.
@@ -59,7 +59,7 @@ struct alignas(16) Tile {
   T values[kSize];
 
   static FARHEAP_INLINE bool is_whole(const void* place, std::uint64_t count) {
-    return count >= kSize && reinterpret_cast<std::uintptr_t>(place) % 16 == 0;
+    return kSize == 1 || (count >= kSize && reinterpret_cast<std::uintptr_t>(place) % 16 == 0);
   }
   static FARHEAP_INLINE Tile load(const unsigned char* from, std::uint64_t count) {
     if (is_whole(from, count)) return *reinterpret_cast<const Tile*>(from);
@@ -106,9 +106,9 @@ struct alignas(16) Tile {
   }
 };
 
-template <class T, class Caller>
+template <class T, int kTileBytes, class Caller>
 FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
-  using Piece = Tile<T, Caller::kTileBytes>;
+  using Piece = Tile<T, kTileBytes>;
   constexpr std::uint64_t kSize = Piece::kSize;
   const Address symmetric = locate(table, fold.from, 1);
   const Address destination = locate(table, fold.to, 1);
@@ -117,6 +117,7 @@ FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fo
     typename Piece::Wide partial[kSize]{};
     for (int i = 0, group = 0; i < fold.operands; ++group) {
       const int first = i;
+      FARHEAP_ROLLED
       for (const int end = fold.group_starts != nullptr ? fold.group_starts[group + 1] : fold.operands;
            i < end; ++i) {
         const unsigned char* operand =
@@ -136,15 +137,38 @@ FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fo
 
 template <class T, class Caller>
 FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
-  fold_tiles<T>(caller, table, fold, reduce);
+  fold_tiles<T, Caller::kTileBytes>(caller, table, fold, reduce);
 }
 
-/// Calls `visit` with a value of each.
+/// Calls `visit` with a value of that type. A GPU would miss its instruction cache at each step of a chain.
 template <class Visit>
-FARHEAP_INLINE void for_each_element_type(Visit visit) {
-  visit(std::int8_t()), visit(std::int16_t()), visit(std::int32_t()), visit(std::int64_t());
-  visit(std::uint8_t()), visit(std::uint16_t()), visit(std::uint32_t()), visit(std::uint64_t());
-  visit(float()), visit(double()), visit(Half()), visit(BFloat16());
+FARHEAP_INLINE void with_element_type(farheap_type type, Visit visit) {
+  switch (type) {
+    case FARHEAP_INT8:
+      return visit(std::int8_t());
+    case FARHEAP_UINT8:
+      return visit(std::uint8_t());
+    case FARHEAP_INT16:
+      return visit(std::int16_t());
+    case FARHEAP_UINT16:
+      return visit(std::uint16_t());
+    case FARHEAP_INT32:
+      return visit(std::int32_t());
+    case FARHEAP_UINT32:
+      return visit(std::uint32_t());
+    case FARHEAP_INT64:
+      return visit(std::int64_t());
+    case FARHEAP_UINT64:
+      return visit(std::uint64_t());
+    case FARHEAP_FLOAT:
+      return visit(float());
+    case FARHEAP_DOUBLE:
+      return visit(double());
+    case FARHEAP_HALF:
+      return visit(Half());
+    default:
+      return visit(BFloat16());
+  }
 }
 
 // A generic lambda would be shorter, but NVRTC takes one for host code.
@@ -153,14 +177,14 @@ struct FoldIfChosen {
   Caller caller;
   const Table& table;
   const Fold& fold;
-  const farheap_collective& call;
+  farheap_reduce reduce;
 
   template <class Element>
   FARHEAP_INLINE void operator()(Element /*any*/) const {
     if constexpr (std::is_same_v<T, AnyType>) {
-      if (call.type == type_of<Element>()) fold_as<Element>(caller, table, fold, call.reduce);
+      fold_as<Element>(caller, table, fold, reduce);
     } else if constexpr (!std::is_void_v<T>) {
-      if constexpr (type_of<T>() == type_of<Element>()) fold_as<Element>(caller, table, fold, call.reduce);
+      if constexpr (type_of<T>() == type_of<Element>()) fold_as<Element>(caller, table, fold, reduce);
     }
   }
 };
@@ -170,7 +194,7 @@ struct FoldIfChosen {
 template <class T, class Caller>
 FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fold,
                               const farheap_collective& call) {
-  for_each_element_type(FoldIfChosen<T, Caller>{caller, table, fold, call});
+  with_element_type(call.type, FoldIfChosen<T, Caller>{caller, table, fold, call.reduce});
   caller.sync();
 }
 

@@ -32,7 +32,8 @@ FARHEAP_INLINE Verdict unless_ready(Verdict verdict, Ready& ready) {
 
 template <class Caller, class Ready>
 FARHEAP_INLINE Verdict await(const Table& table, std::uint64_t timeout_ns, Ready ready) {
-  FARHEAP_ROLLED for (unsigned polls = timeout_ns == 0 ? 1 : Caller::Pacer::kEagerPolls; polls > 0; --polls) {
+  FARHEAP_ROLLED
+  for (unsigned polls = timeout_ns == 0 ? 1 : Caller::Pacer::kEagerPolls; polls > 0; --polls) {
     if (ready()) return Verdict::ready;
   }
   if (timeout_ns == 0) return Verdict::expired;
