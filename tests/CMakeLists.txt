@@ -34,6 +34,7 @@ add_test_program(farheap-tests
   daemon/channel_test.cpp
   daemon/gpu_paths_test.cpp
   daemon/heap_map_test.cpp
+  daemon/link_test.cpp
   daemon/settings_test.cpp
   proto/commands_test.cpp
   system/adoption_test.cpp

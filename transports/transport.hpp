@@ -76,8 +76,11 @@ class FarEnd {
   virtual void try_start(const std::shared_ptr<Rma>& transfer) = 0;
   /// Empty until the connection breaks. From then on messages are dropped.
   virtual const std::string& failure() const = 0;
-  /// How many long messages it moves at once.
-  virtual std::size_t width() const { return 1; }
+
+  /// How many further connections it has, which long messages take by themselves.
+  virtual std::size_t strands() const { return 0; }
+  /// For a message that must take a certain one.
+  virtual void send_by(std::size_t /*strand*/, Buffer /*message*/) {}
 };
 
 struct Traits {

@@ -102,8 +102,8 @@ bool InboundChannel::apply_record(Arrival& arrival, const Turn& turn) {
   }
   arrival.read += sizeof record + payload_bytes;
   arrival.written += result_bytes;
-  arrival.signals_kernel = record.action == Action::update && record.region == impl::Region::gpu_heap &&
-                           arrival.written == sizeof(frame::Header);
+  arrival.may_signal_kernel = record.action == Action::update && record.region == impl::Region::gpu_heap &&
+                              arrival.written == sizeof(frame::Header);
   if (record.action != Action::write || record.bytes > 8) return true;
   if (record.region == impl::Region::gpu_heap) {
     scatter_on_gpu(arrival, target, record.bytes, turn);
@@ -246,7 +246,7 @@ bool InboundChannel::send_replies() {
     for (std::size_t target = 0; target < done.copies.size(); ++target) {
       if (!ends_.ranks[target].memory.reached(done.copies[target])) return answered_ != before;
     }
-    if (is_giving_way(done)) break;
+    if (is_giving_way(done)) return true;  // so that the worker stays awake
     gives_way_until_.reset();
     frame::Header header = ends_.header;
     header.sequence = answered_;
@@ -263,7 +263,7 @@ bool InboundChannel::send_replies() {
 /// of the reply. So a reply that is the last for now lets it go first.
 bool InboundChannel::is_giving_way(const Arrival& done) {
   constexpr Duration kTimeToReact = std::chrono::microseconds(2);
-  if (!done.signals_kernel || answered_ + 1 != applied_) return false;
+  if (!done.may_signal_kernel || answered_ + 1 != applied_) return false;
   const Clock::time_point now = Clock::now();
   if (!gives_way_until_) gives_way_until_ = now + kTimeToReact;
   return now < *gives_way_until_;

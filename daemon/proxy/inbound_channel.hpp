@@ -43,7 +43,7 @@ class InboundChannel {
     std::size_t written = 0;               // how much of the reply is spoken for
     std::vector<RankMemory::Mark> copies;  // by local rank, what the reply waits for
     Hauls::Serial hauls = 0;
-    bool signals_kernel = false;  // it ends with an update of a GPU's word, and reads nothing
+    bool may_signal_kernel = false;  // it ends with an update of a GPU's word, and reads nothing
   };
 
   Arrival& arrival(std::uint64_t sequence) { return arrivals_[sequence % frame::kWindow]; }

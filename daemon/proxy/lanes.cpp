@@ -60,12 +60,13 @@ void Lanes::audit() {
   }
 }
 
-/// An audit can overtake frames, so a shortfall counts only if it lasts.
+/// An audit can overtake frames, so a shortfall counts only if it lasts while nothing comes.
 void Lanes::take_audit(const frame::Header& header, Lane& lane) {
   if (!lane.link) return;
   if (header.kind == frame::Kind::audit) send_audit(frame::Kind::counter_audit, lane);
-  if (lane.received >= lane.owed) {
-    lane.owed = header.sequence;
+  const bool has_grown = std::exchange(lane.audited, lane.received) != lane.received;
+  if (lane.received >= lane.owed) lane.owed = header.sequence;
+  if (has_grown || lane.received >= lane.owed) {
     lane.audits_short = 0;
   } else if (++lane.audits_short == 2 * Link::kSilentTicks) {  // each end may ask once in a tick
     throw_broken(lane, "a frame was lost with its connection");
@@ -155,10 +156,9 @@ Lane* Course::pick(bool stripes) {
   return picked;
 }
 
-std::size_t Course::width() const {
-  std::size_t width = 0;
-  for (const Lane* lane : preferred_) width += lane->link ? lane->link->width() : 1;
-  return width;
+bool Course::is_striped() const {
+  return preferred_.size() > 1 ||
+         (!preferred_.empty() && preferred_[0]->link && preferred_[0]->link->strands() > 1);
 }
 
 Lane* Course::find_detour() {

@@ -23,8 +23,9 @@ struct Lane {
   bool has_carried = false;  ///< and so the job may have lost something if the link breaks
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
-  std::uint64_t owed = 0;  ///< what the far end had sent by one of its audits
-  int audits_short = 0;    ///< how many have come since, while fewer than that had
+  std::uint64_t owed = 0;     ///< what the far end had sent by one of its audits
+  std::uint64_t audited = 0;  ///< what had come by the last audit
+  int audits_short = 0;  ///< how many in a row have found fewer than were owed, and no more than the last
 
   bool is_open() const { return !link || link->has_echoed(probe); }
 };
@@ -86,8 +87,8 @@ class Course {
   /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while
   /// none is, and this throws if that lasts.
   Lane* pick(bool stripes);
-  /// How many connections share long transfers.
-  std::size_t width() const;
+  /// Whether several connections share long transfers.
+  bool is_striped() const;
 
  private:
   /// Adds the best `count` lanes from `rail` that are not yet in either list.

@@ -4,6 +4,12 @@
 #include "daemon/proxy/words.hpp"
 
 namespace farheap::daemon {
+namespace {
+
+/// A probe's sequence is its serial, and from this bit on the number of the copy.
+constexpr int kCopyAt = 56;
+
+}  // namespace
 
 void Link::send(Buffer frame, const Splice& splice) {
   is_used_ = true;
@@ -35,29 +41,39 @@ bool Link::connect() {
 
 Link::Serial Link::probe() {
   is_used_ = false;
-  greet(frame::Kind::probe, ++probes_, outlet_.address);
+  offer(greeting(frame::Kind::probe, ++probes_, outlet_.address));
+  for (std::size_t strand = 0; strand < strands(); ++strand)
+    endpoint_->send_by(strand,
+                       greeting(frame::Kind::probe, probes_ | (strand + 1) << kCopyAt, outlet_.address));
   if (!endpoint_) lost_ = echoed_ = probes_;
   return probes_;
 }
 
-void Link::echo(Serial serial) {
+void Link::echo(std::uint64_t sequence) {
   last_busy_ = Clock::now();
-  greet(frame::Kind::echo, serial, {});
+  offer(greeting(frame::Kind::echo, sequence, {}));
 }
 
-void Link::take_echo(Serial serial) {
-  hear();
-  if (serial <= probes_) echoed_ = std::max(echoed_, serial);
+void Link::take_echo(std::uint64_t sequence) {
+  const Serial serial = sequence % (Serial{1} << kCopyAt);
+  const std::size_t copy = sequence >> kCopyAt;
+  if (serial > probes_ || copy > strands()) return;
+  copies_echoed_.resize(1 + strands());
+  copies_echoed_[copy] = std::max(copies_echoed_[copy], serial);
+  if (const Serial by_all = std::ranges::min(copies_echoed_); by_all > echoed_) {
+    echoed_ = by_all;
+    hear();
+  }
 }
 
-void Link::greet(frame::Kind kind, Serial serial, std::string_view payload) {
+Buffer Link::greeting(frame::Kind kind, std::uint64_t sequence, std::string_view payload) const {
   frame::Header header = greeting_;
   header.kind = kind;
-  header.sequence = serial;
+  header.sequence = sequence;
   Buffer frame = pool_.take(sizeof header + payload.size());
   store(frame.data(), header);
   payload.copy(reinterpret_cast<char*>(frame.data() + sizeof header), payload.size());
-  offer(std::move(frame));
+  return frame;
 }
 
 /// Where nobody listens, each try is a new attempt to connect, so they thin out.

@@ -2,6 +2,7 @@
 //
 // Neither library reliably reports a cut, so a link asks for an echo after it has carried anything, and
 // breaks if it then hears nothing for too long. A link that has broken connects again when it is next probed.
+// A probe goes over each of the link's strands too, and counts as echoed once all its copies are.
 #pragma once
 
 #include <memory>
@@ -41,8 +42,9 @@ class Link {
   void hear() { silent_ticks_ = 0; }
 
   Serial probe();
-  void echo(Serial serial);
-  void take_echo(Serial serial);
+  /// `sequence` is a probe's, as in its header.
+  void echo(std::uint64_t sequence);
+  void take_echo(std::uint64_t sequence);
   /// Whether the link has worked since that probe.
   bool has_echoed(Serial serial) const { return echoed_ >= serial && echoed_ > lost_; }
 
@@ -67,13 +69,13 @@ class Link {
   void retire() { is_retired_ = true; }
   const std::string& last_failure() const { return last_failure_; }
 
-  std::size_t width() const { return endpoint_ ? endpoint_->width() : 1; }
+  std::size_t strands() const { return endpoint_ ? endpoint_->strands() : 0; }
   const std::string& far_address() const { return far_address_; }
   Clock::time_point last_busy() const { return last_busy_; }
 
  private:
   bool connect();
-  void greet(frame::Kind kind, Serial serial, std::string_view payload);
+  Buffer greeting(frame::Kind kind, std::uint64_t sequence, std::string_view payload) const;
   void offer(Buffer frame);
   bool is_waiting() const { return echoed_ < probes_ || !refused_.empty(); }
 
@@ -89,9 +91,10 @@ class Link {
   Clock::time_point last_busy_ = Clock::now();
   Serial probes_ = 0;
   Serial echoed_ = 0;
-  Serial lost_ = 0;           // the last probe of a connection that broke
-  bool is_used_ = false;      // since the last probe
-  bool has_dropped_ = false;  // a frame, for want of a connection
+  std::vector<Serial> copies_echoed_;  // the first is the one that takes no strand
+  Serial lost_ = 0;                    // the last probe of a connection that broke
+  bool is_used_ = false;               // since the last probe
+  bool has_dropped_ = false;           // a frame, for want of a connection
   bool is_retired_ = false;
   int silent_ticks_ = 0;
   std::string last_failure_;

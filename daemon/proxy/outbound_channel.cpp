@@ -12,18 +12,14 @@ using impl::Carrier;
 using impl::Command;
 using impl::Verb;
 
-/// Pieces on each connection: enough to keep reading, sending and delivering busy at once; and all that a
+/// Pieces on one connection: enough to keep reading, sending and delivering busy at once; and all that a
 /// small command can wait behind.
 constexpr std::uint64_t kPiecesInFlight = 6;
-/// Leaves credit for small frames.
+/// On several. It leaves credit for small frames.
 constexpr std::uint64_t kMostPiecesInFlight = 12;
 /// UCX would bounce a shorter tail of GPU memory through the driver, on the worker's thread.
 constexpr std::uint32_t kShortestLoan = 4096;
 constexpr std::uint64_t kUpdateBytes = sizeof(Record) + sizeof(frame::Operands);
-
-std::uint64_t most_pieces(const Course& course) {
-  return std::clamp(kPiecesInFlight * course.width(), kPiecesInFlight, kMostPiecesInFlight);
-}
 
 bool is_bulk(const Command& command) { return command.bytes > impl::kLongestSmallTransfer; }
 
@@ -102,7 +98,9 @@ bool OutboundChannel::emit_piece(Operation& operation) {
       static_cast<std::uint32_t>(std::min<std::uint64_t>(command.bytes - operation.done, frame::kPieceBytes));
   const bool puts = command.verb == Verb::put;
   const bool bulk = is_bulk(command);
-  if (bulk && bulk_weight_ >= most_pieces(course_) * frame::kPieceBytes) return false;
+  if (bulk &&
+      bulk_weight_ >= (course_.is_striped() ? kMostPiecesInFlight : kPiecesInFlight) * frame::kPieceBytes)
+    return false;
   if (bulk && is_open() && open_->bulk_weight >= frame::kPieceBytes) seal();
 
   std::optional<Place> place;

@@ -182,6 +182,22 @@ TEST_P(Nics, AFrameThatIsLostWithItsConnectionFailsTheJob) {
   expect_success(ranks);
 }
 
+TEST_P(Nics, ConnectionsThatOneEndHasLostCostTheNextJobNothing) {
+  start({"--tcp-threads=2"});
+  await_both_nics();
+  for (const int nic : {0, 1}) wiring_->cut(1, nic, Wiring::Cut::silent);
+  if (!wiring_->reset_connections(0)) GTEST_SKIP() << "this kernel cannot reset connections";
+  for (const int nic : {0, 1}) wiring_->restore(1, nic);
+  cluster_->run(2, [](Job& job) {
+    const auto data = job.allocate<Byte>(4 * kMiB, Memory::host);
+    write_plainly(data.data(), noise(data.size(), job.rank()));
+    job.barrier();
+    if (job.rank() == 1) job.put(data.data(), data.data(), data.size(), 0);
+    job.barrier();
+    expect_bytes(data.data(), noise(data.size(), 1), "the put");
+  });
+}
+
 TEST_P(Nics, ARankChoosesItsOwnByName) {
   start();
   auto ranks = cluster_->start(2, [](const Options& options) {

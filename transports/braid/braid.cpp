@@ -50,7 +50,8 @@ class BraidedFarEnd final : public FarEnd {
     return try_strand(message, splice) || core_->try_gather(message, splice);
   }
   void try_start(const std::shared_ptr<Rma>& transfer) override { core_->try_start(transfer); }
-  std::size_t width() const override { return std::max<std::size_t>(routes_.size(), 1); }
+  std::size_t strands() const override { return routes_.size(); }
+  void send_by(std::size_t strand, Buffer message) override { hand_over(strand, std::move(message), {}); }
 
   const std::string& failure() const override {
     for (const auto& [strand, route] : routes_) {
@@ -61,13 +62,14 @@ class BraidedFarEnd final : public FarEnd {
 
  private:
   bool try_strand(Buffer& message, const Splice& splice) {
-    for (std::size_t tries = 0; tries < routes_.size() && message.size() >= kShortestForStrand; ++tries) {
-      const auto& [strand, route] = routes_[turn_++ % routes_.size()];
-      if (!route->is_clear()) continue;
-      strand->send(route, std::move(message), splice);
-      return true;
-    }
-    return false;
+    if (routes_.empty() || message.size() < kShortestForStrand) return false;
+    hand_over(turn_++ % routes_.size(), std::move(message), splice);
+    return true;
+  }
+
+  void hand_over(std::size_t index, Buffer message, const Splice& splice) {
+    const auto& [strand, route] = routes_.at(index);
+    strand->send(route, std::move(message), splice);
   }
 
   std::unique_ptr<FarEnd> core_;

@@ -92,7 +92,6 @@ bool Strand::tend(Route& route, Clock::time_point now) {
     queue.pop_front();
   if (queue.size() != before) route.last_taken_ = now;
   route.next_offer_ = now + (now - route.last_taken_) / 8;
-  route.is_clear_.store(queue.empty(), std::memory_order_relaxed);
   return queue.size() != before;
 }
 

@@ -17,8 +17,6 @@ class Strand {
    public:
     explicit Route(std::string address) : address_(std::move(address)) {}
 
-    /// Whether the transport has taken all that it was offered.
-    bool is_clear() const { return is_clear_.load(std::memory_order_relaxed); }
     /// Null until the connection breaks. The acquire pairs with the release in `fail`.
     const std::string* failure() const {
       return has_failed_.load(std::memory_order_acquire) ? &failure_ : nullptr;
@@ -29,7 +27,6 @@ class Strand {
     void fail(const std::string& cause);
 
     std::string address_;
-    std::atomic<bool> is_clear_ = true;
     std::atomic<bool> has_failed_ = false;
     // The rest is the thread's.
     std::string failure_;

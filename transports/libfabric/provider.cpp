@@ -46,7 +46,7 @@ void set_defaults(const TransportRequest& request) {
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);           // over TCP it would keep 64 MiB of buffers
   setenv("FI_OFI_RXM_SAR_LIMIT", "0", 0);  // a receive that is half put together is lost with its connection
   setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 0);
-  // It keeps thousands, and over TCP only a message's header passes through one.
+  // 1.17 keeps thousands, and over TCP only headers need them. Later releases have TCP without rxm.
   if (request.medium == Medium::tcp) setenv("FI_OFI_RXM_BUFFER_SIZE", "256", 0);
   if (request.first_port == 0) return;
   setenv("FI_TCP_PORT_LOW_RANGE", cat(request.first_port).c_str(), 1);
