@@ -92,6 +92,7 @@ TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfTheHost) {
     const auto stream = make_stream();
     const auto data = job.allocate<float>(100001, memory());
     const auto tally = upload(std::vector<Tally>(1));
+    job.device();  // kernels reach the host heap once a GPU is bound
     int rounds = 0;
     for (const int count : {1, 2, 3, 64, 65, 256, 2728, 2729, 100000}) {
       for (float* place : {&data[0], &data[1]}) {

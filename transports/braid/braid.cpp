@@ -8,9 +8,6 @@
 namespace farheap {
 namespace {
 
-/// A shorter message takes less time to send than a strand takes to wake.
-constexpr std::size_t kShortestForStrand = 64 * kKiB;
-
 // A braid's address is the core's and then the strands', each after its length in decimal and a colon.
 
 std::string address_part(const Transport& transport) {
@@ -62,7 +59,7 @@ class BraidedFarEnd final : public FarEnd {
 
  private:
   bool try_strand(Buffer& message, const Splice& splice) {
-    if (routes_.empty() || message.size() < kShortestForStrand) return false;
+    if (routes_.empty() || message.size() < Strand::kLongMessage) return false;
     hand_over(turn_++ % routes_.size(), std::move(message), splice);
     return true;
   }

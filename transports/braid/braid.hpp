@@ -9,7 +9,7 @@
 namespace farheap {
 
 /// There may be no strands. Between two braids, as many are used as both have. Their threads start when the
-/// result is first driven, on the CPUs of the thread that does so, and poll for `spin` after their last work.
+/// result is first driven, on the CPUs of the thread that does so, and poll for `spin` after a long message.
 std::unique_ptr<Transport> braid(std::unique_ptr<Transport> core,
                                  std::vector<std::unique_ptr<Transport>> strands, Duration spin);
 

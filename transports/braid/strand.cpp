@@ -41,7 +41,6 @@ void Strand::send(std::shared_ptr<Route> route, Buffer message, Splice splice) {
 
 void Strand::run() {
   pthread_setname_np(pthread_self(), "farheap-tcp");
-  Clock::time_point last_work;
   for (std::vector<Order> orders;; orders.clear()) {
     const Clock::time_point now = Clock::now();
     bool worked = orders_.take(orders);
@@ -49,11 +48,10 @@ void Strand::run() {
       if (!order.route) return;
       obey(order, now);
     }
-    worked |= receive();
+    worked |= receive(now);
     for (const std::shared_ptr<Route>& route : routes_) worked |= tend(*route, now);
-    if (worked) {
-      last_work = now;
-    } else if (now - last_work < spin_) {
+    if (worked) continue;
+    if (now < spins_until_) {
       sched_yield();
     } else {
       sleep();
@@ -77,6 +75,7 @@ void Strand::obey(Order& order, Clock::time_point now) {
     return route.fail(failure.what());
   }
   if (route.queue_.empty()) route.last_taken_ = route.next_offer_ = now;
+  note(order.message, now);
   route.queue_.emplace_back(std::move(order.message), std::move(order.splice));
   tend(route, now);
 }
@@ -95,11 +94,18 @@ bool Strand::tend(Route& route, Clock::time_point now) {
   return queue.size() != before;
 }
 
-bool Strand::receive() {
+bool Strand::receive(Clock::time_point now) {
   if (arrivals_.size() >= kMostArrivals || !transport_->progress(received_)) return false;
-  for (Buffer& message : received_) arrivals_.put(std::move(message));
+  for (Buffer& message : received_) {
+    note(message, now);
+    arrivals_.put(std::move(message));
+  }
   received_.clear();
   return true;
+}
+
+void Strand::note(const Buffer& message, Clock::time_point now) {
+  if (message.size() >= kLongMessage) spins_until_ = now + spin_;
 }
 
 void Strand::sleep() {

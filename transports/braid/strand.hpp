@@ -12,6 +12,9 @@ namespace farheap {
 
 class Strand {
  public:
+  /// A shorter one takes less time to send than a strand takes to wake.
+  static constexpr std::size_t kLongMessage = 64 * kKiB;
+
   /// The way to one peer. It connects when it first has a message.
   class Route {
    public:
@@ -36,7 +39,7 @@ class Strand {
     Clock::time_point next_offer_;
   };
 
-  /// The thread goes on polling for `spin` after its last work.
+  /// The thread goes on polling for `spin` after a long message.
   Strand(std::unique_ptr<Transport> transport, Chute<Buffer>& arrivals, Duration spin)
       : transport_(std::move(transport)), arrivals_(arrivals), spin_(spin) {}
   Strand(const Strand&) = delete;
@@ -59,12 +62,14 @@ class Strand {
   void run();
   void obey(Order& order, Clock::time_point now);
   static bool tend(Route& route, Clock::time_point now);
-  bool receive();
+  bool receive(Clock::time_point now);
+  void note(const Buffer& message, Clock::time_point now);
   void sleep();
 
   std::unique_ptr<Transport> transport_;
   Chute<Buffer>& arrivals_;
   Duration spin_;
+  Clock::time_point spins_until_;
   Chute<Order> orders_;
   std::vector<std::shared_ptr<Route>> routes_;  // that have a far end
   std::vector<Buffer> received_;
