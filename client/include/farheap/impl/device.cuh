@@ -12,19 +12,22 @@ FARHEAP_INLINE unsigned char* last_seen_heap(const Peer& peer) {
   return heap;
 }
 
-/// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on, or null if there is
-/// more to decide. A lone thread pays for each branch, and these conditions make one.
 template <class Word>
-FARHEAP_INLINE Word* plain_twin(const Table& table, Word* word, int rank, std::uint64_t least = 0) {
+struct PlainTwin {
+  bool exists;  ///< or else there is more to decide
+  Word* word;
+};
+
+/// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on. A lone thread pays
+/// for each branch, and these conditions make one.
+template <class Word>
+FARHEAP_INLINE PlainTwin<Word> plain_twin(const Table& table, Word* word, int rank, std::uint64_t least = 0) {
   const std::uint64_t offset =
       reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(table.heaps[1]);
-  const bool is_plain = (table.live == nullptr) & (offset >= least) & (offset < table.heap_limits[1]) &
-                        (offset % sizeof(Word) == 0) & is_rank(table, rank);
   unsigned char* heap = last_seen_heap(table.peers[is_rank(table, rank) ? rank : 0]);
-  if (!is_plain || heap == nullptr) return nullptr;
-  auto* twin = reinterpret_cast<Word*>(heap + offset);
-  __builtin_assume(twin != nullptr);
-  return twin;
+  const bool is_open = (table.live == nullptr) & is_rank(table, rank) & (heap != nullptr);
+  const bool is_plain = (offset >= least) & (offset < table.heap_limits[1]) & (offset % sizeof(Word) == 0);
+  return {(is_open & is_plain) != 0, reinterpret_cast<Word*>(heap + offset)};
 }
 
 /// A short cut for a put or get of whole vectors of global memory. Returns false if there is more to decide.
@@ -32,8 +35,8 @@ template <class Group>
 FARHEAP_INLINE bool try_plain_copy(Group group, const Table& table, farheap_transfer data, bool puts) {
   auto* remote = static_cast<uint4*>(puts ? data.to : const_cast<void*>(data.from));
   auto* local = static_cast<uint4*>(puts ? const_cast<void*>(data.from) : data.to);
-  uint4* twin = plain_twin(table, remote, data.rank);
-  if (twin == nullptr || (reinterpret_cast<std::uintptr_t>(local) | data.bytes) % sizeof(uint4) != 0 ||
+  const auto [exists, twin] = plain_twin(table, remote, data.rank);
+  if (!exists || (reinterpret_cast<std::uintptr_t>(local) | data.bytes) % sizeof(uint4) != 0 ||
       !__isGlobal(local) || locate(table, remote, data.bytes).region == Region::none) {
     return false;
   }
@@ -75,10 +78,9 @@ __device__ bool Device::put_value(T* to, impl::Exactly<T> value, int rank) const
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
   const auto bits = impl::reinterpret<Bits>(value);
-  volatile Bits* twin = impl::plain_twin(table(), reinterpret_cast<Bits*>(to), rank);
-  if (twin == nullptr)
-    return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), bits, rank);
-  *twin = bits;
+  const auto [exists, twin] = impl::plain_twin(table(), reinterpret_cast<Bits*>(to), rank);
+  if (!exists) return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), bits, rank);
+  *static_cast<volatile Bits*>(twin) = bits;
   return true;
 }
 
@@ -86,8 +88,9 @@ template <class T>
 __device__ bool Device::get_value(T* value, const T* from, int rank) const {
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
-  if (const volatile Bits* twin = impl::plain_twin(table(), reinterpret_cast<const Bits*>(from), rank)) {
-    *value = impl::reinterpret<T>(Bits{*twin});
+  if (const auto [exists, twin] = impl::plain_twin(table(), reinterpret_cast<const Bits*>(from), rank);
+      exists) {
+    *value = impl::reinterpret<T>(Bits{*static_cast<const volatile Bits*>(twin)});
     return true;
   }
   Bits bits = 0;
@@ -238,8 +241,9 @@ template <class Word>
 __device__ bool Device::apply(const Update<Word>& update, int rank) const {
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
-  Word* twin = impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
-  if (twin == nullptr) return impl::apply(impl::Thread(), table(), atomic, rank, nullptr, false);
+  const auto [exists, twin] =
+      impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
+  if (!exists) return impl::apply(impl::Thread(), table(), atomic, rank, nullptr, false);
   if (atomic.op == impl::Operator::set) {
     *reinterpret_cast<volatile Bits*>(twin) = static_cast<Bits>(atomic.operand);
   } else {
@@ -259,7 +263,9 @@ template <class Word>
 __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) const {
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
-  if (Word* twin = impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from)) {
+  const auto [exists, twin] =
+      impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
+  if (exists) {
     *old =
         impl::reinterpret<Word>(static_cast<Bits>(impl::Thread::apply(twin, impl::Region::gpu_heap, atomic)));
     return true;

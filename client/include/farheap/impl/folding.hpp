@@ -144,7 +144,7 @@ FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold
 template <class Visit>
 FARHEAP_INLINE void with_element_type(farheap_type type, Visit visit) {
   switch (type) {
-    case FARHEAP_INT8:
+    case FARHEAP_INT8:  // NOLINT(bugprone-branch-clone): the types differ
       return visit(std::int8_t());
     case FARHEAP_UINT8:
       return visit(std::uint8_t());
