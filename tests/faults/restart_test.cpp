@@ -53,10 +53,12 @@ TEST(Restart, AllDaemonsAtOnceWithTheRegistryLast) {
 }
 
 TEST(Restart, ANewDaemonMayHaveAnotherAddressAndMayItselfBeStoppedAtOnce) {
+  const ReservedPort another;
   Cluster cluster(2, {kWithGrace});
   const auto move = [&] {
     cluster.end_daemon(1);
-    cluster.revive(1, [](int, cli::Launch& launch) { launch.variables["FARHEAP_LISTEN"] = "127.0.0.1:0"; });
+    cluster.revive(1,
+                   [&](int, cli::Launch& launch) { launch.variables["FARHEAP_LISTEN"] = another.address(); });
   };
   const auto stutter = [&] {
     for (int times = 0; times < 3; ++times) cluster.restart_daemon(1);

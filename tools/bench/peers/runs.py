@@ -111,13 +111,13 @@ def measure_open_mpi(machine: Machine, variables: Variables) -> Figures:
     components = {"memory": "^patcher", "btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"}
     options = [word for name, value in components.items() for word in ("--mca", name, value)]
     command = [*launcher, *options, *machine.trial(machine.open_mpi_program(), "scatter")]
-    for _ in range(7):
-        try:
-            return parse(output_of(command, variables))
-        except Failed as failure:
-            if "shmem_init" not in str(failure):  # where it often crashes
-                raise
-    return parse(output_of(command, variables))
+    try:
+        return parse(output_of(command, variables))
+    except Failed as failure:
+        if "shmem_init" not in str(failure):
+            raise
+    # It often crashes there unless addresses are fixed, which a container may forbid.
+    return parse(output_of([tool("setarch"), "-R", *command], variables))
 
 
 def measure_ucx_perftest(machine: Machine, variables: Variables) -> Figures:
