@@ -39,7 +39,6 @@ class Node final : Courier {
   // These are in telemetry/readings.cpp.
   Reading reading() const;
   Condition condition() const;
-  bool is_listed() const;
 
  private:
   /// It lasts as long as its client's connection, and so outlasts a job that fails.

@@ -94,8 +94,12 @@ void Node::take_census(ClientId client, uid_t uid, std::uint64_t pass) {
     throw Failure(Code::unavailable, "the daemon of node ", self_.name(),
                   " has restarted since the job failed, or has forgotten it; join a job of a new name");
   }
-  if (ended->nodes.empty() && peers_ && Clock::now() - started_ < settings_.heartbeat_limit)
-    throw Failure(Code::timed_out, "the daemon may not have heard of all nodes yet; ask again");
+  if (ended->nodes.empty() && peers_ && !membership_.knows_all_nodes()) {
+    const std::string& problem = membership_.problem();
+    throw Failure(Code::timed_out, "the new daemon of node ", self_.name(),
+                  " does not know the cluster's nodes, so it cannot tell who has survived",
+                  problem.empty() ? "" : ": ", problem, "; check with `farheap status`, and ask again");
+  }
   inquire(client, *ended, Chronicle::Question::standings);
 }
 

@@ -1,7 +1,6 @@
 // Who is left of a job, and how they form another.
 #include <algorithm>
 #include <set>
-#include <thread>
 
 #include "client/src/job.hpp"
 #include "client/src/patience.hpp"
@@ -20,8 +19,11 @@ std::string secret_of(std::uint64_t pass, const std::vector<int>& survivors) {
   return hex(pass) + hex(digest);
 }
 
-/// On a connection of its own, since a request of the job's may never have been answered.
-std::vector<wire::Standing> ask_daemon(const Identity& identity, const wire::Request& request) {
+/// On a connection of its own, since a request of the job's may never have been answered. A new daemon puts
+/// it off while it learns its cluster, which takes somewhat more than the heartbeat limit.
+std::vector<wire::Standing> ask_daemon(const Identity& identity, Duration heartbeat_limit,
+                                       const wire::Request& request) {
+  const Patience patience(identity.hooks, 5 * heartbeat_limit);
   const UninheritedDescriptor socket(create_packet_socket);
   DaemonConnection daemon(socket.get(), identity.socket, [&] { identity.hooks.heed(); });
   daemon.send(request);
@@ -29,10 +31,9 @@ std::vector<wire::Standing> ask_daemon(const Identity& identity, const wire::Req
   for (wire::Reply reply; !(reply = daemon.receive().reply).has_done();) {
     if (reply.has_standing()) standings.push_back(reply.standing());
     if (!reply.has_refused()) continue;
-    if (const Failure refusal = to_failure(reply.refused()); refusal.code() != Code::timed_out)
+    if (const Failure refusal = to_failure(reply.refused());
+        refusal.code() != Code::timed_out || !patience.pause())
       throw Failure(refusal);
-    std::this_thread::sleep_for(Hooks::kPeriod);  // a new daemon is still learning its cluster
-    identity.hooks.heed();
     daemon.send(request);
   }
   return standings;
@@ -46,7 +47,7 @@ Job::Census Job::take_census() const {
   request.set_census(pass_);
   std::set<int> alive;
   std::vector<std::uint32_t> regrouped;
-  for (const wire::Standing& standing : ask_daemon(identity_, request)) {
+  for (const wire::Standing& standing : ask_daemon(identity_, link_.heartbeat_limit(), request)) {
     if (standing.rank() >= node_of_.size()) continue;
     if (standing.is_connected() && !standing.has_left()) alive.insert(static_cast<int>(standing.rank()));
     if (standing.has_regrouped()) regrouped.push_back(standing.rank());
@@ -60,7 +61,7 @@ void Job::record_regrouping() const {
   request.mutable_regrouped()->set_pass(pass_);
   request.mutable_regrouped()->set_rank(rank());
   try {
-    ask_daemon(identity_, request);
+    ask_daemon(identity_, link_.heartbeat_limit(), request);
   } catch (const Failure& failure) {  // which the new job meets too, and reports
     log(cat("cannot tell the daemon of the regrouping: ", failure.what()));
   }

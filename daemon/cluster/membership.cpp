@@ -1,5 +1,7 @@
 #include "daemon/cluster/membership.hpp"
 
+#include <algorithm>
+
 #include "daemon/cluster/etcd/address.hpp"
 #include "proto/problem.hpp"
 
@@ -9,6 +11,7 @@ Membership::Membership(EventLoop& loop, Courier& courier, const Settings& settin
                        Refuse refuse)
     : courier_(courier),
       self_(std::move(self)),
+      heartbeat_limit_(settings.heartbeat_limit),
       refuse_(std::move(refuse)),
       registry_name_(settings.registry.empty() ? self_.address() : settings.registry) {
   const bool uses_etcd = EtcdAddress::is_meant_by(settings.registry);
@@ -22,6 +25,7 @@ bool Membership::handle(const wire::Note& note) {
   switch (note.kind_case()) {
     case wire::Note::kMembers:
       update_members(note.members());
+      knows_all_nodes_ = listed_since_ && Clock::now() - *listed_since_ >= heartbeat_limit_;
       note_problem(note.members().problem().text());
       return true;
     case wire::Note::kRejection:
@@ -45,6 +49,12 @@ void Membership::update_members(const wire::Members& update) {
   members_.Clear();
   members_.set_edition(update.edition());
   for (auto& [name, node] : nodes) *members_.add_nodes() = std::move(node);
+
+  if (std::ranges::count(members_.nodes(), self_.incarnation(), &wire::Node::incarnation) == 0) {
+    listed_since_.reset();
+  } else if (!listed_since_ || update.since() == 0) {  // a whole list may be that of a new registry
+    listed_since_ = Clock::now();
+  }
 }
 
 void Membership::hear(const PeerNews& news) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "daemon/attach/clients.hpp"
@@ -36,6 +37,10 @@ class Membership {
   /// Empty while the registry answers and lists this node.
   const std::string& problem() const { return problem_; }
   const wire::Members& members() const { return members_; }
+  bool is_listed() const { return problem_.empty() && listed_since_; }
+  /// Whether every node that works has had time to get into `members`. That takes a registry which has listed
+  /// this one for the heartbeat limit: the daemon's own age says nothing of what it has heard.
+  bool knows_all_nodes() const { return knows_all_nodes_; }
 
  private:
   void update_members(const wire::Members& update);
@@ -43,6 +48,7 @@ class Membership {
 
   Courier& courier_;
   wire::Node self_;
+  Duration heartbeat_limit_;
   Refuse refuse_;
   // Every daemon has one, so that all nodes can share settings that name one of them.
   std::unique_ptr<Registry> registry_;
@@ -51,6 +57,8 @@ class Membership {
   Incarnation registry_incarnation_{};
   std::string problem_;
   wire::Members members_;
+  std::optional<Clock::time_point> listed_since_;
+  bool knows_all_nodes_ = false;
   std::map<ClientId, wire::Enrolment> enrolling_;
 };
 

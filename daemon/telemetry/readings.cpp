@@ -57,7 +57,7 @@ Reading Node::reading() const {
   if (peers_) peers_->describe_security(status);
   Reading reading{.node = self_.name(),
                   .transport = status.transport().substr(0, status.transport().find(' ')),
-                  .is_listed = is_listed(),
+                  .is_listed = membership_.is_listed(),
                   .cluster_nodes = static_cast<std::uint64_t>(membership_.members().nodes_size()),
                   .refusals = clients_.refusals(),
                   .usage = quotas_.usage()};
@@ -73,19 +73,13 @@ Reading Node::reading() const {
   return reading;
 }
 
-bool Node::is_listed() const {
-  const auto& nodes = membership_.members().nodes();
-  return membership_.problem().empty() &&
-         std::ranges::count(nodes, self_.incarnation(), &wire::Node::incarnation) > 0;
-}
-
 Condition Node::condition() const {
   const auto count = [](auto number, std::string_view noun) {
     return cat(number, ' ', noun, number == 1 ? "" : "s");
   };
   const std::string jobs = count(jobs_.size(), "job");
   if (is_stopping_) return {false, cat("stopping, with ", jobs)};
-  if (is_listed())
+  if (membership_.is_listed())
     return {true, cat(jobs, ", in a cluster of ", count(membership_.members().nodes_size(), "node"))};
   return {false, membership_.problem().empty() ? "waiting for the registry" : membership_.problem()};
 }

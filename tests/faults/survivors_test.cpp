@@ -107,6 +107,36 @@ TEST(Survivors, ThatComeBackTooLateDoNotFormASecondJob) {
   expect_success(ranks[1]);
 }
 
+TEST(Survivors, AreNotCountedByADaemonThatHasNotHeardOfTheOtherNodes) {
+  enum : std::uint8_t { joined, refused, thawed };
+  Cluster cluster(2, {"--heartbeat-limit=1s", "--restart-grace=60s"});
+  const Board board;
+  auto ranks = cluster.start(2, [&](const Options& options) {
+    Job job = join(options);
+    const Counter never = job.counter(Memory::host);
+    ++board[joined];
+    await_failure(job, never);
+    if (job.rank() == 0) return expect_regrouped(job, {0}).leave();
+    expect_error(FARHEAP_TIMED_OUT, {"node-1 does not know the cluster's nodes", "farheap status"},
+                 [&] { job.survivors(); });
+    ++board[refused];
+    board.await(thawed);
+    expect_error(FARHEAP_UNAVAILABLE, {"regrouped already, by rank 0"}, [&] { job.regroup(); });
+  });
+  board.await(joined, 2);
+  freeze(ranks[1].id());
+  cluster.end_daemon(1, SIGKILL);
+  expect_success(ranks[0]);
+
+  freeze(cluster.daemon(0).id());  // which is the registry
+  cluster.revive(1);
+  ranks[1].signal(SIGCONT);
+  board.await(refused);
+  cluster.daemon(0).signal(SIGCONT);
+  ++board[thawed];
+  expect_success(ranks[1]);
+}
+
 TEST(Survivors, ReadADeadRanksMemoryUntilTheyLetGo) {
   const Cluster cluster(1);
   auto ranks = cluster.start(2, [&](const Options& options) {
