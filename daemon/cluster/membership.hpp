@@ -58,6 +58,7 @@ class Membership {
   std::string problem_;
   wire::Members members_;
   std::optional<Clock::time_point> listed_since_;
+  // Judged only when the registry answers: while it is silent, time passes but the list learns nothing.
   bool knows_all_nodes_ = false;
   std::map<ClientId, wire::Enrolment> enrolling_;
 };
