@@ -85,7 +85,7 @@ function(compile_image kernels source)
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS FARHEAP_IMAGE="${image}")
 endfunction()
 
-# For sources that are off the data path, where a quick build is worth more than quick code.
+# For the tests' sources, where a quick build is worth more than quick code.
 function(optimise_lightly)
   if(NOT CMAKE_UNITY_BUILD) # which leaves out any source that has options of its own
     set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Og>")

@@ -20,6 +20,5 @@ target_link_libraries(farheap_common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # Apart from the rest, since libfarheap does not link OpenSSL.
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-optimise_lightly(authority.cpp own_daemons.cpp)
 add_library(farheap_authority STATIC authority.cpp)
 target_link_libraries(farheap_authority PUBLIC farheap_common OpenSSL::Crypto)

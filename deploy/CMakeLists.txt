@@ -1,6 +1,5 @@
 # The Debian package. What only it holds is the component `system`, which an ordinary installation leaves out.
 add_executable(farheap-describe-settings reference/describe_settings.cpp)
-optimise_lightly(reference/describe_settings.cpp)
 target_link_libraries(farheap-describe-settings PRIVATE farheap_daemon)
 
 set(in_package COMPONENT system EXCLUDE_FROM_ALL)

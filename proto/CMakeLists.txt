@@ -22,7 +22,6 @@ function(generate_protocol list name)
     DEPENDS ${name}.proto
     VERBATIM)
   set_source_files_properties(${outputs} PROPERTIES COMPILE_OPTIONS -w)
-  optimise_lightly(${outputs})
   set(${list} ${${list}} ${outputs} PARENT_SCOPE)
 endfunction()
 

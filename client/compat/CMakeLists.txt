@@ -1,21 +1,11 @@
 # OpenSHMEM and NVSHMEM, as two libraries over libfarheap's public interface.
-set(control_sources
-  nvshmem/src/bootstrap.cpp
-  nvshmem/src/gpu_part.cpp
-  nvshmem/src/memory.cpp
-  runtime/ending.cpp
-  runtime/runtime.cpp
-  runtime/teams.cpp
-  shmem/src/program_digest.cpp
-  shmem/src/set_up.cpp)
-optimise_lightly(${control_sources})
 # It only forwards, some two thousand times.
 set_property(SOURCE shmem/src/exports.cpp APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
 
 add_library(farheap_compat_runtime OBJECT runtime/ending.cpp runtime/runtime.cpp runtime/teams.cpp)
 target_link_libraries(farheap_compat_runtime PUBLIC farheap::farheap farheap_common)
 
-function(add_layer name description)
+function(add_interface_library name description)
   set(target farheap-${name})
   set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}/src/exports.map)
   list(TRANSFORM ARGN PREPEND ${name}/src/)
@@ -36,9 +26,9 @@ function(add_layer name description)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${target}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-add_layer(shmem "OpenSHMEM 1.5 on farheap"
+add_interface_library(shmem "OpenSHMEM 1.5 on farheap"
   access.cpp collectives.cpp exports.cpp locks.cpp program_digest.cpp set_up.cpp statics.cpp waits.cpp)
-add_layer(nvshmem "NVSHMEM's interface on farheap"
+add_interface_library(nvshmem "NVSHMEM's interface on farheap"
   bootstrap.cpp gpu_part.cpp memory.cpp modules.cpp set_up.cpp teams.cpp)
 
 function(add_compiler_wrapper name language compiler compiler_variable)

@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "common/packet_socket.hpp"
-#include "daemon/telemetry/log.hpp"
-#include "daemon/tenants/disposal.hpp"
+#include "daemon/attach/disposal.hpp"
+#include "daemon/base/log.hpp"
 #include "farheap/impl/commands.hpp"
 #include "proto/problem.hpp"
 

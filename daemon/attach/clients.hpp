@@ -12,8 +12,8 @@
 #include "common/packet_socket.hpp"
 #include "daemon/attach/enclosure.hpp"
 #include "daemon/attach/listening_socket.hpp"
-#include "daemon/event_loop.hpp"
-#include "daemon/tenants/quotas.hpp"
+#include "daemon/base/event_loop.hpp"
+#include "daemon/quota/quotas.hpp"
 #include "proto/attach.pb.h"
 
 namespace farheap::daemon {

@@ -1,6 +1,6 @@
 #include "daemon/attach/enclosure.hpp"
 
-#include "daemon/tenants/disposal.hpp"
+#include "daemon/attach/disposal.hpp"
 
 namespace farheap::daemon {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/packet_socket.hpp"
-#include "daemon/tenants/quotas.hpp"
+#include "daemon/quota/quotas.hpp"
 
 namespace farheap::daemon {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/cluster/etcd/address.hpp"
+#include "daemon/base/etcd_address.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::daemon {

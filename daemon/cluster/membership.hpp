@@ -8,10 +8,10 @@
 #include <string>
 
 #include "daemon/attach/clients.hpp"
-#include "daemon/cluster/registry.hpp"
-#include "daemon/cluster/successors.hpp"
-#include "daemon/event_loop.hpp"
-#include "daemon/settings.hpp"
+#include "daemon/base/event_loop.hpp"
+#include "daemon/base/settings.hpp"
+#include "daemon/cluster/registry/registry.hpp"
+#include "daemon/cluster/registry/successors.hpp"
 
 namespace farheap::daemon {
 

@@ -11,7 +11,7 @@
 
 #include "common/keeper_socket.hpp"
 #include "common/packet_socket.hpp"
-#include "daemon/event_loop.hpp"
+#include "daemon/base/event_loop.hpp"
 #include "daemon/keeper/keeper_start.hpp"
 #include "daemon/keeper/protocol.hpp"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/descriptor.hpp"
-#include "daemon/settings.hpp"
+#include "daemon/base/settings.hpp"
 
 namespace farheap::daemon {
 

@@ -7,12 +7,12 @@
 #include <set>
 
 #include "common/packet_socket.hpp"
+#include "daemon/base/running_clock.hpp"
+#include "daemon/base/settings.hpp"
+#include "daemon/base/setup_thread.hpp"
 #include "daemon/keeper/keeper_mode.hpp"
 #include "daemon/keeper/protocol.hpp"
 #include "daemon/memory/registered.hpp"
-#include "daemon/memory/setup_thread.hpp"
-#include "daemon/running_clock.hpp"
-#include "daemon/settings.hpp"
 
 namespace farheap::daemon {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "common/descriptor.hpp"
-#include "daemon/settings.hpp"
+#include "daemon/base/settings.hpp"
 
 namespace farheap::daemon {
 

@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "common/packet_socket.hpp"
-#include "daemon/telemetry/log.hpp"
+#include "daemon/base/log.hpp"
 
 namespace farheap::daemon {
 

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "daemon/telemetry/log.hpp"
+#include "daemon/base/log.hpp"
 
 namespace farheap::daemon {
 namespace {

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "daemon/base/settings.hpp"
+#include "daemon/base/setup_thread.hpp"
+#include "daemon/memory/gpu_paths.hpp"
 #include "daemon/memory/scatterer.hpp"
-#include "daemon/memory/setup_thread.hpp"
-#include "daemon/settings.hpp"
-#include "daemon/topology/gpu_paths.hpp"
 
 namespace farheap::daemon {
 

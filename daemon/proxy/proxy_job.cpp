@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/proxy/command_check.hpp"
+#include "daemon/proxy/channel/command_check.hpp"
 #include "proto/blame.hpp"
 #include "proto/fault_text.hpp"
 

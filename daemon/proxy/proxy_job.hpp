@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/proxy/inbound_channel.hpp"
-#include "daemon/proxy/outbound_channel.hpp"
+#include "daemon/proxy/channel/inbound_channel.hpp"
+#include "daemon/proxy/channel/outbound_channel.hpp"
 
 namespace farheap::daemon {
 

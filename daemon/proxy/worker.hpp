@@ -8,9 +8,9 @@
 #include <memory>
 #include <thread>
 
-#include "daemon/mailbox.hpp"
+#include "daemon/base/mailbox.hpp"
+#include "daemon/base/settings.hpp"
 #include "daemon/proxy/proxy_job.hpp"
-#include "daemon/settings.hpp"
 
 namespace farheap::daemon {
 

@@ -1,8 +1,8 @@
 // Notices a worker that has stopped making rounds, as one does that a driver or a transport has blocked.
 #pragma once
 
+#include "daemon/base/running_clock.hpp"
 #include "daemon/proxy/worker.hpp"
-#include "daemon/running_clock.hpp"
 
 namespace farheap::daemon {
 

@@ -8,7 +8,7 @@
 #include <map>
 
 #include "common/environment.hpp"
-#include "daemon/telemetry/log.hpp"
+#include "daemon/base/log.hpp"
 
 namespace farheap::daemon {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/random.hpp"
-#include "daemon/telemetry/chronicle.hpp"
+#include "daemon/job/chronicle.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::daemon {

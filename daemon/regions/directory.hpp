@@ -8,9 +8,9 @@
 // that node lists afresh. If a node lists a name that has been given away, its region is displaced.
 #pragma once
 
+#include "daemon/base/running_clock.hpp"
 #include "daemon/regions/facilities.hpp"
 #include "daemon/regions/names.hpp"
-#include "daemon/running_clock.hpp"
 
 namespace farheap::daemon {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/tenants/offers.hpp"
+#include "daemon/memory/offers.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::daemon {

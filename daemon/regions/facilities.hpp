@@ -4,9 +4,9 @@
 #include "daemon/attach/clients.hpp"
 #include "daemon/cluster/membership.hpp"
 #include "daemon/memory/gpus.hpp"
+#include "daemon/network/network.hpp"
 #include "daemon/proxy/worker.hpp"
-#include "daemon/telemetry/statistics.hpp"
-#include "daemon/topology/network.hpp"
+#include "daemon/statistics/statistics.hpp"
 #include "proto/regions.hpp"
 
 namespace farheap::daemon {

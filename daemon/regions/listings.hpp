@@ -2,8 +2,8 @@
 // still hold, and asks about the regions of others.
 #pragma once
 
+#include "daemon/base/running_clock.hpp"
 #include "daemon/regions/facilities.hpp"
-#include "daemon/running_clock.hpp"
 
 namespace farheap::daemon {
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "daemon/settings.hpp"
+#include "daemon/base/settings.hpp"
 #include "proto/regions.hpp"
 
 namespace farheap::daemon {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "daemon/tenants/offers.hpp"
-#include "daemon/topology/berth.hpp"
+#include "daemon/memory/offers.hpp"
+#include "daemon/network/berth.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::daemon {

@@ -3,9 +3,9 @@
 #include <future>
 
 #include "common/random.hpp"
+#include "daemon/cluster/registry/roster.hpp"
+#include "daemon/network/berth.hpp"
 #include "daemon/proxy/endpoint_doorbell.hpp"
-#include "daemon/roster.hpp"
-#include "daemon/topology/berth.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::daemon {

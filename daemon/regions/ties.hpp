@@ -5,8 +5,8 @@
 // frame.
 #pragma once
 
+#include "daemon/base/running_clock.hpp"
 #include "daemon/regions/shelf.hpp"
-#include "daemon/running_clock.hpp"
 
 namespace farheap::daemon {
 

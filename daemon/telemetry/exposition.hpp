@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "daemon/telemetry/reading.hpp"
+#include "daemon/statistics/reading.hpp"
 
 namespace farheap::daemon {
 

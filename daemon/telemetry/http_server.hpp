@@ -8,7 +8,7 @@
 #include <string>
 
 #include "common/descriptor.hpp"
-#include "daemon/cluster/host_port.hpp"
+#include "daemon/base/host_port.hpp"
 
 struct MHD_Daemon;
 

@@ -4,9 +4,9 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "daemon/event_loop.hpp"
+#include "daemon/base/event_loop.hpp"
+#include "daemon/statistics/reading.hpp"
 #include "daemon/telemetry/http_server.hpp"
-#include "daemon/telemetry/reading.hpp"
 
 namespace farheap::daemon {
 

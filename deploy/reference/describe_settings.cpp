@@ -4,7 +4,7 @@
 #include <sstream>
 #include <utility>
 
-#include "daemon/settings.hpp"
+#include "daemon/base/settings.hpp"
 
 namespace farheap::daemon {
 namespace {

@@ -1,5 +1,5 @@
 # The library exports only its C interface, so the parts that are tested by themselves are compiled in.
-set(parts identity.cpp launchers.cpp live_allocations.cpp unique_id.cpp)
+set(parts bootstrap/identity.cpp bootstrap/launchers.cpp bootstrap/unique_id.cpp memory/live_allocations.cpp)
 list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/client/src/)
 
 add_test_program(farheap-client-tests

@@ -2,7 +2,7 @@
 #include <atomic>
 #include <thread>
 
-#include "client/src/live_allocations.hpp"
+#include "client/src/memory/live_allocations.hpp"
 #include "proto/fault_text.hpp"
 #include "tests/harness/cluster.hpp"
 #include "tests/harness/programs.hpp"

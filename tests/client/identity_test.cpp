@@ -1,5 +1,5 @@
 // Who a process takes itself to be, in environments such as launchers make and with unique ids.
-#include "client/src/identity.hpp"
+#include "client/src/bootstrap/identity.hpp"
 
 #include <sstream>
 

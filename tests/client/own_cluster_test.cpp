@@ -4,11 +4,11 @@
 
 #include <csignal>
 
-#include "client/src/unique_id.hpp"
+#include "client/src/bootstrap/unique_id.hpp"
 #include "common/own_daemons.hpp"
 #include "tests/client/account.hpp"
 #include "tests/harness/wiring.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

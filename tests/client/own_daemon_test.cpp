@@ -14,7 +14,7 @@
 #include "tests/endpoints/places.hpp"
 #include "tests/harness/churn.hpp"
 #include "tests/harness/wiring.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

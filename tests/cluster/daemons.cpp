@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "daemon/cluster/host_port.hpp"
+#include "daemon/base/host_port.hpp"
 
 namespace farheap::testing {
 

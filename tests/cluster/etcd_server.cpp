@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/cluster/host_port.hpp"
+#include "daemon/base/host_port.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -1,7 +1,7 @@
 // Parts of the control plane that can be tested without a daemon.
-#include "daemon/cluster/etcd/entries.hpp"
-#include "daemon/cluster/exposure.hpp"
-#include "daemon/cluster/member_list.hpp"
+#include "daemon/cluster/registry/etcd/entries.hpp"
+#include "daemon/cluster/registry/member_list.hpp"
+#include "daemon/cluster/rpc/exposure.hpp"
 #include "tests/cluster/daemons.hpp"
 
 namespace farheap::testing {

@@ -6,11 +6,11 @@
 #include <filesystem>
 
 #include "common/mapping.hpp"
-#include "farheap/impl/ring_writer.hpp"
+#include "farheap/impl/rma/ring_writer.hpp"
 #include "proto/daemon_connection.hpp"
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/cluster.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -1,7 +1,7 @@
 // A job's proxy driven by hand, for what real daemons cannot show: which frame goes first, and frames that no
 // daemon would send.
 #include "daemon/proxy/proxy_job.hpp"
-#include "farheap/impl/ring_writer.hpp"
+#include "farheap/impl/rma/ring_writer.hpp"
 #include "tests/harness/cluster.hpp"
 
 namespace farheap::daemon {

@@ -1,5 +1,5 @@
 // Paths and atomic agents on nodes of several GPUs, from descriptions of them.
-#include "daemon/topology/gpu_paths.hpp"
+#include "daemon/memory/gpu_paths.hpp"
 
 #include <gtest/gtest.h>
 

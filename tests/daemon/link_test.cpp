@@ -1,6 +1,6 @@
 // What a link and a job's lanes conclude from echoes and audits that come late, or not at all.
-#include "daemon/proxy/lanes.hpp"
-#include "daemon/proxy/words.hpp"
+#include "daemon/proxy/link/lanes.hpp"
+#include "daemon/proxy/link/words.hpp"
 #include "tests/harness/cluster.hpp"
 
 namespace farheap::daemon {

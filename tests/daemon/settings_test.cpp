@@ -1,5 +1,5 @@
 // The daemon's settings: their order of precedence, and what each mistake is told.
-#include "daemon/settings.hpp"
+#include "daemon/base/settings.hpp"
 
 #include "tests/harness/cluster.hpp"
 #include "tests/harness/programs.hpp"

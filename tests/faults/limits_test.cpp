@@ -8,12 +8,12 @@
 
 #include <fstream>
 
-#include "daemon/tenants/quotas.hpp"
+#include "daemon/quota/quotas.hpp"
 #include "proto/daemon_connection.hpp"
 #include "tests/harness/churn.hpp"
 #include "tests/harness/programs.hpp"
 #include "tests/harness/sanitizers.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

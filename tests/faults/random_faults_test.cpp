@@ -6,7 +6,7 @@
 #include "common/environment.hpp"
 #include "tests/harness/churn.hpp"
 #include "tests/harness/wiring.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -9,7 +9,7 @@
 #include "daemon/memory/heap_map.hpp"
 #include "proto/limits.hpp"
 #include "tests/harness/churn.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

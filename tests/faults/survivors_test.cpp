@@ -4,7 +4,7 @@
 #include "tests/harness/churn.hpp"
 #include "tests/harness/programs.hpp"
 #include "tests/harness/wiring.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -9,7 +9,7 @@
 #include "proto/daemon_connection.hpp"
 #include "tests/harness/churn.hpp"
 #include "tests/harness/programs.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -1,5 +1,5 @@
 // A write that is interrupted does not go on once the rank's status word has been set.
-#include "daemon/proxy/write_guard.hpp"
+#include "daemon/proxy/deliver/write_guard.hpp"
 
 #include "tests/harness/churn.hpp"
 

@@ -7,7 +7,7 @@
 #include <future>
 
 #include "common/random.hpp"
-#include "daemon/node.hpp"
+#include "daemon/app/node.hpp"
 #include "farheap/impl/ring.hpp"
 #include "proto/limits.hpp"
 #include "proto/regions.hpp"

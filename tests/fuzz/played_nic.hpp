@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/failure.hpp"
-#include "daemon/proxy/words.hpp"
+#include "daemon/proxy/link/words.hpp"
 #include "proto/frame.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "transports/transport.hpp"

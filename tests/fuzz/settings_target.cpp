@@ -4,7 +4,7 @@
 #include <array>
 
 #include "common/descriptor.hpp"
-#include "daemon/settings.hpp"
+#include "daemon/base/settings.hpp"
 #include "proto/limits.hpp"
 #include "tests/fuzz/targets.hpp"
 

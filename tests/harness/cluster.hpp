@@ -12,7 +12,7 @@
 
 #include "farheap/farheap.hpp"
 #include "tests/harness/reserved_port.hpp"
-#include "tools/cli/private_cluster.hpp"
+#include "tools/launch/private_cluster.hpp"
 
 namespace farheap::testing {
 

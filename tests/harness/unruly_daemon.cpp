@@ -7,7 +7,7 @@
 
 #include "common/environment.hpp"
 #include "common/failure.hpp"
-#include "daemon/program.hpp"
+#include "daemon/app/program.hpp"
 
 namespace farheap {
 namespace {

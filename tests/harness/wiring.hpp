@@ -7,7 +7,7 @@
 #include <deque>
 
 #include "tests/harness/programs.hpp"
-#include "tools/cli/private_cluster.hpp"
+#include "tools/launch/private_cluster.hpp"
 
 namespace farheap::testing {
 

@@ -3,7 +3,7 @@
 #include "common/mapping.hpp"
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/cluster.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -1,7 +1,7 @@
 // Collective allocation, on every path and kind of memory.
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/cluster.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

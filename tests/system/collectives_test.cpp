@@ -6,7 +6,7 @@
 #include <random>
 
 #include "common/environment.hpp"
-#include "farheap/impl/team_table.hpp"
+#include "farheap/impl/collectives/team_table.hpp"
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/cluster.hpp"
 #include "tests/system/collective_kernel.hpp"

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "tests/harness/cluster.hpp"
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "daemon/proxy/proxy_job.hpp"
-#include "farheap/impl/ring_writer.hpp"
+#include "farheap/impl/rma/ring_writer.hpp"
 
 namespace farheap::daemon {
 namespace {

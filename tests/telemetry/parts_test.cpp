@@ -7,9 +7,9 @@
 #include <sstream>
 #include <thread>
 
+#include "daemon/statistics/statistics.hpp"
 #include "daemon/telemetry/exposition.hpp"
 #include "daemon/telemetry/metrics_server.hpp"
-#include "daemon/telemetry/statistics.hpp"
 #include "tests/telemetry/watched_cluster.hpp"
 
 namespace farheap::testing {

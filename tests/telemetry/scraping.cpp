@@ -8,7 +8,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "daemon/cluster/host_port.hpp"
+#include "daemon/base/host_port.hpp"
 #include "tests/harness/cluster.hpp"
 #include "tests/harness/programs.hpp"
 

@@ -1,8 +1,8 @@
 // Tables, units and colour.
 #include "tests/harness/programs.hpp"
 #include "tests/tools/console.hpp"
-#include "tools/cli/figures.hpp"
-#include "tools/cli/table.hpp"
+#include "tools/terminal/figures.hpp"
+#include "tools/terminal/table.hpp"
 
 namespace farheap::testing {
 namespace {

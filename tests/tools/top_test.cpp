@@ -1,7 +1,7 @@
 // `farheap top`: what daemons count for it, its rates, and its use of a terminal.
 #include "tests/harness/programs.hpp"
 #include "tests/tools/console.hpp"
-#include "tools/cli/top_view.hpp"
+#include "tools/cli/commands/top_view.hpp"
 
 namespace farheap::testing {
 namespace {

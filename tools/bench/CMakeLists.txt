@@ -1,6 +1,5 @@
-optimise_lightly(main.cpp plot.cpp report.cpp)
 add_executable(farheap-bench main.cpp flood_measurements.cpp host_measurements.cpp plot.cpp report.cpp)
-target_link_libraries(farheap-bench PRIVATE farheap::farheap farheap_display CLI11::CLI11)
+target_link_libraries(farheap-bench PRIVATE farheap::farheap farheap_terminal CLI11::CLI11)
 if(FARHEAP_KERNELS)
   target_sources(farheap-bench PRIVATE kernel_measurements.cu)
   target_compile_definitions(farheap-bench PRIVATE FARHEAP_KERNELS)

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/units.hpp"
-#include "tools/cli/help.hpp"
+#include "tools/terminal/help.hpp"
 
 namespace farheap::bench {
 

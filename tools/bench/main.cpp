@@ -3,12 +3,12 @@
 #include <fstream>
 #include <iostream>
 
-#include "client/src/launcher_marks.hpp"
 #include "common/environment.hpp"
+#include "common/launcher_marks.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/bench/choices.hpp"
 #include "tools/bench/plot.hpp"
-#include "tools/cli/exit_codes.hpp"
+#include "tools/terminal/exit_codes.hpp"
 
 namespace farheap::bench {
 namespace {

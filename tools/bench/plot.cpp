@@ -7,7 +7,7 @@
 #include <map>
 
 #include "common/failure.hpp"
-#include "tools/cli/figures.hpp"
+#include "tools/terminal/figures.hpp"
 
 namespace farheap::bench {
 namespace {

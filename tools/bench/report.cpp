@@ -3,8 +3,8 @@
 #include <array>
 #include <iostream>
 
-#include "tools/cli/figures.hpp"
-#include "tools/cli/table.hpp"
+#include "tools/terminal/figures.hpp"
+#include "tools/terminal/table.hpp"
 
 namespace farheap::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/progress_bar.hpp"
+#include "tools/terminal/progress_bar.hpp"
 
 namespace farheap::bench {
 

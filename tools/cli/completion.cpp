@@ -4,7 +4,7 @@
 #include <iostream>
 #include <map>
 
-#include "tools/cli/help.hpp"
+#include "tools/terminal/help.hpp"
 
 namespace farheap::cli {
 namespace {

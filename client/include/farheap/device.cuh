@@ -9,11 +9,11 @@
 #pragma once
 
 #include "farheap/collectives.hpp"
-#include "farheap/impl/batches.hpp"
-#include "farheap/impl/collectives.hpp"
+#include "farheap/impl/collectives/collectives.hpp"
 #include "farheap/impl/groups.cuh"
-#include "farheap/impl/values.hpp"
-#include "farheap/impl/watching.hpp"
+#include "farheap/impl/rma/batches.hpp"
+#include "farheap/impl/rma/values.hpp"
+#include "farheap/impl/rma/watching.hpp"
 #include "farheap/words.hpp"
 
 namespace farheap {

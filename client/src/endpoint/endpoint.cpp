@@ -1,6 +1,6 @@
 #include "client/src/endpoint/endpoint.hpp"
 
-#include "client/src/whereabouts.hpp"
+#include "client/src/bootstrap/whereabouts.hpp"
 #include "proto/problem.hpp"
 
 namespace farheap::client {

@@ -2,10 +2,10 @@
 // its peers are in endpoint.cpp, and the making and opening of regions in endpoint_regions.cpp.
 #pragma once
 
+#include "client/src/base/patience.hpp"
+#include "client/src/bootstrap/identity.hpp"
 #include "client/src/endpoint/messenger.hpp"
 #include "client/src/endpoint/region_memory.hpp"
-#include "client/src/identity.hpp"
-#include "client/src/patience.hpp"
 #include "common/random.hpp"
 #include "proto/limits.hpp"
 

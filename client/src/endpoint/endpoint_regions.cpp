@@ -1,9 +1,9 @@
 // How an endpoint makes, opens and lets go of regions, and hands them to a new daemon.
 #include <fcntl.h>
 
+#include "client/src/base/options.hpp"
 #include "client/src/endpoint/accounts.hpp"
 #include "client/src/endpoint/endpoint.hpp"
-#include "client/src/options.hpp"
 #include "common/cuda/openable.hpp"
 #include "common/random.hpp"
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <span>
 
-#include "client/src/host_caller.hpp"
+#include "client/src/rma/host_caller.hpp"
 #include "farheap/endpoint.h"
 
 namespace farheap::client {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/src/endpoint/local_memory.hpp"
-#include "client/src/sharing.hpp"
+#include "client/src/memory/sharing.hpp"
 
 namespace farheap::client {
 

@@ -2,10 +2,10 @@
 // as a job does, and so whatever dies takes only the operations that were for it.
 #pragma once
 
+#include "client/src/connection/endpoint_link.hpp"
 #include "client/src/endpoint/doorbell.hpp"
-#include "client/src/endpoint/endpoint_link.hpp"
 #include "client/src/endpoint/local_memory.hpp"
-#include "client/src/notifier.hpp"
+#include "client/src/rma/notifier.hpp"
 #include "proto/regions.hpp"
 
 namespace farheap::client {

@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "common/packet_socket.hpp"
-#include "tools/cli/figures.hpp"
-#include "tools/cli/table.hpp"
+#include "tools/terminal/figures.hpp"
+#include "tools/terminal/table.hpp"
 
 namespace farheap::cli {
 namespace {

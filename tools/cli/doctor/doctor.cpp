@@ -4,14 +4,14 @@
 #include <iostream>
 
 #include "common/failure.hpp"
+#include "tools/cli/commands/topo.hpp"
 #include "tools/cli/doctor/daemon_checks.hpp"
 #include "tools/cli/doctor/gpu_checks.hpp"
 #include "tools/cli/doctor/trials.hpp"
-#include "tools/cli/exit_codes.hpp"
-#include "tools/cli/figures.hpp"
-#include "tools/cli/progress_bar.hpp"
-#include "tools/cli/table.hpp"
-#include "tools/cli/topo.hpp"
+#include "tools/terminal/exit_codes.hpp"
+#include "tools/terminal/figures.hpp"
+#include "tools/terminal/progress_bar.hpp"
+#include "tools/terminal/table.hpp"
 
 namespace farheap::cli {
 namespace {

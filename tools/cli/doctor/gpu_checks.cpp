@@ -6,8 +6,8 @@
 
 #include "common/cuda/driver.hpp"
 #include "common/failure.hpp"
-#include "tools/cli/figures.hpp"
-#include "tools/cli/table.hpp"
+#include "tools/terminal/figures.hpp"
+#include "tools/terminal/table.hpp"
 
 namespace farheap::cli {
 namespace {

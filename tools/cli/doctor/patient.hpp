@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "tools/cli/daemon_status.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::cli {
 

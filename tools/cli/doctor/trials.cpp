@@ -9,10 +9,10 @@
 #include "common/cuda/driver.hpp"
 #include "common/environment.hpp"
 #include "common/random.hpp"
-#include "tools/cli/crossings.hpp"
+#include "tools/cli/commands/crossings.hpp"
 #include "tools/cli/doctor/daemon_checks.hpp"
-#include "tools/cli/figures.hpp"
-#include "tools/cli/private_cluster.hpp"
+#include "tools/launch/private_cluster.hpp"
+#include "tools/terminal/figures.hpp"
 
 namespace farheap::cli {
 namespace {

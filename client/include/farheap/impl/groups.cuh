@@ -1,8 +1,8 @@
 // The callers in a kernel: a thread, a warp and a block. Each says how its threads agree, copy and wait.
 #pragma once
 
-#include "farheap/impl/copy.cuh"
-#include "farheap/impl/operations.hpp"
+#include "farheap/impl/rma/copy.cuh"
+#include "farheap/impl/rma/operations.hpp"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
 #error "farheap needs compute capability 7.0 or later, where threads of a warp can wait for each other"

@@ -1,0 +1,87 @@
+// The operators of reductions, which give the same bits on every processor.
+//
+// A kernel's are compiled with its program's flags, and `--use_fast_math` would flush subnormal floats to
+// zero. So they are written in PTX, which no flag changes. A host thread runs them in the default
+// floating-point environment.
+#pragma once
+
+#include "farheap/impl/rma/ordering.hpp"
+#include "farheap/types.hpp"
+
+namespace farheap::impl {
+
+/// Integers wrap around.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>,
+                                    std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, T>;
+template <class Float>
+using FloatBits = std::conditional_t<sizeof(Float) == 8, std::uint64_t, std::uint32_t>;
+
+template <class T>
+FARHEAP_INLINE T sum_of(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+}
+template <class T>
+FARHEAP_INLINE T product_of(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
+}
+/// It is `b` if the two are equal or either is a NaN.
+template <class T>
+FARHEAP_INLINE T lesser_of(T a, T b) {
+  return a < b ? a : b;
+}
+
+#ifdef __CUDACC__
+FARHEAP_INLINE float sum_of(float a, float b) {
+  asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+FARHEAP_INLINE float product_of(float a, float b) {
+  asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+FARHEAP_INLINE float lesser_of(float a, float b) {
+  asm("{ .reg .pred less; setp.lt.f32 less, %0, %1; selp.f32 %0, %0, %1, less; }" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+template <class Float>
+FARHEAP_INLINE Float with_other_sign(Float value) {
+  constexpr FloatBits<Float> kSign = FloatBits<Float>{1} << (8 * sizeof(Float) - 1);
+  return reinterpret<Float>(reinterpret<FloatBits<Float>>(value) ^ kSign);
+}
+
+/// As IEEE 754's minimum: a NaN wins, and -0 is less than +0. So the order of the operands does not matter.
+template <class T>
+FARHEAP_INLINE T minimum_of(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return lesser_of(a, b);
+  } else {
+    // The two differ only for a NaN or for zeros, and their union keeps both a NaN and a minus sign.
+    return reinterpret<T>(reinterpret<FloatBits<T>>(lesser_of(a, b)) |
+                          reinterpret<FloatBits<T>>(lesser_of(b, a)));
+  }
+}
+
+template <class T>
+FARHEAP_INLINE T maximum_of(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return b > a ? b : a;
+  } else {
+    return with_other_sign(minimum_of(with_other_sign(a), with_other_sign(b)));
+  }
+}
+
+/// Processors differ in the sign and the payload of the NaNs that they make, so a result has only one.
+template <class T>
+FARHEAP_INLINE T with_canonical_nan(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return value;
+  } else {
+    constexpr auto kQuietNan = static_cast<FloatBits<T>>(sizeof(T) == 8 ? 0x7ff8000000000000 : 0x7fc00000);
+    return value == value ? value : reinterpret<T>(kQuietNan);  // NOLINT(misc-redundant-expression)
+  }
+}
+
+}  // namespace farheap::impl

@@ -1,0 +1,57 @@
+// Many non-blocking transfers in one call.
+#pragma once
+
+#include "farheap/impl/rma/operations.hpp"
+
+namespace farheap::impl {
+
+template <class Caller>
+FARHEAP_INLINE bool start_transfer(Caller caller, const Table& table, const farheap_transfer& transfer,
+                                   bool puts) {
+  const Copy copy{transfer.to, transfer.from, transfer.bytes, transfer.rank, false};
+  return puts ? put(caller.with_local(table, copy.from), table, copy)
+              : get(caller.with_local(table, copy.to), table, copy);
+}
+
+/// Short transfers are dealt out to the caller's threads, and the whole group makes each of the others.
+template <class Caller, class At>
+FARHEAP_INLINE bool transfer_each(Caller caller, const Table& table, std::uint64_t count, bool puts, At at) {
+  const auto is_short = [&](const farheap_transfer& transfer) {
+    return transfer.bytes <= 64 || caller.lanes() == 1;
+  };
+  caller.sync();
+  bool well = true;
+  bool all_short = true;
+  for (std::uint64_t i = caller.lane(); i < count && well; i += caller.lanes()) {
+    const farheap_transfer transfer = at(i);
+    all_short = all_short && is_short(transfer);
+    if (is_short(transfer)) well = start_transfer(caller.solo(), table, transfer, puts);
+  }
+  if (!caller.all(well)) return false;
+  if (caller.all(all_short)) return true;
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const farheap_transfer transfer = at(i);
+    if (!is_short(transfer) && !start_transfer(caller, table, transfer, puts)) return false;
+  }
+  return true;
+}
+
+FARHEAP_ANYWHERE farheap_transfer row_of(const farheap_strided& rows, std::uint64_t row) {
+  const auto index = static_cast<std::ptrdiff_t>(row);
+  return {static_cast<char*>(rows.first.to) + index * rows.to_stride,
+          static_cast<const char*>(rows.first.from) + index * rows.from_stride, rows.first.bytes,
+          rows.first.rank};
+}
+
+template <class Caller>
+FARHEAP_INLINE bool transfer_rows(Caller caller, const Table& table, const farheap_strided& rows, bool puts) {
+  return transfer_each(caller, table, rows.count, puts, [&](std::uint64_t row) { return row_of(rows, row); });
+}
+
+template <class Caller>
+FARHEAP_INLINE bool transfer_batch(Caller caller, const Table& table, const farheap_transfer* batch,
+                                   std::uint64_t count, bool puts) {
+  return transfer_each(caller, table, count, puts, [&](std::uint64_t i) { return batch[i]; });
+}
+
+}  // namespace farheap::impl

@@ -1,0 +1,91 @@
+// The checking mode, in which an operation must lie within one live allocation.
+// Kernels compile this in, so a change to it is a new `FARHEAP_LAYOUT`.
+#pragma once
+
+#include "farheap/impl/rma/waiting.hpp"
+
+namespace farheap::impl {
+
+/// A rank's live allocations. It is in host memory, so that the library can change it while kernels run.
+struct LiveList {
+  static constexpr std::uint32_t kMostAllocations = 1U << 17;
+  static constexpr std::uint32_t kMostTeams = 1024;  ///< different sets of ranks
+  static constexpr std::uint32_t kMostRanks = 16384;
+
+  struct Allocation {
+    std::uint64_t begin;  ///< an address in the rank's own heap
+    std::uint64_t end;
+    std::uint64_t team;  ///< an index into `teams`
+  };
+
+  /// The first operation that a kernel was refused. It is whole once `bytes` is not 0.
+  struct Stray {
+    std::uint64_t is_claimed;
+    std::uint64_t address;
+    std::uint64_t bytes;
+    std::uint64_t rank;
+  } stray;
+
+  std::uint64_t edition;  ///< odd while the rest changes
+  std::uint64_t count;
+  Allocation allocations[kMostAllocations];          ///< in rising order
+  std::uint64_t teams[kMostTeams][kMostRanks / 64];  ///< a bit for each rank
+};
+
+// The acquires in these two pair with the releases in `LiveAllocations`.
+
+/// How many allocations begin at or before `address`.
+FARHEAP_INLINE std::uint32_t count_up_to(const LiveList& list, std::uint64_t address) {
+  std::uint32_t low = 0;
+  for (auto high = static_cast<std::uint32_t>(load_acquire(&list.count)); low < high;) {
+    const std::uint32_t middle = (low + high) / 2;
+    if (load_acquire(&list.allocations[middle].begin) <= address) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+/// Whether one allocation holds all the bytes, and `rank` has a share in it. A search that overlaps a change
+/// can miss, and is then made again.
+FARHEAP_INLINE bool is_live(const LiveList& list, std::uint64_t address, std::uint64_t bytes, unsigned rank) {
+  for (;;) {
+    const auto edition = static_cast<std::uint32_t>(load_acquire(&list.edition));
+    if (const std::uint32_t before = count_up_to(list, address); before > 0) {
+      const LiveList::Allocation& last = list.allocations[before - 1];
+      const std::uint64_t end = load_acquire(&last.end);
+      if (address < end && bytes <= end - address &&
+          (load_acquire(&list.teams[load_acquire(&last.team)][rank / 64]) >> rank % 64 & 1U) != 0) {
+        return true;
+      }
+    }
+    if (edition % 2 == 0 && edition == static_cast<std::uint32_t>(load_acquire(&list.edition))) return false;
+  }
+}
+
+/// Host threads are checked before they come to an operation, where a call can still be refused.
+template <class Caller>
+FARHEAP_INLINE bool is_checking(const Table& table) {
+  return Caller::kOnGpu && table.live != nullptr;
+}
+
+/// Fails the job if `pointer` is into a heap, and `rank`'s twin of its bytes is not live. What is wrong in
+/// every mode is left for the operation to find.
+template <class Caller>
+FARHEAP_OUTLINE bool admit(const Table& table, const void* pointer, std::uint64_t bytes, int rank) {
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  const auto target = static_cast<std::uint32_t>(rank);
+  if (bytes == 0 || !is_rank(table, rank) || locate(table, pointer, 1).region == Region::none ||
+      is_live(*table.live, address, bytes, target))
+    return true;
+  LiveList::Stray& stray = table.live->stray;
+  if (!claim(&stray.is_claimed)) return false;  // the thread that was first fails the job
+  store_relaxed(&stray.address, address);
+  store_relaxed(&stray.rank, target);
+  store_release(&stray.bytes, bytes);  // pairs with the acquire in `Job::with_details`
+  return fail(table, {Fault::Kind::bad_address, target, Fault::kNotLive});
+}
+
+}  // namespace farheap::impl

@@ -1,0 +1,233 @@
+// The operations, written once for every kind of caller. Each takes the direct path if its target is mapped.
+// All return false if the job has failed.
+#pragma once
+
+#include "farheap/impl/rma/checking.hpp"
+#include "farheap/impl/rma/proxied.hpp"
+#include "farheap/types.hpp"
+
+namespace farheap::impl {
+
+struct Copy {
+  void* to;
+  const void* from;
+  std::uint64_t bytes;
+  int rank;
+  bool blocking;
+  /// If not null, the remote side is this far into registered memory, and its pointer is not used.
+  const farheap_remote* registered = nullptr;
+  std::uint64_t offset = 0;
+};
+
+/// An atomic on the caller's own pointer. With `Operator::count`, that is to a whole counter.
+struct Atomic {
+  Operator op;
+  std::uint8_t width;
+  void* word;
+  std::uint64_t operand;
+  std::uint64_t expected;
+};
+
+FARHEAP_ANYWHERE Atomic counting(farheap_counter* counter, std::uint64_t amount) {
+  return {Operator::count, 8, counter, amount, 0};
+}
+
+static_assert(static_cast<int>(Operator::set) == FARHEAP_ATOMIC_SET &&
+              static_cast<int>(Operator::compare_swap) == FARHEAP_ATOMIC_COMPARE_SWAP);
+
+FARHEAP_ANYWHERE Atomic atomic_for(const farheap_update& update) {
+  const bool adds_float = update.op == FARHEAP_ATOMIC_ADD && !is_integer(update.type);
+  return {adds_float ? Operator::add_float : static_cast<Operator>(update.op),
+          static_cast<std::uint8_t>(size_of(update.type)), update.word, update.operand, update.expected};
+}
+
+FARHEAP_INLINE bool refuse(const Table& table, int rank) {
+  const auto number = static_cast<std::uint32_t>(rank);
+  return fail(table, is_rank(table, rank) ? Fault{Fault::Kind::bad_address, number, 0}
+                                          : Fault{Fault::Kind::bad_rank, 0, number});
+}
+
+FARHEAP_INLINE Command command_for(Verb verb, int rank, Address remote, std::uint64_t bytes) {
+  Command command{};
+  command.verb = verb;
+  command.rank = static_cast<Rank>(rank);
+  command.remote = remote;
+  command.bytes = bytes;
+  return command;
+}
+
+FARHEAP_INLINE Address locate_remote(const Table& table, const Copy& copy, const void* pointer) {
+  const farheap_remote* memory = copy.registered;
+  if (memory == nullptr) return locate(table, pointer, copy.bytes);
+  const bool fits = memory->job == table.job_tag && copy.offset <= memory->bytes &&
+                    copy.bytes <= memory->bytes - copy.offset;
+  return {fits ? static_cast<Region>(memory->region) : Region::none, copy.offset};
+}
+
+FARHEAP_INLINE std::uint64_t bytes_of_word(const Atomic& atomic) {
+  return atomic.op == Operator::count ? sizeof(farheap_counter) : atomic.width;
+}
+
+/// It has no region unless it is aligned.
+FARHEAP_INLINE Address locate_word(const Table& table, const Atomic& atomic) {
+  Address word = locate(table, atomic.word, bytes_of_word(atomic));
+  if (reinterpret_cast<std::uintptr_t>(atomic.word) % atomic.width != 0) word.region = Region::none;
+  return word;
+}
+
+/// Where the caller itself applies `atomic`, or null if that is for the daemon. This is the rule that each
+/// word has one agent: CPUs for host memory; GPUs for GPU memory that all its ranks map, with native atomics;
+/// and the owner's daemon for the rest. A counter escapes it by having a word for each.
+template <class Caller>
+FARHEAP_INLINE unsigned char* native_word(const Table& table, Address word, Operator op, int rank) {
+  if (word.region == Region::host_heap) {
+    word.offset += op == Operator::count ? sizeof(std::uint64_t) * kCpuWord : 0;
+    return Caller::kOnGpu ? nullptr : mapped(table, word, rank);
+  }
+  const bool native = op == Operator::count ? Caller::kOnGpu && table.peers[rank].native_atomics != 0
+                                            : word.offset >= table.gpu_agent_from;
+  return native ? mapped(table, word, rank) : nullptr;
+}
+
+FARHEAP_INLINE Update update_for(const Atomic& atomic, Address word) {
+  if (atomic.op == Operator::count) word.offset += sizeof(std::uint64_t) * kCpuWord;
+  return {atomic.op, atomic.width, word, atomic.operand};
+}
+
+/// `signal` follows the data, unless its operator is `none`.
+template <class Caller>
+FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Atomic signal = {}) {
+  const bool signals = signal.op != Operator::none;
+  if (is_checking<Caller>(table) &&
+      !(admit<Caller>(table, copy.to, copy.bytes, copy.rank) &&
+        admit<Caller>(table, copy.from, copy.bytes, table.rank) &&
+        (!signals || admit<Caller>(table, signal.word, bytes_of_word(signal), copy.rank)))) {
+    return false;
+  }
+  const Address remote = locate_remote(table, copy, copy.to);
+  const Address word = signals ? locate_word(table, signal) : Address{};
+  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none) ||
+      (signals && word.region == Region::none) || signal.op == Operator::compare_swap) {
+    return refuse(table, copy.rank);
+  }
+
+  caller.sync();  // the whole group has written the source
+  if (unsigned char* to = copy.bytes > 0 ? mapped(table, remote, copy.rank) : nullptr) {
+    caller.copy_out(to, remote.region, copy.from, copy.bytes);
+    caller.sync();
+    copy.bytes = 0;
+  }
+  if (copy.bytes == 0 && !signals) return true;
+
+  if (unsigned char* native =
+          copy.bytes == 0 ? native_word<Caller>(table, word, signal.op, copy.rank) : nullptr) {
+    if (caller.lane() == 0)
+      caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
+    return true;
+  }
+  Command command = command_for(Verb::put, copy.rank, remote, copy.bytes);
+  if (signals) command.update = update_for(signal, word);
+  return put_proxied(caller, table, command, copy.from, copy.blocking);
+}
+
+template <class Caller>
+FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
+  if (is_checking<Caller>(table) && !(admit<Caller>(table, copy.from, copy.bytes, copy.rank) &&
+                                      admit<Caller>(table, copy.to, copy.bytes, table.rank))) {
+    return false;
+  }
+  const Address remote = locate_remote(table, copy, copy.from);
+  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none))
+    return refuse(table, copy.rank);
+  caller.sync();  // the whole group has finished with the destination
+  if (copy.bytes == 0) return true;
+  const unsigned char* from = mapped(table, remote, copy.rank);
+  if (from == nullptr) {
+    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to,
+                       copy.blocking);
+  }
+  caller.copy_in(copy.to, from, remote.region, copy.bytes);
+  caller.sync();
+  return true;
+}
+
+/// For a caller of one thread. `old` may be null.
+template <class Caller>
+FARHEAP_INLINE bool apply(Caller caller, const Table& table, Atomic atomic, int rank, void* old,
+                          bool blocking) {
+  if (is_checking<Caller>(table) && !admit<Caller>(table, atomic.word, bytes_of_word(atomic), rank))
+    return false;
+  const Address word = locate_word(table, atomic);
+  if (!is_rank(table, rank) || word.region == Region::none) return refuse(table, rank);
+  if (unsigned char* native = native_word<Caller>(table, word, atomic.op, rank)) {
+    const std::uint64_t value = caller.apply(native, word.region, atomic);
+    if (old != nullptr) caller.write_word(old, value, atomic.width);
+    return true;
+  }
+  Command command = command_for(Verb::put, rank, {}, 0);
+  command.update = update_for(atomic, word);
+  command.local = atomic.expected;
+  return old != nullptr ? fetch_proxied(caller, table, command, old, blocking)
+                        : submit(caller, table, command, false);
+}
+
+/// The acquires pair with the release of a signal in `put`, and with the daemon's update of its word.
+FARHEAP_INLINE std::uint64_t count_of(const farheap_counter* counter) {
+  return load_acquire(&counter->opaque[kGpuWord]) + load_acquire(&counter->opaque[kCpuWord]);
+}
+
+/// The ring keeps its own order but for bulk transfers and loose values, so most fences queue nothing and
+/// wait for nothing.
+template <class Caller>
+FARHEAP_INLINE bool fence(Caller caller, const Table& table) {
+  caller.sync();
+  return led(caller, [&] {
+    Cursor& cursor = *table.cursor;
+    if (const Ticket loose = load_cursor(&cursor.last_loose); loose > load_cursor(&cursor.fenced_loose)) {
+      if (!submit(caller, table, command_for(Verb::fence, 0, {}, 0), false)) return false;
+      raise_cursor(&cursor.fenced_loose, loose);
+    }
+    const bool ordered = await_completion<Caller>(table, load_cursor(&cursor.last_near));
+    fence_system();  // orders the group's stores; pairs with whatever acquire the target uses on a later one
+    return ordered;
+  });
+}
+
+/// The fences are as in `fence`, and acquire what gets have written, if another thread saw them complete. The
+/// first waits for the two loads and the caller's stores at once, and is all that the direct path needs.
+template <class Caller>
+FARHEAP_INLINE bool complete_all(const Table& table) {
+  const Ticket end = load_cursor(&table.cursor->reserved);
+  const Ticket seen = load_cursor(&table.cursor->completed);
+  fence_system();
+  if (end <= seen) return true;
+  const bool completed = await_completion<Caller>(table, end);
+  fence_system();
+  return completed;
+}
+
+template <class Caller>
+FARHEAP_INLINE bool quiet(Caller caller, const Table& table) {
+  caller.sync();
+  return led(caller, [&] { return complete_all<Caller>(table); });
+}
+
+template <class Caller>
+FARHEAP_INLINE bool wait(Caller caller, const Table& table, const farheap_counter* counter,
+                         std::uint64_t at_least, std::uint64_t timeout_ns) {
+  return led(caller, [&] {
+    return await<Caller>(table, timeout_ns, [&] { return count_of(counter) >= at_least; }) == Verdict::ready;
+  });
+}
+
+template <class Caller>
+FARHEAP_INLINE bool take(Caller caller, const Table& table, farheap_counter* counter, std::uint64_t amount) {
+  return led(caller, [&] {
+    const std::uint64_t total = load_relaxed(&counter->opaque[kTakenWord]) + amount;
+    store_relaxed(&counter->opaque[kTakenWord], total);
+    return await<Caller>(table, FARHEAP_FOREVER, [&] { return count_of(counter) >= total; }) ==
+           Verdict::ready;
+  });
+}
+
+}  // namespace farheap::impl

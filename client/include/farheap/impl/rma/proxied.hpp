@@ -1,0 +1,180 @@
+// Puts and gets on the proxied path: how a transfer becomes commands.
+//
+// A few bytes ride in the command. Memory in a heap is left for the daemon to copy, unless it is so short
+// that copying it here is quicker. Everything else is staged: it passes through the slots of a run of
+// tickets.
+#pragma once
+
+#include "farheap/impl/rma/ring_writer.hpp"
+
+namespace farheap::impl {
+
+/// The tickets for the next part of a staged transfer.
+struct Run {
+  /// Long enough to fill a frame, and short enough for several to be under way.
+  static constexpr std::uint64_t kMostBytes = 64 * Ring::kStagingBytes;
+
+  Ticket first;
+  std::uint64_t tickets;
+  std::uint64_t start;  ///< its place in the transfer
+  std::uint64_t bytes;
+
+  /// Its slots are adjacent except where the ring wraps, which is after this many bytes.
+  FARHEAP_INLINE std::uint64_t bytes_before_wrap() const {
+    const std::uint64_t room = (Ring::kSlots - Ring::index(first)) * Ring::kStagingBytes;
+    return bytes < room ? bytes : room;
+  }
+
+  FARHEAP_INLINE Command piece(Command whole, std::uint64_t index) const {
+    const std::uint64_t offset = index * Ring::kStagingBytes;
+    const std::uint64_t size = bytes - offset < Ring::kStagingBytes ? bytes - offset : Ring::kStagingBytes;
+    if (start + offset + size < whole.bytes) whole.update = {};  // only the last piece signals
+    whole.carrier = Carrier::staged;
+    whole.continues = start + offset > 0;
+    whole.remote.offset += start + offset;
+    whole.bytes = size;
+    return whole;
+  }
+};
+
+template <class Caller>
+FARHEAP_INLINE Run reserve_run(Caller caller, const Table& table, std::uint64_t start, std::uint64_t total,
+                               std::uint64_t most_bytes) {
+  const std::uint64_t bytes = total - start < most_bytes ? total - start : most_bytes;
+  const std::uint64_t tickets = (bytes + Ring::kStagingBytes - 1) / Ring::kStagingBytes;
+  return {caller.share(caller.lane() == 0 ? reserve(caller, table, tickets) : 0), tickets, start, bytes};
+}
+
+/// Has a GPU thread keep `command` in memory. In registers, beside those of a copy, it would take a kernel
+/// past the 64 of a 1,024-thread block.
+FARHEAP_INLINE const Command& in_memory(const Command& command) {
+  const Command* place = &command;
+#ifdef __CUDACC__
+  asm volatile("" : "+l"(place)::"memory");
+#endif
+  return *place;
+}
+
+template <class Caller>
+FARHEAP_INLINE bool put_staged(Caller caller, const Table& table, const Command& whole,
+                               const unsigned char* from) {
+  for (std::uint64_t start = 0; start < whole.bytes; start += Run::kMostBytes) {
+    const Run run = reserve_run(caller, table, start, whole.bytes, Run::kMostBytes);
+    if (run.first == kNoTicket) return false;
+    if (caller.lane() == 0) note_for_fence(table, run.first + run.tickets - 1, whole.rank);
+    const std::uint64_t head = run.bytes_before_wrap();
+    caller.copy_out(table.ring->staging[Ring::index(run.first)], Region::none, from + start, head);
+    if (head < run.bytes)
+      caller.copy_out(table.ring->staging[0], Region::none, from + start + head, run.bytes - head);
+    caller.sync();
+    for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) {
+      publish(table, run.first + i, run.piece(whole, i), true);
+    }
+    caller.notify(table);
+  }
+  return true;
+}
+
+/// Finishes before it returns, blocking or not: only the caller can empty the slots.
+template <class Caller>
+FARHEAP_INLINE bool get_staged(Caller caller, const Table& table, const Command& whole, unsigned char* to) {
+  constexpr std::uint64_t kMostBytes = 4 * Run::kMostBytes;  // more than for a put, as runs cannot overlap
+  for (std::uint64_t start = 0; start < whole.bytes; start += kMostBytes) {
+    const Run run = reserve_run(caller, table, start, whole.bytes, kMostBytes);
+    if (run.first == kNoTicket) return false;
+    for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) {
+      publish(table, run.first + i, run.piece(whole, i), i == caller.lane());
+    }
+    caller.notify(table);
+    caller.sync();
+    // Small commands for one rank are answered in order, so the last stands for them all.
+    if (!led(caller, [&] { return await_answer<Caller>(table, run.first + run.tickets - 1); })) return false;
+
+    const std::uint64_t head = run.bytes_before_wrap();
+    caller.copy_in(to + start, table.ring->staging[Ring::index(run.first)], Region::none, head);
+    if (head < run.bytes)
+      caller.copy_in(to + start + head, table.ring->staging[0], Region::none, run.bytes - head);
+    caller.sync();
+    for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) collect(table, run.first + i);
+  }
+  return true;
+}
+
+template <class Caller>
+FARHEAP_INLINE bool is_left_to_daemon(Caller caller, Address local, std::uint64_t bytes) {
+  return local.region != Region::none && bytes > caller.staging_limit(local.region);
+}
+
+template <class Caller>
+FARHEAP_INLINE bool leave_to_daemon(Caller caller, const Table& table, Command command, Address local,
+                                    bool blocking) {
+  command.carrier = Carrier::region;
+  command.local_region = local.region;
+  command.local = local.offset;
+  command.awaited = blocking;
+  return led(caller, [&] { return submit(caller, table, command, true); });
+}
+
+template <class Caller>
+FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command command, const void* from,
+                                 bool blocking) {
+  const Address local = locate(table, from, command.bytes);
+  if (is_left_to_daemon(caller, local, command.bytes))
+    return leave_to_daemon(caller, table, command, local, blocking);
+  if (command.bytes > sizeof command.local) {
+    return put_staged(caller, table, in_memory(Command(command)), static_cast<const unsigned char*>(from));
+  }
+  return led(caller, [&] {
+    command.carrier = Carrier::immediate;
+    command.local = caller.read_word(from, command.bytes);
+    command.is_loose = command.remote.region == Region::gpu_heap && command.update.op == Operator::none;
+    // A signal for a near rank follows data that the caller has stored.
+    return submit(caller, table, command, command.bytes == 0);
+  });
+}
+
+template <class Caller>
+FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command command, void* to,
+                                 bool blocking) {
+  const Address local = locate(table, to, command.bytes);
+  if (local.region != Region::none && (!blocking || command.bytes > caller.staging_limit(local.region))) {
+    return leave_to_daemon(caller, table, command, local, blocking);
+  }
+  command.awaited = true;
+  return get_staged(caller, table, in_memory(Command(command)), static_cast<unsigned char*>(to));
+}
+
+struct Answer {
+  bool has_come;
+  std::uint64_t word;
+};
+
+/// One thread sends a command, and waits for the word that answers it in its staging slot.
+template <class Caller>
+FARHEAP_INLINE Answer ask(Caller caller, const Table& table, const Command& command, bool after_writes) {
+  const Ticket ticket = reserve(caller, table, 1);
+  if (ticket == kNoTicket) return {};
+  publish(table, ticket, command, after_writes);
+  caller.notify(table);
+  if (!await_answer<Caller>(table, ticket)) return {};
+  const std::uint64_t word =
+      load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)]));
+  collect(table, ticket);
+  return {true, word};
+}
+
+/// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a
+/// heap.
+template <class Caller>
+FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command command, void* old,
+                                   bool blocking) {
+  command.verb = Verb::fetch;
+  command.remote = blocking ? Address{} : locate(table, old, command.update.width);
+  if (command.remote.region != Region::none) return submit(caller, table, command, true);
+
+  const Answer answer = ask(caller, table, command, false);
+  if (answer.has_come) caller.write_word(old, answer.word, command.update.width);
+  return answer.has_come;
+}
+
+}  // namespace farheap::impl

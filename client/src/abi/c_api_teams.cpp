@@ -1,0 +1,170 @@
+// The C ABI for teams, collectives and streams.
+#include "client/src/abi/c_api.hpp"
+#include "client/src/collectives/stream_order.hpp"
+
+using namespace farheap::client;
+
+namespace {
+
+/// As `given`, in a call that the other ranks of `team` wait in. A null `team` is left for `given` to refuse.
+template <class Object>
+Object& given_or_refuse(Team* team, Object* pointer, const char* name) {
+  if (team != nullptr && pointer == nullptr) team->refuse();
+  return given(pointer, name);
+}
+
+/// A rank that can bind no GPU has queued no call of the team, so its host can tell the others.
+void bind_gpu_or_refuse(Team& team) {
+  try {
+    team.job().gpu();
+  } catch (const farheap::Failure&) {
+    team.refuse();
+    throw;
+  }
+}
+
+}  // namespace
+
+farheap_status farheap_split_strided(farheap_team* parent, int start, int stride, int size,
+                                     farheap_team** team) {
+  return guarded([&] {
+    given_or_refuse(parent, team, "team") = nullptr;
+    *team = given(parent, "parent").split_strided(start, stride, size);
+  });
+}
+
+farheap_status farheap_split_2d(farheap_team* parent, int width, farheap_team** row, farheap_team** column) {
+  return guarded([&] {
+    given_or_refuse(parent, row, "row") = nullptr;
+    given_or_refuse(parent, column, "column") = nullptr;
+    std::tie(*row, *column) = given(parent, "parent").split_2d(width);
+  });
+}
+
+farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team) {
+  return guarded([&] {
+    given_or_refuse(parent, team, "team") = nullptr;
+    *team = given(parent, "parent").split_by_node();
+  });
+}
+
+farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, farheap_team** team) {
+  return guarded([&] {
+    if (team != nullptr) *team = nullptr;
+    const std::span members(&given(ranks, "ranks"), static_cast<std::size_t>(std::max(size, 0)));
+    if (team == nullptr) given(job, "job").refuse_team(members, "the argument `team` is null");
+    farheap_team*& formed = given(team, "team");
+    formed = given(job, "job").form_team(members);
+  });
+}
+
+void farheap_team_release(farheap_team* team) {
+  if (team != nullptr) guarded([&] { team->release(); });
+}
+
+int farheap_team_rank(const farheap_team* team) { return team != nullptr ? team->table().index : -1; }
+
+int farheap_team_size(const farheap_team* team) { return team != nullptr ? team->size() : -1; }
+
+int farheap_team_translate(const farheap_team* from, int rank, const farheap_team* to) {
+  if (from == nullptr || to == nullptr || rank < 0 || rank >= from->size()) return -1;
+  return to->index_of(from->ranks()[rank]);
+}
+
+farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes,
+                                     size_t alignment, void** pointer) {
+  return guarded([&] {
+    check_allocation(team, memory, pointer);
+    *pointer = given(team, "team").job().allocate(*team, {memory, bytes, alignment});
+  });
+}
+
+farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout, farheap_device_team* device) {
+  return guarded([&] {
+    check_layout(layout);
+    given(device, "device") = given(team, "team").device();
+  });
+}
+
+farheap_status farheap_run(farheap_team* team, const farheap_collective* collective) {
+  return guarded([&] { given(team, "team").run(given_or_refuse(team, collective, "collective")); });
+}
+
+farheap_status farheap_run_step(farheap_team* team, const farheap_collective* step,
+                                const farheap_collective* whole) {
+  return guarded([&] {
+    const farheap_collective& named = given_or_refuse(team, whole, "whole");
+    given(team, "team").run(given_or_refuse(team, step, "step"), &named);
+  });
+}
+
+farheap_status farheap_refuse_collective(farheap_team* team) {
+  return guarded([&] { given(team, "team").refuse(); });
+}
+
+farheap_status farheap_refuse_allocation(farheap_team* team, const char* reason) {
+  return guarded([&] {
+    given(team, "team").job().refuse_allocation(*team, reason != nullptr ? reason : "it did not say which");
+  });
+}
+
+farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective, void* stream) {
+  return guarded([&] {
+    bind_gpu_or_refuse(given(team, "team"));
+    if (collective == nullptr) team->job().abandon("it queued a null collective on a stream");
+    StreamOrder(team->job(), stream).run(*team, given(collective, "collective"));
+  });
+}
+
+farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).get(checked(transfer)); });
+}
+
+farheap_status farheap_stream_put(farheap_job* job, const farheap_transfer* transfer,
+                                  farheap_counter* counter, uint64_t amount, void* stream) {
+  return guarded([&] {
+    StreamOrder(given(job, "job"), stream).put(checked(transfer), optional_signal(counter, amount));
+  });
+}
+
+farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer,
+                                         const farheap_update* update, void* stream) {
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).put(checked(transfer), checked(update, true)); });
+}
+
+farheap_status farheap_stream_put_value(farheap_job* job, const farheap_transfer* transfer, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).put_value(given(transfer, "transfer")); });
+}
+
+farheap_status farheap_stream_put_strided(farheap_job* job, const farheap_strided* strided, void* stream) {
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), true); });
+}
+
+farheap_status farheap_stream_get_strided(farheap_job* job, const farheap_strided* strided, void* stream) {
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).transfer_rows(given(strided, "strided"), false); });
+}
+
+farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,
+                                   void* stream) {
+  return guarded([&] {
+    StreamOrder(given(job, "job"), stream)
+        .await_counter(ControlCall::wait, const_cast<farheap_counter*>(counter), at_least);
+  });
+}
+
+farheap_status farheap_stream_take(farheap_job* job, farheap_counter* counter, uint64_t amount,
+                                   void* stream) {
+  return guarded(
+      [&] { StreamOrder(given(job, "job"), stream).await_counter(ControlCall::take, counter, amount); });
+}
+
+farheap_status farheap_stream_wait_words(farheap_job* job, const farheap_watch* watch, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).wait(given(watch, "watch")); });
+}
+
+farheap_status farheap_stream_quiet(farheap_job* job, void* stream) {
+  return guarded([&] { StreamOrder(given(job, "job"), stream).quiet(); });
+}

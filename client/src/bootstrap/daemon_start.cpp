@@ -1,0 +1,188 @@
+#include "client/src/bootstrap/daemon_start.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <sstream>
+
+#include "client/src/base/process.hpp"
+#include "common/environment.hpp"
+#include "common/own_daemons.hpp"
+
+namespace farheap::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path find_library() noexcept {
+  Dl_info library{};
+  std::error_code none;
+  return dladdr(reinterpret_cast<void*>(&find_library), &library) != 0
+             ? fs::canonical(library.dli_fname, none)
+             : "";
+}
+
+/// Found as the library is loaded, since the name by which it was may be relative.
+const fs::path kLibrary = find_library();
+
+std::string find_farheapd() {
+  std::vector<fs::path> places{kLibrary.parent_path() / "../bin",
+                               kLibrary.parent_path() / FARHEAP_LIB_TO_BIN};
+  std::istringstream path(variable("PATH").value_or(""));
+  for (std::string place; std::getline(path, place, ':');) places.emplace_back(place);
+  for (const fs::path& place : places) {
+    const fs::path program = (place / "farheapd").lexically_normal();
+    if (place.is_absolute() && access(program.c_str(), X_OK) == 0) return program;
+  }
+  throw Failure(Code::unavailable, "no daemon runs, and farheapd is neither in ",
+                quote(places.front().lexically_normal().string()),
+                " nor on the PATH; install it there, or point FARHEAP_SOCKET at a daemon");
+}
+
+/// The daemon outlives this rank and serves others, so it gets what tunes it and its libraries, and no more.
+/// `entry` is NAME=VALUE.
+bool is_passed_on(std::string_view entry) {
+  constexpr std::array kTuning{
+      "FARHEAP_",
+      "FI_",
+      "UCX_",
+      "IBV_",
+      "MLX5_",
+      "RDMAV_",
+      "SLINGSHOT_",
+      "GRPC_",
+      "OPENSSL_",
+      "CUDA_MPS_",
+      "CUDA_CACHE_",
+      "ASAN_",
+      "LSAN_",
+      "TSAN_",
+      "UBSAN_",
+      "HOME=",
+      "PATH=",
+      "LD_LIBRARY_PATH=",
+      "TZ=",
+      "SLURM_CPU_BIND_TYPE=",
+      "SLURM_CPU_BIND_LIST=",
+      "CUDA_VISIBLE_DEVICES=MIG-"};  // a process reaches only the instance that it names
+  constexpr std::array kOfRanks{"FARHEAP_RANK", "FARHEAP_JOB", "FARHEAP_RUN=", "FARHEAP_UNIQUE_ID="};
+  constexpr std::array kOfClusters{
+      "FARHEAP_CONFIG=",  "FARHEAP_LISTEN=",       "FARHEAP_ADVERTISE=",   "FARHEAP_REGISTRY=",
+      "FARHEAP_TLS_DIR=", "FARHEAP_ETCD_TLS_DIR=", "FARHEAP_SECRET_FILE=", "FARHEAP_METRICS="};
+  const auto matches = [&](const char* start) { return entry.starts_with(start); };
+  return std::ranges::any_of(kTuning, matches) && std::ranges::none_of(kOfRanks, matches) &&
+         std::ranges::none_of(kOfClusters, matches);
+}
+
+std::vector<char*> to_pointers(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+/// A copy whose number is none of those that the daemon gets, as it could be if this process has closed some.
+Descriptor out_of_the_way(const Descriptor& descriptor) {
+  return Descriptor::checked(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, kOwnLockDescriptor + 1),
+                             "copy a descriptor");
+}
+
+/// The child, which forks the daemon and ends at once.
+class Starter {
+ public:
+  Starter(std::vector<std::string> command, std::vector<std::string> variables, int channel, int lock) {
+    const std::vector<char*> arguments = to_pointers(command);
+    const std::vector<char*> environment = to_pointers(variables);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+      posix_spawn_file_actions_adddup2(&actions, channel, standard);
+    posix_spawn_file_actions_adddup2(&actions, lock, kOwnLockDescriptor);
+    posix_spawn_file_actions_addclosefrom_np(&actions, kOwnLockDescriptor + 1);
+
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    const int error =
+        posix_spawn(&id_, arguments[0], &actions, &attributes, arguments.data(), environment.data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0)
+      throw Failure(Code::unavailable, "cannot start ", quote(command[0]), ": ", describe_errno(error));
+  }
+  Starter(const Starter&) = delete;
+  Starter& operator=(const Starter&) = delete;
+
+  /// The program may have reaped it, and then the number is no longer ours to signal.
+  ~Starter() {
+    if (waitpid(id_, nullptr, WNOHANG) != 0) return;
+    kill(id_, SIGKILL);
+    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) continue;
+  }
+
+ private:
+  pid_t id_ = -1;
+};
+
+/// All that it says until it hangs up, or nothing if that takes too long.
+std::optional<std::string> hear_out(const Descriptor& channel, const Patience& patience) {
+  std::string words;
+  for (std::array<char, 1024> piece{};;) {
+    const ssize_t got = recv(channel.get(), piece.data(), piece.size(), MSG_DONTWAIT);
+    if (got == 0 || (got < 0 && errno != EAGAIN)) return words;
+    if (got > 0) words.append(piece.data(), got);
+    if (got < 0 && !patience.pause()) return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void start_daemon(const DaemonOrder& order, const Descriptor& lock, const Patience& patience) {
+  std::vector<std::string> command{find_farheapd(), "--own", "--restart-grace=0", "--socket=" + order.socket};
+  command.insert(command.end(), order.flags.begin(), order.flags.end());
+  if (!variable("FARHEAP_IDLE_EXIT")) command.push_back("--idle-exit=" + order.idle_exit);
+  std::vector<std::string> variables;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (is_passed_on(*entry)) variables.emplace_back(*entry);
+  }
+
+  // If another thread's fork kept the daemon's end or the lock, the wait for either would not end.
+  Descriptor channel;
+  std::optional<UninheritedDescriptor> its_end(std::in_place, [&] {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("create a socket");
+    channel = Descriptor(ends[0]);
+    return out_of_the_way(Descriptor(ends[1]));
+  });
+  const UninheritedDescriptor its_lock([&] { return out_of_the_way(lock); });
+  const std::string line = order.secret + '\n';
+  if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) throw_errno("brief a daemon");
+  const Starter starter(command, std::move(variables), its_end->get().get(), its_lock.get().get());
+  its_end.reset();
+
+  std::optional<std::string> words = hear_out(channel, patience);
+  if (words && words->ends_with(kOwnDaemonIsReady)) return;
+  const std::string log = cat("; see ", quote(own_log_path(order.socket)));
+  if (!words) {
+    throw Failure(Code::unavailable, quote(command[0]), " is not ready after ",
+                  format_duration(patience.spent()), log);
+  }
+  words->erase(words->find_last_not_of('\n') + 1);
+  throw Failure(Code::unavailable, "no daemon runs, and ", quote(command[0]), " failed to start",
+                words->empty() ? log : ": " + printable(*words));
+}
+
+}  // namespace farheap::client

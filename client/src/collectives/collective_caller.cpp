@@ -1,0 +1,42 @@
+#include "client/src/collectives/collective_caller.hpp"
+
+#include "client/src/job/job.hpp"
+#include "proto/blame.hpp"
+#include "proto/fault_text.hpp"
+
+namespace farheap::client {
+
+/// The rank whose flag is late may itself be waiting for another, so every rank's count is read.
+std::vector<std::uint32_t> CollectiveCaller::find_missing_ranks() const {
+  const std::uint64_t* entered = &team_->table().meeting->entered;
+  std::vector<std::uint32_t> missing;
+  for (const int rank : team_->ranks()) {
+    std::uint64_t barriers = 0;
+    team_->job().get({&barriers, entered, sizeof barriers, rank, true});
+    if (barriers < impl::load_relaxed(entered)) missing.push_back(rank);
+  }
+  std::ranges::sort(missing);
+  return missing;
+}
+
+bool CollectiveCaller::report(std::uint32_t barrier, std::uint64_t waited_ns) const {
+  Job& job = team_->job();
+  std::vector<std::uint32_t> missing;
+  try {
+    missing = find_missing_ranks();
+  } catch (const Failure& failure) {
+    job.abandon(failure.what());  // as a rule it has failed already
+    return false;
+  }
+  const std::string whom = missing.empty() ? "word from the other ranks" : describe_ranks(missing);
+  const std::string goal = cat("for ", whom, " in ", describe_barrier(barrier));
+  if (waited_ns >= job.table().timeout_ns) {
+    job.fail_as_expired("waited " + goal, missing.empty() ? wire::Blame() : blame_on(missing.front()));
+    return false;
+  }
+  job.identity().hooks.log(FARHEAP_LOG_WARNING, cat("rank ", job.rank(), " has waited ",
+                                                    format_duration(Duration(waited_ns)), ' ', goal));
+  return true;
+}
+
+}  // namespace farheap::client

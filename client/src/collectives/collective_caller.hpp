@@ -1,0 +1,41 @@
+// A host thread as the caller of a collective. It can find out which ranks have not come, so it logs them
+// while it waits, and names them when the job's timeout has passed.
+#pragma once
+
+#include <algorithm>
+
+#include "client/src/collectives/team.hpp"
+#include "client/src/rma/host_caller.hpp"
+
+namespace farheap::client {
+
+class CollectiveCaller : public HostCaller {
+ public:
+  CollectiveCaller(HostCaller thread, const Team& team, std::uint64_t report_ns)
+      : HostCaller(thread), team_(&team), report_ns_(report_ns) {}
+
+  CollectiveCaller solo() const { return *this; }
+
+  /// As `impl::await_or_fail`, for a flag of the barrier with that `impl::BarrierId`.
+  template <class Ready>
+  bool await_ranks(const impl::Table& table, std::uint32_t barrier, Ready ready) const {
+    for (std::uint64_t waited_ns = 0;;) {
+      const std::uint64_t slice_ns = std::min(report_ns_, table.timeout_ns - waited_ns);
+      const impl::Verdict verdict = impl::await<HostCaller>(table, slice_ns, ready);
+      if (verdict != impl::Verdict::expired) return verdict == impl::Verdict::ready;
+      waited_ns += slice_ns;
+      if (!report(barrier, waited_ns)) return false;
+    }
+  }
+
+ private:
+  /// Logs whom it waits for. If the job's timeout has passed, it fails the job instead and returns false.
+  bool report(std::uint32_t barrier, std::uint64_t waited_ns) const;
+  /// The job's ranks that have not entered the barrier that this rank is in, in rising order.
+  std::vector<std::uint32_t> find_missing_ranks() const;
+
+  const Team* team_;
+  std::uint64_t report_ns_;
+};
+
+}  // namespace farheap::client

@@ -1,0 +1,31 @@
+// The operations in the order of a CUDA stream. Each checks its arguments and launches the library's kernels.
+// All state that changes is in memory that those kernels reach, so a captured graph can be replayed.
+#pragma once
+
+#include "client/src/job/job.hpp"
+
+namespace farheap::client {
+
+class StreamOrder {
+ public:
+  StreamOrder(Job& job, void* stream) : job_(job), gpu_(job.gpu()), stream_(stream) {}
+
+  void put(const impl::Copy& copy, const impl::Atomic& signal) const;
+  void get(const impl::Copy& copy) const;
+  void put_value(const farheap_transfer& transfer) const;
+  void transfer_rows(const farheap_strided& rows, bool puts) const;
+  void await_counter(ControlCall::Verb verb, farheap_counter* counter, std::uint64_t amount) const;
+  void wait(const farheap_watch& watch) const;
+  void quiet() const { control({.verb = ControlCall::quiet}); }
+  void run(Team& team, const farheap_collective& collective) const;
+
+ private:
+  void check_reachable(const void* local, const char* role) const;
+  void control(ControlCall call) const;
+
+  Job& job_;
+  GpuSide& gpu_;
+  void* stream_;
+};
+
+}  // namespace farheap::client

@@ -1,0 +1,76 @@
+// An ordered subset of a job's ranks: what stands behind `farheap_team`. All the state of collectives is
+// here.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/src/gpu/gpu_side.hpp"
+#include "farheap/impl/collectives/meeting.hpp"
+
+namespace farheap::client {
+
+class CollectiveCaller;
+class Job;
+
+class Team {
+ public:
+  /// It can be used once it has moved into its workspace.
+  Team(Job& job, std::vector<int> ranks);
+  void move_into(void* workspace) { table_.meeting = static_cast<impl::Meeting*>(workspace); }
+
+  Job& job() const { return job_; }
+  int size() const { return table_.size; }
+  const std::vector<int>& ranks() const { return ranks_; }
+  /// -1 if that rank of the job is not in the team.
+  int index_of(int rank) const;
+  const impl::TeamTable& table() const { return table_; }
+  /// These two bind a GPU if need be.
+  const Uploaded<impl::TeamTable>& kernel_table();
+  farheap_device_team device();
+
+  farheap_team* split_strided(int start, int stride, int size);
+  std::pair<farheap_team*, farheap_team*> split_2d(int width);
+  farheap_team* split_by_node();
+  void release();
+
+  /// Unless `whole` is null, `call` is a step of it, and ranks compare and errors name `whole`.
+  void run(const farheap_collective& call, const farheap_collective* whole = nullptr);
+  /// Enters in place of a call that has a bad argument, so that the others get an error instead of waiting.
+  void refuse(const impl::Signature& signature = {.pattern = impl::BarrierId::unknown_call,
+                                                  .complaint = impl::Signature::bad_argument});
+  /// Throws unless this rank's arguments are good, so far as the host can see them.
+  void check(const farheap_collective& call) const;
+  /// Tells whoever enters another call that this rank will not, so that they fail instead of waiting for
+  /// ever.
+  void depart() const;
+  /// Who called what, if the last call ended in disagreement.
+  std::string describe_disagreement() const;
+  /// Whether each rank that tells this one in a barrier has departed, as they have if all the others have.
+  bool has_heard_only_departures() const;
+
+ private:
+  void check_for_host(const farheap_collective& call);
+  void agree_on_split(impl::BarrierId::Call split, int first, int second, int third);
+  farheap_team* derive(int start, int stride, int size);
+  CollectiveCaller caller() const;
+  /// As an `impl::BarrierId`.
+  std::uint32_t next_barrier(unsigned call) const;
+  void settle(impl::Met met, std::uint32_t barrier);
+
+  Job& job_;
+  std::vector<int> ranks_;
+  std::vector<int> neighbours_;
+  std::vector<int> node_starts_;
+  impl::TeamTable table_{};
+  std::mutex upload_mutex_;
+  Uploaded<impl::TeamTable> kernel_table_;
+};
+
+}  // namespace farheap::client
+
+struct farheap_team : farheap::client::Team {  // NOLINT(readability-identifier-naming): named by the C header
+  using Team::Team;
+};

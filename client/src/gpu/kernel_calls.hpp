@@ -1,0 +1,98 @@
+// The arguments of the library's own kernels, which are in kernels.cu. Each kernel takes one of these.
+#pragma once
+
+#include "farheap/impl/collectives/meeting.hpp"
+
+namespace farheap::client {
+
+inline constexpr unsigned kBlockThreads = 512;
+
+/// The blocks share the bytes. Only a grid of one block can signal.
+struct TransferCall {
+  static constexpr const char* kKernel = "stream_transfer";
+
+  const impl::Table* table;
+  impl::Copy copy;
+  bool puts;
+  impl::Atomic signal;
+};
+
+/// The blocks share the rows.
+struct RowsCall {
+  static constexpr const char* kKernel = "stream_rows";
+
+  const impl::Table* table;
+  farheap_strided rows;
+  bool puts;
+};
+
+/// For one thread.
+struct ControlCall {
+  static constexpr const char* kKernel = "stream_control";
+  enum Verb { fence_and_signal, put_value, quiet, wait, take, wait_words, apply_mapped };
+
+  const impl::Table* table;
+  Verb verb;
+  /// For `wait` and `take`, the counter and the amount. For `put_value`, the place, the width and the value.
+  impl::Atomic atomic;
+  int rank;
+  std::uint64_t* old;
+  farheap_watch watch;
+};
+
+/// All of a collective, or one of its barriers, or a phase that the blocks share.
+struct CollectiveCall {
+  static constexpr const char* kKernel = "stream_collective";
+  enum Stage { whole, open, work, close };
+
+  const impl::Table* table;
+  const impl::TeamTable* team;
+  farheap_collective collective;
+  Stage stage;
+  std::uint64_t phase;
+};
+
+/// The most ranks for which the next two have room.
+inline constexpr int kSmallTeam = 16;
+
+/// For one block of at least two warps, with shared memory for all the letters.
+struct MeetingCall {
+  static constexpr const char* kKernel = "stream_meeting";
+  static constexpr unsigned kMostThreads = 256;
+
+  struct Seat {
+    unsigned char* workspace;  ///< null on another node
+    int rank;
+  };
+
+  impl::Table table;
+  impl::TeamTable team;
+  impl::SignatureWords signature;
+  std::uint64_t digest;
+  bool quiets;
+  Seat seats[kSmallTeam];  // NOLINT(modernize-avoid-c-arrays): kernels cannot use std::array
+  // Of a short all-reduce.
+  farheap_collective mail;
+  unsigned letter_rows;  ///< of 16 bytes; 0 if there is no mail
+  unsigned own_letter;
+};
+
+/// This rank's block of a reduction on the direct path, with a thread for every 16 bytes.
+struct FoldCall {
+  static constexpr const char* kKernel = "stream_fold";
+  static constexpr unsigned kThreads = 256;
+
+  const std::uint64_t* failed;  ///< in the `Cursor`
+  std::uint64_t bytes;
+  farheap_type type;
+  farheap_reduce reduce;
+  int operand_count;
+  int result_count;
+  const unsigned char* operands[kSmallTeam];  // NOLINT(modernize-avoid-c-arrays)
+  unsigned char* results[kSmallTeam];         // NOLINT(modernize-avoid-c-arrays)
+};
+
+/// Null if the library was built without the CUDA Toolkit.
+const void* kernel_image();
+
+}  // namespace farheap::client

@@ -1,0 +1,91 @@
+// The library's own kernels: the stream forms of the operations, and the host's atomics on GPU memory.
+#include "client/src/gpu/small_team.cuh"
+
+using namespace farheap;
+using namespace farheap::client;
+
+namespace {
+
+/// Keeps the stream from going on past a failed operation while a failure handler may yet end the process.
+__device__ void hold_unless(bool is_well, const impl::Table& table) {
+  if (is_well || block.lane() != 0) return;
+  impl::store_relaxed(&table.cursor->failed, 1);  // for `run_stage`
+  static_assert(offsetof(impl::Ring, holds_streams) == offsetof(impl::Ring, status) + sizeof(std::uint64_t));
+  while (impl::load_relaxed(table.status + 1) != 0) __nanosleep(100'000);
+}
+
+__device__ bool control(const ControlCall& call) {
+  const impl::Table& table = *call.table;
+  auto* counter = static_cast<farheap_counter*>(call.atomic.word);
+  switch (call.verb) {
+    case ControlCall::fence_and_signal:
+      return impl::fence(thread, table) &&
+             impl::put(thread, table, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
+    case ControlCall::put_value: {
+      const std::uint64_t value = call.atomic.operand;
+      return impl::put(thread, table, {call.atomic.word, &value, call.atomic.width, call.rank, true});
+    }
+    case ControlCall::quiet:
+      return impl::quiet(thread, table);
+    case ControlCall::wait:
+      return impl::wait(thread, table, counter, call.atomic.operand, FARHEAP_FOREVER);
+    case ControlCall::take:
+      return impl::take(thread, table, counter, call.atomic.operand);
+    case ControlCall::wait_words:
+      return impl::wait_words(thread, table, call.watch, FARHEAP_FOREVER) != impl::kUnmet;
+    default:
+      *call.old = thread.apply(call.atomic.word, impl::Region::gpu_heap, call.atomic);
+      return true;
+  }
+}
+
+/// A stage is skipped after one that has failed. The status word would say so too, but it is in host memory,
+/// where the blocks' reads take turns.
+__device__ bool run_stage(const CollectiveCall& call) {
+  const impl::Participant<impl::AnyType, impl::Block> self{
+      {*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
+  if (call.stage == CollectiveCall::whole) return self.run() == impl::Met::agreed;
+  if (call.stage == CollectiveCall::open) return self.open() == impl::Met::agreed;
+  if (!impl::led(block, [&] { return impl::load_relaxed(&call.table->cursor->failed) == 0; })) return false;
+  return call.stage == CollectiveCall::work ? self.work(call.phase) : self.close() == impl::Met::agreed;
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads)
+    stream_transfer(const __grid_constant__ TransferCall call) {
+  const impl::Table& table = *call.table;
+  const impl::Span share = impl::Span{0, call.copy.bytes}.part(blockIdx.x, gridDim.x);
+  const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start,
+                        static_cast<const char*>(call.copy.from) + share.start, share.bytes, call.copy.rank,
+                        true};
+  hold_unless(call.puts ? impl::put(block, table, copy, call.signal) : impl::get(block, table, copy), table);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads)
+    stream_rows(const __grid_constant__ RowsCall call) {
+  const impl::Table& table = *call.table;
+  const impl::Span share = impl::Span{0, call.rows.count}.part(blockIdx.x, gridDim.x);
+  const farheap_strided rows{impl::row_of(call.rows, share.start), share.bytes, call.rows.to_stride,
+                             call.rows.from_stride};
+  hold_unless(impl::transfer_rows(block, table, rows, call.puts) && impl::quiet(block, table), table);
+}
+
+extern "C" __global__ void stream_control(const __grid_constant__ ControlCall call) {
+  hold_unless(control(call), *call.table);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
+    stream_collective(const __grid_constant__ CollectiveCall call) {
+  hold_unless(run_stage(call), *call.table);
+}
+
+extern "C" __global__ void __launch_bounds__(MeetingCall::kMostThreads, 2)
+    stream_meeting(const __grid_constant__ MeetingCall call) {
+  hold_unless(SmallMeeting(call).run(), call.table);
+}
+
+extern "C" __global__ void __launch_bounds__(FoldCall::kThreads, 1536 / FoldCall::kThreads)
+    stream_fold(const __grid_constant__ FoldCall call) {
+  impl::with_element_type(call.type, [&](auto element) { fold_row<decltype(element)>(call); });
+}

@@ -1,0 +1,119 @@
+#include "client/src/memory/heaps.hpp"
+
+#include <algorithm>
+
+namespace farheap::client {
+namespace {
+
+using impl::Region;
+
+unsigned char* plain(std::byte* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
+
+}  // namespace
+
+Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined,
+             impl::Ring* ring)
+    : neighbours_(identity.size), peers_(identity.size) {
+  for (const int rank : near) {
+    neighbours_.at(rank) = std::make_unique<Neighbour>(joined.max_heap());
+    neighbours_[rank]->host =
+        Mapping::reserve(joined.max_heap(), rank == identity.rank ? kMaxAlignment : kChunkStep);
+    peers_[rank].heaps[0] = plain(neighbours_[rank]->host.data());
+  }
+  host_only_ = {{.rank = identity.rank,
+                 .size = identity.size,
+                 .heaps = {peers_[identity.rank].heaps[0], nullptr},
+                 .heap_limits = {joined.max_heap(), 0},
+                 .gpu_agent_from = joined.max_heap(),
+                 .peers = peers_.data(),
+                 .ring = ring,
+                 .cursor = &cursor_,
+                 .status = &ring->status,
+                 .world = nullptr,
+                 .timeout_ns = identity.timeout_ns,
+                 .job_tag = joined.job_tag()},
+                identity.hooks};
+  if (!identity.checks) return;
+  live_ = std::make_unique<LiveAllocations>();
+  live_for_kernels_ = std::make_unique<LiveAllocations>();
+}
+
+void Heaps::reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics) {
+  neighbours_[rank]->gpu =
+      std::make_unique<cuda::Reservation>(gpu, 2 * host_only_.gpu_agent_from, kMaxAlignment);
+  peers_[rank].heaps[1] = plain(neighbours_[rank]->gpu->data());
+  peers_[rank].native_atomics = native_atomics ? 1 : 0;
+}
+
+void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
+                      bool native_atomics) {
+  const auto is_in_the_way = [&](const RetiredChunk& old) {
+    return old.start.region == start.region && old.start.offset < start.offset + bytes &&
+           start.offset < old.start.offset + old.bytes;
+  };
+  if (std::ranges::any_of(retired_, is_in_the_way)) unmap_retired();
+  Neighbour& owner = *neighbours_.at(rank);
+  if (start.region == Region::host_heap) {
+    owner.host.place(start.offset, memory, bytes);
+    owner.host_chunks[start.offset] = bytes;
+    if (gpu() != nullptr)
+      owner.pins.try_emplace(start.offset, gpu()->gpu(), owner.host.data() + start.offset, bytes);
+  } else if (memory) {
+    if (!owner.gpu) {
+      reserve_gpu_heap(rank, gpu()->gpu(), native_atomics);
+      gpu()->update_peer(rank, peers_[rank]);
+    }
+    owner.gpu->place(start.offset, memory, bytes);
+  }
+  owner.bounds.at(impl::heap_index(start.region)).add(start.offset, bytes);
+}
+
+void Heaps::retire_chunk(impl::Address start, std::uint64_t bytes) {
+  if (!holds(start, bytes, host_only_.rank)) return;  // it is of a team without this rank
+  for (const auto& owner : neighbours_) {
+    if (owner) owner->bounds.at(impl::heap_index(start.region)).remove(start.offset);
+  }
+  retired_.push_back({start, bytes});
+}
+
+void Heaps::unmap_retired() {
+  for (const RetiredChunk& chunk : std::exchange(retired_, {})) unmap(chunk);
+}
+
+void Heaps::unmap(const RetiredChunk& chunk) {
+  const auto [start, bytes] = chunk;
+  for (const auto& owner : neighbours_) {
+    if (!owner) continue;
+    if (start.region == Region::gpu_heap && owner->gpu) owner->gpu->vacate(start.offset);
+    if (start.region == Region::host_heap && owner->host_chunks.erase(start.offset) > 0) {
+      owner->pins.erase(start.offset);
+      owner->host.vacate(start.offset, bytes);
+    }
+  }
+}
+
+void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
+  gpu_side_ = std::make_unique<GpuSide>(std::move(gpu), ring);
+  gpu_side_->load_kernels();
+  const cuda::Gpu& device = gpu_side_->gpu();
+  status_pin_ = std::make_unique<cuda::Pin>(device, host_only_.ring, sizeof(impl::Ring));
+  for (const auto& owner : neighbours_) {
+    if (!owner) continue;
+    for (const auto& [offset, bytes] : owner->host_chunks)
+      owner->pins.try_emplace(offset, device, owner->host.data() + offset, bytes);
+  }
+  reserve_gpu_heap(host_only_.rank, device, true);
+
+  with_gpu_ = host_only_;
+  with_gpu_.heaps[1] = peers_[host_only_.rank].heaps[1];
+  with_gpu_.heap_limits[1] = 2 * host_only_.gpu_agent_from;
+  if (live_for_kernels_) {
+    with_gpu_.live = &live_for_kernels_->list();
+    live_pin_ = std::make_unique<cuda::Pin>(device, with_gpu_.live, sizeof(impl::LiveList));
+  }
+  gpu_side_->install_table(with_gpu_);
+  bound_.store(gpu_side_.get(), std::memory_order_release);
+  table_.store(&with_gpu_, std::memory_order_release);
+}
+
+}  // namespace farheap::client

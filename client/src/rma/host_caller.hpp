@@ -1,0 +1,138 @@
+// A host thread as the caller of the operations in farheap/impl/rma/operations.hpp.
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include <cstring>
+
+#include "client/src/base/hooks.hpp"
+#include "client/src/gpu/gpu_side.hpp"
+#include "common/prefetch.hpp"
+#include "common/units.hpp"
+#include "farheap/impl/rma/operations.hpp"
+
+namespace farheap::client {
+
+/// The table of host threads. It is all that a wait is given, so the hooks travel with it.
+struct HostTable : impl::Table {
+  Hooks hooks;
+};
+
+class HostCaller {
+ public:
+  static constexpr bool kOnGpu = false;
+  static constexpr int kTileBytes = 256;
+
+  /// Spins briefly, then yields, then sleeps for a share of the time already waited. A peer's store wakes
+  /// nobody, so there is nothing better to sleep on.
+  class Pacer {
+   public:
+    static constexpr bool kSleeps = true;
+    static constexpr unsigned kEagerPolls = 1;
+
+    bool pause();
+    /// Also true if the wait is interrupted. `table` is a `HostTable`.
+    bool sees_failure(const impl::Table& table);
+    std::uint64_t elapsed_ns() const { return static_cast<std::uint64_t>(elapsed_.count()); }
+
+   private:
+    int polls_ = 0;
+    Clock::time_point start_;
+    Duration elapsed_{};
+    Duration asked_{};  // when it last asked the hooks
+  };
+
+  /// `gpu` is null until the rank has bound one.
+  HostCaller(int doorbell, GpuSide* gpu, bool local_on_gpu)
+      : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
+
+  HostCaller solo() const { return *this; }
+  /// The same caller, for an operation whose local side is at `local`.
+  HostCaller with_local(const impl::Table& table, const void* local) const {
+    const impl::Region heap = impl::locate(table, local, 1).region;
+    return {doorbell_, gpu_,
+            heap == impl::Region::none ? cuda::is_device_memory(local) : heap == impl::Region::gpu_heap};
+  }
+  /// Whether a host thread can use plain loads and stores there.
+  static bool can_touch(const impl::Table& table, const void* pointer) {
+    const impl::Region heap = impl::locate(table, pointer, 1).region;
+    return heap == impl::Region::none ? cuda::is_host_accessible(pointer) : heap == impl::Region::host_heap;
+  }
+
+  static unsigned lane() { return 0; }
+  static unsigned lanes() { return 1; }
+  static void sync() {}
+  static bool all(bool vote) { return vote; }
+  static std::uint64_t share(std::uint64_t value) { return value; }
+
+  void copy_out(void* to, impl::Region region, const void* local, std::uint64_t bytes) const {
+    copy(to, region == impl::Region::gpu_heap, local, local_on_gpu_, bytes);
+  }
+  void copy_in(void* local, const void* from, impl::Region region, std::uint64_t bytes) const {
+    copy(local, local_on_gpu_, from, region == impl::Region::gpu_heap, bytes);
+  }
+  std::uint64_t read_word(const void* local, std::uint64_t bytes) const {
+    std::uint64_t word = 0;
+    if (bytes > 0) copy(&word, false, local, local_on_gpu_, bytes);
+    return word;
+  }
+  void write_word(void* local, std::uint64_t value, unsigned width) const {
+    copy(local, local_on_gpu_, &value, false, width);
+  }
+
+  /// Returns the old value. It is a release, so it also serves for a signal.
+  std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic) const;
+  void signal(void* word, impl::Region heap, const impl::Atomic& atomic) const { apply(word, heap, atomic); }
+
+  /// The daemon copies GPU memory as quickly as this thread could, and without making it wait.
+  static std::uint64_t staging_limit(impl::Region heap) {
+    return heap == impl::Region::host_heap ? impl::kLongestSmallTransfer : 0;
+  }
+
+  static impl::Ticket take_tickets(impl::Ticket* reserved, std::uint64_t count) {
+    return __atomic_fetch_add(reserved, count, __ATOMIC_RELAXED);
+  }
+  template <class Read>
+  static bool look(impl::Cursor& /*cursor*/, Read read) {
+    return read();
+  }
+  void notify(const impl::Table& table) const {
+    if (must_ring(table)) eventfd_write(doorbell_, 1);
+  }
+  /// Call it after publishing. It returns true to one caller for each time that the worker has gone to sleep.
+  static bool must_ring(const impl::Table& table) {
+    impl::fence_system();  // pairs with the fence in `RingReader::set_asleep`
+    // That fence has waited for the slot's line, which the daemon had. A later one's can be on its way
+    // meanwhile.
+    prefetch_for_writing(
+        &table.ring->slots[impl::Ring::index(impl::load_relaxed(&table.cursor->reserved) + 3)]);
+    std::uint64_t* asleep = &table.ring->asleep;
+    return impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0;
+  }
+
+ private:
+  template <class Word>
+  static bool try_copy_word(void* to, const void* from, std::size_t bytes) {
+    const std::uintptr_t addresses =
+        reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+    if (bytes != sizeof(Word) || addresses % sizeof(Word) != 0) return false;
+    __atomic_store_n(static_cast<Word*>(to),
+                     __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+    return true;
+  }
+
+  void copy(void* to, bool to_gpu, const void* from, bool from_gpu, std::size_t bytes) const {
+    if (to_gpu || from_gpu) {
+      gpu_->copy(to, from, bytes, from_gpu);
+    } else if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
+               !try_copy_word<std::uint32_t>(to, from, bytes)) {
+      std::memmove(to, from, bytes);
+    }
+  }
+
+  int doorbell_;
+  bool local_on_gpu_;
+  GpuSide* gpu_;
+};
+
+}  // namespace farheap::client

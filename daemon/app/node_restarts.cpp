@@ -1,0 +1,100 @@
+// The node's part in restarts: leaving its jobs to the next daemon, and taking over those of the one before.
+#include <algorithm>
+
+#include "daemon/app/node.hpp"
+#include "daemon/cluster/registry/roster.hpp"
+
+namespace farheap::daemon {
+
+bool Node::suspend_jobs() {
+  is_stopping_ = are_jobs_suspended_ = true;
+  for (const auto& [id, job] : jobs_) job->suspend();
+  return !jobs_.empty();
+}
+
+bool Node::have_ranks_heard() const {
+  return std::ranges::all_of(
+      jobs_, [](const auto& job) { return job.second->over() || job.second->have_ranks_heard(); });
+}
+
+bool Node::are_jobs_drained() const {
+  return std::ranges::all_of(jobs_,
+                             [](const auto& job) { return job.second->over() || job.second->is_drained(); });
+}
+
+bool Node::fail_jobs(bool spares_drained) {
+  is_stopping_ = true;
+  are_jobs_suspended_ = spares_drained;
+  if (!spares_drained) clients_.stop_greeting();
+  const std::size_t before = jobs_.size();
+  for (const auto& [id, job] : jobs_) {
+    if (spares_drained && job->is_drained()) continue;
+    job->fail(cat("the daemon of node ", self_.name(), " was stopped",
+                  spares_drained ? ", and what was under way did not complete" : ""));
+  }
+  drop_ended_jobs();
+  return jobs_.size() < before;
+}
+
+/// A rank that is refused keeps its seat, and so still counts as a survivor.
+void Node::take_back(ClientId client, uid_t uid, const wire::Comeback& comeback) {
+  if (are_jobs_suspended_) {
+    wire::Reply reply;
+    reply.set_restarting(settings_.restart_grace.count());
+    clients_.send(client, reply);
+  }
+  check_may_join(client, comeback.join());
+  last_needed_ = Clock::now();
+  const std::uint64_t pass = comeback.joined().pass();
+  drop_ended_jobs();
+  std::shared_ptr<LocalJob> job = find_job(uid, pass);
+  const JobRecord* ended = job ? nullptr : chronicle_.find(uid, pass);
+  Seat& seat = seats_[client] = {{}, Rank{comeback.join().rank()}, uid, pass};
+  if (ended != nullptr)
+    throw Failure(Code::job_failed,
+                  ended->report.failure().empty() ? "the job has ended" : ended->report.failure());
+
+  if (!job) job = std::make_shared<LocalJob>(services(), uid, comeback);
+  job->take_back(client, comeback);
+  seat.job = jobs_[job->id()] = job;
+}
+
+bool Node::resume_job(JobId id, const wire::Roster& roster) {
+  const std::optional<std::uint32_t> node = find_node(roster, self_.incarnation());
+  const auto former = node ? jobs_.find(JobId{roster.formers(static_cast<int>(*node))}) : jobs_.end();
+  if (former == jobs_.end() || !former->second->can_resume() || former->second->over()) return false;
+  homes_.erase(former->first);
+  auto entry = jobs_.extract(former);
+  entry.key() = id;
+  jobs_.insert(std::move(entry)).position->second->resume(id, roster);
+  return true;
+}
+
+/// A rank that lives finds a new daemon at once, so it has had time enough after the heartbeat limit.
+void Node::answer_reattach_query(const std::string& sender, const wire::Note& note) {
+  const wire::ReattachQuery& query = note.reattach_query();
+  drop_ended_jobs();
+  const Duration limit = settings_.heartbeat_limit;
+  const bool is_settled = serving_since_ && RunningClock::now() - *serving_since_ > limit && !is_stopping_;
+  if (query.node().name() != self_.name() || !is_settled || find_job(query.uid(), query.pass()) ||
+      chronicle_.find(query.uid(), query.pass()) != nullptr)
+    return;
+  wire::Note answer = note_for(JobId{note.job()});
+  const auto& ranks = query.node().ranks();
+  answer.set_reattach_failure(LocalJob::describe_absence({ranks.begin(), ranks.end()}, self_.name(), limit));
+  if (!ranks.empty()) answer.mutable_blame()->set_rank(ranks[0]);
+  send(sender, std::move(answer));
+}
+
+/// The daemon that was asked has been still since before it gave way to this one.
+void Node::route_pause(const std::string& sender, const wire::Note& note) {
+  if (const std::uint64_t asked = note.pause().asks(); asked != 0 && asked != self_.incarnation()) {
+    wire::Note answer = note_for(JobId{note.job()});
+    answer.mutable_paused();
+    return send(sender, std::move(answer));
+  }
+  route_to_home(sender, note);
+  route_to_job(sender, note);
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,200 @@
+#include "daemon/app/program.hpp"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "common/standard_descriptors.hpp"
+#include "daemon/app/command_line.hpp"
+#include "daemon/app/detachment.hpp"
+#include "daemon/app/node.hpp"
+#include "daemon/app/reloader.hpp"
+#include "daemon/app/supervisor.hpp"
+#include "daemon/cluster/rpc/exposure.hpp"
+#include "daemon/keeper/keeper.hpp"
+#include "daemon/regions/endpoints.hpp"
+#include "daemon/telemetry/metrics_server.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Service managers kill a process that has not stopped after 30 s or more.
+constexpr Duration kLongestHearing = 1s;
+constexpr Duration kLongestDrain = 20s;
+constexpr Duration kLongestFlush = 1s;
+constexpr Duration kLongestHandOver = 5s;
+
+/// Fixes the listen address, and refuses to expose traffic unasked.
+std::optional<LocalAddress> resolve_network(Settings& settings) {
+  if (settings.listen.empty()) return std::nullopt;
+  const LocalAddress local = resolve_listen_address(settings);
+  if (!settings.interface.empty() && settings.interface != local.interface)
+    check_may_expose(settings, settings.interface);
+  return local;
+}
+
+/// Threads inherit the mask, so this comes before any of them.
+Descriptor catch_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a log that has reached `ulimit -f` loses lines, and no more
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGHUP);
+  sigaddset(&signals, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor::checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals");
+}
+
+/// Every ring and client takes a descriptor, host memory is files, and workers spin. The soft limits that the
+/// daemon has inherited were meant for a shell or a rank.
+void raise_soft_limits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
+}
+
+/// Keeps the loop running and ticking until `is_done`, or for `limit`.
+void linger(EventLoop& loop, const Task& tick, Duration period, Duration limit,
+            const std::function<bool()>& is_done) {
+  const Clock::time_point start = Clock::now();
+  Clock::time_point last_tick = start;
+  while (!is_done() && Clock::now() - start < limit) {
+    loop.run(1ms, [&] {
+      if (is_done() || Clock::now() - start >= limit) return loop.stop();
+      if (Clock::now() - last_tick < period) return;
+      last_tick = Clock::now();
+      tick();
+    });
+  }
+}
+
+void serve(const Settings& settings, const std::optional<LocalAddress>& listening,
+           const TransportFactory& open_transport, const std::optional<Detachment>& detachment,
+           KeeperMode keeper, Reloader::Load load_again) {
+  const Descriptor signals = catch_signals();
+  raise_soft_limits();
+  std::optional<HttpPort> metrics_port;  // before the node, which a taken port should not have to undo
+  if (!settings.metrics.empty()) metrics_port.emplace(settings.metrics);
+
+  EventLoop loop;
+  Supervisor supervisor;
+  Reloader reloader(loop, settings, std::move(load_again));
+  bool is_for_good = settings.restart_grace == Duration();
+  bool drops_regions = is_for_good;
+  const EventLoop::Watch on_signal(loop, signals.get(), [&] {
+    signalfd_siginfo signal{};
+    if (read(signals.get(), &signal, sizeof signal) <= 0) return;
+    if (signal.ssi_signo == SIGHUP) {
+      supervisor.report_reloading();
+      return reloader.reload([&] { supervisor.report_reloaded(); });
+    }
+    if (signal.ssi_signo == SIGINT) is_for_good = true;
+    if (signal.ssi_signo != SIGTERM) drops_regions = true;
+    loop.stop();
+  });
+  const bool has_stale_socket = access(settings.socket.c_str(), F_OK) == 0;
+  Node node(loop, settings, listening, open_transport, keeper);
+  if (has_stale_socket) node.endpoints().note_predecessor();
+  std::optional<MetricsServer> metrics;
+  if (metrics_port) {
+    log::info("metrics are at http://", metrics_port->address.text(), "/metrics");
+    metrics.emplace(loop, std::move(*metrics_port), settings.heartbeat_limit, [&] { return node.reading(); });
+  }
+  const auto report_condition = [&] {
+    const Condition condition = node.condition();
+    supervisor.tick(condition.summary, condition.is_alive);
+    if (metrics) metrics->tick(condition);
+  };
+  const auto tick = [&] {
+    node.tick();
+    report_condition();
+  };
+
+  if (detachment) detachment->report_ready();
+  Supervisor::report_ready();
+  const Duration period = std::min<Duration>({settings.heartbeat_limit / 5, 1s, supervisor.longest_period()});
+  const Clock::time_point first_client_by = Clock::now() + period;
+  loop.run(period, [&] {
+    tick();
+    if (detachment) detachment->trim_log();
+    if (settings.idle_exit == Duration{} || Clock::now() < first_client_by ||
+        !node.has_idled_for(settings.idle_exit))
+      return;
+    log::info("nothing has needed this daemon for ", format_duration(settings.idle_exit));
+    loop.stop();
+  });
+  log::info("stopping");
+  supervisor.report_stopping();
+  RegionPersistence& persistence = node.endpoints().persistence();
+  persistence.prepare_to_stop();
+  if (!is_for_good && node.suspend_jobs()) {
+    report_condition();
+    linger(loop, tick, period, kLongestHearing, [&] { return is_for_good || node.have_ranks_heard(); });
+    linger(loop, tick, period, kLongestDrain,
+           [&] { return is_for_good || (node.are_jobs_drained() && node.is_flushed()); });
+  }
+  if (node.fail_jobs(!is_for_good))
+    linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
+
+  if (drops_regions && node.endpoints().drop_regions())
+    linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
+  linger(loop, tick, period, kLongestHandOver, [&] { return persistence.is_flushed(); });
+  persistence.report_hand_over();
+}
+
+void serve_as_keeper(const Settings& settings, bool inherits_socket) {
+  const Descriptor signals = catch_signals();
+  raise_soft_limits();
+  KeeperStart start = KeeperStart::by_operator;
+  if (inherits_socket) start = KeeperStart::by_daemon;
+  if (sd_listen_fds(0) == 1) start = KeeperStart::by_systemd;
+  run_keeper(settings, start, signals);
+}
+
+}  // namespace
+
+int run_program(int argc, char** argv, const TransportFactory& open_transport) {
+  reserve_standard_descriptors();
+  std::optional<Detachment> detachment;
+  try {
+    CommandLine command_line = parse_command_line(argc, argv);
+    if (command_line.exit_code) return *command_line.exit_code;
+    if (command_line.is_own) detachment.emplace(command_line.flags["socket"]);
+    const auto load = [&] { return load_settings(command_line.flags, command_line.settings_file); };
+    Settings settings = load();
+    if (command_line.check_only) return 0;
+    log::start(settings.node, settings.log, settings.log_format);
+    if (command_line.is_keeper) {
+      serve_as_keeper(settings, command_line.inherits_socket);
+      return 0;
+    }
+    if (detachment) settings.cluster_secret = detachment->secret();
+    settings.registry_route = command_line.registry_route;
+    const std::optional<LocalAddress> listening = resolve_network(settings);
+    const KeeperMode keeper = command_line.has_external_keeper ? KeeperMode::external : KeeperMode::on_demand;
+    serve(settings, listening, open_transport, detachment, keeper, load);
+    return 0;
+  } catch (const Failure& failure) {
+    const std::string line = cat("farheapd: ", printable(failure.what()), '\n');
+    if (log::is_structured()) {
+      log::error(failure.what());
+    } else {
+      std::cerr << line;
+    }
+    Supervisor::report_failure(failure.what());
+    if (detachment) std::cout << line << std::flush;
+    return failure.code() == Code::invalid_argument ? 2 : 1;
+  }
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,31 @@
+// Reads the settings again while the daemon runs. Those of the log take effect, and other changes are named.
+#pragma once
+
+#include <functional>
+
+#include "daemon/base/settings.hpp"
+#include "daemon/base/setup_thread.hpp"
+
+namespace farheap::daemon {
+
+class Reloader {
+ public:
+  using Load = std::function<Settings()>;
+
+  /// `load` runs on a thread of its own, since a file can be slow.
+  Reloader(EventLoop& loop, const Settings& running, Load load)
+      : loop_(loop), running_(running), load_(std::move(load)) {}
+
+  /// Calls `done` on the loop. If the settings are at fault it says so in the log, and nothing changes.
+  void reload(Task done);
+
+ private:
+  void adopt(const Settings& fresh) const;
+
+  EventLoop& loop_;
+  const Settings& running_;
+  Load load_;
+  std::optional<SetupThread> reader_;  // started on first need
+};
+
+}  // namespace farheap::daemon

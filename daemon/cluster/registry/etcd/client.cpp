@@ -1,0 +1,185 @@
+#include "daemon/cluster/registry/etcd/client.hpp"
+
+#include <grpcpp/channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include "common/random.hpp"
+#include "daemon/base/etcd_address.hpp"
+#include "daemon/cluster/rpc/completions.hpp"
+#include "daemon/cluster/rpc/connector.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+grpc::ByteBuffer to_buffer(const std::string& bytes) {
+  const grpc::Slice slice(bytes);
+  return {&slice, 1};
+}
+
+std::string to_bytes(const grpc::ByteBuffer& buffer) {
+  grpc::Slice slice;
+  return buffer.DumpToSingleSlice(&slice).ok() ? std::string(slice.begin(), slice.end()) : "";
+}
+
+/// A member that is cut off from the others then refuses, where it would otherwise keep us waiting.
+void require_leader(grpc::ClientContext& context) { context.AddMetadata("hasleader", "true"); }
+
+class GrpcEtcdClient final : public EtcdClient {
+ public:
+  GrpcEtcdClient(EventLoop& loop, const Settings& settings)
+      : endpoints_(EtcdAddress::parse(settings.registry).endpoints),
+        current_(random_id() % endpoints_.size()),
+        // A lease must outlast the wait for a member that has hung.
+        patience_(settings.heartbeat_limit / std::min<int>(static_cast<int>(endpoints_.size()), 3)),
+        connector_(loop, settings.etcd_tls_dir, Counterpart::etcd),
+        completions_(loop) {}
+
+  ~GrpcEtcdClient() override {
+    if (attempt_) attempt_->context.TryCancel();
+    stop_watching();
+  }
+
+  void call(std::string method, std::string request, std::function<void(const Answer&)> done) override {
+    request_ = {std::move(method), std::move(request), std::move(done)};
+    attempt();
+  }
+
+  bool busy() const override { return request_.has_value(); }
+
+  void call_and_wait(const std::string& method, const std::string& request) override {
+    grpc::CompletionQueue queue;
+    const auto patience = std::clamp<Duration>(patience_, std::chrono::seconds(1), std::chrono::seconds(5));
+    const auto last = start(method, request, patience, &queue, nullptr);
+    queue.Shutdown();
+    void* tag = nullptr;
+    for (bool ok = false; queue.Next(&tag, &ok);) continue;
+  }
+
+  void watch(const std::string& request, std::function<void(const std::string&)> on_response) override {
+    const auto watch = watch_ = std::make_shared<Watch>();
+    watch->on_response = std::move(on_response);
+    require_leader(watch->context);
+    watch->stream = stub().PrepareCall(&watch->context, "/etcdserverpb.Watch/Watch", completions_.queue());
+    watch->stream->StartCall(while_open(watch, [this, request] {
+      watch_->stream->Write(to_buffer(request), while_open(watch_, [this] { read_on(); }));
+    }));
+  }
+
+  bool watching() const override { return watch_ != nullptr; }
+
+  void stop_watching() override {
+    if (const auto watch = std::exchange(watch_, nullptr)) watch->context.TryCancel();
+  }
+
+  void tick() override { connector_.tick(); }
+
+ private:
+  struct Request {
+    std::string method;
+    std::string body;
+    std::function<void(const Answer&)> done;
+    std::map<std::size_t, std::string> failures = {};  // by endpoint
+  };
+
+  struct Attempt {
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
+    grpc::ByteBuffer response;
+    grpc::Status status;
+  };
+
+  struct Watch {
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+    grpc::ByteBuffer response;
+    std::function<void(const std::string&)> on_response;
+  };
+
+  grpc::GenericStub stub() {
+    connector_.prepare(line_, endpoints_[current_]);
+    return grpc::GenericStub(line_.channel);
+  }
+
+  /// On the wire, a stream of one request and one response is no different, so this renews leases too.
+  std::unique_ptr<Attempt> start(const std::string& method, const std::string& request, Duration patience,
+                                 grpc::CompletionQueue* queue, void* tag) {
+    auto attempt = std::make_unique<Attempt>();
+    attempt->context.set_deadline(std::chrono::system_clock::now() + patience);
+    // An election is worth waiting for. At the last member to be tried, it is worth more to be told of it.
+    if (!request_ || request_->failures.size() + 1 == endpoints_.size()) require_leader(attempt->context);
+    attempt->reader = stub().PrepareUnaryCall(&attempt->context, method, to_buffer(request), queue);
+    attempt->reader->StartCall();
+    attempt->reader->Finish(&attempt->response, &attempt->status, tag);
+    return attempt;
+  }
+
+  void attempt() {
+    attempt_ = start(request_->method, request_->body, patience_, completions_.queue(),
+                     completions_.then([this](bool) { conclude(*std::exchange(attempt_, nullptr)); }));
+  }
+
+  void conclude(const Attempt& attempt) {
+    if (attempt.status.ok()) return finish({Answer::Kind::done, to_bytes(attempt.response)});
+    if (attempt.status.error_code() == grpc::NOT_FOUND) return finish({Answer::Kind::no_such_lease});
+    connector_.explain(line_, endpoints_[current_],
+                       [this, symptom = describe(attempt.status)](const std::string& cause) {
+                         try_next_member(cause.empty() ? symptom : cause);
+                       });
+  }
+
+  void try_next_member(const std::string& cause) {
+    request_->failures[current_] = cause;
+    current_ = (current_ + 1) % endpoints_.size();
+    line_ = {};
+    stop_watching();
+    if (request_->failures.size() < endpoints_.size()) return attempt();
+    std::string causes;
+    for (const auto& [endpoint, failure] : request_->failures)
+      causes += cat(causes.empty() ? "etcd at " : ", and at ", endpoints_[endpoint], ' ', failure);
+    finish({Answer::Kind::failed, causes});
+  }
+
+  void finish(const Answer& answer) { std::exchange(request_, std::nullopt)->done(answer); }
+
+  std::string describe(const grpc::Status& status) const {
+    if (status.error_code() == grpc::DEADLINE_EXCEEDED)
+      return cat("has not answered for ", format_duration(patience_));
+    if (status.error_code() == grpc::UNIMPLEMENTED) return "does not serve etcd's v3 API";
+    if (status.error_code() == grpc::UNAVAILABLE && !status.error_message().starts_with("etcdserver"))
+      return "is gone: its connection closed";
+    return cat("refuses: ", printable(status.error_message()));
+  }
+
+  /// The tag for a step of a watch. It keeps the stream until gRPC is done with it.
+  void* while_open(const std::shared_ptr<Watch>& watch, Task next) {
+    return completions_.then([this, watch, next = std::move(next)](bool ok) {
+      if (watch == watch_) ok ? next() : stop_watching();
+    });
+  }
+
+  void read_on() {
+    watch_->stream->Read(&watch_->response, while_open(watch_, [this] {
+      const std::shared_ptr<Watch> watch = watch_;
+      watch->on_response(to_bytes(watch->response));
+      if (watch == watch_) read_on();
+    }));
+  }
+
+  std::vector<std::string> endpoints_;
+  std::size_t current_;
+  Duration patience_;
+  Connector connector_;
+  Connector::Line line_;
+  std::optional<Request> request_;
+  std::unique_ptr<Attempt> attempt_;
+  std::shared_ptr<Watch> watch_;
+  Completions completions_;  // last, since it waits for those two
+};
+
+}  // namespace
+
+std::unique_ptr<EtcdClient> EtcdClient::open(EventLoop& loop, const Settings& settings) {
+  return std::make_unique<GrpcEtcdClient>(loop, settings);
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,310 @@
+#include "daemon/cluster/registry/etcd/session.hpp"
+
+#include "daemon/base/etcd_address.hpp"
+#include "daemon/cluster/registry/etcd/entries.hpp"
+#include "proto/etcd.pb.h"
+
+namespace farheap::daemon {
+namespace {
+
+constexpr const char* kRange = "/etcdserverpb.KV/Range";
+constexpr const char* kTxn = "/etcdserverpb.KV/Txn";
+constexpr const char* kGrant = "/etcdserverpb.Lease/LeaseGrant";
+constexpr const char* kKeepAlive = "/etcdserverpb.Lease/LeaseKeepAlive";
+constexpr const char* kRevoke = "/etcdserverpb.Lease/LeaseRevoke";
+
+etcd::LeaseRequest about_lease(std::int64_t id) {
+  etcd::LeaseRequest request;
+  request.set_id(id);
+  return request;
+}
+
+template <class Range>
+void cover_nodes(Range& range, const std::string& prefix) {
+  range.set_key(entries::nodes_prefix(prefix));
+  range.set_range_end(range.key());
+  ++range.mutable_range_end()->back();
+}
+
+std::int64_t lease_in(const etcd::LeaseResponse& granted) {
+  if (granted.id() == 0 || granted.ttl() <= 0)
+    throw Failure(Code::unavailable, "etcd grants no lease; see its log");
+  return granted.id();
+}
+
+etcd::TxnRequest put_if_absent(const std::string& key, const std::string& value, std::int64_t lease) {
+  etcd::TxnRequest request;
+  etcd::TxnRequest::Equals& absent = *request.add_compare();
+  absent.set_key(key);
+  absent.set_version(0);
+  etcd::TxnRequest::Put& put = *request.add_success()->mutable_put();
+  put.set_key(key);
+  put.set_value(value);
+  put.set_lease(lease);
+  request.add_failure()->mutable_range()->set_key(key);
+  return request;
+}
+
+/// For such a request that has not succeeded.
+const etcd::KeyValue& entry_in_the_way(const std::string& key, const etcd::TxnResponse& response) {
+  if (response.responses().empty() || response.responses(0).range().kvs().empty())
+    throw Failure(Code::unavailable, "etcd says that ", quote(key),
+                  " is taken, but not by whom; see its log");
+  return response.responses(0).range().kvs(0);
+}
+
+}  // namespace
+
+EtcdSession::EtcdSession(EventLoop& loop, const Settings& settings, wire::Node self, Listener listener)
+    : self_(std::move(self)),
+      listener_(std::move(listener)),
+      prefix_(EtcdAddress::parse(settings.registry).prefix),
+      lease_time_(std::chrono::ceil<std::chrono::seconds>(settings.heartbeat_limit)),
+      etcd_(EtcdClient::open(loop, settings)) {}
+
+EtcdSession::~EtcdSession() {
+  if (lease_ != 0) etcd_->call_and_wait(kRevoke, about_lease(lease_).SerializeAsString());
+}
+
+void EtcdSession::want(const std::string& key, const std::string& value) {
+  if (wanted_.try_emplace(key, value).second) unsettled_.insert(key);
+  advance();
+}
+
+void EtcdSession::release(const std::string& key) {
+  if (wanted_.erase(key) == 0) return;
+  unsettled_.insert(key);
+  if (!problem_) advance();
+}
+
+void EtcdSession::tick() {
+  etcd_->tick();
+  may_watch_ = true;
+  if (!etcd_->watching()) renew_at_ = {};  // to learn at once what has become of etcd
+  advance();
+}
+
+void EtcdSession::advance() {
+  if (etcd_->busy()) return;
+  if (lease_ == 0) return grant_lease();
+  if (Clock::now() >= renew_at_) return renew_lease();
+  if (unwanted_lease_ != 0) return revoke_unwanted_lease();
+  if (!entered_) return enter_node();
+  if (!etcd_->watching() && may_watch_) {
+    if (revision_ == 0) return list_nodes();
+    watch_nodes();
+  }
+  if (!unsettled_.empty()) return settle(*unsettled_.begin());
+  problem_.reset();
+  if (!records_.empty()) look_for_record();
+}
+
+template <class Response, class Handler>
+void EtcdSession::ask(const char* method, const google::protobuf::MessageLite& request, Handler handler) {
+  etcd_->call(method, request.SerializeAsString(), [this, handler](const EtcdClient::Answer& answer) {
+    using Kind = EtcdClient::Answer::Kind;
+    try {
+      Response response;
+      if (answer.kind == Kind::no_such_lease) {
+        unwanted_lease_ = 0;  // either it is that one, or a renewal will show that it is ours
+        renew_at_ = {};
+      } else if (answer.kind == Kind::done && response.ParseFromString(answer.text)) {
+        handler(response);
+      } else {
+        throw Failure(Code::unavailable,
+                      answer.kind == Kind::done ? "etcd's answer cannot be read" : answer.text,
+                      "; no job can form without etcd, and those that run go on");
+      }
+    } catch (const Failure& failure) {
+      return set_back(failure);
+    }
+    advance();
+  });
+}
+
+void EtcdSession::set_back(const Failure& failure) {
+  problem_ = failure;
+  renew_at_ = {};
+  for (const Record& record : std::exchange(records_, {})) record.on_failure(failure);
+  listener_.on_setback(failure);
+}
+
+void EtcdSession::doubt_entries() {
+  entered_ = false;
+  for (const auto& [key, value] : wanted_) unsettled_.insert(key);
+  etcd_->stop_watching();
+  revision_ = 0;
+  may_watch_ = true;
+}
+
+void EtcdSession::grant_lease() {
+  etcd::GrantRequest request;
+  request.set_ttl(lease_time_.count());
+  ask<etcd::LeaseResponse>(kGrant, request, [this](const etcd::LeaseResponse& granted) {
+    lease_ = lease_in(granted);
+    lease_time_ = std::chrono::seconds(granted.ttl());  // etcd has a minimum
+    renew_at_ = Clock::now() + Duration(lease_time_) / 4;
+  });
+}
+
+void EtcdSession::renew_lease() {
+  ask<etcd::LeaseResponse>(
+      kKeepAlive, about_lease(lease_), [this, known = revision_](const etcd::LeaseResponse& renewed) {
+        renew_at_ = Clock::now() + Duration(lease_time_) / 4;
+        if (renewed.ttl() <= 0) {
+          log::warning("etcd has let this node's lease expire, or has lost it; the node enters itself again");
+          lease_ = 0;
+        }
+        const bool restored_from_backup = renewed.header().revision() < known;
+        if (lease_ == 0 || restored_from_backup) doubt_entries();
+      });
+}
+
+void EtcdSession::revoke_unwanted_lease() {
+  ask<etcd::LeaseResponse>(kRevoke, about_lease(unwanted_lease_),
+                           [this](const etcd::LeaseResponse&) { unwanted_lease_ = 0; });
+}
+
+void EtcdSession::enter_node() {
+  take(entries::nodes_prefix(prefix_) + self_.name(), entries::encode(self_),
+       [this](const etcd::KeyValue* other) {
+         entered_ = other == nullptr;
+         if (entered_) return;
+         if (const std::optional<wire::Node> rival = find_rival(*other)) throw name_clash(*rival, self_);
+       });
+}
+
+void EtcdSession::settle(const std::string& key) {
+  if (const auto wanted = wanted_.find(key); wanted != wanted_.end()) {
+    return take(key, wanted->second, [this, key](const etcd::KeyValue* other) {
+      if (!wanted_.contains(key)) return;  // released meanwhile
+      const auto give_up = [&] {
+        wanted_.erase(key);
+        unsettled_.erase(key);
+      };
+      if (other == nullptr) {
+        unsettled_.erase(key);
+        return listener_.on_won(key);
+      }
+      try {
+        if (const std::optional<wire::Node> rival = find_rival(*other)) {
+          give_up();
+          listener_.on_lost(key, *rival);
+        }
+      } catch (const Failure& failure) {
+        give_up();
+        listener_.on_unreadable(key, failure);
+      }
+    });
+  }
+  etcd::TxnRequest request;
+  etcd::TxnRequest::Equals& ours = *request.add_compare();
+  ours.set_key(key);
+  ours.set_target(etcd::TxnRequest::Equals::LEASE);
+  ours.set_lease(lease_);
+  request.add_success()->mutable_delete_range()->set_key(key);
+  ask<etcd::TxnResponse>(kTxn, request, [this, key](const etcd::TxnResponse&) {
+    if (!wanted_.contains(key)) unsettled_.erase(key);
+  });
+}
+
+void EtcdSession::take(const std::string& key, const std::string& value,
+                       const std::function<void(const etcd::KeyValue*)>& done) {
+  ask<etcd::TxnResponse>(kTxn, put_if_absent(key, value, lease_),
+                         [this, key, done](const etcd::TxnResponse& response) {
+                           if (response.succeeded()) return done(nullptr);
+                           const etcd::KeyValue& entry = entry_in_the_way(key, response);
+                           done(entry.lease() == lease_ ? nullptr : &entry);
+                         });
+}
+
+void EtcdSession::store_once(Record record) {
+  records_.push_back(std::move(record));
+  advance();
+}
+
+/// Most who store a record find it there, and need no lease.
+void EtcdSession::look_for_record() {
+  etcd::Keys request;
+  request.set_key(records_.front().key);
+  ask<etcd::RangeResponse>(kRange, request, [this](const etcd::RangeResponse& found) {
+    if (!found.kvs().empty()) return finish_record(found.kvs(0).value());
+    etcd::GrantRequest grant;
+    grant.set_ttl(records_.front().lifetime.count());
+    ask<etcd::LeaseResponse>(kGrant, grant,
+                             [this](const etcd::LeaseResponse& granted) { store_record(lease_in(granted)); });
+  });
+}
+
+void EtcdSession::store_record(std::int64_t lease) {
+  const Record& record = records_.front();
+  ask<etcd::TxnResponse>(kTxn, put_if_absent(record.key, record.value, lease),
+                         [this, lease](const etcd::TxnResponse& response) {
+                           if (response.succeeded())
+                             return finish_record(std::string(records_.front().value));
+                           const etcd::KeyValue& entry = entry_in_the_way(records_.front().key, response);
+                           if (entry.lease() != lease) unwanted_lease_ = lease;
+                           finish_record(entry.value());
+                         });
+}
+
+void EtcdSession::finish_record(const std::string& value) {
+  records_.front().on_stored(value);
+  records_.pop_front();
+}
+
+std::optional<wire::Node> EtcdSession::find_rival(const etcd::KeyValue& entry) {
+  wire::Node owner = entries::owner_of(entry.key(), entry.value());
+  if (entry.lease() == 0) {
+    throw Failure(Code::incompatible, "etcd's key ", quote(entry.key()),
+                  " has no lease, so no daemon wrote it and it will never expire; delete it");
+  }
+  if (owner.address() != self_.address()) return owner;
+  unwanted_lease_ = entry.lease();
+  return std::nullopt;
+}
+
+void EtcdSession::list_nodes() {
+  etcd::Keys request;
+  cover_nodes(request, prefix_);
+  ask<etcd::RangeResponse>(kRange, request, [this](const etcd::RangeResponse& response) {
+    members_ = {};
+    for (const etcd::KeyValue& entry : response.kvs()) note_node(entry, true);
+    revision_ = std::max<std::int64_t>(response.header().revision(), 1);
+  });
+}
+
+void EtcdSession::watch_nodes() {
+  etcd::WatchRequest request;
+  cover_nodes(*request.mutable_create(), prefix_);
+  request.mutable_create()->set_start_revision(revision_ + 1);
+  may_watch_ = false;
+  etcd_->watch(request.SerializeAsString(), [this](const std::string& bytes) {
+    etcd::WatchResponse response;
+    if (!response.ParseFromString(bytes) || response.canceled()) {
+      revision_ = 0;
+      return etcd_->stop_watching();
+    }
+    for (const etcd::WatchResponse::Event& event : response.events()) {
+      note_node(event.kv(), event.type() == etcd::WatchResponse::Event::PUT);
+      revision_ = event.kv().mod_revision();
+    }
+    if (!members_.nodes().contains(self_.name())) doubt_entries();
+  });
+}
+
+void EtcdSession::note_node(const etcd::KeyValue& entry, bool present) {
+  const std::string name =
+      entry.key().substr(std::min(entries::nodes_prefix(prefix_).size(), entry.key().size()));
+  members_.erase(name);
+  try {
+    if (!present) return;
+    wire::Node node = entries::owner_of(entry.key(), entry.value());
+    node.set_name(name);
+    members_.put(node);
+  } catch (const Failure& failure) {
+    log::error("a node is left out of the list: ", failure.what());
+  }
+}
+
+}  // namespace farheap::daemon

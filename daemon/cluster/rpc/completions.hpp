@@ -1,0 +1,44 @@
+// Brings the ends of asynchronous gRPC operations to the event loop.
+#pragma once
+
+#include <grpcpp/completion_queue.h>
+
+#include <map>
+#include <memory>
+#include <thread>
+
+#include "daemon/base/event_loop.hpp"
+
+namespace farheap::daemon {
+
+class Completions {
+ public:
+  using Handler = std::function<void(bool ok)>;
+
+  explicit Completions(EventLoop& loop) : collector_([this, &loop] { collect(loop); }) {}
+  /// Waits for every operation, so cancel them first.
+  ~Completions() { queue_.Shutdown(); }
+
+  grpc::CompletionQueue* queue() { return &queue_; }
+  /// The tag for one operation, after which `handler` runs on the loop.
+  void* then(Handler handler) {
+    auto owned = std::make_unique<Handler>(std::move(handler));
+    void* const tag = owned.get();
+    pending_[tag] = std::move(owned);
+    return tag;
+  }
+
+ private:
+  void collect(EventLoop& loop) {
+    void* tag = nullptr;
+    for (bool ok = false; queue_.Next(&tag, &ok);) {
+      loop.post([this, tag, ok] { (*pending_.extract(tag).mapped())(ok); });
+    }
+  }
+
+  grpc::CompletionQueue queue_;
+  std::map<void*, std::unique_ptr<Handler>> pending_;  // the loop's
+  std::jthread collector_;
+};
+
+}  // namespace farheap::daemon

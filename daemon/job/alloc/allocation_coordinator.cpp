@@ -1,0 +1,293 @@
+#include "daemon/job/alloc/allocation_coordinator.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+#include "proto/limits.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+/// Released memory is waited for only if it is at least this fraction of what is wanted.
+constexpr std::uint64_t kLeastShareWorthAWait = 8;
+constexpr Duration kTimeToUnmap = std::chrono::seconds(2);
+constexpr std::uint64_t kTicksBetweenReminders = 5;
+
+wire::Extent to_extent(wire::Heap heap, Range range) {
+  wire::Extent extent;
+  extent.set_heap(heap);
+  extent.set_offset(range.offset);
+  extent.set_bytes(range.bytes);
+  return extent;
+}
+
+wire::Outcome refusal_for(const Failure& failure) {
+  wire::Outcome outcome;
+  *outcome.mutable_problem() = to_problem(failure);
+  return outcome;
+}
+
+wire::Outcome retry_with(std::uint32_t shortages) {
+  wire::Outcome outcome;
+  outcome.set_retry(shortages);
+  return outcome;
+}
+
+}  // namespace
+
+std::uint32_t AllocationCoordinator::Allocation::shortages() const {
+  std::uint32_t most = 0;
+  for (const auto& [rank, vote] : votes) most = std::max(most, vote.allocate().shortages());
+  return most;
+}
+
+void AllocationCoordinator::count_vote(const wire::Vote& vote) {
+  for (const wire::Extent& extent : vote.released()) heaps_.count_release(extent);
+  if (!vote.released().empty()) refuse_hopeless();
+  if (!vote.has_allocate() || is_paused_) return;
+
+  const Id id = vote.allocate().id();
+  const RankSet team = to_rank_set(vote.allocate().team(), roster_.seats_size());
+  Allocation& allocation = allocations_.try_emplace(id, Allocation{team}).first->second;
+  if (allocation.team != team || allocation.phase != Allocation::Phase::voting)
+    throw Failure(Code::invalid_argument, "rank ", vote.rank(), " has voted in another team's allocation");
+  allocation.votes[vote.rank()] = vote;
+  if (const std::optional<Failure> obstacle = find_obstacle(allocation))
+    return decide(id, refusal_for(*obstacle));
+  if (allocation.votes.size() < team.size()) return;
+  allocation.phase = Allocation::Phase::queued;
+  queues_[team].push_back(id);
+  advance(team);
+}
+
+/// Why the allocation will never have all its votes, if that is so.
+std::optional<Failure> AllocationCoordinator::find_obstacle(const Allocation& allocation) const {
+  RankSet left;
+  std::ranges::set_intersection(departed_, allocation.team, std::back_inserter(left));
+  if (!left.empty()) {
+    return Failure(Code::disagreement, "allocation needs every rank of the team, but ", describe_ranks(left),
+                   " left the job");
+  }
+  const wire::Allocate& request = allocation.request();
+  if (!request.is_workspace() && heaps_.is_partly_released(wire::HOST_HEAP, request.workspace())) {
+    return Failure(Code::disagreement,
+                   "allocation needs every rank of the team, but a rank has released the ",
+                   "team; keep it on every rank until the last allocation has returned");
+  }
+  return std::nullopt;
+}
+
+void AllocationCoordinator::refuse_hopeless() {
+  if (is_paused_) return;
+  for (auto next = allocations_.begin(); next != allocations_.end();) {
+    const auto& [id, allocation] = *next++;
+    if (allocation.phase != Allocation::Phase::voting) continue;
+    if (const std::optional<Failure> obstacle = find_obstacle(allocation)) decide(id, refusal_for(*obstacle));
+  }
+}
+
+void AllocationCoordinator::tick() {
+  for (auto& [id, allocation] : allocations_) {
+    if (allocation.phase != Allocation::Phase::voting) continue;
+    if (allocation.ticks++ % kTicksBetweenReminders != 1) continue;
+    RankSet awaited;
+    for (const std::uint32_t rank : allocation.team) {
+      if (!allocation.votes.contains(rank)) awaited.push_back(rank);
+    }
+    wire::Outcome reminder;
+    reminder.set_awaited(describe_ranks(awaited));
+    // Of several, any may have voted by the time that the reminder is used.
+    if (awaited.size() == 1) reminder.mutable_blame()->set_rank(awaited.front());
+    tell_voters(id, allocation, std::move(reminder));
+  }
+}
+
+bool AllocationCoordinator::is_idle() const {
+  return std::ranges::none_of(
+      allocations_, [](const auto& entry) { return entry.second.phase == Allocation::Phase::preparing; });
+}
+
+void AllocationCoordinator::check_votes(const Allocation& allocation) const {
+  if (const std::optional<Failure> obstacle = find_obstacle(allocation)) throw Failure(*obstacle);
+  std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, RankSet> groups;
+  for (const auto& [rank, vote] : allocation.votes) {
+    const wire::Allocate& request = vote.allocate();
+    if (request.has_problem()) {
+      const Failure failure = to_failure(request.problem());
+      throw Failure(failure.code(), "rank ", rank, ": ", failure.what());
+    }
+    groups[{request.heap(), request.bytes(), request.alignment(), request.adopts()}].push_back(rank);
+  }
+  if (groups.size() > 1) {
+    std::string values;
+    for (const auto& [value, ranks] : groups) {
+      const auto [heap, bytes, alignment, adopts] = value;
+      values += cat(describe_ranks(ranks), adopts ? " offered " : " asked for ", bytes, " bytes of ",
+                    heap == wire::GPU_HEAP ? "GPU" : "host", " memory aligned to ", alignment, "; ");
+    }
+    throw Failure(Code::disagreement, "ranks disagree: ", values, "every rank must make the same call");
+  }
+  const std::uint64_t alignment = allocation.request().alignment();
+  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
+    throw Failure(Code::invalid_argument, "the alignment is ", alignment,
+                  " and must be a power of two up to ", kMaxAlignment);
+  }
+}
+
+void AllocationCoordinator::advance(const RankSet& team) {
+  while (!is_paused_ && queues_.contains(team)) {
+    const Id id = queues_.at(team).front();
+    Allocation& allocation = allocations_.at(id);
+    if (allocation.phase == Allocation::Phase::preparing) return;
+    try {
+      plan(id, allocation);
+    } catch (const Failure& failure) {
+      decide(id, outcome_of(allocation, failure));
+    }
+  }
+}
+
+HeapMap& AllocationCoordinator::choose_heap(const Allocation& allocation) {
+  if (allocation.request().heap() == wire::HOST_HEAP) return heaps_.host();
+  std::vector<PlacedGpu> gpus;
+  for (const auto& [rank, vote] : allocation.votes) {
+    gpus.push_back({roster_.seats(static_cast<int>(rank)).node(),
+                    {vote.gpu().ordinal(), vote.gpu().maps(), vote.gpu().native_atomics()}});
+  }
+  return heaps_.gpu(choose_agent(gpus));
+}
+
+void AllocationCoordinator::plan(Id id, Allocation& allocation) {
+  check_votes(allocation);
+  const wire::Allocate& request = allocation.request();
+  const bool is_short = allocation.shortages() > 0;
+  if (is_short) {
+    const HeapMap::Retired retired = heaps_.retire_empty(request.heap());
+    if (!retired.chunks.empty()) return plan_retirement(id, allocation, retired);
+  }
+
+  HeapMap::Growth growth = is_short ? HeapMap::Growth::frugal : HeapMap::Growth::ample;
+  if (request.adopts()) growth = HeapMap::Growth::adopted;
+  HeapMap& heap = choose_heap(allocation);
+  HeapMap::Placement placement = heap.allocate(std::max<std::uint64_t>(request.bytes(), 1),
+                                               request.alignment(), heaps_.pool_of(allocation.team), growth);
+  if (!placement.retired.chunks.empty()) {
+    // The new chunk may only fit once the old ones are gone from every process, so the ranks ask again.
+    heap.undo(placement);
+    return plan_retirement(id, allocation, placement.retired);
+  }
+
+  wire::Note note = note_for(job_);
+  wire::Plan& plan = *note.mutable_prepare();
+  plan.set_allocation(id);
+  plan.set_heap(request.heap());
+  plan.set_adopts(request.adopts());
+  plan.mutable_team()->Add(allocation.team.begin(), allocation.team.end());
+  if (placement.chunk) {
+    *plan.mutable_grow() = to_extent(request.heap(), *placement.chunk);
+  } else {
+    *plan.mutable_zero() = to_extent(request.heap(), placement.dirty);
+  }
+  allocation.placement = std::move(placement);
+  allocation.phase = Allocation::Phase::preparing;
+  allocation.unprepared = tell_nodes_of(allocation.team, note);
+}
+
+void AllocationCoordinator::plan_retirement(Id id, Allocation& allocation, const HeapMap::Retired& retired) {
+  const wire::Heap heap = allocation.request().heap();
+  wire::Note note = note_for(job_);
+  wire::Plan& plan = *note.mutable_prepare();
+  plan.set_allocation(id);
+  plan.set_heap(heap);
+  if (Clock::now() - retired_at_ >= kTimeToUnmap) retired_bytes_ = 0;
+  retired_at_ = Clock::now();
+  for (const Range chunk : retired.chunks) {
+    *plan.mutable_retire()->add_chunks() = to_extent(heap, chunk);
+    retired_bytes_ += chunk.bytes;
+  }
+  std::set<std::uint32_t> ranks(allocation.team.begin(), allocation.team.end());
+  for (const HeapMap::Pool pool : retired.pools) {
+    ranks.insert(heaps_.ranks_of(pool).begin(), heaps_.ranks_of(pool).end());
+    heaps_.forget_if_unused(pool);
+  }
+  allocation.phase = Allocation::Phase::preparing;
+  allocation.unprepared = tell_nodes_of(ranks, note);
+}
+
+void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
+  const Id id = outcome.allocation();
+  const auto entry = allocations_.find(id);
+  if (entry == allocations_.end() || entry->second.phase != Allocation::Phase::preparing) return;
+  Allocation& allocation = entry->second;
+  if (outcome.has_problem() && !allocation.failure) allocation.failure = to_failure(outcome.problem());
+  if (--allocation.unprepared > 0) return;
+
+  const RankSet team = allocation.team;
+  const wire::Heap heap = allocation.request().heap();
+  if (!allocation.placement) {
+    decide(id, retry_with(allocation.shortages()));
+  } else if (allocation.failure) {
+    heaps_.at(heap, allocation.placement->allocation.offset).undo(*allocation.placement);
+    decide(id, outcome_of(allocation, *allocation.failure));
+  } else {
+    wire::Outcome success;
+    *success.mutable_allocated() = to_extent(heap, allocation.placement->allocation);
+    decide(id, std::move(success));
+  }
+  advance(team);
+}
+
+bool AllocationCoordinator::is_worth_retrying(const Allocation& allocation) const {
+  const std::uint64_t wanted = allocation.request().bytes();
+  if (allocation.shortages() >= kMostShortages || wanted > roster_.max_heap()) return false;
+  if (allocation.shortages() == 0) return true;  // without spare room, and without empty chunks
+
+  std::uint64_t returning = heaps_.partly_released_bytes();
+  if (Clock::now() - retired_at_ < kTimeToUnmap) returning += retired_bytes_;
+  for (const auto& [rank, vote] : allocation.votes)
+    returning += std::min(vote.allocate().settling_bytes(), kMaxHeapBytes);
+  if (returning > 0 && returning >= wanted / kLeastShareWorthAWait) return true;
+  return heaps_.has_empty_chunks(allocation.request().heap());  // which they have become since the plan
+}
+
+wire::Outcome AllocationCoordinator::outcome_of(const Allocation& allocation, const Failure& failure) const {
+  if (failure.code() == Code::exhausted && is_worth_retrying(allocation))
+    return retry_with(allocation.shortages() + 1);
+  return refusal_for(failure);
+}
+
+void AllocationCoordinator::decide(Id id, wire::Outcome outcome) {
+  const auto entry = allocations_.extract(id);
+  const Allocation& allocation = entry.mapped();
+  if (allocation.phase != Allocation::Phase::voting) {
+    const auto queue = queues_.find(allocation.team);
+    queue->second.pop_front();
+    if (queue->second.empty()) queues_.erase(queue);
+    heaps_.forget_if_unused(heaps_.pool_of(allocation.team));
+    if (!outcome.has_retry()) outcome.set_decision(++last_decision_);
+  }
+  tell_voters(id, allocation, std::move(outcome));
+}
+
+void AllocationCoordinator::tell_voters(Id id, const Allocation& allocation, wire::Outcome outcome) {
+  outcome.set_allocation(id);
+  for (const auto& [rank, vote] : allocation.votes) outcome.add_team(rank);
+  wire::Note note = note_for(job_);
+  *note.mutable_decided() = std::move(outcome);
+  tell_nodes_of(note.decided().team(), note);
+}
+
+template <class Ranks>
+std::size_t AllocationCoordinator::tell_nodes_of(const Ranks& ranks, const wire::Note& note) {
+  std::set<std::uint32_t> nodes;
+  for (const std::uint32_t rank : ranks) {
+    const wire::Roster::Seat& seat = roster_.seats(static_cast<int>(rank));
+    if (!seat.is_lost()) nodes.insert(seat.node());
+  }
+  for (const std::uint32_t node : nodes) courier_.send(roster_.nodes(static_cast<int>(node)).address(), note);
+  return nodes.size();
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,99 @@
+// The home's part in a job's collective allocations. local_job_allocation.cpp has each node's part.
+//
+// An allocation takes two rounds. Every rank of the team votes, and the home compares the votes and makes a
+// plan. Every node carries out the plan, and only then does the home announce the outcome. So when the call
+// returns on any rank, the memory is there and zeroed on all of them.
+//
+// Votes meet by their id, so teams never wait for each other's ranks. The plans of one set of ranks are
+// carried out one at a time, since each may use the chunk that the one before has added.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "common/failure.hpp"
+#include "common/random.hpp"
+#include "common/units.hpp"
+#include "daemon/cluster/rpc/courier.hpp"
+#include "daemon/job/alloc/job_heaps.hpp"
+
+namespace farheap::daemon {
+
+class AllocationCoordinator {
+ public:
+  /// `roster` and `departed` outlive it.
+  AllocationCoordinator(Courier& courier, JobId job, const wire::Roster& roster,
+                        const std::set<std::uint32_t>& departed)
+      : courier_(courier), job_(job), roster_(roster), departed_(departed), heaps_(roster.max_heap()) {}
+
+  JobHeaps& heaps() { return heaps_; }
+
+  /// Throws if the vote cannot be that of a correct rank.
+  void count_vote(const wire::Vote& vote);
+  void count_prepared(const wire::Outcome& outcome);
+  /// Refuses the allocations that wait for a rank which has left the job or the team.
+  void refuse_hopeless();
+  /// Tells the ranks that have waited since the last call whom they are waiting for.
+  void tick();
+
+  /// It makes no more plans. The next home gets the votes again.
+  void pause() { is_paused_ = true; }
+  /// Whether all its plans have been carried out.
+  bool is_idle() const;
+
+ private:
+  using Id = std::uint64_t;
+
+  struct Allocation {
+    enum class Phase { voting, queued, preparing };
+
+    RankSet team;
+    Phase phase = Phase::voting;
+    std::map<std::uint32_t, wire::Vote> votes = {};  // by rank
+    std::uint64_t ticks = 0;                         // since the first vote
+    // These are for the phase of preparing.
+    std::size_t unprepared = 0;                        // nodes
+    std::optional<HeapMap::Placement> placement = {};  // none if the plan only retires chunks
+    std::optional<Failure> failure = {};               // the first that a node has reported
+
+    /// The first vote, which stands for all once they are known to agree.
+    const wire::Allocate& request() const { return votes.begin()->second.allocate(); }
+    std::uint32_t shortages() const;
+  };
+
+  std::optional<Failure> find_obstacle(const Allocation& allocation) const;
+  void check_votes(const Allocation& allocation) const;
+  /// Plans that set's queued allocations until one is under way.
+  void advance(const RankSet& team);
+  HeapMap& choose_heap(const Allocation& allocation);
+  /// Sends the nodes their plan. Throws if there can be none.
+  void plan(Id id, Allocation& allocation);
+  void plan_retirement(Id id, Allocation& allocation, const HeapMap::Retired& retired);
+  /// Whether another attempt may succeed where this one has found too little memory.
+  bool is_worth_retrying(const Allocation& allocation) const;
+  wire::Outcome outcome_of(const Allocation& allocation, const Failure& failure) const;
+  /// Announces the outcome, and forgets the allocation.
+  void decide(Id id, wire::Outcome outcome);
+  void tell_voters(Id id, const Allocation& allocation, wire::Outcome outcome);
+  /// Sends the note to the nodes of these ranks, and returns how many those are.
+  template <class Ranks>
+  std::size_t tell_nodes_of(const Ranks& ranks, const wire::Note& note);
+
+  Courier& courier_;
+  JobId job_;
+  const wire::Roster& roster_;
+  const std::set<std::uint32_t>& departed_;
+  JobHeaps heaps_;
+  std::map<Id, Allocation> allocations_;
+  std::map<RankSet, std::deque<Id>>
+      queues_;  // of those that have all their votes; the first may be preparing
+  std::uint64_t last_decision_ = random_id();
+  // Daemons and ranks unmap a retired chunk a little later, and its memory is free only then.
+  std::uint64_t retired_bytes_ = 0;
+  Clock::time_point retired_at_;
+  bool is_paused_ = false;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,234 @@
+// How a new daemon gets a job from the ranks of the one before, which hand back their rings and their memory.
+// It is all a client's word, so each piece is checked and charged as if it were new.
+#include <algorithm>
+#include <atomic>
+
+#include "common/random.hpp"
+#include "daemon/cluster/registry/roster.hpp"
+#include "daemon/job/local_job.hpp"
+#include "proto/blame.hpp"
+#include "proto/limits.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+/// About what the daemon keeps for each rank of a job, however few of them it has seen.
+constexpr std::uint64_t kUpkeepOfRank = 256;
+/// And for each rank that a team lists, here and at the job's home.
+constexpr std::uint64_t kUpkeepOfListing = 16;
+
+void require_of_comeback(bool condition, std::string_view otherwise) {
+  if (!condition) throw Failure(Code::invalid_argument, "the comeback is corrupt: ", otherwise);
+}
+
+void check_comeback(const wire::Comeback& comeback) {
+  const std::uint32_t size = comeback.join().size();
+  const auto is_in_job = [&](std::uint32_t rank) { return rank < size; };
+  require_of_comeback(size <= kMaxRanks && std::ranges::all_of(comeback.near(), is_in_job) &&
+                          std::ranges::all_of(comeback.absent(), is_in_job),
+                      "it names a rank that is not in the job");
+  require_of_comeback(static_cast<std::size_t>(comeback.near_size()) <= kMaxRanksPerNode &&
+                          std::ranges::count(comeback.near(), comeback.join().rank()) == 1,
+                      "its node has too many ranks, or not its own");
+  require_of_comeback(comeback.next_node().name().size() <= kMaxNameBytes &&
+                          static_cast<std::size_t>(comeback.next_node().ranks_size()) <= kMaxRanksPerNode,
+                      "no node has such a name or so many ranks");
+  const std::uint64_t max_heap = comeback.joined().max_heap();
+  require_of_comeback(max_heap > 0 && max_heap <= kMaxHeapBytes && max_heap % kChunkStep == 0,
+                      "no heap has such a limit");
+}
+
+/// All that a roster says but where the ranks are.
+wire::Roster recall_roster(const wire::Node& self, uid_t uid, const wire::Comeback& comeback) {
+  check_comeback(comeback);
+  wire::Roster roster;
+  roster.set_uid(uid);
+  roster.set_name(comeback.join().name());
+  roster.set_max_heap(comeback.joined().max_heap());
+  roster.set_tag(comeback.joined().job_tag());
+  roster.set_pass(comeback.joined().pass());
+  *roster.add_nodes() = self;
+  for (std::uint32_t rank = 0; rank < comeback.join().size(); ++rank) roster.add_seats();
+  return roster;
+}
+
+}  // namespace
+
+LocalJob::LocalJob(Services services, uid_t uid, const wire::Comeback& comeback)
+    : services_(std::move(services)),
+      id_(JobId{random_id()}),
+      roster_(recall_roster(services_.self, uid, comeback)),
+      spans_nodes_(comeback.near_size() < roster_.seats_size() && !services_.network.nics().empty()),
+      phase_(Phase::paused),
+      near_(comeback.near().begin(), comeback.near().end()),
+      next_node_(comeback.next_node()) {
+  if (!spans_nodes_ && comeback.near_size() + comeback.absent_size() < roster_.seats_size()) {
+    throw Failure(Code::invalid_argument, "the job has ranks on other nodes, and this daemon has no peers; ",
+                  "start it with the `listen` and `registry` of the one before");
+  }
+  const Settings& settings = services_.settings;
+  const Duration patience =
+      std::max(settings.heartbeat_limit, comeback.was_warned() ? settings.restart_grace : Duration());
+  interruption_ = {cat("the daemon of node ", services_.self.name(), " has restarted"), patience,
+                   running_since_ + patience};
+}
+
+void LocalJob::take_back(ClientId client, const wire::Comeback& comeback) {
+  check_comeback(comeback);
+  const Rank rank{comeback.join().rank()};
+  if (!near_.contains(index(rank)) || members_.contains(rank) || is_quiet_ ||
+      comeback.join().size() != static_cast<std::uint32_t>(roster_.seats_size()))
+    throw Failure(Code::job_failed, "the job has gone on without ", describe(rank),
+                  " after a restart of the daemon");
+
+  Charge upkeep = charge_upkeep({});
+  Berth berth(services_.network, uid(), comeback.join());
+  if (!spans_nodes_ && !members_.empty()) berth.worker = members_.begin()->second.berth.worker;
+  Member& member = add_member(rank, client, berth);
+  member.upkeep = std::move(upkeep);
+  member.is_handing_back = true;
+  member.last_region = comeback.last_region();
+  lose(comeback.absent());
+  answer_done(rank);
+  ask_for_time();
+}
+
+/// A ledger's chunks and allocations are paid for with the heaps that they must fit in.
+Charge LocalJob::charge_upkeep(const Ledger& ledger) const {
+  return services_.quotas.charge(
+      uid(), {.pinned_memory = kUpkeepOfRank * roster_.seats_size() + kUpkeepOfListing * ledger.listings()});
+}
+
+/// Opening GPUs and mapping memory can take longer than the heartbeat limit, which is for a daemon that is
+/// not there. So while ranks hand back, for up to the grace, no node gives the job up.
+void LocalJob::ask_for_time() {
+  if (has_roster() || is_quiet_ || RunningClock::now() - running_since_ > services_.settings.restart_grace)
+    return;
+  put_off_deadline();
+  if (!spans_nodes_) return;
+  wire::Attendance excuse = attendance();
+  excuse.set_is_on_its_way(true);
+  services_.reunions.attend(id_, std::move(excuse), true);
+}
+
+std::vector<std::uint32_t> LocalJob::awaited_ranks() const {
+  std::vector<std::uint32_t> awaited;
+  std::ranges::copy_if(near_, std::back_inserter(awaited), [&](std::uint32_t rank) {
+    return !members_.contains(Rank{rank}) && !lost_.contains(rank);
+  });
+  return awaited;
+}
+
+void LocalJob::hand_back(Rank rank, const wire::HandBack& item, Enclosure& enclosure) {
+  Member& member = members_.at(rank);
+  try {
+    require_of_comeback(item.has_ring() == !member.rings[0], "its ring must come first, and once");
+    switch (item.kind_case()) {
+      case wire::HandBack::kRing:
+        take_back_ring(rank, Producer::host, enclosure);
+        return answer_done(rank, {member.rings[0], &member.rings[0]->doorbell});
+      case wire::HandBack::kGpu:
+        return take_back_gpu(rank, item.gpu(), enclosure);
+      case wire::HandBack::kChunk:
+        return take_back_chunk(rank, item.chunk(), enclosure);
+      case wire::HandBack::kRegion:
+        return take_back_region(rank, item.region());
+      case wire::HandBack::kPage:
+        return take_back_page(rank, item.page());
+      default:
+        require_of_comeback(item.has_end(), "it hands back something unknown");
+    }
+  } catch (const Failure& failure) {
+    return fail_comeback(rank, failure);
+  }
+  member.is_handing_back = false;
+  answer_done(rank);
+  is_quiet_ = awaited_ranks().empty() &&
+              std::ranges::none_of(members_, [](const auto& entry) { return entry.second.is_handing_back; });
+  proceed();
+}
+
+void LocalJob::take_back_ring(Rank rank, Producer producer, Enclosure& file) {
+  require_of_comeback(size_of_offered_file(file.memory()) / sizeof(impl::Ring) == 1,
+                      "no ring has such a size");
+  const std::shared_ptr<SharedRing> shared = make_ring(producer, file.take());
+  const Ticket unsure = std::atomic_ref(shared->ring().taken).load(std::memory_order_relaxed) -
+                        std::atomic_ref(shared->ring().completed).load(std::memory_order_relaxed);
+  if (unsure != 0) {
+    throw Failure(
+        Code::job_failed, "the daemon before was killed with ", unsure, " of the rank's commands under way, ",
+        "which may or may not have taken effect; start the job again, and stop daemons with SIGTERM");
+  }
+  members_.at(rank).rings.at(static_cast<std::size_t>(producer)) = shared;
+}
+
+void LocalJob::take_back_gpu(Rank rank, const wire::BindGpu& request, Enclosure& ring) {
+  require_of_comeback(!members_.at(rank).gpu, "it has two GPUs");
+  take_back_ring(rank, Producer::gpu, ring);
+  services_.gpus.open_port(
+      request.uuid(), unless_over([this, rank, request](std::shared_ptr<GpuPort> port, const auto& failure) {
+        if (failure) return fail_comeback(rank, *failure);
+        give_gpu(members_.at(rank), request, std::move(port));
+        answer_done(rank);
+      }));
+}
+
+void LocalJob::take_back_chunk(Rank rank, const wire::Chunk& chunk, Enclosure& file) {
+  const wire::Extent& extent = chunk.extent();
+  Member& member = members_.at(rank);
+  const bool on_gpu = extent.heap() == wire::GPU_HEAP;
+  require_of_comeback(wire::Heap_IsValid(extent.heap()) && (!on_gpu || member.gpu),
+                      "a chunk lacks its heap or its GPU");
+  Chunks& chunks = member.heaps.at(extent.heap());
+  const std::uint64_t from = chunks.empty() ? 0 : chunks.back()->offset() + chunks.back()->bytes();
+  const std::uint64_t to = (on_gpu ? 2 : 1) * roster_.max_heap();
+  require_of_comeback(extent.offset() >= from && extent.offset() < to && extent.bytes() > 0 &&
+                          extent.bytes() <= to - extent.offset() &&
+                          (extent.offset() | extent.bytes()) % kChunkStep == 0 &&
+                          chunks.size() < 2 * kMaxChunks,
+                      "its chunks are out of order, or do not fit in their heap");
+
+  const auto made = std::make_shared<NewChunk>();
+  thread_for(member, on_gpu)
+      .submit(chunk_maker(member, extent, file.take(), chunk.adopted(), made),
+              unless_over([this, rank, made, &chunks](const std::optional<Failure>& failure) {
+                if (failure) return fail_comeback(rank, *failure);
+                chunks.push_back(std::move(made->chunk));
+                answer_done(rank);
+              }));
+}
+
+void LocalJob::take_back_region(Rank rank, const wire::HandBack::Region& region) {
+  const impl::Region id{region.id()};
+  require_of_comeback(is_registration(region.id()) && !members_.at(rank).regions.contains(id) &&
+                          !region.enlist().has_new_cuda_ipc(),
+                      "a region has an id or a kind that it cannot have");
+  map_region(
+      rank, region.enlist(),
+      [this, rank, id](std::shared_ptr<Registered> memory) {
+        members_.at(rank).regions[id] = std::move(memory);
+        answer_done(rank);
+      },
+      [this, rank](const Failure& failure) { fail_comeback(rank, failure); });
+}
+
+void LocalJob::take_back_page(Rank rank, const wire::LedgerPage& page) {
+  Member& member = members_.at(rank);
+  require_of_comeback(is_team_of(rank, page.team(), roster_.seats_size()),
+                      "its ledger has a team without it");
+  member.ledger.add(page);
+  require_of_comeback(member.ledger.allocations() <=
+                              (size_of(member.heaps[0]) + size_of(member.heaps[1])) / kAllocationGrain &&
+                          member.ledger.chunks() <= member.heaps[0].size() + member.heaps[1].size(),
+                      "its ledger has more than fits in its heaps");
+  member.upkeep.reset();
+  member.upkeep = charge_upkeep(member.ledger);
+  answer_done(rank);
+}
+
+void LocalJob::fail_comeback(Rank rank, const Failure& failure) {
+  fail(cat(describe(rank), " cannot go on with its new daemon: ", failure.what()), Cause::restart,
+       blame_on(index(rank)));
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,289 @@
+// How a job outlasts a daemon. It pauses on every node, and then goes on with a new roster, id and home.
+//
+// 1. A node that pauses takes no more commands from its rings, and defers its ranks' requests. It is still
+//    once all that it had started is complete. A daemon that stops serves its peers until every node is
+//    still. So no operation spans the restart, and each is applied exactly once.
+// 2. The new daemon gets the ranks' memory back from them (local_job_comeback.cpp).
+// 3. Every node that is still attends the job's reunion, which makes the new roster.
+// 4. Each node gives its workers the job anew, and tells the new home what its ranks know of the heaps.
+//    When the home has heard them all, it lets them go on.
+//
+// After a crash it is the same, except that a node which has lost a command never becomes still.
+#include <algorithm>
+
+#include "daemon/cluster/registry/roster.hpp"
+#include "daemon/job/local_job.hpp"
+#include "proto/blame.hpp"
+
+namespace farheap::daemon {
+
+void LocalJob::suspect(const std::string& reason, Cause cause) {
+  if (phase_ == Phase::paused) return;
+  if (services_.settings.restart_grace == Duration()) return fail(reason, cause);
+  wire::Note note = note_for(id_);
+  note.mutable_pause()->set_reason(reason);
+  note.mutable_pause()->set_patience_ns(services_.settings.heartbeat_limit.count());
+  tell_home(note);
+  pause(note.pause());
+}
+
+void LocalJob::suspend() {
+  is_suspended_ = true;
+  wire::Reply reply;
+  reply.set_restarting(services_.settings.restart_grace.count());
+  tell_ranks(reply);
+  // A rank that could not come back says so before it reads on, so once it has read this it has had its say.
+  reply.mutable_heartbeat();
+  tell_ranks(reply);
+  if (has_roster()) ask_nodes_to_pause();
+}
+
+bool LocalJob::have_ranks_heard() const {
+  return std::ranges::all_of(members_, [&](const auto& member) {
+    return !member.second.present || services_.clients.is_caught_up(member.second.client);
+  });
+}
+
+void LocalJob::ask_nodes_to_pause() {
+  wire::Note note = note_for(id_);
+  wire::Pause& request = *note.mutable_pause();
+  request.set_reason(cat("the daemon of node ", services_.self.name(), " was stopped"));
+  request.set_patience_ns(services_.settings.restart_grace.count());
+  for (const auto& [rank, member] : members_) {
+    if (!member.present) request.add_lost(index(rank));
+  }
+  for (const wire::Node& node : roster_.nodes()) {
+    request.set_asks(node.incarnation());
+    if (!settled_.contains(node.address())) services_.courier.send(node.address(), note);
+  }
+  pause(request);
+}
+
+bool LocalJob::is_drained() const {
+  const auto is_settled = [&](const wire::Node& node) { return settled_.contains(node.address()); };
+  const auto is_flushed = [&](const auto& member) {
+    return services_.clients.is_flushed(member.second.client);
+  };
+  return is_suspended_ && std::ranges::all_of(members_, is_flushed) &&
+         (!has_roster() || (is_still() && std::ranges::all_of(roster_.nodes(), is_settled)));
+}
+
+/// Only a daemon that stops or starts can put the deadline off, or trouble that went round would never end
+/// the job.
+void LocalJob::pause(const wire::Pause& pause) {
+  const Duration patience(pause.patience_ns());
+  if (!interruption_ || (pause.asks() != 0 && RunningClock::now() + patience > interruption_->deadline))
+    interruption_ = {pause.reason(), patience, RunningClock::now() + patience};
+  lose(pause.lost());
+  if (std::exchange(phase_, Phase::paused) == Phase::paused) return proceed();
+
+  log::info("job ", quote(name()), " pauses: ", pause.reason());
+  const auto hold = [](ProxyJob& job, const Task& done) {
+    job.set_held(true);
+    job.when([&job] { return job.is_quiet(); }, done);
+  };
+  on_every_worker(hold, with_this_roster([this] {
+                    is_quiet_ = true;
+                    proceed();
+                  }));
+}
+
+void LocalJob::put_off_deadline() {
+  if (!interruption_) return;
+  interruption_->deadline =
+      std::max(interruption_->deadline, RunningClock::now() + services_.settings.heartbeat_limit);
+}
+
+/// The ranks remember them too, in case this daemon is the next to go.
+void LocalJob::lose(const google::protobuf::RepeatedField<std::uint32_t>& ranks) {
+  wire::Reply news;
+  for (const std::uint32_t rank : ranks) {
+    if (lost_.insert(rank).second) news.mutable_absent()->add_ranks(rank);
+  }
+  if (news.has_absent()) tell_ranks(news);
+}
+
+bool LocalJob::is_still() const { return can_resume() && services_.is_home_still(id_); }
+
+void LocalJob::proceed() {
+  if (!is_still()) return;
+  wire::Note note = note_for(id_);
+  note.mutable_paused();
+  for (const std::string& asker : std::exchange(askers_, {})) services_.courier.send(asker, note);
+  if (!is_suspended_ && !std::exchange(has_attended_, true)) attend();
+}
+
+wire::Attendance LocalJob::attendance() const {
+  wire::Attendance attendance;
+  wire::Roster& job = *attendance.mutable_job();
+  job.set_uid(uid());
+  job.set_name(name());
+  job.set_max_heap(roster_.max_heap());
+  job.set_tag(roster_.tag());
+  job.set_pass(pass());
+  attendance.set_size(roster_.seats_size());
+  return attendance;
+}
+
+void LocalJob::attend() {
+  wire::Attendance present = attendance();
+  present.mutable_lost()->Add(lost_.begin(), lost_.end());
+  for (const auto& [rank, member] : members_) {
+    wire::Enrolment& enrolment = *present.add_ranks();
+    enrolment.mutable_join()->set_rank(index(rank));
+    enrolment.mutable_join()->set_size(present.size());
+    *enrolment.mutable_node() = services_.self;
+    enrolment.set_client(static_cast<std::uint64_t>(member.client));
+    *enrolment.mutable_station() = services_.network.station(member.berth.worker);
+  }
+  services_.reunions.attend(id_, std::move(present), spans_nodes_);
+}
+
+std::string LocalJob::describe_absence(const std::vector<std::uint32_t>& ranks, const std::string& node,
+                                       Duration limit) {
+  return cat(describe_ranks(ranks), " (node ", node, ") did not come back within ", format_duration(limit),
+             " of a restart of the daemon");
+}
+
+void LocalJob::tick_while_paused() {
+  if (is_suspended_) return has_roster() ? ask_nodes_to_pause() : void();
+  const Duration limit = services_.settings.heartbeat_limit;
+  if (const auto awaited = awaited_ranks();
+      !awaited.empty() && RunningClock::now() - running_since_ > limit) {
+    return fail(describe_absence(awaited, services_.self.name(), limit), Cause::restart,
+                blame_on(awaited.front()));
+  }
+  ask_for_time();
+  if (const auto& [reason, patience, deadline, missing] = *interruption_; RunningClock::now() > deadline) {
+    if (has_roster() && !is_still())
+      return fail(cat(reason, ", and what was under way did not complete"), Cause::node_lost);
+    return fail(cat(reason, ", and ", missing.empty() ? "the job's nodes" : missing,
+                    " did not come back within ", format_duration(patience)),
+                Cause::node_lost);
+  }
+  query_next_node();
+  has_attended_ = false;
+  proceed();
+}
+
+/// The next node, counting round, that has ranks to come back.
+wire::NodeRanks LocalJob::next_node() const {
+  if (!has_roster()) return next_node_;
+  const std::uint32_t nodes = roster_.nodes_size();
+  const std::uint32_t own = *find_node(roster_, services_.self.incarnation());
+  std::uint32_t nearest = nodes;
+  wire::NodeRanks next;
+  for (int rank = 0; rank < roster_.seats_size(); ++rank) {
+    const wire::Roster::Seat& seat = roster_.seats(rank);
+    const std::uint32_t distance = (seat.node() + nodes - own) % nodes;
+    if (seat.is_lost() || lost_.contains(rank) || distance == 0 || distance > nearest) continue;
+    if (distance < nearest) next.clear_ranks();
+    nearest = distance;
+    next.set_name(roster_.nodes(static_cast<int>(seat.node())).name());
+    next.add_ranks(rank);
+  }
+  return next;
+}
+
+/// A new daemon whose ranks of this job have all died knows nothing of the job, and would be waited for until
+/// the grace is over. So each node asks after the next.
+void LocalJob::query_next_node() {
+  wire::Note note = note_for(id_);
+  wire::ReattachQuery& query = *note.mutable_reattach_query();
+  query.set_uid(uid());
+  query.set_pass(pass());
+  *query.mutable_node() = next_node();
+  const auto is_lost = [&](std::uint32_t rank) { return lost_.contains(rank); };
+  if (std::ranges::all_of(query.node().ranks(), is_lost)) return;
+  for (const wire::Node& node : services_.membership.members().nodes()) {
+    const bool is_new = !find_node(roster_, node.incarnation());
+    if (node.name() == query.node().name() && is_new) services_.courier.send(node.address(), note);
+  }
+}
+
+void LocalJob::resume(JobId id, wire::Roster roster) {
+  for (Worker* worker : std::exchange(workers_, {})) worker->remove_job(id_);
+  id_ = id;
+  roster_ = std::move(roster);
+  phase_ = Phase::resuming;
+  resumed_ = Clock::now();
+  is_quiet_ = has_attended_ = false;
+  askers_.clear();
+  settled_.clear();
+  near_.clear();
+  lost_.clear();
+  wire::Ranks lost;
+  for (int rank = 0; rank < roster_.seats_size(); ++rank) {
+    if (roster_.seats(rank).is_lost()) lost.add_ranks(rank);
+  }
+  lose(lost.ranks());
+
+  open_stations();
+  for (const auto& [rank, member] : members_) furnish(rank, member);
+  if (is_suspended_) return ask_nodes_to_pause();
+  // A frame for a job that its worker does not have would be dropped, so no node goes on before all have it.
+  on_every_worker([](ProxyJob&, const Task& done) { done(); }, with_this_roster([this] {
+                    testify(std::make_shared<Deposition>(Deposition{members_.begin()}));
+                  }));
+}
+
+void LocalJob::furnish(Rank rank, const Member& member) {
+  worker_of(rank).change_job(
+      id_, [rank, gpu = member.gpu, heaps = member.heaps, regions = member.regions](ProxyJob& job) {
+        RankMemory& memory = job.memory(rank);
+        if (gpu) memory.attach_gpu(gpu);
+        memory.set_chunks(impl::Region::host_heap, heaps[wire::HOST_HEAP]);
+        memory.set_chunks(impl::Region::gpu_heap, heaps[wire::GPU_HEAP]);
+        for (const auto& [region, registered] : regions) memory.add_region(region, registered);
+      });
+  for (const Producer producer : {Producer::host, Producer::gpu}) {
+    if (const auto& ring = member.rings.at(static_cast<std::size_t>(producer)))
+      worker_of(rank).add_ring(id_, rank, producer, ring);
+  }
+  if (!member.present)
+    worker_of(rank).change_job(id_, [rank](ProxyJob& job) { job.memory(rank).ignore_status(); });
+}
+
+/// One page in each turn of the loop, since a ledger can have thousands.
+void LocalJob::testify(const std::shared_ptr<Deposition>& rest) {
+  if (phase_ != Phase::resuming) return;
+  wire::Note note = note_for(id_);
+  if (rest->pages.empty() && rest->next == members_.end()) {
+    wire::Ranks& departed = *note.mutable_testified();
+    for (const auto& [rank, member] : members_) {
+      if (!member.present) departed.add_ranks(index(rank));
+    }
+    return tell_home(std::move(note));
+  }
+  if (rest->pages.empty()) {
+    const auto& [rank, member] = *rest->next++;
+    rest->rank = rank;
+    rest->pages = member.ledger.pages();
+  }
+  note.mutable_testify()->set_rank(index(rest->rank));
+  *note.mutable_testify()->mutable_page() = std::move(rest->pages.back());
+  rest->pages.pop_back();
+  tell_home(std::move(note));
+  services_.loop.post(with_this_roster([this, rest] { testify(rest); }));
+}
+
+/// The old home took its votes with it, and the old workers what they had to drain.
+void LocalJob::go_on() {
+  log::info("job ", quote(name()), " goes on");
+  phase_ = Phase::running;
+  interruption_.reset();
+  for (Worker* worker : workers_) worker->change_job(id_, [](ProxyJob& job) { job.set_held(false); });
+  for (auto& [rank, member] : members_) {
+    try {
+      send_vote(rank, nullptr);
+      for (const auto& [id, vote] : member.ledger.votes()) send_vote(rank, &vote);
+      if (member.leaving_region != impl::Region::none) deregister(rank, member.leaving_region);
+      Enclosure none;
+      if (const auto request = std::exchange(member.deferred, {})) handle(rank, *request, none);
+    } catch (const Failure& failure) {
+      services_.clients.refuse(member.client, failure);
+    }
+  }
+}
+
+}  // namespace farheap::daemon

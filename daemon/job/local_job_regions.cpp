@@ -1,0 +1,117 @@
+// A node's part in registering and deregistering its ranks' own memory.
+#include "daemon/job/local_job.hpp"
+#include "daemon/memory/offers.hpp"
+#include "proto/limits.hpp"
+
+namespace farheap::daemon {
+
+using impl::Region;
+
+std::shared_ptr<LocalJob::Pieces> LocalJob::take_offers(Member& member) const {
+  return member.offered ? std::move(member.offered) : services_.host_setup.keep(std::make_unique<Pieces>());
+}
+
+/// A refusal forgets the rank's earlier offers too.
+void LocalJob::offer(Rank rank, std::uint64_t bytes, Enclosure& memory) {
+  Member& member = members_.at(rank);
+  std::shared_ptr<Pieces> offered = take_offers(member);
+  add_offer(*offered, bytes, memory, services_.quotas, uid());
+  member.offered = std::move(offered);
+  answer_done(rank);
+}
+
+void LocalJob::register_memory(Rank rank, const wire::Register& request) {
+  map_region(
+      rank, request, [this, rank](const std::shared_ptr<Registered>& memory) { add_region(rank, memory); },
+      [this, rank](const Failure& failure) { services_.clients.refuse(members_.at(rank).client, failure); });
+}
+
+void LocalJob::map_region(Rank rank, const wire::Register& request,
+                          std::function<void(std::shared_ptr<Registered>)> then,
+                          std::function<void(const Failure&)> otherwise) {
+  Member& member = members_.at(rank);
+  const auto pieces = take_offers(member);
+  if (member.regions.size() == kMaxRegistrations) {
+    throw Failure(Code::exhausted, "the rank has reached its limit of ", kMaxRegistrations,
+                  " registrations; deregister some");
+  }
+  if (!request.has_host_file() && !member.gpu)
+    throw Failure(Code::invalid_argument, "the rank has bound no GPU");
+  if (request.has_cuda_ipc()) check_may_take_ipc(uid(), services_.settings);
+
+  const std::shared_ptr<OpenGpu> gpu = request.has_host_file() ? nullptr : member.gpu->gpu;
+  SetupThread& thread = thread_for(member, gpu != nullptr);
+  const auto made = std::make_shared<std::shared_ptr<Registered>>();
+  const Amounts amounts{.gpu_memory = request.has_new_cuda_ipc() ? round_up(request.bytes(), kChunkStep) : 0,
+                        .pinned_memory = gpu ? 0 : request.bytes(),
+                        .regions = std::max<std::uint64_t>(pieces->size(), 1)};
+  thread.submit(
+      [=, &thread, &quotas = services_.quotas, uid = uid(), exposure = exposure_of(member)] {
+        Registered::check_size(request.bytes());
+        for (Piece& piece : *pieces) piece.charge.reset();  // the region's takes their place
+        Charge charge = quotas.charge(uid, amounts, gpu ? gpu->uuid : "");
+        *made = thread.keep(std::make_unique<Registered>(request, *pieces, gpu, exposure), std::move(charge));
+      },
+      unless_over([made, then = std::move(then),
+                   otherwise = std::move(otherwise)](const std::optional<Failure>& failure) {
+        failure ? otherwise(*failure) : then(std::move(*made));
+      }));
+}
+
+/// Ids go round, and the generation above them counts the laps, so a stale handle names nothing.
+void LocalJob::add_region(Rank rank, const std::shared_ptr<Registered>& memory) {
+  Member& member = members_.at(rank);
+  do {
+    ++member.last_region;
+  } while (!is_registration(member.last_region) || member.regions.contains(Region{member.last_region}));
+  const Region region{member.last_region};
+  member.regions[region] = memory;
+
+  wire::Reply reply;
+  reply.mutable_registered()->set_region(member.last_region);
+  reply.mutable_registered()->set_cuda_ipc(memory->cuda_ipc());
+  const Task answer =
+      unless_over([this, client = member.client, reply] { services_.clients.answer(client, reply); });
+  worker_of(rank).change_job(id_, [=, &loop = services_.loop](ProxyJob& job) {
+    job.memory(rank).add_region(region, memory);
+    loop.post(answer);
+  });
+}
+
+/// Any rank may have a transfer for the region under way, so every node drains its rings first.
+void LocalJob::deregister(Rank rank, Region region) {
+  Member& member = members_.at(rank);
+  if (!member.regions.contains(region))
+    throw Failure(Code::invalid_argument, "this rank has no region ", region, " registered");
+  member.leaving_region = region;
+  member.undrained = roster_.nodes_size();
+  wire::Note note = note_for(id_);
+  note.set_drain(index(rank));
+  for (const wire::Node& node : roster_.nodes()) services_.courier.send(node.address(), note);
+}
+
+void LocalJob::drain(const std::string& asker, std::uint32_t rank) {
+  const Task answer = with_this_roster([this, asker, rank] {
+    wire::Note note = note_for(id_);
+    note.set_drained(rank);
+    services_.courier.send(asker, std::move(note));
+  });
+  on_every_worker([](ProxyJob& job, const Task& done) { job.when_drained(done); }, answer);
+}
+
+void LocalJob::count_drained(Rank rank) {
+  const auto member = members_.find(rank);
+  if (member == members_.end() || --member->second.undrained != 0) return;
+  const Task answer = with_this_roster([this, rank, &leaver = member->second] {
+    leaver.regions.erase(std::exchange(leaver.leaving_region, Region::none));
+    answer_done(rank);
+  });
+  worker_of(rank).change_job(
+      id_, [answer, rank, region = member->second.leaving_region, &loop = services_.loop](ProxyJob& job) {
+        RankMemory& memory = job.memory(rank);
+        job.when([&memory, unused = memory.remove_region(region)] { return memory.reached(unused); },
+                 [answer, &loop] { loop.post(answer); });
+      });
+}
+
+}  // namespace farheap::daemon

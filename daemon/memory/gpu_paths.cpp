@@ -1,0 +1,78 @@
+#include "daemon/memory/gpu_paths.hpp"
+
+#include <algorithm>
+
+#include "common/text.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using topology::PeerRoute;
+
+std::string describe_risk(PeerRoute route) {
+  if (route == PeerRoute::one_switch) return "a PCIe switch, and the daemon's setting gpu_peers is nvlink";
+  const char* link = "PCIe, by a route that the daemon cannot see";
+  if (route == PeerRoute::virtual_machine) link = "PCIe in a virtual machine";
+  if (route == PeerRoute::host_bridge) link = "a CPU's PCIe host bridge";
+  if (route == PeerRoute::iommu) link = "PCIe with the IOMMU on";
+  return cat(link, ", which can corrupt data silently; if this machine is known to be safe, ",
+             "set the daemon's gpu_peers to all");
+}
+
+}  // namespace
+
+GpuLinks keep_trusted(GpuLinks links, GpuPeers level, const std::vector<std::string>& node,
+                      const topology::PciTree& tree) {
+  if (level == GpuPeers::none) links.maps = 0;
+  if (level == GpuPeers::all) return links;
+  // Only NVLink has native atomics between GPUs.
+  const std::uint64_t over_pcie = links.maps & ~links.native_atomics;
+  for (std::size_t other = 0; other < std::min(node.size(), links.routes.size()); ++other) {
+    const std::uint64_t bit = std::uint64_t{1} << other;
+    if ((over_pcie & bit) == 0) continue;
+    links.routes[other] = tree.route(node.at(links.ordinal), node[other]);
+    if (level == GpuPeers::nvlink || links.routes[other] != PeerRoute::one_switch) links.untrusted |= bit;
+  }
+  links.maps &= ~links.untrusted;
+  return links;
+}
+
+GpuLinks confine(GpuLinks links, const std::vector<std::string>& node,
+                 const std::vector<std::string>& openable) {
+  std::uint64_t open = 0;
+  for (std::size_t ordinal = 0; ordinal < std::min<std::size_t>(node.size(), 64); ++ordinal)
+    open |= std::uint64_t{std::ranges::count(openable, node[ordinal]) > 0} << ordinal;
+  if (links.ordinal >= 64 || (open >> links.ordinal & 1U) == 0) return links;
+  links.barred = links.maps & ~open;
+  links.maps &= open;
+  return links;
+}
+
+GpuPath choose_path(const GpuLinks& from, const GpuLinks& to) {
+  const std::uint64_t target = to.ordinal < 64 ? std::uint64_t{1} << to.ordinal : 0;
+  if (from.maps == 0) return {false, false, "the daemon's setting gpu_peers is none"};
+  if ((from.untrusted & target) != 0) {
+    return {false, false,
+            cat("GPU ", from.ordinal, " reaches GPU ", to.ordinal, " over ",
+                describe_risk(from.routes[to.ordinal]))};
+  }
+  if ((from.barred & target) != 0)
+    return {false, false,
+            cat("the rank may not open GPU ", to.ordinal, "; give its container that device too")};
+  if ((from.maps & target) == 0)
+    return {false, false, cat("GPU ", from.ordinal, " has no peer access to GPU ", to.ordinal)};
+  return {true, (from.native_atomics & target) != 0, ""};
+}
+
+AtomicAgent choose_agent(const std::vector<PlacedGpu>& ranks) {
+  for (const PlacedGpu& from : ranks) {
+    for (const PlacedGpu& to : ranks) {
+      if (&from == &to) continue;
+      if (from.node != to.node || !choose_path(from.links, to.links).native_atomics)
+        return AtomicAgent::daemon;
+    }
+  }
+  return AtomicAgent::gpus;
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,281 @@
+#include "daemon/network/network.hpp"
+
+#include <linux/mempolicy.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "topology/nics.hpp"
+#include "topology/report.hpp"
+#include "transports/braid/braid.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using topology::Nic;
+
+/// Longer than a strand waits between the pieces of a transfer.
+constexpr Duration kStrandSpin = std::chrono::microseconds(500);
+
+std::size_t count_own_cpus() {
+  cpu_set_t allowed;  // which is too small on the greatest machines
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
+
+/// Only a preference, since a container may forbid the call or the node may be full.
+void prefer_numa_node(std::span<std::byte> memory, int numa) {
+  std::vector<std::uint64_t> nodes(numa / 64 + 2);
+  nodes[numa / 64] = std::uint64_t{1} << (numa % 64);
+  syscall(SYS_mbind, memory.data(), memory.size(), MPOL_PREFERRED, nodes.data(), 64 * nodes.size(), 0);
+}
+
+/// Over TCP libfabric checks keys and UCX does not. On InfiniBand, UCX is the one that distributions build
+/// with CUDA.
+std::vector<Library> libraries_for(Medium medium, const std::string& setting) {
+  if (setting != "auto") return {setting == "ucx" ? Library::ucx : Library::libfabric};
+  if (medium == Medium::verbs) return {Library::ucx, Library::libfabric};
+  if (medium == Medium::tcp) return {Library::libfabric, Library::ucx};
+  return {Library::libfabric};
+}
+
+/// The listen address itself, or else one of its family, or else any.
+void put_best_address_first(Nic& nic, const std::string& listen_host) {
+  const auto is_ipv6 = [](const std::string& host) { return host.find(':') != std::string::npos; };
+  std::ranges::stable_sort(nic.addresses, {}, [&](const topology::IpAddress& address) {
+    return std::pair(address.host != listen_host, is_ipv6(address.host) != is_ipv6(listen_host));
+  });
+  if (!nic.addresses.empty()) nic.network = nic.addresses.front().network;
+}
+
+}  // namespace
+
+Post::Post(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t strands)
+    : numa(its_numa),
+      cpus(std::move(its_cpus)),
+      pool(frame::kMaxBytes, rails * (1 + strands)),
+      transports(rails),
+      outlets(rails) {
+  if (numa >= 0) prefer_numa_node(pool.arena(), numa);
+}
+
+std::string Post::describe() const {
+  return numa < 0 ? "on any CPU" : cat("on NUMA node ", numa, " (CPUs ", topology::describe(cpus), ')');
+}
+
+Network::Network(const Settings& settings, const std::optional<LocalAddress>& listening,
+                 TransportFactory open_transport)
+    : settings_(settings),
+      open_transport_(std::move(open_transport)),
+      machine_(topology::survey_machine(settings.topology_file)) {
+  if (listening) {
+    choose_transport(*listening);
+  } else {
+    for (const Nic& nic : machine_.nics) selection_.skipped[nic.name] = "the daemon has no listen address";
+    make_posts();
+  }
+  gpu_nics_ = topology::pair_gpus(machine_.gpus, nics(), listening ? settings.gpu_nics : "");
+}
+
+void Network::choose_transport(const LocalAddress& listening) {
+  listen_host_ = listening.numeric_host;
+  for (Nic& nic : machine_.nics) put_best_address_first(nic, listen_host_);
+  const std::string named =
+      settings_.interface.empty() && listening.loopback ? listening.interface : settings_.interface;
+  for (const topology::Selection& selection : topology::select_nics(machine_, named, listening.interface)) {
+    for (const Library library : libraries_for(selection.nics.front().medium, settings_.transport)) {
+      try {
+        try_transport(selection, library);
+        for (const std::string& reason : passed_over_) log::warning("passed over: ", reason);
+        return;
+      } catch (const Failure& failure) {
+        if (failure.code() == Code::invalid_argument) throw;
+        passed_over_.emplace_back(failure.what());
+      }
+    }
+  }
+  std::string reasons;
+  for (const std::string& reason : passed_over_) reasons += cat(reasons.empty() ? "" : ". ", reason);
+  throw Failure(
+      Code::unavailable, "nothing can carry data to other nodes: ",
+      reasons.empty() ? "no NIC is fit; see `farheap topo`, and name one with --interface" : reasons);
+}
+
+/// A NIC that cannot be opened counts as down, unless it was asked for by name or is the last.
+void Network::try_transport(const topology::Selection& selection, Library library) {
+  selection_ = selection;
+  library_ = library;
+  make_posts();
+  std::string problem =
+      cat("the link of ", nics().front().name, " is down; bring it up, or name another NIC");
+  for (std::size_t rail = 0; rail < nics().size(); ++rail) {
+    Nic& nic = selection_.nics[rail];
+    try {
+      if (std::exchange(nic.is_up, false)) install(static_cast<Rail>(rail), open(request_for(nic)));
+    } catch (const Failure& failure) {
+      if (failure.code() == Code::invalid_argument || !settings_.interface.empty()) throw;
+      problem = selection_.skipped[nic.name] = failure.what();
+    }
+  }
+  if (std::ranges::none_of(nics(), &Nic::is_up)) throw Failure(Code::unavailable, problem);
+}
+
+void Network::make_posts() {
+  std::vector<std::pair<int, topology::Cpus>> places;
+  for (const topology::NumaNode& node : machine_.numa_nodes) {
+    const bool has_nic = std::ranges::any_of(nics(), [&](const Nic& nic) { return nic.at.numa == node.id; });
+    for (std::uint64_t i = 0; has_nic && machine_.numa_nodes.size() > 1 && i < settings_.workers; ++i)
+      places.emplace_back(node.id, node.cpus);
+  }
+  if (places.empty()) places.resize(settings_.workers, {-1, {}});
+  strands_ = choose_strands(places.size());
+  posts_.clear();
+  for (const auto& [numa, cpus] : places) posts_.emplace_back(numa, cpus, nics().size(), strands_);
+}
+
+/// By default they may take a quarter of the CPUs, and no ports from a range that was sized without them. One
+/// alone would only stand in for its worker.
+std::size_t Network::choose_strands(std::size_t workers) const {
+  if (nics().empty() || nics().front().medium != Medium::tcp) return 0;
+  if (settings_.tcp_threads) return *settings_.tcp_threads;
+  const std::size_t share = count_own_cpus() / 4 / workers / nics().size();
+  return share < 2 || settings_.data_ports.first != 0 ? 0 : std::min<std::size_t>(share, 4);
+}
+
+TransportRequest Network::request_for(const Nic& nic) const {
+  if (nic.medium == Medium::tcp && nic.addresses.empty())
+    throw Failure(Code::unavailable, nic.name, " has no address; give it one, or name another NIC");
+  return {.library = library_,
+          .library_path = library_ == Library::ucx ? settings_.ucx_library : settings_.libfabric_library,
+          .medium = nic.medium,
+          .nic = nic.name,
+          .nic_port = nic.port,
+          .host = nic.addresses.empty() ? "" : nic.addresses.front().host,
+          .first_port = settings_.data_ports.first,
+          .last_port = settings_.data_ports.last,
+          .rma = why_no_rma().empty()};
+}
+
+Network::Transports Network::open(const TransportRequest& request) try {
+  Transports transports;
+  for (Post& post : posts_) {
+    std::unique_ptr<Transport> core = open_transport_(request, post.pool);
+    Transports strands(strands_);
+    for (std::unique_ptr<Transport>& strand : strands) strand = open_transport_(request, post.pool);
+    const Duration spin = settings_.progress == Progress::blocking ? Duration() : kStrandSpin;
+    transports.push_back(braid(std::move(core), std::move(strands), spin));
+  }
+  return transports;
+} catch (const Failure& failure) {
+  if (request.first_port == 0 || request.medium != Medium::tcp || failure.code() == Code::invalid_argument)
+    throw;
+  throw Failure(failure.code(), failure.what(), "; data_ports (", request.first_port, '-', request.last_port,
+                ") must have ", posts_.size() * (1 + strands_), " free on ", request.nic);
+}
+
+void Network::install(Rail rail, Transports transports) {
+  traits_ = transports.front()->traits();
+  for (std::size_t worker = 0; worker < posts_.size(); ++worker) {
+    Post& post = posts_[worker];
+    post.outlets[rail] = {transports[worker].get(), transports[worker]->address(), true};
+    post.transports[rail] = std::move(transports[worker]);
+  }
+  selection_.nics[rail].is_up = true;
+  selection_.skipped.erase(nics()[rail].name);
+}
+
+void Network::tick(SetupThread& thread, const OnChange& on_change) {
+  for (std::size_t position = 0; position < nics().size(); ++position) {
+    const auto rail = static_cast<Rail>(position);
+    const bool is_up = topology::is_link_up(nics()[rail]);
+    if (is_up == nics()[rail].is_up) continue;
+    if (posts_.front().transports[rail]) {
+      set_up(rail, is_up);
+      on_change(rail);
+    } else if (!is_opening_ && Clock::now() >= next_openings_[rail]) {
+      open_late(rail, thread, on_change);
+    }
+  }
+}
+
+void Network::open_late(Rail rail, SetupThread& thread, const OnChange& on_change) {
+  is_opening_ = true;
+  const auto opened = std::make_shared<Transports>();
+  thread.submit([this, opened, nic = nics()[rail]] { *opened = open(request_for(nic)); },
+                [this, opened, rail, on_change](const std::optional<Failure>& failure) {
+                  is_opening_ = false;
+                  if (failure) {
+                    selection_.skipped[nics()[rail].name] = failure->what();
+                    next_openings_[rail] = Clock::now() + settings_.heartbeat_limit;
+                    return;
+                  }
+                  install(rail, std::move(*opened));
+                  set_up(rail, true);
+                  on_change(rail);
+                });
+}
+
+void Network::set_up(Rail rail, bool is_up) {
+  selection_.nics[rail].is_up = is_up;
+  for (Post& post : posts_) post.outlets[rail].is_up = is_up;
+  gpu_nics_ = topology::pair_gpus(machine_.gpus, nics(), settings_.gpu_nics);
+  log::write(is_up ? log::Level::info : log::Level::warning,
+             cat("the link of ", nics()[rail].name, is_up ? " is up" : " is down"));
+}
+
+std::string Network::why_no_rma() const {
+  if (settings_.bulk == Bulk::messages) return "the setting bulk says so";
+  const bool is_tcp = nics().empty() || nics().front().medium == Medium::tcp;
+  return settings_.bulk == Bulk::automatic && is_tcp ? "TCP has no RDMA" : "";
+}
+
+std::string Network::why_no_gpudirect() const {
+  return settings_.gpudirect ? traits_.no_gpudirect : "the setting gpudirect is false";
+}
+
+wire::Station Network::station(std::uint32_t worker) const {
+  const Post& post = posts_[worker];
+  wire::Station station;
+  station.set_worker(worker);
+  station.set_dialect(traits_.dialect);
+  station.set_takes_loans(why_no_rma().empty());
+  station.set_never_pulls(!traits_.no_reads.empty());
+  for (std::size_t rail = 0; rail < nics().size(); ++rail) {
+    wire::Station::Port& port = *station.add_ports();
+    port.set_nic(nics()[rail].name);
+    port.set_network(nics()[rail].network);
+    port.set_address(post.outlets[rail].address);
+    port.set_is_near(nics()[rail].is_up && (post.numa < 0 || post.numa == nics()[rail].at.numa));
+  }
+  return station;
+}
+
+Exposure Network::exposure(std::uint32_t worker, const Rails& rails) const {
+  Exposure exposure{std::vector<Transport*>(nics().size()), nics().front().medium != Medium::tcp,
+                    rails.preferred.empty() ? "every link is down" : why_no_rma(), why_no_gpudirect()};
+  for (const Rail rail : rails.preferred) exposure.transports[rail] = posts_[worker].transports[rail].get();
+  return exposure;
+}
+
+void Network::describe(wire::DaemonStatus& status) const {
+  for (const Post& post : posts_) status.add_workers(post.describe());
+  if (nics().empty()) return;
+  std::string names;
+  for (const Nic& nic : nics()) names += cat(names.empty() ? "" : ", ", nic.name, nic.is_up ? "" : " (down)");
+  status.set_interface(names);
+  status.set_transport(traits_.name);
+  status.set_library(traits_.library);
+  const std::string no_rma = why_no_rma();
+  const std::string no_gpudirect = no_rma.empty() ? why_no_gpudirect() : no_rma;
+  const std::string rma = traits_.no_reads.empty() ? "RMA" : "RMA for gets only: " + traits_.no_reads;
+  status.set_bulk(no_rma.empty() ? rma : "messages: " + no_rma);
+  status.set_tcp_threads(static_cast<std::uint32_t>(strands_));
+  status.set_gpudirect(no_gpudirect.empty() ? "GPUDirect, where the GPU allows" : "staged: " + no_gpudirect);
+  for (const std::string& reason : passed_over_) status.add_passed_over(reason);
+}
+
+wire::Topology Network::describe_topology() const {
+  return topology::report(machine_, selection_, gpu_nics_);
+}
+
+}  // namespace farheap::daemon

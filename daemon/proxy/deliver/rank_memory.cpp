@@ -1,0 +1,150 @@
+#include "daemon/proxy/deliver/rank_memory.hpp"
+
+#include <algorithm>
+
+#include "daemon/memory/gpus.hpp"
+
+namespace farheap::daemon {
+
+using impl::Region;
+
+void RankMemory::attach_gpu(std::shared_ptr<GpuPort> port) {
+  if (port_) return;
+  port_ = std::move(port);
+  stream_ = &port_->stream;
+  agent_ = port_->agent.lock();
+  if (!agent_) port_->agent = agent_ = std::make_shared<GpuAgent>(*stream_, pool_);
+}
+
+void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chunks) {
+  heaps_.at(heap == Region::gpu_heap ? 1 : 0).swap(chunks);
+  if (heap != Region::gpu_heap || !agent_) return;
+  agent_->forget_counts();
+  if (busy() || !agent_->idle()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
+}
+
+const std::shared_ptr<Chunk>* RankMemory::find_chunk(impl::Address address) const {
+  const auto& chunks = heaps_[address.region == Region::gpu_heap ? 1 : 0];
+  const auto after =
+      std::upper_bound(chunks.begin(), chunks.end(), address.offset,
+                       [](std::uint64_t offset, const auto& chunk) { return offset < chunk->offset(); });
+  return after == chunks.begin() ? nullptr : &after[-1];
+}
+
+Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
+  const bool on_gpu = address.region == Region::gpu_heap;
+  if (!on_gpu && address.region != Region::host_heap) return resolve_registered(address, bytes);
+  const std::shared_ptr<Chunk>* chunk = find_chunk(address);
+  if (chunk == nullptr || !(*chunk)->holds(address.offset, bytes)) {
+    throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
+                  on_gpu ? "GPU" : "host", " heap of rank ", rank_, "; stay inside one allocation");
+  }
+  return {(*chunk)->at(address.offset), on_gpu, &(*chunk)->windows()};
+}
+
+const std::shared_ptr<Registered>* RankMemory::find_region(Region region) const {
+  if (const auto own = regions_.find(region); own != regions_.end()) return &own->second;
+  if (!shared_regions_) return nullptr;
+  const auto shared = shared_regions_->find(region);
+  return shared != shared_regions_->end() ? &shared->second : nullptr;
+}
+
+Place RankMemory::resolve_registered(impl::Address address, std::uint64_t bytes) const {
+  const std::shared_ptr<Registered>* found = find_region(address.region);
+  if (found == nullptr) {
+    throw Failure(Code::invalid_argument, "rank ", rank_, " has no region ", address.region,
+                  ", so its handle is stale; use a handle only until its memory is deregistered");
+  }
+  const Registered& memory = **found;
+  if (address.offset > memory.bytes() || bytes > memory.bytes() - address.offset) {
+    throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
+                  memory.bytes(), " bytes of region ", address.region, " of rank ", rank_);
+  }
+  return {memory.data() + address.offset, memory.on_gpu(), &memory.windows()};
+}
+
+std::shared_ptr<void> RankMemory::keep(impl::Address address) const {
+  if (address.region > Region::gpu_heap) return *find_region(address.region);
+  return *find_chunk(address);
+}
+
+RankMemory::Mark RankMemory::read(std::byte* to, const Place& from, std::size_t bytes) {
+  if (!from.on_gpu) {
+    std::memcpy(to, from.data, bytes);
+    return 0;
+  }
+  stream_->copy(to, from.data, bytes);
+  return stream_->tail();
+}
+
+RankMemory::Mark RankMemory::write(const Place& to, const std::byte* from, std::size_t bytes) {
+  if (!to.on_gpu) {
+    guard_.write_host(to.data, from, bytes);
+    return 0;
+  }
+  guard_.check();
+  stream_->write(to.data, from, bytes);
+  return stream_->tail();
+}
+
+RankMemory::Mark RankMemory::scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned) {
+  guard_.check();
+  port_->scatterer.write(values, width, are_pinned);
+  return stream_->tail();
+}
+
+bool RankMemory::scatters_at_once() const { return port_ && port_->scatterer.has_kernel(); }
+
+RankMemory::Mark RankMemory::remove_region(Region region) {
+  auto entry = regions_.extract(region);
+  if (entry.empty() || !busy()) return 0;
+  return removed_.emplace_back(stream_->tail(), std::move(entry.mapped())).first;
+}
+
+bool RankMemory::progress(const Turn& turn) {
+  if (stream_ == nullptr) return false;
+  const bool worked = agent_->progress(turn);
+  watch_stream();
+  if (turn.is_shared()) end_of_turn_ = stream_->tail();
+  if (!retiring_.empty() && !busy() && agent_->idle()) retiring_.clear();
+  std::erase_if(removed_, [this](const auto& region) { return reached(region.first); });
+  return worked;
+}
+
+bool RankMemory::has_caught_up() {
+  if (reached(end_of_turn_)) return true;
+  watch_stream();
+  return false;
+}
+
+/// What is lent or hauled is kept by its transfer. No other region need wait for that, which may take long.
+bool RankMemory::drain() {
+  if (!drain_gpu()) return false;
+  regions_.clear();
+  removed_.clear();
+  return true;
+}
+
+bool RankMemory::drain_gpu() {
+  if (stream_ == nullptr) return true;
+  try {
+    if (!last_update_) last_update_ = agent_->submitted();
+    if (!last_copy_) agent_->progress();
+    if (!last_copy_ && agent_->applied(*last_update_)) last_copy_ = stream_->tail();
+    watch_stream();
+    return last_copy_ && reached(*last_copy_);
+  } catch (const Failure&) {
+    return true;  // a faulted GPU touches nothing more
+  }
+}
+
+void RankMemory::watch_stream() {
+  stream_->flush();
+  if (!busy()) return;
+  const Clock::time_point now = Clock::now();
+  if (now < next_health_check_) return;
+  next_health_check_ = now + std::chrono::milliseconds(100);
+  stream_->check_health();
+}
+
+}  // namespace farheap::daemon

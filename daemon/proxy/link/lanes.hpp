@@ -1,0 +1,107 @@
+// Which links a job's frames take. A job takes a link only after that has echoed a probe of the job's own. So
+// it avoids one that is cut, at either end or between them, for just as long as it is cut.
+//
+// A TCP connection can die with a frame in it and be made again unnoticed. So while a job waits for replies,
+// both ends of its lanes compare their counts.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "daemon/proxy/link/job_layout.hpp"
+#include "daemon/proxy/link/sharing.hpp"
+
+namespace farheap::daemon {
+
+/// A job's use of one link.
+struct Lane {
+  std::shared_ptr<Link> link;  ///< none within the worker
+  std::uint32_t station;
+  Rail rail;
+  Rail far_rail;
+  Link::Serial probe = 0;
+  bool has_carried = false;  ///< and so the job may have lost something if the link breaks
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  std::uint64_t owed = 0;     ///< what the far end had sent by one of its audits
+  std::uint64_t audited = 0;  ///< what had come by the last audit
+  int audits_short = 0;  ///< how many in a row have found fewer than were owed, and no more than the last
+
+  bool is_open() const { return !link || link->has_echoed(probe); }
+};
+
+class Lanes {
+ public:
+  Lanes(const JobLayout& layout, BufferPool& pool, Switchboard& switchboard)
+      : layout_(layout), pool_(pool), switchboard_(switchboard), allowances_(layout.stations.size()) {}
+
+  /// Probes the link if the lane is new.
+  Lane& lane(std::uint32_t station, Rail rail, Rail far_rail);
+  /// The lane by which a frame has come.
+  Lane& accept(const frame::Header& header, Rail rail);
+  /// For RMA on the loans of a frame that came by `arrival`: a lane from the same far NIC to one of `rails`.
+  Lane& nearest(const Rails& rails, Lane& arrival);
+  void send(Lane& lane, Buffer frame, const Splice& splice = {});
+  void count(const Lane& lane, const Flow<std::uint64_t>& flow) const {
+    if (lane.link) layout_.meters.count(lane.rail, lane.station, flow);
+  }
+
+  /// Does nothing unless the switchboard has ticked since the last time.
+  void audit();
+  /// Throws if frames are lost.
+  void take_audit(const frame::Header& header, Lane& lane);
+  /// What all frames to a station have in common.
+  frame::Header header_for(frame::Kind kind, std::uint32_t station) const;
+
+  /// Throws if the job was using the link.
+  void check_unaffected(const Link& broken) const;
+  std::string describe(const Lane& lane) const;
+
+  Allowance& allowance(std::uint32_t station) { return allowances_[station]; }
+  void set_rationed(bool is_rationed) { is_rationed_ = is_rationed; }
+  bool is_rationed() const { return is_rationed_; }
+
+  const JobLayout& layout() const { return layout_; }
+  const Switchboard& switchboard() const { return switchboard_; }
+
+ private:
+  void send_audit(frame::Kind kind, const Lane& lane);
+  [[noreturn]] void throw_broken(const Lane& lane, std::string_view cause) const;
+
+  const JobLayout& layout_;
+  BufferPool& pool_;
+  Switchboard& switchboard_;
+  std::vector<Allowance> allowances_;
+  bool is_rationed_ = false;
+  std::map<std::tuple<std::uint32_t, Rail, Rail>, Lane> lanes_;
+  std::uint64_t audited_ = switchboard_.ticks();
+};
+
+/// The lanes by which one rank reaches one station.
+class Course {
+ public:
+  /// `rails` may change between calls of `replan`.
+  Course(Lanes& lanes, const Rails& rails, std::uint32_t station);
+
+  void replan();
+  /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while
+  /// none is, and this throws if that lasts.
+  Lane* pick(bool stripes);
+  /// Whether several connections share long transfers.
+  bool is_striped() const;
+
+ private:
+  /// Adds the best `count` lanes from `rail` that are not yet in either list.
+  void add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count);
+  Lane* find_detour();
+
+  Lanes& lanes_;
+  const Rails& rails_;
+  std::uint32_t station_;
+  std::vector<Lane*> preferred_;
+  std::vector<Lane*> detours_;
+  std::size_t turn_ = 0;
+  std::optional<std::uint64_t> stranded_since_;  // in ticks
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,116 @@
+#include "daemon/proxy/link/link.hpp"
+
+#include "common/failure.hpp"
+#include "daemon/proxy/link/words.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+/// A probe's sequence is its serial, and from this bit on the number of the copy.
+constexpr int kCopyAt = 56;
+
+}  // namespace
+
+void Link::send(Buffer frame, const Splice& splice) {
+  is_used_ = true;
+  has_dropped_ |= !connect();
+  if (!splice.bytes.empty() && endpoint_ && refused_.empty() && endpoint_->try_gather(frame, splice)) return;
+  splice.copy_into(frame);
+  offer(std::move(frame));
+}
+
+void Link::try_start(const std::shared_ptr<Rma>& transfer) {
+  is_used_ = true;
+  if (connect()) endpoint_->try_start(transfer);
+}
+
+void Link::offer(Buffer frame) {
+  if (!connect() || (refused_.empty() && endpoint_->try_send(frame))) return;
+  if (refused_.empty()) last_taken_ = last_retry_ = Clock::now();
+  refused_.push(std::move(frame));
+}
+
+bool Link::connect() {
+  try {
+    if (!endpoint_ && outlet_.is_up && !is_retired_) endpoint_ = outlet_.transport->connect(far_address_);
+  } catch (const Failure& failure) {
+    last_failure_ = failure.what();
+  }
+  return endpoint_ != nullptr;
+}
+
+Link::Serial Link::probe() {
+  is_used_ = false;
+  offer(greeting(frame::Kind::probe, ++probes_, outlet_.address));
+  for (std::size_t strand = 0; strand < strands(); ++strand)
+    endpoint_->send_by(strand,
+                       greeting(frame::Kind::probe, probes_ | (strand + 1) << kCopyAt, outlet_.address));
+  if (!endpoint_) lost_ = echoed_ = probes_;
+  return probes_;
+}
+
+void Link::echo(std::uint64_t sequence) {
+  last_busy_ = Clock::now();
+  offer(greeting(frame::Kind::echo, sequence, {}));
+}
+
+void Link::take_echo(std::uint64_t sequence) {
+  const Serial serial = sequence % (Serial{1} << kCopyAt);
+  const std::size_t copy = sequence >> kCopyAt;
+  if (serial > probes_ || copy > strands()) return;
+  copies_echoed_.resize(1 + strands());
+  copies_echoed_[copy] = std::max(copies_echoed_[copy], serial);
+  if (const Serial by_all = std::ranges::min(copies_echoed_); by_all > echoed_) {
+    echoed_ = by_all;
+    hear();
+  }
+}
+
+Buffer Link::greeting(frame::Kind kind, std::uint64_t sequence, std::string_view payload) const {
+  frame::Header header = greeting_;
+  header.kind = kind;
+  header.sequence = sequence;
+  Buffer frame = pool_.take(sizeof header + payload.size());
+  store(frame.data(), header);
+  payload.copy(reinterpret_cast<char*>(frame.data() + sizeof header), payload.size());
+  return frame;
+}
+
+/// Where nobody listens, each try is a new attempt to connect, so they thin out.
+std::optional<Clock::time_point> Link::retry_time() const {
+  if (refused_.empty()) return std::nullopt;
+  return last_retry_ + (last_retry_ - last_taken_) / 8;
+}
+
+bool Link::retry(Clock::time_point now) {
+  if (refused_.empty() || now < retry_time()) return false;
+  last_retry_ = now;
+  const std::size_t before = refused_.size();
+  while (!refused_.empty() && endpoint_->try_send(refused_.front())) refused_.pop();
+  if (refused_.size() == before) return false;
+  last_taken_ = now;
+  return true;
+}
+
+void Link::tick(bool is_wanted, Clock::time_point now) {
+  if (is_wanted) last_busy_ = now;
+  if (endpoint_ && is_waiting()) ++silent_ticks_;
+  if (needs_ticks(is_wanted) && refused_.empty()) probe();
+}
+
+void Link::reset(Duration tick_period) {
+  if (!outlet_.is_up) {
+    last_failure_ = "its NIC is down";
+  } else if (silent_ticks_ >= kSilentTicks) {
+    last_failure_ = cat("nothing has come over it for ", format_duration(kSilentTicks * tick_period));
+  } else if (endpoint_) {
+    last_failure_ = endpoint_->failure().empty() ? "its far end has restarted" : endpoint_->failure();
+  }
+  endpoint_.reset();
+  refused_ = {};
+  lost_ = echoed_ = probes_;
+  is_used_ = has_dropped_ = false;
+  silent_ticks_ = 0;
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,136 @@
+#include "daemon/quota/quotas.hpp"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <map>
+#include <mutex>
+
+#include "common/failure.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+struct Resource {
+  std::uint64_t Amounts::*amount;
+  std::string_view noun;
+  bool is_memory;
+  std::string_view fix_for_one;
+  std::string_view fix_for_all;
+
+  std::string describe(std::uint64_t count) const { return is_memory ? format_size(count) : cat(count); }
+};
+
+constexpr std::array<Resource, 5> kResources{{
+    {&Amounts::gpu_memory, "of GPU memory", true, "use less, or raise the daemon's user_gpu_memory", ""},
+    {&Amounts::pinned_memory, "of host memory", true, "use less, or raise the daemon's user_pinned_memory",
+     "use less, or raise the daemon's total_pinned_memory and its cgroup's memory limit"},
+    {&Amounts::regions, "regions", false, "release some, or raise the daemon's user_regions",
+     "release some, or raise vm.max_map_count and restart the daemon"},
+    {&Amounts::connections, "connections", false, "close some, or raise the daemon's user_connections", ""},
+    {&Amounts::closings, "files that will not close", false, "mend the file system that they are on", ""},
+}};
+
+constexpr std::uint64_t kMostClosings = 64;
+/// Half of the address space.
+constexpr std::uint64_t kMostMapped = std::uint64_t{1} << 46U;
+
+std::optional<std::uint64_t> read_number(const std::filesystem::path& file) {
+  std::uint64_t number = 0;
+  return std::ifstream(file) >> number ? std::optional(number) : std::nullopt;
+}
+
+/// The daemon keeps an eighth of its cgroup's memory, and a quarter of its mappings, for itself.
+Amounts limits_for_all(const Settings& settings) {
+  const std::uint64_t wanted = settings.total_pinned_memory != 0 ? settings.total_pinned_memory : kMostMapped;
+  return {
+      .pinned_memory = std::min({wanted, kMostMapped, cgroup_memory_limit().value_or(UINT64_MAX) / 8 * 7}),
+      .regions = read_number("/proc/sys/vm/max_map_count").value_or(65530) / 4 * 3};
+}
+
+void check_room(const Resource& resource, const std::string& holder, const Amounts& held, const Amounts& more,
+                const Amounts& limits, std::string_view fix) {
+  const std::uint64_t limit = limits.*resource.amount;
+  if (limit == 0 || more.*resource.amount <= limit - held.*resource.amount) return;
+  throw Failure(Code::exhausted, holder, ' ', resource.describe(held.*resource.amount), ' ', resource.noun,
+                " in this daemon, this needs ", resource.describe(more.*resource.amount),
+                " more, and the limit is ", resource.describe(limit), "; ", fix);
+}
+
+}  // namespace
+
+struct Quotas::Books {
+  Amounts limits_for_each;
+  Amounts limits_for_all;
+  std::mutex mutex;
+  std::map<uid_t, Amounts> users;
+  std::map<std::pair<uid_t, std::string>, std::uint64_t> gpu_memory;
+  Amounts all;
+};
+
+Quotas::Quotas(const Settings& settings)
+    : Quotas({settings.user_gpu_memory, settings.user_pinned_memory, settings.user_regions,
+              settings.user_connections, kMostClosings},
+             limits_for_all(settings)) {}
+
+Quotas::Quotas(const Amounts& for_each, const Amounts& for_all) : books_(std::make_shared<Books>()) {
+  books_->limits_for_each = for_each;
+  books_->limits_for_all = for_all;
+}
+
+Charge Quotas::charge(uid_t uid, const Amounts& amounts, const std::string& gpu) const {
+  const std::scoped_lock lock(books_->mutex);
+  Amounts& user = books_->users[uid];
+  for (const Resource& resource : kResources) {
+    if (amounts.*resource.amount == 0) continue;
+    check_room(resource, cat("uid ", uid, " has"), user, amounts, books_->limits_for_each,
+               resource.fix_for_one);
+    check_room(resource, "all users have", books_->all, amounts, books_->limits_for_all,
+               resource.fix_for_all);
+  }
+  for (const Resource& resource : kResources) {
+    for (Amounts* held : {&user, &books_->all}) held->*resource.amount += amounts.*resource.amount;
+  }
+  std::uint64_t* on_gpu = &(books_->gpu_memory[{uid, gpu}] += amounts.gpu_memory);
+  return {&user, [books = books_, amounts, on_gpu](Amounts* payer) {
+            const std::scoped_lock again(books->mutex);
+            *on_gpu -= amounts.gpu_memory;
+            for (const Resource& resource : kResources) {
+              for (Amounts* held : {payer, &books->all}) held->*resource.amount -= amounts.*resource.amount;
+            }
+          }};
+}
+
+Quotas::Usage Quotas::usage() const {
+  const std::scoped_lock lock(books_->mutex);
+  Usage usage{{}, books_->all, books_->limits_for_each, books_->limits_for_all};
+  for (const auto& [uid, held] : books_->users) {
+    if (held.pinned_memory + held.gpu_memory > 0) usage.users[uid] = {held.pinned_memory, held.gpu_memory};
+  }
+  for (const auto& [holder, bytes] : books_->gpu_memory) {
+    if (bytes > 0) usage.users[holder.first].by_gpu[holder.second] = bytes;
+  }
+  return usage;
+}
+
+/// A line is "0::PATH" for version 2, and "N:CONTROLLERS:PATH" for version 1. In a container the path may
+/// start above what is mounted, and the walk upwards then ends at the container's own group.
+std::optional<std::uint64_t> cgroup_memory_limit(const std::filesystem::path& root) {
+  std::optional<std::uint64_t> lowest;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string id, controllers, group; std::getline(groups, id, ':') &&
+                                           std::getline(groups, controllers, ':') &&
+                                           std::getline(groups, group);) {
+    if (!controllers.empty() && cat(',', controllers, ',').find(",memory,") == std::string::npos) continue;
+    const std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
+    for (auto path = std::filesystem::path(group).relative_path();; path = path.parent_path()) {
+      const auto limit =
+          read_number(mount / path / (controllers.empty() ? "memory.max" : "memory.limit_in_bytes"));
+      if (limit && *limit < kMostMapped) lowest = std::min(*limit, lowest.value_or(*limit));
+      if (path.empty()) break;
+    }
+  }
+  return lowest;
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,108 @@
+#include "tools/launch/daemon_status.hpp"
+
+#include <pwd.h>
+
+#include <algorithm>
+
+#include "common/environment.hpp"
+#include "common/own_daemons.hpp"
+#include "proto/daemon_connection.hpp"
+#include "proto/problem.hpp"
+
+namespace farheap::cli {
+namespace {
+
+DaemonConnection greet_daemon(const Descriptor& descriptor, const std::string& socket, const Heed& heed) try {
+  return {descriptor, socket, heed};
+} catch (const Failure& failure) {
+  if (failure.code() == Code::unavailable) throw NoDaemon(failure);
+  throw;
+}
+
+}  // namespace
+
+void ask(const std::string& socket, const wire::Request& request,
+         const std::function<void(const wire::Reply&)>& take, const Heed& heed) {
+  const Descriptor descriptor = create_packet_socket();
+  DaemonConnection connection = greet_daemon(descriptor, socket, heed);
+  connection.send(request);
+  for (wire::Reply reply; !(reply = connection.receive().reply).has_done(); take(reply)) {
+    if (reply.has_refused()) throw to_failure(reply.refused());
+  }
+}
+
+wire::Reply ask_once(const std::string& socket, const wire::Request& request) {
+  const Descriptor descriptor = create_packet_socket();
+  DaemonConnection connection = greet_daemon(descriptor, socket, {});
+  connection.send(request);
+  return connection.receive().reply;
+}
+
+std::vector<std::string> find_daemons() {
+  if (const auto standing = find_standing_daemon()) return {*standing};
+  const std::vector<std::string> own = list_own_daemons();
+  return own.empty() ? std::vector{system_socket_path()} : own;
+}
+
+Status fetch_status(const std::string& socket, const Heed& heed) {
+  wire::Request request;
+  request.mutable_status();
+  Status status;
+  const auto take = [&](const wire::Reply& reply) {
+    if (reply.has_daemon_status()) status.daemon = reply.daemon_status();
+    if (reply.has_node_status()) status.nodes.push_back(reply.node_status());
+    if (reply.has_job_status()) status.jobs.push_back(reply.job_status());
+  };
+  ask(socket, request, take, heed);
+  return status;
+}
+
+wire::Topology fetch_topology(const std::string& socket, const Heed& heed) {
+  wire::Request request;
+  request.mutable_topology();
+  wire::Topology topology;
+  const auto take = [&](const wire::Reply& reply) { topology.MergeFrom(reply.topology()); };
+  ask(socket, request, take, heed);
+  return topology;
+}
+
+Explanation fetch_explanation(const std::string& socket, const std::string& job) {
+  wire::Request request;
+  request.set_explain(job.substr(0, kMaxNameBytes + 1));
+  Explanation explanation;
+  ask(socket, request, [&](const wire::Reply& reply) {
+    if (reply.has_job_report()) explanation.job = reply.job_report();
+    if (reply.has_rank_report()) explanation.ranks.push_back(reply.rank_report());
+  });
+  std::ranges::sort(explanation.ranks, {}, &wire::RankReport::rank);
+  return explanation;
+}
+
+Standings fetch_standings(const std::string& socket, std::uint64_t serial) {
+  wire::Request request;
+  request.set_standings(serial);
+  Standings standings;
+  ask(socket, request, [&](const wire::Reply& reply) {
+    if (reply.has_job_report()) standings.job = reply.job_report();
+    if (reply.has_standing()) standings.ranks.push_back(reply.standing());
+  });
+  std::ranges::sort(standings.ranks, {}, &wire::Standing::rank);
+  return standings;
+}
+
+std::vector<std::string> call_roll(const std::string& socket) {
+  wire::Request request;
+  request.mutable_roll_call();
+  std::vector<std::string> absent;
+  ask(socket, request, [&](const wire::Reply& reply) {
+    absent.insert(absent.end(), reply.job_report().gaps().begin(), reply.job_report().gaps().end());
+  });
+  return absent;
+}
+
+std::string user_name(uid_t uid) {
+  const passwd* user = getpwuid(uid);
+  return user != nullptr ? user->pw_name : cat(uid);
+}
+
+}  // namespace farheap::cli

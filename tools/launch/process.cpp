@@ -1,0 +1,117 @@
+#include "tools/launch/process.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <thread>
+
+#include "common/descriptor.hpp"
+
+namespace farheap::cli {
+namespace {
+
+/// Returns only if it fails.
+void become(const Launch& launch) {
+  if (launch.own_group) setpgid(0, 0);
+  for (const auto& [theirs, ours] : launch.descriptors) {
+    if ((theirs == ours ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return;
+  }
+  for (const auto& [name, value] : launch.variables) {
+    if ((value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1)) != 0) return;
+  }
+  std::vector<char*> arguments;
+  arguments.reserve(launch.command.size() + 1);
+  for (const std::string& argument : launch.command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+}
+
+}  // namespace
+
+std::string Exit::describe() const {
+  return signal != 0 ? cat("was killed by signal ", signal, " (", strsignal(signal), ')')
+                     : cat("exited with status ", code);
+}
+
+Process::Process(const Launch& launch) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("create a pipe");
+  const Descriptor complaints(ends[0]);
+  Descriptor complain(ends[1]);
+  start([&] {
+    become(launch);
+    const int error = errno;
+    return write(complain.get(), &error, sizeof error) > 0 ? 127 : 126;
+  });
+  complain = {};
+  if (int error = 0; read(complaints.get(), &error, sizeof error) > 0) {
+    waitpid(id_, nullptr, 0);
+    throw Failure(Code::unavailable, "cannot start ", quote(launch.command.front()), ": ",
+                  describe_errno(error));
+  }
+}
+
+Process::Process(const std::function<int()>& body) { start(body); }
+
+void Process::start(const std::function<int()>& body) {
+  std::fflush(nullptr);
+  const pid_t parent = getpid();
+  id_ = fork();
+  if (id_ < 0) throw_errno("start a process");
+  if (id_ > 0) return;
+
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  const int code = body();
+  std::fflush(nullptr);
+  _exit(code);
+}
+
+Process::~Process() {
+  if (exit_) return;
+  signal(SIGKILL);
+  waitpid(id_, nullptr, 0);
+}
+
+void Process::signal(int number) const {
+  if (!exit_) kill(id_, number);
+}
+
+std::optional<Exit> Process::wait(Duration patience) {
+  for (const auto start = Clock::now(); !exit_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    if (int status = 0; waitpid(id_, &status, WNOHANG) == id_) {
+      exit_ =
+          WIFSIGNALED(status) ? Exit{128 + WTERMSIG(status), WTERMSIG(status)} : Exit{WEXITSTATUS(status), 0};
+    }
+    if (exit_ || Clock::now() - start >= patience) break;
+  }
+  return exit_;
+}
+
+Exit Process::wait_for_end() {
+  for (siginfo_t ignored{}; !wait();) {
+    if (waitid(P_PID, id_, &ignored, WEXITED | WNOWAIT) != 0 && errno != EINTR)
+      throw_errno("wait for a process");
+  }
+  return *exit_;
+}
+
+void turn_into(const Launch& launch) {
+  become(launch);
+  throw_errno(cat("start ", quote(launch.command.front())));
+}
+
+std::string sibling_program(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+}  // namespace farheap::cli
