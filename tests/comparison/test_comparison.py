@@ -8,7 +8,7 @@ import pytest
 from tools.bench.peers.__main__ import measure
 from tools.bench.peers.machine import Absent, Failed
 from tools.bench.peers.runs import Figure, Run
-from tools.bench.peers.table import Aim, Row, compare
+from tools.bench.peers.table import Row, compare
 
 
 def comparison(*arguments, programs=None):
@@ -33,7 +33,9 @@ def test_the_rows_of_host_memory_have_figures():
     assert (ended.returncode, ended.stderr) == (0, "")
     table = cells(ended.stdout)
     assert [row[1].split()[1] for row in table[1:4]] == ["GB/s", "%", "MiB"]
-    assert {row[-1] for row in table[1:4]} <= {"met", "missed"}
+    assert table[0] == ["Work", "farheap", "Peer", "Ratio"]
+    assert float(table[1][3].removesuffix("×")) > 0
+    assert [row[2:] for row in table[2:4]] == [["", ""], ["", ""]]
     assert table[1][2].startswith("bare libfabric: ")
     times = {row[0]: row[3].split()[1] for row in table if row[1] == "time"}
     assert times == {"4 and 40 ranks": "ms", "10 and 100 jobs": "ms"}
@@ -71,16 +73,14 @@ def test_a_peer_gets_the_median_of_its_best_setting(unit, expected):
     assert measure(None, [[run], [run]], repeats=3) == {run: {"it": Figure(expected, unit)}}
 
 
-@pytest.mark.parametrize(
-    ("trouble", "verdict"), [(Absent("no GPU"), "not run: no GPU"), (Failed(), "failed")]
-)
-def test_a_peer_is_spared_when_its_row_cannot_be_had(trouble, verdict):
+@pytest.mark.parametrize(("trouble", "reason"), [(Absent("no GPU"), "not run: no GPU"), (Failed(), "failed")])
+def test_a_peer_is_spared_when_its_row_cannot_be_had(trouble, reason):
     def fail(machine, variables):
         raise trouble
 
     ours, theirs = Run(fail), Run(giving("us"))
     row = Row("work", (ours, "it"), "peer", (theirs, "it"))
-    assert compare(row, measure(None, [[ours, theirs]], repeats=2))[-1] == verdict
+    assert compare(row, measure(None, [[ours, theirs]], repeats=2))[-1] == reason
 
 
 def test_a_long_time_is_shown_in_milliseconds():
@@ -93,25 +93,27 @@ def test_our_figure_is_shown_without_its_peer():
 
     ours, theirs = Run(giving("us", 3, 4, 5)), Run(miss)
     results = measure(None, [[ours, theirs]], repeats=3)
-    row = Row("work", (ours, "it"), "peer", (theirs, "it"), Aim("at most", 1))
-    assert compare(row, results) == ["work", "4 µs", "peer", "", "", "not run: no peer"]
+    row = Row("work", (ours, "it"), "peer", (theirs, "it"))
+    assert compare(row, results) == ["work", "4 µs", "peer", "not run: no peer"]
 
 
 @pytest.mark.parametrize(
-    ("aim", "words", "verdict"),
+    ("unit", "our_value", "their_value", "expected"),
     [
-        (Aim("at least", 1.5), "at least 1.5×", "met"),
-        (Aim("at least", 1.6), "at least 1.6×", "missed"),
-        (Aim("at most", 1.5), "at most 1.5×", "met"),
-        (Aim("at most", 1.4), "at most 1.4×", "missed"),
-        (Aim("excess", 10), "at most 10 µs more", "met"),
-        (Aim("excess", 9), "at most 9 µs more", "missed"),
-        (Aim("under", 31), "under 31 µs", "met"),
-        (Aim("under", 30), "under 30 µs", "missed"),
+        ("us", 30, 20, ["30 µs", "peer: 20 µs", "1.5×"]),
+        ("us", 20, 30, ["20 µs", "peer: 30 µs", "0.667×"]),
+        ("us", 1500, 500, ["1.5 ms", "peer: 500 µs", "3×"]),
+        ("GB/s", 30, 20, ["30 GB/s", "peer: 20 GB/s", "1.5×"]),
     ],
 )
-def test_an_aim_is_judged_at_its_bound(aim, words, verdict):
-    ours, theirs = Run(giving("us", 30)), Run(giving("us", 20))
-    row = Row("work", (ours, "it"), "peer", (theirs, "it"), aim)
+def test_the_ratio_is_our_figure_over_the_peers(unit, our_value, their_value, expected):
+    ours, theirs = Run(giving(unit, our_value)), Run(giving(unit, their_value))
+    row = Row("work", (ours, "it"), "peer", (theirs, "it"))
     results = measure(None, [[ours, theirs]], repeats=1)
-    assert compare(row, results) == ["work", "30 µs", "peer: 20 µs", "1.5×", words, verdict]
+    assert compare(row, results) == ["work", *expected]
+
+
+def test_a_row_without_a_peer_has_no_ratio():
+    ours = Run(giving("MiB", 30))
+    results = measure(None, [[ours]], repeats=1)
+    assert compare(Row("work", (ours, "it")), results) == ["work", "30 MiB", "", ""]

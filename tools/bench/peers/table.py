@@ -1,36 +1,14 @@
-"""The rows of the comparison, their aims, and how they are written out."""
+"""The rows of the comparison, and how they are written as tables."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from .runs import MOE, OPEN_MPI, UCX_PERFTEST, Figure, Figures, Run, nccl, nvshmem, on_host, ported
+from .runs import MOE, OPEN_MPI, UCX_PERFTEST, Figures, Run, nccl, nvshmem, on_host, ported
 
 Side = tuple[Run, str]  # and the name of one of its figures
 Results = Mapping[Run, Figures | str]  # or why there are none
-
-
-@dataclass(frozen=True)
-class Aim:
-    """Of farheap's figure over the peer's, of its excess over it, or of the figure itself."""
-
-    kind: Literal["at least", "at most", "excess", "under"]
-    bound: float
-
-    def is_met(self, ours: float, theirs: float) -> bool:
-        if self.kind == "at least":
-            return ours >= self.bound * theirs
-        if self.kind == "at most":
-            return ours <= self.bound * theirs
-        return ours <= theirs + self.bound if self.kind == "excess" else ours < self.bound
-
-    def describe(self, unit: str) -> str:
-        if self.kind in ("at least", "at most"):
-            return f"{self.kind} {self.bound:g}×"
-        bound = Figure(self.bound, unit)
-        return f"at most {bound} more" if self.kind == "excess" else f"under {bound}"
 
 
 @dataclass(frozen=True)
@@ -39,24 +17,15 @@ class Row:
     ours: Side
     peer: str = ""
     theirs: Side | None = None
-    aim: Aim | None = None
 
     @property
     def sides(self) -> list[Side]:
         return [self.ours, self.theirs] if self.theirs else [self.ours]
 
 
-def at_least(ratio: float) -> Aim:
-    return Aim("at least", ratio)
-
-
-def at_most(ratio: float) -> Aim:
-    return Aim("at most", ratio)
-
-
-def against(peer: str, ours: Run, theirs: Run, *rows: tuple[str, str, Aim | None]) -> list[Row]:
-    """Rows whose figures have the same name on both sides."""
-    return [Row(work, (ours, name), peer, (theirs, name), aim) for work, name, aim in rows]
+def against(peer: str, ours: Run, theirs: Run, *rows: tuple[str, str]) -> list[Row]:
+    """Each of `rows` is a label and the name of a figure that both runs report."""
+    return [Row(work, (ours, name), peer, (theirs, name)) for work, name in rows]
 
 
 def direct_rows() -> list[Row]:
@@ -67,42 +36,30 @@ def direct_rows() -> list[Row]:
             "NVSHMEM",
             alone,
             their_alone,
-            ("Direct: block put, 16 × 1,024 threads", "put 16x1024", at_least(1.4)),
-            ("Direct: block get, 16 × 1,024 threads", "get 16x1024", at_least(1.4)),
-            ("Direct: block put, 16 × 128 threads", "put 16x128", at_least(5)),
-            ("Direct: block get, 16 × 128 threads", "get 16x128", at_least(5)),
-            ("Direct: source off by one byte, 128 blocks", "put 128x1024 skewed", at_least(3)),
-            ("Direct: scalar put and quiet", "put and quiet", at_most(1.05)),
-            ("Direct: fetch-add", "fetch-add", at_most(1.05)),
-            ("Join and allocate 512 MiB, on a new daemon", "join", None),
+            ("Direct: block put, 16 × 1,024 threads", "put 16x1024"),
+            ("Direct: block get, 16 × 1,024 threads", "get 16x1024"),
+            ("Direct: block put, 16 × 128 threads", "put 16x128"),
+            ("Direct: block get, 16 × 128 threads", "get 16x128"),
+            ("Direct: source off by one byte, 128 blocks", "put 128x1024 skewed"),
+            ("Direct: scalar put and quiet", "put and quiet"),
+            ("Direct: fetch-add", "fetch-add"),
+            ("Join and allocate 512 MiB, on a new daemon", "join"),
         ),
-        *against(
-            "NVSHMEM",
-            ported("join", warm=True),
-            their_alone,
-            ("Join and allocate 512 MiB", "join", at_most(0.1)),
-        ),
-        Row(
-            "Direct: the whole GPU",
-            (alone, "put 4096x512"),
-            "cudaMemcpy",
-            (alone, "cudaMemcpy"),
-            at_least(0.95),
-        ),
+        *against("NVSHMEM", ported("join", warm=True), their_alone, ("Join and allocate 512 MiB", "join")),
+        Row("Direct: the whole GPU", (alone, "put 4096x512"), "cudaMemcpy", (alone, "cudaMemcpy")),
         *against(
             "NVSHMEM",
             shared,
             nvshmem("rally", "collectives", mps=True),
-            ("Direct: signal round trip (MPS)", "round trip", at_most(1.05)),
-            ("Direct: barrier on a stream (MPS)", "barrier", at_most(0.8)),
-            ("Direct: 1 KiB all-reduce on a stream (MPS)", "all-reduce 1 KiB", at_most(0.8)),
+            ("Direct: signal round trip (MPS)", "round trip"),
+            ("Direct: barrier on a stream (MPS)", "barrier"),
+            ("Direct: 1 KiB all-reduce on a stream (MPS)", "all-reduce 1 KiB"),
         ),
         Row(
             "Direct: 64 MiB all-reduce (MPS)",
             (shared, "all-reduce 64 MiB"),
             "cudaMemcpy",
             (alone, "cudaMemcpy 64 MiB"),
-            at_most(3),
         ),
     ]
 
@@ -111,46 +68,36 @@ def proxied_rows() -> list[Row]:
     host, bare = on_host("shmem", "scatter", "long"), on_host("bare", "libfabric")
     shared = ported("rally", "collectives", "long", nodes=2, mps=True)
     return [
-        *against(
-            "Open MPI",
-            host,
-            OPEN_MPI,
-            ("Proxied: scattered 8 B puts, host memory", "scattered puts", at_least(50)),
-        ),
-        *against(
-            "bare libfabric", host, bare, ("Proxied: 1 MiB puts, host memory", "1 MiB puts", at_least(0.9))
-        ),
+        *against("Open MPI", host, OPEN_MPI, ("Proxied: scattered 8 B puts, host memory", "scattered puts")),
+        *against("bare libfabric", host, bare, ("Proxied: 1 MiB puts, host memory", "1 MiB puts")),
         *against(
             "ucx_perftest",
             ported("scatter", nodes=2),
             UCX_PERFTEST,
-            ("Proxied: scattered 8 B puts from a kernel into a GPU", "scattered puts", at_least(200)),
+            ("Proxied: scattered 8 B puts from a kernel into a GPU", "scattered puts"),
         ),
         *against(
             "ucx_perftest",
             ported("scatter", nodes=2, scatter="writes"),
             UCX_PERFTEST,
-            ("Proxied: the same without the scatter kernel", "scattered puts", at_least(15)),
+            ("Proxied: the same without the scatter kernel", "scattered puts"),
         ),
         *against(
             "NCCL",
             shared,
             nccl("nccl_work.cu"),
-            ("Proxied: 64 MiB from GPU to GPU (MPS)", "send 64 MiB", at_least(1.3)),
-            ("Proxied: 64 MiB all-reduce (MPS)", "all-reduce 64 MiB", at_most(round(1 / 1.3, 3))),
-            ("Proxied: 8 B all-reduce on a stream (MPS)", "all-reduce 8 B", at_most(0.8)),
+            ("Proxied: 64 MiB from GPU to GPU (MPS)", "send 64 MiB"),
+            ("Proxied: 64 MiB all-reduce (MPS)", "all-reduce 64 MiB"),
+            ("Proxied: 8 B all-reduce on a stream (MPS)", "all-reduce 8 B"),
         ),
         *against(
             "bare libfabric",
             shared,
             bare,
-            ("Proxied: signal round trip between kernels (MPS)", "round trip", Aim("excess", 15)),
+            ("Proxied: signal round trip between kernels (MPS)", "round trip"),
         ),
         *against(
-            "NCCL",
-            MOE,
-            nccl("nccl_moe.cu"),
-            ("Proxied: a round of the mixture of experts (MPS)", "round", None),
+            "NCCL", MOE, nccl("nccl_moe.cu"), ("Proxied: a round of the mixture of experts (MPS)", "round")
         ),
     ]
 
@@ -158,8 +105,8 @@ def proxied_rows() -> list[Row]:
 def idle_rows() -> list[Row]:
     idle = on_host("growth", "idle")
     return [
-        Row("An idle daemon: share of a core", (idle, "load"), aim=Aim("under", 0.5)),
-        Row("An idle daemon: resident memory", (idle, "memory"), aim=Aim("under", 64)),
+        Row("An idle daemon: share of a core", (idle, "load")),
+        Row("An idle daemon: resident memory", (idle, "memory")),
     ]
 
 
@@ -192,17 +139,17 @@ def figures_of(run: Run, results: Results) -> Figures:
 
 
 def compare(row: Row, results: Results) -> list[str]:
+    """The cells of a row. If a run has no figures, the reason takes the place of the ratio."""
+    our_run, our_name = row.ours
     if reason := lack((run for run, _ in row.sides), results):
-        own = results[row.ours[0]]
-        return [row.work, "" if isinstance(own, str) else str(own[row.ours[1]]), row.peer, "", "", reason]
-    ours, *peers = (figures_of(run, results)[name] for run, name in row.sides)
-    cells = [row.work, str(ours), "", "", "", ""]
-    for theirs in peers:
-        cells[2:4] = f"{row.peer}: {theirs}", f"{ours.value / theirs.value:.3g}×"
-    if row.aim:
-        is_met = row.aim.is_met(ours.value, peers[0].value if peers else 0)
-        cells[4:] = row.aim.describe(ours.unit), "met" if is_met else "missed"
-    return cells
+        own = results[our_run]
+        return [row.work, "" if isinstance(own, str) else str(own[our_name]), row.peer, reason]
+    ours = figures_of(our_run, results)[our_name]
+    if row.theirs is None:
+        return [row.work, str(ours), "", ""]
+    their_run, their_name = row.theirs
+    theirs = figures_of(their_run, results)[their_name]
+    return [row.work, str(ours), f"{row.peer}: {theirs}", f"{ours.value / theirs.value:.3g}×"]
 
 
 def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -211,7 +158,7 @@ def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 
 def comparison_table(rows: Sequence[Row], results: Results) -> str:
-    return markdown(["Work", "farheap", "Peer", "Ratio", "Aim", ""], (compare(row, results) for row in rows))
+    return markdown(["Work", "farheap", "Peer", "Ratio"], (compare(row, results) for row in rows))
 
 
 def growth_table(growths: Sequence[Growth], results: Results) -> str:
@@ -223,4 +170,4 @@ def growth_table(growths: Sequence[Growth], results: Results) -> str:
             continue
         small, large = figures_of(growth.small, results), figures_of(growth.large, results)
         lines += [[work, name, str(small[name]), str(large[name])] for name in small]
-    return markdown(["Load", "Figure", "The fewer", "Ten times as many"], lines)
+    return markdown(["Load", "Figure", "Smaller load", "Larger load"], lines)
