@@ -1,4 +1,9 @@
+# The program farheap-tests holds every folder here that has a *_test.cpp or *_test.cu, with all of that folder's
+# sources. A new test or folder therefore needs no line in this file. Each folder also has a program of its own, such
+# as farheap-tests-daemon-proxy, which is built only when it is asked for.
 find_package(GTest REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+pkg_check_modules(system_libfabric REQUIRED IMPORTED_TARGET libfabric)
 include(GoogleTest)
 
 # Each architecture costs minutes here, so the tests' kernels are for the last alone, and any that is newer.
@@ -7,79 +12,89 @@ if(CMAKE_CUDA_ARCHITECTURES)
   string(REPLACE -real "" CMAKE_CUDA_ARCHITECTURES ${architecture})
 endif()
 
-add_executable(farheapd-unruly harness/unruly_daemon.cpp)
+add_executable(farheapd-unruly harness/chaos/chaos_daemon.cpp)
 target_link_libraries(farheapd-unruly PRIVATE farheap_daemon)
 
-set(harness_sources harness/bytes.cpp harness/churn.cpp harness/cluster.cpp harness/machines.cpp
-  harness/programs.cpp harness/reserved_port.cpp harness/wiring.cpp)
+add_library(farheap-test-any-provider MODULE transports/any_provider/any_provider.cpp)
+target_link_libraries(farheap-test-any-provider PRIVATE PkgConfig::system_libfabric ${CMAKE_DL_LIBS})
+
+file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
 optimise_lightly(${harness_sources})
 add_library(farheap_harness STATIC ${harness_sources})
 target_link_libraries(farheap_harness PUBLIC
   farheap::farheap farheap_launch farheap_client_proto GTest::gtest_main nlohmann_json::nlohmann_json)
 target_compile_definitions(farheap_harness PUBLIC FARHEAP_SOURCE="${PROJECT_SOURCE_DIR}")
-
-# A program of tests that start daemons.
-function(add_test_program name)
-  optimise_lightly(${ARGN})
-  add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE farheap_harness)
-  add_dependencies(${name} farheapd farheap_cli)
-  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
-endfunction()
-
-add_test_program(farheap-tests
-  common/text_and_units_test.cpp
-  compat/programs_test.cpp
-  daemon/attach_test.cpp
-  daemon/channel_test.cpp
-  daemon/gpu_paths_test.cpp
-  daemon/heap_map_test.cpp
-  daemon/link_test.cpp
-  daemon/settings_test.cpp
-  proto/commands_test.cpp
-  system/adoption_test.cpp
-  system/allocation_test.cpp
-  system/atomics_test.cpp
-  system/collective_errors_test.cpp
-  system/collectives_test.cpp
-  system/examples_test.cpp
-  system/failure_test.cpp
-  system/floods_test.cpp
-  system/jacobi_test.cpp
-  system/operations_test.cpp
-  system/property_test.cpp
-  system/reduction_values_test.cpp
-  system/registration_test.cpp
-  system/script.cpp
-  system/teams_test.cpp)
-target_link_libraries(farheap-tests PRIVATE farheap_daemon)
-add_dependencies(farheap-tests farheapd-unruly farheap-bench farheap-bfs farheap-jacobi farheap-moe)
+add_dependencies(farheap_harness farheapd farheapd-unruly farheap_cli)
 
 if(FARHEAP_KERNELS)
-  target_sources(farheap-tests PRIVATE
-    common/cuda_abi_test.cu system/collective_kernel.cu system/stream_test.cu
-    system/kernel_test.cu system/plain_jacobi.cu system/script_kernel.cu)
-  set_source_files_properties(system/collective_kernel.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   target_compile_definitions(farheap_harness PUBLIC FARHEAP_KERNELS)
+  set_source_files_properties(system/collective_kernel.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
 else()
   add_test(NAME Kernels COMMAND ${CMAKE_COMMAND} -E echo "skipped: built without the CUDA Toolkit")
   set_tests_properties(Kernels PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
 
-add_subdirectory(client)
-add_subdirectory(cluster)
-add_subdirectory(compat)
-add_subdirectory(deploy)
-add_subdirectory(endpoints)
-add_subdirectory(faults)
+add_subdirectory(client/compat)
 add_subdirectory(fuzz)
-add_subdirectory(gpu)
-add_subdirectory(network)
-add_subdirectory(telemetry)
-add_subdirectory(tools)
 if(TARGET farheap_python)
-  add_subdirectory(python)
+  add_subdirectory(client/python)
 endif()
+
+# The programs that a folder's tests start, besides the daemons and `farheap`.
+get_property(programs_of_client/compat GLOBAL PROPERTY FARHEAP_COMPAT_PROGRAMS)
+set(programs_of_client/bootstrap farheap-jacobi)
+set(programs_of_client/gpu farheap-nvshmem-mishaps)
+set(programs_of_deploy farheap-bench farheap-describe-settings)
+set(programs_of_system farheap-bench farheap-bfs farheap-jacobi farheap-moe)
+set(programs_of_tools/cli farheap-bench farheap-model-server)
+set(programs_of_transports farheap-jacobi farheap-test-any-provider)
+
+# The client library exports only its C interface, so the parts of it that are tested by themselves are compiled in.
+set(parts_of_client/bootstrap bootstrap/identity.cpp bootstrap/launchers.cpp bootstrap/unique_id.cpp)
+set(parts_of_client/rma memory/live_allocations.cpp)
+
+add_executable(farheap-tests)
+gtest_discover_tests(farheap-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+
+function(add_test_folder folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
+  if(NOT FARHEAP_KERNELS)
+    list(FILTER sources EXCLUDE REGEX "\\.cu$")
+  endif()
+  list(TRANSFORM parts_of_${folder} PREPEND ${PROJECT_SOURCE_DIR}/client/src/)
+  list(APPEND sources ${parts_of_${folder}})
+  if(NOT sources)
+    return()
+  endif()
+  set(host_sources ${sources})
+  list(FILTER host_sources INCLUDE REGEX "\\.cpp$")
+  optimise_lightly(${host_sources})
+
+  string(REPLACE / _ objects farheap_tests_${folder})
+  add_library(${objects} OBJECT ${sources})
+  target_link_libraries(${objects} PUBLIC farheap_harness farheap_commands farheap_daemon OpenSSL::Crypto)
+  target_include_directories(${objects} SYSTEM PRIVATE ${system_libfabric_INCLUDE_DIRS})
+
+  string(REPLACE / - program farheap-tests-${folder})
+  add_executable(${program} EXCLUDE_FROM_ALL)
+  foreach(target farheap-tests ${program})
+    target_link_libraries(${target} PRIVATE ${objects})
+    foreach(needed IN LISTS programs_of_${folder})
+      if(TARGET ${needed})
+        add_dependencies(${target} ${needed})
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+# The fuzzers and the programs under client/compat/ have their own `main`.
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cu)
+list(TRANSFORM folders REPLACE "/[^/]*$" "")
+list(REMOVE_DUPLICATES folders)
+list(FILTER folders EXCLUDE REGEX "^(fuzz$|client/compat/)")
+foreach(folder IN LISTS folders)
+  add_test_folder(${folder})
+endforeach()
 
 if(NOT FARHEAP_SANITIZE)
   add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_BINARY_DIR}

@@ -2,7 +2,7 @@
 #include "common/environment.hpp"
 #include "tests/deploy/pod.hpp"
 #include "tests/harness/bytes.hpp"
-#include "tests/network/traffic.hpp"
+#include "tests/harness/traffic.hpp"
 
 namespace farheap::testing {
 namespace {

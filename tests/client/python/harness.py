@@ -1,0 +1,125 @@
+"""Starts ranks for the tests: forked ones that run a function, and whole programs."""
+
+import contextlib
+import functools
+import multiprocessing
+import multiprocessing.connection
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import traceback
+from pathlib import Path
+
+import farheap
+
+PROGRAMS = Path(farheap.__file__).parent / "bin"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
+PATIENCE = 120
+
+
+@functools.cache
+def has_gpu():
+    """Asked in another process, since one that has started CUDA cannot fork ranks that use it."""
+    probe = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
+    return subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition was not met"
+        time.sleep(0.002)
+
+
+class Launcher:
+    """Spreads ranks in blocks over the daemons at `sockets`."""
+
+    def __init__(self, sockets):
+        self.sockets = sockets
+        self.nodes = len(sockets)
+
+    def variables(self, ranks):
+        """For each rank of a new job."""
+        job = secrets.token_hex(8)
+        return [
+            {
+                "FARHEAP_SOCKET": self.sockets[rank * self.nodes // ranks],
+                "FARHEAP_JOB": job,
+                "FARHEAP_RANK": str(rank),
+                "FARHEAP_RANKS": str(ranks),
+            }
+            for rank in range(ranks)
+        ]
+
+    def __call__(self, body, ranks=2):
+        """Calls `body(job)` in every rank, and returns what they return."""
+
+        def joined(_rank):
+            with farheap.join() as job:
+                return body(job)
+
+        return self.processes(joined, ranks)
+
+    def processes(self, body, ranks=2):
+        """Calls `body(rank)`, which joins by itself. A rank that was killed gives its signal."""
+        fork = multiprocessing.get_context("fork")
+        children, readers = [], []
+        try:
+            for rank, variables in enumerate(self.variables(ranks)):
+                reader, writer = fork.Pipe(duplex=False)
+                children.append(fork.Process(target=_report, args=(writer, variables, body, rank)))
+                children[-1].start()
+                readers.append(reader)
+                writer.close()
+            outcomes = [_outcome(child, reader) for child, reader in zip(children, readers, strict=True)]
+        finally:
+            for child in children:
+                child.kill()
+                child.join()
+        failures = [f"rank {rank}: {value}" for rank, (is_well, value) in enumerate(outcomes) if not is_well]
+        assert not failures, "\n".join(failures)
+        return [value for _, value in outcomes]
+
+    def programs(self, *arguments, ranks=2, variables=None):
+        """Runs an interpreter with `arguments` as every rank, and returns how each ended."""
+        command = [sys.executable, *arguments]
+        with contextlib.ExitStack() as stack:
+            children = []
+            for own in self.variables(ranks):
+                environment = {**os.environ, **own, **(variables or {})}
+                pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+                children.append(stack.enter_context(subprocess.Popen(command, env=environment, **pipes)))
+                stack.callback(children[-1].kill)
+            printed = [child.communicate(timeout=PATIENCE) for child in children]
+        return [
+            subprocess.CompletedProcess(command, child.returncode, *texts)
+            for child, texts in zip(children, printed, strict=True)
+        ]
+
+    def script(self, text, **options):
+        return self.programs("-c", textwrap.dedent(text), **options)
+
+
+def _report(writer, variables, body, rank):
+    os.environ.update(variables)
+    try:
+        writer.send((True, body(rank)))
+    except BaseException:
+        writer.send((False, traceback.format_exc()))
+
+
+def _outcome(child, reader):
+    deadline = time.monotonic() + PATIENCE
+    while not reader.poll(0.05) and child.is_alive():  # its own children may hold the pipe open
+        if time.monotonic() > deadline:
+            return False, "did not end"
+    with contextlib.suppress(EOFError):
+        if reader.poll():
+            return reader.recv()
+    child.join()
+    is_killed = child.exitcode == -signal.SIGKILL
+    return is_killed, signal.SIGKILL if is_killed else f"ended with {child.exitcode}"

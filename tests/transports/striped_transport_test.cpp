@@ -1,0 +1,166 @@
+// Braids of real transports: which of them carries what, and how a failure and a wake-up come through.
+#include "transports/braid/braid.hpp"
+
+#include <atomic>
+
+#include "tests/harness/bytes.hpp"
+#include "tests/harness/traffic.hpp"
+
+namespace farheap::testing {
+namespace {
+
+constexpr std::size_t kLongMessage = 100 * kKiB;
+
+/// Counts what arrives.
+class Counted final : public Transport {
+ public:
+  Counted(std::unique_ptr<Transport> real, std::atomic<std::size_t>& count)
+      : real_(std::move(real)), count_(count) {}
+
+  const Traits& traits() const override { return real_->traits(); }
+  std::string address() const override { return real_->address(); }
+  std::unique_ptr<FarEnd> connect(const std::string& address) override { return real_->connect(address); }
+  std::unique_ptr<Window> expose(const Exposable& memory) override { return real_->expose(memory); }
+  bool prepare_to_sleep(std::vector<int>& descriptors) override {
+    return real_->prepare_to_sleep(descriptors);
+  }
+  bool progress(std::vector<Buffer>& arrivals) override {
+    const std::size_t before = arrivals.size();
+    const bool happened = real_->progress(arrivals);
+    count_ += arrivals.size() - before;
+    return happened;
+  }
+
+ private:
+  std::unique_ptr<Transport> real_;
+  std::atomic<std::size_t>& count_;
+};
+
+struct End {
+  End(Library library, std::size_t strands) : counts(1 + strands) {
+    const TransportRequest request{
+        .library = library, .medium = Medium::tcp, .nic = "lo", .host = "127.0.0.1"};
+    const auto open = [&](std::size_t part) {
+      return std::make_unique<Counted>(open_transport(request, pool), counts[part]);
+    };
+    std::vector<std::unique_ptr<Transport>> others(strands);
+    for (std::size_t i = 0; i < strands; ++i) others[i] = open(1 + i);
+    transport = braid(open(0), std::move(others), {});
+  }
+
+  Buffer message(std::size_t bytes, std::uint64_t seed) {
+    Buffer buffer = pool.take(bytes);
+    std::ranges::copy(noise(bytes, seed), reinterpret_cast<Byte*>(buffer.data()));
+    return buffer;
+  }
+
+  BufferPool pool{2 * kLongMessage, 4};
+  std::vector<std::atomic<std::size_t>> counts;  // the core's, and then the strands'
+  std::unique_ptr<Transport> transport;
+  std::vector<Buffer> arrivals;
+};
+
+/// Sends one message, and returns once it has come whole.
+void pass(End& from, FarEnd& far_end, End& to, std::size_t bytes, std::uint64_t seed) {
+  Buffer message = from.message(bytes, seed);
+  ASSERT_TRUE(eventually([&] {
+    if (message) far_end.try_send(message);
+    from.transport->progress(from.arrivals);
+    to.transport->progress(to.arrivals);
+    return !to.arrivals.empty();
+  }));
+  ASSERT_EQ(to.arrivals.size(), 1);
+  ASSERT_EQ(to.arrivals[0].size(), bytes);
+  expect_bytes(reinterpret_cast<Byte*>(to.arrivals[0].data()), noise(bytes, seed), "the message");
+  to.arrivals.clear();
+}
+
+class Braids : public ::testing::TestWithParam<std::string> {
+ protected:
+  /// In a process of its own, since the libraries change the environment and start threads.
+  static void run(const std::function<void(Library)>& body) {
+    cli::Process process(checked([&] { body(GetParam() == "ucx" ? Library::ucx : Library::libfabric); }));
+    expect_success(process);
+  }
+};
+
+TEST_P(Braids, LongMessagesTakeTheStrandsThatBothHaveInTurn) {
+  run([](Library library) {
+    End sender(library, 2);
+    for (const std::vector<std::size_t>& expected : {std::vector<std::size_t>{12}, {6, 6}, {6, 3, 3, 0}}) {
+      End receiver(library, expected.size() - 1);
+      const auto far_end = sender.transport->connect(receiver.transport->address());
+      for (std::uint64_t seed = 0; seed < 12; ++seed)
+        pass(sender, *far_end, receiver, seed < 6 ? 300 : kLongMessage, seed);
+      EXPECT_EQ(std::vector<std::size_t>(receiver.counts.begin(), receiver.counts.end()), expected);
+    }
+  });
+}
+
+TEST_P(Braids, AStrandSendsASpliceAndWakesTheReceiver) {
+  run([](Library library) {
+    End sender(library, 1);
+    End receiver(library, 1);
+    const auto source = std::make_shared<Bytes>(noise(kLongMessage, 1));
+    Buffer message = sender.pool.take(kLongMessage);
+    const auto far_end = sender.transport->connect(receiver.transport->address());
+    ASSERT_TRUE(far_end->try_gather(message, {0, std::as_bytes(std::span(*source)), source}));
+    sender.transport->progress(sender.arrivals);
+
+    for (const auto start = Clock::now(); receiver.arrivals.empty();) {
+      std::vector<int> descriptors;
+      if (receiver.transport->prepare_to_sleep(descriptors)) sleep_on(descriptors, kPatience);
+      ASSERT_LT(Clock::now() - start, kPatience);
+      receiver.transport->progress(receiver.arrivals);
+    }
+    ASSERT_EQ(receiver.arrivals.size(), 1);
+    expect_bytes(reinterpret_cast<Byte*>(receiver.arrivals[0].data()), *source, "the message");
+    EXPECT_TRUE(eventually([&] { return source.use_count() == 1; }));
+  });
+}
+
+TEST_P(Braids, AnAddressThatIsCutShortIsRefused) {
+  run([](Library library) {
+    const End end(library, 0);
+    const std::string whole = end.transport->address();
+    for (std::size_t bytes = 0; bytes < whole.size(); ++bytes)
+      EXPECT_THROW(end.transport->connect(whole.substr(0, bytes)), Failure) << bytes;
+    EXPECT_THROW(end.transport->connect("99999999999999999999:x"), Failure);
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Over, Braids, ::testing::Values("ucx", "libfabric"), own_name);
+
+// libfabric would connect again and again.
+TEST(Braid, FailsWhenAStrandAloneCannotReachItsPeer) {
+  cli::Process process(checked([] {
+    End sender(Library::ucx, 1);
+    End receiver(Library::ucx, 0);
+    const std::string gone = End(Library::ucx, 0).transport->address();
+    const auto far_end = sender.transport->connect(receiver.transport->address() + gone);
+    pass(sender, *far_end, receiver, 300, 0);
+    EXPECT_EQ(far_end->failure(), "");
+    Buffer message = sender.message(kLongMessage, 1);
+    far_end->try_send(message);
+    EXPECT_TRUE(eventually([&] { return !far_end->failure().empty(); }));
+  }));
+  expect_success(process);
+}
+
+TEST(Braid, AddressesShareAFarEndIfAnyTransportOfOursWouldMeetOnePeerTwice) {
+  EXPECT_TRUE(share_a_far_end("1:a1:b", "1:a1:c"));
+  EXPECT_TRUE(share_a_far_end("1:a1:b", "2:cd1:b1:e"));
+  EXPECT_FALSE(share_a_far_end("1:a1:b", "1:b1:a"));
+  EXPECT_FALSE(share_a_far_end("1:a", "1:b1:a"));
+}
+
+TEST(TcpThreads, DaemonsWithDifferentNumbersTalkAndSayWhatTheyHave) {
+  const Cluster cluster(3, {}, "farheapd", [](int node, cli::Launch& launch) {
+    launch.command.push_back(cat("--tcp-threads=", std::array{3, 2, 0}.at(node)));
+  });
+  cluster.run(3, go_round_once);
+  EXPECT_EQ(status_of(cluster)["tcp_threads"], 3);
+}
+
+}  // namespace
+}  // namespace farheap::testing
