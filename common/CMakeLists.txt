@@ -10,7 +10,7 @@ add_library(farheap_common STATIC
   failure.cpp
   keeper_socket.cpp
   mapping.cpp
-  own_daemons.cpp
+  auto_started_daemons.cpp
   packet_socket.cpp
   text.cpp
   units.cpp)

@@ -45,7 +45,7 @@ std::uint64_t namespace_of(const char* kind) {
   return status.st_ino;
 }
 
-bool is_ours_alone(const std::string& directory) {
+bool is_private_directory(const std::string& directory) {
   struct stat status {};
   return lstat(directory.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
@@ -57,7 +57,7 @@ std::string runtime_directory() {
   const std::string base = variable("XDG_RUNTIME_DIR").value_or("");
   if (base.starts_with('/') && base.size() <= kLongestRuntimeBase) {
     std::string directory = base + "/farheap";
-    if (is_ours_alone(directory) || access((base + "/.").c_str(), W_OK) == 0) return directory;
+    if (is_private_directory(directory) || access((base + "/.").c_str(), W_OK) == 0) return directory;
   }
   return cat("/tmp/farheap-", geteuid());
 }
@@ -68,7 +68,7 @@ void claim_runtime_directory() {
     throw Failure(Code::unavailable, "cannot create ", quote(directory), ": ", describe_errno(errno),
                   "; give --socket and --secret-file paths elsewhere");
   }
-  if (!is_ours_alone(directory)) {
+  if (!is_private_directory(directory)) {
     throw Failure(Code::unavailable, quote(directory), " is not a directory that only uid ", geteuid(),
                   " can write; remove it, or give --socket and --secret-file paths elsewhere");
   }
@@ -78,10 +78,10 @@ std::string default_socket_path() { return runtime_directory() + kSocketName; }
 
 std::string system_socket_path() { return cat(kSystemDirectory, kSocketName); }
 
-std::optional<std::string> find_standing_daemon() {
+std::optional<std::string> find_persistent_daemon() {
   if (auto path = variable("FARHEAP_SOCKET")) return path;
   const std::string users = default_socket_path();
-  if (is_ours_alone(runtime_directory()) && access(users.c_str(), F_OK) == 0 && is_listened_on(users))
+  if (is_private_directory(runtime_directory()) && access(users.c_str(), F_OK) == 0 && is_listened_on(users))
     return users;
   if (is_listened_on(system_socket_path())) return system_socket_path();
   return std::nullopt;

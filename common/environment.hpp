@@ -16,7 +16,7 @@ std::string boot_id();
 /// The number of this process's namespace of a kind such as "net", or 0 if /proc does not say.
 std::uint64_t namespace_of(const char* kind);
 /// Whether only this user can change the directory. Anyone can create a name under /tmp.
-bool is_ours_alone(const std::string& directory);
+bool is_private_directory(const std::string& directory);
 
 /// /run/farheap for root; otherwise $XDG_RUNTIME_DIR/farheap if this user can have that, or else
 /// /tmp/farheap-UID.
@@ -29,7 +29,7 @@ std::string default_socket_path();
 /// The same for root.
 std::string system_socket_path();
 /// $FARHEAP_SOCKET, or else the first of those two at which a daemon listens.
-std::optional<std::string> find_standing_daemon();
+std::optional<std::string> find_persistent_daemon();
 /// A socket that a dead daemon has left is not.
 bool is_listened_on(const std::string& socket);
 

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "common/own_daemons.hpp"
+#include "common/auto_started_daemons.hpp"
 
 namespace farheap {
 

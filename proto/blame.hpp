@@ -40,12 +40,12 @@ inline wire::Blame blame_for(impl::Fault fault, std::uint32_t owner) {
   using Kind = impl::Fault::Kind;
   wire::Blame blame;
   const bool is_expiry = fault.kind == Kind::ring_expired || fault.kind == Kind::sync_expired;
-  if (!is_expiry && fault.kind != Kind::sync_deserted)
-    return fault.kind == Kind::disagreed || fault.kind == Kind::told ? blame : blame_on(owner);
+  if (!is_expiry && fault.kind != Kind::sync_peer_left)
+    return fault.kind == Kind::disagreed || fault.kind == Kind::host_reported ? blame : blame_on(owner);
   blame.set_waiter(owner);
   blame.set_lacks_timeout(is_expiry);
   const bool is_relayed = (fault.number & impl::BarrierId::kRelayed) != 0;
-  if (fault.kind == Kind::sync_deserted || (fault.kind == Kind::sync_expired && !is_relayed))
+  if (fault.kind == Kind::sync_peer_left || (fault.kind == Kind::sync_expired && !is_relayed))
     blame.set_rank(fault.rank);
   return blame;
 }

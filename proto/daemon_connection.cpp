@@ -6,17 +6,17 @@
 #include <thread>
 
 #include "farheap/impl/commands.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap {
 
 DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path,
-                                   const std::function<void()>& heed)
+                                   const std::function<void()>& check_interrupt)
     : socket_(socket), path_(std::move(path)) {
   int error = connect_packet_socket(socket_, path_);
   for (const auto start = Clock::now(); error == EAGAIN && Clock::now() - start < patience_;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));  // its backlog is full
-    if (heed) heed();
+    if (check_interrupt) check_interrupt();
     error = connect_packet_socket(socket_, path_);
   }
   if (error != 0) {
@@ -30,7 +30,7 @@ DaemonConnection::DaemonConnection(const Descriptor& socket, std::string path,
   request.mutable_hello()->set_release(FARHEAP_RELEASE);
   send_packet(socket_,
               request.SerializeAsString());  // if the daemon has closed already, its reason is waiting
-  await(POLLIN, heed);
+  await(POLLIN, check_interrupt);
   const wire::Reply reply = receive().reply;
   if (reply.has_refused()) throw to_failure(reply.refused());
   if (!reply.has_welcome()) lose("is not a farheap daemon");
@@ -65,15 +65,15 @@ Received DaemonConnection::receive(const std::function<void()>& on_heartbeat) {
 }
 
 /// It counts steps and not the clock, so a suspension, which the daemon may have shared, is one step at most.
-void DaemonConnection::await(short event, const std::function<void()>& heed) const {
+void DaemonConnection::await(short event, const std::function<void()>& check_interrupt) const {
   pollfd socket{.fd = socket_.get(), .events = event};
   const auto limit = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(patience_).count());
-  const int step = heed ? 10 : (limit + 3) / 4;
+  const int step = check_interrupt ? 10 : (limit + 3) / 4;
   for (int waited = 0; waited < limit;) {
     const int ready = poll(&socket, 1, step);
-    if (ready > 0 || (ready < 0 && !heed)) return;
+    if (ready > 0 || (ready < 0 && !check_interrupt)) return;
     if (ready == 0) waited += step;
-    if (heed) heed();
+    if (check_interrupt) check_interrupt();
   }
   has_fallen_silent_ = true;
   lose(cat("has been silent for ", format_duration(patience_)));

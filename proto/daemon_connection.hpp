@@ -20,8 +20,9 @@ struct Received {
 class DaemonConnection {
  public:
   /// `socket` is from `create_packet_socket`, and outlives the connection. Until the daemon has answered,
-  /// `heed` is called every few milliseconds, and may throw.
-  DaemonConnection(const Descriptor& socket, std::string path, const std::function<void()>& heed = {});
+  /// `check_interrupt` is called every few milliseconds, and may throw.
+  DaemonConnection(const Descriptor& socket, std::string path,
+                   const std::function<void()>& check_interrupt = {});
 
   /// Threads may send at the same time as each other, and as the one that receives.
   void send(const wire::Request& request, int attachment = -1) const;
@@ -32,10 +33,10 @@ class DaemonConnection {
   /// Whether a daemon that takes this one's place after a crash can take over its jobs.
   bool awaits_restart() const { return awaits_restart_; }
   /// Whether the daemon has been given up for its silence, and so may still be there.
-  bool has_fallen_silent() const { return has_fallen_silent_; }
+  bool has_timed_out() const { return has_fallen_silent_; }
 
  private:
-  void await(short event, const std::function<void()>& heed = {}) const;
+  void await(short event, const std::function<void()>& check_interrupt = {}) const;
   [[noreturn]] void lose(const std::string& how) const;
 
   const Descriptor& socket_;

@@ -12,7 +12,7 @@ namespace farheap {
 
 struct EndpointPage {
   /// The library gives each tie a slot. Ties that have just ended may still have theirs.
-  static constexpr std::size_t kSlots = 2 * kMaxTies;
+  static constexpr std::size_t kSlots = 2 * kMaxSessions;
   /// Where a peer finds the page: in the endpoint's host heap, after the inbox.
   static constexpr std::uint64_t kOffset = kInboxBytes;
 
@@ -44,7 +44,7 @@ struct EndpointPage {
   /// The library adds a tie whose worker is asleep, and then rings the doorbell.
   SlotSet has_commands;
   /// The library writes the id of each slot's tie here.
-  std::array<std::uint64_t, kSlots> ties;
+  std::array<std::uint64_t, kSlots> sessions;
 };
 
 }  // namespace farheap

@@ -51,12 +51,12 @@ inline std::string describe(impl::Fault fault, const std::string& who) {
       return cat(who, " reached the job's timeout while it waited for rank ", fault.rank,
                  (fault.number & impl::BarrierId::kRelayed) != 0 ? ", which may itself be waiting," : "",
                  " in ", describe_barrier(fault.number), "; every rank must make every collective call");
-    case Kind::sync_deserted:
+    case Kind::sync_peer_left:
       return cat("rank ", fault.rank, " left the job or the team while ", who, " waited for it in ",
                  describe_barrier(fault.number), "; every rank must make every collective call");
     case Kind::disagreed:
       return cat("a kernel of ", who, " made a collective call on which ranks disagree");
-    case Kind::gave_up:
+    case Kind::abandoned:
       return cat("a kernel of ", who, " gave up");
     default:
       return cat("the status word of ", who, " was overwritten with ", hex(fault.pack()));

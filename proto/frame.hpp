@@ -37,7 +37,7 @@ inline constexpr std::uint32_t kPieceBytes = 256 * 1024;
 /// Room for a whole piece, and for the header and the signal that go with it.
 inline constexpr std::uint32_t kMaxBytes = kPieceBytes + 4096;
 
-enum class Kind : std::uint8_t { request = 1, reply, probe, echo, audit, counter_audit };
+enum class Kind : std::uint8_t { request = 1, reply, ping, pong, count_check, count_reply };
 
 /// Counts the NICs of a daemon.
 using Rail = std::uint8_t;
@@ -50,9 +50,9 @@ struct Header {
   JobId job;
   Incarnation sender;
   Incarnation receiver;
-  std::uint64_t sequence;        ///< counts a channel's requests or a link's probes; an answer repeats it
-  std::uint32_t sender_station;  ///< an index into the job's roster
-  std::uint32_t reply_bytes;     ///< the size that the reply will have, with its header
+  std::uint64_t sequence;      ///< counts a channel's requests or a link's probes; an answer repeats it
+  std::uint32_t sender_index;  ///< an index into the job's roster
+  std::uint32_t reply_bytes;   ///< the size that the reply will have, with its header
   std::uint32_t sender_worker;
   Rail sender_rail;
   std::array<std::uint8_t, 3> unused;
@@ -63,15 +63,16 @@ enum class Action : std::uint8_t {
   read,       ///< no payload
   update,     ///< the payload is `Operands`
   fetch,      ///< as `update`, and the reply gets the old value in 8 bytes
-  pull,       ///< as `write`, but the payload is a `Loan` of the data, which the target reads by RMA
-  push,       ///< as `read`, but the payload is a `Loan` of the place to which the target writes it
+  pull,  ///< as `write`, but the payload is a `RndvDescriptor` of the data, which the target reads by RMA
+  push,  ///< as `read`, but the payload is a `RndvDescriptor` of the place to which the target writes it
 };
 
 struct Record {
   Action action;
   impl::Operator op;
   std::uint8_t is_fenced;  ///< a `pull` or `push` that may not overlap those before it
-  std::uint8_t overtakes;  ///< a value that may land before the one before it, and whatever that may overtake
+  std::uint8_t
+      is_relaxed;  ///< a value that may land before the one before it, and whatever that may overtake
   Rank rank;
   impl::Region region;
   std::uint32_t bytes;
@@ -87,7 +88,7 @@ struct Operands {
 };
 
 /// Memory of the sender that the target may use until it replies, through the NIC that sent the frame.
-struct Loan {
+struct RndvDescriptor {
   std::uint64_t address;
   std::uint64_t key_bytes;  ///< the key follows
 };
@@ -97,7 +98,8 @@ inline constexpr std::uint64_t kLongestKey = 1024;
 constexpr std::uint64_t padded(std::uint64_t bytes) { return (bytes + 7) / 8 * 8; }
 
 static_assert(std::endian::native == std::endian::little);
-static_assert(sizeof(Header) == 56 && sizeof(Record) == 24 && sizeof(Operands) == 16 && sizeof(Loan) == 16);
+static_assert(sizeof(Header) == 56 && sizeof(Record) == 24 && sizeof(Operands) == 16 &&
+              sizeof(RndvDescriptor) == 16);
 
 }  // namespace frame
 }  // namespace farheap

@@ -25,7 +25,7 @@ inline constexpr std::size_t kMaxChunks = 1024;          // of one heap
 inline constexpr std::size_t kMaxAllocations = 1 << 20;  // likewise
 /// The collective allocations that one rank is in at a time, and the ranks that their teams list in all.
 inline constexpr std::size_t kMaxOpenAllocations = 1024;
-inline constexpr std::size_t kMaxOpenListings = 16 * std::size_t{kMaxRanks};
+inline constexpr std::size_t kMaxOpenTeamEntries = 16 * std::size_t{kMaxRanks};
 /// How often an allocation finds too little memory, while released memory is on its way, before it is
 /// refused.
 inline constexpr std::uint32_t kMostShortages = 18;

@@ -16,8 +16,8 @@
 
 namespace farheap {
 
-inline constexpr impl::Rank kCaller{0};
-inline constexpr impl::Rank kCallee{1};
+inline constexpr impl::Rank kInitiator{0};
+inline constexpr impl::Rank kTarget{1};
 
 inline constexpr std::uint64_t kCounterBytes = 4 * kKiB;
 /// Where in those bytes the maker of an export sets a word to close it. A daemon then writes no more to the
@@ -25,8 +25,8 @@ inline constexpr std::uint64_t kCounterBytes = 4 * kKiB;
 inline constexpr std::uint64_t kClosedWordOffset = kCounterBytes / 2;
 inline constexpr std::uint64_t kInboxBytes = 4 * kKiB + 2 * kMiB;
 // Of one endpoint. Each of its ties knows all its exports.
-inline constexpr std::size_t kMaxHolds = 16384;
-inline constexpr std::size_t kMaxTies = 1024;
+inline constexpr std::size_t kMaxRegionRefs = 16384;
+inline constexpr std::size_t kMaxSessions = 1024;
 inline constexpr std::size_t kMaxExports = 256;
 
 /// As the owner in a query, it is whoever asks.

@@ -12,8 +12,8 @@ if(CMAKE_CUDA_ARCHITECTURES)
   string(REPLACE -real "" CMAKE_CUDA_ARCHITECTURES ${architecture})
 endif()
 
-add_executable(farheapd-unruly harness/chaos/chaos_daemon.cpp)
-target_link_libraries(farheapd-unruly PRIVATE farheap_daemon)
+add_executable(farheapd-chaos harness/chaos/chaos_daemon.cpp)
+target_link_libraries(farheapd-chaos PRIVATE farheap_daemon)
 
 add_library(farheap-test-any-provider MODULE transports/any_provider/any_provider.cpp)
 target_link_libraries(farheap-test-any-provider PRIVATE PkgConfig::system_libfabric ${CMAKE_DL_LIBS})
@@ -24,7 +24,7 @@ add_library(farheap_harness STATIC ${harness_sources})
 target_link_libraries(farheap_harness PUBLIC
   farheap::farheap farheap_launch farheap_client_proto GTest::gtest_main nlohmann_json::nlohmann_json)
 target_compile_definitions(farheap_harness PUBLIC FARHEAP_SOURCE="${PROJECT_SOURCE_DIR}")
-add_dependencies(farheap_harness farheapd farheapd-unruly farheap_cli)
+add_dependencies(farheap_harness farheapd farheapd-chaos farheap_cli)
 
 if(FARHEAP_KERNELS)
   target_compile_definitions(farheap_harness PUBLIC FARHEAP_KERNELS)
@@ -43,7 +43,7 @@ endif()
 # The programs that a folder's tests start, besides the daemons and `farheap`.
 get_property(programs_of_client/compat GLOBAL PROPERTY FARHEAP_COMPAT_PROGRAMS)
 set(programs_of_client/bootstrap farheap-jacobi)
-set(programs_of_client/gpu farheap-nvshmem-mishaps)
+set(programs_of_client/gpu farheap-nvshmem-failure-cases)
 set(programs_of_deploy farheap-bench farheap-describe-settings)
 set(programs_of_system farheap-bench farheap-bfs farheap-jacobi farheap-moe)
 set(programs_of_tools/cli farheap-bench farheap-model-server)

@@ -156,7 +156,7 @@ bool overlap(const Cpus& a, const Cpus& b) {
   return std::ranges::any_of(a, [&](unsigned cpu) { return std::ranges::binary_search(b, cpu); });
 }
 
-Machine survey_machine(const std::string& xml_file) {
+Machine discover_machine(const std::string& xml_file) {
   const Tree tree(xml_file);
   Machine machine = tree.without_nics();
   machine.nics = list_nics();

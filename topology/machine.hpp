@@ -60,7 +60,7 @@ struct Machine {
 };
 
 /// This machine as it is now. If `xml_file` is not empty, hwloc takes places from that instead of the system.
-Machine survey_machine(const std::string& xml_file);
+Machine discover_machine(const std::string& xml_file);
 /// The machine on which `lstopo` saved the file. Its Ethernet links count as up, since the file does not say.
 Machine read_machine(const std::string& xml_file);
 

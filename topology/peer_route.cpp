@@ -33,7 +33,7 @@ PeerRoute PciTree::route(const std::string& from, const std::string& to) const {
   return PeerRoute::one_switch;
 }
 
-PciTree survey_pci_tree(const Machine& machine, const std::string& root) {
+PciTree discover_pci_tree(const Machine& machine, const std::string& root) {
   PciTree tree{.gpus = machine.gpus, .is_virtual = has_hypervisor(root)};
   for (const Gpu& gpu : machine.gpus) {
     const std::string group = cat(root, "sys/bus/pci/devices/", gpu.at.bus_id, "/iommu_group");

@@ -30,6 +30,6 @@ struct PciTree {
 };
 
 /// Asks the kernel about the GPUs of `machine`. `root` is the folder that holds sys/ and proc/.
-PciTree survey_pci_tree(const Machine& machine, const std::string& root = "/");
+PciTree discover_pci_tree(const Machine& machine, const std::string& root = "/");
 
 }  // namespace farheap::topology

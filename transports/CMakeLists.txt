@@ -3,8 +3,8 @@ pkg_check_modules(UCX REQUIRED ucx>=1.13)
 pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17)
 
 add_library(farheap_transports STATIC
-  braid/braid.cpp
-  braid/strand.cpp
+  striped/io_thread.cpp
+  striped/striped_transport.cpp
   buffer_pool.cpp
   libfabric/domain.cpp
   libfabric/libfabric_transport.cpp

@@ -64,14 +64,14 @@ class BufferPool {
   friend class Buffer;
   void give_back(std::byte* data);
 
-  struct Shelf {
+  struct SizeClass {
     std::size_t bytes;
     std::size_t count;
     std::byte* begin = nullptr;
     std::vector<std::byte*> free = {};  // a stack, so that the buffers in use stay few and cached
   };
 
-  std::array<Shelf, 2> shelves_;
+  std::array<SizeClass, 2> shelves_;
   Mapping arena_;
   std::mutex mutex_;  // for what is free
 };

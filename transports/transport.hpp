@@ -3,8 +3,8 @@
 //
 // It asks for no more than the weakest provider gives. Messages and transfers may complete in any order, a
 // call may be refused for now, a dead peer or a message lost with its connection may go unreported, and there
-// may be nothing to sleep on. A transport and its endpoints belong to one thread, and no call but `expose`
-// blocks.
+// may be nothing to sleep on. A transport and its endpoints belong to one thread, and no call but
+// `register_memory` blocks.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@
 
 namespace farheap {
 
-struct Exposable {
+struct MemoryDesc {
   std::span<std::byte> bytes;
   std::optional<int> gpu;  ///< its ordinal, whose context is current
   int dma_buf = -1;        ///< of exactly those bytes, if the driver has made one
@@ -29,9 +29,9 @@ struct Exposable {
 
 /// Memory that peers can read and write through one NIC if they are told its key. It may outlive its
 /// transport, and any thread may destroy it.
-class Window {
+class MemoryRegistration {
  public:
-  virtual ~Window() = default;
+  virtual ~MemoryRegistration() = default;
 
   virtual std::string_view key() const = 0;
   /// What a peer calls the byte at `data`.
@@ -46,8 +46,8 @@ struct Rma {
 
   bool reads;
   std::span<std::byte> local;
-  const Window* window;         ///< around `local`, or null if that is `staging`
-  std::shared_ptr<void> owner;  ///< of the window
+  const MemoryRegistration* registration;  ///< around `local`, or null if that is `staging`
+  std::shared_ptr<void> owner;             ///< of the window
   Buffer staging;
   std::uint64_t remote;
   std::string key;
@@ -55,7 +55,7 @@ struct Rma {
 };
 
 /// Bytes that belong in a message, but have not been copied into the room that it has for them.
-struct Splice {
+struct GatherSegment {
   std::size_t at = 0;
   std::span<const std::byte> bytes;
   std::shared_ptr<void> owner;  ///< of those
@@ -64,31 +64,31 @@ struct Splice {
 };
 
 /// The sending side of a connection. It must not outlive its transport.
-class FarEnd {
+class TransportConnection {
  public:
-  virtual ~FarEnd() = default;
+  virtual ~TransportConnection() = default;
 
   /// Takes `message`, or leaves it and returns false if there is no room now.
   virtual bool try_send(Buffer& message) = 0;
   /// Likewise, but false also if the transport cannot gather. It keeps the splice's owner while it reads.
-  virtual bool try_gather(Buffer& /*message*/, const Splice& /*splice*/) { return false; }
+  virtual bool try_send_iov(Buffer& /*message*/, const GatherSegment& /*splice*/) { return false; }
   /// Leaves `transfer` waiting if there is no room now. One that fails breaks the connection.
   virtual void try_start(const std::shared_ptr<Rma>& transfer) = 0;
   /// Empty until the connection breaks. From then on messages are dropped.
   virtual const std::string& failure() const = 0;
 
   /// How many further connections it has, which long messages take by themselves.
-  virtual std::size_t strands() const { return 0; }
+  virtual std::size_t io_threads() const { return 0; }
   /// For a message that must take a certain one.
-  virtual void send_by(std::size_t /*strand*/, Buffer /*message*/) {}
+  virtual void send_on_io_thread(std::size_t /*strand*/, Buffer /*message*/) {}
 };
 
 struct Traits {
-  std::string name;          ///< such as "libfabric 1.17 (tcp;ofi_rxm)"
-  std::string library;       ///< the file that was loaded
-  std::string dialect;       ///< two transports can talk if theirs are equal
-  std::string no_gpudirect;  ///< why `expose` cannot take GPU memory, if it cannot
-  std::string no_reads;      ///< why RMA must only write, if it must
+  std::string name;           ///< such as "libfabric 1.17 (tcp;ofi_rxm)"
+  std::string library;        ///< the file that was loaded
+  std::string wire_protocol;  ///< two transports can talk if theirs are equal
+  std::string no_gpudirect;   ///< why `register_memory` cannot take GPU memory, if it cannot
+  std::string no_reads;       ///< why RMA must only write, if it must
 };
 
 class Transport {
@@ -99,9 +99,9 @@ class Transport {
   /// Opaque bytes that another daemon passes to `connect`.
   virtual std::string address() const = 0;
   /// One endpoint at a time may lead to an address.
-  virtual std::unique_ptr<FarEnd> connect(const std::string& address) = 0;
+  virtual std::unique_ptr<TransportConnection> connect(const std::string& address) = 0;
   /// Needs `rma`. It is slow, so any thread may call it. Throws if the NIC cannot reach the memory.
-  virtual std::unique_ptr<Window> expose(const Exposable& memory) = 0;
+  virtual std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) = 0;
 
   /// Moves work along and appends the messages that have arrived. Returns whether anything happened.
   virtual bool progress(std::vector<Buffer>& arrivals) = 0;

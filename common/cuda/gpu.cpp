@@ -117,7 +117,7 @@ void Gpu::finish() const {
     check(result, "finish this process's GPU work");
 }
 
-void Gpu::outlast_work() const {
+void Gpu::wait_idle() const {
   const Current current(*this);
   find_driver()->synchronize_context();
 }

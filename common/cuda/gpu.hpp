@@ -50,7 +50,7 @@ class Gpu {
   /// Waits for all of this process's work on it.
   void finish() const;
   /// Likewise, but if that work has faulted it is over too.
-  void outlast_work() const;
+  void wait_idle() const;
 
  private:
   Ordinal ordinal_;
@@ -73,12 +73,12 @@ class Current {
 };
 
 /// For a scope, lets this thread make calls that have nothing to do with a graph that is being captured.
-class BesideCapture {
+class RelaxedCaptureScope {
  public:
-  BesideCapture() { driver().exchange_capture_mode(&mode_); }
-  BesideCapture(const BesideCapture&) = delete;
-  BesideCapture& operator=(const BesideCapture&) = delete;
-  ~BesideCapture() { find_driver()->exchange_capture_mode(&mode_); }
+  RelaxedCaptureScope() { driver().exchange_capture_mode(&mode_); }
+  RelaxedCaptureScope(const RelaxedCaptureScope&) = delete;
+  RelaxedCaptureScope& operator=(const RelaxedCaptureScope&) = delete;
+  ~RelaxedCaptureScope() { find_driver()->exchange_capture_mode(&mode_); }
 
  private:
   int mode_ = kRelaxedCapture;

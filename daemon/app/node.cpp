@@ -32,8 +32,8 @@ Node::Node(EventLoop& loop, const Settings& settings, const std::optional<LocalA
       peers_(listen_for_peers()),
       self_(identify(settings, incarnation_, peers_.get())),
       clients_(loop, settings, quotas_,
-               {[this](ClientId client, uid_t uid, const wire::Request& request, Enclosure& enclosure) {
-                  serve(client, uid, request, enclosure);
+               {[this](ClientId client, uid_t uid, const wire::Request& request, ReceivedFd& received_fd) {
+                  serve(client, uid, request, received_fd);
                 },
                 [this](ClientId client) { forget_client(client); }}),
       membership_(loop, *this, settings, self_,
@@ -58,9 +58,10 @@ Node::~Node() {
 
 std::unique_ptr<Peers> Node::listen_for_peers() {
   if (settings_.listen.empty()) return nullptr;
-  return Peers::listen(loop_, settings_, incarnation_,
-                       {[this](const std::string& sender, const wire::Note& note) { route(sender, note); },
-                        [this](const PeerNews& news) { hear(news); }});
+  return Peers::listen(
+      loop_, settings_, incarnation_,
+      {[this](const std::string& sender, const wire::PeerMessage& message) { route(sender, message); },
+       [this](const PeerEvent& event) { on_peer_event(event); }});
 }
 
 std::vector<std::unique_ptr<Worker>> Node::start_workers() {
@@ -68,28 +69,28 @@ std::vector<std::unique_ptr<Worker>> Node::start_workers() {
     loop.post([this, id, reason = std::string(failure.what()), cause = cause_of(failure.code()),
                blame = BlamedFailure::blame_in(failure)] {
       with_job(id, [&](LocalJob& job) { job.fail(reason, cause, blame); });
-      endpoints_->fail_tie(id, reason);
+      endpoints_->fail_session(id, reason);
     });
   };
-  const auto on_trouble = [this, &loop = loop_](JobId id, const std::string& reason) {
+  const auto on_link_broken = [this, &loop = loop_](JobId id, const std::string& reason) {
     loop.post([this, id, reason] {
       with_job(id, [&](LocalJob& job) { job.suspect(reason, Cause::link_or_gpu); });
-      endpoints_->fail_tie(id, reason);
+      endpoints_->fail_session(id, reason);
     });
   };
   std::vector<std::unique_ptr<Worker>> workers;
-  for (Post& post : network_.posts()) {
+  for (WorkerResources& post : network_.worker_resources()) {
     gpus_.pin_while_open(post.pool.arena());
-    const StationId self{incarnation_, static_cast<std::uint32_t>(workers.size())};
-    workers.push_back(std::make_unique<Worker>(settings_, post.pool, self, post.outlets.size(), post.cpus,
-                                               Worker::Listener{on_failure, on_trouble}));
+    const WorkerId self{incarnation_, static_cast<std::uint32_t>(workers.size())};
+    workers.push_back(std::make_unique<Worker>(settings_, post.pool, self, post.local_nics.size(), post.cpus,
+                                               Worker::Listener{on_failure, on_link_broken}));
   }
   return workers;
 }
 
 void Node::tell_workers_of(Rail rail) {
   for (std::size_t i = 0; i < workers_.size(); ++i)
-    workers_[i]->set_outlet(rail, network_.posts()[i].outlets[rail]);
+    workers_[i]->set_local_nic(rail, network_.worker_resources()[i].local_nics[rail]);
 }
 
 void Node::watch_workers() {
@@ -120,7 +121,7 @@ void Node::with_job(JobId id, const std::function<void(LocalJob&)>& action) {
 bool Node::has_ended(const LocalJob& job) {
   if (!job.over()) return false;
   chronicle_.remember(job.record());
-  statistics_.count_end(job.reading().work, job.cause());
+  statistics_.count_end(job.snapshot().work, job.cause());
   if (const auto home = homes_.find(job.id()); home != homes_.end() && home->second.is_paused())
     homes_.erase(home);
   return true;
@@ -130,9 +131,9 @@ void Node::drop_ended_jobs() {
   std::erase_if(jobs_, [this](const auto& job) { return has_ended(*job.second); });
 }
 
-std::shared_ptr<LocalJob> Node::find_job(uid_t uid, std::uint64_t pass) const {
+std::shared_ptr<LocalJob> Node::find_job(uid_t uid, std::uint64_t token) const {
   for (const auto& [id, job] : jobs_) {
-    if (job->uid() == uid && job->pass() == pass && !job->over()) return job;
+    if (job->uid() == uid && job->token() == token && !job->over()) return job;
   }
   return nullptr;
 }
@@ -158,7 +159,7 @@ void Node::tick() {
   endpoints_->tick();
   // Ending a tie takes its worker, so endpoints can learn that it is stuck only from the daemon's silence.
   const bool serves_endpoints = !watchdogs_.at(Facilities::kWorker).is_stuck();
-  clients_.send_heartbeats([&](ClientId client) { return serves_endpoints || seats_.contains(client); });
+  clients_.send_heartbeats([&](ClientId client) { return serves_endpoints || bindings_.contains(client); });
   chronicle_.tick();
   statistics_.tick(membership_.members(), Clock::now());
   gpus_.close_unused();
@@ -175,63 +176,64 @@ bool Node::has_idled_for(Duration time) const {
   return Clock::now() - last_needed_ >= time && clients_.empty() && !serves_others;
 }
 
-void Node::send(const std::string& address, wire::Note note) {
+void Node::send(const std::string& address, wire::PeerMessage message) {
   if (address == self_.address()) {
     ++own_notes_;
-    loop_.post([this, note = std::move(note)] {
+    loop_.post([this, message = std::move(message)] {
       --own_notes_;
-      route(self_.address(), note);
+      route(self_.address(), message);
     });
   } else if (peers_) {
-    peers_->send(address, std::move(note));
+    peers_->send(address, std::move(message));
   }
 }
 
-void Node::route(const std::string& sender, const wire::Note& note) {
-  if (membership_.handle(note) || endpoints_->handle(sender, note)) return;
-  switch (note.kind_case()) {
-    case wire::Note::kFormed:
-      return open_home(JobId{note.job()}, note.formed());
-    case wire::Note::kVote:
-    case wire::Note::kPrepared:
-    case wire::Note::kLeft:
-    case wire::Note::kReportFailure:
-    case wire::Note::kProbeHome:
-    case wire::Note::kTestify:
-    case wire::Note::kTestified:
-      return route_to_home(sender, note);
-    case wire::Note::kStart:
-      if (note.start().formers().empty()) return start_job(JobId{note.job()}, note.start());
-      resume_job(JobId{note.job()}, note.start());
+void Node::route(const std::string& sender, const wire::PeerMessage& message) {
+  if (membership_.handle(message) || endpoints_->handle(sender, message)) return;
+  switch (message.kind_case()) {
+    case wire::PeerMessage::kFormed:
+      return open_home(JobId{message.job()}, message.formed());
+    case wire::PeerMessage::kAllocRequest:
+    case wire::PeerMessage::kPrepared:
+    case wire::PeerMessage::kLeft:
+    case wire::PeerMessage::kReportFailure:
+    case wire::PeerMessage::kProbeCoordinator:
+    case wire::PeerMessage::kHeapReport:
+    case wire::PeerMessage::kHeapReportsDone:
+      return route_to_home(sender, message);
+    case wire::PeerMessage::kStart:
+      if (message.start().previous_ids().empty()) return start_job(JobId{message.job()}, message.start());
+      resume_job(JobId{message.job()}, message.start());
       return;
-    case wire::Note::kPause:
-      return route_pause(sender, note);
-    case wire::Note::kReattachQuery:
-      return answer_reattach_query(sender, note);
-    case wire::Note::kAttend:
-      return reunions_.admit(JobId{note.job()}, note.attend());
-    case wire::Note::kCensus:
-      return answer_census(sender, note.census());
-    case wire::Note::kInquiry:
-      return answer_inquiry(sender, JobId{note.job()}, note.inquiry());
-    case wire::Note::kAccount:
-      return chronicle_.take_account(sender, note.account());
+    case wire::PeerMessage::kPause:
+      return route_pause(sender, message);
+    case wire::PeerMessage::kReattachQuery:
+      return answer_reattach_query(sender, message);
+    case wire::PeerMessage::kResumeRequest:
+      return reunions_.admit(JobId{message.job()}, message.resume_request());
+    case wire::PeerMessage::kSurvivorQuery:
+      return answer_survivor_query(sender, message.survivor_query());
+    case wire::PeerMessage::kReportQuery:
+      return answer_inquiry(sender, JobId{message.job()}, message.report_query());
+    case wire::PeerMessage::kQueryReply:
+      return chronicle_.take_account(sender, message.query_reply());
     default:
-      return route_to_job(sender, note);
+      return route_to_job(sender, message);
   }
 }
 
 /// A reunion can form twice, and only the first roster finds the job still waiting.
 void Node::open_home(JobId id, const wire::Roster& roster) {
-  if (roster.formers().empty() || resume_job(id, roster))
-    homes_.try_emplace(id, static_cast<Courier&>(*this), id, roster, settings_.max_heap);
+  if (roster.previous_ids().empty() || resume_job(id, roster))
+    homes_.try_emplace(id, static_cast<MessageSender&>(*this), id, roster, settings_.max_heap);
 }
 
-void Node::route_to_home(const std::string& sender, const wire::Note& note) {
-  const JobId id{note.job()};
+void Node::route_to_home(const std::string& sender, const wire::PeerMessage& message) {
+  const JobId id{message.job()};
   const auto home = homes_.find(id);
-  if (home == homes_.end()) return note.has_probe_home() ? answer_stray_probe(sender, note) : void();
-  home->second.handle(note);
+  if (home == homes_.end())
+    return message.has_probe_coordinator() ? answer_stray_probe(sender, message) : void();
+  home->second.handle(message);
   if (home->second.over()) {
     homes_.erase(home);
   } else if (home->second.is_paused()) {
@@ -239,24 +241,24 @@ void Node::route_to_home(const std::string& sender, const wire::Note& note) {
   }
 }
 
-void Node::route_to_job(const std::string& sender, const wire::Note& note) {
-  if (note.has_probe_node() && !jobs_.contains(JobId{note.job()})) answer_stray_probe(sender, note);
-  with_job(JobId{note.job()}, [&](LocalJob& job) { job.handle(sender, note); });
+void Node::route_to_job(const std::string& sender, const wire::PeerMessage& message) {
+  if (message.has_probe_node() && !jobs_.contains(JobId{message.job()})) answer_stray_probe(sender, message);
+  with_job(JobId{message.job()}, [&](LocalJob& job) { job.handle(sender, message); });
 }
 
 /// A link can fail in one direction only, and a daemon can restart between two probes. A probe for a job that
 /// is not here is how the other side then finds out.
-void Node::answer_stray_probe(const std::string& sender, const wire::Note& probe) {
+void Node::answer_stray_probe(const std::string& sender, const wire::PeerMessage& probe) {
   const JobRecord* ended = chronicle_.find(JobId{probe.job()});
   const bool has_failed = ended != nullptr && !ended->report.failure().empty();
   const std::string reason = has_failed
                                  ? ended->report.failure()
                                  : cat("node ", self_.name(), " has restarted or lost touch with the job");
-  wire::Note answer = note_for(JobId{probe.job()});
+  wire::PeerMessage answer = message_for(JobId{probe.job()});
   if (!has_failed && settings_.restart_grace > Duration()) {
     answer.mutable_pause()->set_reason(reason);
-    answer.mutable_pause()->set_patience_ns(settings_.heartbeat_limit.count());
-  } else if (probe.has_probe_home()) {
+    answer.mutable_pause()->set_timeout_ns(settings_.heartbeat_limit.count());
+  } else if (probe.has_probe_coordinator()) {
     answer.set_failed(reason);
   } else {
     answer.set_report_failure(reason);
@@ -264,14 +266,14 @@ void Node::answer_stray_probe(const std::string& sender, const wire::Note& probe
   send(sender, std::move(answer));
 }
 
-void Node::hear(const PeerNews& news) {
-  for (auto& [id, home] : homes_) home.hear(news);
-  for (const auto& [id, job] : jobs_) job->hear(news);
+void Node::on_peer_event(const PeerEvent& event) {
+  for (auto& [id, home] : homes_) home.on_peer_event(event);
+  for (const auto& [id, job] : jobs_) job->on_peer_event(event);
   drop_ended_jobs();
-  chronicle_.hear(news);
-  endpoints_->hear(news);
-  statistics_.hear(news, Clock::now());
-  membership_.hear(news);
+  chronicle_.on_peer_event(event);
+  endpoints_->on_peer_event(event);
+  statistics_.on_peer_event(event, Clock::now());
+  membership_.on_peer_event(event);
 }
 
 }  // namespace farheap::daemon

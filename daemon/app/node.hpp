@@ -7,7 +7,7 @@
 
 #include "daemon/cluster/membership.hpp"
 #include "daemon/cluster/rpc/peers.hpp"
-#include "daemon/job/job_home.hpp"
+#include "daemon/job/job_coordinator.hpp"
 #include "daemon/job/local_job.hpp"
 #include "daemon/keeper/keeper_mode.hpp"
 #include "daemon/proxy/worker_watchdog.hpp"
@@ -16,7 +16,7 @@ namespace farheap::daemon {
 
 class Endpoints;
 
-class Node final : Courier {
+class Node final : MessageSender {
  public:
   /// `listening` is how peers reach the daemon, if they do.
   Node(EventLoop& loop, const Settings& settings, const std::optional<LocalAddress>& listening,
@@ -41,49 +41,49 @@ class Node final : Courier {
   Endpoints& endpoints() { return *endpoints_; }
 
   // These are in telemetry/readings.cpp.
-  Reading reading() const;
-  Condition condition() const;
+  MetricsSnapshot snapshot() const;
+  DaemonHealth health() const;
 
  private:
   /// It lasts as long as its client's connection, and so outlasts a job that fails.
-  struct Seat {
+  struct ClientBinding {
     std::weak_ptr<LocalJob> job;
     Rank rank;
     uid_t uid;
-    std::uint64_t pass;
+    std::uint64_t token;
   };
 
-  void send(const std::string& address, wire::Note note) override;
-  void route(const std::string& sender, const wire::Note& note);
-  void route_to_home(const std::string& sender, const wire::Note& note);
-  void route_to_job(const std::string& sender, const wire::Note& note);
-  void hear(const PeerNews& news);
+  void send(const std::string& address, wire::PeerMessage message) override;
+  void route(const std::string& sender, const wire::PeerMessage& message);
+  void route_to_home(const std::string& sender, const wire::PeerMessage& message);
+  void route_to_job(const std::string& sender, const wire::PeerMessage& message);
+  void on_peer_event(const PeerEvent& event);
   void open_home(JobId id, const wire::Roster& roster);
-  void answer_stray_probe(const std::string& sender, const wire::Note& probe);
+  void answer_stray_probe(const std::string& sender, const wire::PeerMessage& probe);
 
-  void serve(ClientId client, uid_t uid, const wire::Request& request, Enclosure& enclosure);
+  void serve(ClientId client, uid_t uid, const wire::Request& request, ReceivedFd& received_fd);
   void check_may_join(ClientId client, const wire::Join& join);
-  void enrol(ClientId client, uid_t uid, const wire::Join& join);
+  void join(ClientId client, uid_t uid, const wire::Join& join);
   void start_job(JobId id, const wire::Roster& roster);
   void forget_client(ClientId client);
 
-  void take_back(ClientId client, uid_t uid, const wire::Comeback& comeback);
+  void take_back(ClientId client, uid_t uid, const wire::Reattach& comeback);
   /// Returns false unless a job here was waiting for that roster.
   bool resume_job(JobId id, const wire::Roster& roster);
-  void route_pause(const std::string& sender, const wire::Note& note);
-  void answer_reattach_query(const std::string& sender, const wire::Note& note);
+  void route_pause(const std::string& sender, const wire::PeerMessage& message);
+  void answer_reattach_query(const std::string& sender, const wire::PeerMessage& message);
 
   void report_status(ClientId client, uid_t uid);
   void report_topology(ClientId client);
   void explain(ClientId client, uid_t uid, const std::string& name);
   void answer_inquiry(const std::string& asker, JobId id, std::uint64_t inquiry);
   void report_standings(ClientId client, uid_t uid, std::uint64_t serial);
-  void take_census(ClientId client, uid_t uid, std::uint64_t pass);
+  void query_survivors(ClientId client, uid_t uid, std::uint64_t token);
   void note_regrouping(ClientId client, uid_t uid, const wire::Regrouped& regrouped);
   /// Throws if this daemon does not remember it.
-  const JobRecord& recall_ended_job(uid_t uid, std::uint64_t pass) const;
-  void answer_census(const std::string& asker, const wire::Census& census);
-  void inquire(ClientId client, JobRecord job, Chronicle::Question question);
+  const JobRecord& recall_ended_job(uid_t uid, std::uint64_t token) const;
+  void answer_survivor_query(const std::string& asker, const wire::SurvivorQuery& survivor_query);
+  void inquire(ClientId client, JobRecord job, JobHistory::Question question);
 
   std::unique_ptr<Peers> listen_for_peers();
   std::vector<std::unique_ptr<Worker>> start_workers();
@@ -97,7 +97,7 @@ class Node final : Courier {
   bool has_ended(const LocalJob& job);
   void drop_ended_jobs();
   /// Null unless it is here and not over.
-  std::shared_ptr<LocalJob> find_job(uid_t uid, std::uint64_t pass) const;
+  std::shared_ptr<LocalJob> find_job(uid_t uid, std::uint64_t token) const;
   LocalJob::Services services();
 
   EventLoop& loop_;
@@ -122,13 +122,13 @@ class Node final : Courier {
   Clients clients_;
 
   Membership membership_;
-  Reunions reunions_;
-  Chronicle chronicle_;
+  ResumeRendezvous reunions_;
+  JobHistory chronicle_;
   Statistics statistics_{!settings_.metrics.empty(), workers_.size(), network_.nics().size()};
   std::unique_ptr<Endpoints> endpoints_;
-  std::map<ClientId, Berth> berths_;  // of those that are enrolling
-  std::map<ClientId, Seat> seats_;
-  std::map<JobId, JobHome> homes_;
+  std::map<ClientId, RankPlacement> berths_;  // of those that are enrolling
+  std::map<ClientId, ClientBinding> bindings_;
+  std::map<JobId, JobCoordinator> homes_;
   std::map<JobId, std::shared_ptr<LocalJob>> jobs_;
 };
 

@@ -56,11 +56,11 @@ void Node::explain(ClientId client, uid_t uid, const std::string& name) {
   std::vector<std::string> known;
   for (const auto& [id, job] : jobs_) {
     if (!may_see(uid, job->uid())) continue;
-    if (job->name() == name) return inquire(client, job->outline(), Chronicle::Question::reports);
+    if (job->name() == name) return inquire(client, job->outline(), JobHistory::Question::reports);
     known.push_back(job->name());
   }
   if (const JobRecord* ended = chronicle_.find(uid, name))
-    return inquire(client, *ended, Chronicle::Question::reports);
+    return inquire(client, *ended, JobHistory::Question::reports);
 
   std::ranges::copy(chronicle_.names(uid), std::back_inserter(known));
   std::string list;
@@ -80,23 +80,23 @@ void Node::answer_inquiry(const std::string& asker, JobId id, std::uint64_t inqu
 void Node::report_standings(ClientId client, uid_t uid, std::uint64_t serial) {
   for (const auto& [id, job] : jobs_) {
     if (job->serial() == serial && may_see(uid, job->uid()))
-      return inquire(client, job->outline(), Chronicle::Question::standings);
+      return inquire(client, job->outline(), JobHistory::Question::standings);
   }
   throw Failure(Code::job_failed, "the job has ended");
 }
 
-void Node::take_census(ClientId client, uid_t uid, std::uint64_t pass) {
+void Node::query_survivors(ClientId client, uid_t uid, std::uint64_t token) {
   drop_ended_jobs();
-  if (const auto job = find_job(uid, pass))
-    return inquire(client, job->outline(), Chronicle::Question::standings);
-  const JobRecord& ended = recall_ended_job(uid, pass);
+  if (const auto job = find_job(uid, token))
+    return inquire(client, job->outline(), JobHistory::Question::standings);
+  const JobRecord& ended = recall_ended_job(uid, token);
   if (ended.nodes.empty() && peers_ && !membership_.knows_all_nodes()) {
     const std::string& problem = membership_.problem();
     throw Failure(Code::timed_out, "the new daemon of node ", self_.name(),
                   " does not know the cluster's nodes, so it cannot tell who has survived",
                   problem.empty() ? "" : ": ", problem, "; check with `farheap status`, and ask again");
   }
-  inquire(client, ended, Chronicle::Question::standings);
+  inquire(client, ended, JobHistory::Question::standings);
 }
 
 /// Groups of survivors that cannot reach each other may each have formed a job. The registry lets one stand.
@@ -104,25 +104,25 @@ void Node::note_regrouping(ClientId client, uid_t uid, const wire::Regrouped& re
   drop_ended_jobs();
   wire::Succession claim;
   claim.set_uid(uid);
-  claim.set_failed(recall_ended_job(uid, regrouped.pass()).tag);
+  claim.set_failed(recall_ended_job(uid, regrouped.token()).tag);
   claim.set_successor(regrouped.successor());
   claim.set_age_ns(regrouped.age_ns());
   if (claim.successor() == 0) throw Failure(Code::invalid_argument, "a regrouping must name its new job");
   membership_.claim_succession(client, std::move(claim),
-                               [this, client, uid, pass = regrouped.pass(), rank = Rank{regrouped.rank()}] {
-                                 chronicle_.note_regrouping(uid, pass, rank);
+                               [this, client, uid, token = regrouped.token(), rank = Rank{regrouped.rank()}] {
+                                 chronicle_.note_regrouping(uid, token, rank);
                                  clients_.answer_done(client);
                                });
 }
 
-const JobRecord& Node::recall_ended_job(uid_t uid, std::uint64_t pass) const {
-  if (const JobRecord* ended = chronicle_.find(uid, pass)) return *ended;
+const JobRecord& Node::recall_ended_job(uid_t uid, std::uint64_t token) const {
+  if (const JobRecord* ended = chronicle_.find(uid, token)) return *ended;
   throw Failure(Code::unavailable, "the daemon of node ", self_.name(),
                 " has restarted since the job failed, or has forgotten it; join a job of a new name");
 }
 
 /// A job that failed before this daemon knew its nodes could be on any.
-void Node::inquire(ClientId client, JobRecord job, Chronicle::Question question) {
+void Node::inquire(ClientId client, JobRecord job, JobHistory::Question question) {
   if (job.nodes.empty()) {
     job.nodes.assign(membership_.members().nodes().begin(), membership_.members().nodes().end());
     if (std::ranges::count(job.nodes, self_.address(), &wire::Node::address) == 0) job.nodes.push_back(self_);
@@ -130,25 +130,27 @@ void Node::inquire(ClientId client, JobRecord job, Chronicle::Question question)
   chronicle_.inquire(client, job, question);
 }
 
-void Node::answer_census(const std::string& asker, const wire::Census& census) {
+void Node::answer_survivor_query(const std::string& asker, const wire::SurvivorQuery& survivor_query) {
   drop_ended_jobs();
-  std::map<Rank, wire::Standing> standings;
-  if (const auto job = find_job(census.uid(), census.pass())) {
-    for (wire::Standing& standing : job->standings()) standings[Rank{standing.rank()}] = std::move(standing);
-  } else if (const JobRecord* ended = chronicle_.find(census.uid(), census.pass())) {
+  std::map<Rank, wire::RankProgress> standings;
+  if (const auto job = find_job(survivor_query.uid(), survivor_query.token())) {
+    for (wire::RankProgress& standing : job->standings())
+      standings[Rank{standing.rank()}] = std::move(standing);
+  } else if (const JobRecord* ended = chronicle_.find(survivor_query.uid(), survivor_query.token())) {
     for (const Rank rank : ended->departed) standings[rank].set_has_left(true);
     for (const Rank rank : ended->regrouped) standings[rank].set_has_regrouped(true);
   }
-  for (const auto& [client, seat] : seats_) {
-    if (seat.uid == census.uid() && seat.pass == census.pass()) standings[seat.rank].set_is_connected(true);
+  for (const auto& [client, binding] : bindings_) {
+    if (binding.uid == survivor_query.uid() && binding.token == survivor_query.token())
+      standings[binding.rank].set_is_connected(true);
   }
-  wire::Note note;
-  note.mutable_account()->set_inquiry(census.inquiry());
+  wire::PeerMessage message;
+  message.mutable_query_reply()->set_query_id(survivor_query.query_id());
   for (auto& [rank, standing] : standings) {
     standing.set_rank(index(rank));
-    *note.mutable_account()->add_standings() = std::move(standing);
+    *message.mutable_query_reply()->add_progress() = std::move(standing);
   }
-  send(asker, std::move(note));
+  send(asker, std::move(message));
 }
 
 }  // namespace farheap::daemon

@@ -6,37 +6,37 @@
 
 namespace farheap::daemon {
 
-void Node::serve(ClientId client, uid_t uid, const wire::Request& request, Enclosure& enclosure) {
+void Node::serve(ClientId client, uid_t uid, const wire::Request& request, ReceivedFd& received_fd) {
   switch (request.kind_case()) {
     case wire::Request::kJoin:
-      return enrol(client, uid, request.join());
+      return join(client, uid, request.join());
     case wire::Request::kStatus:
       return report_status(client, uid);
     case wire::Request::kTopology:
       return report_topology(client);
     case wire::Request::kExplain:
       return explain(client, uid, request.explain());
-    case wire::Request::kStandings:
-      return report_standings(client, uid, request.standings());
-    case wire::Request::kRollCall:
-      return inquire(client, {}, Chronicle::Question::reports);
-    case wire::Request::kCensus:
-      return take_census(client, uid, request.census());
+    case wire::Request::kProgressQuery:
+      return report_standings(client, uid, request.progress_query());
+    case wire::Request::kPingNodes:
+      return inquire(client, {}, JobHistory::Question::reports);
+    case wire::Request::kSurvivorQuery:
+      return query_survivors(client, uid, request.survivor_query());
     case wire::Request::kRegrouped:
       return note_regrouping(client, uid, request.regrouped());
-    case wire::Request::kComeback:
-      return take_back(client, uid, request.comeback());
+    case wire::Request::kReattach:
+      return take_back(client, uid, request.reattach());
     case wire::Request::kEndpoint:
       last_needed_ = Clock::now();
-      return endpoints_->serve(client, request.endpoint(), enclosure);
-    case wire::Request::kLetGo:
-      return endpoints_->let_go(client, request.let_go());
-    case wire::Request::kHandBack:
+      return endpoints_->serve(client, request.endpoint(), received_fd);
+    case wire::Request::kClose:
+      return endpoints_->close(client, request.close());
+    case wire::Request::kRestore:
     case wire::Request::kBindGpu:
     case wire::Request::kAllocate:
     case wire::Request::kReleased:
     case wire::Request::kOffer:
-    case wire::Request::kEnlist:
+    case wire::Request::kRegisterMemory:
     case wire::Request::kDeregister:
     case wire::Request::kLeave:
     case wire::Request::kAbandon:
@@ -45,15 +45,16 @@ void Node::serve(ClientId client, uid_t uid, const wire::Request& request, Enclo
       throw Failure(Code::incompatible,
                     "the daemon (release " FARHEAP_RELEASE ") does not know this request; upgrade it");
   }
-  const auto seat = seats_.find(client);
-  const std::shared_ptr<LocalJob> seated = seat != seats_.end() ? seat->second.job.lock() : nullptr;
-  if (!seated || seated->over()) throw Failure(Code::job_failed, "this client is not in a running job");
-  with_job(seated->id(), [&](LocalJob& job) { job.handle(seat->second.rank, request, enclosure); });
+  const auto binding = bindings_.find(client);
+  const std::shared_ptr<LocalJob> bound_job =
+      binding != bindings_.end() ? binding->second.job.lock() : nullptr;
+  if (!bound_job || bound_job->over()) throw Failure(Code::job_failed, "this client is not in a running job");
+  with_job(bound_job->id(), [&](LocalJob& job) { job.handle(binding->second.rank, request, received_fd); });
 }
 
 void Node::check_may_join(ClientId client, const wire::Join& join) {
   if (is_stopping_) throw Failure(Code::unavailable, "the daemon is stopping; join again once it is back");
-  if (seats_.contains(client))
+  if (bindings_.contains(client))
     throw Failure(Code::invalid_argument, "a connection serves one job; open another");
   if (join.name().empty() || join.name().size() > kMaxNameBytes || join.secret().size() > kMaxNameBytes) {
     throw Failure(Code::invalid_argument, "a job's name must have 1 to ", kMaxNameBytes,
@@ -62,37 +63,38 @@ void Node::check_may_join(ClientId client, const wire::Join& join) {
   }
 }
 
-void Node::enrol(ClientId client, uid_t uid, const wire::Join& join) {
+void Node::join(ClientId client, uid_t uid, const wire::Join& join) {
   check_may_join(client, join);
   last_needed_ = Clock::now();
-  wire::Enrolment enrolment;
-  enrolment.set_uid(uid);
-  enrolment.set_client(static_cast<std::uint64_t>(client));
-  *enrolment.mutable_join() = join;
-  enrolment.mutable_join()->clear_whereabouts();
-  const Berth& berth = berths_.insert_or_assign(client, Berth(network_, uid, join)).first->second;
-  *enrolment.mutable_station() = network_.station(berth.worker);
-  membership_.enrol(std::move(enrolment));
+  wire::JoinRequest join_request;
+  join_request.set_uid(uid);
+  join_request.set_client(static_cast<std::uint64_t>(client));
+  *join_request.mutable_join() = join;
+  join_request.mutable_join()->clear_affinity_hints();
+  const RankPlacement& berth =
+      berths_.insert_or_assign(client, RankPlacement(network_, uid, join)).first->second;
+  *join_request.mutable_worker_address() = network_.worker_address(berth.worker);
+  membership_.join(std::move(join_request));
 }
 
 void Node::start_job(JobId id, const wire::Roster& roster) {
   const std::optional<std::uint32_t> own_node = find_node(roster, self_.incarnation());
   if (!own_node || jobs_.contains(id)) return;  // meant for the daemon that was here before
-  std::map<Rank, Berth> berths;
-  for (int rank = 0; rank < roster.seats_size(); ++rank) {
-    if (roster.seats(rank).node() != own_node) continue;
+  std::map<Rank, RankPlacement> berths;
+  for (int rank = 0; rank < roster.ranks_size(); ++rank) {
+    if (roster.ranks(rank).node() != own_node) continue;
     auto berth =
-        berths_.extract(ClientId{roster.seats(rank).client()});  // there is none if the client has gone
+        berths_.extract(ClientId{roster.ranks(rank).client()});  // there is none if the client has gone
     berths.emplace(static_cast<Rank>(rank),
-                   berth ? std::move(berth.mapped()) : Berth(network_, roster.uid(), {}));
+                   berth ? std::move(berth.mapped()) : RankPlacement(network_, roster.uid(), {}));
   }
   jobs_[id] = std::make_shared<LocalJob>(services(), id, roster, berths);
 
   with_job(id, [&](LocalJob& job) {
     for (const auto& [rank, berth] : berths) {
-      const ClientId client{roster.seats(static_cast<int>(rank)).client()};
-      if (membership_.seat(client)) {
-        seats_[client] = {job.weak_from_this(), rank, job.uid(), job.pass()};
+      const ClientId client{roster.ranks(static_cast<int>(rank)).client()};
+      if (membership_.finish_join(client)) {
+        bindings_[client] = {job.weak_from_this(), rank, job.uid(), job.token()};
       } else {
         job.disconnect(rank);
       }
@@ -108,9 +110,9 @@ void Node::forget_client(ClientId client) {
   membership_.withdraw(client);
   berths_.erase(client);
   endpoints_->forget(client);
-  const auto seat = seats_.extract(client);
-  if (const std::shared_ptr<LocalJob> seated = seat ? seat.mapped().job.lock() : nullptr)
-    with_job(seated->id(), [&](LocalJob& job) { job.disconnect(seat.mapped().rank); });
+  const auto binding = bindings_.extract(client);
+  if (const std::shared_ptr<LocalJob> bound_job = binding ? binding.mapped().job.lock() : nullptr)
+    with_job(bound_job->id(), [&](LocalJob& job) { job.disconnect(binding.mapped().rank); });
 }
 
 }  // namespace farheap::daemon

@@ -37,7 +37,7 @@ bool Node::fail_jobs(bool spares_drained) {
 }
 
 /// A rank that is refused keeps its seat, and so still counts as a survivor.
-void Node::take_back(ClientId client, uid_t uid, const wire::Comeback& comeback) {
+void Node::take_back(ClientId client, uid_t uid, const wire::Reattach& comeback) {
   if (are_jobs_suspended_) {
     wire::Reply reply;
     reply.set_restarting(settings_.restart_grace.count());
@@ -45,23 +45,23 @@ void Node::take_back(ClientId client, uid_t uid, const wire::Comeback& comeback)
   }
   check_may_join(client, comeback.join());
   last_needed_ = Clock::now();
-  const std::uint64_t pass = comeback.joined().pass();
+  const std::uint64_t token = comeback.joined().token();
   drop_ended_jobs();
-  std::shared_ptr<LocalJob> job = find_job(uid, pass);
-  const JobRecord* ended = job ? nullptr : chronicle_.find(uid, pass);
-  Seat& seat = seats_[client] = {{}, Rank{comeback.join().rank()}, uid, pass};
+  std::shared_ptr<LocalJob> job = find_job(uid, token);
+  const JobRecord* ended = job ? nullptr : chronicle_.find(uid, token);
+  ClientBinding& binding = bindings_[client] = {{}, Rank{comeback.join().rank()}, uid, token};
   if (ended != nullptr)
     throw Failure(Code::job_failed,
                   ended->report.failure().empty() ? "the job has ended" : ended->report.failure());
 
   if (!job) job = std::make_shared<LocalJob>(services(), uid, comeback);
   job->take_back(client, comeback);
-  seat.job = jobs_[job->id()] = job;
+  binding.job = jobs_[job->id()] = job;
 }
 
 bool Node::resume_job(JobId id, const wire::Roster& roster) {
   const std::optional<std::uint32_t> node = find_node(roster, self_.incarnation());
-  const auto former = node ? jobs_.find(JobId{roster.formers(static_cast<int>(*node))}) : jobs_.end();
+  const auto former = node ? jobs_.find(JobId{roster.previous_ids(static_cast<int>(*node))}) : jobs_.end();
   if (former == jobs_.end() || !former->second->can_resume() || former->second->over()) return false;
   homes_.erase(former->first);
   auto entry = jobs_.extract(former);
@@ -71,15 +71,15 @@ bool Node::resume_job(JobId id, const wire::Roster& roster) {
 }
 
 /// A rank that lives finds a new daemon at once, so it has had time enough after the heartbeat limit.
-void Node::answer_reattach_query(const std::string& sender, const wire::Note& note) {
-  const wire::ReattachQuery& query = note.reattach_query();
+void Node::answer_reattach_query(const std::string& sender, const wire::PeerMessage& message) {
+  const wire::ReattachQuery& query = message.reattach_query();
   drop_ended_jobs();
   const Duration limit = settings_.heartbeat_limit;
   const bool is_settled = serving_since_ && RunningClock::now() - *serving_since_ > limit && !is_stopping_;
-  if (query.node().name() != self_.name() || !is_settled || find_job(query.uid(), query.pass()) ||
-      chronicle_.find(query.uid(), query.pass()) != nullptr)
+  if (query.node().name() != self_.name() || !is_settled || find_job(query.uid(), query.token()) ||
+      chronicle_.find(query.uid(), query.token()) != nullptr)
     return;
-  wire::Note answer = note_for(JobId{note.job()});
+  wire::PeerMessage answer = message_for(JobId{message.job()});
   const auto& ranks = query.node().ranks();
   answer.set_reattach_failure(LocalJob::describe_absence({ranks.begin(), ranks.end()}, self_.name(), limit));
   if (!ranks.empty()) answer.mutable_blame()->set_rank(ranks[0]);
@@ -87,14 +87,14 @@ void Node::answer_reattach_query(const std::string& sender, const wire::Note& no
 }
 
 /// The daemon that was asked has been still since before it gave way to this one.
-void Node::route_pause(const std::string& sender, const wire::Note& note) {
-  if (const std::uint64_t asked = note.pause().asks(); asked != 0 && asked != self_.incarnation()) {
-    wire::Note answer = note_for(JobId{note.job()});
-    answer.mutable_paused();
+void Node::route_pause(const std::string& sender, const wire::PeerMessage& message) {
+  if (const std::uint64_t asked = message.pause().ack_from(); asked != 0 && asked != self_.incarnation()) {
+    wire::PeerMessage answer = message_for(JobId{message.job()});
+    answer.mutable_pause_ack();
     return send(sender, std::move(answer));
   }
-  route_to_home(sender, note);
-  route_to_job(sender, note);
+  route_to_home(sender, message);
+  route_to_job(sender, message);
 }
 
 }  // namespace farheap::daemon

@@ -9,11 +9,11 @@
 
 #include "common/standard_descriptors.hpp"
 #include "daemon/app/command_line.hpp"
-#include "daemon/app/detachment.hpp"
+#include "daemon/app/daemonizer.hpp"
 #include "daemon/app/node.hpp"
 #include "daemon/app/reloader.hpp"
-#include "daemon/app/supervisor.hpp"
-#include "daemon/cluster/rpc/exposure.hpp"
+#include "daemon/app/systemd_notifier.hpp"
+#include "daemon/cluster/rpc/listen_policy.hpp"
 #include "daemon/keeper/keeper.hpp"
 #include "daemon/regions/endpoints.hpp"
 #include "daemon/telemetry/metrics_server.hpp"
@@ -34,7 +34,7 @@ std::optional<LocalAddress> resolve_network(Settings& settings) {
   if (settings.listen.empty()) return std::nullopt;
   const LocalAddress local = resolve_listen_address(settings);
   if (!settings.interface.empty() && settings.interface != local.interface)
-    check_may_expose(settings, settings.interface);
+    check_traffic_allowed(settings, settings.interface);
   return local;
 }
 
@@ -79,7 +79,7 @@ void linger(EventLoop& loop, const Task& tick, Duration period, Duration limit,
 }
 
 void serve(const Settings& settings, const std::optional<LocalAddress>& listening,
-           const TransportFactory& open_transport, const std::optional<Detachment>& detachment,
+           const TransportFactory& open_transport, const std::optional<Daemonizer>& detachment,
            KeeperMode keeper, Reloader::Load load_again) {
   const Descriptor signals = catch_signals();
   raise_soft_limits();
@@ -87,7 +87,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   if (!settings.metrics.empty()) metrics_port.emplace(settings.metrics);
 
   EventLoop loop;
-  Supervisor supervisor;
+  SystemdNotifier supervisor;
   Reloader reloader(loop, settings, std::move(load_again));
   bool is_for_good = settings.restart_grace == Duration();
   bool drops_regions = is_for_good;
@@ -108,12 +108,13 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   std::optional<MetricsServer> metrics;
   if (metrics_port) {
     log::info("metrics are at http://", metrics_port->address.text(), "/metrics");
-    metrics.emplace(loop, std::move(*metrics_port), settings.heartbeat_limit, [&] { return node.reading(); });
+    metrics.emplace(loop, std::move(*metrics_port), settings.heartbeat_limit,
+                    [&] { return node.snapshot(); });
   }
   const auto report_condition = [&] {
-    const Condition condition = node.condition();
-    supervisor.tick(condition.summary, condition.is_alive);
-    if (metrics) metrics->tick(condition);
+    const DaemonHealth health = node.health();
+    supervisor.tick(health.summary, health.is_alive);
+    if (metrics) metrics->tick(health);
   };
   const auto tick = [&] {
     node.tick();
@@ -121,7 +122,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   };
 
   if (detachment) detachment->report_ready();
-  Supervisor::report_ready();
+  SystemdNotifier::report_ready();
   const Duration period = std::min<Duration>({settings.heartbeat_limit / 5, 1s, supervisor.longest_period()});
   const Clock::time_point first_client_by = Clock::now() + period;
   loop.run(period, [&] {
@@ -165,7 +166,7 @@ void serve_as_keeper(const Settings& settings, bool inherits_socket) {
 
 int run_program(int argc, char** argv, const TransportFactory& open_transport) {
   reserve_standard_descriptors();
-  std::optional<Detachment> detachment;
+  std::optional<Daemonizer> detachment;
   try {
     CommandLine command_line = parse_command_line(argc, argv);
     if (command_line.exit_code) return *command_line.exit_code;
@@ -191,7 +192,7 @@ int run_program(int argc, char** argv, const TransportFactory& open_transport) {
     } else {
       std::cerr << line;
     }
-    Supervisor::report_failure(failure.what());
+    SystemdNotifier::report_failure(failure.what());
     if (detachment) std::cout << line << std::flush;
     return failure.code() == Code::invalid_argument ? 2 : 1;
   }

@@ -12,7 +12,7 @@ constexpr std::uint64_t kSlotsOfRun = 64;
 
 /// The worker keeps its positions to itself, so this looks at the ring as a producer would. A rank can write
 /// anything there, and so make its own job's figures wrong, but not this loop long.
-void add_ring_to(JobReading& job, impl::Ring& ring) {
+void add_ring_to(JobSnapshot& job, impl::Ring& ring) {
   const auto look = [](std::uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_relaxed); };
   const Ticket completed = look(ring.completed);
   const Ticket consumed = look(ring.consumed);
@@ -27,12 +27,12 @@ void add_ring_to(JobReading& job, impl::Ring& ring) {
 
 }  // namespace
 
-JobReading LocalJob::reading() const {
-  JobReading job{.name = name(),
-                 .uid = uid(),
-                 .run = static_cast<std::uint32_t>(roster_.tag()),
-                 .serial = serial_,
-                 .is_paused = interruption_.has_value()};
+JobSnapshot LocalJob::snapshot() const {
+  JobSnapshot job{.name = name(),
+                  .uid = uid(),
+                  .run = static_cast<std::uint32_t>(roster_.tag()),
+                  .serial = serial_,
+                  .is_paused = interruption_.has_value()};
   for (const auto& [rank, member] : members_) {
     job.ranks += member.present ? 1 : 0;
     job.host_heap_bytes += size_of(member.heaps[wire::HOST_HEAP]);
@@ -51,29 +51,29 @@ JobReading LocalJob::reading() const {
 }
 
 /// A job's counts pass to the statistics as it is dropped, so the node's never go down.
-Reading Node::reading() const {
+MetricsSnapshot Node::snapshot() const {
   wire::DaemonStatus status;
   network_.describe(status);
   if (peers_) peers_->describe_security(status);
-  Reading reading{.node = self_.name(),
-                  .transport = status.transport().substr(0, status.transport().find(' ')),
-                  .is_listed = membership_.is_listed(),
-                  .cluster_nodes = static_cast<std::uint64_t>(membership_.members().nodes_size()),
-                  .refusals = clients_.refusals(),
-                  .usage = quotas_.usage()};
+  MetricsSnapshot snapshot{.node = self_.name(),
+                           .transport = status.transport().substr(0, status.transport().find(' ')),
+                           .is_listed = membership_.is_listed(),
+                           .cluster_nodes = static_cast<std::uint64_t>(membership_.members().nodes_size()),
+                           .refusals = clients_.refusals(),
+                           .usage = quotas_.usage()};
   if (status.certificate_expiry() != 0)
-    reading.certificate_expiry = std::chrono::system_clock::from_time_t(status.certificate_expiry());
-  for (const topology::Nic& nic : network_.nics()) reading.nics.push_back({nic.name, nic.is_up});
+    snapshot.certificate_expiry = std::chrono::system_clock::from_time_t(status.certificate_expiry());
+  for (const topology::Nic& nic : network_.nics()) snapshot.nics.push_back({nic.name, nic.is_up});
   for (const auto& [id, job] : jobs_) {
-    JobReading part = job->reading();
-    reading.work += part.work;
-    if (!job->over()) reading.jobs.push_back(std::move(part));
+    JobSnapshot part = job->snapshot();
+    snapshot.work += part.work;
+    if (!job->over()) snapshot.jobs.push_back(std::move(part));
   }
-  statistics_.add_to(reading);
-  return reading;
+  statistics_.add_to(snapshot);
+  return snapshot;
 }
 
-Condition Node::condition() const {
+DaemonHealth Node::health() const {
   const auto count = [](auto number, std::string_view noun) {
     return cat(number, ' ', noun, number == 1 ? "" : "s");
   };

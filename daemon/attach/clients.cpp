@@ -7,17 +7,17 @@
 #include <cerrno>
 
 #include "common/packet_socket.hpp"
-#include "daemon/attach/disposal.hpp"
+#include "daemon/attach/async_close.hpp"
 #include "daemon/base/log.hpp"
 #include "farheap/impl/commands.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 namespace {
 
 wire::Reply refusal(const Failure& failure) {
   wire::Reply reply;
-  *reply.mutable_refused() = to_problem(failure);
+  *reply.mutable_refused() = to_wire_error(failure);
   return reply;
 }
 
@@ -26,9 +26,9 @@ int accept_one(const Descriptor& socket) {
 }
 
 /// The client sees the end at once, however long the descriptors that are still in the socket take to close.
-void hang_up(Descriptor socket, Charge charge = {}) {
+void hang_up(Descriptor socket, QuotaReservation reservation = {}) {
   shutdown(socket.get(), SHUT_RDWR);
-  dispose_of(std::move(socket), std::move(charge));
+  async_close(std::move(socket), std::move(reservation));
 }
 
 /// Returns false if there is no room. A client that has closed may have said why, so it is left to be read to
@@ -43,7 +43,7 @@ bool try_send(const Descriptor& socket, const std::string& bytes, const Attachme
 
 Clients::Connection::~Connection() {
   watch.reset();
-  hang_up(std::move(socket), std::move(charge));
+  hang_up(std::move(socket), std::move(reservation));
 }
 
 Clients::Clients(EventLoop& loop, const Settings& settings, Quotas quotas, Listener listener)
@@ -66,11 +66,11 @@ void Clients::accept() {
     if (!socket_.admits(uid))
       throw Failure(Code::unavailable, "this daemon serves only uid ", geteuid(), "; start one of your own");
     const ClientId id{++last_id_};
-    Charge charge = quotas_.charge(uid, {.connections = 1});
+    QuotaReservation reservation = quotas_.reserve(uid, {.connections = 1});
     auto watch = std::make_unique<EventLoop::Watch>(loop_, number, [this, id] { serve(id); });
     Connection& connection = connections_[id];
     connection.socket = std::move(socket);
-    connection.charge = std::move(charge);
+    connection.reservation = std::move(reservation);
     connection.uid = uid;
     connection.watch = std::move(watch);
   } catch (const Failure& failure) {
@@ -83,7 +83,7 @@ void Clients::accept() {
 
 void Clients::turn_away(const Failure& failure) {
   log::warning(failure.what());
-  const Impatience impatience;
+  const InterruptGuard interrupt_guard;
   spare_ = {};
   send_packet(Descriptor(accept_one(socket_.descriptor())), refusal(failure).SerializeAsString());
   spare_ = Descriptor(dup(socket_.descriptor().get()));
@@ -106,9 +106,9 @@ void Clients::serve(ClientId id) {
 
 /// Throws if the client breaks the protocol, and returns false if it has gone.
 bool Clients::read(ClientId id, Connection& connection) {
-  Enclosure enclosure(packet_, quotas_.charge(connection.uid, {.closings = 1}));
+  ReceivedFd received_fd(packet_, quotas_.reserve(connection.uid, {.pending_closes = 1}));
   const Delivery result = [&] {
-    const Impatience impatience;
+    const InterruptGuard interrupt_guard;
     return receive_packet(connection.socket, packet_);
   }();
   if (result != Delivery::done) return result == Delivery::would_block;
@@ -121,11 +121,11 @@ bool Clients::read(ClientId id, Connection& connection) {
   }
   // These may come while another request is open, and an answer would pass for that one's.
   const bool is_answered =
-      !request.has_abandon() && !request.has_let_go() && !request.has_released() && !request.has_allocate();
+      !request.has_abandon() && !request.has_close() && !request.has_released() && !request.has_allocate();
   if (is_answered && std::exchange(connection.request_open, true))
     throw Failure(Code::invalid_argument, "a request came before the last one was answered");
   try {
-    listener_.on_request(id, connection.uid, request, enclosure);
+    listener_.on_request(id, connection.uid, request, received_fd);
   } catch (const Failure& failure) {
     if (is_answered) refuse(id, failure);
     if (request.has_allocate()) {

@@ -10,8 +10,8 @@
 #include <memory>
 
 #include "common/packet_socket.hpp"
-#include "daemon/attach/enclosure.hpp"
 #include "daemon/attach/listening_socket.hpp"
+#include "daemon/attach/received_fd.hpp"
 #include "daemon/base/event_loop.hpp"
 #include "daemon/quota/quotas.hpp"
 #include "proto/attach.pb.h"
@@ -27,7 +27,7 @@ class Clients {
  public:
   struct Listener {
     /// If it throws, the request is refused.
-    std::function<void(ClientId, uid_t, const wire::Request&, Enclosure&)> on_request;
+    std::function<void(ClientId, uid_t, const wire::Request&, ReceivedFd&)> on_request;
     std::function<void(ClientId)> on_closed;
   };
 
@@ -58,7 +58,7 @@ class Clients {
     ~Connection();
 
     Descriptor socket;
-    Charge charge;
+    QuotaReservation reservation;
     uid_t uid = 0;
     std::unique_ptr<EventLoop::Watch> watch;
     Clock::time_point since = Clock::now();

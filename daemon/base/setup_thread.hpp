@@ -40,12 +40,12 @@ class SetupThread {
     });
   }
 
-  /// Shares `object` so that, whichever thread lets go of it last, it is destroyed on this one. `charge`
+  /// Shares `object` so that, whichever thread lets go of it last, it is destroyed on this one. `reservation`
   /// lasts until then.
   template <class Object>
-  std::shared_ptr<Object> keep(std::unique_ptr<Object> object, std::shared_ptr<void> charge = {}) {
-    return {object.release(), [this, charge](Object* last) mutable {
-              mailbox_.post([last, paid = std::move(charge)] { delete last; });
+  std::shared_ptr<Object> keep(std::unique_ptr<Object> object, std::shared_ptr<void> reservation = {}) {
+    return {object.release(), [this, reservation](Object* last) mutable {
+              mailbox_.post([last, paid = std::move(reservation)] { delete last; });
             }};
   }
 

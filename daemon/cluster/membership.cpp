@@ -3,37 +3,37 @@
 #include <algorithm>
 
 #include "daemon/base/etcd_address.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 
-Membership::Membership(EventLoop& loop, Courier& courier, const Settings& settings, wire::Node self,
-                       Refuse refuse)
-    : courier_(courier),
+Membership::Membership(EventLoop& loop, MessageSender& message_sender, const Settings& settings,
+                       wire::Node self, Refuse refuse)
+    : message_sender_(message_sender),
       self_(std::move(self)),
       heartbeat_limit_(settings.heartbeat_limit),
       refuse_(std::move(refuse)),
       registry_name_(settings.registry.empty() ? self_.address() : settings.registry) {
   const bool uses_etcd = EtcdAddress::is_meant_by(settings.registry);
-  registry_ = uses_etcd ? Registry::in_etcd(loop, courier, settings, self_)
-                        : Registry::embedded(courier, settings.heartbeat_limit);
+  registry_ = uses_etcd ? Registry::in_etcd(loop, message_sender, settings, self_)
+                        : Registry::embedded(message_sender, settings.heartbeat_limit);
   registry_address_ = uses_etcd ? self_.address() : registry_name_;
 }
 
-bool Membership::handle(const wire::Note& note) {
-  if (registry_->handle(note)) return true;
-  switch (note.kind_case()) {
-    case wire::Note::kMembers:
-      update_members(note.members());
+bool Membership::handle(const wire::PeerMessage& message) {
+  if (registry_->handle(message)) return true;
+  switch (message.kind_case()) {
+    case wire::PeerMessage::kMembers:
+      update_members(message.members());
       knows_all_nodes_ = listed_since_ && Clock::now() - *listed_since_ >= heartbeat_limit_;
-      note_problem(note.members().problem().text());
+      note_problem(message.members().error().text());
       return true;
-    case wire::Note::kRejection:
-      if (const ClientId client{note.rejection().client()}; enrolling_.erase(client) > 0)
-        refuse_(client, to_failure(note.rejection().problem()));
+    case wire::PeerMessage::kRejection:
+      if (const ClientId client{message.rejection().client()}; enrolling_.erase(client) > 0)
+        refuse_(client, to_failure(message.rejection().error()));
       return true;
-    case wire::Note::kSuccession:
-      take_verdict(note.succession());
+    case wire::PeerMessage::kSuccession:
+      take_verdict(message.succession());
       return true;
     default:
       return false;
@@ -41,16 +41,16 @@ bool Membership::handle(const wire::Note& note) {
 }
 
 void Membership::update_members(const wire::Members& update) {
-  if (update.edition() == members_.edition()) return;
+  if (update.version() == members_.version()) return;
   std::map<std::string, wire::Node> nodes;
   if (update.since() != 0) {
-    if (update.since() != members_.edition()) return;  // an answer that another has overtaken
+    if (update.since() != members_.version()) return;  // an answer that another has overtaken
     for (const wire::Node& node : members_.nodes()) nodes[node.name()] = node;
   }
   for (const std::string& name : update.departed()) nodes.erase(name);
   for (const wire::Node& node : update.nodes()) nodes[node.name()] = node;
   members_.Clear();
-  members_.set_edition(update.edition());
+  members_.set_version(update.version());
   for (auto& [name, node] : nodes) *members_.add_nodes() = std::move(node);
 
   if (std::ranges::count(members_.nodes(), self_.incarnation(), &wire::Node::incarnation) == 0) {
@@ -60,20 +60,20 @@ void Membership::update_members(const wire::Members& update) {
   }
 }
 
-void Membership::hear(const PeerNews& news) {
-  registry_->hear(news);
-  if (news.address != registry_address_) return;
-  const bool lost = news.incarnation == Incarnation{};
+void Membership::on_peer_event(const PeerEvent& event) {
+  registry_->on_peer_event(event);
+  if (event.address != registry_address_) return;
+  const bool lost = event.incarnation == Incarnation{};
   const bool restarted =
-      !lost && registry_incarnation_ != Incarnation{} && registry_incarnation_ != news.incarnation;
-  registry_incarnation_ = news.incarnation;
+      !lost && registry_incarnation_ != Incarnation{} && registry_incarnation_ != event.incarnation;
+  registry_incarnation_ = event.incarnation;
   for (const wire::Succession& claim : lost ? std::vector<wire::Succession>() : granted_.claims()) {
-    wire::Note note;
-    *note.mutable_claim_succession() = claim;
-    courier_.send(registry_address_, std::move(note));
+    wire::PeerMessage message;
+    *message.mutable_claim_succession() = claim;
+    message_sender_.send(registry_address_, std::move(message));
   }
   if (!lost && !restarted) return;
-  note_problem(cat("the registry at ", news.address, ' ', news.cause));
+  note_problem(cat("the registry at ", event.address, ' ', event.cause));
   while (!claiming_.empty()) refuse_claim(claiming_.begin()->first, problem_);
   while (!enrolling_.empty()) {
     const ClientId client = enrolling_.begin()->first;
@@ -83,36 +83,36 @@ void Membership::hear(const PeerNews& news) {
 }
 
 void Membership::tick() {
-  wire::Note note;
-  *note.mutable_announce()->mutable_node() = self_;
-  note.mutable_announce()->set_known_edition(members_.edition());
-  courier_.send(registry_address_, std::move(note));
+  wire::PeerMessage message;
+  *message.mutable_announce()->mutable_node() = self_;
+  message.mutable_announce()->set_known_version(members_.version());
+  message_sender_.send(registry_address_, std::move(message));
   registry_->tick();
   granted_.tick();
 }
 
-void Membership::enrol(wire::Enrolment enrolment) {
-  *enrolment.mutable_node() = self_;
-  wire::Note note;
-  *note.mutable_enrol() = enrolment;
-  enrolling_[ClientId{enrolment.client()}] = std::move(enrolment);
-  courier_.send(registry_address_, std::move(note));
+void Membership::join(wire::JoinRequest join_request) {
+  *join_request.mutable_node() = self_;
+  wire::PeerMessage message;
+  *message.mutable_join() = join_request;
+  enrolling_[ClientId{join_request.client()}] = std::move(join_request);
+  message_sender_.send(registry_address_, std::move(message));
 }
 
 void Membership::claim_succession(ClientId client, wire::Succession claim, Task on_granted) {
   claim.set_asker(self_.address());
   claim.set_client(static_cast<std::uint64_t>(client));
-  wire::Note note;
-  *note.mutable_claim_succession() = claim;
+  wire::PeerMessage message;
+  *message.mutable_claim_succession() = claim;
   claiming_[client] = {std::move(claim), std::move(on_granted)};
-  courier_.send(registry_address_, std::move(note));
+  message_sender_.send(registry_address_, std::move(message));
 }
 
 void Membership::take_verdict(const wire::Succession& verdict) {
   const ClientId client{verdict.client()};
   const auto open = claiming_.find(client);
   if (open == claiming_.end() || open->second.first.failed() != verdict.failed()) return;
-  if (verdict.has_problem()) return refuse_claim(client, verdict.problem().text());
+  if (verdict.has_error()) return refuse_claim(client, verdict.error().text());
   const auto [claim, on_granted] = std::move(claiming_.extract(open).mapped());
   granted_.record(verdict);
   if (verdict.successor() == claim.successor()) return on_granted();
@@ -128,14 +128,14 @@ void Membership::refuse_claim(ClientId client, std::string_view cause) {
 
 void Membership::withdraw(ClientId client) {
   claiming_.erase(client);
-  auto enrolment = enrolling_.extract(client);
-  if (!enrolment) return;
-  wire::Note note;
-  *note.mutable_withdraw() = std::move(enrolment.mapped());
-  courier_.send(registry_address_, std::move(note));
+  auto join_request = enrolling_.extract(client);
+  if (!join_request) return;
+  wire::PeerMessage message;
+  *message.mutable_withdraw() = std::move(join_request.mapped());
+  message_sender_.send(registry_address_, std::move(message));
 }
 
-const std::string& Membership::meeting_place() const {
+const std::string& Membership::leader_address() const {
   const bool uses_etcd = registry_address_ != registry_name_;
   return uses_etcd && !members_.nodes().empty() ? members_.nodes(0).address() : registry_address_;
 }

@@ -20,16 +20,17 @@ class Membership {
   using Refuse = std::function<void(ClientId, const Failure&)>;
 
   /// `refuse` is called for a client whose enrolment has come to nothing.
-  Membership(EventLoop& loop, Courier& courier, const Settings& settings, wire::Node self, Refuse refuse);
+  Membership(EventLoop& loop, MessageSender& message_sender, const Settings& settings, wire::Node self,
+             Refuse refuse);
 
   /// Returns false if the note is neither to nor from a registry.
-  bool handle(const wire::Note& note);
-  void hear(const PeerNews& news);
+  bool handle(const wire::PeerMessage& message);
+  void on_peer_event(const PeerEvent& event);
   void tick();
 
-  void enrol(wire::Enrolment enrolment);
+  void join(wire::JoinRequest join_request);
   /// The client's job has formed. Returns false if the client has stopped waiting for that.
-  bool seat(ClientId client) { return enrolling_.erase(client) > 0; }
+  bool finish_join(ClientId client) { return enrolling_.erase(client) > 0; }
   void withdraw(ClientId client);
   /// Has the registry record a successor. Calls `on_granted` if it is the only one, and else refuses the
   /// client.
@@ -37,7 +38,7 @@ class Membership {
 
   const std::string& registry() const { return registry_name_; }
   /// The address of a daemon that all nodes agree on: the registry, or under etcd the first that is listed.
-  const std::string& meeting_place() const;
+  const std::string& leader_address() const;
   /// Empty while the registry answers and lists this node.
   const std::string& problem() const { return problem_; }
   const wire::Members& members() const { return members_; }
@@ -52,7 +53,7 @@ class Membership {
   void refuse_claim(ClientId client, std::string_view cause);
   void note_problem(const std::string& problem);
 
-  Courier& courier_;
+  MessageSender& message_sender_;
   wire::Node self_;
   Duration heartbeat_limit_;
   Refuse refuse_;
@@ -66,7 +67,7 @@ class Membership {
   std::optional<Clock::time_point> listed_since_;
   // Judged only when the registry answers: while it is silent, time passes but the list learns nothing.
   bool knows_all_nodes_ = false;
-  std::map<ClientId, wire::Enrolment> enrolling_;
+  std::map<ClientId, wire::JoinRequest> enrolling_;
   std::map<ClientId, std::pair<wire::Succession, Task>> claiming_;
   Successors granted_;  // to this node's ranks. A new registry is told of them again
 };

@@ -9,15 +9,16 @@
 
 namespace farheap::daemon {
 
-LocalJob::LocalJob(Services services, JobId id, wire::Roster roster, const std::map<Rank, Berth>& berths)
+LocalJob::LocalJob(Services services, JobId id, wire::Roster roster,
+                   const std::map<Rank, RankPlacement>& berths)
     : services_(std::move(services)),
       id_(id),
       roster_(std::move(roster)),
       spans_nodes_(roster_.nodes_size() > 1) {
   for (const auto& [rank, berth] : berths) {
-    const wire::Roster::Seat& seat = roster_.seats(static_cast<int>(rank));
+    const wire::Roster::RankEntry& seat = roster_.ranks(static_cast<int>(rank));
     add_member(rank, ClientId{seat.client()}, berth).berth.worker =
-        roster_.stations(static_cast<int>(seat.station())).worker();
+        roster_.workers(static_cast<int>(seat.worker_index())).worker();
   }
   open_stations();
 }
@@ -26,14 +27,14 @@ LocalJob::~LocalJob() {
   for (Worker* worker : workers_) worker->remove_job(id_);
 }
 
-LocalJob::Member& LocalJob::add_member(Rank rank, ClientId client, const Berth& berth) {
-  const auto traffic = std::make_shared<Traffic>(roster_.seats_size(), services_.network.nics().size());
+LocalJob::Member& LocalJob::add_member(Rank rank, ClientId client, const RankPlacement& berth) {
+  const auto traffic = std::make_shared<Traffic>(roster_.ranks_size(), services_.network.nics().size());
   return members_.emplace(rank, Member{client, berth, traffic}).first->second;
 }
 
 void LocalJob::open_stations() {
-  JobLayout layout = lay_out(id_, roster_);
-  for (layout.own_station = 0; layout.own_station < layout.stations.size(); ++layout.own_station) {
+  JobLayout layout = make_layout(id_, roster_);
+  for (layout.own_index = 0; layout.own_index < layout.workers.size(); ++layout.own_index) {
     if (layout.own().id.incarnation == Incarnation{services_.self.incarnation()}) open_station(layout);
   }
 }
@@ -41,10 +42,10 @@ void LocalJob::open_stations() {
 void LocalJob::open_station(JobLayout layout) {
   std::vector<std::tuple<Rank, Rails, std::shared_ptr<Traffic>>> ranks;
   for (const auto& [rank, member] : members_) {
-    if (layout.station_of[index(rank)] == layout.own_station)
+    if (layout.worker_index_of[index(rank)] == layout.own_index)
       ranks.emplace_back(rank, member.berth.rails, member.traffic);
   }
-  layout.meters = services_.statistics.meters_for(layout);
+  layout.stats = services_.statistics.stats_for(layout);
   Worker& worker = *workers_.emplace_back(services_.workers.at(layout.own().id.worker).get());
   worker.add_job(std::move(layout),
                  [ranks = std::move(ranks), is_held = phase_ != Phase::running](ProxyJob& job) {
@@ -61,13 +62,14 @@ void LocalJob::on_every_worker(const std::function<void(ProxyJob&, const Task&)>
   for (Worker* worker : workers_) worker->change_job(id_, [work, done](ProxyJob& job) { work(job, done); });
 }
 
-Exposure LocalJob::exposure_of(const Member& member) const {
-  return spans_nodes_ ? services_.network.exposure(member.berth.worker, member.berth.rails) : Exposure();
+RegistrationPlan LocalJob::exposure_of(const Member& member) const {
+  return spans_nodes_ ? services_.network.registration_plan(member.berth.worker, member.berth.rails)
+                      : RegistrationPlan();
 }
 
 void LocalJob::start() {
   log::info("job ", quote(roster_.name()), " of uid ", uid(), " starts with ", members_.size(), " of its ",
-            roster_.seats_size(), " ranks here");
+            roster_.ranks_size(), " ranks here");
   try {
     for (auto& [rank, member] : members_) welcome(rank, member);
   } catch (const Failure& failure) {
@@ -76,10 +78,11 @@ void LocalJob::start() {
 }
 
 std::shared_ptr<SharedRing> LocalJob::make_ring(Producer producer, Descriptor file) const {
-  Charge charge = services_.quotas.charge(uid(), {.pinned_memory = sizeof(impl::Ring), .regions = 1});
+  QuotaReservation reservation =
+      services_.quotas.reserve(uid(), {.pinned_memory = sizeof(impl::Ring), .regions = 1});
   return services_.host_setup.keep(
       file ? std::make_unique<SharedRing>(producer, std::move(file)) : std::make_unique<SharedRing>(producer),
-      std::move(charge));
+      std::move(reservation));
 }
 
 void LocalJob::welcome(Rank rank, Member& member) {
@@ -87,8 +90,8 @@ void LocalJob::welcome(Rank rank, Member& member) {
   worker_of(rank).add_ring(id_, rank, Producer::host, ring);
 
   std::vector<wire::Reply> nodes(roster_.nodes_size());
-  for (int other = 0; other < roster_.seats_size(); ++other) {
-    nodes[roster_.seats(other).node()].mutable_node()->add_ranks(other);
+  for (int other = 0; other < roster_.ranks_size(); ++other) {
+    nodes[roster_.ranks(other).node()].mutable_node()->add_ranks(other);
   }
   for (int node = 0; node < roster_.nodes_size(); ++node) {
     nodes[node].mutable_node()->set_name(roster_.nodes(node).name());
@@ -99,48 +102,48 @@ void LocalJob::welcome(Rank rank, Member& member) {
   services_.clients.send(member.client, reply, {ring, &ring->file});
   reply.mutable_joined()->set_max_heap(roster_.max_heap());
   reply.mutable_joined()->set_job_tag(roster_.tag());
-  reply.mutable_joined()->set_pass(roster_.pass());
+  reply.mutable_joined()->set_token(roster_.token());
   *reply.mutable_placement() = placement(member);
   services_.clients.answer(member.client, reply, {ring, &ring->doorbell});
 }
 
-void LocalJob::handle(Rank rank, const wire::Request& request, Enclosure& enclosure) {
+void LocalJob::handle(Rank rank, const wire::Request& request, ReceivedFd& received_fd) {
   Member& member = members_.at(rank);
   if (request.has_abandon())
     return fail(cat(describe(rank), " gave up: ", printable(request.abandon().substr(0, kMaxReasonBytes))),
                 Cause::rank_error, checked_blame(request.blame()));
   if (!member.present) throw Failure(Code::invalid_argument, "this rank has left its job");
-  if (request.has_offer()) return offer(rank, request.offer(), enclosure);
-  if (request.has_hand_back() != member.is_handing_back)
+  if (request.has_offer()) return offer(rank, request.offer(), received_fd);
+  if (request.has_restore() != member.is_handing_back)
     throw Failure(Code::invalid_argument, "a rank hands back right after its comeback, and at no other time");
-  if (request.has_hand_back()) return hand_back(rank, request.hand_back(), enclosure);
-  if (request.has_allocate()) return vote(rank, request.allocate(), enclosure);
+  if (request.has_restore()) return hand_back(rank, request.restore(), received_fd);
+  if (request.has_allocate()) return vote(rank, request.allocate(), received_fd);
   if (request.has_released()) return note_releases(rank, request.released());
   if (phase_ != Phase::running) {
     member.deferred = request;
     return;
   }
   if (request.has_bind_gpu()) bind_gpu(rank, request.bind_gpu());
-  if (request.has_enlist()) register_memory(rank, request.enlist());
+  if (request.has_register_memory()) register_memory(rank, request.register_memory());
   if (request.has_deregister()) deregister(rank, impl::Region{request.deregister()});
   if (request.has_leave()) leave(rank);
 }
 
-void LocalJob::handle(const std::string& sender, const wire::Note& note) {
-  if (note.has_drain()) drain(sender, note.drain());
-  if (note.has_drained()) count_drained(Rank{note.drained()});
-  if (note.has_prepare()) prepare(note.prepare());
-  if (note.has_decided()) announce(note.decided());
-  if (note.has_pause() && note.pause().asks() != 0) askers_.insert(sender);
-  if (note.has_pause()) pause(note.pause());
-  if (note.has_paused()) settled_.insert(sender);
-  if (note.has_missing() && interruption_) interruption_->missing = note.missing();
-  if (note.has_hold_on()) put_off_deadline();
-  if (note.has_go() && phase_ == Phase::resuming) go_on();
-  if (note.has_reattach_failure() && phase_ == Phase::paused)
-    fail(note.reattach_failure(), Cause::restart, note.blame());
-  if (note.has_failed()) end_in_failure(note.failed(), Cause::remote, note.blame());
-  if (note.has_finished()) {
+void LocalJob::handle(const std::string& sender, const wire::PeerMessage& message) {
+  if (message.has_drain()) drain(sender, message.drain());
+  if (message.has_drained()) count_drained(Rank{message.drained()});
+  if (message.has_prepare()) prepare(message.prepare());
+  if (message.has_decided()) announce(message.decided());
+  if (message.has_pause() && message.pause().ack_from() != 0) askers_.insert(sender);
+  if (message.has_pause()) pause(message.pause());
+  if (message.has_pause_ack()) settled_.insert(sender);
+  if (message.has_missing() && interruption_) interruption_->missing = message.missing();
+  if (message.has_extend_deadline()) put_off_deadline();
+  if (message.has_unpause() && phase_ == Phase::resuming) go_on();
+  if (message.has_reattach_failure() && phase_ == Phase::paused)
+    fail(message.reattach_failure(), Cause::restart, message.blame());
+  if (message.has_failed()) end_in_failure(message.failed(), Cause::remote, message.blame());
+  if (message.has_finished()) {
     log::info("job ", quote(roster_.name()), " has finished");
     over_ = true;
   }
@@ -148,28 +151,30 @@ void LocalJob::handle(const std::string& sender, const wire::Note& note) {
 
 void LocalJob::bind_gpu(Rank rank, const wire::BindGpu& request) {
   if (members_.at(rank).gpu) throw Failure(Code::invalid_argument, "this rank already has a GPU");
-  services_.gpus.open_port(
-      request.uuid(), unless_over([this, rank, request](std::shared_ptr<GpuPort> port, const auto& failure) {
+  services_.gpus.open_gpu_queue(
+      request.uuid(),
+      unless_over([this, rank, request](std::shared_ptr<GpuQueue> gpu_queue, const auto& failure) {
         try {
           if (failure) throw Failure(*failure);
-          finish_binding(rank, request, std::move(port));
+          finish_binding(rank, request, std::move(gpu_queue));
         } catch (const Failure& refusal) {
           services_.clients.refuse(members_.at(rank).client, refusal);
         }
       }));
 }
 
-void LocalJob::give_gpu(Member& member, const wire::BindGpu& request, std::shared_ptr<GpuPort> port) const {
-  const OpenGpu& gpu = *port->gpu;
+void LocalJob::give_gpu(Member& member, const wire::BindGpu& request,
+                        std::shared_ptr<GpuQueue> gpu_queue) const {
+  const OpenGpu& gpu = *gpu_queue->gpu;
   member.links = confine(gpu.links, gpu.all_bus_ids, {request.openable().begin(), request.openable().end()});
   member.berth.bind_gpu(services_.network, gpu.bus_id);
-  member.gpu = std::move(port);
+  member.gpu = std::move(gpu_queue);
 }
 
-void LocalJob::finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuPort> port) {
+void LocalJob::finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue) {
   Member& member = members_.at(rank);
   const auto ring = member.rings[1] = make_ring(Producer::gpu);
-  give_gpu(member, request, std::move(port));
+  give_gpu(member, request, std::move(gpu_queue));
   worker_of(rank).change_job(id_, [rank, gpu = member.gpu, rails = member.berth.rails](ProxyJob& job) {
     job.memory(rank).attach_gpu(gpu);
     job.set_rails(rank, rails);
@@ -201,12 +206,12 @@ void LocalJob::leave(Rank rank) {
 
 void LocalJob::finish_leaving(Rank rank) {
   members_.at(rank).present = false;
-  wire::Reply news;  // or the next daemon would wait for this rank
-  news.mutable_absent()->add_ranks(index(rank));
-  tell_ranks(news);
-  wire::Note note = note_for(id_);
-  note.set_left(index(rank));
-  tell_home(std::move(note));
+  wire::Reply event;  // or the next daemon would wait for this rank
+  event.mutable_absent()->add_ranks(index(rank));
+  tell_ranks(event);
+  wire::PeerMessage message = message_for(id_);
+  message.set_left(index(rank));
+  tell_home(std::move(message));
   answer_done(rank);
 }
 
@@ -223,14 +228,14 @@ void LocalJob::disconnect(Rank rank) {
 
 /// A node that has been silent for the whole limit has had its chance to restart. But just after a restart,
 /// the call that went unanswered may have been for the daemon before.
-void LocalJob::hear(const PeerNews& news) {
+void LocalJob::on_peer_event(const PeerEvent& event) {
   for (const wire::Node& node : roster_.nodes()) {
-    if (!news.ends(node)) continue;
+    if (!event.implies_loss_of(node)) continue;
     settled_.insert(node.address());
     const bool is_final =
-        news.is_silence && phase_ == Phase::running &&
+        event.is_silence && phase_ == Phase::running &&
         (resumed_ == Clock::time_point() || Clock::now() - resumed_ > services_.settings.heartbeat_limit);
-    is_final ? fail(news.describe(node), Cause::node_lost) : suspect(news.describe(node), Cause::node_lost);
+    is_final ? fail(event.describe(node), Cause::node_lost) : suspect(event.describe(node), Cause::node_lost);
   }
 }
 
@@ -239,22 +244,22 @@ void LocalJob::tick() {
   for (const auto& [rank, member] : members_) {
     if (phase_ == Phase::running) send_vote(rank, nullptr);  // for releases whose vote has not come
   }
-  wire::Note note = note_for(id_);
-  note.mutable_probe_home();
-  tell_home(std::move(note));
+  wire::PeerMessage message = message_for(id_);
+  message.mutable_probe_coordinator();
+  tell_home(std::move(message));
 }
 
 /// While the job is interrupted its home may be gone. And it may have gone on without a node whose ranks have
 /// all left, so such a node keeps its failure to itself.
 void LocalJob::fail(const std::string& reason, Cause cause, const wire::Blame& blame) {
   if (over_) return;
-  wire::Note note = note_for(id_);
-  note.set_report_failure(reason);
-  *note.mutable_blame() = blame;
-  if (!interruption_ || has_anyone_present()) tell_home(note);
+  wire::PeerMessage message = message_for(id_);
+  message.set_report_failure(reason);
+  *message.mutable_blame() = blame;
+  if (!interruption_ || has_anyone_present()) tell_home(message);
   if (interruption_ && has_anyone_present()) {
-    note.set_failed(reason);
-    for (const wire::Node& node : roster_.nodes()) services_.courier.send(node.address(), note);
+    message.set_failed(reason);
+    for (const wire::Node& node : roster_.nodes()) services_.message_sender.send(node.address(), message);
   }
   end_in_failure(reason, cause, blame);
 }
@@ -273,7 +278,7 @@ void LocalJob::end_in_failure(const std::string& reason, Cause cause, const wire
   *reply.mutable_blame() = blame;
   for (const auto& [rank, member] : members_) services_.clients.send(member.client, reply);
   if (!interruption_ || !spans_nodes_ || !has_anyone_present()) return;
-  wire::Attendance epitaph = attendance();
+  wire::ResumeRequest epitaph = attendance();
   epitaph.set_failure(failure_);
   const Duration rest = interruption_->deadline - RunningClock::now();
   services_.reunions.mourn(std::move(epitaph),

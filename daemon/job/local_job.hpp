@@ -12,13 +12,13 @@
 
 #include "daemon/attach/clients.hpp"
 #include "daemon/base/running_clock.hpp"
-#include "daemon/job/chronicle.hpp"
-#include "daemon/job/recovery/reunions.hpp"
+#include "daemon/job/job_history.hpp"
+#include "daemon/job/recovery/resume_rendezvous.hpp"
 #include "daemon/memory/gpus.hpp"
-#include "daemon/network/berth.hpp"
+#include "daemon/network/rank_placement.hpp"
 #include "daemon/proxy/worker.hpp"
 #include "daemon/statistics/statistics.hpp"
-#include "proto/ledger.hpp"
+#include "proto/allocation_table.hpp"
 
 namespace farheap::daemon {
 
@@ -28,10 +28,10 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
     const Settings& settings;
     const wire::Node& self;
     EventLoop& loop;
-    Courier& courier;
+    MessageSender& message_sender;
     Clients& clients;
     const Membership& membership;
-    Reunions& reunions;
+    ResumeRendezvous& reunions;
     const Quotas& quotas;
     Gpus& gpus;
     SetupThread& host_setup;
@@ -43,19 +43,19 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   };
 
   /// A new job. `berths` has this node's ranks.
-  LocalJob(Services services, JobId id, wire::Roster roster, const std::map<Rank, Berth>& berths);
+  LocalJob(Services services, JobId id, wire::Roster roster, const std::map<Rank, RankPlacement>& berths);
   /// A job of the daemon before this one, as the first rank to come back describes it.
-  LocalJob(Services services, uid_t uid, const wire::Comeback& comeback);
+  LocalJob(Services services, uid_t uid, const wire::Reattach& comeback);
   LocalJob(const LocalJob&) = delete;
   LocalJob& operator=(const LocalJob&) = delete;
   ~LocalJob();
 
   /// Makes the rings, and tells the clients that they have joined.
   void start();
-  void handle(Rank rank, const wire::Request& request, Enclosure& enclosure);
-  void handle(const std::string& sender, const wire::Note& note);
+  void handle(Rank rank, const wire::Request& request, ReceivedFd& received_fd);
+  void handle(const std::string& sender, const wire::PeerMessage& message);
   void disconnect(Rank rank);
-  void hear(const PeerNews& news);
+  void on_peer_event(const PeerEvent& event);
   void tick();
   /// Ends the job on every node.
   void fail(const std::string& reason, Cause cause = Cause::other, const wire::Blame& blame = {});
@@ -74,7 +74,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   bool can_resume() const { return phase_ == Phase::paused && is_quiet_ && preparations_.empty(); }
   void resume(JobId id, wire::Roster roster);
   /// Throws unless that rank is awaited.
-  void take_back(ClientId client, const wire::Comeback& comeback);
+  void take_back(ClientId client, const wire::Reattach& comeback);
   static std::string describe_absence(const std::vector<std::uint32_t>& ranks, const std::string& node,
                                       Duration limit);
 
@@ -83,14 +83,14 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   bool uses(const Worker& worker) const { return std::ranges::count(workers_, &worker) > 0; }
   uid_t uid() const { return roster_.uid(); }
   const std::string& name() const { return roster_.name(); }
-  std::uint64_t pass() const { return roster_.pass(); }
+  std::uint64_t token() const { return roster_.token(); }
   std::uint64_t serial() const { return serial_; }
   wire::JobStatus status() const;
   /// Without the reports of its ranks.
   JobRecord outline() const;
   JobRecord record() const;
-  std::vector<wire::Standing> standings() const;
-  JobReading reading() const;
+  std::vector<wire::RankProgress> standings() const;
+  JobSnapshot snapshot() const;
   /// Nothing unless it has failed.
   std::optional<Cause> cause() const { return cause_; }
 
@@ -102,16 +102,16 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
 
   struct Member {
     ClientId client;
-    Berth berth;
+    RankPlacement berth;
     std::shared_ptr<Traffic> traffic;
     bool present = true;
     bool is_handing_back = false;
-    Charge upkeep;
+    QuotaReservation overhead;
     std::array<std::shared_ptr<SharedRing>, 2> rings;  // by `Producer`
-    std::shared_ptr<GpuPort> gpu;
+    std::shared_ptr<GpuQueue> gpu;
     GpuLinks links;
     std::array<Chunks, 2> heaps;  // by wire::Heap, each sorted by offset
-    Ledger ledger;
+    AllocationTable ledger;
     std::set<std::pair<wire::Heap, std::uint64_t>> unreported;   // releases that no home has been told of
     std::map<std::uint64_t, std::shared_ptr<Pieces>> adoptions;  // the memory that came with each open vote
     std::shared_ptr<Pieces> offered;                             // closed on a set-up thread
@@ -149,29 +149,29 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   struct Deposition {
     std::map<Rank, Member>::const_iterator next;
     Rank rank{};
-    std::vector<wire::LedgerPage> pages;  // of that rank
+    std::vector<wire::AllocationTablePage> pages;  // of that rank
   };
 
-  Member& add_member(Rank rank, ClientId client, const Berth& berth);
+  Member& add_member(Rank rank, ClientId client, const RankPlacement& berth);
   void open_stations();
   void open_station(JobLayout layout);
-  bool has_roster() const { return !roster_.stations().empty(); }
+  bool has_roster() const { return !roster_.workers().empty(); }
   Worker& worker_of(Rank rank) const { return *services_.workers[members_.at(rank).berth.worker]; }
   /// Has each of the job's workers do `work`, which calls its task when it is done; and then runs `then`
   /// here.
   void on_every_worker(const std::function<void(ProxyJob&, const Task&)>& work, Task then);
-  Exposure exposure_of(const Member& member) const;
+  RegistrationPlan exposure_of(const Member& member) const;
 
   /// It is new unless there is a `file`.
   std::shared_ptr<SharedRing> make_ring(Producer producer, Descriptor file = {}) const;
   void welcome(Rank rank, Member& member);
   void bind_gpu(Rank rank, const wire::BindGpu& request);
-  void finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuPort> port);
-  void give_gpu(Member& member, const wire::BindGpu& request, std::shared_ptr<GpuPort> port) const;
+  void finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue);
+  void give_gpu(Member& member, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue) const;
   void leave(Rank rank);
   void finish_leaving(Rank rank);
 
-  void vote(Rank rank, wire::Allocate allocate, Enclosure& adopted);
+  void vote(Rank rank, wire::Allocate allocate, ReceivedFd& adopted);
   void note_releases(Rank rank, const wire::Released& released);
   /// Tells the home of the rank's releases, and then of `allocate` unless that is null.
   void send_vote(Rank rank, const wire::Allocate* allocate);
@@ -193,7 +193,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   static bool is_registration(std::uint32_t region) {
     return (region & 0xffffU) > static_cast<std::uint32_t>(impl::Region::gpu_heap);
   }
-  void offer(Rank rank, std::uint64_t bytes, Enclosure& memory);
+  void offer(Rank rank, std::uint64_t bytes, ReceivedFd& memory);
   std::shared_ptr<Pieces> take_offers(Member& member) const;
   /// Maps what the rank has offered. `then` runs unless that fails, which `otherwise` hears.
   void map_region(Rank rank, const wire::Register& request,
@@ -211,7 +211,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void put_off_deadline();
   void ask_nodes_to_pause();
   bool is_still() const;
-  wire::Attendance attendance() const;
+  wire::ResumeRequest attendance() const;
   void attend();
   void tick_while_paused();
   wire::NodeRanks next_node() const;
@@ -220,13 +220,13 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void testify(const std::shared_ptr<Deposition>& rest);
   void go_on();
 
-  void hand_back(Rank rank, const wire::HandBack& item, Enclosure& enclosure);
-  void take_back_ring(Rank rank, Producer producer, Enclosure& file);
-  void take_back_gpu(Rank rank, const wire::BindGpu& request, Enclosure& ring);
-  void take_back_chunk(Rank rank, const wire::Chunk& chunk, Enclosure& file);
-  void take_back_region(Rank rank, const wire::HandBack::Region& region);
-  void take_back_page(Rank rank, const wire::LedgerPage& page);
-  Charge charge_upkeep(const Ledger& ledger) const;
+  void hand_back(Rank rank, const wire::RestoreItem& item, ReceivedFd& received_fd);
+  void take_back_ring(Rank rank, Producer producer, ReceivedFd& file);
+  void take_back_gpu(Rank rank, const wire::BindGpu& request, ReceivedFd& ring);
+  void take_back_chunk(Rank rank, const wire::Chunk& chunk, ReceivedFd& file);
+  void take_back_region(Rank rank, const wire::RestoreItem::Region& region);
+  void take_back_page(Rank rank, const wire::AllocationTablePage& page);
+  QuotaReservation reserve_overhead(const AllocationTable& ledger) const;
   void ask_for_time();
   void fail_comeback(Rank rank, const Failure& failure);
   /// Of the daemon before this one, and not yet connected.
@@ -238,7 +238,9 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void end_in_failure(const std::string& reason, Cause cause, const wire::Blame& blame);
   bool has_anyone_present() const;
   void tell_ranks(const wire::Reply& reply);
-  void tell_home(wire::Note note) { services_.courier.send(roster_.nodes(0).address(), std::move(note)); }
+  void tell_home(wire::PeerMessage message) {
+    services_.message_sender.send(roster_.nodes(0).address(), std::move(message));
+  }
   std::string describe(Rank rank) const;
   /// Wraps a callback so that it does nothing once the job is over.
   template <class Callback>

@@ -6,7 +6,7 @@
 #include "daemon/job/local_job.hpp"
 #include "daemon/memory/offers.hpp"
 #include "proto/limits.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -14,9 +14,9 @@ namespace {
 std::uint64_t offset_of(const std::shared_ptr<Chunk>& chunk) { return chunk->offset(); }
 
 bool has_room_for(const wire::Allocate& added, const std::map<std::uint64_t, wire::Allocate>& votes) {
-  std::size_t listings = added.team_size();
-  for (const auto& [id, vote] : votes) listings += vote.team_size();
-  return votes.size() < kMaxOpenAllocations && listings <= kMaxOpenListings;
+  std::size_t team_entries = added.team_size();
+  for (const auto& [id, vote] : votes) team_entries += vote.team_size();
+  return votes.size() < kMaxOpenAllocations && team_entries <= kMaxOpenTeamEntries;
 }
 
 /// The daemon keeps a vote, so the copy has a short text and none of the unknown fields that a packet has
@@ -33,9 +33,9 @@ wire::Allocate trimmed(const wire::Allocate& vote) {
   copy.set_workspace(vote.workspace());
   copy.set_shortages(vote.shortages());
   copy.set_settling_bytes(vote.settling_bytes());
-  if (vote.has_problem()) {
-    copy.mutable_problem()->set_code(vote.problem().code());
-    copy.mutable_problem()->set_text(vote.problem().text().substr(0, kMaxReasonBytes));
+  if (vote.has_error()) {
+    copy.mutable_error()->set_code(vote.error().code());
+    copy.mutable_error()->set_text(vote.error().text().substr(0, kMaxReasonBytes));
   }
   return copy;
 }
@@ -43,36 +43,37 @@ wire::Allocate trimmed(const wire::Allocate& vote) {
 }  // namespace
 
 /// While the job is paused the vote is only noted, and `go_on` sends it.
-void LocalJob::vote(Rank rank, wire::Allocate allocate, Enclosure& adopted) {
+void LocalJob::vote(Rank rank, wire::Allocate allocate, ReceivedFd& adopted) {
   allocate = trimmed(allocate);
   Member& member = members_.at(rank);
-  const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !member.gpu && !allocate.has_problem();
+  const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !member.gpu && !allocate.has_error();
   if (!wire::Heap_IsValid(allocate.heap()) || lacks_gpu) {
     throw Failure(Code::invalid_argument,
                   "an allocation must name the host heap, or the GPU heap once a GPU is bound");
   }
-  if (!is_team_of(rank, allocate.team(), roster_.seats_size())) {
+  if (!is_team_of(rank, allocate.team(), roster_.ranks_size())) {
     throw Failure(Code::invalid_argument,
                   "a team must list ranks of the job in rising order, the caller among them");
   }
-  if (member.ledger.votes().contains(allocate.id()))
+  if (member.ledger.open_requests().contains(allocate.id()))
     return fail(cat(describe(rank), " voted again before its last vote was answered"), Cause::rank_error);
-  if (!has_room_for(allocate, member.ledger.votes())) {  // a refusal would leave the other ranks waiting
-    return fail(cat(describe(rank), " is in more than ", member.ledger.votes().size(),
+  if (!has_room_for(allocate,
+                    member.ledger.open_requests())) {  // a refusal would leave the other ranks waiting
+    return fail(cat(describe(rank), " is in more than ", member.ledger.open_requests().size(),
                     " allocations at once; allocate on fewer threads"),
                 Cause::rank_error);
   }
 
   try {
-    if (allocate.adopts() && !allocate.has_problem()) {
+    if (allocate.adopts() && !allocate.has_error()) {
       std::shared_ptr<Pieces> offered = services_.host_setup.keep(std::make_unique<Pieces>());
       add_offer(*offered, allocate.bytes(), adopted, services_.quotas, uid());
       member.adoptions[allocate.id()] = std::move(offered);
     }
   } catch (const Failure& failure) {
-    *allocate.mutable_problem() = to_problem(failure);
+    *allocate.mutable_error() = to_wire_error(failure);
   }
-  member.ledger.note_vote(allocate);
+  member.ledger.note_request(allocate);
   if (phase_ == Phase::running) send_vote(rank, &allocate);
 }
 
@@ -81,7 +82,7 @@ void LocalJob::note_releases(Rank rank, const wire::Released& released) {
   for (const wire::Extent& extent : released.allocations()) {
     if (member.ledger.holds(extent)) member.unreported.emplace(extent.heap(), extent.offset());
   }
-  const bool can_wait = released.precedes_vote() && member.unreported.size() < kMaxReleasesPerRequest;
+  const bool can_wait = released.precedes_allocate() && member.unreported.size() < kMaxReleasesPerRequest;
   if (phase_ == Phase::running && !can_wait) send_vote(rank, nullptr);
 }
 
@@ -89,8 +90,8 @@ void LocalJob::note_releases(Rank rank, const wire::Released& released) {
 void LocalJob::send_vote(Rank rank, const wire::Allocate* allocate) {
   Member& member = members_.at(rank);
   while (allocate != nullptr || !member.unreported.empty()) {
-    wire::Note note = note_for(id_);
-    wire::Vote& vote = *note.mutable_vote();
+    wire::PeerMessage message = message_for(id_);
+    wire::AllocRequest& vote = *message.mutable_alloc_request();
     vote.set_rank(index(rank));
     while (!member.unreported.empty() && vote.released_size() < static_cast<int>(kMaxReleasesPerRequest)) {
       const auto [heap, offset] = member.unreported.extract(member.unreported.begin()).value();
@@ -108,7 +109,7 @@ void LocalJob::send_vote(Rank rank, const wire::Allocate* allocate) {
       vote.mutable_gpu()->set_maps(member.links.maps);
       vote.mutable_gpu()->set_native_atomics(member.links.native_atomics);
     }
-    tell_home(std::move(note));
+    tell_home(std::move(message));
   }
 }
 
@@ -132,8 +133,8 @@ void LocalJob::retire(const wire::Plan& plan) {
     return offsets.contains(chunk->offset());
   };
 
-  wire::Reply news;
-  *news.mutable_retired() = plan.retire();
+  wire::Reply event;
+  *event.mutable_retired() = plan.retire();
   std::vector<Rank> owners;
   for (auto& [rank, member] : members_) {
     Chunks& chunks = member.heaps.at(plan.heap());
@@ -143,7 +144,7 @@ void LocalJob::retire(const wire::Plan& plan) {
     if (std::erase_if(chunks, is_retired) == 0) continue;
     owners.push_back(rank);
     member.ledger.note_retired(plan.retire());
-    if (member.present) services_.clients.send(member.client, news);
+    if (member.present) services_.clients.send(member.client, event);
   }
   wire::Outcome outcome;
   outcome.set_allocation(plan.allocation());
@@ -162,12 +163,13 @@ Task LocalJob::chunk_maker(const Member& member, const wire::Extent& extent, Des
                         .pinned_memory = on_gpu ? 0 : extent.bytes(),
                         .regions = 1};
   return [=, &thread = thread_for(member, on_gpu), &quotas = services_.quotas, uid = uid(),
-          gpu = on_gpu ? member.gpu->gpu : nullptr, exposure = exposure_of(member),
+          gpu = on_gpu ? member.gpu->gpu : nullptr, registration_plan = exposure_of(member),
           file = std::make_shared<Descriptor>(std::move(file))] {
-    Charge charge = quotas.charge(uid, amounts, gpu ? gpu->uuid : "");
-    auto chunk = std::make_unique<Chunk>(extent.offset(), extent.bytes(), gpu, exposure, std::move(*file));
+    QuotaReservation reservation = quotas.reserve(uid, amounts, gpu ? gpu->uuid : "");
+    auto chunk =
+        std::make_unique<Chunk>(extent.offset(), extent.bytes(), gpu, registration_plan, std::move(*file));
     made->file = thread.keep(std::make_unique<Descriptor>(chunk->take_descriptor()));
-    made->chunk = thread.keep(std::move(chunk), std::move(charge));
+    made->chunk = thread.keep(std::move(chunk), std::move(reservation));
   };
 }
 
@@ -198,8 +200,8 @@ void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& prep
 
   const auto note_result = [this, rank, made, &chunks, &preparation](const std::optional<Failure>& failure) {
     if (failure) {
-      *preparation.outcome.mutable_problem() =
-          to_problem(Failure(failure->code(), describe(rank), ": ", failure->what()));
+      *preparation.outcome.mutable_error() =
+          to_wire_error(Failure(failure->code(), describe(rank), ": ", failure->what()));
     }
     if (made->chunk) {
       chunks.insert(std::ranges::upper_bound(chunks, made->chunk->offset(), {}, offset_of), made->chunk);
@@ -220,9 +222,9 @@ void LocalJob::count_prepared(Preparation& preparation) {
 }
 
 void LocalJob::report_prepared(const wire::Outcome& outcome) {
-  wire::Note note = note_for(id_);
-  *note.mutable_prepared() = outcome;
-  tell_home(std::move(note));
+  wire::PeerMessage message = message_for(id_);
+  *message.mutable_prepared() = outcome;
+  tell_home(std::move(message));
 }
 
 void LocalJob::publish_chunks(const std::vector<Rank>& ranks, wire::Heap heap, Task then) {
@@ -245,7 +247,7 @@ void LocalJob::announce(const wire::Outcome& outcome) {
   reply.set_decision(outcome.decision());
   if (outcome.has_allocated()) *reply.mutable_allocated() = outcome.allocated();
   if (outcome.has_retry()) reply.set_retry(outcome.retry());
-  if (outcome.has_problem()) *reply.mutable_refused() = outcome.problem();
+  if (outcome.has_error()) *reply.mutable_refused() = outcome.error();
   if (outcome.has_awaited()) reply.set_awaited(outcome.awaited());
   if (outcome.has_blame()) *reply.mutable_blame() = outcome.blame();
 

@@ -13,22 +13,22 @@ namespace farheap::daemon {
 namespace {
 
 /// About what the daemon keeps for each rank of a job, however few of them it has seen.
-constexpr std::uint64_t kUpkeepOfRank = 256;
+constexpr std::uint64_t kOverheadPerRank = 256;
 /// And for each rank that a team lists, here and at the job's home.
-constexpr std::uint64_t kUpkeepOfListing = 16;
+constexpr std::uint64_t kOverheadPerEntry = 16;
 
 void require_of_comeback(bool condition, std::string_view otherwise) {
   if (!condition) throw Failure(Code::invalid_argument, "the comeback is corrupt: ", otherwise);
 }
 
-void check_comeback(const wire::Comeback& comeback) {
+void check_comeback(const wire::Reattach& comeback) {
   const std::uint32_t size = comeback.join().size();
   const auto is_in_job = [&](std::uint32_t rank) { return rank < size; };
-  require_of_comeback(size <= kMaxRanks && std::ranges::all_of(comeback.near(), is_in_job) &&
+  require_of_comeback(size <= kMaxRanks && std::ranges::all_of(comeback.local_ranks(), is_in_job) &&
                           std::ranges::all_of(comeback.absent(), is_in_job),
                       "it names a rank that is not in the job");
-  require_of_comeback(static_cast<std::size_t>(comeback.near_size()) <= kMaxRanksPerNode &&
-                          std::ranges::count(comeback.near(), comeback.join().rank()) == 1,
+  require_of_comeback(static_cast<std::size_t>(comeback.local_ranks_size()) <= kMaxRanksPerNode &&
+                          std::ranges::count(comeback.local_ranks(), comeback.join().rank()) == 1,
                       "its node has too many ranks, or not its own");
   require_of_comeback(comeback.next_node().name().size() <= kMaxNameBytes &&
                           static_cast<std::size_t>(comeback.next_node().ranks_size()) <= kMaxRanksPerNode,
@@ -39,30 +39,30 @@ void check_comeback(const wire::Comeback& comeback) {
 }
 
 /// All that a roster says but where the ranks are.
-wire::Roster recall_roster(const wire::Node& self, uid_t uid, const wire::Comeback& comeback) {
+wire::Roster recall_roster(const wire::Node& self, uid_t uid, const wire::Reattach& comeback) {
   check_comeback(comeback);
   wire::Roster roster;
   roster.set_uid(uid);
   roster.set_name(comeback.join().name());
   roster.set_max_heap(comeback.joined().max_heap());
   roster.set_tag(comeback.joined().job_tag());
-  roster.set_pass(comeback.joined().pass());
+  roster.set_token(comeback.joined().token());
   *roster.add_nodes() = self;
-  for (std::uint32_t rank = 0; rank < comeback.join().size(); ++rank) roster.add_seats();
+  for (std::uint32_t rank = 0; rank < comeback.join().size(); ++rank) roster.add_ranks();
   return roster;
 }
 
 }  // namespace
 
-LocalJob::LocalJob(Services services, uid_t uid, const wire::Comeback& comeback)
+LocalJob::LocalJob(Services services, uid_t uid, const wire::Reattach& comeback)
     : services_(std::move(services)),
       id_(JobId{random_id()}),
       roster_(recall_roster(services_.self, uid, comeback)),
-      spans_nodes_(comeback.near_size() < roster_.seats_size() && !services_.network.nics().empty()),
+      spans_nodes_(comeback.local_ranks_size() < roster_.ranks_size() && !services_.network.nics().empty()),
       phase_(Phase::paused),
-      near_(comeback.near().begin(), comeback.near().end()),
+      near_(comeback.local_ranks().begin(), comeback.local_ranks().end()),
       next_node_(comeback.next_node()) {
-  if (!spans_nodes_ && comeback.near_size() + comeback.absent_size() < roster_.seats_size()) {
+  if (!spans_nodes_ && comeback.local_ranks_size() + comeback.absent_size() < roster_.ranks_size()) {
     throw Failure(Code::invalid_argument, "the job has ranks on other nodes, and this daemon has no peers; ",
                   "start it with the `listen` and `registry` of the one before");
   }
@@ -73,19 +73,19 @@ LocalJob::LocalJob(Services services, uid_t uid, const wire::Comeback& comeback)
                    running_since_ + patience};
 }
 
-void LocalJob::take_back(ClientId client, const wire::Comeback& comeback) {
+void LocalJob::take_back(ClientId client, const wire::Reattach& comeback) {
   check_comeback(comeback);
   const Rank rank{comeback.join().rank()};
   if (!near_.contains(index(rank)) || members_.contains(rank) || is_quiet_ ||
-      comeback.join().size() != static_cast<std::uint32_t>(roster_.seats_size()))
+      comeback.join().size() != static_cast<std::uint32_t>(roster_.ranks_size()))
     throw Failure(Code::job_failed, "the job has gone on without ", describe(rank),
                   " after a restart of the daemon");
 
-  Charge upkeep = charge_upkeep({});
-  Berth berth(services_.network, uid(), comeback.join());
+  QuotaReservation overhead = reserve_overhead({});
+  RankPlacement berth(services_.network, uid(), comeback.join());
   if (!spans_nodes_ && !members_.empty()) berth.worker = members_.begin()->second.berth.worker;
   Member& member = add_member(rank, client, berth);
-  member.upkeep = std::move(upkeep);
+  member.overhead = std::move(overhead);
   member.is_handing_back = true;
   member.last_region = comeback.last_region();
   lose(comeback.absent());
@@ -94,9 +94,9 @@ void LocalJob::take_back(ClientId client, const wire::Comeback& comeback) {
 }
 
 /// A ledger's chunks and allocations are paid for with the heaps that they must fit in.
-Charge LocalJob::charge_upkeep(const Ledger& ledger) const {
-  return services_.quotas.charge(
-      uid(), {.pinned_memory = kUpkeepOfRank * roster_.seats_size() + kUpkeepOfListing * ledger.listings()});
+QuotaReservation LocalJob::reserve_overhead(const AllocationTable& ledger) const {
+  return services_.quotas.reserve(uid(), {.pinned_memory = kOverheadPerRank * roster_.ranks_size() +
+                                                           kOverheadPerEntry * ledger.team_entries()});
 }
 
 /// Opening GPUs and mapping memory can take longer than the heartbeat limit, which is for a daemon that is
@@ -106,8 +106,8 @@ void LocalJob::ask_for_time() {
     return;
   put_off_deadline();
   if (!spans_nodes_) return;
-  wire::Attendance excuse = attendance();
-  excuse.set_is_on_its_way(true);
+  wire::ResumeRequest excuse = attendance();
+  excuse.set_is_restoring(true);
   services_.reunions.attend(id_, std::move(excuse), true);
 }
 
@@ -119,21 +119,21 @@ std::vector<std::uint32_t> LocalJob::awaited_ranks() const {
   return awaited;
 }
 
-void LocalJob::hand_back(Rank rank, const wire::HandBack& item, Enclosure& enclosure) {
+void LocalJob::hand_back(Rank rank, const wire::RestoreItem& item, ReceivedFd& received_fd) {
   Member& member = members_.at(rank);
   try {
     require_of_comeback(item.has_ring() == !member.rings[0], "its ring must come first, and once");
     switch (item.kind_case()) {
-      case wire::HandBack::kRing:
-        take_back_ring(rank, Producer::host, enclosure);
+      case wire::RestoreItem::kRing:
+        take_back_ring(rank, Producer::host, received_fd);
         return answer_done(rank, {member.rings[0], &member.rings[0]->doorbell});
-      case wire::HandBack::kGpu:
-        return take_back_gpu(rank, item.gpu(), enclosure);
-      case wire::HandBack::kChunk:
-        return take_back_chunk(rank, item.chunk(), enclosure);
-      case wire::HandBack::kRegion:
+      case wire::RestoreItem::kGpu:
+        return take_back_gpu(rank, item.gpu(), received_fd);
+      case wire::RestoreItem::kChunk:
+        return take_back_chunk(rank, item.chunk(), received_fd);
+      case wire::RestoreItem::kRegion:
         return take_back_region(rank, item.region());
-      case wire::HandBack::kPage:
+      case wire::RestoreItem::kPage:
         return take_back_page(rank, item.page());
       default:
         require_of_comeback(item.has_end(), "it hands back something unknown");
@@ -148,7 +148,7 @@ void LocalJob::hand_back(Rank rank, const wire::HandBack& item, Enclosure& enclo
   proceed();
 }
 
-void LocalJob::take_back_ring(Rank rank, Producer producer, Enclosure& file) {
+void LocalJob::take_back_ring(Rank rank, Producer producer, ReceivedFd& file) {
   require_of_comeback(size_of_offered_file(file.memory()) / sizeof(impl::Ring) == 1,
                       "no ring has such a size");
   const std::shared_ptr<SharedRing> shared = make_ring(producer, file.take());
@@ -162,18 +162,19 @@ void LocalJob::take_back_ring(Rank rank, Producer producer, Enclosure& file) {
   members_.at(rank).rings.at(static_cast<std::size_t>(producer)) = shared;
 }
 
-void LocalJob::take_back_gpu(Rank rank, const wire::BindGpu& request, Enclosure& ring) {
+void LocalJob::take_back_gpu(Rank rank, const wire::BindGpu& request, ReceivedFd& ring) {
   require_of_comeback(!members_.at(rank).gpu, "it has two GPUs");
   take_back_ring(rank, Producer::gpu, ring);
-  services_.gpus.open_port(
-      request.uuid(), unless_over([this, rank, request](std::shared_ptr<GpuPort> port, const auto& failure) {
+  services_.gpus.open_gpu_queue(
+      request.uuid(),
+      unless_over([this, rank, request](std::shared_ptr<GpuQueue> gpu_queue, const auto& failure) {
         if (failure) return fail_comeback(rank, *failure);
-        give_gpu(members_.at(rank), request, std::move(port));
+        give_gpu(members_.at(rank), request, std::move(gpu_queue));
         answer_done(rank);
       }));
 }
 
-void LocalJob::take_back_chunk(Rank rank, const wire::Chunk& chunk, Enclosure& file) {
+void LocalJob::take_back_chunk(Rank rank, const wire::Chunk& chunk, ReceivedFd& file) {
   const wire::Extent& extent = chunk.extent();
   Member& member = members_.at(rank);
   const bool on_gpu = extent.heap() == wire::GPU_HEAP;
@@ -198,13 +199,13 @@ void LocalJob::take_back_chunk(Rank rank, const wire::Chunk& chunk, Enclosure& f
               }));
 }
 
-void LocalJob::take_back_region(Rank rank, const wire::HandBack::Region& region) {
+void LocalJob::take_back_region(Rank rank, const wire::RestoreItem::Region& region) {
   const impl::Region id{region.id()};
   require_of_comeback(is_registration(region.id()) && !members_.at(rank).regions.contains(id) &&
-                          !region.enlist().has_new_cuda_ipc(),
+                          !region.register_memory().has_new_cuda_ipc(),
                       "a region has an id or a kind that it cannot have");
   map_region(
-      rank, region.enlist(),
+      rank, region.register_memory(),
       [this, rank, id](std::shared_ptr<Registered> memory) {
         members_.at(rank).regions[id] = std::move(memory);
         answer_done(rank);
@@ -212,17 +213,17 @@ void LocalJob::take_back_region(Rank rank, const wire::HandBack::Region& region)
       [this, rank](const Failure& failure) { fail_comeback(rank, failure); });
 }
 
-void LocalJob::take_back_page(Rank rank, const wire::LedgerPage& page) {
+void LocalJob::take_back_page(Rank rank, const wire::AllocationTablePage& page) {
   Member& member = members_.at(rank);
-  require_of_comeback(is_team_of(rank, page.team(), roster_.seats_size()),
+  require_of_comeback(is_team_of(rank, page.team(), roster_.ranks_size()),
                       "its ledger has a team without it");
   member.ledger.add(page);
   require_of_comeback(member.ledger.allocations() <=
                               (size_of(member.heaps[0]) + size_of(member.heaps[1])) / kAllocationGrain &&
                           member.ledger.chunks() <= member.heaps[0].size() + member.heaps[1].size(),
                       "its ledger has more than fits in its heaps");
-  member.upkeep.reset();
-  member.upkeep = charge_upkeep(member.ledger);
+  member.overhead.reset();
+  member.overhead = reserve_overhead(member.ledger);
   answer_done(rank);
 }
 

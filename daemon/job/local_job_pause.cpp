@@ -20,11 +20,11 @@ namespace farheap::daemon {
 void LocalJob::suspect(const std::string& reason, Cause cause) {
   if (phase_ == Phase::paused) return;
   if (services_.settings.restart_grace == Duration()) return fail(reason, cause);
-  wire::Note note = note_for(id_);
-  note.mutable_pause()->set_reason(reason);
-  note.mutable_pause()->set_patience_ns(services_.settings.heartbeat_limit.count());
-  tell_home(note);
-  pause(note.pause());
+  wire::PeerMessage message = message_for(id_);
+  message.mutable_pause()->set_reason(reason);
+  message.mutable_pause()->set_timeout_ns(services_.settings.heartbeat_limit.count());
+  tell_home(message);
+  pause(message.pause());
 }
 
 void LocalJob::suspend() {
@@ -45,16 +45,16 @@ bool LocalJob::have_ranks_heard() const {
 }
 
 void LocalJob::ask_nodes_to_pause() {
-  wire::Note note = note_for(id_);
-  wire::Pause& request = *note.mutable_pause();
+  wire::PeerMessage message = message_for(id_);
+  wire::Pause& request = *message.mutable_pause();
   request.set_reason(cat("the daemon of node ", services_.self.name(), " was stopped"));
-  request.set_patience_ns(services_.settings.restart_grace.count());
+  request.set_timeout_ns(services_.settings.restart_grace.count());
   for (const auto& [rank, member] : members_) {
     if (!member.present) request.add_lost(index(rank));
   }
   for (const wire::Node& node : roster_.nodes()) {
-    request.set_asks(node.incarnation());
-    if (!settled_.contains(node.address())) services_.courier.send(node.address(), note);
+    request.set_ack_from(node.incarnation());
+    if (!settled_.contains(node.address())) services_.message_sender.send(node.address(), message);
   }
   pause(request);
 }
@@ -71,8 +71,8 @@ bool LocalJob::is_drained() const {
 /// Only a daemon that stops or starts can put the deadline off, or trouble that went round would never end
 /// the job.
 void LocalJob::pause(const wire::Pause& pause) {
-  const Duration patience(pause.patience_ns());
-  if (!interruption_ || (pause.asks() != 0 && RunningClock::now() + patience > interruption_->deadline))
+  const Duration patience(pause.timeout_ns());
+  if (!interruption_ || (pause.ack_from() != 0 && RunningClock::now() + patience > interruption_->deadline))
     interruption_ = {pause.reason(), patience, RunningClock::now() + patience};
   lose(pause.lost());
   if (std::exchange(phase_, Phase::paused) == Phase::paused) return proceed();
@@ -96,45 +96,45 @@ void LocalJob::put_off_deadline() {
 
 /// The ranks remember them too, in case this daemon is the next to go.
 void LocalJob::lose(const google::protobuf::RepeatedField<std::uint32_t>& ranks) {
-  wire::Reply news;
+  wire::Reply event;
   for (const std::uint32_t rank : ranks) {
-    if (lost_.insert(rank).second) news.mutable_absent()->add_ranks(rank);
+    if (lost_.insert(rank).second) event.mutable_absent()->add_ranks(rank);
   }
-  if (news.has_absent()) tell_ranks(news);
+  if (event.has_absent()) tell_ranks(event);
 }
 
 bool LocalJob::is_still() const { return can_resume() && services_.is_home_still(id_); }
 
 void LocalJob::proceed() {
   if (!is_still()) return;
-  wire::Note note = note_for(id_);
-  note.mutable_paused();
-  for (const std::string& asker : std::exchange(askers_, {})) services_.courier.send(asker, note);
+  wire::PeerMessage message = message_for(id_);
+  message.mutable_pause_ack();
+  for (const std::string& asker : std::exchange(askers_, {})) services_.message_sender.send(asker, message);
   if (!is_suspended_ && !std::exchange(has_attended_, true)) attend();
 }
 
-wire::Attendance LocalJob::attendance() const {
-  wire::Attendance attendance;
+wire::ResumeRequest LocalJob::attendance() const {
+  wire::ResumeRequest attendance;
   wire::Roster& job = *attendance.mutable_job();
   job.set_uid(uid());
   job.set_name(name());
   job.set_max_heap(roster_.max_heap());
   job.set_tag(roster_.tag());
-  job.set_pass(pass());
-  attendance.set_size(roster_.seats_size());
+  job.set_token(token());
+  attendance.set_size(roster_.ranks_size());
   return attendance;
 }
 
 void LocalJob::attend() {
-  wire::Attendance present = attendance();
+  wire::ResumeRequest present = attendance();
   present.mutable_lost()->Add(lost_.begin(), lost_.end());
   for (const auto& [rank, member] : members_) {
-    wire::Enrolment& enrolment = *present.add_ranks();
-    enrolment.mutable_join()->set_rank(index(rank));
-    enrolment.mutable_join()->set_size(present.size());
-    *enrolment.mutable_node() = services_.self;
-    enrolment.set_client(static_cast<std::uint64_t>(member.client));
-    *enrolment.mutable_station() = services_.network.station(member.berth.worker);
+    wire::JoinRequest& join_request = *present.add_ranks();
+    join_request.mutable_join()->set_rank(index(rank));
+    join_request.mutable_join()->set_size(present.size());
+    *join_request.mutable_node() = services_.self;
+    join_request.set_client(static_cast<std::uint64_t>(member.client));
+    *join_request.mutable_worker_address() = services_.network.worker_address(member.berth.worker);
   }
   services_.reunions.attend(id_, std::move(present), spans_nodes_);
 }
@@ -173,8 +173,8 @@ wire::NodeRanks LocalJob::next_node() const {
   const std::uint32_t own = *find_node(roster_, services_.self.incarnation());
   std::uint32_t nearest = nodes;
   wire::NodeRanks next;
-  for (int rank = 0; rank < roster_.seats_size(); ++rank) {
-    const wire::Roster::Seat& seat = roster_.seats(rank);
+  for (int rank = 0; rank < roster_.ranks_size(); ++rank) {
+    const wire::Roster::RankEntry& seat = roster_.ranks(rank);
     const std::uint32_t distance = (seat.node() + nodes - own) % nodes;
     if (seat.is_lost() || lost_.contains(rank) || distance == 0 || distance > nearest) continue;
     if (distance < nearest) next.clear_ranks();
@@ -188,16 +188,16 @@ wire::NodeRanks LocalJob::next_node() const {
 /// A new daemon whose ranks of this job have all died knows nothing of the job, and would be waited for until
 /// the grace is over. So each node asks after the next.
 void LocalJob::query_next_node() {
-  wire::Note note = note_for(id_);
-  wire::ReattachQuery& query = *note.mutable_reattach_query();
+  wire::PeerMessage message = message_for(id_);
+  wire::ReattachQuery& query = *message.mutable_reattach_query();
   query.set_uid(uid());
-  query.set_pass(pass());
+  query.set_token(token());
   *query.mutable_node() = next_node();
   const auto is_lost = [&](std::uint32_t rank) { return lost_.contains(rank); };
   if (std::ranges::all_of(query.node().ranks(), is_lost)) return;
   for (const wire::Node& node : services_.membership.members().nodes()) {
     const bool is_new = !find_node(roster_, node.incarnation());
-    if (node.name() == query.node().name() && is_new) services_.courier.send(node.address(), note);
+    if (node.name() == query.node().name() && is_new) services_.message_sender.send(node.address(), message);
   }
 }
 
@@ -213,8 +213,8 @@ void LocalJob::resume(JobId id, wire::Roster roster) {
   near_.clear();
   lost_.clear();
   wire::Ranks lost;
-  for (int rank = 0; rank < roster_.seats_size(); ++rank) {
-    if (roster_.seats(rank).is_lost()) lost.add_ranks(rank);
+  for (int rank = 0; rank < roster_.ranks_size(); ++rank) {
+    if (roster_.ranks(rank).is_lost()) lost.add_ranks(rank);
   }
   lose(lost.ranks());
 
@@ -247,23 +247,23 @@ void LocalJob::furnish(Rank rank, const Member& member) {
 /// One page in each turn of the loop, since a ledger can have thousands.
 void LocalJob::testify(const std::shared_ptr<Deposition>& rest) {
   if (phase_ != Phase::resuming) return;
-  wire::Note note = note_for(id_);
+  wire::PeerMessage message = message_for(id_);
   if (rest->pages.empty() && rest->next == members_.end()) {
-    wire::Ranks& departed = *note.mutable_testified();
+    wire::Ranks& departed = *message.mutable_heap_reports_done();
     for (const auto& [rank, member] : members_) {
       if (!member.present) departed.add_ranks(index(rank));
     }
-    return tell_home(std::move(note));
+    return tell_home(std::move(message));
   }
   if (rest->pages.empty()) {
     const auto& [rank, member] = *rest->next++;
     rest->rank = rank;
     rest->pages = member.ledger.pages();
   }
-  note.mutable_testify()->set_rank(index(rest->rank));
-  *note.mutable_testify()->mutable_page() = std::move(rest->pages.back());
+  message.mutable_heap_report()->set_rank(index(rest->rank));
+  *message.mutable_heap_report()->mutable_page() = std::move(rest->pages.back());
   rest->pages.pop_back();
-  tell_home(std::move(note));
+  tell_home(std::move(message));
   services_.loop.post(with_this_roster([this, rest] { testify(rest); }));
 }
 
@@ -276,9 +276,9 @@ void LocalJob::go_on() {
   for (auto& [rank, member] : members_) {
     try {
       send_vote(rank, nullptr);
-      for (const auto& [id, vote] : member.ledger.votes()) send_vote(rank, &vote);
+      for (const auto& [id, vote] : member.ledger.open_requests()) send_vote(rank, &vote);
       if (member.leaving_region != impl::Region::none) deregister(rank, member.leaving_region);
-      Enclosure none;
+      ReceivedFd none;
       if (const auto request = std::exchange(member.deferred, {})) handle(rank, *request, none);
     } catch (const Failure& failure) {
       services_.clients.refuse(member.client, failure);

@@ -12,7 +12,7 @@ std::shared_ptr<LocalJob::Pieces> LocalJob::take_offers(Member& member) const {
 }
 
 /// A refusal forgets the rank's earlier offers too.
-void LocalJob::offer(Rank rank, std::uint64_t bytes, Enclosure& memory) {
+void LocalJob::offer(Rank rank, std::uint64_t bytes, ReceivedFd& memory) {
   Member& member = members_.at(rank);
   std::shared_ptr<Pieces> offered = take_offers(member);
   add_offer(*offered, bytes, memory, services_.quotas, uid());
@@ -46,11 +46,12 @@ void LocalJob::map_region(Rank rank, const wire::Register& request,
                         .pinned_memory = gpu ? 0 : request.bytes(),
                         .regions = std::max<std::uint64_t>(pieces->size(), 1)};
   thread.submit(
-      [=, &thread, &quotas = services_.quotas, uid = uid(), exposure = exposure_of(member)] {
+      [=, &thread, &quotas = services_.quotas, uid = uid(), registration_plan = exposure_of(member)] {
         Registered::check_size(request.bytes());
-        for (Piece& piece : *pieces) piece.charge.reset();  // the region's takes their place
-        Charge charge = quotas.charge(uid, amounts, gpu ? gpu->uuid : "");
-        *made = thread.keep(std::make_unique<Registered>(request, *pieces, gpu, exposure), std::move(charge));
+        for (Piece& piece : *pieces) piece.reservation.reset();  // the region's takes their place
+        QuotaReservation reservation = quotas.reserve(uid, amounts, gpu ? gpu->uuid : "");
+        *made = thread.keep(std::make_unique<Registered>(request, *pieces, gpu, registration_plan),
+                            std::move(reservation));
       },
       unless_over([made, then = std::move(then),
                    otherwise = std::move(otherwise)](const std::optional<Failure>& failure) {
@@ -85,16 +86,16 @@ void LocalJob::deregister(Rank rank, Region region) {
     throw Failure(Code::invalid_argument, "this rank has no region ", region, " registered");
   member.leaving_region = region;
   member.undrained = roster_.nodes_size();
-  wire::Note note = note_for(id_);
-  note.set_drain(index(rank));
-  for (const wire::Node& node : roster_.nodes()) services_.courier.send(node.address(), note);
+  wire::PeerMessage message = message_for(id_);
+  message.set_drain(index(rank));
+  for (const wire::Node& node : roster_.nodes()) services_.message_sender.send(node.address(), message);
 }
 
 void LocalJob::drain(const std::string& asker, std::uint32_t rank) {
   const Task answer = with_this_roster([this, asker, rank] {
-    wire::Note note = note_for(id_);
-    note.set_drained(rank);
-    services_.courier.send(asker, std::move(note));
+    wire::PeerMessage message = message_for(id_);
+    message.set_drained(rank);
+    services_.message_sender.send(asker, std::move(message));
   });
   on_every_worker([](ProxyJob& job, const Task& done) { job.when_drained(done); }, answer);
 }

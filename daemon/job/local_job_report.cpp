@@ -26,11 +26,11 @@ std::uint64_t peek(const std::vector<std::shared_ptr<Chunk>>& heap, std::uint64_
 
 /// That of the last chunk with no window, if there is one, as that is the news.
 std::string verdict_on(const std::vector<std::shared_ptr<Chunk>>& heap) {
-  const Windows* telling = nullptr;
+  const NicRegistrations* telling = nullptr;
   for (const auto& chunk : heap) {
-    if (telling == nullptr || !chunk->windows().any()) telling = &chunk->windows();
+    if (telling == nullptr || !chunk->nic_registrations().any()) telling = &chunk->nic_registrations();
   }
-  return telling != nullptr ? telling->verdict() : "";
+  return telling != nullptr ? telling->transfer_mode() : "";
 }
 
 void add_to(wire::RankReport::Peer& sum, const Traffic::Peer& peer) {
@@ -68,10 +68,10 @@ void report_flows(const std::vector<const Traffic*>& ranks, const wire::Roster& 
   for (int node = 0; node < roster.nodes_size(); ++node) nodes[node].set_name(roster.nodes(node).name());
   for (const topology::Nic& nic : network.nics()) status.add_nics()->set_name(nic.name);
   for (const Traffic* traffic : ranks) {
-    for (int rank = 0; rank < roster.seats_size(); ++rank) {
+    for (int rank = 0; rank < roster.ranks_size(); ++rank) {
       const Traffic::Peer& peer = traffic->peers[rank];
-      if (peer.operations == 0 || roster.seats(rank).is_lost()) continue;
-      for (wire::Flow* flow : {status.mutable_moved(), &nodes.at(roster.seats(rank).node())})
+      if (peer.operations == 0 || roster.ranks(rank).is_lost()) continue;
+      for (wire::Flow* flow : {status.mutable_moved(), &nodes.at(roster.ranks(rank).node())})
         add_to(*flow, peer.operations, peer.put_bytes, peer.got_bytes);
     }
     for (int rail = 0; rail < status.nics_size(); ++rail)
@@ -95,7 +95,7 @@ wire::JobStatus LocalJob::status() const {
   wire::JobStatus status;
   status.set_name(roster_.name());
   status.set_uid(uid());
-  status.set_size(roster_.seats_size());
+  status.set_size(roster_.ranks_size());
   status.set_nodes(roster_.nodes_size());
   if (has_roster()) status.set_home(roster_.nodes(0).name());
   status.set_serial(serial_);
@@ -113,10 +113,11 @@ wire::JobStatus LocalJob::status() const {
 }
 
 JobRecord LocalJob::outline() const {
-  JobRecord record{.id = id_, .pass = pass(), .tag = roster_.tag(), .since = over_ ? Clock::now() : started_};
+  JobRecord record{
+      .id = id_, .token = token(), .tag = roster_.tag(), .since = over_ ? Clock::now() : started_};
   record.report.set_name(roster_.name());
   record.report.set_uid(uid());
-  record.report.set_size(roster_.seats_size());
+  record.report.set_size(roster_.ranks_size());
   record.report.set_nodes(roster_.nodes_size());
   record.report.set_has_ended(over_);
   record.report.set_failure(failure_);
@@ -133,19 +134,19 @@ JobRecord LocalJob::record() const {
   return record;
 }
 
-std::vector<wire::Standing> LocalJob::standings() const {
-  std::vector<wire::Standing> standings;
+std::vector<wire::RankProgress> LocalJob::standings() const {
+  std::vector<wire::RankProgress> standings;
   for (const auto& [rank, member] : members_) {
-    wire::Standing& standing = standings.emplace_back();
+    wire::RankProgress& standing = standings.emplace_back();
     standing.set_rank(index(rank));
     standing.set_has_left(!member.present);
-    if (const auto& votes = member.ledger.votes(); !votes.empty()) {
+    if (const auto& votes = member.ledger.open_requests(); !votes.empty()) {
       standing.set_is_allocating(true);
       *standing.mutable_allocates_with() = votes.begin()->second.team();
     }
     for (const std::uint64_t workspace : member.ledger.workspaces()) {
       if (standing.teams_size() == kMostTeamsOfRank) break;
-      wire::Standing::Team& team = *standing.add_teams();
+      wire::RankProgress::Team& team = *standing.add_teams();
       team.set_workspace(workspace);
       team.set_barriers(peek(member.heaps[wire::HOST_HEAP], workspace));
     }
@@ -155,7 +156,7 @@ std::vector<wire::Standing> LocalJob::standings() const {
 
 wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
   const Network& network = services_.network;
-  const Berth& berth = member.berth;
+  const RankPlacement& berth = member.berth;
   wire::RankReport report;
   report.set_rank(index(rank));
   report.set_node(services_.self.name());
@@ -165,7 +166,7 @@ wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
     if (spans_nodes_) report.add_nics(network.nics()[rail].name);
   }
   report.set_nic_reason(spans_nodes_ ? berth.reason : "the job has one node");
-  report.set_worker(network.posts()[berth.worker].describe());
+  report.set_worker(network.worker_resources()[berth.worker].describe());
   report.set_warning(berth.warning(network, spans_nodes_));
   report.set_host_heap_bytes(size_of(member.heaps[wire::HOST_HEAP]));
   report.set_gpu_heap_bytes(size_of(member.heaps[wire::GPU_HEAP]));
@@ -195,7 +196,7 @@ wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
 }
 
 wire::Placement LocalJob::placement(const Member& member) const {
-  const Berth& berth = member.berth;
+  const RankPlacement& berth = member.berth;
   const std::string nics = topology::name_nics(services_.network.nics(),
                                                {berth.rails.preferred.begin(), berth.rails.preferred.end()});
   wire::Placement placement;

@@ -43,7 +43,7 @@ Gpus::Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& m
       linger_(settings.gpu_linger),
       scatter_(settings.scatter),
       peers_(settings.gpu_peers),
-      pci_tree_(topology::survey_pci_tree(machine)),
+      pci_tree_(topology::discover_pci_tree(machine)),
       opener_(loop) {}
 
 /// Work that is still queued holds its GPU, which must not be destroyed by its own thread.
@@ -80,16 +80,16 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
   return gpu;
 }
 
-void Gpus::open_port(const std::string& uuid, Opened done) {
-  auto port = std::make_shared<std::shared_ptr<GpuPort>>();
+void Gpus::open_gpu_queue(const std::string& uuid, Opened done) {
+  auto gpu_queue = std::make_shared<std::shared_ptr<GpuQueue>>();
   opener_.submit(
-      [this, uuid, port] {
+      [this, uuid, gpu_queue] {
         const std::shared_ptr<OpenGpu> gpu = open(uuid);
-        *port = gpu->thread.keep(std::make_unique<GpuPort>(gpu));
+        *gpu_queue = gpu->thread.keep(std::make_unique<GpuQueue>(gpu));
       },
-      [this, uuid, port, done = std::move(done)](const std::optional<Failure>& failure) {
-        if (*port) open_[uuid] = {(*port)->gpu, Clock::now()};
-        done(std::move(*port), failure);
+      [this, uuid, gpu_queue, done = std::move(done)](const std::optional<Failure>& failure) {
+        if (*gpu_queue) open_[uuid] = {(*gpu_queue)->gpu, Clock::now()};
+        done(std::move(*gpu_queue), failure);
       });
 }
 

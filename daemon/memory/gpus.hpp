@@ -31,28 +31,28 @@ struct OpenGpu {
   SetupThread thread;
 };
 
-class GpuAgent;
+class GpuAtomicEngine;
 
 /// The queue through which one worker reaches GPU memory: a rank's, or all that belongs to no job.
-struct GpuPort {
-  explicit GpuPort(std::shared_ptr<OpenGpu> open) : gpu(std::move(open)), stream(gpu->device) {}
+struct GpuQueue {
+  explicit GpuQueue(std::shared_ptr<OpenGpu> open) : gpu(std::move(open)), stream(gpu->device) {}
 
   std::shared_ptr<OpenGpu> gpu;
   cuda::CopyStream stream;
   Scatterer scatterer{stream, gpu->scatter_kernel.get()};
-  std::weak_ptr<GpuAgent> agent;  ///< the worker's own; all who use the port share it
+  std::weak_ptr<GpuAtomicEngine> agent;  ///< the worker's own; all who use the port share it
 };
 
 class Gpus {
  public:
-  using Opened = std::function<void(std::shared_ptr<GpuPort>, const std::optional<Failure>&)>;
+  using Opened = std::function<void(std::shared_ptr<GpuQueue>, const std::optional<Failure>&)>;
 
   Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& machine);
   ~Gpus();
 
-  /// `arena` stays pinned while any GPU is open. Call this before the first `open_port`.
+  /// `arena` stays pinned while any GPU is open. Call this before the first `open_gpu_queue`.
   void pin_while_open(std::span<std::byte> arena) { arenas_.push_back(arena); }
-  void open_port(const std::string& uuid, Opened done);
+  void open_gpu_queue(const std::string& uuid, Opened done);
   void close_unused();
   std::vector<std::string> describe() const;
 

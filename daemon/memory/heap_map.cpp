@@ -38,7 +38,7 @@ HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignmen
   const std::uint64_t lead = std::max(alignment, kChunkStep) - kChunkStep;  // the most that aligning may skip
   const Offsets retiring = choose_to_retire(pool);
   const Range added =
-      choose_chunk(round_up(bytes, kChunkStep) + lead, pool, growth != Growth::ample, retiring);
+      choose_chunk(round_up(bytes, kChunkStep) + lead, pool, growth != Growth::geometric, retiring);
   placement.retired = retire(retiring);
   placement.chunk = added;
   add_chunk({.range = added, .pool = pool, .is_adopted = adopts, .clean_from = added.offset});
@@ -164,7 +164,7 @@ bool HeapMap::restore_allocation(Range range) {
 }
 
 /// The first free range of at least `bytes`, counting the chunks that are `retiring` as free.
-Range HeapMap::choose_chunk(std::uint64_t bytes, Pool pool, bool frugal, const Offsets& retiring) const {
+Range HeapMap::choose_chunk(std::uint64_t bytes, Pool pool, bool exact, const Offsets& retiring) const {
   std::vector<Range> kept;
   std::uint64_t of_pool = 0;
   std::uint64_t total = 0;
@@ -180,7 +180,7 @@ Range HeapMap::choose_chunk(std::uint64_t bytes, Pool pool, bool frugal, const O
   }
   kept.push_back({addresses_.end(), 0});
 
-  const std::uint64_t wanted = frugal ? bytes : std::max(bytes, std::min(of_pool, kLargestSpare));
+  const std::uint64_t wanted = exact ? bytes : std::max(bytes, std::min(of_pool, kLargestSpare));
   std::uint64_t start = addresses_.offset;
   for (const Range& next : kept) {
     if (next.offset - start >= bytes) return {start, std::min(wanted, next.offset - start)};

@@ -44,8 +44,8 @@ class HeapMap {
   };
 
   enum class Growth {
-    ample,
-    frugal,   ///< by no more than it must
+    geometric,
+    exact,    ///< by no more than it must
     adopted,  ///< always, by a chunk of the ranks' own that serves this allocation alone
   };
 
@@ -56,7 +56,7 @@ class HeapMap {
   /// Before it grows, the heap gives up the pool's empty chunks. It keeps those of other pools while they are
   /// few and small, so that teams which take turns do not make each other's heaps grow every time.
   Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0,
-                     Growth growth = Growth::ample);
+                     Growth growth = Growth::geometric);
   /// Takes back a placement that some node could not provide. Retired chunks stay retired.
   void undo(const Placement& placement);
   void release(std::uint64_t offset);
@@ -105,7 +105,7 @@ class HeapMap {
   /// The empty chunks to give up before the pool grows.
   Offsets choose_to_retire(Pool pool) const;
   Retired retire(const Offsets& offsets);
-  Range choose_chunk(std::uint64_t bytes, Pool pool, bool frugal, const Offsets& retiring) const;
+  Range choose_chunk(std::uint64_t bytes, Pool pool, bool exact, const Offsets& retiring) const;
 
   Range addresses_;
   std::map<std::uint64_t, Chunk> chunks_;               // by offset

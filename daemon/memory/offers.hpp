@@ -1,18 +1,18 @@
 // What a client may offer of its own memory, in a job or outside one.
 #pragma once
 
-#include "daemon/attach/enclosure.hpp"
+#include "daemon/attach/received_fd.hpp"
 #include "daemon/memory/registered.hpp"
 #include "proto/limits.hpp"
 
 namespace farheap::daemon {
 
-inline void add_offer(std::vector<Piece>& offers, std::uint64_t bytes, Enclosure& memory,
+inline void add_offer(std::vector<Piece>& offers, std::uint64_t bytes, ReceivedFd& memory,
                       const Quotas& quotas, uid_t uid) {
   if (offers.size() == kMaxRegisteredPieces)
     throw Failure(Code::invalid_argument, "a registration takes up to ", kMaxRegisteredPieces, " pieces");
-  Charge charge = quotas.charge(uid, {.regions = 1});
-  offers.push_back({memory.take(), bytes, std::move(charge)});
+  QuotaReservation reservation = quotas.reserve(uid, {.regions = 1});
+  offers.push_back({memory.take(), bytes, std::move(reservation)});
 }
 
 inline void check_may_take_ipc(uid_t uid, const Settings& settings) {

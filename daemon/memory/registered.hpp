@@ -9,7 +9,7 @@
 
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
-#include "daemon/memory/windows.hpp"
+#include "daemon/memory/nic_registrations.hpp"
 
 namespace farheap::wire {
 class Register;
@@ -22,7 +22,7 @@ struct OpenGpu;
 struct Piece {
   Descriptor memory;
   std::uint64_t bytes;
-  std::shared_ptr<void> charge = {};
+  std::shared_ptr<void> reservation = {};
 };
 
 /// Throws for a file that could shrink, or lose its huge pages, which would let its owner fault the daemon.
@@ -33,7 +33,7 @@ class Registered {
  public:
   /// `gpu` is null for a host file.
   Registered(const wire::Register& request, const std::vector<Piece>& pieces, std::shared_ptr<OpenGpu> gpu,
-             const Exposure& exposure);
+             const RegistrationPlan& registration_plan);
 
   /// Throws for a size that no registration can have.
   static void check_size(std::uint64_t bytes);
@@ -43,7 +43,7 @@ class Registered {
   bool on_gpu() const { return gpu_ != nullptr; }
   /// Empty unless the daemon made the memory.
   const std::string& cuda_ipc() const { return cuda_ipc_; }
-  const Windows& windows() const { return windows_; }
+  const NicRegistrations& nic_registrations() const { return windows_; }
 
  private:
   void map_file(const std::vector<Piece>& pieces, std::uint64_t offset);
@@ -61,7 +61,7 @@ class Registered {
   std::optional<cuda::OpenedMemory> opened_;
   std::optional<cuda::PrivateMemory> created_;
   std::string cuda_ipc_;
-  Windows windows_;
+  NicRegistrations windows_;
 };
 
 }  // namespace farheap::daemon

@@ -26,7 +26,7 @@ struct SharedRing {
   /// failed.
   void set_failed() const {
     std::uint64_t well = 0;
-    const impl::Fault told{.kind = impl::Fault::Kind::told};
+    const impl::Fault told{.kind = impl::Fault::Kind::host_reported};
     std::atomic_ref(ring().status).compare_exchange_strong(well, told.pack());
   }
 

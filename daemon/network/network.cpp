@@ -8,7 +8,7 @@
 
 #include "topology/nics.hpp"
 #include "topology/report.hpp"
-#include "transports/braid/braid.hpp"
+#include "transports/striped/striped_transport.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -50,16 +50,17 @@ void put_best_address_first(Nic& nic, const std::string& listen_host) {
 
 }  // namespace
 
-Post::Post(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t strands)
+WorkerResources::WorkerResources(int its_numa, topology::Cpus its_cpus, std::size_t rails,
+                                 std::size_t io_threads)
     : numa(its_numa),
       cpus(std::move(its_cpus)),
-      pool(frame::kMaxBytes, rails * (1 + strands)),
+      pool(frame::kMaxBytes, rails * (1 + io_threads)),
       transports(rails),
-      outlets(rails) {
+      local_nics(rails) {
   if (numa >= 0) prefer_numa_node(pool.arena(), numa);
 }
 
-std::string Post::describe() const {
+std::string WorkerResources::describe() const {
   return numa < 0 ? "on any CPU" : cat("on NUMA node ", numa, " (CPUs ", topology::describe(cpus), ')');
 }
 
@@ -67,7 +68,7 @@ Network::Network(const Settings& settings, const std::optional<LocalAddress>& li
                  TransportFactory open_transport)
     : settings_(settings),
       open_transport_(std::move(open_transport)),
-      machine_(topology::survey_machine(settings.topology_file)) {
+      machine_(topology::discover_machine(settings.topology_file)) {
   if (listening) {
     choose_transport(*listening);
   } else {
@@ -158,12 +159,12 @@ TransportRequest Network::request_for(const Nic& nic) const {
 
 Network::Transports Network::open(const TransportRequest& request) try {
   Transports transports;
-  for (Post& post : posts_) {
+  for (WorkerResources& post : posts_) {
     std::unique_ptr<Transport> core = open_transport_(request, post.pool);
-    Transports strands(strands_);
-    for (std::unique_ptr<Transport>& strand : strands) strand = open_transport_(request, post.pool);
+    Transports io_threads(strands_);
+    for (std::unique_ptr<Transport>& strand : io_threads) strand = open_transport_(request, post.pool);
     const Duration spin = settings_.progress == Progress::blocking ? Duration() : kStrandSpin;
-    transports.push_back(braid(std::move(core), std::move(strands), spin));
+    transports.push_back(make_striped_transport(std::move(core), std::move(io_threads), spin));
   }
   return transports;
 } catch (const Failure& failure) {
@@ -176,8 +177,8 @@ Network::Transports Network::open(const TransportRequest& request) try {
 void Network::install(Rail rail, Transports transports) {
   traits_ = transports.front()->traits();
   for (std::size_t worker = 0; worker < posts_.size(); ++worker) {
-    Post& post = posts_[worker];
-    post.outlets[rail] = {transports[worker].get(), transports[worker]->address(), true};
+    WorkerResources& post = posts_[worker];
+    post.local_nics[rail] = {transports[worker].get(), transports[worker]->address(), true};
     post.transports[rail] = std::move(transports[worker]);
   }
   selection_.nics[rail].is_up = true;
@@ -217,7 +218,7 @@ void Network::open_late(Rail rail, SetupThread& thread, const OnChange& on_chang
 
 void Network::set_up(Rail rail, bool is_up) {
   selection_.nics[rail].is_up = is_up;
-  for (Post& post : posts_) post.outlets[rail].is_up = is_up;
+  for (WorkerResources& post : posts_) post.local_nics[rail].is_up = is_up;
   gpu_nics_ = topology::pair_gpus(machine_.gpus, nics(), settings_.gpu_nics);
   log::write(is_up ? log::Level::info : log::Level::warning,
              cat("the link of ", nics()[rail].name, is_up ? " is up" : " is down"));
@@ -233,32 +234,34 @@ std::string Network::why_no_gpudirect() const {
   return settings_.gpudirect ? traits_.no_gpudirect : "the setting gpudirect is false";
 }
 
-wire::Station Network::station(std::uint32_t worker) const {
-  const Post& post = posts_[worker];
-  wire::Station station;
-  station.set_worker(worker);
-  station.set_dialect(traits_.dialect);
-  station.set_takes_loans(why_no_rma().empty());
-  station.set_never_pulls(!traits_.no_reads.empty());
+wire::WorkerAddress Network::worker_address(std::uint32_t worker) const {
+  const WorkerResources& post = posts_[worker];
+  wire::WorkerAddress worker_address;
+  worker_address.set_worker(worker);
+  worker_address.set_wire_protocol(traits_.wire_protocol);
+  worker_address.set_supports_rndv(why_no_rma().empty());
+  worker_address.set_never_pulls(!traits_.no_reads.empty());
   for (std::size_t rail = 0; rail < nics().size(); ++rail) {
-    wire::Station::Port& port = *station.add_ports();
+    wire::WorkerAddress::NicAddress& port = *worker_address.add_nics();
     port.set_nic(nics()[rail].name);
     port.set_network(nics()[rail].network);
-    port.set_address(post.outlets[rail].address);
+    port.set_address(post.local_nics[rail].address);
     port.set_is_near(nics()[rail].is_up && (post.numa < 0 || post.numa == nics()[rail].at.numa));
   }
-  return station;
+  return worker_address;
 }
 
-Exposure Network::exposure(std::uint32_t worker, const Rails& rails) const {
-  Exposure exposure{std::vector<Transport*>(nics().size()), nics().front().medium != Medium::tcp,
-                    rails.preferred.empty() ? "every link is down" : why_no_rma(), why_no_gpudirect()};
-  for (const Rail rail : rails.preferred) exposure.transports[rail] = posts_[worker].transports[rail].get();
-  return exposure;
+RegistrationPlan Network::registration_plan(std::uint32_t worker, const Rails& rails) const {
+  RegistrationPlan registration_plan{
+      std::vector<Transport*>(nics().size()), nics().front().medium != Medium::tcp,
+      rails.preferred.empty() ? "every link is down" : why_no_rma(), why_no_gpudirect()};
+  for (const Rail rail : rails.preferred)
+    registration_plan.transports[rail] = posts_[worker].transports[rail].get();
+  return registration_plan;
 }
 
 void Network::describe(wire::DaemonStatus& status) const {
-  for (const Post& post : posts_) status.add_workers(post.describe());
+  for (const WorkerResources& post : posts_) status.add_workers(post.describe());
   if (nics().empty()) return;
   std::string names;
   for (const Nic& nic : nics()) names += cat(names.empty() ? "" : ", ", nic.name, nic.is_up ? "" : " (down)");

@@ -7,7 +7,7 @@
 #include "daemon/base/host_port.hpp"
 #include "daemon/base/settings.hpp"
 #include "daemon/base/setup_thread.hpp"
-#include "daemon/memory/windows.hpp"
+#include "daemon/memory/nic_registrations.hpp"
 #include "daemon/proxy/link/job_layout.hpp"
 #include "proto/peer.pb.h"
 #include "topology/pairing.hpp"
@@ -15,14 +15,14 @@
 namespace farheap::daemon {
 
 /// What one worker is given. It has every NIC, so that a rank whose own are down can use another.
-struct Post {
-  Post(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t strands);
+struct WorkerResources {
+  WorkerResources(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t io_threads);
 
   int numa;  ///< -1 if the worker may run anywhere
   topology::Cpus cpus;
   BufferPool pool;
   std::vector<std::unique_ptr<Transport>> transports;  ///< by rail
-  std::vector<Outlet> outlets;
+  std::vector<LocalNic> local_nics;
 
   std::string describe() const;
 };
@@ -39,16 +39,16 @@ class Network {
   /// Looks at the links. A NIC that has come up for the first time is opened on `thread`.
   void tick(SetupThread& thread, const OnChange& on_change);
 
-  std::deque<Post>& posts() { return posts_; }
-  const std::deque<Post>& posts() const { return posts_; }
+  std::deque<WorkerResources>& worker_resources() { return posts_; }
+  const std::deque<WorkerResources>& worker_resources() const { return posts_; }
   const topology::Machine& machine() const { return machine_; }
   /// By rail.
   const std::vector<topology::Nic>& nics() const { return selection_.nics; }
   /// By GPU of the machine.
   const std::vector<topology::Choice>& gpu_nics() const { return gpu_nics_; }
 
-  wire::Station station(std::uint32_t worker) const;
-  Exposure exposure(std::uint32_t worker, const Rails& rails) const;
+  wire::WorkerAddress worker_address(std::uint32_t worker) const;
+  RegistrationPlan registration_plan(std::uint32_t worker, const Rails& rails) const;
   void describe(wire::DaemonStatus& status) const;
   wire::Topology describe_topology() const;
 
@@ -76,7 +76,7 @@ class Network {
   Traits traits_;
   std::vector<std::string> passed_over_;
   std::vector<topology::Choice> gpu_nics_;
-  std::deque<Post> posts_;
+  std::deque<WorkerResources> posts_;
   std::size_t strands_ = 0;  // of each transport
   bool is_opening_ = false;
   std::map<Rail, Clock::time_point> next_openings_;

@@ -14,8 +14,9 @@ struct EndpointDoorbell {
   template <class Wake>
   void answer(Wake wake) const {
     auto& shared = *reinterpret_cast<EndpointPage*>(page.at(page.offset()));
-    shared.has_commands.take_each(
-        [&](std::size_t slot) { wake(std::atomic_ref(shared.ties[slot]).load(std::memory_order_relaxed)); });
+    shared.has_commands.take_each([&](std::size_t slot) {
+      wake(std::atomic_ref(shared.sessions[slot]).load(std::memory_order_relaxed));
+    });
   }
 
   /// What the worker knows it by, in the place of a job's id.

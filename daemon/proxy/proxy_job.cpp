@@ -21,7 +21,7 @@ void activate(Entry& entry, std::vector<Entry*>& active) {
 
 /// Serves entries until one has worked and the turn is over. Those that it did not reach are first next time.
 template <class Entry, class Serve>
-bool take_turns(std::vector<Entry*>& entries, const Turn& turn, Serve serve) {
+bool take_turns(std::vector<Entry*>& entries, const TimeSlice& turn, Serve serve) {
   bool worked = false;
   auto next = entries.begin();
   while (next != entries.end()) {
@@ -39,8 +39,8 @@ void drop_idle(std::vector<Entry*>& active) {
 
 }  // namespace
 
-ProxyJob::ProxyJob(JobLayout layout, BufferPool& pool, Switchboard& switchboard)
-    : layout_(std::move(layout)), pool_(pool), lanes_(layout_, pool, switchboard) {}
+ProxyJob::ProxyJob(JobLayout layout, BufferPool& pool, LinkTable& link_table)
+    : layout_(std::move(layout)), pool_(pool), lanes_(layout_, pool, link_table) {}
 
 void ProxyJob::add_rank(Rank rank, Rails rails, std::shared_ptr<Traffic> traffic) {
   ranks_.push_back({RankMemory(rank, pool_), std::move(rails), std::move(traffic)});
@@ -57,9 +57,9 @@ void ProxyJob::set_rails(Rank rank, Rails rails) {
 
 void ProxyJob::add_ring(Rank rank, Producer producer, std::shared_ptr<SharedRing> ring) {
   const RingId id{rank, producer};
-  if (producer == Producer::host) memory(rank).heed_status({ring, &ring->ring().status});
+  if (producer == Producer::host) memory(rank).watch_status({ring, &ring->ring().status});
   std::unique_ptr<Source> source(new Source{id, local(rank), RingReader(std::move(ring)), {}, {}});
-  source->channels.resize(layout_.stations.size());
+  source->channels.resize(layout_.workers.size());
   rotation_.push_back(source.get());
   sources_.emplace(id, std::move(source));
 }
@@ -68,7 +68,7 @@ LocalRank& ProxyJob::local(Rank rank) {
   return *std::ranges::find(ranks_, rank, [](const LocalRank& served) { return served.memory.rank(); });
 }
 
-bool ProxyJob::serve_peers(const Turn& turn) {
+bool ProxyJob::serve_peers(const TimeSlice& turn) {
   try {
     const bool worked =
         take_turns(active_inbound_, turn, [&](auto& entry) { return entry.channel.progress(turn); });
@@ -80,7 +80,7 @@ bool ProxyJob::serve_peers(const Turn& turn) {
   }
 }
 
-bool ProxyJob::serve_rings(const Turn& turn) {
+bool ProxyJob::serve_rings(const TimeSlice& turn) {
   return take_turns(rotation_, turn, [&](Source& source) {
     check_status(source);
     try {
@@ -93,7 +93,7 @@ bool ProxyJob::serve_rings(const Turn& turn) {
 }
 
 /// A refused write is never acknowledged. The rank that has refused it tells the daemon why, or has hung up.
-bool ProxyJob::serve(const Turn& turn) {
+bool ProxyJob::serve(const TimeSlice& turn) {
   try {
     if (!is_halted_) {
       const bool worked = serve_peers(turn);
@@ -106,7 +106,7 @@ bool ProxyJob::serve(const Turn& turn) {
   return false;
 }
 
-bool ProxyJob::progress(const Turn& turn) {
+bool ProxyJob::progress(const TimeSlice& turn) {
   // An engine whose queue never runs dry keeps to it for a millisecond at a time, whatever else is waiting.
   const auto has_caught_up = [](LocalRank& served) { return served.memory.has_caught_up(); };
   awaits_gpu_ = turn.is_shared() && !std::ranges::all_of(ranks_, has_caught_up);
@@ -147,7 +147,7 @@ bool ProxyJob::is_quiet() const {
   return std::ranges::all_of(rotation_, [](const Source* source) { return source->reader.is_quiet(); });
 }
 
-bool ProxyJob::progress(Source& source, const Turn& turn) {
+bool ProxyJob::progress(Source& source, const TimeSlice& turn) {
   if (is_held_ && source.reader.is_quiet()) return false;
   std::size_t backlog = 0;
   for (const Scheduled<OutboundChannel>* entry : source.active) backlog += entry->channel.backlog();
@@ -160,36 +160,36 @@ bool ProxyJob::progress(Source& source, const Turn& turn) {
   bool worked = false;
   for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress(turn);
   drop_idle(source.active);
-  if (!source.active.empty()) lanes_.audit();
+  if (!source.active.empty()) lanes_.count_check();
   return source.reader.publish() || worked || taken > 0;
 }
 
 void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
-  if (const char* flaw = find_flaw(command, static_cast<std::uint32_t>(layout_.station_of.size()))) {
+  if (const char* flaw = find_flaw(command, static_cast<std::uint32_t>(layout_.worker_index_of.size()))) {
     throw Failure(Code::invalid_argument, "command ", ticket, " in its ring is corrupt: ", flaw);
   }
   const auto finish = [&] {
     source.reader.free_slot(ticket);
     source.reader.complete(ticket);
   };
-  if (command.verb == impl::Verb::fence) {
+  if (command.opcode == impl::Opcode::fence) {
     for (Scheduled<OutboundChannel>* entry : source.active) entry->channel.fence();
     return finish();
   }
 
-  const std::uint32_t station = layout_.station_of[index(command.rank)];
-  if (station == JobLayout::kLost) {
-    if (command.verb == impl::Verb::farewell) return finish();
+  const std::uint32_t worker_index = layout_.worker_index_of[index(command.rank)];
+  if (worker_index == JobLayout::kLost) {
+    if (command.opcode == impl::Opcode::put_leave) return finish();
     throw Failure(Code::unavailable, "rank ", command.rank,
                   " has left the job, and its memory has gone with ",
                   "its daemon; let ranks leave only after a barrier");
   }
-  if (command.verb == impl::Verb::farewell) command.verb = impl::Verb::put;
-  auto& entry = source.channels[station];
+  if (command.opcode == impl::Opcode::put_leave) command.opcode = impl::Opcode::put;
+  auto& entry = source.channels[worker_index];
   if (!entry) {
-    const OutboundChannel::Ends ends{source.reader, source.rank,
-                                     pool_,         lanes_,
-                                     station,       header_for(frame::Kind::request, source.id, station)};
+    const OutboundChannel::Ends ends{
+        source.reader, source.rank,  pool_,
+        lanes_,        worker_index, header_for(frame::Kind::request, source.id, worker_index)};
     entry.reset(new Scheduled<OutboundChannel>{OutboundChannel(ends)});
   }
   activate(*entry, source.active);
@@ -201,40 +201,41 @@ void ProxyJob::check_status(const Source& source) const {
   const std::uint64_t status = source.id.second == Producer::host ? source.reader.status() : 0;
   if (status == 0) return;
   const auto fault = impl::Fault::unpack(status);
-  if (fault.kind != impl::Fault::Kind::told) {
+  if (fault.kind != impl::Fault::Kind::host_reported) {
     throw BlamedFailure(farheap::describe(fault, describe(source.id.first)),
                         blame_for(fault, index(source.id.first)));
   }
 }
 
 void ProxyJob::receive(const frame::Header& header, Incoming incoming) {
-  const std::uint32_t station = header.sender_station;
-  if (station >= layout_.stations.size() || layout_.stations[station].id.incarnation != header.sender) return;
+  const std::uint32_t worker_index = header.sender_index;
+  if (worker_index >= layout_.workers.size() || layout_.workers[worker_index].id.incarnation != header.sender)
+    return;
   Lane& lane = lanes_.accept(header, incoming.rail);
-  if (header.kind == frame::Kind::audit || header.kind == frame::Kind::counter_audit)
-    return lanes_.take_audit(header, lane);
+  if (header.kind == frame::Kind::count_check || header.kind == frame::Kind::count_reply)
+    return lanes_.on_count_check(header, lane);
   const RingId ring{header.origin, header.producer};
 
   if (header.kind == frame::Kind::reply) {
     const auto source = sources_.find(ring);
-    if (source != sources_.end() && source->second->channels[station]) {
-      source->second->channels[station]->channel.receive(header, std::move(incoming.frame));
+    if (source != sources_.end() && source->second->channels[worker_index]) {
+      source->second->channels[worker_index]->channel.receive(header, std::move(incoming.frame));
       return;
     }
   } else if (header.kind == frame::Kind::request && header.producer <= Producer::gpu &&
-             index(header.origin) < layout_.station_of.size() &&
-             layout_.station_of[index(header.origin)] == station) {
+             index(header.origin) < layout_.worker_index_of.size() &&
+             layout_.worker_index_of[index(header.origin)] == worker_index) {
     auto& entry = inbound_[ring];
     if (!entry) {
-      const InboundChannel::Ends ends{ranks_, pool_, lanes_, layout_.stations[station],
-                                      header_for(frame::Kind::reply, ring, station)};
+      const InboundChannel::Ends ends{ranks_, pool_, lanes_, layout_.workers[worker_index],
+                                      header_for(frame::Kind::reply, ring, worker_index)};
       entry.reset(new Scheduled<InboundChannel>{InboundChannel(ends)});
     }
     activate(*entry, active_inbound_);
     entry->channel.receive(header, std::move(incoming.frame), lane);
     return;
   }
-  throw Failure(Code::internal, "node ", layout_.stations[station].node,
+  throw Failure(Code::internal, "node ", layout_.workers[worker_index].node,
                 " sent a frame that belongs to no channel");
 }
 
@@ -284,15 +285,15 @@ std::vector<int> ProxyJob::doorbells() const {
   return descriptors;
 }
 
-frame::Header ProxyJob::header_for(frame::Kind kind, RingId ring, std::uint32_t station) const {
-  frame::Header header = lanes_.header_for(kind, station);
+frame::Header ProxyJob::header_for(frame::Kind kind, RingId ring, std::uint32_t worker_index) const {
+  frame::Header header = lanes_.header_for(kind, worker_index);
   header.origin = ring.first;
   header.producer = ring.second;
   return header;
 }
 
 std::string ProxyJob::describe(Rank rank) const {
-  return cat("rank ", rank, " (node ", layout_.stations[layout_.station_of[index(rank)]].node, ')');
+  return cat("rank ", rank, " (node ", layout_.workers[layout_.worker_index_of[index(rank)]].node, ')');
 }
 
 }  // namespace farheap::daemon

@@ -14,7 +14,7 @@ namespace farheap::daemon {
 
 class ProxyJob {
  public:
-  ProxyJob(JobLayout layout, BufferPool& pool, Switchboard& switchboard);
+  ProxyJob(JobLayout layout, BufferPool& pool, LinkTable& link_table);
   ProxyJob(const ProxyJob&) = delete;
   ProxyJob& operator=(const ProxyJob&) = delete;
 
@@ -22,11 +22,11 @@ class ProxyJob {
   void add_rank(Rank rank, Rails rails, std::shared_ptr<Traffic> traffic);
   void set_rails(Rank rank, Rails rails);
   void add_ring(Rank rank, Producer producer, std::shared_ptr<SharedRing> ring);
-  bool serves(Rank rank) const { return layout_.station_of[index(rank)] == layout_.own_station; }
+  bool serves(Rank rank) const { return layout_.worker_index_of[index(rank)] == layout_.own_index; }
   RankMemory& memory(Rank rank) { return local(rank).memory; }
 
   void receive(const frame::Header& header, Incoming incoming);
-  bool progress(const Turn& turn = {});
+  bool progress(const TimeSlice& turn = {});
   /// Throws if the job was using the link.
   void check_unaffected(const Link& broken) const { lanes_.check_unaffected(broken); }
 
@@ -75,13 +75,13 @@ class ProxyJob {
   };
 
   LocalRank& local(Rank rank);
-  bool serve(const Turn& turn);
-  bool serve_peers(const Turn& turn);
-  bool serve_rings(const Turn& turn);
-  bool progress(Source& source, const Turn& turn);
+  bool serve(const TimeSlice& turn);
+  bool serve_peers(const TimeSlice& turn);
+  bool serve_rings(const TimeSlice& turn);
+  bool progress(Source& source, const TimeSlice& turn);
   void dispatch(Source& source, Ticket ticket, impl::Command& command);
   void check_status(const Source& source) const;
-  frame::Header header_for(frame::Kind kind, RingId ring, std::uint32_t station) const;
+  frame::Header header_for(frame::Kind kind, RingId ring, std::uint32_t worker_index) const;
   std::string describe(Rank rank) const;
 
   JobLayout layout_;

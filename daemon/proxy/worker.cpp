@@ -40,7 +40,7 @@ void watch_doorbell(const Descriptor& set, const Descriptor& doorbell, std::uint
 
 }  // namespace
 
-Worker::Worker(const Settings& settings, BufferPool& pool, StationId self, std::size_t rails,
+Worker::Worker(const Settings& settings, BufferPool& pool, WorkerId self, std::size_t rails,
                std::vector<unsigned> cpus, Listener listener)
     : progress_(settings.progress),
       poll_period_(settings.poll_period),
@@ -49,8 +49,8 @@ Worker::Worker(const Settings& settings, BufferPool& pool, StationId self, std::
       listener_(std::move(listener)),
       doorbells_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "create a set of doorbells")),
       pool_(pool),
-      switchboard_(self, pool, rails, settings.heartbeat_limit / 5,
-                   [this](const Link& broken) { fail_users(broken); }),
+      link_table_(self, pool, rails, settings.heartbeat_limit / 5,
+                  [this](const Link& broken) { fail_users(broken); }),
       thread_([this, cpus = std::move(cpus)] { run(cpus); }) {}
 
 Worker::~Worker() {
@@ -72,14 +72,14 @@ void Worker::guard(JobId id, Action action) {
   }
 }
 
-void Worker::set_outlet(Rail rail, Outlet outlet) {
-  mailbox_.post([this, rail, outlet = std::move(outlet)] { switchboard_.set_outlet(rail, outlet); });
+void Worker::set_local_nic(Rail rail, LocalNic outlet) {
+  mailbox_.post([this, rail, outlet = std::move(outlet)] { link_table_.set_local_nic(rail, outlet); });
 }
 
 void Worker::add_job(JobLayout layout, std::function<void(ProxyJob&)> add_ranks) {
   mailbox_.post([this, layout = std::move(layout), add_ranks = std::move(add_ranks)] {
     Served& served = awake_[layout.id];
-    served.job = std::make_unique<ProxyJob>(layout, pool_, switchboard_);
+    served.job = std::make_unique<ProxyJob>(layout, pool_, link_table_);
     served.dozes_at = Clock::now() + kSpin;
     add_ranks(*served.job);
   });
@@ -167,7 +167,7 @@ void Worker::run(const std::vector<unsigned>& cpus) {
 bool Worker::round(Clock::time_point now) {
   rounds_.store(rounds() + 1, std::memory_order_relaxed);
   bool worked = mailbox_.run();
-  worked |= switchboard_.progress(incoming_, now);
+  worked |= link_table_.progress(incoming_, now);
   for (Incoming& incoming : incoming_) {
     const auto header = load<frame::Header>(incoming.frame.data());
     if (ProxyJob* job = wake(header.job))
@@ -196,7 +196,7 @@ bool Worker::give_turn(JobId id, Served& served, Clock::time_point now) {
   const bool may_doze = is_tired && job.can_doze();
   if (may_doze) job.set_asleep(true);  // a command is either found in this turn or followed by a doorbell
   const bool is_shared = awake_.size() + dozing_.size() > 1 && now < shared_until_;
-  const bool worked = job.progress(is_shared ? Turn::shared() : Turn());
+  const bool worked = job.progress(is_shared ? TimeSlice::shared() : TimeSlice());
   if (worked || is_tired) served.dozes_at = now + kSpin;
   if (worked) note_work(id, now);
   if (may_doze && worked) job.set_asleep(false);
@@ -242,7 +242,7 @@ void Worker::fail_users(const Link& broken) {
     } catch (const Failure& failure) {
       if (job.is_quiet()) {
         job.set_held(true);
-        listener_.on_trouble(id, failure.what());
+        listener_.on_link_broken(id, failure.what());
       } else {
         stricken_.emplace_back(id, failure.what());
       }
@@ -254,7 +254,7 @@ void Worker::fail_users(const Link& broken) {
 
 void Worker::sleep(Duration idle) {
   wakeups_ = {doorbells_.get(), mailbox_.descriptor()};
-  const Switchboard::Rest rest = switchboard_.prepare_to_sleep(wakeups_);
+  const LinkTable::Rest rest = link_table_.prepare_to_sleep(wakeups_);
   const bool polls =
       rest.polls || !draining_.empty() || stopping_ ||
       std::ranges::any_of(awake_, [](const auto& entry) { return entry.second.job->needs_polling(); });

@@ -23,16 +23,16 @@ class Worker {
     /// The worker has dropped the job.
     std::function<void(JobId, const Failure&)> on_failure;
     /// A link of the job has broken while it had no command under way, and the worker is holding it.
-    std::function<void(JobId, const std::string& reason)> on_trouble;
+    std::function<void(JobId, const std::string& reason)> on_link_broken;
   };
 
   /// It runs on `cpus`, unless that is empty.
-  Worker(const Settings& settings, BufferPool& pool, StationId self, std::size_t rails,
+  Worker(const Settings& settings, BufferPool& pool, WorkerId self, std::size_t rails,
          std::vector<unsigned> cpus, Listener listener);
   ~Worker();
 
   /// The transport outlives the worker.
-  void set_outlet(Rail rail, Outlet outlet);
+  void set_local_nic(Rail rail, LocalNic outlet);
   /// `add_ranks` runs before the job's first round.
   void add_job(JobLayout layout, std::function<void(ProxyJob&)> add_ranks);
   void add_ring(JobId id, Rank rank, Producer producer, std::shared_ptr<SharedRing> ring);
@@ -93,7 +93,7 @@ class Worker {
   Descriptor doorbells_;  // an epoll set
   std::map<std::uint64_t, std::shared_ptr<const EndpointDoorbell>> endpoint_doorbells_;
   BufferPool& pool_;
-  Switchboard switchboard_;
+  LinkTable link_table_;
   std::vector<Incoming> incoming_;
   std::vector<int> wakeups_;
   std::map<JobId, Served> awake_;

@@ -28,7 +28,8 @@ constexpr std::array<Resource, 5> kResources{{
     {&Amounts::regions, "regions", false, "release some, or raise the daemon's user_regions",
      "release some, or raise vm.max_map_count and restart the daemon"},
     {&Amounts::connections, "connections", false, "close some, or raise the daemon's user_connections", ""},
-    {&Amounts::closings, "files that will not close", false, "mend the file system that they are on", ""},
+    {&Amounts::pending_closes, "files that will not close", false, "mend the file system that they are on",
+     ""},
 }};
 
 constexpr std::uint64_t kMostClosings = 64;
@@ -78,7 +79,7 @@ Quotas::Quotas(const Amounts& for_each, const Amounts& for_all) : books_(std::ma
   books_->limits_for_all = for_all;
 }
 
-Charge Quotas::charge(uid_t uid, const Amounts& amounts, const std::string& gpu) const {
+QuotaReservation Quotas::reserve(uid_t uid, const Amounts& amounts, const std::string& gpu) const {
   const std::scoped_lock lock(books_->mutex);
   Amounts& user = books_->users[uid];
   for (const Resource& resource : kResources) {

@@ -18,11 +18,11 @@ struct Amounts {
   std::uint64_t pinned_memory = 0;  ///< any host memory: a GPU or a NIC may pin it, and a peer may touch it
   std::uint64_t regions = 0;
   std::uint64_t connections = 0;
-  std::uint64_t closings = 0;  ///< descriptors that may never close; see disposal.hpp
+  std::uint64_t pending_closes = 0;  ///< descriptors that may never close; see disposal.hpp
 };
 
 /// Counts against its user until its last copy is gone.
-using Charge = std::shared_ptr<void>;
+using QuotaReservation = std::shared_ptr<void>;
 
 /// Copies share their counts.
 class Quotas {
@@ -45,7 +45,7 @@ class Quotas {
 
   /// Throws, and charges nothing, if that would pass a limit. `gpu` is the UUID of the GPU that has the
   /// memory.
-  Charge charge(uid_t uid, const Amounts& amounts, const std::string& gpu = "") const;
+  QuotaReservation reserve(uid_t uid, const Amounts& amounts, const std::string& gpu = "") const;
   Usage usage() const;
 
  private:

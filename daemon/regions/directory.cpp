@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/random.hpp"
-#include "daemon/job/chronicle.hpp"
-#include "proto/problem.hpp"
+#include "daemon/job/job_history.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -15,10 +15,10 @@ constexpr int kTicksToSettle = 3;
 constexpr Duration kLongestRedial = std::chrono::milliseconds(800);
 constexpr int kListingsPerFinding = 256;
 
-wire::Finding refusing(const Failure& failure) {
-  wire::Finding finding;
-  *finding.mutable_problem() = to_problem(failure);
-  return finding;
+wire::DirectoryReply refusing(const Failure& failure) {
+  wire::DirectoryReply directory_reply;
+  *directory_reply.mutable_error() = to_wire_error(failure);
+  return directory_reply;
 }
 
 /// What is still being written counts as the youngest.
@@ -28,40 +28,40 @@ bool is_younger(const wire::RegionRecord& one, const wire::RegionRecord& other) 
 
 }  // namespace
 
-void Directory::handle(const wire::Petition& petition) {
-  Source* source = is_in_office() ? admit(petition) : nullptr;
+void Directory::handle(const wire::DirectoryRequest& directory_request) {
+  Source* source = is_in_office() ? admit(directory_request) : nullptr;
   if (source == nullptr) return;
-  switch (petition.kind_case()) {
-    case wire::Petition::kClaim:
-      return claim(*source, petition);
-    case wire::Petition::kFind:
-      return find(*source, petition);
-    case wire::Petition::kSurvey:
-      return survey(*source, petition);
-    case wire::Petition::kList:
-      list(*source, petition.list());
+  switch (directory_request.kind_case()) {
+    case wire::DirectoryRequest::kClaim:
+      return claim(*source, directory_request);
+    case wire::DirectoryRequest::kFind:
+      return find(*source, directory_request);
+    case wire::DirectoryRequest::kListAll:
+      return list_all(*source, directory_request);
+    case wire::DirectoryRequest::kList:
+      list(*source, directory_request.list());
       break;
-    case wire::Petition::kUnlist: {
-      const RegionKey key{petition.unlist().owner(), petition.unlist().id()};
+    case wire::DirectoryRequest::kUnlist: {
+      const RegionKey key{directory_request.unlist().owner(), directory_request.unlist().id()};
       source->displaced.erase(key);
       if (const Entry* entry = entries_.find(key); entry != nullptr && entry->source == source) erase(key);
       break;
     }
-    case wire::Petition::KIND_NOT_SET:
-      note_stage(*source, petition.stage());
-      if (petition.sent_ns() != 0) answer(*source, petition);
+    case wire::DirectoryRequest::KIND_NOT_SET:
+      note_stage(*source, directory_request.stage());
+      if (directory_request.sent_ns() != 0) answer(*source, directory_request);
       return;
   }
-  if (petition.question() != 0) answer(*source, petition);
+  if (directory_request.question() != 0) answer(*source, directory_request);
 }
 
-Directory::Source* Directory::admit(const wire::Petition& petition) {
-  Source& source = sources_[petition.node().name()];
-  if (petition.sequence() == 0) start_epoch(source, petition);
-  if (source.epoch != petition.epoch() || source.next != petition.sequence()) {
-    wire::Note note;
-    note.set_relist(petition.epoch());
-    node_.courier.send(petition.node().address(), std::move(note));
+Directory::Source* Directory::admit(const wire::DirectoryRequest& directory_request) {
+  Source& source = sources_[directory_request.node().name()];
+  if (directory_request.sequence() == 0) start_epoch(source, directory_request);
+  if (source.epoch != directory_request.epoch() || source.next != directory_request.sequence()) {
+    wire::PeerMessage message;
+    message.set_relist(directory_request.epoch());
+    node_.message_sender.send(directory_request.node().address(), std::move(message));
     return nullptr;
   }
   ++source.next;
@@ -70,41 +70,41 @@ Directory::Source* Directory::admit(const wire::Petition& petition) {
   return &source;
 }
 
-void Directory::start_epoch(Source& source, const wire::Petition& petition) {
+void Directory::start_epoch(Source& source, const wire::DirectoryRequest& directory_request) {
   const bool is_new = source.node.name().empty();
-  source.node = petition.node();
-  source.station = petition.station();
-  source.epoch = petition.epoch();
+  source.node = directory_request.node();
+  source.worker_address = directory_request.worker_address();
+  source.epoch = directory_request.epoch();
   source.next = 0;
-  source.stage = wire::Petition::RESTORING;
+  source.stage = wire::DirectoryRequest::RESTORING;
   source.unconfirmed = source.published;
   source.unconfirmed.insert(source.transient.begin(), source.transient.end());
   source.displaced.clear();
   if (is_settled()) return;
 
   if (is_new) awaited_.try_emplace(source.node.name(), RunningClock::now());
-  for (const std::string& name : petition.nodes_with_regions().names()) {
+  for (const std::string& name : directory_request.nodes_with_regions().names()) {
     const auto known = sources_.find(name);
     if (known == sources_.end() || known->second.node.name().empty())
       awaited_.try_emplace(name, RunningClock::now());
   }
 }
 
-void Directory::note_stage(Source& source, wire::Petition::Stage stage) {
+void Directory::note_stage(Source& source, wire::DirectoryRequest::Stage stage) {
   source.stage = stage;
-  if (stage != wire::Petition::RESTORING) awaited_.erase(source.node.name());
-  if (stage != wire::Petition::COMPLETE) return;
+  if (stage != wire::DirectoryRequest::RESTORING) awaited_.erase(source.node.name());
+  if (stage != wire::DirectoryRequest::COMPLETE) return;
   for (const RegionKey& key : std::exchange(source.unconfirmed, {})) erase(key);
 }
 
 bool Directory::is_named_by_all() const {
-  return node_.membership.meeting_place() == node_.membership.registry();
+  return node_.membership.leader_address() == node_.membership.registry();
 }
 
 bool Directory::is_in_office() const {
   const Membership& membership = node_.membership;
   return is_named_by_all() ||
-         (membership.meeting_place() == node_.self.address() && !membership.members().nodes().empty());
+         (membership.leader_address() == node_.self.address() && !membership.members().nodes().empty());
 }
 
 /// Without a grace for restarts, a daemon is taken to be the first of its cluster.
@@ -119,7 +119,7 @@ bool Directory::knows_what_exists(const Source& asker) const {
     return time_awaited(node.first) <= node_.settings.heartbeat_limit;
   };
   return is_settled() && (is_named_by_all() || node_.membership.is_listed()) &&
-         asker.stage != wire::Petition::RESTORING && std::ranges::none_of(awaited_, is_expected_soon);
+         asker.stage != wire::DirectoryRequest::RESTORING && std::ranges::none_of(awaited_, is_expected_soon);
 }
 
 bool Directory::is_in_doubt(const Entry& entry) const {
@@ -132,8 +132,8 @@ std::string Directory::describe_absence(const std::string& node, Duration time) 
              format_duration(region_name_lease(node_.settings)));
 }
 
-void Directory::claim(Source& source, const wire::Petition& petition) {
-  const wire::RegionRecord& record = petition.claim();
+void Directory::claim(Source& source, const wire::DirectoryRequest& directory_request) {
+  const wire::RegionRecord& record = directory_request.claim();
   wire::RegionQuery query = query_for(record);
   query.set_name(record.name());
   const Entry* holder = entries_.find(query);
@@ -147,7 +147,7 @@ void Directory::claim(Source& source, const wire::Petition& petition) {
                   "; choose another, or ",
                   is_published_region(holder->record) ? "remove that first" : "wait for its process");
     const Failure taken(Code::name_taken, "the name is taken by ", describe(holder->record), " on ", where);
-    return answer(source, petition, refusing(taken));
+    return answer(source, directory_request, refusing(taken));
   }
   if (holder == nullptr && !record.name().empty()) {
     if (!knows_what_exists(source)) return;
@@ -156,60 +156,61 @@ void Directory::claim(Source& source, const wire::Petition& petition) {
       const std::string& node = awaited_.begin()->first;
       const Failure unknown(Code::unavailable, "the name may be that of a region on ",
                             describe_absence(node, time_awaited(node)));
-      return answer(source, petition, refusing(unknown));
+      return answer(source, directory_request, refusing(unknown));
     }
   }
   list(source, record);
-  answer(source, petition);
+  answer(source, directory_request);
 }
 
-void Directory::find(const Source& source, const wire::Petition& petition) {
-  const wire::RegionQuery& query = petition.find();
-  const Entry* entry = entries_.find(query, petition.asker());
+void Directory::find(const Source& source, const wire::DirectoryRequest& directory_request) {
+  const wire::RegionQuery& query = directory_request.find();
+  const Entry* entry = entries_.find(query, directory_request.asker());
   if (entry == nullptr) {
     const Entry* unpublished = entries_.find(query);  // its node may have published it just before a crash
     if (!knows_what_exists(source) || (unpublished != nullptr && is_in_doubt(*unpublished))) return;
     if (awaited_.empty() || query.name().empty())
-      return answer(source, petition, refusing(absence_of(query, petition.asker().uid())));
+      return answer(source, directory_request, refusing(absence_of(query, directory_request.asker().uid())));
     const std::string& node = awaited_.begin()->first;
     const Failure unknown(Code::peer_lost, quote(query.name()), " may be on ",
                           describe_absence(node, time_awaited(node)));
-    return answer(source, petition, refusing(unknown));
+    return answer(source, directory_request, refusing(unknown));
   }
   if (is_in_doubt(*entry) || (!query.name().empty() && !is_named_by_all() && !is_settled())) return;
   const Source& place = *entry->source;
   if (is_away(place)) {
     const Failure away(Code::peer_lost, describe(entry->record), " is on ",
                        describe_absence(place.node.name(), place.silence));
-    return answer(source, petition, refusing(away));
+    return answer(source, directory_request, refusing(away));
   }
-  wire::Finding finding;
-  wire::Listing& listing = *finding.add_listings();
-  *listing.mutable_record() = entry->record;
-  *listing.mutable_node() = place.node;
-  *listing.mutable_station() = place.station;
-  answer(source, petition, std::move(finding));
+  wire::DirectoryReply directory_reply;
+  wire::RegionLocation& location = *directory_reply.add_locations();
+  *location.mutable_record() = entry->record;
+  *location.mutable_node() = place.node;
+  *location.mutable_worker_address() = place.worker_address;
+  answer(source, directory_request, std::move(directory_reply));
 }
 
 /// What has no name is left out: its id is what lets a process in.
-void Directory::survey(const Source& source, const wire::Petition& petition) {
+void Directory::list_all(const Source& source, const wire::DirectoryRequest& directory_request) {
   if (!knows_what_exists(source)) return;
-  wire::Finding finding;
+  wire::DirectoryReply directory_reply;
   for (const auto& [key, entry] : entries_.all()) {
     const wire::RegionRecord& record = entry.record;
     if (record.name().empty() || !is_published(record) ||
-        !(may_see(petition.asker().uid(), record.owner()) || may_open(record, petition.asker()))) {
+        !(may_see(directory_request.asker().uid(), record.owner()) ||
+          may_open(record, directory_request.asker()))) {
       continue;
     }
-    if (finding.listings_size() == kListingsPerFinding) {
-      finding.set_has_more(true);
-      answer(source, petition, std::exchange(finding, {}));
+    if (directory_reply.locations_size() == kListingsPerFinding) {
+      directory_reply.set_has_more(true);
+      answer(source, directory_request, std::exchange(directory_reply, {}));
     }
-    wire::Listing& listing = *finding.add_listings();
-    *listing.mutable_record() = record;
-    *listing.mutable_node() = entry.source->node;
+    wire::RegionLocation& location = *directory_reply.add_locations();
+    *location.mutable_record() = record;
+    *location.mutable_node() = entry.source->node;
   }
-  answer(source, petition, std::move(finding));
+  answer(source, directory_request, std::move(directory_reply));
 }
 
 /// A name keeps the meaning that it was given last. A new directory, which hears of both in any order, takes
@@ -242,20 +243,21 @@ void Directory::erase(const RegionKey& key) {
   entries_.erase(key);
 }
 
-void Directory::answer(const Source& source, const wire::Petition& petition, wire::Finding finding) {
-  finding.set_question(petition.question());
-  finding.set_epoch(petition.epoch());
-  if (is_named_by_all() || is_settled()) finding.set_confirmed_ns(petition.sent_ns());
+void Directory::answer(const Source& source, const wire::DirectoryRequest& directory_request,
+                       wire::DirectoryReply directory_reply) {
+  directory_reply.set_question(directory_request.question());
+  directory_reply.set_epoch(directory_request.epoch());
+  if (is_named_by_all() || is_settled()) directory_reply.set_confirmed_ns(directory_request.sent_ns());
   for (const auto& [owner, id] : source.displaced) {
-    wire::RegionQuery& region = *finding.add_displaced();
+    wire::RegionQuery& region = *directory_reply.add_displaced();
     region.set_owner(owner);
     region.set_id(id);
   }
-  if (petition.nodes_with_regions().edition() != nodes_with_regions_.edition() && is_settled())
-    *finding.mutable_nodes_with_regions() = nodes_with_regions_;
-  wire::Note note;
-  *note.mutable_finding() = std::move(finding);
-  node_.courier.send(petition.node().address(), std::move(note));
+  if (directory_request.nodes_with_regions().version() != nodes_with_regions_.version() && is_settled())
+    *directory_reply.mutable_nodes_with_regions() = nodes_with_regions_;
+  wire::PeerMessage message;
+  *message.mutable_directory_reply() = std::move(directory_reply);
+  node_.message_sender.send(directory_request.node().address(), std::move(message));
 }
 
 Duration Directory::time_awaited(const std::string& node) const {
@@ -295,9 +297,9 @@ void Directory::update_nodes_with_regions() {
     if (!source.published.empty()) names.insert(name);
   }
   for (const auto& [name, since] : awaited_) names.insert(name);
-  if (nodes_with_regions_.edition() != 0 && std::ranges::equal(names, nodes_with_regions_.names())) return;
+  if (nodes_with_regions_.version() != 0 && std::ranges::equal(names, nodes_with_regions_.names())) return;
   nodes_with_regions_.Clear();
-  nodes_with_regions_.set_edition(random_id());
+  nodes_with_regions_.set_version(random_id());
   for (const std::string_view name : names) nodes_with_regions_.add_names(std::string(name));
 }
 

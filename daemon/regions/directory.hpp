@@ -18,16 +18,16 @@ class Directory {
  public:
   explicit Directory(const Facilities& node) : node_(node) { forget_all(); }
 
-  void handle(const wire::Petition& petition);
+  void handle(const wire::DirectoryRequest& directory_request);
   void tick();
 
  private:
   struct Source {
     wire::Node node;
-    wire::Station station;
+    wire::WorkerAddress worker_address;
     std::uint64_t epoch = 0;
     std::uint64_t next = 0;
-    wire::Petition::Stage stage = wire::Petition::RESTORING;
+    wire::DirectoryRequest::Stage stage = wire::DirectoryRequest::RESTORING;
     RunningClock::TimePoint heard = RunningClock::now();
     Duration silence{};               // as of the last tick, so that `expire` has seen whatever it says
     std::set<RegionKey> published;    // its published regions
@@ -42,15 +42,16 @@ class Directory {
   };
 
   /// Null if the petition is out of sequence.
-  Source* admit(const wire::Petition& petition);
-  void start_epoch(Source& source, const wire::Petition& petition);
-  void note_stage(Source& source, wire::Petition::Stage stage);
-  void claim(Source& source, const wire::Petition& petition);
-  void find(const Source& source, const wire::Petition& petition);
-  void survey(const Source& source, const wire::Petition& petition);
+  Source* admit(const wire::DirectoryRequest& directory_request);
+  void start_epoch(Source& source, const wire::DirectoryRequest& directory_request);
+  void note_stage(Source& source, wire::DirectoryRequest::Stage stage);
+  void claim(Source& source, const wire::DirectoryRequest& directory_request);
+  void find(const Source& source, const wire::DirectoryRequest& directory_request);
+  void list_all(const Source& source, const wire::DirectoryRequest& directory_request);
   void list(Source& source, const wire::RegionRecord& record);
   void erase(const RegionKey& key);
-  void answer(const Source& source, const wire::Petition& petition, wire::Finding finding = {});
+  void answer(const Source& source, const wire::DirectoryRequest& directory_request,
+              wire::DirectoryReply directory_reply = {});
 
   /// Nodes name an embedded registry themselves, perhaps by an alias. Under etcd the office follows their
   /// list.

@@ -19,7 +19,7 @@ struct Facilities {
   const Settings& settings;
   const wire::Node& self;
   EventLoop& loop;
-  Courier& courier;
+  MessageSender& message_sender;
   Clients& clients;
   const Membership& membership;
   const Quotas& quotas;

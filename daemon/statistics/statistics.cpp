@@ -5,22 +5,23 @@
 namespace farheap::daemon {
 
 Statistics::Statistics(bool is_wanted, std::size_t workers, std::size_t rails) {
-  while (is_wanted && workers_.size() < workers) workers_.push_back(std::make_shared<WorkerMeters>(rails));
+  while (is_wanted && workers_.size() < workers) workers_.push_back(std::make_shared<WorkerStats>(rails));
 }
 
-Meters Statistics::meters_for(const JobLayout& layout) {
+JobStats Statistics::stats_for(const JobLayout& layout) {
   if (workers_.empty()) return {};
-  const StationId own = layout.own().id;
-  Meters meters{workers_.at(own.worker)};
-  for (const Station& station : layout.stations) {
-    std::shared_ptr<Flow<Tally>>& flow = meters.peers.emplace_back();
-    if (station.id.incarnation == own.incarnation) continue;
-    Peer& peer = peers_[station.node];
-    while (peer.flows.size() < workers_.size()) peer.flows.push_back(std::make_shared<Flow<Tally>>());
+  const WorkerId own = layout.own().id;
+  JobStats stats{workers_.at(own.worker)};
+  for (const WorkerAddress& worker_address : layout.workers) {
+    std::shared_ptr<ByteCounts<Counter64>>& flow = stats.peers.emplace_back();
+    if (worker_address.id.incarnation == own.incarnation) continue;
+    Peer& peer = peers_[worker_address.node];
+    while (peer.flows.size() < workers_.size())
+      peer.flows.push_back(std::make_shared<ByteCounts<Counter64>>());
     peer.last_used = Clock::now();
     flow = peer.flows[own.worker];
   }
-  return meters;
+  return stats;
 }
 
 void Statistics::count_end(const Work& work, std::optional<Cause> failure) {
@@ -28,10 +29,10 @@ void Statistics::count_end(const Work& work, std::optional<Cause> failure) {
   if (failure) ++failures_.at(static_cast<std::size_t>(*failure));
 }
 
-void Statistics::hear(const PeerNews& news, Clock::time_point now) {
+void Statistics::on_peer_event(const PeerEvent& event, Clock::time_point now) {
   if (workers_.empty()) return;
-  Contact& contact = contacts_[news.address];
-  contact.is_up = news.incarnation != Incarnation{};
+  Contact& contact = contacts_[event.address];
+  contact.is_up = event.incarnation != Incarnation{};
   contact.last_known = now;
 }
 
@@ -68,22 +69,22 @@ void Statistics::follow_registry(const wire::Members& members, Clock::time_point
   }
 }
 
-void Statistics::add_to(Reading& reading) const {
-  reading.started = started_;
-  reading.work += ended_;
-  reading.failures = failures_;
+void Statistics::add_to(MetricsSnapshot& snapshot) const {
+  snapshot.started = started_;
+  snapshot.work += ended_;
+  snapshot.failures = failures_;
   for (const auto& worker : workers_) {
     for (std::size_t rail = 0; rail < worker->nics.size(); ++rail)
-      reading.nics.at(rail).flow += worker->nics[rail];
-    for (std::size_t size = 0; size < reading.latencies.size(); ++size)
-      reading.latencies.at(size) += worker->latencies.at(size);
+      snapshot.nics.at(rail).flow += worker->nics[rail];
+    for (std::size_t size = 0; size < snapshot.latencies.size(); ++size)
+      snapshot.latencies.at(size) += worker->latencies.at(size);
   }
   for (const auto& [name, peer] : peers_) {
-    for (const auto& flow : peer.flows) reading.peer_flows[name] += *flow;
+    for (const auto& flow : peer.flows) snapshot.peer_flows[name] += *flow;
   }
   // A node that has come back at another address is two contacts for a while.
   for (const auto& [address, contact] : contacts_) {
-    if (!contact.name.empty()) reading.peers_up[contact.name] |= contact.is_up;
+    if (!contact.name.empty()) snapshot.peers_up[contact.name] |= contact.is_up;
   }
 }
 

@@ -2,9 +2,9 @@
 // peers. It belongs to the event loop.
 #pragma once
 
-#include "daemon/cluster/rpc/courier.hpp"
+#include "daemon/cluster/rpc/message_sender.hpp"
 #include "daemon/proxy/link/job_layout.hpp"
-#include "daemon/statistics/reading.hpp"
+#include "daemon/statistics/metrics_snapshot.hpp"
 
 namespace farheap::daemon {
 
@@ -17,19 +17,19 @@ class Statistics {
   Statistics(bool is_wanted, std::size_t workers, std::size_t rails);
 
   /// For the worker whose own station the layout names.
-  Meters meters_for(const JobLayout& layout);
+  JobStats stats_for(const JobLayout& layout);
   /// `failure` is empty if the job has finished.
   void count_end(const Work& work, std::optional<Cause> failure);
-  void hear(const PeerNews& news, Clock::time_point now);
+  void on_peer_event(const PeerEvent& event, Clock::time_point now);
   /// `members` are the nodes that the registry lists.
   void tick(const wire::Members& members, Clock::time_point now);
 
-  /// `reading` has its NICs.
-  void add_to(Reading& reading) const;
+  /// `snapshot` has its NICs.
+  void add_to(MetricsSnapshot& snapshot) const;
 
  private:
   struct Peer {
-    std::vector<std::shared_ptr<Flow<Tally>>> flows;  // by worker
+    std::vector<std::shared_ptr<ByteCounts<Counter64>>> flows;  // by worker
     Clock::time_point last_used;
   };
 
@@ -43,12 +43,12 @@ class Statistics {
 
   void follow_registry(const wire::Members& members, Clock::time_point now);
 
-  std::vector<std::shared_ptr<WorkerMeters>> workers_;  // none unless it is wanted
-  std::map<std::string, Peer> peers_;                   // by name
-  std::map<std::string, Contact> contacts_;             // by address
+  std::vector<std::shared_ptr<WorkerStats>> workers_;  // none unless it is wanted
+  std::map<std::string, Peer> peers_;                  // by name
+  std::map<std::string, Contact> contacts_;            // by address
   Work ended_;
   std::array<std::uint64_t, kCauseNames.size()> failures_{};
-  Reading::Time started_ = std::chrono::system_clock::now();
+  MetricsSnapshot::Time started_ = std::chrono::system_clock::now();
 };
 
 }  // namespace farheap::daemon

@@ -81,10 +81,10 @@ std::vector<const typename Map::value_type*> weightiest(const Map& map, Weigh we
 
 /// The oldest, so that a job keeps its series once it has them. A rank that says it has come back from a
 /// restart chooses its job's tag, and so could make two jobs look alike.
-std::vector<const JobReading*> listed_jobs(const std::vector<JobReading>& jobs) {
-  std::map<std::uint64_t, const JobReading*> by_age;
-  for (const JobReading& job : jobs) by_age[job.serial] = &job;
-  std::vector<const JobReading*> listed;
+std::vector<const JobSnapshot*> listed_jobs(const std::vector<JobSnapshot>& jobs) {
+  std::map<std::uint64_t, const JobSnapshot*> by_age;
+  for (const JobSnapshot& job : jobs) by_age[job.serial] = &job;
+  std::vector<const JobSnapshot*> listed;
   std::map<uid_t, std::set<std::pair<std::string, std::uint32_t>>> of_user;
   for (const auto& [serial, job] : by_age) {
     auto& own = of_user[job->uid];
@@ -95,21 +95,21 @@ std::vector<const JobReading*> listed_jobs(const std::vector<JobReading>& jobs) 
   return listed;
 }
 
-void expose_daemon(MetricsPage& page, const Reading& reading) {
+void expose_daemon(MetricsPage& page, const MetricsSnapshot& snapshot) {
   page.gauge("build_info", "Always 1. The label has the daemon's release.", {{"version", FARHEAP_RELEASE}},
              1);
   page.gauge("start_time_seconds", "When the daemon started, since the Unix epoch.", {},
-             in_seconds(reading.started.time_since_epoch()));
-  if (reading.certificate_expiry) {
+             in_seconds(snapshot.started.time_since_epoch()));
+  if (snapshot.certificate_expiry) {
     page.gauge("certificate_expiry_timestamp_seconds", "When the node's certificate ends.", {},
-               in_seconds(reading.certificate_expiry->time_since_epoch()));
+               in_seconds(snapshot.certificate_expiry->time_since_epoch()));
   }
-  page.gauge("registry_up", "Whether the registry answers and lists this node.", {}, reading.is_listed);
-  page.gauge("cluster_nodes", "Nodes that the registry last listed.", {}, reading.cluster_nodes);
+  page.gauge("registry_up", "Whether the registry answers and lists this node.", {}, snapshot.is_listed);
+  page.gauge("cluster_nodes", "Nodes that the registry last listed.", {}, snapshot.cluster_nodes);
 }
 
 void expose_flow(MetricsPage& page, const std::string& of, const Labels& labels,
-                 const Flow<std::uint64_t>& flow) {
+                 const ByteCounts<std::uint64_t>& flow) {
   const std::string help = cat("Bytes of frames and RMA by ", of, ", whichever node asked for them.");
   page.counter(of + "_bytes", help, with(labels, "direction", "sent"), flow.sent_bytes);
   page.counter(of + "_bytes", help, with(labels, "direction", "received"), flow.received_bytes);
@@ -117,16 +117,18 @@ void expose_flow(MetricsPage& page, const std::string& of, const Labels& labels,
                flow.operations);
 }
 
-void expose_network(MetricsPage& page, const Reading& reading) {
-  for (const NicReading& nic : reading.nics) {
-    const Labels labels{{"nic", nic.name}, {"transport", reading.transport}};
+void expose_network(MetricsPage& page, const MetricsSnapshot& snapshot) {
+  for (const NicSnapshot& nic : snapshot.nics) {
+    const Labels labels{{"nic", nic.name}, {"transport", snapshot.transport}};
     page.gauge("nic_up", "Whether the NIC has a link.", labels, nic.is_up);
     expose_flow(page, "nic", labels, nic.flow);
   }
-  const auto bytes = [](const Flow<std::uint64_t>& flow) { return flow.sent_bytes + flow.received_bytes; };
-  for (const auto* peer : weightiest(reading.peer_flows, bytes))
+  const auto bytes = [](const ByteCounts<std::uint64_t>& flow) {
+    return flow.sent_bytes + flow.received_bytes;
+  };
+  for (const auto* peer : weightiest(snapshot.peer_flows, bytes))
     expose_flow(page, "peer", {{"peer", peer->first}}, peer->second);
-  for (const auto* peer : weightiest(reading.peers_up, std::logical_not())) {
+  for (const auto* peer : weightiest(snapshot.peers_up, std::logical_not())) {
     page.gauge("peer_up", "Whether a daemon that this one has called answered, and is still listed.",
                {{"peer", peer->first}}, peer->second);
   }
@@ -146,13 +148,13 @@ void expose_work(MetricsPage& page, const std::string& prefix, const Labels& lab
                labels, work.deferred_commands);
 }
 
-void expose_jobs(MetricsPage& page, const Reading& reading) {
-  const auto paused = std::ranges::count(reading.jobs, true, &JobReading::is_paused);
+void expose_jobs(MetricsPage& page, const MetricsSnapshot& snapshot) {
+  const auto paused = std::ranges::count(snapshot.jobs, true, &JobSnapshot::is_paused);
   constexpr std::string_view kJobs = "Jobs that have ranks here.";
-  page.gauge("jobs", kJobs, {{"state", "running"}}, std::ssize(reading.jobs) - paused);
+  page.gauge("jobs", kJobs, {{"state", "running"}}, std::ssize(snapshot.jobs) - paused);
   page.gauge("jobs", kJobs, {{"state", "paused"}}, paused);
 
-  for (const JobReading* job : listed_jobs(reading.jobs)) {
+  for (const JobSnapshot* job : listed_jobs(snapshot.jobs)) {
     const Labels labels{{"job_name", job->name}, {"uid", cat(job->uid)}, {"run", hex(job->run).substr(2)}};
     expose_work(page, "job_", labels, job->work);
     page.gauge("job_ranks", "The job's ranks here that have not left.", labels, job->ranks);
@@ -186,10 +188,10 @@ void expose_memory(MetricsPage& page, const Quotas::Usage& usage) {
 }
 
 /// Each cause has its series from the start, or Prometheus would miss the first increase.
-void expose_failures(MetricsPage& page, const Reading& reading) {
+void expose_failures(MetricsPage& page, const MetricsSnapshot& snapshot) {
   for (std::size_t cause = 0; cause < kCauseNames.size(); ++cause) {
     page.counter("failed_jobs", "Jobs with ranks here that have failed.",
-                 with({}, "cause", kCauseNames.at(cause)), reading.failures.at(cause));
+                 with({}, "cause", kCauseNames.at(cause)), snapshot.failures.at(cause));
   }
   std::map<std::string_view, std::uint64_t> refusals{{"other", 0}};
   const std::map<Code, std::string_view> names{{Code::invalid_argument, "invalid_argument"},
@@ -197,7 +199,7 @@ void expose_failures(MetricsPage& page, const Reading& reading) {
                                                {Code::exhausted, "exhausted"},
                                                {Code::incompatible, "incompatible"}};
   for (const auto& [code, name] : names) refusals[name] = 0;
-  for (const auto& [code, count] : reading.refusals)
+  for (const auto& [code, count] : snapshot.refusals)
     refusals[names.contains(code) ? names.at(code) : "other"] += count;
   for (const auto& [name, count] : refusals)
     page.counter("refused_requests", "Requests of clients that were refused.", with({}, "cause", name),
@@ -206,17 +208,17 @@ void expose_failures(MetricsPage& page, const Reading& reading) {
 
 }  // namespace
 
-std::string expose(const Reading& reading) {
-  MetricsPage page(reading.node);
-  expose_daemon(page, reading);
-  expose_network(page, reading);
-  expose_work(page, "", {}, reading.work);
+std::string format_metrics(const MetricsSnapshot& snapshot) {
+  MetricsPage page(snapshot.node);
+  expose_daemon(page, snapshot);
+  expose_network(page, snapshot);
+  expose_work(page, "", {}, snapshot.work);
   constexpr std::string_view kLatency = "From leaving its ring to completion, for a sample of operations.";
-  page.histogram("completion_latency_seconds", kLatency, {{"size", "small"}}, reading.latencies[0]);
-  page.histogram("completion_latency_seconds", kLatency, {{"size", "bulk"}}, reading.latencies[1]);
-  expose_jobs(page, reading);
-  expose_memory(page, reading.usage);
-  expose_failures(page, reading);
+  page.histogram("completion_latency_seconds", kLatency, {{"size", "small"}}, snapshot.latencies[0]);
+  page.histogram("completion_latency_seconds", kLatency, {{"size", "bulk"}}, snapshot.latencies[1]);
+  expose_jobs(page, snapshot);
+  expose_memory(page, snapshot.usage);
+  expose_failures(page, snapshot);
   return std::move(page).text();
 }
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "daemon/statistics/reading.hpp"
+#include "daemon/statistics/metrics_snapshot.hpp"
 
 namespace farheap::daemon {
 
@@ -14,6 +14,6 @@ inline constexpr std::size_t kMostListed = 256;
 inline constexpr std::size_t kMostListedForUser = 64;
 
 /// In Prometheus's text format.
-std::string expose(const Reading& reading);
+std::string format_metrics(const MetricsSnapshot& snapshot);
 
 }  // namespace farheap::daemon

@@ -28,7 +28,8 @@ HttpAnswer loop_is_silent(Duration patience) {
 
 }  // namespace
 
-MetricsServer::MetricsServer(EventLoop& loop, HttpPort port, Duration patience, std::function<Reading()> read)
+MetricsServer::MetricsServer(EventLoop& loop, HttpPort port, Duration patience,
+                             std::function<MetricsSnapshot()> read)
     : loop_(loop),
       patience_(patience),
       read_(std::move(read)),
@@ -40,9 +41,9 @@ MetricsServer::~MetricsServer() {
   changed_.notify_one();
 }
 
-void MetricsServer::tick(Condition condition) {
+void MetricsServer::tick(DaemonHealth health) {
   const std::scoped_lock lock(mutex_);
-  condition_ = std::move(condition);
+  condition_ = std::move(health);
   last_tick_ = Clock::now();
 }
 
@@ -62,9 +63,9 @@ HttpAnswer MetricsServer::probe(bool asks_readiness) {
 HttpAnswer MetricsServer::scrape() {
   if (Clock::now() >= page_lapses_) {
     const Duration start = thread_time();
-    const std::optional<Reading> reading = fetch_reading();
-    if (!reading) return loop_is_silent(patience_);
-    page_ = expose(*reading);
+    const std::optional<MetricsSnapshot> snapshot = fetch_reading();
+    if (!snapshot) return loop_is_silent(patience_);
+    page_ = format_metrics(*snapshot);
     const std::scoped_lock lock(mutex_);
     page_lapses_ = Clock::now() + kPageLifeByCost * (reading_cost_ + thread_time() - start);
   }
@@ -72,7 +73,7 @@ HttpAnswer MetricsServer::scrape() {
 }
 
 /// A loop that hangs is asked once, and only the first scrape waits for it.
-std::optional<Reading> MetricsServer::fetch_reading() {
+std::optional<MetricsSnapshot> MetricsServer::fetch_reading() {
   std::unique_lock lock(mutex_);
   if (!asked_) {
     asked_ = Clock::now();
@@ -85,9 +86,9 @@ std::optional<Reading> MetricsServer::fetch_reading() {
 
 void MetricsServer::take_reading() {
   const Duration start = thread_time();
-  Reading reading = read_();
+  MetricsSnapshot snapshot = read_();
   const std::scoped_lock lock(mutex_);
-  reading_ = std::move(reading);
+  reading_ = std::move(snapshot);
   reading_cost_ = thread_time() - start;
   asked_.reset();
   changed_.notify_one();

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "daemon/base/event_loop.hpp"
-#include "daemon/statistics/reading.hpp"
+#include "daemon/statistics/metrics_snapshot.hpp"
 #include "daemon/telemetry/http_server.hpp"
 
 namespace farheap::daemon {
@@ -14,30 +14,30 @@ class MetricsServer {
  public:
   /// `read` runs on the loop, which must not run once this is gone. A loop that has been silent for
   /// `patience` counts as hung.
-  MetricsServer(EventLoop& loop, HttpPort port, Duration patience, std::function<Reading()> read);
+  MetricsServer(EventLoop& loop, HttpPort port, Duration patience, std::function<MetricsSnapshot()> read);
   ~MetricsServer();
 
   /// The loop calls it several times within the patience.
-  void tick(Condition condition);
+  void tick(DaemonHealth health);
 
  private:
   HttpAnswer respond(std::string_view path);
   HttpAnswer probe(bool asks_readiness);
   HttpAnswer scrape();
   /// Nothing if the loop does not answer.
-  std::optional<Reading> fetch_reading();
+  std::optional<MetricsSnapshot> fetch_reading();
   void take_reading();
 
   EventLoop& loop_;
   Duration patience_;
-  std::function<Reading()> read_;
+  std::function<MetricsSnapshot()> read_;
 
   std::mutex mutex_;  // for the members up to `is_closing_`
   std::condition_variable changed_;
-  Condition condition_{false, "starting"};
+  DaemonHealth condition_{false, "starting"};
   Clock::time_point last_tick_ = Clock::now();
   std::optional<Clock::time_point> asked_;  // when, if the loop owes a reading
-  std::optional<Reading> reading_;
+  std::optional<MetricsSnapshot> reading_;
   Duration reading_cost_{};
   bool is_closing_ = false;
 

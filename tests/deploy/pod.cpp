@@ -51,7 +51,7 @@ void enter_new_root(const fs::path& socket_directory) {
 
 bool can_make_pods() {
   cli::Process probe([] { return unshare(kPodNamespaces) == 0 ? 0 : 1; });
-  return probe.wait(kPatience).value_or(cli::Exit{1, 0}).code == 0;
+  return probe.wait(kTestTimeout).value_or(cli::Exit{1, 0}).code == 0;
 }
 
 /// The leak checker of `checked` cannot work in process 1.

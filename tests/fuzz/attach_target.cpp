@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::milliseconds kPatience = 20s;
+constexpr std::chrono::milliseconds kTestTimeout = 20s;
 
 class RunningNode {
  public:
@@ -38,7 +38,7 @@ class RunningNode {
   void settle() {
     const auto done = std::make_shared<std::promise<void>>();
     after_turns(8, [done] { done->set_value(); });
-    require(done->get_future().wait_for(kPatience) == std::future_status::ready, "the event loop hangs");
+    require(done->get_future().wait_for(kTestTimeout) == std::future_status::ready, "the event loop hangs");
   }
 
  private:
@@ -85,24 +85,24 @@ class Client {
     join.set_name(name);
     join.set_rank(rank);
     join.set_size(size);
-    join.set_timeout_ns(Duration(kPatience).count());
+    join.set_timeout_ns(Duration(kTestTimeout).count());
     send(request.SerializeAsString());
   }
 
   /// As one of the first `near` ranks of a job whose others have left, up to its ring.
   void come_back(std::uint64_t pass, std::uint32_t rank, std::uint32_t near, std::uint32_t size) {
     wire::Request request;
-    wire::Comeback& comeback = *request.mutable_comeback();
+    wire::Reattach& comeback = *request.mutable_reattach();
     comeback.mutable_join()->set_name("job");
     comeback.mutable_join()->set_rank(rank);
     comeback.mutable_join()->set_size(size);
     comeback.mutable_joined()->set_max_heap(16 * kMiB);
-    comeback.mutable_joined()->set_pass(pass);
+    comeback.mutable_joined()->set_token(pass);
     for (std::uint32_t other = 0; other < size; ++other)
-      other < near ? comeback.add_near(other) : comeback.add_absent(other);
+      other < near ? comeback.add_local_ranks(other) : comeback.add_absent(other);
     send(request.SerializeAsString());
     expect(wire::Reply::kDone);
-    request.mutable_hand_back()->mutable_ring();
+    request.mutable_restore()->mutable_ring();
     send(request.SerializeAsString(), create_sealed_memory("ring", sizeof(impl::Ring)));
   }
 
@@ -123,7 +123,7 @@ class Client {
   std::vector<wire::Reply> ask(const wire::Request& request) {
     send(request.SerializeAsString());
     for (std::vector<wire::Reply> replies;;) {
-      const std::optional<wire::Reply> reply = receive(kPatience);
+      const std::optional<wire::Reply> reply = receive(kTestTimeout);
       require(reply.has_value(), "a client that keeps the rules gets no answer");
       if (reply->has_done() || reply->has_refused()) return replies;
       if (!reply->has_heartbeat()) replies.push_back(*reply);
@@ -132,7 +132,7 @@ class Client {
 
   void expect(wire::Reply::KindCase last) {
     for (;;) {
-      const std::optional<wire::Reply> reply = receive(kPatience);
+      const std::optional<wire::Reply> reply = receive(kTestTimeout);
       require(reply.has_value(), "a client that keeps the rules gets no answer");
       require(!reply->has_refused() && !reply->has_job_failed(),
               "a client that keeps the rules is told: ", reply->refused().text(), reply->job_failed());
@@ -167,7 +167,7 @@ class Stage {
 
   void check_after_clients() {
     node_.settle();
-    for (const auto end = Clock::now() + kPatience; count_memory_files() > memory_files_;) {
+    for (const auto end = Clock::now() + kTestTimeout; count_memory_files() > memory_files_;) {
       require(Clock::now() < end, "the daemon keeps memory of clients that have gone");
       remove_named_regions();
       std::this_thread::sleep_for(100us);
@@ -213,7 +213,7 @@ Descriptor choose_attachment(Input& input) {
 /// A ledger has too many parts that must agree for chance alone to make one.
 std::string compose_hand_back(Input& input) {
   wire::Request request;
-  wire::HandBack& item = *request.mutable_hand_back();
+  wire::RestoreItem& item = *request.mutable_restore();
   const auto choose = [&](wire::Extent& extent, std::uint64_t step) {
     extent.set_heap(input.rarely() ? wire::GPU_HEAP : wire::HOST_HEAP);
     extent.set_offset(input.rarely() ? input.wild() : step * input.below(3));
@@ -223,7 +223,7 @@ std::string compose_hand_back(Input& input) {
   if (kind == 0) item.mutable_end();
   if (kind == 1) choose(*item.mutable_chunk()->mutable_extent(), kChunkStep);
   if (kind == 2) {
-    wire::LedgerPage& page = *item.mutable_page();
+    wire::AllocationTablePage& page = *item.mutable_page();
     page.set_decision(input.below(3));
     for (std::uint32_t rank = 0; input.flip(); rank += input.flip() ? 1 : 0) page.add_team(rank);
     while (input.flip()) choose(*page.add_chunks()->mutable_extent(), kChunkStep);
@@ -237,7 +237,7 @@ std::string compose_hand_back(Input& input) {
 std::string compose_for_endpoint(Input& input) {
   wire::Request whole;
   wire::EndpointRequest& request = *whole.mutable_endpoint();
-  request.set_hold(input.below(4));
+  request.set_ref(input.below(4));
   const auto choose = [&](wire::RegionQuery& query) {
     query.set_owner(kOwnUid);
     query.set_name(input.flip() ? "" : "job");
@@ -246,22 +246,22 @@ std::string compose_for_endpoint(Input& input) {
   const std::uint64_t kind = input.below(12);
   if (kind < 3) request.set_offer(2 * kChunkStep);
   if (kind >= 3 && kind < 6) {
-    wire::Shelve& shelve = *request.mutable_shelve();
-    shelve.mutable_record()->set_kind(static_cast<wire::RegionRecord::Kind>(kind - 3));
-    shelve.mutable_record()->set_owner(geteuid());
-    shelve.mutable_record()->set_id(input.below(4));
-    shelve.mutable_record()->set_name(input.flip() ? "" : "job");
-    shelve.mutable_record()->set_bytes(input.rarely() ? input.wild() : 2 * kChunkStep);
-    shelve.mutable_memory()->mutable_host_file();
-    shelve.set_local_region(3);
-    shelve.set_is_handed_back(input.flip());
+    wire::AddRegion& add_region = *request.mutable_add_region();
+    add_region.mutable_record()->set_kind(static_cast<wire::RegionRecord::Kind>(kind - 3));
+    add_region.mutable_record()->set_owner(geteuid());
+    add_region.mutable_record()->set_id(input.below(4));
+    add_region.mutable_record()->set_name(input.flip() ? "" : "job");
+    add_region.mutable_record()->set_bytes(input.rarely() ? input.wild() : 2 * kChunkStep);
+    add_region.mutable_memory()->mutable_host_file();
+    add_region.set_local_region(3);
+    add_region.set_is_restored(input.flip());
   }
   if (kind == 6) request.set_publish(input.below(2));
   if (kind == 7) choose(*request.mutable_open());
-  if (kind == 8 || kind == 9) choose(*request.mutable_tie()->mutable_target());
-  if (kind == 9) request.mutable_tie()->set_caller(1);
+  if (kind == 8 || kind == 9) choose(*request.mutable_connect()->mutable_target());
+  if (kind == 9) request.mutable_connect()->set_initiator(1);
   if (kind == 10) request.mutable_withdraw();
-  if (kind == 11) whole.mutable_let_go()->set_hold(input.below(4));
+  if (kind == 11) whole.mutable_close()->set_ref(input.below(4));
   return whole.SerializeAsString();
 }
 

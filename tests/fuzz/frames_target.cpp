@@ -36,7 +36,7 @@ std::uint64_t append_record(std::string& body, Input& input) {
   if (is_atomic) append_bytes(body, frame::Operands{input.wild(), input.below(2)});
   if (action == Action::write) body.append(frame::padded(bytes), '\1');
   if (action == Action::pull || action == Action::push) {
-    frame::Loan loan{0, input.amount(frame::kLongestKey)};
+    frame::RndvDescriptor loan{0, input.amount(frame::kLongestKey)};
     const std::string key(frame::padded(loan.key_bytes), 'k');
     input.corrupt(loan);
     append_bytes(body, loan);
@@ -83,7 +83,7 @@ class Peer {
         return;
       case 9:
       case 10:
-        return answer(Kind::probe);
+        return answer(Kind::ping);
       case 11:
         for (std::uint64_t count = 1 + input_.amount(8); count > 0 && !nic().moving.empty(); --count)
           nic().complete(input_.below(nic().moving.size()));
@@ -91,7 +91,7 @@ class Peer {
       case 12:
         return send_probe();
       case 13:
-        return send(header_for(input_.flip() ? Kind::audit : Kind::counter_audit, input_.amount(64)), "");
+        return send(header_for(input_.flip() ? Kind::count_check : Kind::count_reply, input_.amount(64)), "");
       case 14:
         for (std::uint64_t ticks = 1 + input_.amount(12); ticks > 0; --ticks, rig_.round())
           rig_.pass_time(std::chrono::seconds(input_.rarely() ? 3600 : 1));
@@ -136,7 +136,7 @@ class Peer {
 
   /// It may come from a daemon that has taken over the peer's address.
   void send_probe() {
-    Header header = header_for(Kind::probe, input_.amount(8));
+    Header header = header_for(Kind::ping, input_.amount(8));
     if (input_.below(4) == 3) header.sender = Incarnation{input_.below(16)};
     send(header, input_.rarely() ? std::string(input_.text(input_.amount(64)))
                                  : cat(ProxyRig::kFarAddress, header.sender_rail));
@@ -150,10 +150,10 @@ class Peer {
         sent.begin() + static_cast<std::ptrdiff_t>(input_.below(4) == 3 ? input_.below(sent.size()) : 0);
     const auto asked = std::ranges::find(first, sent.end(), kind, &Header::kind);
     if (asked == sent.end()) return;
-    Header header = header_for(kind == Kind::probe ? Kind::echo : Kind::reply, asked->sequence);
+    Header header = header_for(kind == Kind::ping ? Kind::pong : Kind::reply, asked->sequence);
     header.origin = asked->origin;
     header.producer = asked->producer;
-    const std::size_t bytes = kind == Kind::probe ? 0 : asked->reply_bytes - sizeof header;
+    const std::size_t bytes = kind == Kind::ping ? 0 : asked->reply_bytes - sizeof header;
     if (input_.below(8) != 7) sent.erase(asked);
     send(header, std::string(bytes, '\2'));
   }
@@ -166,7 +166,7 @@ class Peer {
             .sender = ProxyRig::kThere,
             .receiver = ProxyRig::kHere,
             .sequence = sequence,
-            .sender_station = 1,
+            .sender_index = 1,
             .sender_rail = input_.below(16) == 15 ? static_cast<frame::Rail>(1 - rail_) : rail_};
   }
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/failure.hpp"
-#include "daemon/proxy/link/words.hpp"
+#include "daemon/proxy/link/unaligned.hpp"
 #include "proto/frame.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "transports/transport.hpp"
@@ -34,9 +34,11 @@ class PlayedNic final : public Transport {
   const Traits& traits() const override { return traits_; }
   std::string address() const override { return "played"; }
   bool prepare_to_sleep(std::vector<int>& /*descriptors*/) override { return false; }
-  std::unique_ptr<Window> expose(const Exposable& /*memory*/) override { return std::make_unique<Pane>(); }
+  std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& /*memory*/) override {
+    return std::make_unique<FakeRegistration>();
+  }
 
-  std::unique_ptr<FarEnd> connect(const std::string& address) override {
+  std::unique_ptr<TransportConnection> connect(const std::string& address) override {
     if (address.empty()) throw Failure(Code::unavailable, "the address is empty");
     failure.clear();
     return std::make_unique<Line>(*this, address);
@@ -48,7 +50,7 @@ class PlayedNic final : public Transport {
   }
 
  private:
-  class Pane final : public Window {
+  class FakeRegistration final : public MemoryRegistration {
     std::string_view key() const override { return "a key"; }
     std::uint64_t address_of(const std::byte* data) const override {
       return reinterpret_cast<std::uintptr_t>(data);
@@ -56,7 +58,7 @@ class PlayedNic final : public Transport {
     std::string_view method() const override { return "play"; }
   };
 
-  class Line final : public FarEnd {
+  class Line final : public TransportConnection {
    public:
     Line(PlayedNic& nic, std::string address) : nic_(nic), address_(std::move(address)) {
       require(nic_.connected_.insert(address_).second, "two endpoints lead to ", quote(address_));

@@ -15,12 +15,12 @@ constexpr std::uint64_t kSecondChunk = 2 * kMiB;
 constexpr std::size_t kBystanderBytes = 16 * kKiB;
 constexpr std::byte kBystanderFill{0x5a};
 
-daemon::Station make_station(std::string_view name, Incarnation incarnation, std::size_t rails,
-                             Input& input) {
-  daemon::Station station{std::string(name), {incarnation, 0}, {}};
+daemon::WorkerAddress make_station(std::string_view name, Incarnation incarnation, std::size_t rails,
+                                   Input& input) {
+  daemon::WorkerAddress station{std::string(name), {incarnation, 0}, {}};
   for (std::size_t rail = 0; rail < rails; ++rail)
-    station.ports.push_back({cat("nic", rail), input.rarely() ? "other" : "net", cat(name, rail), true});
-  station.takes_loans = rails > 0 && input.below(8) != 7;
+    station.nics.push_back({cat("nic", rail), input.rarely() ? "other" : "net", cat(name, rail), true});
+  station.supports_rndv = rails > 0 && input.below(8) != 7;
   station.never_pulls = rails > 0 && input.below(8) == 7;
   return station;
 }
@@ -33,14 +33,14 @@ bool is_filled(const std::byte* data, std::size_t bytes, std::byte fill) {
 
 ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, Input& input)
     : pool_(pool),
-      switchboard_({kHere, 0}, pool, transports.size(), std::chrono::seconds(1),
-                   [this](const daemon::Link& link) {
-                     try {
-                       if (job_) job_->check_unaffected(link);
-                     } catch (const Failure&) {
-                       is_stricken_ = true;
-                     }
-                   }) {
+      link_table_({kHere, 0}, pool, transports.size(), std::chrono::seconds(1),
+                  [this](const daemon::Link& link) {
+                    try {
+                      if (job_) job_->check_unaffected(link);
+                    } catch (const Failure&) {
+                      is_stricken_ = true;
+                    }
+                  }) {
   // Frames then come from the C++ heap, where AddressSanitizer knows their ends.
   for (const std::size_t bytes : {std::size_t{1}, pool.max_bytes()}) {
     while (pool.is_in_arena(arena_.emplace_back(pool.take(bytes)))) continue;
@@ -49,18 +49,20 @@ ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, 
   const std::size_t rails = transports.size();
   daemon::JobLayout layout{kJob, {make_station("here", kHere, rails, input)}, 0, {0, 0}};
   if (rails > 0) {
-    layout.stations.push_back(make_station(kFarAddress, kThere, rails, input));
-    layout.station_of.push_back(1);
+    layout.workers.push_back(make_station(kFarAddress, kThere, rails, input));
+    layout.worker_index_of.push_back(1);
   }
   std::vector<frame::Rail> all(rails);
   for (frame::Rail rail = 0; rail < rails; ++rail) {
-    switchboard_.set_outlet(rail, {transports[rail], layout.own().ports[rail].address, true});
+    link_table_.set_local_nic(rail, {transports[rail], layout.own().nics[rail].address, true});
     all[rail] = rail;
   }
-  job_ = std::make_unique<daemon::ProxyJob>(layout, pool, switchboard_);
+  job_ = std::make_unique<daemon::ProxyJob>(layout, pool, link_table_);
 
   // Rank 0 has every NIC, and windows on them. Rank 1 has the last NIC and no window.
-  const auto traffic = [&] { return std::make_shared<daemon::Traffic>(layout.station_of.size(), rails); };
+  const auto traffic = [&] {
+    return std::make_shared<daemon::Traffic>(layout.worker_index_of.size(), rails);
+  };
   job_->add_rank(Rank{0}, {all}, traffic());
   job_->add_rank(Rank{1}, {{all.end() - (rails > 0 ? 1 : 0), all.end()}}, traffic());
   add_memory(Rank{0}, {.transports = transports, .no_rma = ""});
@@ -72,10 +74,10 @@ ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, 
   start_bystander();
 }
 
-void ProxyRig::add_memory(Rank rank, const daemon::Exposure& exposure) {
+void ProxyRig::add_memory(Rank rank, const daemon::RegistrationPlan& registration_plan) {
   std::vector<std::shared_ptr<daemon::Chunk>> chunks;
   for (const std::uint64_t offset : {std::uint64_t{0}, kSecondChunk}) {
-    chunks.push_back(std::make_shared<daemon::Chunk>(offset, kLongest, nullptr, exposure,
+    chunks.push_back(std::make_shared<daemon::Chunk>(offset, kLongest, nullptr, registration_plan,
                                                      create_sealed_memory("heap", kLongest + kMargin)));
     margins_.push_back(chunks.back()->at(offset + kLongest));
     memory_.push_back(chunks.back());
@@ -88,7 +90,7 @@ void ProxyRig::add_memory(Rank rank, const daemon::Exposure& exposure) {
   request.set_bytes(kLongest);
   std::vector<daemon::Piece> pieces;
   pieces.push_back({create_sealed_memory("registered", request.offset() + kLongest + kMargin), 0});
-  const auto registered = std::make_shared<daemon::Registered>(request, pieces, nullptr, exposure);
+  const auto registered = std::make_shared<daemon::Registered>(request, pieces, nullptr, registration_plan);
   margins_.insert(margins_.end(), {registered->data() - kMargin, registered->data() + kLongest});
   memory_.push_back(registered);
   job_->memory(rank).add_region(kRegistered, registered);
@@ -100,7 +102,7 @@ void ProxyRig::start_bystander() {
   bystander_heap_ = std::make_shared<daemon::Chunk>(0, kBystanderBytes, nullptr);
   std::fill_n(bystander_heap_->at(0), kBystanderBytes, kBystanderFill);
   bystander_ = std::make_unique<daemon::ProxyJob>(
-      daemon::JobLayout{kBystander, {{"here", {kHere, 0}, {}}}, 0, {0}}, pool_, switchboard_);
+      daemon::JobLayout{kBystander, {{"here", {kHere, 0}, {}}}, 0, {0}}, pool_, link_table_);
   bystander_->add_rank(Rank{0}, {}, std::make_shared<daemon::Traffic>(1, 0));
   bystander_->add_ring(Rank{0}, Producer::host, bystander_ring_);
   bystander_->memory(Rank{0}).set_chunks(Region::host_heap, {bystander_heap_});
@@ -116,26 +118,27 @@ impl::Address ProxyRig::choose_address(Input& input, std::uint64_t bytes, bool f
 }
 
 impl::Command ProxyRig::choose_command(Input& input, Rank target) {
-  using impl::Carrier, impl::Verb;
-  impl::Command command{.verb = input.pick(std::array{Verb::put, Verb::put, Verb::get, Verb::fetch,
-                                                      Verb::fence, Verb::farewell}),
+  using impl::PayloadMode, impl::Opcode;
+  impl::Command command{.opcode = input.pick(std::array{Opcode::put, Opcode::put, Opcode::get, Opcode::fetch,
+                                                        Opcode::fence, Opcode::put_leave}),
                         .awaited = input.flip(),
                         .continues = input.flip(),
                         .rank = target};
-  if (command.verb == Verb::put || command.verb == Verb::get) {
-    command.carrier = input.pick(std::array{
-        Carrier::region, Carrier::staged, command.verb == Verb::put ? Carrier::immediate : Carrier::region});
-    const std::uint64_t most = command.carrier == Carrier::region   ? kLongest
-                               : command.carrier == Carrier::staged ? impl::Ring::kStagingBytes
-                                                                    : 8;
+  if (command.opcode == Opcode::put || command.opcode == Opcode::get) {
+    command.payload_mode =
+        input.pick(std::array{PayloadMode::region, PayloadMode::staged,
+                              command.opcode == Opcode::put ? PayloadMode::immediate : PayloadMode::region});
+    const std::uint64_t most = command.payload_mode == PayloadMode::region   ? kLongest
+                               : command.payload_mode == PayloadMode::staged ? impl::Ring::kStagingBytes
+                                                                             : 8;
     command.bytes = input.flip() ? most - input.amount(most - 1) : 1 + input.amount(most - 1);
   }
-  if (command.verb != Verb::fetch || input.flip())
+  if (command.opcode != Opcode::fetch || input.flip())
     command.remote = choose_address(input, std::max<std::uint64_t>(command.bytes, 8), false);
   const impl::Address local = choose_address(input, command.bytes, false);
   command.local = local.offset;
-  if (command.carrier == Carrier::region) command.local_region = local.region;
-  if (command.verb == Verb::fetch || (command.verb == Verb::put && input.flip())) {
+  if (command.payload_mode == PayloadMode::region) command.local_region = local.region;
+  if (command.opcode == Opcode::fetch || (command.opcode == Opcode::put && input.flip())) {
     const auto op = static_cast<Operator>(1 + input.below(static_cast<std::uint64_t>(Operator::add_float)));
     const std::uint8_t width = op != Operator::count && input.flip() ? 4 : 8;
     command.update = {op, width, choose_address(input, 8, true), input.wild()};
@@ -169,7 +172,7 @@ void ProxyRig::guard(const std::function<void()>& action) {
 
 bool ProxyRig::round() {
   std::vector<daemon::Incoming> frames;
-  bool worked = switchboard_.progress(frames, now_);
+  bool worked = link_table_.progress(frames, now_);
   for (daemon::Incoming& incoming : frames) {
     const auto header = daemon::load<frame::Header>(incoming.frame.data());
     if (header.job == kJob) guard([&] { job_->receive(header, std::move(incoming)); });
@@ -189,8 +192,8 @@ void ProxyRig::finish() {
   for (const std::byte* margin : margins_)
     require(is_filled(margin, kMargin, {}), "bytes next to a job's memory have changed");
 
-  const impl::Command get{.verb = impl::Verb::get,
-                          .carrier = impl::Carrier::staged,
+  const impl::Command get{.opcode = impl::Opcode::get,
+                          .payload_mode = impl::PayloadMode::staged,
                           .remote = {Region::host_heap, 0},
                           .bytes = 8};
   impl::Ring& ring = bystander_ring_->ring();

@@ -43,13 +43,13 @@ class ProxyRig {
   void finish();
 
  private:
-  void add_memory(Rank rank, const daemon::Exposure& exposure);
+  void add_memory(Rank rank, const daemon::RegistrationPlan& registration_plan);
   void start_bystander();
   void guard(const std::function<void()>& action);
 
   BufferPool& pool_;
   std::vector<Buffer> arena_;
-  daemon::Switchboard switchboard_;
+  daemon::LinkTable link_table_;
   Clock::time_point now_ = Clock::now();
   bool is_stricken_ = false;  // by a link that broke
 

@@ -6,7 +6,7 @@
 
 #include "common/cuda/gpu.hpp"
 #include "common/environment.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -48,7 +48,7 @@ void Cluster::kill_daemon(int node) {
 void Cluster::end_daemon(int node, int signal) {
   if (signal == SIGKILL) {
     kill_daemon(node);
-    EXPECT_TRUE(daemon(node).wait(kPatience));
+    EXPECT_TRUE(daemon(node).wait(kTestTimeout));
   } else {
     daemon(node).signal(signal);
     expect_success(daemon(node));
@@ -105,7 +105,7 @@ std::function<int()> checked(std::function<void()> body) {
 }
 
 void expect_success(cli::Process& process) {
-  const auto exit = process.wait(::testing::Test::HasFailure() ? 5s : kPatience);
+  const auto exit = process.wait(::testing::Test::HasFailure() ? 5s : kTestTimeout);
   if (!exit || exit->code != 0) ADD_FAILURE() << "a process " << (exit ? exit->describe() : "hangs");
 }
 
@@ -114,7 +114,8 @@ void expect_success(std::deque<cli::Process>& processes) {
 }
 
 bool eventually(const std::function<bool()>& condition) {
-  for (const auto start = Clock::now(); Clock::now() - start < kPatience; std::this_thread::sleep_for(2ms)) {
+  for (const auto start = Clock::now(); Clock::now() - start < kTestTimeout;
+       std::this_thread::sleep_for(2ms)) {
     if (condition()) return true;
   }
   return false;
@@ -156,7 +157,7 @@ bool has_gpu() {
         return 1;
       }
     });
-    return probe.wait(kPatience).value_or(cli::Exit{1, 0}).code == 0;
+    return probe.wait(kTestTimeout).value_or(cli::Exit{1, 0}).code == 0;
   }();
   if (!found && variable("FARHEAP_TESTS_NEED_GPU")) ADD_FAILURE() << "there is no GPU";
   return found;
@@ -166,10 +167,10 @@ std::vector<Fabric> every_fabric() {
   std::vector<Fabric> fabrics;
   for (const Memory memory : {Memory::host, Memory::gpu}) {
     for (const Link link :
-         {Link::direct, Link::ucx, Link::ucx_rma, Link::libfabric, Link::libfabric_rma, Link::unruly})
+         {Link::direct, Link::ucx, Link::ucx_rma, Link::libfabric, Link::libfabric_rma, Link::chaos})
       fabrics.push_back({link, memory});
   }
-  // Over TCP only UCX can register GPU memory, and `unruly` covers RMA that is staged.
+  // Over TCP only UCX can register GPU memory, and `chaos` covers RMA that is staged.
   std::erase_if(fabrics, [](Fabric fabric) {
     return fabric.link == Link::libfabric_rma && fabric.memory == Memory::gpu;
   });
@@ -178,7 +179,7 @@ std::vector<Fabric> every_fabric() {
 }
 
 std::ostream& operator<<(std::ostream& out, const Fabric& fabric) {
-  constexpr std::array kLinks{"direct", "ucx", "ucx_rma", "libfabric", "libfabric_rma", "unruly", "unmapped"};
+  constexpr std::array kLinks{"direct", "ucx", "ucx_rma", "libfabric", "libfabric_rma", "chaos", "unmapped"};
   return out << kLinks.at(static_cast<std::size_t>(fabric.link))
              << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
 }
@@ -196,7 +197,7 @@ void FabricTest::run(int ranks, int nodes, const std::function<void(Job&)>& body
 void FabricTest::with_cluster(int nodes, std::vector<std::string> flags,
                               const std::function<void(Cluster&)>& use) {
   const Link link = GetParam().link;
-  std::optional<Wiring> wiring;
+  std::optional<NetnsCluster> netns;
   if (spans_nodes()) {
     flags.insert(
         flags.end(),
@@ -205,16 +206,16 @@ void FabricTest::with_cluster(int nodes, std::vector<std::string> flags,
   } else {
     flags.emplace_back(link == Link::unmapped ? "--gpu-peers=false" : "--gpu-peers=true");
   }
-  if (link == Link::unruly) flags.emplace_back("--tcp-threads=2");
-  if (spans_nodes() && link != Link::unruly) {
+  if (link == Link::chaos) flags.emplace_back("--tcp-threads=2");
+  if (spans_nodes() && link != Link::chaos) {
     if (const auto nics = variable("FARHEAP_TEST_INTERFACE")) {
       flags.insert(flags.end(), {"--insecure", "--interface=" + *nics});
-    } else if (Wiring::is_possible()) {
-      wiring.emplace(nodes);
+    } else if (NetnsCluster::is_possible()) {
+      netns.emplace(nodes);
     }
   }
-  Cluster cluster(spans_nodes() ? nodes : 1, flags, link == Link::unruly ? "farheapd-unruly" : "farheapd",
-                  wiring ? wiring->hosting() : Cluster::Adapt());
+  Cluster cluster(spans_nodes() ? nodes : 1, flags, link == Link::chaos ? "farheapd-chaos" : "farheapd",
+                  netns ? netns->hosting() : Cluster::Adapt());
   use(cluster);
 }
 

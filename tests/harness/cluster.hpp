@@ -19,7 +19,7 @@ namespace farheap::testing {
 using namespace std::chrono_literals;
 
 /// How long a test waits for anything before it calls it a hang.
-inline constexpr auto kPatience = 120s;
+inline constexpr auto kTestTimeout = 120s;
 
 class Cluster : public cli::PrivateCluster {
  public:
@@ -80,7 +80,7 @@ inline constexpr bool kHasKernels = false;
 ///
 /// The real transports cross two links between network namespaces where those can be made, and else loopback.
 /// FARHEAP_TEST_INTERFACE gives them other NICs.
-enum class Link { direct, ucx, ucx_rma, libfabric, libfabric_rma, unruly, unmapped };
+enum class Link { direct, ucx, ucx_rma, libfabric, libfabric_rma, chaos, unmapped };
 
 struct Fabric {
   Link link;

@@ -17,7 +17,7 @@ Outcome run_program(std::vector<std::string> command, const std::map<std::string
   command.front() = cli::sibling_program(command.front());
   cli::Process process(
       cli::Launch{command, variables, {{STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}}});
-  const auto exit = process.wait(kPatience);
+  const auto exit = process.wait(kTestTimeout);
   EXPECT_TRUE(exit) << command.front() << " hangs";
   return {exit ? exit->code : -1, read_file(scratch.path("out")), read_file(scratch.path("err"))};
 }

@@ -11,8 +11,8 @@ namespace farheap::impl {
 namespace {
 
 std::vector<std::uint64_t> fields(const Command& c) {
-  return {bits(c.verb, 0),
-          bits(c.carrier, 0),
+  return {bits(c.opcode, 0),
+          bits(c.payload_mode, 0),
           bits(c.awaited, 0),
           bits(c.continues, 0),
           bits(c.rank, 0),
@@ -26,7 +26,7 @@ std::vector<std::uint64_t> fields(const Command& c) {
           bits(c.update.word.region, 0),
           c.update.word.offset,
           c.update.operand,
-          bits(c.is_loose, 0)};
+          bits(c.is_relaxed, 0)};
 }
 
 TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
@@ -34,7 +34,7 @@ TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
   for (Ticket ticket = 0; ticket < 4 * Ring::kSlots; ++ticket) {
     const auto address = [&] { return Address{static_cast<Region>(random()), random()}; };
     const Command command{Verb::fetch,
-                          Carrier::region,
+                          PayloadMode::region,
                           random() % 2 == 0,
                           random() % 2 == 0,
                           static_cast<Rank>(random()),
@@ -51,7 +51,7 @@ TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
 }
 
 TEST(Commands, LayoutOneIsFixed) {
-  const Command command{Verb::put, Carrier::region,
+  const Command command{Verb::put, PayloadMode::region,
                         true,      false,
                         Rank{5},   {Region::gpu_heap, 0x100},
                         0x200,     Region::host_heap,

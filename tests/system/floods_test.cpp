@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/churn.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -49,16 +49,16 @@ ON_EVERY_FABRIC(Floods);
 // The pauses are spread around the time after which a job dozes, so that some commands meet it as it does.
 TEST(Dozing, AJobIsServedAtBothEndsWhileAnotherKeepsTheWorkersAwake) {
   const Cluster cluster(2);
-  const Board board;
+  const SharedFlags shared;
   auto busy = cluster.start(2, [&](Options options) {
     options.name = "busy";
     Job job = join(options);
     const auto word = job.allocate<int>(1, Memory::host);
-    for (int seen = 0; job.rank() == 0 && board[1] == 0; board[0] = 1) job.get(&seen, word.data(), 1, 1);
-    board.await(1);
+    for (int seen = 0; job.rank() == 0 && shared[1] == 0; shared[0] = 1) job.get(&seen, word.data(), 1, 1);
+    shared.await(1);
     job.barrier();
   });
-  board.await(0);
+  shared.await(0);
   cluster.run(2, [](Job& job) {
     const auto word = job.allocate<int>(1, Memory::host);
     for (int round = 0; job.rank() == 0 && round < 200; ++round) {
@@ -67,7 +67,7 @@ TEST(Dozing, AJobIsServedAtBothEndsWhileAnotherKeepsTheWorkersAwake) {
     }
     job.barrier();
   });
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(busy);
 }
 

@@ -43,7 +43,7 @@ TEST_P(Operations, AnExpiredWaitCanBeTakenUpAgain) {
     EXPECT_FALSE(job.wait(arrived, 1, 5ms));
     job.barrier();
     job.signal(arrived, 1 - job.rank());
-    EXPECT_TRUE(job.wait(arrived, 1, kPatience));
+    EXPECT_TRUE(job.wait(arrived, 1, kTestTimeout));
   });
 }
 

@@ -215,10 +215,10 @@ TEST_P(KernelStreams, NearAndFarKernelsAndHostsDrawEachTicketExactlyOnce) {
 ON_EVERY_FABRIC(KernelStreams);
 
 __global__ void has_hardware_atomics(Device fabric, std::uint64_t* word, bool* result) {
-  const auto& table = *static_cast<const impl::Table*>(reinterpret_cast<DeviceHandle&>(fabric).table);
-  const impl::Ticket before = table.cursor->reserved;
+  const auto& table = *static_cast<const impl::JobContext*>(reinterpret_cast<DeviceHandle&>(fabric).table);
+  const impl::Ticket before = table.producer->reserved;
   fabric.fetch(atomic::add(word, 1), fabric.rank() ^ 1);
-  *result = impl::load_relaxed(&table.cursor->reserved) == before;
+  *result = impl::load_relaxed(&table.producer->reserved) == before;
 }
 
 TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {

@@ -5,8 +5,8 @@
 
 #include "common/environment.hpp"
 #include "common/units.hpp"
+#include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/traffic.hpp"
-#include "tests/harness/wiring.hpp"
 #include "transports/libfabric/provider.hpp"
 
 namespace farheap::testing {

@@ -1,5 +1,5 @@
 // Braids of real transports: which of them carries what, and how a failure and a wake-up come through.
-#include "transports/braid/braid.hpp"
+#include "transports/striped/striped_transport.hpp"
 
 #include <atomic>
 
@@ -19,8 +19,12 @@ class Counted final : public Transport {
 
   const Traits& traits() const override { return real_->traits(); }
   std::string address() const override { return real_->address(); }
-  std::unique_ptr<FarEnd> connect(const std::string& address) override { return real_->connect(address); }
-  std::unique_ptr<Window> expose(const Exposable& memory) override { return real_->expose(memory); }
+  std::unique_ptr<TransportConnection> connect(const std::string& address) override {
+    return real_->connect(address);
+  }
+  std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
+    return real_->register_memory(memory);
+  }
   bool prepare_to_sleep(std::vector<int>& descriptors) override {
     return real_->prepare_to_sleep(descriptors);
   }
@@ -37,15 +41,15 @@ class Counted final : public Transport {
 };
 
 struct End {
-  End(Library library, std::size_t strands) : counts(1 + strands) {
+  End(Library library, std::size_t io_threads) : counts(1 + io_threads) {
     const TransportRequest request{
         .library = library, .medium = Medium::tcp, .nic = "lo", .host = "127.0.0.1"};
     const auto open = [&](std::size_t part) {
       return std::make_unique<Counted>(open_transport(request, pool), counts[part]);
     };
-    std::vector<std::unique_ptr<Transport>> others(strands);
-    for (std::size_t i = 0; i < strands; ++i) others[i] = open(1 + i);
-    transport = braid(open(0), std::move(others), {});
+    std::vector<std::unique_ptr<Transport>> others(io_threads);
+    for (std::size_t i = 0; i < io_threads; ++i) others[i] = open(1 + i);
+    transport = make_striped_transport(open(0), std::move(others), {});
   }
 
   Buffer message(std::size_t bytes, std::uint64_t seed) {
@@ -61,7 +65,7 @@ struct End {
 };
 
 /// Sends one message, and returns once it has come whole.
-void pass(End& from, FarEnd& far_end, End& to, std::size_t bytes, std::uint64_t seed) {
+void pass(End& from, TransportConnection& far_end, End& to, std::size_t bytes, std::uint64_t seed) {
   Buffer message = from.message(bytes, seed);
   ASSERT_TRUE(eventually([&] {
     if (message) far_end.try_send(message);
@@ -104,13 +108,13 @@ TEST_P(Braids, AStrandSendsASpliceAndWakesTheReceiver) {
     const auto source = std::make_shared<Bytes>(noise(kLongMessage, 1));
     Buffer message = sender.pool.take(kLongMessage);
     const auto far_end = sender.transport->connect(receiver.transport->address());
-    ASSERT_TRUE(far_end->try_gather(message, {0, std::as_bytes(std::span(*source)), source}));
+    ASSERT_TRUE(far_end->try_send_iov(message, {0, std::as_bytes(std::span(*source)), source}));
     sender.transport->progress(sender.arrivals);
 
     for (const auto start = Clock::now(); receiver.arrivals.empty();) {
       std::vector<int> descriptors;
-      if (receiver.transport->prepare_to_sleep(descriptors)) sleep_on(descriptors, kPatience);
-      ASSERT_LT(Clock::now() - start, kPatience);
+      if (receiver.transport->prepare_to_sleep(descriptors)) sleep_on(descriptors, kTestTimeout);
+      ASSERT_LT(Clock::now() - start, kTestTimeout);
       receiver.transport->progress(receiver.arrivals);
     }
     ASSERT_EQ(receiver.arrivals.size(), 1);
@@ -148,10 +152,10 @@ TEST(Braid, FailsWhenAStrandAloneCannotReachItsPeer) {
 }
 
 TEST(Braid, AddressesShareAFarEndIfAnyTransportOfOursWouldMeetOnePeerTwice) {
-  EXPECT_TRUE(share_a_far_end("1:a1:b", "1:a1:c"));
-  EXPECT_TRUE(share_a_far_end("1:a1:b", "2:cd1:b1:e"));
-  EXPECT_FALSE(share_a_far_end("1:a1:b", "1:b1:a"));
-  EXPECT_FALSE(share_a_far_end("1:a", "1:b1:a"));
+  EXPECT_TRUE(share_a_connection("1:a1:b", "1:a1:c"));
+  EXPECT_TRUE(share_a_connection("1:a1:b", "2:cd1:b1:e"));
+  EXPECT_FALSE(share_a_connection("1:a1:b", "1:b1:a"));
+  EXPECT_FALSE(share_a_connection("1:a", "1:b1:a"));
 }
 
 TEST(TcpThreads, DaemonsWithDifferentNumbersTalkAndSayWhatTheyHave) {

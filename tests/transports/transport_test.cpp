@@ -131,7 +131,7 @@ bool can_write(const std::function<void(Rma&)>& tamper) {
   std::vector<std::byte> memory(8192);
   const auto lender = open_transport(request, pool);
   const auto peer = open_transport(request, pool);
-  const auto window = lender->expose({std::span(memory).first(4096)});
+  const auto window = lender->register_memory({std::span(memory).first(4096)});
   const auto endpoint = peer->connect(lender->address());
 
   const auto rma = std::make_shared<Rma>(Rma{.staging = pool.take(16),
@@ -152,7 +152,7 @@ bool can_write(const std::function<void(Rma&)>& tamper) {
   return is_done;
 }
 
-TEST(Windows, OfLibfabricHaveRandomKeysAndBounds) {
+TEST(NicRegistrations, OfLibfabricHaveRandomKeysAndBounds) {
   cli::Process process(checked([] {
     std::array<std::uint64_t, 2> keys{};
     for (std::uint64_t& key : keys)

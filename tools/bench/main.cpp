@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "common/environment.hpp"
-#include "common/launcher_marks.hpp"
+#include "common/launcher_env.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/bench/choices.hpp"
 #include "tools/bench/plot.hpp"

@@ -13,13 +13,13 @@ using Line = std::array<std::string, 8>;
 
 /// Rows are printed as they come, so the widths are fixed. Figures, which are aligned on the right, come
 /// last.
-std::string format_line(const Line& cells, cli::Tone tone) {
+std::string format_line(const Line& cells, cli::Style style) {
   constexpr std::array<std::size_t, 8> kWidths{10, 20, 7, 7, 9, 8, 6, 7};
   constexpr std::size_t kFirstFigure = 2;
   std::string text;
   for (std::size_t i = 0; i < cells.size(); ++i) {
     const std::string cell =
-        cells[i].empty() ? cli::paint(cli::Tone::faint, "-") : cli::paint(tone, cells[i]);
+        cells[i].empty() ? cli::paint(cli::Style::faint, "-") : cli::paint(style, cells[i]);
     const std::string gap(kWidths[i] - std::min(kWidths[i], cli::width_of(cell)), ' ');
     text += cat(i > 0 ? "  " : "", i < kFirstFigure ? cell + gap : gap + cell);
   }
@@ -34,7 +34,7 @@ std::string row_as_text(const Row& row) {
       {row.operation, row.caller, format_size(row.bytes), shown(row.latency_seconds, cli::format_latency),
        shown(row.bytes_per_second(), cli::format_bandwidth), shown(row.per_second, cli::format_rate),
        shown(row.ratio_to_copy(), cli::format_figure), shown(row.p99_seconds, cli::format_latency)},
-      cli::Tone::plain);
+      cli::Style::plain);
 }
 
 cli::Json row_as_json(const Row& row) {
@@ -71,7 +71,8 @@ void Report::add(const Row& row) {
   rows_.emplace_back(row).is_by_size = is_by_size_;
   if (json_) return;
   const Line headings{"OPERATION", "CALLER", "SIZE", "LATENCY", "BANDWIDTH", "RATE", "X COPY", "P99"};
-  if (starts_table) progress_->print(cat('\n', row.title(), '\n', format_line(headings, cli::Tone::heading)));
+  if (starts_table)
+    progress_->print(cat('\n', row.title(), '\n', format_line(headings, cli::Style::heading)));
   progress_->print(row_as_text(row));
 }
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "common/auto_started_daemons.hpp"
 #include "common/environment.hpp"
-#include "common/own_daemons.hpp"
 #include "proto/daemon_connection.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::cli {
 namespace {
@@ -39,8 +39,8 @@ wire::Reply ask_once(const std::string& socket, const wire::Request& request) {
 }
 
 std::vector<std::string> find_daemons() {
-  if (const auto standing = find_standing_daemon()) return {*standing};
-  const std::vector<std::string> own = list_own_daemons();
+  if (const auto standing = find_persistent_daemon()) return {*standing};
+  const std::vector<std::string> own = list_auto_started_daemons();
   return own.empty() ? std::vector{system_socket_path()} : own;
 }
 
@@ -80,19 +80,19 @@ Explanation fetch_explanation(const std::string& socket, const std::string& job)
 
 Standings fetch_standings(const std::string& socket, std::uint64_t serial) {
   wire::Request request;
-  request.set_standings(serial);
+  request.set_progress_query(serial);
   Standings standings;
   ask(socket, request, [&](const wire::Reply& reply) {
     if (reply.has_job_report()) standings.job = reply.job_report();
-    if (reply.has_standing()) standings.ranks.push_back(reply.standing());
+    if (reply.has_rank_progress()) standings.ranks.push_back(reply.rank_progress());
   });
-  std::ranges::sort(standings.ranks, {}, &wire::Standing::rank);
+  std::ranges::sort(standings.ranks, {}, &wire::RankProgress::rank);
   return standings;
 }
 
 std::vector<std::string> call_roll(const std::string& socket) {
   wire::Request request;
-  request.mutable_roll_call();
+  request.mutable_ping_nodes();
   std::vector<std::string> absent;
   ask(socket, request, [&](const wire::Reply& reply) {
     absent.insert(absent.end(), reply.job_report().gaps().begin(), reply.job_report().gaps().end());

@@ -23,7 +23,7 @@ struct Explanation {
 
 struct Standings {
   wire::JobReport job;
-  std::vector<wire::Standing> ranks;  ///< in order
+  std::vector<wire::RankProgress> ranks;  ///< in order
 };
 
 /// For a request that has one reply, which may be a refusal.

@@ -17,7 +17,7 @@ Cell figures(std::string heading) {
 }
 
 Row headings(Row row) {
-  for (Cell& cell : row) cell.tone = Tone::heading;
+  for (Cell& cell : row) cell.style = Style::heading;
   return row;
 }
 
@@ -28,7 +28,7 @@ std::string format_table(std::vector<Row> rows, std::string_view indent) {
     if (row.back().text.empty() && !columns[row.size() - 1].has_figures) row.pop_back();
     for (std::size_t i = 0; i < row.size(); ++i) {
       row[i].text =
-          row[i].text.empty() ? paint(Tone::faint, "-") : paint(row[i].tone, printable(row[i].text));
+          row[i].text.empty() ? paint(Style::faint, "-") : paint(row[i].style, printable(row[i].text));
       columns[i].has_figures |= row[i].is_over_figures;
       if (i + 1 < row.size() || columns[i].has_figures)
         columns[i].width = std::max(columns[i].width, width_of(row[i].text));

@@ -14,11 +14,11 @@ namespace farheap::cli {
 using Json = nlohmann::ordered_json;
 
 struct Cell {
-  Cell(std::string its_text, Tone its_tone = Tone::plain) : text(std::move(its_text)), tone(its_tone) {}
+  Cell(std::string its_text, Style its_style = Style::plain) : text(std::move(its_text)), style(its_style) {}
   Cell(const char* its_text) : text(its_text) {}
 
   std::string text;
-  Tone tone = Tone::plain;
+  Style style = Style::plain;
   bool is_over_figures = false;  ///< its column is aligned on the right
 };
 

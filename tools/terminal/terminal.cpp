@@ -55,11 +55,11 @@ std::optional<Extent> extent_of(int descriptor) {
   return Extent{size.ws_col, size.ws_row};
 }
 
-std::string paint(Tone tone, const std::string& text) {
+std::string paint(Style style, const std::string& text) {
   constexpr std::array kCodes{"", "1", "2", "32", "33", "1;31"};
   static const bool has_colour = takes_colour(STDOUT_FILENO);
-  if (tone == Tone::plain || !has_colour) return text;
-  return cat("\x1b[", kCodes.at(static_cast<std::size_t>(tone)), 'm', text, "\x1b[0m");
+  if (style == Style::plain || !has_colour) return text;
+  return cat("\x1b[", kCodes.at(static_cast<std::size_t>(style)), 'm', text, "\x1b[0m");
 }
 
 std::string without_colour(std::string_view painted) {

@@ -7,7 +7,7 @@
 
 namespace farheap::cli {
 
-enum class Tone { plain, heading, faint, good, warning, bad };
+enum class Style { plain, heading, faint, good, warning, bad };
 
 /// Whether `descriptor` is a terminal that can move its cursor.
 bool is_terminal(int descriptor);
@@ -23,7 +23,7 @@ struct Extent {
 std::optional<Extent> extent_of(int descriptor);
 
 /// `text` is printable. It stays as it is unless standard output takes colour.
-std::string paint(Tone tone, const std::string& text);
+std::string paint(Style style, const std::string& text);
 std::string without_colour(std::string_view painted);
 
 /// In columns, of a printable line that may be painted.

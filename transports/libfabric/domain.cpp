@@ -75,7 +75,7 @@ void Domain::prepare_efa() {
   }
 }
 
-Registration::Registration(std::shared_ptr<const Domain> domain, const Exposable& memory, bool remote)
+Registration::Registration(std::shared_ptr<const Domain> domain, const MemoryDesc& memory, bool remote)
     : domain_(std::move(domain)),
       origin_(domain_->needs(FI_MR_VIRT_ADDR) ? 0 : reinterpret_cast<std::uintptr_t>(memory.bytes.data())),
       method_(memory.gpu ? "peer memory" : "fi_mr_regattr") {
@@ -93,7 +93,7 @@ Registration::Registration(std::shared_ptr<const Domain> domain, const Exposable
   key_ = fi_mr_key(region_.get());
 }
 
-int Registration::try_register(const Exposable& memory, std::uint64_t access, bool as_dma_buf) {
+int Registration::try_register(const MemoryDesc& memory, std::uint64_t access, bool as_dma_buf) {
   const iovec range{memory.bytes.data(), memory.bytes.size()};
   const DmaBuf buffer{memory.dma_buf, 0, memory.bytes.size(), memory.bytes.data()};
   PaddedAttributes padded;

@@ -37,10 +37,10 @@ struct Domain {
   void prepare_efa();
 };
 
-class Registration final : public Window {
+class Registration final : public MemoryRegistration {
  public:
   /// Peers can reach it only if it is `remote`.
-  Registration(std::shared_ptr<const Domain> domain, const Exposable& memory, bool remote);
+  Registration(std::shared_ptr<const Domain> domain, const MemoryDesc& memory, bool remote);
 
   std::string_view key() const override { return {reinterpret_cast<const char*>(&key_), sizeof key_}; }
   std::uint64_t address_of(const std::byte* data) const override {
@@ -50,7 +50,7 @@ class Registration final : public Window {
   void* descriptor() const { return fi_mr_desc(region_.get()); }
 
  private:
-  int try_register(const Exposable& memory, std::uint64_t access, bool as_dma_buf);
+  int try_register(const MemoryDesc& memory, std::uint64_t access, bool as_dma_buf);
 
   std::shared_ptr<const Domain> domain_;
   Owner<fid_mr> region_;

@@ -11,7 +11,7 @@
 #include "common/failure.hpp"
 #include "common/units.hpp"
 #include "transports/libfabric/domain.hpp"
-#include "transports/recycler.hpp"
+#include "transports/object_pool.hpp"
 
 namespace farheap::libfabric {
 namespace {
@@ -64,9 +64,9 @@ class FabricTransport final : public Transport {
     return name;
   }
 
-  std::unique_ptr<FarEnd> connect(const std::string& address) override;
+  std::unique_ptr<TransportConnection> connect(const std::string& address) override;
 
-  std::unique_ptr<Window> expose(const Exposable& memory) override {
+  std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
     return std::make_unique<Registration>(domain_, memory, true);
   }
 
@@ -99,7 +99,7 @@ class FabricTransport final : public Transport {
            domain_->provider.info->tx_attr->iov_limit >= 3;
   }
 
-  bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message, const Splice& splice = {}) {
+  bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message, const GatherSegment& splice = {}) {
     if (peer->posts == kMostPostsToPeer) return false;
     Operation& operation =
         operations_.take() = {.peer = peer, .message = std::move(message), .spliced = splice.owner};
@@ -130,8 +130,8 @@ class FabricTransport final : public Transport {
       const iovec local{transfer->local.data(), transfer->local.size()};
       fi_rma_iov remote{.addr = transfer->remote, .len = local.iov_len};
       transfer->key.copy(reinterpret_cast<char*>(&remote.key), sizeof remote.key);
-      void* descriptor = transfer->window != nullptr
-                             ? static_cast<const Registration*>(transfer->window)->descriptor()
+      void* descriptor = transfer->registration != nullptr
+                             ? static_cast<const Registration*>(transfer->registration)->descriptor()
                              : describe_buffer(transfer->staging, operation);
       const fi_msg_rma message{&local, &descriptor, 1, peer->address, &remote, 1, &operation, 0};
       return transfer->reads
@@ -167,7 +167,7 @@ class FabricTransport final : public Transport {
 
  private:
   std::unique_ptr<Registration> register_locally(std::span<std::byte> bytes) const {
-    return std::make_unique<Registration>(domain_, Exposable{bytes}, false);
+    return std::make_unique<Registration>(domain_, MemoryDesc{bytes}, false);
   }
 
   void* describe_buffer(const Buffer& buffer, Operation& operation) const {
@@ -233,20 +233,20 @@ class FabricTransport final : public Transport {
   }
 
   BufferPool& pool_;
-  Recycler<Operation> operations_;  // the provider may point to them until its endpoint is closed
+  ObjectPool<Operation> operations_;  // the provider may point to them until its endpoint is closed
   std::shared_ptr<Domain> domain_;
   std::unique_ptr<Registration> arena_;
   std::size_t posted_ = 0;
   std::map<std::string, fi_addr_t> kept_addresses_;
 };
 
-class FabricFarEnd final : public FarEnd {
+class FabricConnection final : public TransportConnection {
  public:
-  FabricFarEnd(FabricTransport& transport, const std::string& address)
+  FabricConnection(FabricTransport& transport, const std::string& address)
       : transport_(transport), peer_(transport.insert(address)) {}
-  FabricFarEnd(const FabricFarEnd&) = delete;
-  FabricFarEnd& operator=(const FabricFarEnd&) = delete;
-  ~FabricFarEnd() override { transport_.remove(*peer_); }
+  FabricConnection(const FabricConnection&) = delete;
+  FabricConnection& operator=(const FabricConnection&) = delete;
+  ~FabricConnection() override { transport_.remove(*peer_); }
 
   bool try_send(Buffer& message) override {
     if (peer_->failure.empty()) return transport_.try_send(peer_, message);
@@ -254,7 +254,7 @@ class FabricFarEnd final : public FarEnd {
     return true;
   }
 
-  bool try_gather(Buffer& message, const Splice& splice) override {
+  bool try_send_iov(Buffer& message, const GatherSegment& splice) override {
     return peer_->failure.empty() && transport_.can_gather() && transport_.try_send(peer_, message, splice);
   }
 
@@ -269,8 +269,8 @@ class FabricFarEnd final : public FarEnd {
   std::shared_ptr<Peer> peer_;
 };
 
-std::unique_ptr<FarEnd> FabricTransport::connect(const std::string& address) {
-  return std::make_unique<FabricFarEnd>(*this, address);
+std::unique_ptr<TransportConnection> FabricTransport::connect(const std::string& address) {
+  return std::make_unique<FabricConnection>(*this, address);
 }
 
 }  // namespace

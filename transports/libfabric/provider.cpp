@@ -132,10 +132,11 @@ Provider find_provider(const TransportRequest& request, std::size_t longest) {
   }
 
   const std::string name = provider.info->fabric_attr->prov_name;
-  provider.traits = {.name = cat(version, " (", name, ')'),
-                     .library = api->library.path(),
-                     .dialect = cat("libfabric over ", name, ", protocol ", provider.info->ep_attr->protocol,
-                                    '.', provider.info->ep_attr->protocol_version)};
+  provider.traits = {
+      .name = cat(version, " (", name, ')'),
+      .library = api->library.path(),
+      .wire_protocol = cat("libfabric over ", name, ", protocol ", provider.info->ep_attr->protocol, '.',
+                           provider.info->ep_attr->protocol_version)};
   // That tcp provider frees a half-received read twice when its connection closes.
   if (request.medium == Medium::tcp && api->fi_version() < FI_VERSION(1, 18))
     provider.traits.no_reads = "libfabric before 1.18 crashes if TCP breaks during a read";

@@ -96,7 +96,7 @@ Context::Context(const TransportRequest& request) {
 
   traits_ = {.name = cat("ucx ", major, '.', minor, '.', patch, " (", name_of(request.medium), ')'),
              .library = api().library.path(),
-             .dialect = cat("ucx over ", name_of(request.medium))};
+             .wire_protocol = cat("ucx over ", name_of(request.medium))};
   ucp_context_attr_t attributes{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
   check(api().ucp_context_query(context, &attributes), "list its kinds of memory");
   if ((attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) == 0) {
@@ -107,7 +107,7 @@ Context::Context(const TransportRequest& request) {
   }
 }
 
-MappedWindow::MappedWindow(std::shared_ptr<const Context> context, const Exposable& memory)
+UcxRegistration::UcxRegistration(std::shared_ptr<const Context> context, const MemoryDesc& memory)
     : type_(memory.gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST),
       handle_(nullptr, {std::move(context)}) {
   ucp_context_h owner = handle_.get_deleter().context->get();

@@ -66,9 +66,9 @@ class Context {
   Traits traits_;
 };
 
-class MappedWindow final : public Window {
+class UcxRegistration final : public MemoryRegistration {
  public:
-  MappedWindow(std::shared_ptr<const Context> context, const Exposable& memory);
+  UcxRegistration(std::shared_ptr<const Context> context, const MemoryDesc& memory);
 
   std::string_view key() const override { return key_; }
   std::uint64_t address_of(const std::byte* data) const override {

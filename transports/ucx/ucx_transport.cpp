@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "transports/recycler.hpp"
+#include "transports/object_pool.hpp"
 #include "transports/ucx/data_ports.hpp"
 #include "transports/ucx/ucx_context.hpp"
 
@@ -48,7 +48,7 @@ class UcxTransport final : public Transport {
     };
     check(api().ucp_worker_set_am_recv_handler(worker, &handler), "receive messages");
     // Otherwise UCX registers each buffer as it goes, under a lock that a set-up thread can hold for seconds.
-    arena_.emplace(context_, Exposable{pool.arena()});
+    arena_.emplace(context_, MemoryDesc{pool.arena()});
   }
 
   /// Lets closed endpoints finish closing.
@@ -67,10 +67,10 @@ class UcxTransport final : public Transport {
     return copy;
   }
 
-  std::unique_ptr<FarEnd> connect(const std::string& address) override;
+  std::unique_ptr<TransportConnection> connect(const std::string& address) override;
 
-  std::unique_ptr<Window> expose(const Exposable& memory) override {
-    return std::make_unique<MappedWindow>(context_, memory);
+  std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
+    return std::make_unique<UcxRegistration>(context_, memory);
   }
 
   bool progress(std::vector<Buffer>& arrivals) override {
@@ -91,12 +91,12 @@ class UcxTransport final : public Transport {
   void send(ucp_ep_h endpoint, const Health& health, Buffer message) {
     Operation& operation = begin(health);
     const Buffer& sent = operation.message = std::move(message);
-    const MappedWindow* window = window_around(sent);
-    ucp_request_param_t param = parameters(operation, window);
+    const UcxRegistration* registration = window_around(sent);
+    ucp_request_param_t param = parameters(operation, registration);
     // Without this, messages still arrive after the peer has closed its end, while RMA is silently dropped.
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     param.flags = UCP_AM_SEND_FLAG_REPLY;
-    if (window == nullptr) param.flags |= UCP_AM_SEND_FLAG_EAGER;
+    if (registration == nullptr) param.flags |= UCP_AM_SEND_FLAG_EAGER;
     await(operation,
           api().ucp_am_send_nbx(endpoint, kMessageId, nullptr, 0, sent.data(), sent.size(), &param));
     operation.end_step(UCS_OK);
@@ -109,10 +109,10 @@ class UcxTransport final : public Transport {
     const ucs_status_t unpacked = api().ucp_ep_rkey_unpack(endpoint, transfer->key.data(), &operation.key);
     if (unpacked != UCS_OK) return operation.end_step(unpacked);
 
-    const auto* window = static_cast<const MappedWindow*>(transfer->window);
+    const auto* registration = static_cast<const UcxRegistration*>(transfer->registration);
     const ucp_request_param_t plain = parameters(operation, nullptr);
     const ucp_request_param_t param =
-        parameters(operation, window != nullptr ? window : window_around(transfer->staging));
+        parameters(operation, registration != nullptr ? registration : window_around(transfer->staging));
     const std::span<std::byte> local = transfer->local;
     if (transfer->reads) {
       await(operation,
@@ -129,8 +129,8 @@ class UcxTransport final : public Transport {
   /// Keeps what UCX is reading or writing. It has a step for each request, and one for its making.
   struct Operation {
     UcxTransport* transport = nullptr;
-    Health health;                           // none for a message that is arriving
-    std::unique_ptr<MappedWindow> overflow;  // of a message from beyond the pool's arena
+    Health health;                              // none for a message that is arriving
+    std::unique_ptr<UcxRegistration> overflow;  // of a message from beyond the pool's arena
     Buffer message;
     std::shared_ptr<Rma> transfer;
     ucp_rkey_h key = nullptr;
@@ -162,31 +162,31 @@ class UcxTransport final : public Transport {
     static_cast<Operation*>(operation)->end_step(status);
   }
 
-  const MappedWindow* window_around(const Buffer& buffer) const {
+  const UcxRegistration* window_around(const Buffer& buffer) const {
     return pool_.is_in_arena(buffer) ? &*arena_ : nullptr;
   }
 
   /// Null if the memory cannot be registered, in which case UCX cannot either and fails the operation.
-  const MappedWindow* register_message(Operation& operation) const try {
+  const UcxRegistration* register_message(Operation& operation) const try {
     const Buffer& message = operation.message;
-    if (const MappedWindow* window = window_around(message)) return window;
+    if (const UcxRegistration* registration = window_around(message)) return registration;
     operation.overflow =
-        std::make_unique<MappedWindow>(context_, Exposable{{message.data(), message.size()}});
+        std::make_unique<UcxRegistration>(context_, MemoryDesc{{message.data(), message.size()}});
     return operation.overflow.get();
   } catch (const Failure&) {
     return nullptr;
   }
 
-  static ucp_request_param_t parameters(Operation& operation, const MappedWindow* window) {
+  static ucp_request_param_t parameters(Operation& operation, const UcxRegistration* registration) {
     ucp_request_param_t param{};
     param.op_attr_mask =
         UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
     param.cb.send = on_completion;
     param.user_data = &operation;
-    param.memory_type = window != nullptr ? window->type() : UCS_MEMORY_TYPE_HOST;
-    if (window != nullptr) {
+    param.memory_type = registration != nullptr ? registration->type() : UCS_MEMORY_TYPE_HOST;
+    if (registration != nullptr) {
       param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-      param.memh = window->handle();
+      param.memh = registration->handle();
     }
     return param;
   }
@@ -210,17 +210,17 @@ class UcxTransport final : public Transport {
   }
 
   BufferPool& pool_;
-  Recycler<Operation> operations_;
+  ObjectPool<Operation> operations_;
   std::vector<Buffer> arrived_;
   std::shared_ptr<const Context> context_;
-  std::optional<MappedWindow> arena_;
+  std::optional<UcxRegistration> arena_;
   Owner<ucp_worker> worker_{nullptr, nullptr};  // destroyed first, since that can end operations
   int wakeup_ = -1;
 };
 
-class UcxFarEnd final : public FarEnd {
+class UcxConnection final : public TransportConnection {
  public:
-  UcxFarEnd(UcxTransport& transport, const std::string& address) : transport_(transport) {
+  UcxConnection(UcxTransport& transport, const std::string& address) : transport_(transport) {
     ucp_ep_params_t params{};
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                         UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -232,10 +232,10 @@ class UcxFarEnd final : public FarEnd {
     };
     check(api().ucp_ep_create(transport_.worker(), &params, &endpoint_), "connect");
   }
-  UcxFarEnd(const UcxFarEnd&) = delete;
-  UcxFarEnd& operator=(const UcxFarEnd&) = delete;
+  UcxConnection(const UcxConnection&) = delete;
+  UcxConnection& operator=(const UcxConnection&) = delete;
 
-  ~UcxFarEnd() override {
+  ~UcxConnection() override {
     ucp_request_param_t param{};
     param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
     param.flags = UCP_EP_CLOSE_FLAG_FORCE;
@@ -262,8 +262,8 @@ class UcxFarEnd final : public FarEnd {
   ucp_ep_h endpoint_ = nullptr;
 };
 
-std::unique_ptr<FarEnd> UcxTransport::connect(const std::string& address) {
-  return std::make_unique<UcxFarEnd>(*this, address);
+std::unique_ptr<TransportConnection> UcxTransport::connect(const std::string& address) {
+  return std::make_unique<UcxConnection>(*this, address);
 }
 
 }  // namespace

@@ -140,7 +140,9 @@ class Device {
 
  private:
   friend class DeviceTeam;
-  __device__ const impl::Table& table() const { return *static_cast<const impl::Table*>(handle_.table); }
+  __device__ const impl::JobContext& context() const {
+    return *static_cast<const impl::JobContext*>(handle_.table);
+  }
 
   DeviceHandle handle_;
 };

@@ -33,7 +33,7 @@ class Event {
   }
   bool is_passed() const {
     const cuda::Current current(*gpu_);
-    const cuda::BesideCapture beside;
+    const cuda::RelaxedCaptureScope relaxed_capture;
     const cuda::Result result = cuda::driver().query_event(event_);
     if (result != cuda::kNotReady) cuda::check(result, "finish a stream's work");
     return result == cuda::kSuccess;

@@ -3,8 +3,8 @@
 
 #include "client/python/src/job.hpp"
 #include "client/python/src/operand.hpp"
+#include "common/auto_started_daemons.hpp"
 #include "common/failure.hpp"
-#include "common/own_daemons.hpp"
 #include "common/units.hpp"
 
 namespace {

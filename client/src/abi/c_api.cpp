@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "client/src/bootstrap/lodging.hpp"
-#include "client/src/bootstrap/reach.hpp"
+#include "client/src/bootstrap/address_probe.hpp"
+#include "client/src/bootstrap/daemon_locator.hpp"
 #include "client/src/gpu/mps_guard.hpp"
 #include "farheap/impl/rma/batches.hpp"
 
@@ -60,11 +60,11 @@ farheap_status farheap_make_unique_id(farheap_unique_id* id) {
 farheap_status farheap_join(const farheap_options* options, farheap_job** job) {
   return guarded([&] {
     given(job, "job") = nullptr;
-    const Lodging lodging(identify(options));
+    const DaemonLocator locator(identify(options));
     try {
-      *job = new farheap_job(lodging.identity());
+      *job = new farheap_job(locator.identity());
     } catch (const farheap::Failure& failure) {
-      throw lodging.with_advice(failure);
+      throw locator.with_advice(failure);
     }
   });
 }
@@ -143,7 +143,7 @@ farheap_status farheap_node_of(farheap_job* job, int rank, const char** name) {
 
 farheap_status farheap_path_to(farheap_job* job, int rank, farheap_path* path) {
   return guarded(
-      [&] { given(path, "path") = given(job, "job").is_near(rank) ? FARHEAP_DIRECT : FARHEAP_PROXIED; });
+      [&] { given(path, "path") = given(job, "job").is_on_node(rank) ? FARHEAP_DIRECT : FARHEAP_PROXIED; });
 }
 
 farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes, size_t alignment,

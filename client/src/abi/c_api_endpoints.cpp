@@ -1,7 +1,7 @@
 // The C ABI for endpoints, regions and messages.
 #include "client/src/abi/c_api.hpp"
 #include "client/src/base/options.hpp"
-#include "client/src/bootstrap/lodging.hpp"
+#include "client/src/bootstrap/daemon_locator.hpp"
 #include "client/src/endpoint/accounts.hpp"
 #include "client/src/endpoint/open_region.hpp"
 
@@ -91,9 +91,9 @@ farheap_status farheap_attach(const farheap_endpoint_options* options, farheap_e
   return guarded([&] {
     given(endpoint, "endpoint") = nullptr;
     const farheap_endpoint_options wide = widen<48>(options, "farheap_endpoint_options");
-    const Lodging lodging(identify_process(wide.socket, wide.hooks));
+    const DaemonLocator locator(identify_process(wide.socket, wide.hooks));
     *endpoint = new farheap_endpoint{
-        std::make_shared<Endpoint>(lodging.identity(), is_set(wide.name) ? wide.name : "")};
+        std::make_shared<Endpoint>(locator.identity(), is_set(wide.name) ? wide.name : "")};
   });
 }
 

@@ -29,7 +29,7 @@ class Hooks {
     return given_.is_interrupted != nullptr && given_.is_interrupted(given_.context) != 0;
   }
   /// Throws if it is.
-  void heed() const {
+  void check_interrupt() const {
     if (is_interrupted()) throw Failure(Code::interrupted, "it was interrupted");
   }
 

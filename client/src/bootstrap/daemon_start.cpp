@@ -13,8 +13,8 @@
 #include <sstream>
 
 #include "client/src/base/process.hpp"
+#include "common/auto_started_daemons.hpp"
 #include "common/environment.hpp"
-#include "common/own_daemons.hpp"
 
 namespace farheap::client {
 namespace {
@@ -89,7 +89,7 @@ std::vector<char*> to_pointers(std::vector<std::string>& words) {
 
 /// A copy whose number is none of those that the daemon gets, as it could be if this process has closed some.
 Descriptor out_of_the_way(const Descriptor& descriptor) {
-  return Descriptor::checked(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, kOwnLockDescriptor + 1),
+  return Descriptor::checked(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, kDaemonLockDescriptor + 1),
                              "copy a descriptor");
 }
 
@@ -103,8 +103,8 @@ class Starter {
     posix_spawn_file_actions_init(&actions);
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
       posix_spawn_file_actions_adddup2(&actions, channel, standard);
-    posix_spawn_file_actions_adddup2(&actions, lock, kOwnLockDescriptor);
-    posix_spawn_file_actions_addclosefrom_np(&actions, kOwnLockDescriptor + 1);
+    posix_spawn_file_actions_adddup2(&actions, lock, kDaemonLockDescriptor);
+    posix_spawn_file_actions_addclosefrom_np(&actions, kDaemonLockDescriptor + 1);
 
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -138,19 +138,19 @@ class Starter {
 };
 
 /// All that it says until it hangs up, or nothing if that takes too long.
-std::optional<std::string> hear_out(const Descriptor& channel, const Patience& patience) {
+std::optional<std::string> hear_out(const Descriptor& channel, const Backoff& backoff) {
   std::string words;
   for (std::array<char, 1024> piece{};;) {
     const ssize_t got = recv(channel.get(), piece.data(), piece.size(), MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN)) return words;
     if (got > 0) words.append(piece.data(), got);
-    if (got < 0 && !patience.pause()) return std::nullopt;
+    if (got < 0 && !backoff.pause()) return std::nullopt;
   }
 }
 
 }  // namespace
 
-void start_daemon(const DaemonOrder& order, const Descriptor& lock, const Patience& patience) {
+void start_daemon(const SpawnOptions& order, const Descriptor& lock, const Backoff& backoff) {
   std::vector<std::string> command{find_farheapd(), "--own", "--restart-grace=0", "--socket=" + order.socket};
   command.insert(command.end(), order.flags.begin(), order.flags.end());
   if (!variable("FARHEAP_IDLE_EXIT")) command.push_back("--idle-exit=" + order.idle_exit);
@@ -173,12 +173,12 @@ void start_daemon(const DaemonOrder& order, const Descriptor& lock, const Patien
   const Starter starter(command, std::move(variables), its_end->get().get(), its_lock.get().get());
   its_end.reset();
 
-  std::optional<std::string> words = hear_out(channel, patience);
-  if (words && words->ends_with(kOwnDaemonIsReady)) return;
-  const std::string log = cat("; see ", quote(own_log_path(order.socket)));
+  std::optional<std::string> words = hear_out(channel, backoff);
+  if (words && words->ends_with(kDaemonIsReady)) return;
+  const std::string log = cat("; see ", quote(auto_started_log_path(order.socket)));
   if (!words) {
     throw Failure(Code::unavailable, quote(command[0]), " is not ready after ",
-                  format_duration(patience.spent()), log);
+                  format_duration(backoff.spent()), log);
   }
   words->erase(words->find_last_not_of('\n') + 1);
   throw Failure(Code::unavailable, "no daemon runs, and ", quote(command[0]), " failed to start",

@@ -1,16 +1,16 @@
 // Starts farheapd as an own daemon, from a process that may have threads, a GPU and signal handlers. The
-// daemon's half is daemon/app/detachment.cpp.
+// daemon's half is daemon/app/daemonizer.cpp.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "client/src/base/patience.hpp"
+#include "client/src/base/backoff.hpp"
 #include "common/descriptor.hpp"
 
 namespace farheap::client {
 
-struct DaemonOrder {
+struct SpawnOptions {
   std::string socket;
   std::string idle_exit;  ///< unless the variable of that setting is set
   std::vector<std::string> flags;
@@ -18,6 +18,6 @@ struct DaemonOrder {
 };
 
 /// Returns when it is ready, and throws with its own words if it fails. It shares `lock` from then on.
-void start_daemon(const DaemonOrder& order, const Descriptor& lock, const Patience& patience);
+void start_daemon(const SpawnOptions& order, const Descriptor& lock, const Backoff& backoff);
 
 }  // namespace farheap::client

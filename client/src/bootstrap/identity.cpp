@@ -8,7 +8,7 @@
 #include "client/src/bootstrap/launchers.hpp"
 #include "common/environment.hpp"
 #include "common/failure.hpp"
-#include "common/launcher_marks.hpp"
+#include "common/launcher_env.hpp"
 #include "common/units.hpp"
 #include "proto/limits.hpp"
 
@@ -46,7 +46,7 @@ constexpr Launcher kByHand{"FARHEAP_RANK", "FARHEAP_RANK", "FARHEAP_RANKS",
 /// `farheap run -n 1 -- mpirun ...` only lends its daemon to the launcher inside it.
 bool is_inside_run() {
   const auto run = variable(kRunVariable);
-  return run && variable("FARHEAP_RANKS") == "1" && !run->starts_with(launcher_marks());
+  return run && variable("FARHEAP_RANKS") == "1" && !run->starts_with(launcher_env());
 }
 
 Launcher choose_source(const std::optional<Launcher>& launcher) {

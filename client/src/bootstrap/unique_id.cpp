@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/own_daemons.hpp"
+#include "common/auto_started_daemons.hpp"
 
 namespace farheap::client {
 namespace {

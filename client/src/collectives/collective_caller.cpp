@@ -30,7 +30,7 @@ bool CollectiveCaller::report(std::uint32_t barrier, std::uint64_t waited_ns) co
   }
   const std::string whom = missing.empty() ? "word from the other ranks" : describe_ranks(missing);
   const std::string goal = cat("for ", whom, " in ", describe_barrier(barrier));
-  if (waited_ns >= job.table().timeout_ns) {
+  if (waited_ns >= job.context().timeout_ns) {
     job.fail_as_expired("waited " + goal, missing.empty() ? wire::Blame() : blame_on(missing.front()));
     return false;
   }

@@ -18,11 +18,11 @@ class CollectiveCaller : public HostCaller {
 
   /// As `impl::await_or_fail`, for a flag of the barrier with that `impl::BarrierId`.
   template <class Ready>
-  bool await_ranks(const impl::Table& table, std::uint32_t barrier, Ready ready) const {
+  bool await_ranks(const impl::JobContext& context, std::uint32_t barrier, Ready ready) const {
     for (std::uint64_t waited_ns = 0;;) {
-      const std::uint64_t slice_ns = std::min(report_ns_, table.timeout_ns - waited_ns);
-      const impl::Verdict verdict = impl::await<HostCaller>(table, slice_ns, ready);
-      if (verdict != impl::Verdict::expired) return verdict == impl::Verdict::ready;
+      const std::uint64_t slice_ns = std::min(report_ns_, context.timeout_ns - waited_ns);
+      const impl::WaitResult result = impl::await<HostCaller>(context, slice_ns, ready);
+      if (result != impl::WaitResult::expired) return result == impl::WaitResult::ready;
       waited_ns += slice_ns;
       if (!report(barrier, waited_ns)) return false;
     }

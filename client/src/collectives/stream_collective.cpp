@@ -19,7 +19,7 @@ unsigned blocks_for(std::uint64_t bytes, std::uint64_t most) {
 }
 
 StreamCollective::StreamCollective(Team& team, const farheap_collective& collective, void* stream)
-    : table_(team.job().table()),
+    : context_(team.job().context()),
       team_(team.table()),
       gpu_(team.job().gpu()),
       kernel_team_(team.kernel_table()),
@@ -39,12 +39,12 @@ void StreamCollective::launch() const {
 }
 
 bool StreamCollective::is_on_gpu(const void* place) const {
-  return impl::locate(table_, place, 1).region == impl::Region::gpu_heap;
+  return impl::locate(context_, place, 1).region == impl::Region::gpu_heap;
 }
 
 /// Whether it only loads and stores GPU memory, so that its blocks wait for nothing.
 bool StreamCollective::is_direct() const {
-  const auto is_mapped = [&](int rank) { return impl::mapped(table_, {impl::Region::gpu_heap, 0}, rank); };
+  const auto is_mapped = [&](int rank) { return impl::mapped(context_, {impl::Region::gpu_heap, 0}, rank); };
   return is_on_gpu(schedule_.call.from) &&
          (!schedule_.shares_destination() || is_on_gpu(schedule_.call.to)) &&
          std::all_of(team_.ranks, team_.ranks + team_.size, is_mapped);
@@ -58,27 +58,28 @@ unsigned StreamCollective::blocks() const {
 }
 
 unsigned char* StreamCollective::twin(const void* own, int rank) const {
-  return impl::mapped(table_, impl::locate(table_, own, 1), rank);
+  return impl::mapped(context_, impl::locate(context_, own, 1), rank);
 }
 
 void StreamCollective::launch_stage(CollectiveCall::Stage stage, unsigned blocks, unsigned threads,
                                     std::uint64_t phase) const {
-  gpu_.launch(CollectiveCall{gpu_.kernel_table().address, kernel_team_.address, schedule_.call, stage, phase},
-              {blocks, threads}, stream_);
+  gpu_.launch(
+      CollectiveCall{gpu_.kernel_context().address, kernel_team_.address, schedule_.call, stage, phase},
+      {blocks, threads}, stream_);
 }
 
 /// A stage that has no phase in it.
 void StreamCollective::launch_barrier(CollectiveCall::Stage stage) const {
   if (is_small() && !schedule_.is(FARHEAP_ALL_TO_ALL_UNEVEN))
     return launch_meeting(stage == CollectiveCall::close ? schedule_.bare_signature()
-                                                         : schedule_.signature(table_));
+                                                         : schedule_.signature(context_));
   // Idle warps would only queue up for what they all read.
   launch_stage(stage, 1, schedule_.goes_by_mail() ? threads_for(schedule_.letter_bytes() / kRowBytes) : 1);
 }
 
 void StreamCollective::launch_meeting(const impl::Signature& signature) const {
   const auto words = std::bit_cast<impl::SignatureWords>(signature);
-  MeetingCall call{.table = gpu_.kernel_table().copy,
+  MeetingCall call{.context = gpu_.kernel_context().copy,
                    .team = kernel_team_.copy,
                    .signature = words,
                    .digest = words.digest(),
@@ -104,7 +105,7 @@ void StreamCollective::launch_fold() const {
   const farheap_collective& collective = schedule_.call;
   const impl::Span mine = schedule_.block(team_.index);
   if (mine.bytes == 0) return;
-  FoldCall call{.failed = &gpu_.kernel_table().copy.cursor->failed,
+  FoldCall call{.failed = &gpu_.kernel_context().copy.producer->failed,
                 .bytes = mine.bytes,
                 .type = collective.type,
                 .reduce = schedule_.operation(),

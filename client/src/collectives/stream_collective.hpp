@@ -31,9 +31,9 @@ class StreamCollective {
   void launch_meeting(const impl::Signature& signature) const;
   void launch_fold() const;
 
-  const impl::Table& table_;  // these two are the host's
+  const impl::JobContext& context_;  // these two are the host's
   const impl::TeamTable& team_;
-  const GpuSide& gpu_;
+  const GpuContext& gpu_;
   const Uploaded<impl::TeamTable>& kernel_team_;
   impl::Schedule schedule_;
   void* stream_;

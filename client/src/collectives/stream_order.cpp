@@ -7,7 +7,7 @@ namespace farheap::client {
 
 /// A kernel that touched memory beyond its reach would take the whole context down.
 void StreamOrder::check_reachable(const void* local, const char* role) const {
-  if (impl::locate(job_.table(), local, 1).region != impl::Region::none || gpu_.gpu().can_address(local))
+  if (impl::locate(job_.context(), local, 1).region != impl::Region::none || gpu_.gpu().can_address(local))
     return;
   if (cuda::is_device_memory(local)) {
     throw Failure(Code::invalid_argument, role, " is memory of GPU ", cuda::Gpu::holding(local),
@@ -19,7 +19,7 @@ void StreamOrder::check_reachable(const void* local, const char* role) const {
 }
 
 void StreamOrder::control(ControlCall call) const {
-  call.table = gpu_.kernel_table().address;
+  call.context = gpu_.kernel_context().address;
   gpu_.launch(call, {1, 1}, stream_);
 }
 
@@ -29,27 +29,27 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
   if (signals) job_.check_atomic(signal, copy.rank);
   if (copy.bytes > 0) check_reachable(copy.from, "the source");
   const unsigned blocks = blocks_for(copy.bytes);
-  gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, true, blocks == 1 ? signal : impl::Atomic{}},
+  gpu_.launch(TransferCall{gpu_.kernel_context().address, copy, true, blocks == 1 ? signal : impl::Atomic{}},
               {blocks, kBlockThreads}, stream_);
   if (blocks > 1 && signals)
-    control({.verb = ControlCall::fence_and_signal, .atomic = signal, .rank = copy.rank});
+    control({.kind = ControlCall::fence_and_signal, .atomic = signal, .rank = copy.rank});
 }
 
 void StreamOrder::get(const impl::Copy& copy) const {
   job_.check_copy(copy, copy.from, "the source");
   if (copy.bytes > 0) check_reachable(copy.to, "the destination");
-  gpu_.launch(TransferCall{gpu_.kernel_table().address, copy, false, {}},
+  gpu_.launch(TransferCall{gpu_.kernel_context().address, copy, false, {}},
               {blocks_for(copy.bytes), kBlockThreads}, stream_);
 }
 
 void StreamOrder::put_value(const farheap_transfer& transfer) const {
   const auto [to, from, bytes, rank] = transfer;
   impl::Atomic value{.width = static_cast<std::uint8_t>(bytes), .word = to};
-  if (bytes > sizeof value.operand || from == nullptr || !HostCaller::can_touch(job_.table(), from))
+  if (bytes > sizeof value.operand || from == nullptr || !HostCaller::can_touch(job_.context(), from))
     throw Failure(Code::invalid_argument, "a value is up to 8 bytes of host memory; put anything else");
   job_.check_copy({to, from, bytes, rank, true}, to, "the destination");
   std::memcpy(&value.operand, from, bytes);
-  control({.verb = ControlCall::put_value, .atomic = value, .rank = rank});
+  control({.kind = ControlCall::put_value, .atomic = value, .rank = rank});
 }
 
 void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
@@ -57,14 +57,14 @@ void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
   if (rows.count == 0 || rows.first.bytes == 0) return;
   for (const farheap_transfer& end : {rows.first, impl::row_of(rows, rows.count - 1)})
     check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
-  gpu_.launch(RowsCall{gpu_.kernel_table().address, rows, puts},
+  gpu_.launch(RowsCall{gpu_.kernel_context().address, rows, puts},
               {blocks_for(rows.count * rows.first.bytes), kBlockThreads}, stream_);
 }
 
-void StreamOrder::await_counter(ControlCall::Verb verb, farheap_counter* counter,
+void StreamOrder::await_counter(ControlCall::Kind kind, farheap_counter* counter,
                                 std::uint64_t amount) const {
   job_.check_counter(counter);
-  control({.verb = verb, .atomic = impl::counting(counter, amount)});
+  control({.kind = kind, .atomic = impl::counting(counter, amount)});
 }
 
 void StreamOrder::wait(const farheap_watch& watch) const {
@@ -72,7 +72,7 @@ void StreamOrder::wait(const farheap_watch& watch) const {
   for (const void* array : std::initializer_list<const void*>{watch.values, watch.skip, watch.indices}) {
     if (array != nullptr) check_reachable(array, "an array of the watch");
   }
-  control({.verb = ControlCall::wait_words, .watch = watch});
+  control({.kind = ControlCall::wait_words, .watch = watch});
 }
 
 void StreamOrder::run(Team& team, const farheap_collective& collective) const {

@@ -14,9 +14,9 @@ class StreamOrder {
   void get(const impl::Copy& copy) const;
   void put_value(const farheap_transfer& transfer) const;
   void transfer_rows(const farheap_strided& rows, bool puts) const;
-  void await_counter(ControlCall::Verb verb, farheap_counter* counter, std::uint64_t amount) const;
+  void await_counter(ControlCall::Kind kind, farheap_counter* counter, std::uint64_t amount) const;
   void wait(const farheap_watch& watch) const;
-  void quiet() const { control({.verb = ControlCall::quiet}); }
+  void quiet() const { control({.kind = ControlCall::quiet}); }
   void run(Team& team, const farheap_collective& collective) const;
 
  private:
@@ -24,7 +24,7 @@ class StreamOrder {
   void control(ControlCall call) const;
 
   Job& job_;
-  GpuSide& gpu_;
+  GpuContext& gpu_;
   void* stream_;
 };
 

@@ -42,7 +42,7 @@ int Team::index_of(int rank) const {
 }
 
 const Uploaded<impl::TeamTable>& Team::kernel_table() {
-  GpuSide& gpu = job_.gpu();
+  GpuContext& gpu = job_.gpu();
   const std::scoped_lock lock(upload_mutex_);
   if (kernel_table_.address == nullptr) kernel_table_ = gpu.upload(table_);
   return kernel_table_;
@@ -54,7 +54,7 @@ void Team::agree_on_split(BarrierId::Call split, int first, int second, int thir
   job_.check();
   const auto word = [](int argument) { return static_cast<std::uint64_t>(argument); };
   const std::uint32_t barrier = next_barrier(split);
-  settle(impl::agree(caller(), job_.table(), table_,
+  settle(impl::agree(caller(), job_.context(), table_,
                      {.pattern = split, .count = word(first), .from = word(second), .to = word(third)}),
          barrier);
 }
@@ -117,11 +117,11 @@ farheap_team* Team::split_by_node() {
 /// GPU, where the team's collectives may still be queued.
 void Team::release() {
   if (this == job_.world_ || job_.is_inherited()) return;
-  const impl::Table& table = job_.table();
+  const impl::JobContext& context = job_.context();
   const impl::Ticket queued =
-      impl::load_relaxed(&table.cursor->reserved) - impl::load_relaxed(&table.ring->consumed);
+      impl::load_relaxed(&context.producer->reserved) - impl::load_relaxed(&context.ring->consumed);
   if (job_.heaps_->gpu() == nullptr && queued < impl::Ring::kSlots / 2 && !job_.left_ &&
-      !impl::has_failed(table)) {
+      !impl::has_failed(context)) {
     depart();
     job_.releases_.note_departure(table_.meeting);
   }
@@ -130,7 +130,7 @@ void Team::release() {
 
 void Team::check(const farheap_collective& call) const {
   const impl::Schedule schedule{table_, call};
-  if (const char* flaw = schedule.flaw(job_.table()))
+  if (const char* flaw = schedule.flaw(job_.context()))
     throw Failure(Code::invalid_argument, "the ", name_of_call(call.pattern), " is refused: ", flaw);
   if (!schedule.uses_buffers()) return;
   const impl::Address from = job_.check_symmetric(call.from, schedule.from_bytes(), "the source");
@@ -148,8 +148,8 @@ void Team::check_for_host(const farheap_collective& call) {
   const impl::Schedule schedule{table_, call};
   if (schedule.uses_buffers()) job_.caller_for(call.to, schedule.to_bytes());
   if (!schedule.is(FARHEAP_ALL_TO_ALL_UNEVEN)) return;
-  if (!HostCaller::can_touch(job_.table(), call.sent_counts) ||
-      !HostCaller::can_touch(job_.table(), call.received_counts)) {
+  if (!HostCaller::can_touch(job_.context(), call.sent_counts) ||
+      !HostCaller::can_touch(job_.context(), call.received_counts)) {
     throw Failure(Code::invalid_argument,
                   "a host thread needs the counts in host memory; move them, or run on a stream");
   }
@@ -171,8 +171,8 @@ void Team::run(const farheap_collective& call, const farheap_collective* whole) 
     throw;
   }
   // Only now has the rank bound a GPU, if the destination needs one.
-  const impl::Participant<impl::AnyType, CollectiveCaller> self{{table_, call}, caller(), job_.table()};
-  Signature signature = self.signature(job_.table());
+  const impl::Participant<impl::AnyType, CollectiveCaller> self{{table_, call}, caller(), job_.context()};
+  Signature signature = self.signature(job_.context());
   if (whole != nullptr) {
     const Signature step = std::exchange(signature, named.signature_of_values());
     signature.pattern |= static_cast<std::uint8_t>((step.pattern + 1) << Signature::kStepAt);
@@ -182,7 +182,7 @@ void Team::run(const farheap_collective& call, const farheap_collective* whole) 
 
   const std::uint32_t barrier = next_barrier(named.call.pattern);
   impl::Met met = impl::Met::failed;
-  if (!impl::has_failed(job_.table()) &&
+  if (!impl::has_failed(job_.context()) &&
       (call.pattern != FARHEAP_BARRIER || job_.complete_kernel_commands())) {
     const DefaultFloatEnvironment environment;
     job_.attempt([&] { return (met = self.run(&signature)) != impl::Met::failed; });
@@ -193,7 +193,7 @@ void Team::run(const farheap_collective& call, const farheap_collective* whole) 
 void Team::refuse(const Signature& signature) {
   job_.check();
   const std::uint32_t barrier = next_barrier(signature.pattern);
-  if (impl::agree(caller(), job_.table(), table_, signature) == impl::Met::failed)
+  if (impl::agree(caller(), job_.context(), table_, signature) == impl::Met::failed)
     settle(impl::Met::failed, barrier);
   impl::store_relaxed(&table_.meeting->disagreed, 0);
 }
@@ -230,8 +230,8 @@ bool Team::has_heard_only_departures() const {
 void Team::depart() const {
   const std::uint64_t next = impl::next_barrier(job_.caller(), table_);
   for (int round = 0; (1 << round) < size(); ++round)
-    impl::tell(job_.caller(), job_.table(), table_, next, round, impl::Meeting::kDeparted,
-               impl::Verb::farewell);
+    impl::tell(job_.caller(), job_.context(), table_, next, round, impl::Meeting::kDeparted,
+               impl::Opcode::put_leave);
 }
 
 }  // namespace farheap::client

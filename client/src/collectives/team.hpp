@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/src/gpu/gpu_side.hpp"
+#include "client/src/gpu/gpu_context.hpp"
 #include "farheap/impl/collectives/meeting.hpp"
 
 namespace farheap::client {

@@ -14,7 +14,7 @@ std::size_t Doorbell::take_slot(std::uint64_t tie) {
   if (freed_.empty()) freed_.push_back(first_unused_++);
   const std::size_t slot = freed_.back();
   freed_.pop_back();
-  std::atomic_ref(page().ties.at(slot)).store(tie, std::memory_order_relaxed);
+  std::atomic_ref(page().sessions.at(slot)).store(tie, std::memory_order_relaxed);
   return slot;
 }
 

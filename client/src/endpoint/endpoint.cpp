@@ -1,7 +1,7 @@
 #include "client/src/endpoint/endpoint.hpp"
 
-#include "client/src/bootstrap/whereabouts.hpp"
-#include "proto/problem.hpp"
+#include "client/src/bootstrap/affinity_hints.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::client {
 
@@ -9,7 +9,7 @@ Endpoint::Endpoint(Identity identity, std::string name)
     : identity_(std::move(identity)),
       name_(std::move(name)),
       link_(identity_.socket, identity_.hooks,
-            {[this](EndpointLink::Answer& news) { hear(news); },
+            {[this](EndpointConnection::Answer& news) { hear(news); },
              [this](const Failure& loss) {
                end_ties(std::nullopt, loss);
                doorbell_.reset();
@@ -40,8 +40,8 @@ void Endpoint::check() const {
   if (is_detached_) throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
 }
 
-void Endpoint::hear(EndpointLink::Answer& news) {
-  if (news.reply.has_called()) {
+void Endpoint::hear(EndpointConnection::Answer& news) {
+  if (news.reply.has_incoming()) {
     try {
       adopt_tie(news);
     } catch (const Failure&) {
@@ -49,13 +49,13 @@ void Endpoint::hear(EndpointLink::Answer& news) {
     }
     return;
   }
-  const wire::Ending& ending = news.reply.ending();
-  const Failure why = to_failure(ending.problem());
-  if (ending.what().kind_case() == wire::LetGo::kHold) return end_hold(ending.what().hold(), why);
-  end_ties(ending.what().tie(), why);
+  const wire::Closed& ending = news.reply.closed();
+  const Failure why = to_failure(ending.error());
+  if (ending.what().kind_case() == wire::Close::kRef) return end_hold(ending.what().ref(), why);
+  end_ties(ending.what().session(), why);
 }
 
-std::shared_ptr<Tie> Endpoint::adopt_tie(EndpointLink::Answer& answer) {
+std::shared_ptr<Tie> Endpoint::adopt_tie(EndpointConnection::Answer& answer) {
   auto tie = std::make_shared<Tie>(link_, hooks(), answer, doorbell_);
   {
     const std::scoped_lock lock(mutex_);
@@ -74,17 +74,17 @@ void Endpoint::end_ties(std::optional<std::uint64_t> id, const Failure& why) {
   ties_.erase(first, end);
 }
 
-std::shared_ptr<Tie> Endpoint::ask_for_tie(wire::MakeTie request) {
-  *request.mutable_whereabouts() = find_whereabouts(identity_.nics);
+std::shared_ptr<Tie> Endpoint::ask_for_tie(wire::Connect request) {
+  *request.mutable_affinity_hints() = find_affinity_hints(identity_.nics);
   wire::EndpointRequest whole;
-  *whole.mutable_tie() = std::move(request);
+  *whole.mutable_connect() = std::move(request);
   std::shared_ptr<Tie> tie;
-  link_.ask(link_.take_turn(), whole, [&](EndpointLink::Answer& answer) { tie = adopt_tie(answer); });
+  link_.ask(link_.take_turn(), whole, [&](EndpointConnection::Answer& answer) { tie = adopt_tie(answer); });
   return tie;
 }
 
 std::shared_ptr<Tie> Endpoint::make_tie(const wire::RegionQuery& target, bool for_kernels) {
-  wire::MakeTie request;
+  wire::Connect request;
   *request.mutable_target() = target;
   request.set_for_kernels(for_kernels);
   return ask_for_tie(std::move(request));
@@ -96,20 +96,20 @@ farheap_peer Endpoint::self() {
   if (self_ && !self_->has_ended) return self_id_;
   const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::ENDPOINT, {.name = name_.c_str()});
   hold->request.mutable_record()->set_id(self_id_);
-  shelve(link_.take_turn(), hold, false);
+  add_region(link_.take_turn(), hold, false);
   self_ = hold;
   return self_id_;
 }
 
 farheap_peer Endpoint::connect(const std::string& name, std::uint64_t timeout_ns) {
   check_region_name(name);
-  wire::MakeTie request;
-  request.set_caller(self());
+  wire::Connect request;
+  request.set_initiator(self());
   wire::EndpointRequest find;
   find.mutable_find()->set_owner(kOwnUid);
   find.mutable_find()->set_name(name);
   return await_name(timeout_ns, [&] {
-    link_.ask(link_.take_turn(), find, [&](EndpointLink::Answer& answer) {
+    link_.ask(link_.take_turn(), find, [&](EndpointConnection::Answer& answer) {
       *request.mutable_target() = query_for(answer.reply.region().record());
     });
     if (!messenger_.is_connected_to(request.target().id())) ask_for_tie(request);
@@ -126,8 +126,8 @@ farheap_peer Endpoint::peer_of(int rank) const {
 std::optional<Failure> Endpoint::reach(farheap_peer peer) {
   try {
     if (peer != FARHEAP_ANY_PEER && !messenger_.is_connected_to(peer)) {
-      wire::MakeTie request;
-      request.set_caller(self());
+      wire::Connect request;
+      request.set_initiator(self());
       request.mutable_target()->set_owner(kOwnUid);
       request.mutable_target()->set_id(peer);
       ask_for_tie(std::move(request));

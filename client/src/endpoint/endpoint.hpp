@@ -2,7 +2,7 @@
 // its peers are in endpoint.cpp, and the making and opening of regions in endpoint_regions.cpp.
 #pragma once
 
-#include "client/src/base/patience.hpp"
+#include "client/src/base/backoff.hpp"
 #include "client/src/bootstrap/identity.hpp"
 #include "client/src/endpoint/messenger.hpp"
 #include "client/src/endpoint/region_memory.hpp"
@@ -23,7 +23,7 @@ struct Hold {
   void keep(const Descriptor& memory, std::uint64_t bytes);
 
   std::uint64_t number = 0;
-  wire::Shelve request;       // changed only by a thread that has the turn
+  wire::AddRegion request;    // changed only by a thread that has the turn
   std::vector<Offer> offers;  // a named region has none if the process is short of descriptors
   // Of an export.
   impl::Region local_region{};
@@ -77,11 +77,11 @@ class Endpoint {
                                      std::span<const farheap_part> parts);
 
  private:
-  using Turn = EndpointLink::Turn;
+  using Turn = EndpointConnection::Turn;
 
   std::shared_ptr<Hold> start_hold(wire::RegionRecord::Kind kind, const farheap_region_options& options);
-  wire::FoundRegion shelve(const Turn& turn, const std::shared_ptr<Hold>& hold, bool is_handed_back);
-  Found shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuSide* gpu);
+  wire::FoundRegion add_region(const Turn& turn, const std::shared_ptr<Hold>& hold, bool is_handed_back);
+  Found shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuContext* gpu);
   Found try_to_open(const wire::RegionQuery& query);
   std::unique_ptr<RegionMemory> map(const Hold& hold, const wire::RegionRecord& record,
                                     const Descriptor& memory);
@@ -92,11 +92,11 @@ class Endpoint {
   std::vector<std::shared_ptr<Hold>> holds();
   void hand_back(const Turn& turn);
 
-  std::shared_ptr<Tie> ask_for_tie(wire::MakeTie request);
-  std::shared_ptr<Tie> adopt_tie(EndpointLink::Answer& answer);
+  std::shared_ptr<Tie> ask_for_tie(wire::Connect request);
+  std::shared_ptr<Tie> adopt_tie(EndpointConnection::Answer& answer);
   /// Of all ties if `id` is empty.
   void end_ties(std::optional<std::uint64_t> id, const Failure& why);
-  void hear(EndpointLink::Answer& news);
+  void hear(EndpointConnection::Answer& news);
   /// Connects if need be. Returns why it could not.
   std::optional<Failure> reach(farheap_peer peer);
   Parts describe(std::span<const farheap_part> parts);
@@ -119,18 +119,18 @@ class Endpoint {
   std::shared_ptr<Doorbell> doorbell_;  // of the present daemon; only the link's thread uses it
 
   Messenger messenger_{memory_};
-  EndpointLink link_;
+  EndpointConnection link_;
 };
 
 template <class Attempt>
 auto Endpoint::await_name(std::uint64_t timeout_ns, Attempt attempt) const {
-  for (const Patience patience(hooks(), Duration(std::min(timeout_ns, std::uint64_t{1} << 61U)));;) {
+  for (const Backoff backoff(hooks(), Duration(std::min(timeout_ns, std::uint64_t{1} << 61U)));;) {
     try {
       return attempt();
     } catch (const Failure& failure) {
       const bool may_come = failure.code() == Code::not_found || failure.code() == Code::forbidden ||
                             failure.code() == Code::stale || failure.code() == Code::peer_lost;
-      if (!may_come || !patience.pause()) throw;
+      if (!may_come || !backoff.pause()) throw;
     }
   }
 }

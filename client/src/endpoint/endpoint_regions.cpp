@@ -10,7 +10,7 @@
 namespace farheap::client {
 namespace {
 
-using Answer = EndpointLink::Answer;
+using Answer = EndpointConnection::Answer;
 
 void check_region_size(std::uint64_t bytes) {
   if (bytes == 0 || bytes > 1024 * kGiB)
@@ -54,15 +54,16 @@ std::shared_ptr<Hold> Endpoint::start_hold(wire::RegionRecord::Kind kind,
   return hold;
 }
 
-wire::FoundRegion Endpoint::shelve(const Turn& turn, const std::shared_ptr<Hold>& hold, bool is_handed_back) {
+wire::FoundRegion Endpoint::add_region(const Turn& turn, const std::shared_ptr<Hold>& hold,
+                                       bool is_handed_back) {
   wire::EndpointRequest request;
   for (const Hold::Offer& offer : hold->offers) {
     request.set_offer(offer.bytes);
     link_.ask(turn, request, {}, offer.memory->get().get());
   }
-  request.set_hold(hold->number);
-  *request.mutable_shelve() = hold->request;
-  request.mutable_shelve()->set_is_handed_back(is_handed_back);
+  request.set_ref(hold->number);
+  *request.mutable_add_region() = hold->request;
+  request.mutable_add_region()->set_is_restored(is_handed_back);
   wire::FoundRegion found;
   link_.ask(turn, request, [&](Answer& answer) {
     found = answer.reply.region();
@@ -73,7 +74,7 @@ wire::FoundRegion Endpoint::shelve(const Turn& turn, const std::shared_ptr<Hold>
   return found;
 }
 
-Found Endpoint::shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuSide* gpu) {
+Found Endpoint::shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuContext* gpu) {
   if (gpu != nullptr) hold->request.mutable_record()->set_gpu(gpu->gpu().uuid());
   *hold->request.mutable_memory() = shared.memory;
   bool is_short_of_descriptors = false;
@@ -83,7 +84,7 @@ Found Endpoint::shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shar
     hold->keep(memory, bytes);
   }
   const Turn turn = link_.take_turn();
-  Found found{shelve(turn, hold, false), hold};
+  Found found{add_region(turn, hold, false), hold};
   // The daemon's keeper has a named region's descriptor once it is published, and nothing else has an
   // export's.
   if (is_short_of_descriptors && found.region.record().kind() == wire::RegionRecord::NAMED)
@@ -93,7 +94,7 @@ Found Endpoint::shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shar
 
 Found Endpoint::create(const farheap_region_options& options) {
   const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::NAMED, options);
-  GpuSide* gpu = options.memory == FARHEAP_GPU ? &memory_.gpu() : nullptr;
+  GpuContext* gpu = options.memory == FARHEAP_GPU ? &memory_.gpu() : nullptr;
   Shared shared;
   std::unique_ptr<RegionMemory> memory = RegionMemory::make(options.bytes, gpu, shared);
   Found found = shelve_new(hold, shared, gpu);
@@ -104,7 +105,7 @@ Found Endpoint::create(const farheap_region_options& options) {
 Found Endpoint::export_memory(const farheap_region_options& options, void* own) {
   const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::EXPORT, options);
   const bool on_gpu = own != nullptr ? cuda::is_device_memory(own) : options.memory == FARHEAP_GPU;
-  GpuSide* gpu = on_gpu ? &memory_.gpu(own) : nullptr;
+  GpuContext* gpu = on_gpu ? &memory_.gpu(own) : nullptr;
   if (on_gpu && own != nullptr && cuda::Gpu::holding(own) != gpu->gpu().ordinal()) {
     throw Failure(Code::invalid_argument, "the memory is on GPU ", cuda::Gpu::holding(own),
                   " and this endpoint has bound GPU ", gpu->gpu().ordinal(), "; attach another for it");
@@ -136,27 +137,27 @@ Found Endpoint::open(const wire::RegionQuery& query, std::uint64_t timeout_ns) {
 
 Found Endpoint::try_to_open(const wire::RegionQuery& query) {
   wire::EndpointRequest request;
-  request.set_hold(++last_hold_);
+  request.set_ref(++last_hold_);
   *request.mutable_open() = query;
   Found found;
   Descriptor memory;
   link_.ask(link_.take_turn(), request, [&](Answer& answer) {
     found.region = answer.reply.region();
     if (answer.shortage) {
-      wire::LetGo what;
-      what.set_hold(request.hold());
+      wire::Close what;
+      what.set_ref(request.ref());
       link_.let_go(what);
       throw Failure(*answer.shortage);
     }
     if (answer.enclosed.empty()) return;
     const wire::RegionRecord& record = found.region.record();
     found.hold = std::make_shared<Hold>();
-    found.hold->number = request.hold();
+    found.hold->number = request.ref();
     *found.hold->request.mutable_record() = record;
     memory = std::move(answer.enclosed[0]);
     found.hold->try_to_keep(memory, round_up(record.bytes(), kChunkStep));
     const std::scoped_lock lock(mutex_);
-    holds_[request.hold()] = found.hold;
+    holds_[request.ref()] = found.hold;
   });
   const wire::RegionRecord& record = found.region.record();
   if (record.kind() == wire::RegionRecord::ENDPOINT)
@@ -183,9 +184,9 @@ std::unique_ptr<RegionMemory> Endpoint::map(const Hold& hold, const wire::Region
                 cat(farheap::describe(record), " is reached through the proxy: ", why.what()));
     return nullptr;
   };
-  GpuSide* gpu = nullptr;
+  GpuContext* gpu = nullptr;
   wire::EndpointRequest request;
-  request.set_hold(hold.number);
+  request.set_ref(hold.number);
   try {
     gpu = &memory_.gpu_near(record.gpu());
     request.mutable_may_map()->set_uuid(gpu->gpu().uuid());
@@ -212,7 +213,7 @@ void Endpoint::publish(Hold& hold, std::uint64_t time_to_live_ns) {
   if (is_published(record))
     throw Failure(Code::invalid_argument, farheap::describe(record), " is published already");
   wire::EndpointRequest request;
-  request.set_hold(hold.number);
+  request.set_ref(hold.number);
   request.set_publish(time_to_live_ns);
   link_.ask(turn, request,
             [&](Answer& answer) { *hold.request.mutable_record() = answer.reply.region().record(); });
@@ -232,12 +233,12 @@ void Endpoint::release(Hold& hold) {
   if (hold.local_region != impl::Region::none) withdrawing.lock();
   end_hold(hold.number, Failure(Code::removed, "the export has been withdrawn"));
   if (hold.local_region == impl::Region::none) {
-    wire::LetGo what;
-    what.set_hold(hold.number);
+    wire::Close what;
+    what.set_ref(hold.number);
     return link_.let_go(what);
   }
   wire::EndpointRequest request;
-  request.set_hold(hold.number);
+  request.set_ref(hold.number);
   request.mutable_withdraw();
   try {
     link_.ask(link_.take_turn_now(), request);
@@ -271,9 +272,9 @@ std::vector<std::shared_ptr<Hold>> Endpoint::holds() {
 void Endpoint::hand_back(const Turn& turn) {
   for (const std::shared_ptr<Hold>& hold : holds()) {
     try {
-      shelve(turn, hold, true);
-      wire::LetGo what;
-      what.set_hold(hold->number);
+      add_region(turn, hold, true);
+      wire::Close what;
+      what.set_ref(hold->number);
       if (hold->has_ended && hold->local_region == impl::Region::none)
         link_.let_go(what);  // it was closed meanwhile
     } catch (const Failure& failure) {

@@ -22,18 +22,18 @@ Local Parts::at(std::uint64_t offset, std::uint64_t most) const {
   return part.slice(part.bytes - (*end - offset), std::min(most, *end - offset));
 }
 
-GpuSide& LocalMemory::gpu(const void* memory) {
+GpuContext& LocalMemory::gpu(const void* memory) {
   const std::scoped_lock lock(mutex_);
   if (!gpu_) {
     auto device =
         std::make_unique<cuda::Gpu>(memory != nullptr ? cuda::Gpu::holding(memory) : cuda::Gpu::current());
-    const cuda::BesideCapture beside;
-    gpu_ = std::make_unique<GpuSide>(std::move(device));
+    const cuda::RelaxedCaptureScope relaxed_capture;
+    gpu_ = std::make_unique<GpuContext>(std::move(device));
   }
   return *gpu_;
 }
 
-GpuSide& LocalMemory::gpu_near(const std::string& uuid) {
+GpuContext& LocalMemory::gpu_near(const std::string& uuid) {
   const std::scoped_lock lock(mutex_);
   if (gpu_ || !cuda::Gpu::chosen_bus_id().empty()) return gpu();
   std::optional<cuda::Gpu> near;

@@ -14,7 +14,7 @@ namespace farheap::client {
 struct Local {
   std::byte* data;
   std::uint64_t bytes;
-  GpuSide* gpu = nullptr;  ///< null for host memory
+  GpuContext* gpu = nullptr;  ///< null for host memory
   impl::Address exported = {};
 
   static Local on_host(const void* data, std::uint64_t bytes) {
@@ -54,9 +54,9 @@ class Parts {
 class LocalMemory {
  public:
   /// If need be it binds the GPU that has `memory`, or else the calling thread's current one.
-  GpuSide& gpu(const void* memory = nullptr);
+  GpuContext& gpu(const void* memory = nullptr);
   /// Likewise, but a thread that has chosen no GPU binds the one with this UUID, if it can see that.
-  GpuSide& gpu_near(const std::string& uuid);
+  GpuContext& gpu_near(const std::string& uuid);
 
   void add_export(const Local& memory);
   void remove_export(impl::Region region);
@@ -67,7 +67,7 @@ class LocalMemory {
 
  private:
   std::recursive_mutex mutex_;
-  std::unique_ptr<GpuSide> gpu_;
+  std::unique_ptr<GpuContext> gpu_;
   using Exports = std::multimap<const std::byte*, Local>;
 
   Exports exports_;

@@ -33,7 +33,7 @@ void OpenRegion::release() {
   found_.tie.reset();  // operations that are under way keep it
   for (const ForKernels& used : for_kernels_)
     used.tie->cut(Failure(Code::cancelled, "the region was closed"));
-  if (!for_kernels_.empty()) for_kernels_.back().side.gpu().outlast_work();
+  if (!for_kernels_.empty()) for_kernels_.back().side.gpu().wait_idle();
   if (found_.hold) endpoint_->release(*found_.hold);
 }
 
@@ -67,7 +67,7 @@ void OpenRegion::check_within(std::uint64_t offset, std::uint64_t bytes) const {
 void OpenRegion::publish(std::uint64_t time_to_live_ns) {
   check_there();
   if (!is_direct()) throw Failure(Code::invalid_argument, describe(record()), " is published already");
-  if (const GpuSide* side = found_.memory->whole().gpu) side->gpu().finish();
+  if (const GpuContext* side = found_.memory->whole().gpu) side->gpu().finish();
   endpoint_->publish(*found_.hold, time_to_live_ns);
 }
 
@@ -167,7 +167,7 @@ farheap_device_region OpenRegion::device() {
   const std::scoped_lock lock(mutex_);
   if (for_kernels_.empty() || for_kernels_.back().tie->has_failed()) prepare_for_kernels();
   const bool has_counter = record().kind() == wire::RegionRecord::EXPORT;
-  return {{for_kernels_.back().side.kernel_table().address, static_cast<int>(kCaller), 2},
+  return {{for_kernels_.back().side.kernel_context().address, static_cast<int>(kInitiator), 2},
           info_.memory == FARHEAP_GPU || data_pin_ ? info_.data : nullptr,
           info_.bytes,
           far_address(data_of(record())),
@@ -177,7 +177,7 @@ farheap_device_region OpenRegion::device() {
 
 void OpenRegion::prepare_for_kernels() {
   const cuda::Gpu& gpu = endpoint_->memory().gpu().gpu();
-  const cuda::BesideCapture beside;
+  const cuda::RelaxedCaptureScope relaxed_capture;
   if (!counter_pin_ && own_counter() != nullptr) counter_pin_.emplace(gpu, own_counter(), kCounterBytes);
   if (!data_pin_ && found_.memory && info_.memory == FARHEAP_HOST) {
     data_pin_.emplace(gpu, info_.data, info_.bytes);
@@ -186,24 +186,24 @@ void OpenRegion::prepare_for_kernels() {
   if (!for_kernels_.empty()) for_kernels_.back().tie->cut(for_kernels_.back().tie->failure());
 
   std::list<ForKernels> made;
-  GpuSide& side = made.emplace_back(endpoint_->make_tie(query_for(record()), true), gpu.ordinal()).side;
+  GpuContext& side = made.emplace_back(endpoint_->make_tie(query_for(record()), true), gpu.ordinal()).side;
   const int heap = impl::heap_index(data_of(record()).region);
   std::array<impl::Peer, 2> peers{};
   if (is_direct()) {
     peers[1].heaps[0] = far_address({impl::Region::host_heap, 0});  // so that it counts as near
     peers[1].heaps[heap] = static_cast<unsigned char*>(info_.data);
   }
-  impl::Table table{
+  impl::JobContext context{
       .size = 2,
       .heaps = {far_address({impl::Region::host_heap, 0}), far_address({impl::Region::gpu_heap, 0})},
       .gpu_agent_from = UINT64_MAX,
       .peers = peers.data(),
       .status = &side.ring().status,
       .timeout_ns = FARHEAP_FOREVER};
-  table.heap_limits[heap] = info_.bytes;
+  context.heap_limits[heap] = info_.bytes;
   if (record().kind() == wire::RegionRecord::EXPORT)
-    table.heap_limits[0] = counter_of(record()).offset + sizeof(farheap_counter);
-  side.install_table(table);
+    context.heap_limits[0] = counter_of(record()).offset + sizeof(farheap_counter);
+  side.install_context(context);
   for_kernels_.splice(for_kernels_.end(), made);
 }
 

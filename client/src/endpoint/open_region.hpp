@@ -34,7 +34,7 @@ class OpenRegion {
         : tie(std::move(its_tie)), side(std::make_unique<cuda::Gpu>(gpu), tie->ring_file()) {}
 
     std::shared_ptr<Tie> tie;
-    GpuSide side;
+    GpuContext side;
   };
 
   const wire::RegionRecord& record() const { return found_.region.record(); }

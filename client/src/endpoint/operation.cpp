@@ -14,7 +14,7 @@ bool Operation::wait(std::uint64_t timeout_ns, const Hooks& hooks) {
     if (Duration(pacer.elapsed_ns() - heeded_ns) < Hooks::kPeriod) continue;
     heeded_ns = pacer.elapsed_ns();
     try {
-      hooks.heed();
+      hooks.check_interrupt();
     } catch (const Failure&) {
       note_abandoned_wait();
       throw;

@@ -6,7 +6,7 @@
 
 namespace farheap::client {
 
-RegionMemory::RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuSide* gpu)
+RegionMemory::RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuContext* gpu)
     : whole_{nullptr, bytes, gpu} {
   if (gpu == nullptr) {
     on_host_ = Mapping::shared(memory, bytes);
@@ -18,7 +18,7 @@ RegionMemory::RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuSid
 }
 
 RegionMemory::~RegionMemory() {
-  if (whole_.gpu != nullptr) whole_.gpu->gpu().outlast_work();
+  if (whole_.gpu != nullptr) whole_.gpu->gpu().wait_idle();
 }
 
 void RegionMemory::share_with_children() const {
@@ -26,7 +26,7 @@ void RegionMemory::share_with_children() const {
     throw_errno("let forked children map a region");
 }
 
-std::unique_ptr<RegionMemory> RegionMemory::make(std::uint64_t bytes, GpuSide* gpu, Shared& shared) {
+std::unique_ptr<RegionMemory> RegionMemory::make(std::uint64_t bytes, GpuContext* gpu, Shared& shared) {
   const std::uint64_t taken = gpu != nullptr ? round_up(bytes, kChunkStep) : bytes;
   Descriptor memory = gpu != nullptr ? cuda::create_shareable_memory(gpu->gpu(), taken)
                                      : create_sealed_memory("farheap-region", taken);

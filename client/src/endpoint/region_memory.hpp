@@ -10,14 +10,14 @@ namespace farheap::client {
 class RegionMemory {
  public:
   /// On the host if `gpu` is null, which outlives this otherwise.
-  RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuSide* gpu);
+  RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuContext* gpu);
   RegionMemory(const RegionMemory&) = delete;
   RegionMemory& operator=(const RegionMemory&) = delete;
   /// Waits for the GPU, as cudaFree does.
   ~RegionMemory();
 
   /// New zeroed memory. What the daemon needs of it goes into `shared`.
-  static std::unique_ptr<RegionMemory> make(std::uint64_t bytes, GpuSide* gpu, Shared& shared);
+  static std::unique_ptr<RegionMemory> make(std::uint64_t bytes, GpuContext* gpu, Shared& shared);
 
   const Local& whole() const { return whole_; }
   /// For host memory, after a driver has pinned it, which may have withheld it from children.

@@ -17,17 +17,17 @@ class Tie::Caller : public HostCaller {
  public:
   Caller(const Tie& tie, const Local& local) : HostCaller(-1, local.gpu, local.gpu != nullptr), tie_(&tie) {}
 
-  void notify(const impl::Table& table) const {
-    if (must_ring(table)) tie_->doorbell_->ring(tie_->slot_);
+  void notify(const impl::JobContext& context) const {
+    if (must_ring(context)) tie_->doorbell_->ring(tie_->slot_);
   }
 
  private:
   const Tie* tie_;
 };
 
-Tie::Tie(EndpointLink& link, const Hooks& hooks, EndpointLink::Answer& answer,
+Tie::Tie(EndpointConnection& link, const Hooks& hooks, EndpointConnection::Answer& answer,
          std::shared_ptr<Doorbell>& doorbell)
-    : link_(link), tied_(answer.reply.has_tied() ? answer.reply.tied() : answer.reply.called()) {
+    : link_(link), tied_(answer.reply.has_connected() ? answer.reply.connected() : answer.reply.incoming()) {
   std::vector<Descriptor>& enclosed = answer.enclosed;
   try {
     if (answer.shortage) throw Failure(*answer.shortage);
@@ -46,14 +46,14 @@ Tie::Tie(EndpointLink& link, const Hooks& hooks, EndpointLink::Answer& answer,
     throw;
   }
   auto* ring = reinterpret_cast<impl::Ring*>(ring_.data());
-  table_ = {{.rank = static_cast<int>(answer.reply.has_tied() ? kCaller : kCallee),
-             .size = 2,
-             .peers = peers_.data(),
-             .ring = ring,
-             .cursor = &cursor_,
-             .status = &ring->status,
-             .timeout_ns = FARHEAP_FOREVER},
-            hooks};
+  context_ = {{.rank = static_cast<int>(answer.reply.has_connected() ? kInitiator : kTarget),
+               .size = 2,
+               .peers = peers_.data(),
+               .ring = ring,
+               .producer = &producer_,
+               .status = &ring->status,
+               .timeout_ns = FARHEAP_FOREVER},
+              hooks};
 }
 
 Tie::~Tie() {
@@ -63,18 +63,18 @@ Tie::~Tie() {
 
 Tie::Caller Tie::caller(const Local& local) const { return {*this, local}; }
 
-impl::Command Tie::command(impl::Verb verb, impl::Address remote, std::uint64_t bytes) const {
-  return impl::command_for(verb, 1 - table_.rank, remote, bytes);
+impl::Command Tie::command(impl::Opcode opcode, impl::Address remote, std::uint64_t bytes) const {
+  return impl::command_for(opcode, 1 - context_.rank, remote, bytes);
 }
 
 impl::Command Tie::command(const impl::Update& update) const {
-  impl::Command put = command(impl::Verb::put, {}, 0);
+  impl::Command put = command(impl::Opcode::put, {}, 0);
   put.update = update;
   return put;
 }
 
 impl::Command Tie::command(const Fetch& fetch) const {
-  impl::Command atomic = command(impl::Verb::fetch, {impl::Region::host_heap, fetch.result}, 0);
+  impl::Command atomic = command(impl::Opcode::fetch, {impl::Region::host_heap, fetch.result}, 0);
   atomic.update = fetch.update;
   atomic.local = fetch.expected;
   return atomic;
@@ -94,62 +94,62 @@ void Tie::attempt(Start start) {
 }
 
 void Tie::put(impl::Address to, const Local& from) {
-  const impl::Command put = command(impl::Verb::put, to, from.bytes);
+  const impl::Command put = command(impl::Opcode::put, to, from.bytes);
   attempt([&] {
-    return from.is_exported() ? impl::leave_to_daemon(caller(from), table_, put, from.exported, false)
-                              : impl::put_proxied(caller(from), table_, put, from.data, false);
+    return from.is_exported() ? impl::leave_to_daemon(caller(from), context_, put, from.exported, false)
+                              : impl::put_proxied(caller(from), context_, put, from.data, false);
   });
 }
 
 void Tie::get(const Local& to, impl::Address from) {
-  const impl::Command get = command(impl::Verb::get, from, to.bytes);
+  const impl::Command get = command(impl::Opcode::get, from, to.bytes);
   attempt([&] {
-    return to.is_exported() ? impl::leave_to_daemon(caller(to), table_, get, to.exported, false)
-                            : impl::get_proxied(caller(to), table_, get, to.data, true);
+    return to.is_exported() ? impl::leave_to_daemon(caller(to), context_, get, to.exported, false)
+                            : impl::get_proxied(caller(to), context_, get, to.data, true);
   });
 }
 
 void Tie::update(const impl::Update& update) {
-  attempt([&] { return impl::submit(caller({}), table_, command(update), false); });
+  attempt([&] { return impl::submit(caller({}), context_, command(update), false); });
 }
 
 std::uint64_t Tie::fetch(const impl::Update& update, std::uint64_t expected) {
-  impl::Command fetch = command(impl::Verb::fetch, {}, 0);
+  impl::Command fetch = command(impl::Opcode::fetch, {}, 0);
   fetch.update = update;
   fetch.local = expected;
-  impl::Answer answer{};
-  attempt([&] { return (answer = impl::ask(caller({}), table_, fetch, false)).has_come; });
+  impl::FetchResult answer{};
+  attempt([&] { return (answer = impl::submit_and_wait(caller({}), context_, fetch, false)).has_arrived; });
   return answer.word;
 }
 
 void Tie::start(const Fetch& fetch) {
-  attempt([&] { return impl::submit(caller({}), table_, command(fetch), false); });
+  attempt([&] { return impl::submit(caller({}), context_, command(fetch), false); });
 }
 
 void Tie::start(const Fetch& first, const impl::Update& second) {
   attempt([&] {
-    const impl::Ticket ticket = impl::reserve(caller({}), table_, 2);
+    const impl::Ticket ticket = impl::reserve(caller({}), context_, 2);
     if (ticket == impl::kNoTicket) return false;
-    impl::publish(table_, ticket + 1, command(second), false);
-    impl::publish(table_, ticket, command(first), true);
-    caller({}).notify(table_);
+    impl::publish(context_, ticket + 1, command(second), false);
+    impl::publish(context_, ticket, command(first), true);
+    caller({}).notify(context_);
     return true;
   });
 }
 
 void Tie::fence() {
-  attempt([&] { return impl::fence(caller({}), table_); });
+  attempt([&] { return impl::fence(caller({}), context_); });
 }
 
 bool Tie::has_room(std::uint64_t commands) const {
   // Pairs with `RingReader::publish`.
-  return so_far() + commands <= impl::load_acquire(&table_.ring->consumed) + impl::Ring::kSlots;
+  return so_far() + commands <= impl::load_acquire(&context_.ring->consumed) + impl::Ring::kSlots;
 }
 
 void Tie::fail(const Failure& why) {
   const std::scoped_lock lock(mutex_);
   if (!failure_) failure_ = why;
-  impl::fail(table_, {.kind = impl::Fault::Kind::told});
+  impl::fail(context_, {.kind = impl::Fault::Kind::host_reported});
 }
 
 /// A tie between endpoints keeps its slot, by which the messenger learns of its end.
@@ -177,8 +177,8 @@ Failure Tie::failure() const {
 }
 
 void Tie::let_go() {
-  wire::LetGo what;
-  what.set_tie(tied_.tie());
+  wire::Close what;
+  what.set_session(tied_.session());
   link_.let_go(what);
 }
 

@@ -2,7 +2,7 @@
 // as a job does, and so whatever dies takes only the operations that were for it.
 #pragma once
 
-#include "client/src/connection/endpoint_link.hpp"
+#include "client/src/connection/endpoint_connection.hpp"
 #include "client/src/endpoint/doorbell.hpp"
 #include "client/src/endpoint/local_memory.hpp"
 #include "client/src/rma/notifier.hpp"
@@ -21,13 +21,13 @@ class Tie {
 
   /// From a reply that is `tied` or `called`. `link` outlives the tie. `doorbell` is that of the endpoint's
   /// present daemon; the first tie that needs it sets it.
-  Tie(EndpointLink& link, const Hooks& hooks, EndpointLink::Answer& answer,
+  Tie(EndpointConnection& link, const Hooks& hooks, EndpointConnection::Answer& answer,
       std::shared_ptr<Doorbell>& doorbell);
   Tie(const Tie&) = delete;
   Tie& operator=(const Tie&) = delete;
   ~Tie();
 
-  std::uint64_t id() const { return tied_.tie(); }
+  std::uint64_t id() const { return tied_.session(); }
   farheap_peer peer() const { return tied_.peer(); }
   const Descriptor& ring_file() const { return ring_file_; }
   // These three are only for a tie between endpoints.
@@ -46,17 +46,17 @@ class Tie {
   void fence();
 
   /// Stands for all that has been started.
-  impl::Ticket so_far() const { return impl::load_relaxed(&cursor_.reserved); }
-  bool has_completed(impl::Ticket end) const { return end <= impl::refresh_completed(table_); }
+  impl::Ticket so_far() const { return impl::load_relaxed(&producer_.reserved); }
+  bool has_completed(impl::Ticket end) const { return end <= impl::refresh_completed(context_); }
   /// Whether that many commands would go in without waiting, if no other thread adds any.
   bool has_room(std::uint64_t commands) const;
-  int descriptor_for(impl::Ticket end) { return notifier_.watch(*table_.ring, end); }
+  int descriptor_for(impl::Ticket end) { return notifier_.watch(*context_.ring, end); }
 
   /// The daemon has dropped it, or is lost. Only the first reason counts.
   void end(const Failure& why);
   /// Fails it at once, and asks the daemon to drop it.
   void cut(const Failure& why);
-  bool has_failed() const { return impl::has_failed(table_); }
+  bool has_failed() const { return impl::has_failed(context_); }
   /// Whether the daemon has finished with this side's memory. It has failed by then.
   bool has_ended() const { return has_ended_; }
   /// Only once it has failed.
@@ -66,7 +66,7 @@ class Tie {
   class Caller;
 
   Caller caller(const Local& local) const;
-  impl::Command command(impl::Verb verb, impl::Address remote, std::uint64_t bytes) const;
+  impl::Command command(impl::Opcode opcode, impl::Address remote, std::uint64_t bytes) const;
   impl::Command command(const impl::Update& update) const;
   impl::Command command(const Fetch& fetch) const;
   template <class Start>
@@ -74,16 +74,16 @@ class Tie {
   void fail(const Failure& why);
   void let_go();
 
-  impl::Cursor cursor_{};
-  EndpointLink& link_;
-  wire::Tied tied_;
+  impl::ProducerState producer_{};
+  EndpointConnection& link_;
+  wire::Connected tied_;
   Descriptor ring_file_;  // kept for kernels
   Mapping ring_;
   std::shared_ptr<Doorbell> doorbell_;  // null for kernels
   std::size_t slot_ = 0;
   Mapping inbox_;
   std::array<impl::Peer, 2> peers_{};
-  HostTable table_{};
+  HostContext context_{};
   mutable std::mutex mutex_;
   std::optional<Failure> failure_;
   std::atomic<bool> has_ended_ = false;

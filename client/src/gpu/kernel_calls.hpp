@@ -11,7 +11,7 @@ inline constexpr unsigned kBlockThreads = 512;
 struct TransferCall {
   static constexpr const char* kKernel = "stream_transfer";
 
-  const impl::Table* table;
+  const impl::JobContext* context;
   impl::Copy copy;
   bool puts;
   impl::Atomic signal;
@@ -21,7 +21,7 @@ struct TransferCall {
 struct RowsCall {
   static constexpr const char* kKernel = "stream_rows";
 
-  const impl::Table* table;
+  const impl::JobContext* context;
   farheap_strided rows;
   bool puts;
 };
@@ -29,10 +29,10 @@ struct RowsCall {
 /// For one thread.
 struct ControlCall {
   static constexpr const char* kKernel = "stream_control";
-  enum Verb { fence_and_signal, put_value, quiet, wait, take, wait_words, apply_mapped };
+  enum Kind { fence_and_signal, put_value, quiet, wait, take, wait_words, apply_mapped };
 
-  const impl::Table* table;
-  Verb verb;
+  const impl::JobContext* context;
+  Kind kind;
   /// For `wait` and `take`, the counter and the amount. For `put_value`, the place, the width and the value.
   impl::Atomic atomic;
   int rank;
@@ -45,7 +45,7 @@ struct CollectiveCall {
   static constexpr const char* kKernel = "stream_collective";
   enum Stage { whole, open, work, close };
 
-  const impl::Table* table;
+  const impl::JobContext* context;
   const impl::TeamTable* team;
   farheap_collective collective;
   Stage stage;
@@ -65,7 +65,7 @@ struct MeetingCall {
     int rank;
   };
 
-  impl::Table table;
+  impl::JobContext context;
   impl::TeamTable team;
   impl::SignatureWords signature;
   std::uint64_t digest;
@@ -82,7 +82,7 @@ struct FoldCall {
   static constexpr const char* kKernel = "stream_fold";
   static constexpr unsigned kThreads = 256;
 
-  const std::uint64_t* failed;  ///< in the `Cursor`
+  const std::uint64_t* failed;  ///< in the `ProducerState`
   std::uint64_t bytes;
   farheap_type type;
   farheap_reduce reduce;

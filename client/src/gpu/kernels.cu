@@ -7,32 +7,32 @@ using namespace farheap::client;
 namespace {
 
 /// Keeps the stream from going on past a failed operation while a failure handler may yet end the process.
-__device__ void hold_unless(bool is_well, const impl::Table& table) {
+__device__ void hold_unless(bool is_well, const impl::JobContext& context) {
   if (is_well || block.lane() != 0) return;
-  impl::store_relaxed(&table.cursor->failed, 1);  // for `run_stage`
+  impl::store_relaxed(&context.producer->failed, 1);  // for `run_stage`
   static_assert(offsetof(impl::Ring, holds_streams) == offsetof(impl::Ring, status) + sizeof(std::uint64_t));
-  while (impl::load_relaxed(table.status + 1) != 0) __nanosleep(100'000);
+  while (impl::load_relaxed(context.status + 1) != 0) __nanosleep(100'000);
 }
 
 __device__ bool control(const ControlCall& call) {
-  const impl::Table& table = *call.table;
+  const impl::JobContext& context = *call.context;
   auto* counter = static_cast<farheap_counter*>(call.atomic.word);
-  switch (call.verb) {
+  switch (call.kind) {
     case ControlCall::fence_and_signal:
-      return impl::fence(thread, table) &&
-             impl::put(thread, table, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
+      return impl::fence(thread, context) &&
+             impl::put(thread, context, {nullptr, nullptr, 0, call.rank, false}, call.atomic);
     case ControlCall::put_value: {
       const std::uint64_t value = call.atomic.operand;
-      return impl::put(thread, table, {call.atomic.word, &value, call.atomic.width, call.rank, true});
+      return impl::put(thread, context, {call.atomic.word, &value, call.atomic.width, call.rank, true});
     }
     case ControlCall::quiet:
-      return impl::quiet(thread, table);
+      return impl::quiet(thread, context);
     case ControlCall::wait:
-      return impl::wait(thread, table, counter, call.atomic.operand, FARHEAP_FOREVER);
+      return impl::wait(thread, context, counter, call.atomic.operand, FARHEAP_FOREVER);
     case ControlCall::take:
-      return impl::take(thread, table, counter, call.atomic.operand);
+      return impl::take(thread, context, counter, call.atomic.operand);
     case ControlCall::wait_words:
-      return impl::wait_words(thread, table, call.watch, FARHEAP_FOREVER) != impl::kUnmet;
+      return impl::wait_words(thread, context, call.watch, FARHEAP_FOREVER) != impl::kUnmet;
     default:
       *call.old = thread.apply(call.atomic.word, impl::Region::gpu_heap, call.atomic);
       return true;
@@ -43,10 +43,11 @@ __device__ bool control(const ControlCall& call) {
 /// where the blocks' reads take turns.
 __device__ bool run_stage(const CollectiveCall& call) {
   const impl::Participant<impl::AnyType, impl::Block> self{
-      {*call.team, call.collective}, block, *call.table, blockIdx.x, gridDim.x};
+      {*call.team, call.collective}, block, *call.context, blockIdx.x, gridDim.x};
   if (call.stage == CollectiveCall::whole) return self.run() == impl::Met::agreed;
   if (call.stage == CollectiveCall::open) return self.open() == impl::Met::agreed;
-  if (!impl::led(block, [&] { return impl::load_relaxed(&call.table->cursor->failed) == 0; })) return false;
+  if (!impl::on_leader(block, [&] { return impl::load_relaxed(&call.context->producer->failed) == 0; }))
+    return false;
   return call.stage == CollectiveCall::work ? self.work(call.phase) : self.close() == impl::Met::agreed;
 }
 
@@ -54,35 +55,36 @@ __device__ bool run_stage(const CollectiveCall& call) {
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads)
     stream_transfer(const __grid_constant__ TransferCall call) {
-  const impl::Table& table = *call.table;
+  const impl::JobContext& context = *call.context;
   const impl::Span share = impl::Span{0, call.copy.bytes}.part(blockIdx.x, gridDim.x);
   const impl::Copy copy{static_cast<char*>(call.copy.to) + share.start,
                         static_cast<const char*>(call.copy.from) + share.start, share.bytes, call.copy.rank,
                         true};
-  hold_unless(call.puts ? impl::put(block, table, copy, call.signal) : impl::get(block, table, copy), table);
+  hold_unless(call.puts ? impl::put(block, context, copy, call.signal) : impl::get(block, context, copy),
+              context);
 }
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads)
     stream_rows(const __grid_constant__ RowsCall call) {
-  const impl::Table& table = *call.table;
+  const impl::JobContext& context = *call.context;
   const impl::Span share = impl::Span{0, call.rows.count}.part(blockIdx.x, gridDim.x);
   const farheap_strided rows{impl::row_of(call.rows, share.start), share.bytes, call.rows.to_stride,
                              call.rows.from_stride};
-  hold_unless(impl::transfer_rows(block, table, rows, call.puts) && impl::quiet(block, table), table);
+  hold_unless(impl::transfer_rows(block, context, rows, call.puts) && impl::quiet(block, context), context);
 }
 
 extern "C" __global__ void stream_control(const __grid_constant__ ControlCall call) {
-  hold_unless(control(call), *call.table);
+  hold_unless(control(call), *call.context);
 }
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
     stream_collective(const __grid_constant__ CollectiveCall call) {
-  hold_unless(run_stage(call), *call.table);
+  hold_unless(run_stage(call), *call.context);
 }
 
 extern "C" __global__ void __launch_bounds__(MeetingCall::kMostThreads, 2)
     stream_meeting(const __grid_constant__ MeetingCall call) {
-  hold_unless(SmallMeeting(call).run(), call.table);
+  hold_unless(SmallMeeting(call).run(), call.context);
 }
 
 extern "C" __global__ void __launch_bounds__(FoldCall::kThreads, 1536 / FoldCall::kThreads)

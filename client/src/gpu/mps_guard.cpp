@@ -76,7 +76,7 @@ void drain_kernels() {
   for (impl::Ring* ring : guards.rings) {
     if (ring == nullptr) continue;
     if (impl::load_relaxed(&ring->status) == 0)
-      impl::store_relaxed(&ring->status, impl::Fault{.kind = impl::Fault::Kind::told}.pack());
+      impl::store_relaxed(&ring->status, impl::Fault{.kind = impl::Fault::Kind::host_reported}.pack());
     impl::store_relaxed(&ring->holds_streams, 0);
     impl::store_relaxed(&ring->ends_kernels, 1);
   }

@@ -37,7 +37,7 @@ __device__ inline uint4 load_row(const unsigned char* from, std::uint64_t bytes)
 class SmallMeeting {
  public:
   __device__ explicit SmallMeeting(const MeetingCall& call)
-      : call_(call), table_(call.table), team_(call.team) {}
+      : call_(call), context_(call.context), team_(call.team) {}
 
   __device__ bool run() {
     await_earlier_kernels();
@@ -80,8 +80,8 @@ class SmallMeeting {
     bool is_well = true;
     if (lane() == blockDim.x - 1) barrier = impl::next_barrier(thread, team_);
     if (lane() == 0) {
-      const std::uint64_t failed = impl::load_relaxed(&table_.cursor->failed);
-      if (call_.quiets) is_well = impl::complete_all<impl::Thread>(table_);
+      const std::uint64_t failed = impl::load_relaxed(&context_.producer->failed);
+      if (call_.quiets) is_well = impl::complete_all<impl::Thread>(context_);
       if (!call_.quiets && !mails()) impl::fence_system();
       is_well &= failed == 0;
     }
@@ -109,10 +109,10 @@ class SmallMeeting {
 
   __device__ impl::Address address_of(const void* own) const {
     return {impl::Region::host_heap,
-            static_cast<std::uint64_t>(static_cast<const unsigned char*>(own) - table_.heaps[0])};
+            static_cast<std::uint64_t>(static_cast<const unsigned char*>(own) - context_.heaps[0])};
   }
   __device__ impl::Command letter_for(int rank) const {
-    impl::Command put = impl::command_for(impl::Verb::put, rank,
+    impl::Command put = impl::command_for(impl::Opcode::put, rank,
                                           address_of(own_letter(team_.mailbox(barrier_))), mail_bytes());
     put.update = {impl::Operator::set, 8, address_of(team_.postmarks(barrier_) + team_.index), barrier_};
     return put;
@@ -122,7 +122,7 @@ class SmallMeeting {
     for (int turn = 1; turn < team_.size; ++turn) {
       const auto [workspace, rank] = seat_above(turn);
       if (workspace == nullptr &&
-          !impl::put_proxied(block, table_, letter_for(rank), own_letter(copies()), false))
+          !impl::put_proxied(block, context_, letter_for(rank), own_letter(copies()), false))
         return false;
     }
     return true;
@@ -138,22 +138,22 @@ class SmallMeeting {
       impl::store_relaxed(reinterpret_cast<std::uint64_t*>(workspace + offset_of(word)), flag());
     if (workspace != nullptr || !(gives_flag || (mails() && is_mail_a_word()))) return true;
     impl::Command put = gives_flag
-                            ? impl::command_for(impl::Verb::put, rank, address_of(word), sizeof put.local)
+                            ? impl::command_for(impl::Opcode::put, rank, address_of(word), sizeof put.local)
                             : letter_for(rank);
     put.local = gives_flag ? flag() : *reinterpret_cast<std::uint64_t*>(own_letter(copies()));
-    return impl::submit(thread, table_, put, false);
+    return impl::submit(thread, context_, put, false);
   }
 
   __device__ bool agree() const {
-    const impl::Met met = impl::exchange_flags(thread, table_, team_, barrier_, flag(), true);
-    if (met == impl::Met::disagreed) impl::air_disagreement(thread, table_, team_, call_.signature);
+    const impl::Met met = impl::exchange_flags(thread, context_, team_, barrier_, flag(), true);
+    if (met == impl::Met::disagreed) impl::air_disagreement(thread, context_, team_, call_.signature);
     return met == impl::Met::agreed;
   }
 
   /// If that rank is making another call, `agree` fails the job, which ends this wait too.
   __device__ bool await_postmark(int index) const {
     return !mails() || index < 0 || index >= team_.size || call_.seats[index].workspace != nullptr ||
-           impl::await_postmark<impl::Thread>(table_, team_, barrier_, index);
+           impl::await_postmark<impl::Thread>(context_, team_, barrier_, index);
   }
 
   __device__ void read_letters() const {
@@ -172,12 +172,12 @@ class SmallMeeting {
     const int* groups = team_.nodes > 1 ? team_.node_starts : nullptr;
     const impl::Fold letters{to, mail_bytes(), team_.size, from, nullptr, stride, groups};
     impl::with_element_type(call_.mail.type, [&](auto element) {
-      impl::fold_tiles<decltype(element), sizeof element>(block, table_, letters, call_.mail.reduce);
+      impl::fold_tiles<decltype(element), sizeof element>(block, context_, letters, call_.mail.reduce);
     });
   }
 
   const MeetingCall& call_;
-  const impl::Table& table_;
+  const impl::JobContext& context_;
   const impl::TeamTable& team_;
   std::uint64_t barrier_ = 0;
 };

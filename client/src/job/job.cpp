@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "client/src/bootstrap/whereabouts.hpp"
+#include "client/src/bootstrap/affinity_hints.hpp"
 #include "common/environment.hpp"
 #include "proto/blame.hpp"
 #include "proto/fault_text.hpp"
@@ -30,7 +30,7 @@ Job::~Job() {
   drop_handler();
   // Kernels must end before their memory goes, and any that wait will end once they see a failure.
   link_.fail("this rank has closed the job");
-  if (const GpuSide* side = heaps_->gpu(); side != nullptr && !left_) side->gpu().outlast_work();
+  if (const GpuContext* side = heaps_->gpu(); side != nullptr && !left_) side->gpu().wait_idle();
 }
 
 wire::Placement Job::join() {
@@ -42,7 +42,7 @@ wire::Placement Job::join() {
   join.set_rank(rank());
   join.set_size(size());
   join.set_timeout_ns(identity_.regroup_ns.value_or(identity_.join_timeout_ns));
-  *join.mutable_whereabouts() = find_whereabouts(identity_.nics);
+  *join.mutable_affinity_hints() = find_affinity_hints(identity_.nics);
   link_.send(request);
 
   // The registry keeps the time, as it knows who is missing. This is for when its answer is lost.
@@ -74,13 +74,13 @@ wire::Placement Job::join() {
     } else if (reply.has_joined()) {
       placement = reply.placement();
       doorbell_ = std::move(attachment);
-      pass_ = reply.joined().pass();
+      pass_ = reply.joined().token();
       if (!identity_.regroup_ns) count_join(identity_.name);
       heaps_ = std::make_unique<Heaps>(identity_, near, reply.joined(),
                                        reinterpret_cast<impl::Ring*>(ring_.data()));
     }
   }
-  link_.report_to(table().status);
+  link_.report_to(context().status);
   return placement;
 }
 
@@ -88,7 +88,7 @@ void Job::leave() {
   if (left_ && !is_inherited()) return;
   check();
   const std::scoped_lock lock(control_mutex_);
-  if (GpuSide* side = heaps_->gpu()) {
+  if (GpuContext* side = heaps_->gpu()) {
     side->gpu().finish();
     side->drop_mps_guard();
     check();
@@ -101,7 +101,7 @@ void Job::leave() {
   link_.send(request);
   receive("was leaving");
   left_ = true;
-  link_.end_votes();
+  link_.end_allocations();
   drop_handler();
   notifier_.stop();
   log("left");
@@ -110,14 +110,14 @@ void Job::leave() {
 void Job::abandon(const std::string& reason) { give_up(reason, blame_on(rank())); }
 
 void Job::give_up(const std::string& reason, const wire::Blame& blame) {
-  if (is_inherited() || left_ || impl::has_failed(table())) return;
-  const std::string told = link_.explain_to_daemon(reason, blame);
+  if (is_inherited() || left_ || impl::has_failed(context())) return;
+  const std::string told = link_.send_abandon(reason, blame);
   link_.fail(cat("rank ", rank(), " (node ", node_of(rank()), ") gave up: ", printable(told)), blame);
 }
 
 void Job::abandon_after_leave(const std::string& reason) {
   if (is_inherited() || !left_) return abandon(reason);
-  link_.explain_to_daemon(reason, blame_on(rank()));
+  link_.send_abandon(reason, blame_on(rank()));
 }
 
 void Job::fail_as_expired(const std::string& activity, wire::Blame blame) {
@@ -132,20 +132,20 @@ int Job::failed_rank() {
   return blame.has_rank() && blame.rank() < node_of_.size() ? static_cast<int>(blame.rank()) : -1;
 }
 
-void Job::on_failure(farheap_failure_handler handler, void* context) {
+void Job::on_failure(farheap_failure_handler handler, void* user_data) {
   check_joined();
   if (handler == nullptr) return drop_handler();
-  std::uint64_t* holds_streams = &table().ring->holds_streams;
+  std::uint64_t* holds_streams = &context().ring->holds_streams;
   impl::store_relaxed(holds_streams, 1);
   link_.on_failure([=, this](const std::string& reason) {
-    handler(with_details(reason).c_str(), context);
+    handler(with_details(reason).c_str(), user_data);
     impl::store_relaxed(holds_streams, 0);
   });
 }
 
 void Job::drop_handler() {
   link_.on_failure(nullptr);
-  impl::store_relaxed(&table().ring->holds_streams, 0);
+  impl::store_relaxed(&context().ring->holds_streams, 0);
 }
 
 /// The next reply to a request. Running out of time fails the job, since the reply could still come.
@@ -176,9 +176,9 @@ void Job::throw_unusable() {
   throw_failure("");
 }
 
-void Job::throw_unmet(impl::Verdict verdict, std::uint64_t timeout_ns, const std::string& goal) {
-  if (impl::has_failed(table())) throw_failure("waited " + goal);
-  if (verdict == impl::Verdict::failed)
+void Job::throw_unmet(impl::WaitResult result, std::uint64_t timeout_ns, const std::string& goal) {
+  if (impl::has_failed(context())) throw_failure("waited " + goal);
+  if (result == impl::WaitResult::failed)
     throw Failure(Code::interrupted, "rank ", rank(), " was interrupted while it waited ", goal);
   throw Failure(Code::timed_out, "rank ", rank(), " waited ", format_duration(Duration(timeout_ns)), ' ',
                 goal);
@@ -189,7 +189,7 @@ void Job::throw_failure(const std::string& activity) {
   interruption.set_waiter(rank());
   // Nothing else ends a wait while the job is well.
   give_up(activity.empty() ? "it was interrupted" : "it was interrupted while it " + activity, interruption);
-  const auto fault = impl::Fault::unpack(impl::load_acquire(table().status));  // pairs with `impl::fail`
+  const auto fault = impl::Fault::unpack(impl::load_acquire(context().status));  // pairs with `impl::fail`
   // The daemon finds a fault of this rank's own in the status word. Waiting for its echo lets every other
   // rank learn the cause, and not merely that this one went away.
   eventfd_write(doorbell_.get(), 1);
@@ -209,12 +209,12 @@ void Job::throw_failure(const std::string& activity) {
 
 /// Adds what kernels have noted, for which the status word had no room.
 std::string Job::with_details(std::string reason) {
-  // The acquire pairs with the release in `impl::admit`.
+  // The acquire pairs with the release in `impl::check_bounds`.
   if (const LiveAllocations* live = heaps_->live_for_kernels();
-      live != nullptr && impl::load_acquire(&live->list().stray.bytes) != 0) {
-    const auto [is_claimed, address, bytes, target] = live->list().stray;
+      live != nullptr && impl::load_acquire(&live->list().bad_access.bytes) != 0) {
+    const auto [is_claimed, address, bytes, target] = live->list().bad_access;
     reason += cat(": the access to rank ", target, " (", bytes, " bytes at ", hex(address), ") ",
-                  live->describe_flaw(address, bytes, static_cast<int>(target)));
+                  live->describe_bad_access(address, bytes, static_cast<int>(target)));
   }
   const std::scoped_lock lock(teams_mutex_);
   for (const auto& [workspace, team] : teams_) {
@@ -228,9 +228,9 @@ const std::string& Job::node_of(int rank) const {
   return node_names_[node_of_[rank]];
 }
 
-bool Job::is_near(int rank) const {
+bool Job::is_on_node(int rank) const {
   check_rank(rank);
-  return impl::is_near(table(), rank);
+  return impl::is_on_node(context(), rank);
 }
 
 void Job::log(const std::string& line, farheap_log_level level) const {

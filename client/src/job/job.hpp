@@ -13,7 +13,7 @@
 
 #include "client/src/base/keyed_mutex.hpp"
 #include "client/src/collectives/team.hpp"
-#include "client/src/connection/daemon_link.hpp"
+#include "client/src/connection/job_connection.hpp"
 #include "client/src/memory/heaps.hpp"
 #include "client/src/memory/releases.hpp"
 #include "client/src/rma/host_caller.hpp"
@@ -22,7 +22,7 @@
 
 namespace farheap::client {
 
-struct Wanted {
+struct AllocParams {
   farheap_memory memory;
   std::uint64_t bytes;
   std::uint64_t alignment = 0;
@@ -55,7 +55,7 @@ class Job {
   /// Throws unless this process is in the job and the job is well.
   void check() {
     check_joined();
-    if (impl::has_failed(table())) throw_unusable();
+    if (impl::has_failed(context())) throw_unusable();
   }
   /// The first half of `check`, for a wait, which says itself what it waited for when the job failed.
   void check_joined() {
@@ -73,7 +73,7 @@ class Job {
   int rank() const { return identity_.rank; }
   int size() const { return identity_.size; }
   const std::string& node_of(int rank) const;
-  bool is_near(int rank) const;
+  bool is_on_node(int rank) const;
 
   farheap_team& world() { return *world_; }
   /// Collective over `ranks`, in whose order the team counts. `parent` is null unless they come from a split.
@@ -83,7 +83,7 @@ class Job {
   /// Takes the place of a `form_team` that has a bad argument, so that the listed ranks do not wait.
   void refuse_team(std::span<const int> ranks, const std::string& reason);
 
-  void* allocate(const Team& team, const Wanted& wanted);
+  void* allocate(const Team& team, const AllocParams& wanted);
   /// Votes in place of an allocation that has a bad argument, so that the others get an error instead of
   /// waiting.
   void refuse_allocation(const Team& team, const std::string& reason);
@@ -92,7 +92,7 @@ class Job {
   farheap_device device();
 
   /// Binds a GPU if need be.
-  GpuSide& gpu();
+  GpuContext& gpu();
 
   farheap_remote register_memory(void* pointer, std::uint64_t bytes);
   farheap_remote register_new(std::uint64_t bytes, void*& pointer, farheap_cuda_ipc& ipc);
@@ -115,7 +115,7 @@ class Job {
   void quiet();
 
   // What teams and streams are built on.
-  const impl::Table& table() const { return heaps_->table(); }
+  const impl::JobContext& context() const { return heaps_->context(); }
   /// These throw unless the arguments are good. `remote` is the side of `copy` that is at its rank.
   void check_copy(const impl::Copy& copy, const void* remote, const char* role) const;
   void check_each(std::uint64_t count, bool puts, const std::function<farheap_transfer(std::uint64_t)>& at);
@@ -141,7 +141,7 @@ class Job {
   }
 
   wire::Placement join();
-  /// `allocation` is as for `DaemonLink::receive`. The job's timeout counts from `since`.
+  /// `allocation` is as for `JobConnection::receive`. The job's timeout counts from `since`.
   Received receive(const std::string& activity, std::uint64_t allocation = 0,
                    Clock::time_point since = Clock::now(), const wire::Blame& on_expiry = {});
   void log(const std::string& line, farheap_log_level level = FARHEAP_LOG_INFO) const;
@@ -154,9 +154,9 @@ class Job {
   /// `activity` completes "while rank 0 ...", and may be empty.
   [[noreturn]] void throw_failure(const std::string& activity);
   /// Throws why a wait that can be tried again has ended early. `goal` completes "rank 0 waited ...".
-  [[noreturn]] void throw_unmet(impl::Verdict verdict, std::uint64_t timeout_ns, const std::string& goal);
+  [[noreturn]] void throw_unmet(impl::WaitResult result, std::uint64_t timeout_ns, const std::string& goal);
 
-  wire::Allocate describe_allocation(const Team& team, const Wanted& wanted) const;
+  wire::Allocate describe_allocation(const Team& team, const AllocParams& wanted) const;
   wire::Reply await_outcome(std::uint64_t allocation, const std::string& activity);
   /// For the thread that watches the daemon.
   void report_releases_if_idle();
@@ -164,19 +164,19 @@ class Job {
   /// A wait for a signal or on words. One with no timeout fails the job once nothing is left that could end
   /// it. `describe_goal` completes "rank 0 waited ...".
   template <class Ready, class DescribeGoal>
-  impl::Verdict await_signal(std::uint64_t timeout_ns, Ready ready, DescribeGoal describe_goal);
+  impl::WaitResult await_signal(std::uint64_t timeout_ns, Ready ready, DescribeGoal describe_goal);
 
   // These need `control_mutex_`.
   void bind_gpu();
   void dissolve_team(const wire::Extent& workspace);
-  void vote(wire::Allocate allocate, const Team& team, const Wanted& wanted);
+  void vote(wire::Allocate allocate, const Team& team, const AllocParams& wanted);
   void report_settled_releases();
-  void report_releases(const std::vector<wire::Extent>& allocations, bool precedes_vote);
-  void* take_allocation(const wire::Extent& extent, const Team& team, const Wanted& wanted);
+  void report_releases(const std::vector<wire::Extent>& allocations, bool precedes_allocate);
+  void* take_allocation(const wire::Extent& extent, const Team& team, const AllocParams& wanted);
   void apply_heap_changes();
   void change_heaps(const Received& change);
   void offer(const Descriptor& memory, std::uint64_t bytes);
-  Descriptor share_whole(const Wanted& wanted);
+  Descriptor share_whole(const AllocParams& wanted);
   farheap_remote enlist(const wire::Request& request, std::string* cuda_ipc = nullptr);
 
   void check_rank(int rank) const;
@@ -223,7 +223,7 @@ class Job {
   farheap_team* world_ = nullptr;
   std::map<std::uint32_t, std::unique_ptr<cuda::OpenedMemory>> regions_;  // null for the caller's own memory
   Notifier notifier_;
-  DaemonLink link_;
+  JobConnection link_;
 };
 
 }  // namespace farheap::client

@@ -6,7 +6,7 @@
 #include "client/src/base/digest.hpp"
 #include "client/src/job/job.hpp"
 #include "common/cuda/openable.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::client {
 namespace {
@@ -60,21 +60,21 @@ void Job::check_members(std::span<const int> ranks) const {
 void Job::refuse_team(std::span<const int> ranks, const std::string& reason) {
   std::set<int> members;
   std::ranges::copy_if(ranks, std::inserter(members, members.end()),
-                       [&](int member) { return impl::is_rank(table(), member); });
+                       [&](int member) { return impl::is_rank(context(), member); });
   if (members.contains(rank())) refuse_allocation(Team(*this, {members.begin(), members.end()}), reason);
 }
 
 /// Once a team's workspace has been released and the GPU is done with it, this rank will enter no more of its
 /// calls.
 void Job::dissolve_team(const wire::Extent& workspace) {
-  const void* start = impl::mapped(table(), start_of(workspace), rank());
+  const void* start = impl::mapped(context(), start_of(workspace), rank());
   std::unique_lock lock(teams_mutex_);
   const auto entry = teams_.extract(start);
   lock.unlock();
   if (entry) entry.mapped()->depart();
 }
 
-void* Job::allocate(const Team& team, const Wanted& wanted) {
+void* Job::allocate(const Team& team, const AllocParams& wanted) {
   check();
   wire::Allocate request = describe_allocation(team, wanted);
   const KeyedMutex::Lock turn(allocating_, request.id());
@@ -112,7 +112,7 @@ void Job::refuse_allocation(const Team& team, const std::string& reason) {
 
 /// A team's workspace has the same offset on all its ranks, and no other live team has that offset. So it
 /// tells teams of the same ranks apart.
-wire::Allocate Job::describe_allocation(const Team& team, const Wanted& wanted) const {
+wire::Allocate Job::describe_allocation(const Team& team, const AllocParams& wanted) const {
   constexpr std::uint64_t kLeastAlignment = 256;
   const bool is_implied =
       wanted.alignment < kLeastAlignment && (wanted.alignment & (wanted.alignment - 1)) == 0;
@@ -128,7 +128,7 @@ wire::Allocate Job::describe_allocation(const Team& team, const Wanted& wanted) 
   }
 
   const Team* caller = wanted.is_workspace ? wanted.parent : &team;
-  if (caller != nullptr) request.set_workspace(impl::locate(table(), caller->table().meeting, 1).offset);
+  if (caller != nullptr) request.set_workspace(impl::locate(context(), caller->table().meeting, 1).offset);
   Digest id;
   id.add(caller != nullptr ? 1 : 0);
   id.add(wanted.is_workspace ? 1 : 0);
@@ -139,7 +139,7 @@ wire::Allocate Job::describe_allocation(const Team& team, const Wanted& wanted) 
 }
 
 /// A rank that cannot take part votes all the same, so that the others get its error instead of waiting.
-void Job::vote(wire::Allocate allocate, const Team& team, const Wanted& wanted) {
+void Job::vote(wire::Allocate allocate, const Team& team, const AllocParams& wanted) {
   check();
   apply_heap_changes();
   Descriptor adopted;
@@ -151,13 +151,13 @@ void Job::vote(wire::Allocate allocate, const Team& team, const Wanted& wanted) 
     }
     report_settled_releases();
     // Unmapping can wait for a kernel, and that kernel may be waiting for what follows this allocation.
-    const GpuSide* side = heaps_->gpu();
+    const GpuContext* side = heaps_->gpu();
     if (heaps_->has_retired() && (side == nullptr || Releases::is_idle(side->gpu()))) heaps_->unmap_retired();
     if (identity_.checks) heaps_->live_for_kernels()->check_room(team.ranks());
     if (wanted.adopted) adopted = share_whole(wanted);
   } catch (const Failure& failure) {
     check();
-    *allocate.mutable_problem() = to_problem(failure);
+    *allocate.mutable_error() = to_wire_error(failure);
   }
   allocate.set_settling_bytes(releases_.settling_bytes());
   wire::Request request;
@@ -166,12 +166,13 @@ void Job::vote(wire::Allocate allocate, const Team& team, const Wanted& wanted) 
 }
 
 void Job::report_settled_releases() {
-  const GpuSide* side = heaps_->gpu();
+  const GpuContext* side = heaps_->gpu();
   const std::vector<wire::Extent> settled = releases_.take_settled(side != nullptr ? &side->gpu() : nullptr);
   if (settled.empty()) return;
   for (const wire::Extent& extent : settled) {
     dissolve_team(extent);
-    if (identity_.checks) heaps_->live_for_kernels()->remove(impl::mapped(table(), start_of(extent), rank()));
+    if (identity_.checks)
+      heaps_->live_for_kernels()->remove(impl::mapped(context(), start_of(extent), rank()));
   }
   quiet();  // no operation of ours may land in the space once it is reused
   report_releases(settled, true);
@@ -182,23 +183,23 @@ void Job::report_releases_if_idle() {
   const std::unique_lock lock(control_mutex_, std::try_to_lock);
   if (!lock || left_ || heaps_->gpu() != nullptr) return;
   const impl::Ticket completed =
-      impl::load_acquire(&table().ring->completed);  // pairs with `RingReader::publish`
+      impl::load_acquire(&context().ring->completed);  // pairs with `RingReader::publish`
   const std::vector<wire::Extent> allocations =
-      releases_.take_completed([&] { return impl::load_relaxed(&table().cursor->reserved); }, completed);
+      releases_.take_completed([&] { return impl::load_relaxed(&context().producer->reserved); }, completed);
   for (const wire::Extent& extent : allocations) {
     const std::scoped_lock teams(teams_mutex_);
-    teams_.erase(impl::mapped(table(), start_of(extent), rank()));  // if it was one's workspace
+    teams_.erase(impl::mapped(context(), start_of(extent), rank()));  // if it was one's workspace
   }
   report_releases(allocations, false);
 }
 
-void Job::report_releases(const std::vector<wire::Extent>& allocations, bool precedes_vote) {
+void Job::report_releases(const std::vector<wire::Extent>& allocations, bool precedes_allocate) {
   for (std::size_t first = 0; first < allocations.size(); first += kMaxReleasesPerRequest) {
     const std::span part =
         std::span(allocations).subspan(first, std::min(kMaxReleasesPerRequest, allocations.size() - first));
     wire::Request request;
     request.mutable_released()->mutable_allocations()->Add(part.begin(), part.end());
-    request.mutable_released()->set_precedes_vote(precedes_vote);
+    request.mutable_released()->set_precedes_allocate(precedes_allocate);
     link_.send(request);
   }
 }
@@ -220,11 +221,11 @@ wire::Reply Job::await_outcome(std::uint64_t allocation, const std::string& acti
   }
 }
 
-void* Job::take_allocation(const wire::Extent& extent, const Team& team, const Wanted& wanted) {
+void* Job::take_allocation(const wire::Extent& extent, const Team& team, const AllocParams& wanted) {
   apply_heap_changes();
   if (!heaps_->holds(start_of(extent), extent.bytes(), rank()))
     throw_failure("");  // another thread failed to map it
-  void* pointer = impl::mapped(table(), start_of(extent), rank());
+  void* pointer = impl::mapped(context(), start_of(extent), rank());
   releases_.add_live(pointer, extent, wanted.is_workspace);
   if (!identity_.checks) return pointer;
   for (LiveAllocations* live : {heaps_->live_for_kernels(), heaps_->live()})
@@ -264,7 +265,7 @@ void Job::release(const void* pointer) {
   if (pointer == nullptr || is_inherited()) return;
   if (identity_.checks) {  // first, since the address can be allocated again once it is released
     heaps_->live()->remove(pointer);
-    const GpuSide* side = heaps_->gpu();
+    const GpuContext* side = heaps_->gpu();
     if (side == nullptr || Releases::is_idle(side->gpu())) heaps_->live_for_kernels()->remove(pointer);
   }
   if (releases_.release(pointer)) return;
@@ -278,13 +279,13 @@ void* Job::peer_pointer(const void* pointer, int rank) const {
                   "a forked child cannot use its parent's job; look the pointer up before the fork");
   check_rank(rank);
   const impl::Address address = check_mapped(pointer, 1, "the pointer");
-  return heaps_->holds(address, 1, rank) ? impl::mapped(table(), address, rank) : nullptr;
+  return heaps_->holds(address, 1, rank) ? impl::mapped(context(), address, rank) : nullptr;
 }
 
 void Job::bind_gpu() {
   if (heaps_->gpu() != nullptr) return;
   auto gpu = std::make_unique<cuda::Gpu>(cuda::Gpu::current());
-  const cuda::BesideCapture beside;
+  const cuda::RelaxedCaptureScope relaxed_capture;
   wire::Request request;
   request.mutable_bind_gpu()->set_uuid(gpu->uuid());
   for (const std::string& address : cuda::openable_gpus()) request.mutable_bind_gpu()->add_openable(address);
@@ -299,7 +300,7 @@ void Job::bind_gpu() {
   log(cat("bound ", request.bind_gpu().uuid()), ring.reply.placement());
 }
 
-GpuSide& Job::gpu() {
+GpuContext& Job::gpu() {
   check();
   if (heaps_->gpu() == nullptr) {
     const std::scoped_lock lock(control_mutex_);
@@ -308,6 +309,6 @@ GpuSide& Job::gpu() {
   return *heaps_->gpu();
 }
 
-farheap_device Job::device() { return {gpu().kernel_table().address, rank(), size()}; }
+farheap_device Job::device() { return {gpu().kernel_context().address, rank(), size()}; }
 
 }  // namespace farheap::client

@@ -18,7 +18,7 @@ void Job::check_rank(int rank) const {
 }
 
 impl::Address Job::check_mapped(const void* pointer, std::uint64_t bytes, const char* role) const {
-  const impl::Address address = impl::locate(table(), pointer, bytes);
+  const impl::Address address = impl::locate(context(), pointer, bytes);
   if (!heaps_->holds(address, bytes, rank())) {
     throw Failure(Code::invalid_argument, role, " (", bytes, " bytes at ",
                   hex(reinterpret_cast<std::uintptr_t>(pointer)),
@@ -30,12 +30,12 @@ impl::Address Job::check_mapped(const void* pointer, std::uint64_t bytes, const 
 void Job::check_live(const void* pointer, std::uint64_t bytes, const char* role, int rank) const {
   const LiveAllocations* live = heaps_->live();
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  if (live == nullptr || bytes == 0 || impl::locate(table(), pointer, 1).region == Region::none ||
+  if (live == nullptr || bytes == 0 || impl::locate(context(), pointer, 1).region == Region::none ||
       impl::is_live(live->list(), address, bytes, rank)) {
     return;
   }
   throw Failure(Code::invalid_argument, role, " at rank ", rank, " (", bytes, " bytes at ", hex(address),
-                ") ", live->describe_flaw(address, bytes, rank));
+                ") ", live->describe_bad_access(address, bytes, rank));
 }
 
 impl::Address Job::check_symmetric(const void* pointer, std::uint64_t bytes, const char* role) const {
@@ -51,7 +51,7 @@ impl::Address Job::check_remote(const void* pointer, std::uint64_t bytes, const 
 }
 
 void Job::check_reaches(impl::Address address, std::uint64_t bytes, int rank) const {
-  if (impl::is_near(table(), rank) && !heaps_->holds(address, bytes, rank)) {
+  if (impl::is_on_node(context(), rank) && !heaps_->holds(address, bytes, rank)) {
     throw Failure(Code::invalid_argument, "rank ", rank,
                   " is not in the team that allocated this memory; operations take ranks of the job");
   }
@@ -65,10 +65,10 @@ void Job::check_copy(const impl::Copy& copy, const void* remote, const char* rol
     check_remote(remote, copy.bytes, role, copy.rank);
     return;
   }
-  if (memory->job != table().job_tag || memory->region <= static_cast<std::uint32_t>(Region::gpu_heap)) {
+  if (memory->job != context().job_tag || memory->region <= static_cast<std::uint32_t>(Region::gpu_heap)) {
     throw Failure(Code::invalid_argument, "the handle is not of memory registered in this job");
   }
-  if (impl::locate_remote(table(), copy, nullptr).region == Region::none) {
+  if (impl::locate_remote(context(), copy, nullptr).region == Region::none) {
     throw Failure(Code::invalid_argument, copy.bytes, " bytes at offset ", copy.offset,
                   " are not within the ", memory->bytes, " that are registered");
   }
@@ -107,7 +107,7 @@ void Job::check_watch(const farheap_watch& watch) const {
 }
 
 void Job::check_request(impl::Ticket request) const {
-  if (request > impl::load_relaxed(&table().cursor->reserved))
+  if (request > impl::load_relaxed(&context().producer->reserved))
     throw Failure(Code::invalid_argument, "the request is not of this job");
 }
 
@@ -115,7 +115,7 @@ HostCaller Job::caller_for(const void* local, std::uint64_t bytes) {
   if (bytes == 0) return caller();
   if (local == nullptr)
     throw Failure(Code::invalid_argument, "the local buffer of ", bytes, " bytes is null");
-  if (impl::locate(table(), local, 1).region != Region::none) {
+  if (impl::locate(context(), local, 1).region != Region::none) {
     return caller(check_symmetric(local, bytes, "the local buffer").region == Region::gpu_heap);
   }
   const bool on_gpu = cuda::is_device_memory(local);
@@ -128,7 +128,7 @@ void Job::put(const impl::Copy& copy, const impl::Atomic& signal) {
   check_copy(copy, copy.to, "the destination");
   if (signal.op != impl::Operator::none) check_atomic(signal, copy.rank);
   const HostCaller host = caller_for(copy.from, copy.bytes);
-  if (!attempt([&] { return impl::put(host, table(), copy, signal); }))
+  if (!attempt([&] { return impl::put(host, context(), copy, signal); }))
     throw_failure(cat("put to rank ", copy.rank));
 }
 
@@ -140,9 +140,9 @@ void Job::put(const impl::Copy& copy, const impl::Atomic& signal) {
     throw Failure(Code::invalid_argument, "a value has 1 to 8 bytes, not ", bytes, "; use a plain put");
   const impl::Address remote = check_remote(to, bytes, "the destination", rank);
   const bool is_put = attempt([&] {
-    unsigned char* twin = impl::mapped(table(), remote, rank);
+    unsigned char* twin = impl::mapped(context(), remote, rank);
     if (twin == nullptr)
-      return impl::put_value_proxied(caller(), table(), rank, remote, static_cast<unsigned>(bytes), value);
+      return impl::put_value_proxied(caller(), context(), rank, remote, static_cast<unsigned>(bytes), value);
     caller().copy_out(twin, remote.region, &value, bytes);
     return true;
   });
@@ -153,7 +153,7 @@ void Job::get(const impl::Copy& copy) {
   check();
   check_copy(copy, copy.from, "the source");
   const HostCaller host = caller_for(copy.to, copy.bytes);
-  if (!attempt([&] { return impl::get(host, table(), copy); }))
+  if (!attempt([&] { return impl::get(host, context(), copy); }))
     throw_failure(cat("waited for a get from rank ", copy.rank));
 }
 
@@ -174,7 +174,7 @@ void Job::transfer_each(std::uint64_t count, bool puts,
                         const std::function<farheap_transfer(std::uint64_t)>& at) {
   check();
   check_each(count, puts, at);
-  if (!attempt([&] { return impl::transfer_each(caller(), table(), count, puts, at); }))
+  if (!attempt([&] { return impl::transfer_each(caller(), context(), count, puts, at); }))
     throw_failure("started transfers");
 }
 
@@ -182,18 +182,18 @@ void Job::apply(const impl::Atomic& atomic, int rank, void* old, bool blocking) 
   check();
   check_atomic(atomic, rank);
   const HostCaller host = caller_for(old, old != nullptr ? atomic.width : 0);
-  if (!attempt([&] { return impl::apply(host, table(), atomic, rank, old, blocking); })) {
+  if (!attempt([&] { return impl::apply(host, context(), atomic, rank, old, blocking); })) {
     throw_failure(cat("waited for an atomic at rank ", rank));
   }
 }
 
 template <class Ready, class DescribeGoal>
-impl::Verdict Job::await_signal(std::uint64_t timeout_ns, Ready ready, DescribeGoal describe_goal) {
-  if (timeout_ns != FARHEAP_FOREVER) return impl::await<HostCaller>(table(), timeout_ns, ready);
+impl::WaitResult Job::await_signal(std::uint64_t timeout_ns, Ready ready, DescribeGoal describe_goal) {
+  if (timeout_ns != FARHEAP_FOREVER) return impl::await<HostCaller>(context(), timeout_ns, ready);
   const auto slice_ns = static_cast<std::uint64_t>(link_.heartbeat_limit().count() / 4);
   for (bool was_alone = false;;) {
-    const impl::Verdict verdict = impl::await<HostCaller>(table(), slice_ns, ready);
-    if (verdict != impl::Verdict::expired) return verdict;
+    const impl::WaitResult result = impl::await<HostCaller>(context(), slice_ns, ready);
+    if (result != impl::WaitResult::expired) return result;
     // The slice since the last look has seen all that the other ranks and threads did before they went.
     if (was_alone) fail_as_alone(describe_goal());
     was_alone =
@@ -204,7 +204,7 @@ impl::Verdict Job::await_signal(std::uint64_t timeout_ns, Ready ready, DescribeG
 std::optional<std::uint64_t> Job::wait(const farheap_watch& watch, std::uint64_t timeout_ns) {
   check_joined();
   check_watch(watch);
-  const bool on_gpu = watch.count > 0 && !HostCaller::can_touch(table(), watch.words);
+  const bool on_gpu = watch.count > 0 && !HostCaller::can_touch(context(), watch.words);
   std::vector<std::uint64_t> snapshot(on_gpu ? watch.count : 0);
   farheap_watch seen = watch;
   if (on_gpu) seen.words = snapshot.data();
@@ -217,34 +217,34 @@ std::optional<std::uint64_t> Job::wait(const farheap_watch& watch, std::uint64_t
     met = impl::scan(seen);
     return met != impl::kUnmet;
   };
-  const impl::Verdict verdict = await_signal(timeout_ns, is_met, [&] { return describe_unmet(seen); });
+  const impl::WaitResult result = await_signal(timeout_ns, is_met, [&] { return describe_unmet(seen); });
   impl::fence_system();  // pairs with the release or the fence that came before the write of each word
   if (met != impl::kUnmet) return met;
-  if (timeout_ns == 0 && !impl::has_failed(table())) return std::nullopt;
-  throw_unmet(verdict, timeout_ns, describe_unmet(seen));
+  if (timeout_ns == 0 && !impl::has_failed(context())) return std::nullopt;
+  throw_unmet(result, timeout_ns, describe_unmet(seen));
 }
 
 impl::Ticket Job::request() {
   check();
-  return impl::load_relaxed(&table().cursor->reserved);
+  return impl::load_relaxed(&context().producer->reserved);
 }
 
 void Job::wait_for_request(impl::Ticket request, std::uint64_t timeout_ns) {
   if (is_inherited()) throw_unusable();
   check_request(request);
-  const auto is_complete = [&] { return request <= impl::refresh_completed(table()); };
-  const impl::Verdict verdict = impl::await<HostCaller>(table(), timeout_ns, is_complete);
-  if (verdict != impl::Verdict::ready) throw_unmet(verdict, timeout_ns, "for a request");
+  const auto is_complete = [&] { return request <= impl::refresh_completed(context()); };
+  const impl::WaitResult result = impl::await<HostCaller>(context(), timeout_ns, is_complete);
+  if (result != impl::WaitResult::ready) throw_unmet(result, timeout_ns, "for a request");
 }
 
 int Job::request_descriptor(impl::Ticket request) {
   check_joined();
   check_request(request);
-  return notifier_.watch(*table().ring, request);
+  return notifier_.watch(*context().ring, request);
 }
 
 std::uint64_t Job::count(const farheap_counter* counter) const {
-  if (impl::locate(table(), counter, 1).region == Region::host_heap) return impl::count_of(counter);
+  if (impl::locate(context(), counter, 1).region == Region::host_heap) return impl::count_of(counter);
   farheap_counter copy{};
   caller().copy_in(&copy, counter, Region::gpu_heap, sizeof copy);
   return impl::count_of(&copy);
@@ -265,19 +265,19 @@ void Job::wait(const farheap_counter* counter, std::uint64_t at_least, std::uint
     return value >= at_least;
   };
   const auto describe_goal = [&] { return cat("for a counter at ", value, " to reach ", at_least); };
-  const impl::Verdict verdict = await_signal(timeout_ns, is_reached, describe_goal);
-  if (verdict != impl::Verdict::ready) throw_unmet(verdict, timeout_ns, describe_goal());
+  const impl::WaitResult result = await_signal(timeout_ns, is_reached, describe_goal);
+  if (result != impl::WaitResult::ready) throw_unmet(result, timeout_ns, describe_goal());
 }
 
 void Job::fence() {
   check();
-  if (!impl::fence(caller(), table())) throw_failure("waited in a fence");
+  if (!impl::fence(caller(), context())) throw_failure("waited in a fence");
 }
 
 /// A finished kernel's commands are all in its ring, though perhaps behind a slot that a running one has yet
 /// to fill. Looking for them there is much quicker than reading the kernels' cursor from the GPU.
 bool Job::complete_kernel_commands() const {
-  const GpuSide* side = heaps_->gpu();
+  const GpuContext* side = heaps_->gpu();
   if (side == nullptr) return true;
   const impl::Ring& ring = side->ring();
   const impl::Ticket consumed = impl::load_acquire(&ring.consumed);  // these pair with `RingReader::publish`
@@ -288,12 +288,12 @@ bool Job::complete_kernel_commands() const {
   }
   // A slot that was reused during the search hid a command, but that one has been consumed.
   end = std::max(end, impl::load_acquire(&ring.consumed));
-  return impl::await_proxy<HostCaller>(table(), [&] { return impl::load_acquire(&ring.completed) >= end; });
+  return impl::await_proxy<HostCaller>(context(), [&] { return impl::load_acquire(&ring.completed) >= end; });
 }
 
 void Job::quiet() {
   check();
-  if (!complete_kernel_commands() || !impl::quiet(caller(), table())) throw_failure("waited in a quiet");
+  if (!complete_kernel_commands() || !impl::quiet(caller(), context())) throw_failure("waited in a quiet");
 }
 
 }  // namespace farheap::client

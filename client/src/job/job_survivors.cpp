@@ -2,35 +2,35 @@
 #include <algorithm>
 #include <set>
 
+#include "client/src/base/backoff.hpp"
 #include "client/src/base/digest.hpp"
-#include "client/src/base/patience.hpp"
 #include "client/src/job/job.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::client {
 namespace {
 
 /// Ranks meet only if they have the same old job, and the same idea of who is left of it.
-std::string secret_of(std::uint64_t pass, const std::vector<int>& survivors) {
+std::string secret_of(std::uint64_t token, const std::vector<int>& survivors) {
   Digest digest;
   for (const int rank : survivors) digest.add(rank);
-  return hex(pass) + hex(digest.value());
+  return hex(token) + hex(digest.value());
 }
 
 /// On a connection of its own, since a request of the job's may never have been answered. A new daemon puts
 /// it off while it learns its cluster, which takes somewhat more than the heartbeat limit.
-std::vector<wire::Standing> ask_daemon(const Identity& identity, Duration heartbeat_limit,
-                                       const wire::Request& request) {
-  const Patience patience(identity.hooks, 5 * heartbeat_limit);
+std::vector<wire::RankProgress> ask_daemon(const Identity& identity, Duration heartbeat_limit,
+                                           const wire::Request& request) {
+  const Backoff backoff(identity.hooks, 5 * heartbeat_limit);
   const UninheritedDescriptor socket(create_packet_socket);
-  DaemonConnection daemon(socket.get(), identity.socket, [&] { identity.hooks.heed(); });
+  DaemonConnection daemon(socket.get(), identity.socket, [&] { identity.hooks.check_interrupt(); });
   daemon.send(request);
-  std::vector<wire::Standing> standings;
+  std::vector<wire::RankProgress> standings;
   for (wire::Reply reply; !(reply = daemon.receive().reply).has_done();) {
-    if (reply.has_standing()) standings.push_back(reply.standing());
+    if (reply.has_rank_progress()) standings.push_back(reply.rank_progress());
     if (!reply.has_refused()) continue;
     if (const Failure refusal = to_failure(reply.refused());
-        refusal.code() != Code::timed_out || !patience.pause())
+        refusal.code() != Code::timed_out || !backoff.pause())
       throw Failure(refusal);
     daemon.send(request);
   }
@@ -42,11 +42,11 @@ std::vector<wire::Standing> ask_daemon(const Identity& identity, Duration heartb
 Job::Census Job::take_census() const {
   if (is_inherited()) throw Failure(Code::invalid_argument, "a forked child cannot use its parent's job");
   wire::Request request;
-  request.set_census(pass_);
+  request.set_survivor_query(pass_);
   std::set<int> alive;
   std::vector<std::uint32_t> regrouped;
   int left = 0;
-  for (const wire::Standing& standing : ask_daemon(identity_, link_.heartbeat_limit(), request)) {
+  for (const wire::RankProgress& standing : ask_daemon(identity_, link_.heartbeat_limit(), request)) {
     if (standing.rank() >= node_of_.size()) continue;
     if (standing.is_connected() && !standing.has_left()) alive.insert(static_cast<int>(standing.rank()));
     if (standing.has_left()) ++left;
@@ -60,7 +60,8 @@ Job::Census Job::take_census() const {
 /// them.
 bool Job::is_alone() const {
   if (!world_->has_heard_only_departures()) return false;
-  if (const GpuSide* side = heaps_->gpu(); side != nullptr && !Releases::is_idle(side->gpu())) return false;
+  if (const GpuContext* side = heaps_->gpu(); side != nullptr && !Releases::is_idle(side->gpu()))
+    return false;
   try {
     return take_census().left == size() - 1;
   } catch (const Failure&) {
@@ -81,9 +82,9 @@ void Job::fail_as_alone(const std::string& goal) {
 void Job::claim_succession(const Job& next) const {
   wire::Request request;
   wire::Regrouped& regrouped = *request.mutable_regrouped();
-  regrouped.set_pass(pass_);
+  regrouped.set_token(pass_);
   regrouped.set_rank(rank());
-  regrouped.set_successor(next.table().job_tag);
+  regrouped.set_successor(next.context().job_tag);
   regrouped.set_age_ns(Duration(Clock::now() - started_).count());
   ask_daemon(identity_, link_.heartbeat_limit(), request);
 }
@@ -92,13 +93,13 @@ void Job::claim_succession(const Job& next) const {
 /// do not all come.
 std::vector<int> Job::regroup(const std::function<const Job&(const Identity&)>& join) {
   check_joined();
-  if (!impl::has_failed(table()))
+  if (!impl::has_failed(context()))
     throw Failure(Code::invalid_argument,
                   "the job has not failed; abandon it first, or leave it and join another");
   link_.reason(std::chrono::seconds(1));  // as in `throw_failure`
 
-  const Patience patience(identity_.hooks,
-                          Duration(std::min(identity_.join_timeout_ns, std::uint64_t{1} << 61U)));
+  const Backoff backoff(identity_.hooks,
+                        Duration(std::min(identity_.join_timeout_ns, std::uint64_t{1} << 61U)));
   for (;;) {
     const Clock::time_point start = Clock::now();
     const auto [ranks, regrouped, left] = take_census();
@@ -123,9 +124,9 @@ std::vector<int> Job::regroup(const std::function<const Job&(const Identity&)>& 
       joined = &join(next);
     } catch (const Failure& failure) {
       if (failure.code() != Code::timed_out && failure.code() != Code::job_failed) throw;
-      if (patience.is_over()) {
+      if (backoff.is_over()) {
         throw Failure(Code::timed_out, "the survivors (", describe_ranks({ranks.begin(), ranks.end()}),
-                      ") did not all regroup within ", format_duration(patience.spent()),
+                      ") did not all regroup within ", format_duration(backoff.spent()),
                       "; each must regroup, or close the job");
       }
       continue;

@@ -27,7 +27,7 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire:
                  .gpu_agent_from = joined.max_heap(),
                  .peers = peers_.data(),
                  .ring = ring,
-                 .cursor = &cursor_,
+                 .producer = &producer_,
                  .status = &ring->status,
                  .world = nullptr,
                  .timeout_ns = identity.timeout_ns,
@@ -93,9 +93,9 @@ void Heaps::unmap(const RetiredChunk& chunk) {
 }
 
 void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
-  gpu_side_ = std::make_unique<GpuSide>(std::move(gpu), ring);
-  gpu_side_->load_kernels();
-  const cuda::Gpu& device = gpu_side_->gpu();
+  gpu_context_ = std::make_unique<GpuContext>(std::move(gpu), ring);
+  gpu_context_->load_kernels();
+  const cuda::Gpu& device = gpu_context_->gpu();
   status_pin_ = std::make_unique<cuda::Pin>(device, host_only_.ring, sizeof(impl::Ring));
   for (const auto& owner : neighbours_) {
     if (!owner) continue;
@@ -111,9 +111,9 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
     with_gpu_.live = &live_for_kernels_->list();
     live_pin_ = std::make_unique<cuda::Pin>(device, with_gpu_.live, sizeof(impl::LiveList));
   }
-  gpu_side_->install_table(with_gpu_);
-  bound_.store(gpu_side_.get(), std::memory_order_release);
-  table_.store(&with_gpu_, std::memory_order_release);
+  gpu_context_->install_context(with_gpu_);
+  bound_.store(gpu_context_.get(), std::memory_order_release);
+  context_.store(&with_gpu_, std::memory_order_release);
 }
 
 }  // namespace farheap::client

@@ -1,5 +1,5 @@
 // The heaps of this node's ranks as this process maps them, and the table through which host threads find
-// them. One thread at a time changes it; `table`, `gpu` and `holds` are safe at any time.
+// them. One thread at a time changes it; `context`, `gpu` and `holds` are safe at any time.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/src/bootstrap/identity.hpp"
-#include "client/src/gpu/gpu_side.hpp"
+#include "client/src/gpu/gpu_context.hpp"
 #include "client/src/memory/chunk_bounds.hpp"
 #include "client/src/memory/live_allocations.hpp"
 #include "client/src/rma/host_caller.hpp"
@@ -34,8 +34,8 @@ class Heaps {
   void bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
 
   // The acquires pair with the releases in `bind_gpu`.
-  const impl::Table& table() const { return *table_.load(std::memory_order_acquire); }
-  GpuSide* gpu() const { return bound_.load(std::memory_order_acquire); }
+  const impl::JobContext& context() const { return *context_.load(std::memory_order_acquire); }
+  GpuContext* gpu() const { return bound_.load(std::memory_order_acquire); }
   /// Whether `rank` is on this node, and has memory behind all the bytes.
   bool holds(impl::Address start, std::uint64_t bytes, int rank) const {
     return start.region != impl::Region::none && neighbours_[rank] &&
@@ -67,18 +67,18 @@ class Heaps {
 
   std::unique_ptr<LiveAllocations> live_;
   std::unique_ptr<LiveAllocations> live_for_kernels_;
-  std::unique_ptr<GpuSide> gpu_side_;
+  std::unique_ptr<GpuContext> gpu_context_;
   std::unique_ptr<cuda::Pin> live_pin_;
   std::unique_ptr<cuda::Pin> status_pin_;
   std::vector<std::unique_ptr<Neighbour>> neighbours_;  // by rank; null for other nodes'
   std::vector<impl::Peer> peers_;
   std::vector<RetiredChunk> retired_;
-  impl::Cursor cursor_{};
+  impl::ProducerState producer_{};
   // A table never changes while it is in use, so binding a GPU switches to a second one.
-  HostTable host_only_{};
-  HostTable with_gpu_{};
-  std::atomic<const impl::Table*> table_ = &host_only_;
-  std::atomic<GpuSide*> bound_ = nullptr;
+  HostContext host_only_{};
+  HostContext with_gpu_{};
+  std::atomic<const impl::JobContext*> context_ = &host_only_;
+  std::atomic<GpuContext*> bound_ = nullptr;
 };
 
 }  // namespace farheap::client

@@ -31,7 +31,7 @@ void LiveAllocations::write(std::uint64_t index, const LiveList::Allocation& all
   impl::store_release(&place.team, allocation.team);
 }
 
-void LiveAllocations::advance_edition() const { impl::store_release(&list().edition, list().edition + 1); }
+void LiveAllocations::advance_version() const { impl::store_release(&list().version, list().version + 1); }
 
 void LiveAllocations::check_room(std::span<const int> ranks) const {
   const Ranks members = in_rising_order(ranks);
@@ -73,11 +73,11 @@ void LiveAllocations::add(const void* pointer, std::uint64_t bytes, std::span<co
   ++slots_[slot].allocations;
 
   const std::uint64_t place = impl::count_up_to(list(), begin);
-  advance_edition();
+  advance_version();
   for (std::uint64_t i = list().count; i > place; --i) write(i, list().allocations[i - 1]);
   write(place, {begin, begin + bytes, slot});
   impl::store_release(&list().count, list().count + 1);
-  advance_edition();
+  advance_version();
 }
 
 void LiveAllocations::remove(const void* pointer) {
@@ -92,13 +92,13 @@ void LiveAllocations::remove(const void* pointer) {
     free_slots_.push_back(slot);
   }
 
-  advance_edition();
+  advance_version();
   for (std::uint64_t i = next; i < list().count; ++i) write(i - 1, list().allocations[i]);
   impl::store_release(&list().count, list().count - 1);
-  advance_edition();
+  advance_version();
 }
 
-std::string LiveAllocations::describe_flaw(std::uint64_t address, std::uint64_t bytes, int rank) const {
+std::string LiveAllocations::describe_bad_access(std::uint64_t address, std::uint64_t bytes, int rank) const {
   const auto describe = [](std::uint64_t begin, std::uint64_t end) {
     return cat("the allocation of ", end - begin, " bytes at ", hex(begin));
   };

@@ -24,7 +24,7 @@ class LiveAllocations {
   void remove(const void* pointer);
 
   /// Completes "the destination (8 bytes at 0x1000) ...", and says what to do.
-  std::string describe_flaw(std::uint64_t address, std::uint64_t bytes, int rank) const;
+  std::string describe_bad_access(std::uint64_t address, std::uint64_t bytes, int rank) const;
 
  private:
   using Ranks = std::vector<int>;  // in rising order
@@ -38,7 +38,7 @@ class LiveAllocations {
   void check_room_for(const Ranks& ranks) const;
   std::uint64_t take_slot(Ranks ranks);
   void write(std::uint64_t index, const impl::LiveList::Allocation& allocation) const;
-  void advance_edition() const;
+  void advance_version() const;
 
   Mapping memory_ = Mapping::anonymous(sizeof(impl::LiveList));
   mutable std::mutex mutex_;

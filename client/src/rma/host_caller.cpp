@@ -37,11 +37,11 @@ bool HostCaller::Pacer::pause() {
   return true;
 }
 
-bool HostCaller::Pacer::sees_failure(const impl::Table& table) {
-  if (impl::has_failed(table)) return true;
+bool HostCaller::Pacer::sees_failure(const impl::JobContext& context) {
+  if (impl::has_failed(context)) return true;
   if (elapsed_ - asked_ < Hooks::kPeriod) return false;
   asked_ = elapsed_;
-  return static_cast<const HostTable&>(table).hooks.is_interrupted();
+  return static_cast<const HostContext&>(context).hooks.is_interrupted();
 }
 
 }  // namespace farheap::client

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "client/src/base/hooks.hpp"
-#include "client/src/gpu/gpu_side.hpp"
+#include "client/src/gpu/gpu_context.hpp"
 #include "common/prefetch.hpp"
 #include "common/units.hpp"
 #include "farheap/impl/rma/operations.hpp"
@@ -14,7 +14,7 @@
 namespace farheap::client {
 
 /// The table of host threads. It is all that a wait is given, so the hooks travel with it.
-struct HostTable : impl::Table {
+struct HostContext : impl::JobContext {
   Hooks hooks;
 };
 
@@ -31,8 +31,8 @@ class HostCaller {
     static constexpr unsigned kEagerPolls = 1;
 
     bool pause();
-    /// Also true if the wait is interrupted. `table` is a `HostTable`.
-    bool sees_failure(const impl::Table& table);
+    /// Also true if the wait is interrupted. `context` is a `HostContext`.
+    bool sees_failure(const impl::JobContext& context);
     std::uint64_t elapsed_ns() const { return static_cast<std::uint64_t>(elapsed_.count()); }
 
    private:
@@ -43,19 +43,19 @@ class HostCaller {
   };
 
   /// `gpu` is null until the rank has bound one.
-  HostCaller(int doorbell, GpuSide* gpu, bool local_on_gpu)
+  HostCaller(int doorbell, GpuContext* gpu, bool local_on_gpu)
       : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
 
   HostCaller solo() const { return *this; }
   /// The same caller, for an operation whose local side is at `local`.
-  HostCaller with_local(const impl::Table& table, const void* local) const {
-    const impl::Region heap = impl::locate(table, local, 1).region;
+  HostCaller with_local(const impl::JobContext& context, const void* local) const {
+    const impl::Region heap = impl::locate(context, local, 1).region;
     return {doorbell_, gpu_,
             heap == impl::Region::none ? cuda::is_device_memory(local) : heap == impl::Region::gpu_heap};
   }
   /// Whether a host thread can use plain loads and stores there.
-  static bool can_touch(const impl::Table& table, const void* pointer) {
-    const impl::Region heap = impl::locate(table, pointer, 1).region;
+  static bool can_touch(const impl::JobContext& context, const void* pointer) {
+    const impl::Region heap = impl::locate(context, pointer, 1).region;
     return heap == impl::Region::none ? cuda::is_host_accessible(pointer) : heap == impl::Region::host_heap;
   }
 
@@ -93,20 +93,20 @@ class HostCaller {
     return __atomic_fetch_add(reserved, count, __ATOMIC_RELAXED);
   }
   template <class Read>
-  static bool look(impl::Cursor& /*cursor*/, Read read) {
+  static bool poll_once(impl::ProducerState& /*cursor*/, Read read) {
     return read();
   }
-  void notify(const impl::Table& table) const {
-    if (must_ring(table)) eventfd_write(doorbell_, 1);
+  void notify(const impl::JobContext& context) const {
+    if (must_ring(context)) eventfd_write(doorbell_, 1);
   }
   /// Call it after publishing. It returns true to one caller for each time that the worker has gone to sleep.
-  static bool must_ring(const impl::Table& table) {
+  static bool must_ring(const impl::JobContext& context) {
     impl::fence_system();  // pairs with the fence in `RingReader::set_asleep`
     // That fence has waited for the slot's line, which the daemon had. A later one's can be on its way
     // meanwhile.
     prefetch_for_writing(
-        &table.ring->slots[impl::Ring::index(impl::load_relaxed(&table.cursor->reserved) + 3)]);
-    std::uint64_t* asleep = &table.ring->asleep;
+        &context.ring->slots[impl::Ring::index(impl::load_relaxed(&context.producer->reserved) + 3)]);
+    std::uint64_t* asleep = &context.ring->asleep;
     return impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0;
   }
 
@@ -132,7 +132,7 @@ class HostCaller {
 
   int doorbell_;
   bool local_on_gpu_;
-  GpuSide* gpu_;
+  GpuContext* gpu_;
 };
 
 }  // namespace farheap::client

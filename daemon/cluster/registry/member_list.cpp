@@ -12,20 +12,20 @@ void MemberList::erase(const std::string& name) {
 }
 
 void MemberList::note_change(const std::string& name) {
-  ++edition_;
+  ++version_;
   changed_.push_back(name);
   while (changed_.size() > nodes_.size()) changed_.pop_front();
 }
 
-wire::Members MemberList::since(std::uint64_t edition) const {
+wire::Members MemberList::since(std::uint64_t version) const {
   wire::Members members;
-  members.set_edition(edition_);
-  const std::uint64_t behind = edition_ - edition;
+  members.set_version(version_);
+  const std::uint64_t behind = version_ - version;
   if (behind > changed_.size()) {
     for (const auto& [name, node] : nodes_) *members.add_nodes() = node;
     return members;
   }
-  members.set_since(edition);
+  members.set_since(version);
   for (auto name = changed_.end() - static_cast<std::ptrdiff_t>(behind); name != changed_.end(); ++name) {
     if (const auto node = nodes_.find(*name); node != nodes_.end()) {
       *members.add_nodes() = node->second;

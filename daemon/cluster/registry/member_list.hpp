@@ -20,13 +20,13 @@ class MemberList {
   const std::map<std::string, wire::Node>& nodes() const { return nodes_; }
 
   /// The changes since that edition, or the whole list if they are not known or no shorter.
-  wire::Members since(std::uint64_t edition) const;
+  wire::Members since(std::uint64_t version) const;
 
  private:
   void note_change(const std::string& name);
 
   std::map<std::string, wire::Node> nodes_;
-  std::uint64_t edition_ = random_id();  // so that no edition of another list passes for one of this
+  std::uint64_t version_ = random_id();  // so that no edition of another list passes for one of this
   std::deque<std::string> changed_;      // the name that made each edition; the last is the current one's
 };
 

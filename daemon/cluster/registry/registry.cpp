@@ -4,25 +4,26 @@
 #include <optional>
 
 #include "daemon/base/running_clock.hpp"
-#include "daemon/cluster/registry/gathering.hpp"
 #include "daemon/cluster/registry/member_list.hpp"
+#include "daemon/cluster/registry/rendezvous.hpp"
 #include "daemon/cluster/registry/successors.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 namespace {
 
 class EmbeddedRegistry final : public Registry {
  public:
-  EmbeddedRegistry(Courier& courier, Duration heartbeat_limit)
-      : courier_(courier), heartbeat_limit_(heartbeat_limit), gathering_(courier) {}
+  EmbeddedRegistry(MessageSender& message_sender, Duration heartbeat_limit)
+      : message_sender_(message_sender), heartbeat_limit_(heartbeat_limit), rendezvous_(message_sender) {}
 
-  bool handle(const wire::Note& note) override {
-    if (note.has_announce()) answer(note.announce());
-    if (note.has_enrol()) enrol(note.enrol());
-    if (note.has_withdraw()) gathering_.withdraw(note.withdraw());
-    if (note.has_claim_succession()) judge(note.claim_succession());
-    return note.has_announce() || note.has_enrol() || note.has_withdraw() || note.has_claim_succession();
+  bool handle(const wire::PeerMessage& message) override {
+    if (message.has_announce()) answer(message.announce());
+    if (message.has_join()) join(message.join());
+    if (message.has_withdraw()) rendezvous_.withdraw(message.withdraw());
+    if (message.has_claim_succession()) judge(message.claim_succession());
+    return message.has_announce() || message.has_join() || message.has_withdraw() ||
+           message.has_claim_succession();
   }
 
   void tick() override {
@@ -33,23 +34,23 @@ class EmbeddedRegistry final : public Registry {
       if (now - heard > heartbeat_limit_)
         expel(name, cat("has been silent for ", format_duration(heartbeat_limit_)));
     }
-    gathering_.tick();
+    rendezvous_.tick();
     successors_.tick();
   }
 
  private:
   void answer(const wire::Announce& announcement) {
     const std::optional<Failure> refusal = admit(announcement.node());
-    wire::Note note;
-    *note.mutable_members() = members_.since(announcement.known_edition());
-    if (refusal) *note.mutable_members()->mutable_problem() = to_problem(*refusal);
-    courier_.send(announcement.node().address(), std::move(note));
+    wire::PeerMessage message;
+    *message.mutable_members() = members_.since(announcement.known_version());
+    if (refusal) *message.mutable_members()->mutable_error() = to_wire_error(*refusal);
+    message_sender_.send(announcement.node().address(), std::move(message));
   }
 
-  void enrol(const wire::Enrolment& enrolment) {
-    if (const std::optional<Failure> refusal = admit(enrolment.node()))
-      return gathering_.reject(enrolment, *refusal);
-    gathering_.enrol(enrolment);
+  void join(const wire::JoinRequest& join_request) {
+    if (const std::optional<Failure> refusal = admit(join_request.node()))
+      return rendezvous_.reject(join_request, *refusal);
+    rendezvous_.join(join_request);
   }
 
   /// The registry before this one may have recorded a successor of a job that is older than this one. The
@@ -59,14 +60,14 @@ class EmbeddedRegistry final : public Registry {
     const bool may_be_unaware =
         age < heartbeat_limit_ && claim.age_ns() > static_cast<std::uint64_t>(age.count());
     if (may_be_unaware && successors_.find(claim) == 0) {
-      *claim.mutable_problem() = to_problem(Failure(Code::timed_out, "the registry has only just started"));
+      *claim.mutable_error() = to_wire_error(Failure(Code::timed_out, "the registry has only just started"));
     } else {
       claim.set_successor(successors_.record(claim));
     }
     if (claim.client() == 0) return;
-    wire::Note note;
-    *note.mutable_succession() = claim;
-    courier_.send(claim.asker(), std::move(note));
+    wire::PeerMessage message;
+    *message.mutable_succession() = claim;
+    message_sender_.send(claim.asker(), std::move(message));
   }
 
   /// Returns why not, if it cannot.
@@ -87,24 +88,24 @@ class EmbeddedRegistry final : public Registry {
   void expel(const std::string& name, std::string_view cause) {
     const wire::Node& node = members_.nodes().at(name);
     log::warning("node ", name, " (", node.address(), ") ", cause);
-    gathering_.lose(node, cause);
+    rendezvous_.lose(node, cause);
     members_.erase(name);
     heard_.erase(name);
   }
 
-  Courier& courier_;
+  MessageSender& message_sender_;
   Duration heartbeat_limit_;
   MemberList members_;
   std::map<std::string, RunningClock::TimePoint> heard_;  // for each member, by name
-  Gathering gathering_;
+  Rendezvous rendezvous_;
   Successors successors_;
   std::optional<RunningClock::TimePoint> started_;  // its first tick
 };
 
 }  // namespace
 
-std::unique_ptr<Registry> Registry::embedded(Courier& courier, Duration heartbeat_limit) {
-  return std::make_unique<EmbeddedRegistry>(courier, heartbeat_limit);
+std::unique_ptr<Registry> Registry::embedded(MessageSender& message_sender, Duration heartbeat_limit) {
+  return std::make_unique<EmbeddedRegistry>(message_sender, heartbeat_limit);
 }
 
 }  // namespace farheap::daemon

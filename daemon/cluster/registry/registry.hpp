@@ -6,22 +6,22 @@
 
 #include "daemon/base/event_loop.hpp"
 #include "daemon/base/settings.hpp"
-#include "daemon/cluster/rpc/courier.hpp"
+#include "daemon/cluster/rpc/message_sender.hpp"
 
 namespace farheap::daemon {
 
 class Registry {
  public:
   /// Serves every node that names this daemon as its registry.
-  static std::unique_ptr<Registry> embedded(Courier& courier, Duration heartbeat_limit);
+  static std::unique_ptr<Registry> embedded(MessageSender& message_sender, Duration heartbeat_limit);
   /// Serves this node, from what all nodes keep in etcd.
-  static std::unique_ptr<Registry> in_etcd(EventLoop& loop, Courier& courier, const Settings& settings,
-                                           const wire::Node& self);
+  static std::unique_ptr<Registry> in_etcd(EventLoop& loop, MessageSender& message_sender,
+                                           const Settings& settings, const wire::Node& self);
   virtual ~Registry() = default;
 
   /// Sees every note that comes to the daemon, and returns true for one that was for the registry alone.
-  virtual bool handle(const wire::Note& note) = 0;
-  virtual void hear(const PeerNews& /*news*/) {}
+  virtual bool handle(const wire::PeerMessage& message) = 0;
+  virtual void on_peer_event(const PeerEvent& /*news*/) {}
   virtual void tick() = 0;
 };
 

@@ -7,62 +7,63 @@
 namespace farheap::daemon {
 namespace {
 
-void check_can_talk(const wire::Enrolment& a, const wire::Enrolment& b) {
-  if (a.station().dialect() == b.station().dialect()) return;
-  throw Failure(Code::incompatible, "node ", a.node().name(), " speaks ", a.station().dialect(), " and node ",
-                b.node().name(), ' ', b.station().dialect(),
+void check_can_talk(const wire::JoinRequest& a, const wire::JoinRequest& b) {
+  if (a.worker_address().wire_protocol() == b.worker_address().wire_protocol()) return;
+  throw Failure(Code::incompatible, "node ", a.node().name(), " speaks ", a.worker_address().wire_protocol(),
+                " and node ", b.node().name(), ' ', b.worker_address().wire_protocol(),
                 ", so they cannot exchange data; `farheap status` on ",
                 "each says why, and the same transport, interface and library on both mend it");
 }
 
 }  // namespace
 
-wire::Roster make_roster(const std::map<std::uint32_t, wire::Enrolment>& ranks, bool is_new) {
+wire::Roster make_roster(const std::map<std::uint32_t, wire::JoinRequest>& ranks, bool is_new) {
   wire::Roster roster;
-  const wire::Enrolment& first = ranks.begin()->second;
+  const wire::JoinRequest& first = ranks.begin()->second;
   roster.set_uid(first.uid());
   roster.set_name(first.join().name());
 
   std::map<std::uint64_t, std::uint32_t> nodes;  // by incarnation
-  for (const auto& [rank, enrolment] : ranks) {
-    check_can_talk(first, enrolment);
-    if (nodes.emplace(enrolment.node().incarnation(), roster.nodes_size()).second)
-      *roster.add_nodes() = enrolment.node();
+  for (const auto& [rank, join_request] : ranks) {
+    check_can_talk(first, join_request);
+    if (nodes.emplace(join_request.node().incarnation(), roster.nodes_size()).second)
+      *roster.add_nodes() = join_request.node();
   }
 
   for (std::uint32_t rank = 0; rank < first.join().size(); ++rank)
-    roster.add_seats()->set_is_lost(!ranks.contains(rank));
+    roster.add_ranks()->set_is_lost(!ranks.contains(rank));
 
-  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> stations;  // by node and worker
-  for (const auto& [rank, enrolment] : ranks) {
-    const std::uint32_t node = nodes[enrolment.node().incarnation()];
-    const wire::Station& station = (is_new && nodes.size() == 1 ? first : enrolment).station();
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> workers;  // by node and worker
+  for (const auto& [rank, join_request] : ranks) {
+    const std::uint32_t node = nodes[join_request.node().incarnation()];
+    const wire::WorkerAddress& worker_address =
+        (is_new && nodes.size() == 1 ? first : join_request).worker_address();
     const auto [position, is_first] =
-        stations.emplace(std::pair(node, station.worker()), roster.stations_size());
-    if (is_first) (*roster.add_stations() = station).set_node(node);
-    wire::Roster::Seat& seat = *roster.mutable_seats(static_cast<int>(rank));
-    seat.set_node(node);
-    seat.set_client(enrolment.client());
-    seat.set_station(position->second);
+        workers.emplace(std::pair(node, worker_address.worker()), roster.workers_size());
+    if (is_first) (*roster.add_workers() = worker_address).set_node(node);
+    wire::Roster::RankEntry& entry = *roster.mutable_ranks(static_cast<int>(rank));
+    entry.set_node(node);
+    entry.set_client(join_request.client());
+    entry.set_worker_index(position->second);
   }
   return roster;
 }
 
-JobLayout lay_out(JobId id, const wire::Roster& roster) {
+JobLayout make_layout(JobId id, const wire::Roster& roster) {
   JobLayout layout{.id = id};
-  for (const wire::Station& listed : roster.stations()) {
+  for (const wire::WorkerAddress& listed : roster.workers()) {
     const wire::Node& node = roster.nodes(static_cast<int>(listed.node()));
-    Station& station =
-        layout.stations.emplace_back(Station{node.name(),
-                                             {Incarnation{node.incarnation()}, listed.worker()},
-                                             {},
-                                             listed.takes_loans(),
-                                             listed.never_pulls()});
-    for (const wire::Station::Port& port : listed.ports())
-      station.ports.push_back({port.nic(), port.network(), port.address(), port.is_near()});
+    WorkerAddress& worker_address =
+        layout.workers.emplace_back(WorkerAddress{node.name(),
+                                                  {Incarnation{node.incarnation()}, listed.worker()},
+                                                  {},
+                                                  listed.supports_rndv(),
+                                                  listed.never_pulls()});
+    for (const wire::WorkerAddress::NicAddress& port : listed.nics())
+      worker_address.nics.push_back({port.nic(), port.network(), port.address(), port.is_near()});
   }
-  for (const wire::Roster::Seat& seat : roster.seats())
-    layout.station_of.push_back(seat.is_lost() ? JobLayout::kLost : seat.station());
+  for (const wire::Roster::RankEntry& entry : roster.ranks())
+    layout.worker_index_of.push_back(entry.is_lost() ? JobLayout::kLost : entry.worker_index());
   return layout;
 }
 

@@ -12,10 +12,10 @@ namespace farheap::daemon {
 
 /// `ranks` is by rank, and those that it lacks are lost. The ranks of a new job on one node all get the
 /// first's station, and so need no NIC. Throws if the ranks' daemons cannot exchange data.
-wire::Roster make_roster(const std::map<std::uint32_t, wire::Enrolment>& ranks, bool is_new = true);
+wire::Roster make_roster(const std::map<std::uint32_t, wire::JoinRequest>& ranks, bool is_new = true);
 
-/// Its `own_station` is the first.
-JobLayout lay_out(JobId id, const wire::Roster& roster);
+/// Its `own_index` is the first.
+JobLayout make_layout(JobId id, const wire::Roster& roster);
 
 /// Where the daemon of this incarnation stands among the roster's nodes, if it does.
 std::optional<std::uint32_t> find_node(const wire::Roster& roster, std::uint64_t incarnation);

@@ -48,7 +48,7 @@ void log_for_grpc(gpr_log_func_args* entry) {
 }
 
 std::shared_ptr<grpc::ChannelCredentials> credentials_of(const TlsFiles& files) {
-  if (files.counterpart == Counterpart::etcd)
+  if (files.peer_kind == PeerKind::etcd)
     return grpc::SslCredentials({files.authorities, files.key, files.chain});
   namespace tls = grpc::experimental;
   tls::TlsChannelCredentialsOptions options;
@@ -101,14 +101,14 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
 
 }  // namespace
 
-Connector::Connector(EventLoop& loop, const std::string& directory, Counterpart counterpart)
-    : counterpart_(counterpart), side_(loop) {
+Connector::Connector(EventLoop& loop, const std::string& directory, PeerKind peer_kind)
+    : peer_kind_(peer_kind), side_(loop) {
   if (!variable("GRPC_VERBOSITY")) gpr_set_log_function(log_for_grpc);
   if (directory.empty()) {
     credentials_ = grpc::InsecureChannelCredentials();
     return;
   }
-  use(TlsFiles::read(directory, counterpart));
+  use(TlsFiles::read(directory, peer_kind));
 }
 
 void Connector::use(TlsFiles files) {
@@ -131,9 +131,9 @@ std::string Connector::describe() const {
   return cat(files()->describe(), problem_.empty() ? "" : "; but ", problem_);
 }
 
-bool Connector::prepare(Line& line, const std::string& address) const {
-  if (line.channel &&
-      (line.credentials == credentials_ || line.channel->GetState(false) == GRPC_CHANNEL_READY))
+bool Connector::prepare(Connection& connection, const std::string& address) const {
+  if (connection.channel &&
+      (connection.credentials == credentials_ || connection.channel->GetState(false) == GRPC_CHANNEL_READY))
     return false;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLongestMessage);
@@ -143,7 +143,7 @@ bool Connector::prepare(Line& line, const std::string& address) const {
                    1);  // a new line does not inherit an old one's back-off
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
-  line = {grpc::CreateCustomChannel(target_of(address), credentials_, arguments), credentials_};
+  connection = {grpc::CreateCustomChannel(target_of(address), credentials_, arguments), credentials_};
   return true;
 }
 
@@ -152,12 +152,12 @@ std::shared_ptr<grpc::ServerCredentials> Connector::server_credentials() {
   return server_credentials_ = std::make_shared<ReloadingCredentials>(*this);
 }
 
-void Connector::explain(const Line& line, const std::string& address,
+void Connector::explain(const Connection& connection, const std::string& address,
                         const std::function<void(const std::string&)>& done) {
   // In any other state the other side is silent or has answered, and a second look would only wait as well.
-  if (line.channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return done("");
+  if (connection.channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return done("");
   const auto cause = std::make_shared<std::string>();
-  side_.submit([this, address, cause] { *cause = diagnose(address, counterpart_, files().get()); },
+  side_.submit([this, address, cause] { *cause = diagnose(address, peer_kind_, files().get()); },
                [cause, done](const std::optional<Failure>& /*never*/) { done(*cause); });
 }
 
@@ -179,7 +179,7 @@ void Connector::tick() {
 
 std::shared_ptr<const TlsFiles> Connector::look_for_changes() {
   const std::shared_ptr<const TlsFiles> current = files();
-  TlsFiles found = TlsFiles::read(current->directory, counterpart_);
+  TlsFiles found = TlsFiles::read(current->directory, peer_kind_);
   // Three files do not change at one moment, so they count only once they have been the same twice.
   if (std::exchange(last_seen_, found) != found) return nullptr;
   const bool changed = found != *current;

@@ -25,22 +25,22 @@ class Connector {
   static constexpr int kLongestMessage = 64 << 20;
 
   /// A channel to one address.
-  struct Line {
+  struct Connection {
     std::shared_ptr<grpc::Channel> channel;
     std::shared_ptr<grpc::ChannelCredentials> credentials;
   };
 
   /// With an empty `directory` there is no TLS. Throws if its files are not fit for use.
-  Connector(EventLoop& loop, const std::string& directory, Counterpart counterpart);
+  Connector(EventLoop& loop, const std::string& directory, PeerKind peer_kind);
   /// Takes up files that are in no directory, and never change. Call it before anything else.
   void use(TlsFiles files);
 
   /// Gives the line a new channel and returns true, unless the one that it has will do.
-  bool prepare(Line& line, const std::string& address) const;
+  bool prepare(Connection& connection, const std::string& address) const;
   /// For one server, which the connector must outlive.
   std::shared_ptr<grpc::ServerCredentials> server_credentials();
   /// After a call has failed, calls `done` as `diagnose` would answer: at once or later, on the loop.
-  void explain(const Line& line, const std::string& address,
+  void explain(const Connection& connection, const std::string& address,
                const std::function<void(const std::string&)>& done);
   void tick();
 
@@ -56,7 +56,7 @@ class Connector {
   /// Runs on the side thread. Returns null if nothing is new.
   std::shared_ptr<const TlsFiles> look_for_changes();
 
-  Counterpart counterpart_;
+  PeerKind peer_kind_;
   mutable std::mutex mutex_;
   std::shared_ptr<const TlsFiles> files_;  // under `mutex_`
   std::shared_ptr<grpc::ChannelCredentials> credentials_;

@@ -50,7 +50,7 @@ struct Verdict {
   }
 };
 
-std::string shake_hands(const HostPort& address, Counterpart counterpart, const TlsFiles* own) {
+std::string shake_hands(const HostPort& address, PeerKind peer_kind, const TlsFiles* own) {
   const Descriptor stream = dial(address);
   const auto context = own != nullptr
                            ? own->client_context()
@@ -61,7 +61,7 @@ std::string shake_hands(const HostPort& address, Counterpart counterpart, const 
   SSL_CTX_set_alpn_protos(context.get(), kHttp2.data(), kHttp2.size());
   const openssl::Owned<SSL, SSL_free> session(SSL_new(context.get()));
   openssl::check(session && SSL_set_fd(session.get(), stream.get()) == 1, "set up TLS");
-  if (counterpart == Counterpart::etcd) SSL_set1_host(session.get(), address.host.c_str());
+  if (peer_kind == PeerKind::etcd) SSL_set1_host(session.get(), address.host.c_str());
 
   // In TLS 1.3 a client learns that it was refused only when it reads. An HTTP/2 server speaks first.
   char byte = 0;
@@ -70,7 +70,7 @@ std::string shake_hands(const HostPort& address, Counterpart counterpart, const 
   const bool hung_up = result != 1 && SSL_get_error(session.get(), result) != SSL_ERROR_WANT_READ;
   ERR_clear_error();
 
-  const char* flag = counterpart == Counterpart::etcd ? "--etcd-tls-dir" : "--tls-dir";
+  const char* flag = peer_kind == PeerKind::etcd ? "--etcd-tls-dir" : "--tls-dir";
   if (own == nullptr)
     return verdict.saw_certificate ? cat("uses TLS and this daemon does not; give this one ", flag) : "";
   if (verdict.culprit)
@@ -86,10 +86,10 @@ std::string shake_hands(const HostPort& address, Counterpart counterpart, const 
 
 }  // namespace
 
-std::string diagnose(const std::string& address, Counterpart counterpart, const TlsFiles* own) {
+std::string diagnose(const std::string& address, PeerKind peer_kind, const TlsFiles* own) {
   try {
     if (own != nullptr) own->check();
-    return shake_hands(HostPort::parse(address), counterpart, own);
+    return shake_hands(HostPort::parse(address), peer_kind, own);
   } catch (const Failure& failure) {
     return cat("cannot be reached: ", failure.what());
   }

@@ -10,6 +10,6 @@ namespace farheap::daemon {
 
 /// Returns words to follow the other side's name, or none if it finds no fault. `own` is null without TLS.
 /// Blocks for up to a few seconds.
-std::string diagnose(const std::string& address, Counterpart counterpart, const TlsFiles* own);
+std::string diagnose(const std::string& address, PeerKind peer_kind, const TlsFiles* own);
 
 }  // namespace farheap::daemon

@@ -37,7 +37,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
         registry_(settings.registry),
         registry_route_(settings.registry_route),
         listener_(std::move(listener)),
-        connector_(loop, settings.tls_dir, Counterpart::daemon),
+        connector_(loop, settings.tls_dir, PeerKind::daemon),
         completions_(loop) {
     if (!settings.cluster_secret.empty())
       connector_.use(TlsFiles::derive(settings.cluster_secret, settings.node));
@@ -65,9 +65,9 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
 
   const std::string& address() const override { return address_; }
 
-  void send(const std::string& address, wire::Note note) override {
+  void send(const std::string& address, wire::PeerMessage message) override {
     Link& link = links_[address];
-    link.waiting.push_back(std::move(note));
+    link.waiting.push_back(std::move(message));
     if (!link.call) call(address, link);
   }
 
@@ -108,15 +108,15 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   };
 
   struct Link {
-    Connector::Line line;
+    Connector::Connection connection;
     std::unique_ptr<wire::Peer::Stub> stub;
-    std::deque<wire::Note> waiting;
+    std::deque<wire::PeerMessage> waiting;
     std::unique_ptr<Call> call;
     Incarnation heard{};
     Clock::time_point last_answer;
   };
 
-  wire::Envelope seal(wire::Batch batch) const {
+  wire::Envelope seal(wire::MessageBatch batch) const {
     batch.set_peer_version(kPeerVersion);
     batch.set_incarnation(static_cast<std::uint64_t>(self_));
     wire::Envelope envelope;
@@ -125,7 +125,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     return envelope;
   }
 
-  grpc::Status unseal(const wire::Envelope& envelope, wire::Batch& batch) const {
+  grpc::Status unseal(const wire::Envelope& envelope, wire::MessageBatch& batch) const {
     const bool genuine =
         secret_ ? secret_->signed_this(envelope.body(), envelope.signature()) : envelope.signature().empty();
     if (!genuine || !batch.ParseFromString(envelope.body())) {
@@ -141,10 +141,11 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   /// Runs on one of gRPC's threads.
   grpc::Status Deliver(grpc::ServerContext* /*context*/, const wire::Envelope* request,
                        wire::Envelope* answer) override {
-    auto batch = std::make_shared<wire::Batch>();
+    auto batch = std::make_shared<wire::MessageBatch>();
     if (grpc::Status status = unseal(*request, *batch); !status.ok()) return status;
     loop_.post([this, batch] {
-      for (const wire::Note& note : batch->notes()) listener_.on_note(batch->sender(), note);
+      for (const wire::PeerMessage& message : batch->messages())
+        listener_.on_message(batch->sender(), message);
     });
     *answer = seal({});
     return grpc::Status::OK;
@@ -155,13 +156,14 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   }
 
   void call(const std::string& address, Link& link) {
-    wire::Batch batch;
+    wire::MessageBatch batch;
     batch.set_sender(address_);
     for (std::size_t bytes = 0; !link.waiting.empty() && bytes < kFullBatch; link.waiting.pop_front()) {
       bytes += link.waiting.front().ByteSizeLong();
-      *batch.add_notes() = std::move(link.waiting.front());
+      *batch.add_messages() = std::move(link.waiting.front());
     }
-    if (connector_.prepare(link.line, route_to(address))) link.stub = wire::Peer::NewStub(link.line.channel);
+    if (connector_.prepare(link.connection, route_to(address)))
+      link.stub = wire::Peer::NewStub(link.connection.channel);
     Call& call = *(link.call = std::make_unique<Call>());
     call.deadline = RunningClock::now() + limit_;
     call.context.set_wait_for_ready(link.heard == Incarnation{});  // daemons may start in any order
@@ -172,7 +174,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
 
   void take_answer(const std::string& address) {
     Link& link = links_.at(address);
-    wire::Batch batch;
+    wire::MessageBatch batch;
     const grpc::Status status = link.call->status.ok() ? unseal(link.call->answer, batch) : link.call->status;
     if (!status.ok()) return give_up(address, link, status);
     link.call.reset();
@@ -180,7 +182,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     const Incarnation heard{batch.incarnation()};
     const bool is_news = std::exchange(link.heard, heard) != heard;
     if (!link.waiting.empty()) call(address, link);
-    if (is_news) listener_.on_news({address, heard, "has restarted"});
+    if (is_news) listener_.on_peer_event({address, heard, "has restarted"});
   }
 
   /// The link keeps its call until the cause is known, so that nothing more is sent on it.
@@ -189,10 +191,10 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     const auto report = [this, address, is_silence,
                          symptom = describe(status, is_silence)](const std::string& cause) {
       links_.erase(address);
-      listener_.on_news({address, {}, cause.empty() ? symptom : cause, is_silence});
+      listener_.on_peer_event({address, {}, cause.empty() ? symptom : cause, is_silence});
     };
     if (link.heard != Incarnation{}) return report("");
-    connector_.explain(link.line, route_to(address), report);
+    connector_.explain(link.connection, route_to(address), report);
   }
 
   std::string describe(const grpc::Status& status, bool is_silence) const {

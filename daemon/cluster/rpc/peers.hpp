@@ -10,16 +10,16 @@
 
 #include "daemon/base/event_loop.hpp"
 #include "daemon/base/settings.hpp"
-#include "daemon/cluster/rpc/courier.hpp"
+#include "daemon/cluster/rpc/message_sender.hpp"
 
 namespace farheap::daemon {
 
-class Peers : public Courier {
+class Peers : public MessageSender {
  public:
   /// Both are called on the loop.
   struct Listener {
-    std::function<void(const std::string& sender, const wire::Note&)> on_note;
-    std::function<void(const PeerNews&)> on_news;
+    std::function<void(const std::string& sender, const wire::PeerMessage&)> on_message;
+    std::function<void(const PeerEvent&)> on_peer_event;
   };
 
   static std::unique_ptr<Peers> listen(EventLoop& loop, const Settings& settings, Incarnation self,

@@ -27,11 +27,11 @@ void verify(const TlsFiles& files, SSL_CTX* context, int purpose) {
 
 }  // namespace
 
-TlsFiles TlsFiles::read(const std::string& directory, Counterpart counterpart) {
-  TlsFiles files{counterpart, directory};
+TlsFiles TlsFiles::read(const std::string& directory, PeerKind peer_kind) {
+  TlsFiles files{peer_kind, directory};
   files.authorities = read_small_file(files.path("ca.crt"), "CA certificates", 512 * kKiB);
   const auto exists = [&](const char* name) { return access(files.path(name).c_str(), F_OK) == 0; };
-  if (counterpart == Counterpart::etcd && !exists("tls.crt") && !exists("tls.key")) return files;
+  if (peer_kind == PeerKind::etcd && !exists("tls.crt") && !exists("tls.key")) return files;
 
   files.chain = read_small_file(files.path("tls.crt"), "certificate", 64 * kKiB);
   files.key = read_small_file(files.path("tls.key"), "key", 64 * kKiB);
@@ -48,7 +48,7 @@ TlsFiles TlsFiles::derive(const std::string& secret, const std::string& node) {
   constexpr int kDays = 3650;
   const Authority authority(secret, kDays);
   const openssl::Key key = generate_key();
-  return {.counterpart = Counterpart::daemon,
+  return {.peer_kind = PeerKind::daemon,
           .authorities = to_pem(authority.certificate()),
           .chain = to_pem(authority.issue(node, {}, key.get(), kDays).get()),
           .key = to_pem(key.get())};
@@ -82,7 +82,7 @@ std::shared_ptr<SSL_CTX> TlsFiles::client_context() const {
 
 void TlsFiles::check() const {
   const auto context = client_context();
-  if (counterpart == Counterpart::daemon) {
+  if (peer_kind == PeerKind::daemon) {
     for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT})
       verify(*this, context.get(), purpose);
   } else if (const X509* own = SSL_CTX_get0_certificate(context.get())) {

@@ -13,16 +13,16 @@ namespace farheap::daemon {
 
 /// Who is at the other end. A daemon is anyone with a certificate from a trusted CA, at whatever address.
 /// etcd's certificate must name its host, and it may not ask for ours.
-enum class Counterpart { daemon, etcd };
+enum class PeerKind { daemon, etcd };
 
 struct TlsFiles {
-  Counterpart counterpart;
+  PeerKind peer_kind;
   std::string directory;    ///< empty if they are derived
   std::string authorities;  ///< ca.crt
   std::string chain;        ///< tls.crt: this node's certificate, then those of intermediate CAs
   std::string key;          ///< tls.key
 
-  static TlsFiles read(const std::string& directory, Counterpart counterpart);
+  static TlsFiles read(const std::string& directory, PeerKind peer_kind);
   /// With no files: a new key for `node`, and a certificate from the CA that all derive from `secret`.
   static TlsFiles derive(const std::string& secret, const std::string& node);
   bool operator==(const TlsFiles&) const = default;

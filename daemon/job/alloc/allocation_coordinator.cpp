@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "proto/limits.hpp"
-#include "proto/problem.hpp"
+#include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -25,7 +25,7 @@ wire::Extent to_extent(wire::Heap heap, Range range) {
 
 wire::Outcome refusal_for(const Failure& failure) {
   wire::Outcome outcome;
-  *outcome.mutable_problem() = to_problem(failure);
+  *outcome.mutable_error() = to_wire_error(failure);
   return outcome;
 }
 
@@ -43,13 +43,13 @@ std::uint32_t AllocationCoordinator::Allocation::shortages() const {
   return most;
 }
 
-void AllocationCoordinator::count_vote(const wire::Vote& vote) {
+void AllocationCoordinator::count_vote(const wire::AllocRequest& vote) {
   for (const wire::Extent& extent : vote.released()) heaps_.count_release(extent);
   if (!vote.released().empty()) refuse_hopeless();
   if (!vote.has_allocate() || is_paused_) return;
 
   const Id id = vote.allocate().id();
-  const RankSet team = to_rank_set(vote.allocate().team(), roster_.seats_size());
+  const RankSet team = to_rank_set(vote.allocate().team(), roster_.ranks_size());
   Allocation& allocation = allocations_.try_emplace(id, Allocation{team}).first->second;
   if (allocation.team != team || allocation.phase != Allocation::Phase::voting)
     throw Failure(Code::invalid_argument, "rank ", vote.rank(), " has voted in another team's allocation");
@@ -114,8 +114,8 @@ void AllocationCoordinator::check_votes(const Allocation& allocation) const {
   std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, RankSet> groups;
   for (const auto& [rank, vote] : allocation.votes) {
     const wire::Allocate& request = vote.allocate();
-    if (request.has_problem()) {
-      const Failure failure = to_failure(request.problem());
+    if (request.has_error()) {
+      const Failure failure = to_failure(request.error());
       throw Failure(failure.code(), "rank ", rank, ": ", failure.what());
     }
     groups[{request.heap(), request.bytes(), request.alignment(), request.adopts()}].push_back(rank);
@@ -153,7 +153,7 @@ HeapMap& AllocationCoordinator::choose_heap(const Allocation& allocation) {
   if (allocation.request().heap() == wire::HOST_HEAP) return heaps_.host();
   std::vector<PlacedGpu> gpus;
   for (const auto& [rank, vote] : allocation.votes) {
-    gpus.push_back({roster_.seats(static_cast<int>(rank)).node(),
+    gpus.push_back({roster_.ranks(static_cast<int>(rank)).node(),
                     {vote.gpu().ordinal(), vote.gpu().maps(), vote.gpu().native_atomics()}});
   }
   return heaps_.gpu(choose_agent(gpus));
@@ -168,7 +168,7 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
     if (!retired.chunks.empty()) return plan_retirement(id, allocation, retired);
   }
 
-  HeapMap::Growth growth = is_short ? HeapMap::Growth::frugal : HeapMap::Growth::ample;
+  HeapMap::Growth growth = is_short ? HeapMap::Growth::exact : HeapMap::Growth::geometric;
   if (request.adopts()) growth = HeapMap::Growth::adopted;
   HeapMap& heap = choose_heap(allocation);
   HeapMap::Placement placement = heap.allocate(std::max<std::uint64_t>(request.bytes(), 1),
@@ -179,8 +179,8 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
     return plan_retirement(id, allocation, placement.retired);
   }
 
-  wire::Note note = note_for(job_);
-  wire::Plan& plan = *note.mutable_prepare();
+  wire::PeerMessage message = message_for(job_);
+  wire::Plan& plan = *message.mutable_prepare();
   plan.set_allocation(id);
   plan.set_heap(request.heap());
   plan.set_adopts(request.adopts());
@@ -192,13 +192,13 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
   }
   allocation.placement = std::move(placement);
   allocation.phase = Allocation::Phase::preparing;
-  allocation.unprepared = tell_nodes_of(allocation.team, note);
+  allocation.unprepared = tell_nodes_of(allocation.team, message);
 }
 
 void AllocationCoordinator::plan_retirement(Id id, Allocation& allocation, const HeapMap::Retired& retired) {
   const wire::Heap heap = allocation.request().heap();
-  wire::Note note = note_for(job_);
-  wire::Plan& plan = *note.mutable_prepare();
+  wire::PeerMessage message = message_for(job_);
+  wire::Plan& plan = *message.mutable_prepare();
   plan.set_allocation(id);
   plan.set_heap(heap);
   if (Clock::now() - retired_at_ >= kTimeToUnmap) retired_bytes_ = 0;
@@ -213,7 +213,7 @@ void AllocationCoordinator::plan_retirement(Id id, Allocation& allocation, const
     heaps_.forget_if_unused(pool);
   }
   allocation.phase = Allocation::Phase::preparing;
-  allocation.unprepared = tell_nodes_of(ranks, note);
+  allocation.unprepared = tell_nodes_of(ranks, message);
 }
 
 void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
@@ -221,7 +221,7 @@ void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
   const auto entry = allocations_.find(id);
   if (entry == allocations_.end() || entry->second.phase != Allocation::Phase::preparing) return;
   Allocation& allocation = entry->second;
-  if (outcome.has_problem() && !allocation.failure) allocation.failure = to_failure(outcome.problem());
+  if (outcome.has_error() && !allocation.failure) allocation.failure = to_failure(outcome.error());
   if (--allocation.unprepared > 0) return;
 
   const RankSet team = allocation.team;
@@ -274,19 +274,20 @@ void AllocationCoordinator::decide(Id id, wire::Outcome outcome) {
 void AllocationCoordinator::tell_voters(Id id, const Allocation& allocation, wire::Outcome outcome) {
   outcome.set_allocation(id);
   for (const auto& [rank, vote] : allocation.votes) outcome.add_team(rank);
-  wire::Note note = note_for(job_);
-  *note.mutable_decided() = std::move(outcome);
-  tell_nodes_of(note.decided().team(), note);
+  wire::PeerMessage message = message_for(job_);
+  *message.mutable_decided() = std::move(outcome);
+  tell_nodes_of(message.decided().team(), message);
 }
 
 template <class Ranks>
-std::size_t AllocationCoordinator::tell_nodes_of(const Ranks& ranks, const wire::Note& note) {
+std::size_t AllocationCoordinator::tell_nodes_of(const Ranks& ranks, const wire::PeerMessage& message) {
   std::set<std::uint32_t> nodes;
   for (const std::uint32_t rank : ranks) {
-    const wire::Roster::Seat& seat = roster_.seats(static_cast<int>(rank));
+    const wire::Roster::RankEntry& seat = roster_.ranks(static_cast<int>(rank));
     if (!seat.is_lost()) nodes.insert(seat.node());
   }
-  for (const std::uint32_t node : nodes) courier_.send(roster_.nodes(static_cast<int>(node)).address(), note);
+  for (const std::uint32_t node : nodes)
+    message_sender_.send(roster_.nodes(static_cast<int>(node)).address(), message);
   return nodes.size();
 }
 

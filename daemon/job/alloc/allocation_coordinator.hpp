@@ -16,7 +16,7 @@
 #include "common/failure.hpp"
 #include "common/random.hpp"
 #include "common/units.hpp"
-#include "daemon/cluster/rpc/courier.hpp"
+#include "daemon/cluster/rpc/message_sender.hpp"
 #include "daemon/job/alloc/job_heaps.hpp"
 
 namespace farheap::daemon {
@@ -24,14 +24,18 @@ namespace farheap::daemon {
 class AllocationCoordinator {
  public:
   /// `roster` and `departed` outlive it.
-  AllocationCoordinator(Courier& courier, JobId job, const wire::Roster& roster,
+  AllocationCoordinator(MessageSender& message_sender, JobId job, const wire::Roster& roster,
                         const std::set<std::uint32_t>& departed)
-      : courier_(courier), job_(job), roster_(roster), departed_(departed), heaps_(roster.max_heap()) {}
+      : message_sender_(message_sender),
+        job_(job),
+        roster_(roster),
+        departed_(departed),
+        heaps_(roster.max_heap()) {}
 
   JobHeaps& heaps() { return heaps_; }
 
   /// Throws if the vote cannot be that of a correct rank.
-  void count_vote(const wire::Vote& vote);
+  void count_vote(const wire::AllocRequest& vote);
   void count_prepared(const wire::Outcome& outcome);
   /// Refuses the allocations that wait for a rank which has left the job or the team.
   void refuse_hopeless();
@@ -51,8 +55,8 @@ class AllocationCoordinator {
 
     RankSet team;
     Phase phase = Phase::voting;
-    std::map<std::uint32_t, wire::Vote> votes = {};  // by rank
-    std::uint64_t ticks = 0;                         // since the first vote
+    std::map<std::uint32_t, wire::AllocRequest> votes = {};  // by rank
+    std::uint64_t ticks = 0;                                 // since the first vote
     // These are for the phase of preparing.
     std::size_t unprepared = 0;                        // nodes
     std::optional<HeapMap::Placement> placement = {};  // none if the plan only retires chunks
@@ -79,9 +83,9 @@ class AllocationCoordinator {
   void tell_voters(Id id, const Allocation& allocation, wire::Outcome outcome);
   /// Sends the note to the nodes of these ranks, and returns how many those are.
   template <class Ranks>
-  std::size_t tell_nodes_of(const Ranks& ranks, const wire::Note& note);
+  std::size_t tell_nodes_of(const Ranks& ranks, const wire::PeerMessage& message);
 
-  Courier& courier_;
+  MessageSender& message_sender_;
   JobId job_;
   const wire::Roster& roster_;
   const std::set<std::uint32_t>& departed_;

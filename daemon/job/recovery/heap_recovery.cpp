@@ -20,8 +20,8 @@ void require_of_ledgers(bool condition) {
 
 }  // namespace
 
-void HeapRecovery::add(const wire::Testimony& testimony) {
-  const wire::LedgerPage& page = testimony.page();
+void HeapRecovery::add(const wire::HeapReport& testimony) {
+  const wire::AllocationTablePage& page = testimony.page();
   for (const wire::Extent& extent : page.allocations())
     ++holders_[{extent.heap(), extent.offset(), extent.bytes()}];
   require_of_ledgers(holders_.size() <= kHeapsOfJob * kMaxAllocations);

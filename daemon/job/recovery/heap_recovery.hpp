@@ -16,7 +16,7 @@ class HeapRecovery {
   explicit HeapRecovery(int job_size) : job_size_(job_size) {}
 
   /// These two throw if the ledgers do not fit together.
-  void add(const wire::Testimony& testimony);
+  void add(const wire::HeapReport& testimony);
   /// Fills `heaps`, which are new. A team that has lost a rank will never allocate again, so its ranks need
   /// not agree.
   void restore(JobHeaps& heaps, const std::set<std::uint32_t>& departed) const;

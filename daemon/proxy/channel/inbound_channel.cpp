@@ -24,9 +24,9 @@ void InboundChannel::receive(const frame::Header& header, Buffer request, Lane& 
   slot.read = slot.written = sizeof header;
 }
 
-bool InboundChannel::progress(const Turn& turn) {
+bool InboundChannel::progress(const TimeSlice& turn) {
   bool worked = hauls_.progress();
-  const Hauls::Serial hauls = hauls_.last();
+  const RmaQueue::Serial hauls = hauls_.last();
   while (applied_ - answered_ < frame::kWindow && arrival(applied_).request) {
     Arrival& next = arrival(applied_);
     const std::size_t read = next.read;
@@ -40,7 +40,7 @@ bool InboundChannel::progress(const Turn& turn) {
   return send_replies() || worked;
 }
 
-bool InboundChannel::apply(Arrival& arrival, const Turn& turn) {
+bool InboundChannel::apply(Arrival& arrival, const TimeSlice& turn) {
   for (std::size_t records = 0; arrival.read < arrival.request.size(); ++records) {
     if (turn.is_over_after(records) || !apply_record(arrival, turn)) return false;
   }
@@ -53,7 +53,7 @@ bool InboundChannel::apply(Arrival& arrival, const Turn& turn) {
   return true;
 }
 
-bool InboundChannel::apply_record(Arrival& arrival, const Turn& turn) {
+bool InboundChannel::apply_record(Arrival& arrival, const TimeSlice& turn) {
   const std::size_t unread = arrival.request.size() - arrival.read;
   if (unread < sizeof(Record)) refuse("a frame that ends inside a record");
   const auto record = load<Record>(arrival.request.data() + arrival.read);
@@ -76,11 +76,12 @@ bool InboundChannel::apply_record(Arrival& arrival, const Turn& turn) {
       break;
     case Action::pull:
     case Action::push:
-      payload_bytes = sizeof(frame::Loan);
+      payload_bytes = sizeof(frame::RndvDescriptor);
       if (payload_bytes > unread - sizeof record) break;
-      if (load<frame::Loan>(payload).key_bytes > frame::kLongestKey || record.bytes > frame::kPieceBytes)
+      if (load<frame::RndvDescriptor>(payload).key_bytes > frame::kLongestKey ||
+          record.bytes > frame::kPieceBytes)
         refuse("a loan that is too long");
-      payload_bytes += frame::padded(load<frame::Loan>(payload).key_bytes);
+      payload_bytes += frame::padded(load<frame::RndvDescriptor>(payload).key_bytes);
       break;
     default:
       refuse("a record of an unknown kind");
@@ -138,17 +139,17 @@ bool InboundChannel::scatter_on_host(Arrival& arrival, const RankMemory& memory,
 /// Applies the records that follow, while they write values of `bytes` to this rank's GPU heap and may
 /// overtake each other. Their list takes their place in the request, which lasts until the GPU has read it.
 void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes,
-                                    const Turn& turn) {
+                                    const TimeSlice& turn) {
   LocalRank& rank = ends_.ranks[target];
   auto* values = reinterpret_cast<Value*>(arrival.request.data() + arrival.read);
   const std::size_t most =
-      turn.is_shared() && !rank.memory.scatters_at_once() ? Turn::kFewGpuWords : SIZE_MAX;
+      turn.is_shared() && !rank.memory.scatters_at_once() ? TimeSlice::kFewGpuWords : SIZE_MAX;
   std::size_t count = 0;
   for (; count < most && arrival.request.size() - arrival.read >= frame::kValueBytes;
        arrival.read += frame::kValueBytes) {
     const std::byte* next = arrival.request.data() + arrival.read;
     const auto record = load<Record>(next);
-    if (record.action != Action::write || record.overtakes == 0 || record.bytes != bytes ||
+    if (record.action != Action::write || record.is_relaxed == 0 || record.bytes != bytes ||
         record.rank != rank.memory.rank() || record.region != impl::Region::gpu_heap) {
       break;
     }
@@ -183,15 +184,15 @@ bool InboundChannel::haul(const Record& record, std::size_t target, const std::b
   if (!lane.link || !ends_.lanes.layout().own().takes_loan(record.action == Action::pull))
     refuse("a loan, which this daemon does not take");
   if ((record.is_fenced != 0 && !hauls_.idle()) || !gpu_is_settled(target)) return false;
-  const auto loan = load<frame::Loan>(payload);
+  const auto loan = load<frame::RndvDescriptor>(payload);
   LocalRank& rank = ends_.ranks[target];
-  const Hauls::Order order{.pulls = record.action == Action::pull,
-                           .target = rank,
-                           .address = {record.region, record.offset},
-                           .bytes = record.bytes,
-                           .lane = ends_.lanes.nearest(rank.rails, lane),
-                           .lent_address = loan.address,
-                           .key = {reinterpret_cast<const char*>(payload + sizeof loan), loan.key_bytes}};
+  const RmaQueue::Order order{.pulls = record.action == Action::pull,
+                              .target = rank,
+                              .address = {record.region, record.offset},
+                              .bytes = record.bytes,
+                              .lane = ends_.lanes.nearest(rank.rails, lane),
+                              .lent_address = loan.address,
+                              .key = {reinterpret_cast<const char*>(payload + sizeof loan), loan.key_bytes}};
   if (!hauls_.try_add(order)) return false;
   ends_.lanes.count(order.lane, {order.pulls ? 0 : record.bytes, order.pulls ? record.bytes : 0});
   return true;

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "daemon/proxy/deliver/hauls.hpp"
+#include "daemon/proxy/deliver/rma_queue.hpp"
 #include "daemon/proxy/link/sharing.hpp"
 
 namespace farheap::daemon {
@@ -20,7 +20,7 @@ class InboundChannel {
     std::span<LocalRank> ranks;  ///< the job's ranks on this worker, in order
     BufferPool& pool;
     Lanes& lanes;
-    const Station& origin;
+    const WorkerAddress& origin;
     frame::Header header;  ///< what all replies of the channel have in common
   };
 
@@ -29,7 +29,7 @@ class InboundChannel {
 
   void receive(const frame::Header& header, Buffer request, Lane& lane);
   /// Applies some records if it can, and no more once the turn is over.
-  bool progress(const Turn& turn = {});
+  bool progress(const TimeSlice& turn = {});
   /// Whether it has nothing to do until another frame comes.
   bool idle() const { return answered_ == applied_ && !arrivals_[applied_ % frame::kWindow].request; }
   bool is_hauling() const { return hauls_.is_moving(); }
@@ -42,15 +42,15 @@ class InboundChannel {
     std::size_t read = 0;                  // how far into the request it has been applied
     std::size_t written = 0;               // how much of the reply is spoken for
     std::vector<RankMemory::Mark> copies;  // by local rank, what the reply waits for
-    Hauls::Serial hauls = 0;
+    RmaQueue::Serial hauls = 0;
     bool may_signal_kernel = false;  // it ends with an update of a GPU's word, and reads nothing
   };
 
   Arrival& arrival(std::uint64_t sequence) { return arrivals_[sequence % frame::kWindow]; }
 
   // These return false when they must wait for a GPU, a NIC or a turn, and can then be called again.
-  bool apply(Arrival& arrival, const Turn& turn);
-  bool apply_record(Arrival& arrival, const Turn& turn);
+  bool apply(Arrival& arrival, const TimeSlice& turn);
+  bool apply_record(Arrival& arrival, const TimeSlice& turn);
   bool transfer(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
   bool update(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
   bool haul(const frame::Record& record, std::size_t target, const std::byte* payload, Lane& lane);
@@ -59,21 +59,21 @@ class InboundChannel {
 
   /// Returns whether there may be more.
   static bool scatter_on_host(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes);
-  void scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes, const Turn& turn);
+  void scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes, const TimeSlice& turn);
   std::size_t find_target(Rank rank) const;
   bool send_replies();
   bool is_giving_way(const Arrival& done);
   [[noreturn]] void refuse(std::string_view what) const;
 
   Ends ends_;
-  Hauls hauls_;
+  RmaQueue hauls_;
   std::array<Arrival, frame::kWindow> arrivals_;
   std::uint64_t answered_ = 0;
   std::uint64_t applied_ = 0;
   std::optional<Clock::time_point> gives_way_until_;  // of the reply at `answered_`
   // By local rank, the last GPU work of this channel.
   std::vector<RankMemory::Mark> copies_;
-  std::vector<GpuAgent::Serial> updates_;
+  std::vector<GpuAtomicEngine::Serial> updates_;
 };
 
 }  // namespace farheap::daemon

@@ -8,9 +8,9 @@ namespace {
 
 using frame::Action;
 using frame::Record;
-using impl::Carrier;
 using impl::Command;
-using impl::Verb;
+using impl::Opcode;
+using impl::PayloadMode;
 
 /// Pieces on one connection: enough to keep reading, sending and delivering busy at once; and all that a
 /// small command can wait behind.
@@ -30,8 +30,8 @@ bool pays_to_splice(const Command& command, const Record& record) {
 }
 
 bool is_lone_value(const Command& command) {
-  return command.carrier == Carrier::immediate && command.bytes > 0 && command.update.op == Operator::none &&
-         !command.continues;
+  return command.payload_mode == PayloadMode::immediate && command.bytes > 0 &&
+         command.update.op == Operator::none && !command.continues;
 }
 
 }  // namespace
@@ -40,16 +40,16 @@ void OutboundChannel::submit(Ticket ticket, const Command& command) {
   const bool bulk = is_bulk(command);
   Traffic::Peer& traffic = targets_[index(command.rank)];
   if (!command.continues) traffic.operations += 1;
-  (command.verb == Verb::put ? traffic.put_bytes : traffic.got_bytes) += command.bytes;
-  if (command.carrier == Carrier::staged) traffic.staged_bytes += command.bytes;
+  (command.opcode == Opcode::put ? traffic.put_bytes : traffic.got_bytes) += command.bytes;
+  if (command.payload_mode == PayloadMode::staged) traffic.staged_bytes += command.bytes;
   bulk ? bulk_watch_.submit(ticket) : small_watch_.submit(ticket);
 
   const bool is_value = is_lone_value(command);
-  const bool overtakes = std::exchange(follows_loose_, is_value && command.is_loose) && follows_loose_;
+  const bool is_relaxed = std::exchange(follows_loose_, is_value && command.is_relaxed) && follows_loose_;
   if (is_value && unpassable_ == 0 && is_open() && fits(frame::kValueBytes, 0))
-    return add_value(ticket, command, overtakes);
-  Operation operation{ticket, command, 0, bulk && std::exchange(has_fenced_, false), overtakes};
-  if (command.carrier == Carrier::region && !command.awaited) ends_.ring.free_slot(ticket);
+    return add_value(ticket, command, is_relaxed);
+  Operation operation{ticket, command, 0, bulk && std::exchange(has_fenced_, false), is_relaxed};
+  if (command.payload_mode == PayloadMode::region && !command.awaited) ends_.ring.free_slot(ticket);
   const bool may_go = bulk ? backlog_.empty() : unpassable_ == 0;
   if (may_go && emit(operation)) return;
   backlog_.push(operation);
@@ -57,7 +57,7 @@ void OutboundChannel::submit(Ticket ticket, const Command& command) {
 }
 
 /// What `emit` would do, for the command that comes in the greatest floods.
-void OutboundChannel::add_value(Ticket ticket, const Command& command, bool overtakes) {
+void OutboundChannel::add_value(Ticket ticket, const Command& command, bool is_relaxed) {
   Flight& open = *open_;
   std::byte* record = open.request.data() + open.request_bytes;
   open.last_record = std::exchange(open.request_bytes, open.request_bytes + frame::kValueBytes);
@@ -65,7 +65,7 @@ void OutboundChannel::add_value(Ticket ticket, const Command& command, bool over
   open.completes.push_back(ticket);
   small_watch_.finish(ticket, sealed_);
   new (record) Record{.action = Action::write,
-                      .overtakes = static_cast<std::uint8_t>(overtakes),
+                      .is_relaxed = static_cast<std::uint8_t>(is_relaxed),
                       .rank = command.rank,
                       .region = command.remote.region,
                       .bytes = static_cast<std::uint32_t>(command.bytes),
@@ -86,7 +86,7 @@ bool OutboundChannel::emit(Operation& operation) {
     if (!emit_piece(operation)) return false;
   }
   // After a piece this cannot fail: each leaves room for an update.
-  if (!make_room(kUpdateBytes, command.verb == Verb::fetch ? 8 : 0)) return false;
+  if (!make_room(kUpdateBytes, command.opcode == Opcode::fetch ? 8 : 0)) return false;
   if (command.update.op != Operator::none) emit_update(operation);
   finish(operation);
   return true;
@@ -96,7 +96,7 @@ bool OutboundChannel::emit_piece(Operation& operation) {
   const Command& command = operation.command;
   const auto bytes =
       static_cast<std::uint32_t>(std::min<std::uint64_t>(command.bytes - operation.done, frame::kPieceBytes));
-  const bool puts = command.verb == Verb::put;
+  const bool puts = command.opcode == Opcode::put;
   const bool bulk = is_bulk(command);
   if (bulk &&
       bulk_weight_ >= (course_.is_striped() ? kMostPiecesInFlight : kPiecesInFlight) * frame::kPieceBytes)
@@ -104,34 +104,34 @@ bool OutboundChannel::emit_piece(Operation& operation) {
   if (bulk && is_open() && open_->bulk_weight >= frame::kPieceBytes) seal();
 
   std::optional<Place> place;
-  if (command.carrier == Carrier::region)
+  if (command.payload_mode == PayloadMode::region)
     place = ends_.origin.memory.resolve({command.local_region, command.local + operation.done}, bytes);
   const bool may_lend = bulk && bytes >= kShortestLoan && place &&
-                        ends_.lanes.layout().stations[ends_.station].takes_loan(puts);
-  const Window* window = nullptr;
+                        ends_.lanes.layout().workers[ends_.worker_index].takes_loan(puts);
+  const MemoryRegistration* registration = nullptr;
   for (;; seal()) {  // anything fits in a new frame, but that may take another lane
     if (!is_open() && !open_frame(bulk)) return false;
-    window = may_lend && open_->lane->link ? place->windows->on(open_->lane->rail) : nullptr;
-    const std::uint64_t room =
-        frame::padded(window != nullptr ? sizeof(frame::Loan) + window->key().size() : bytes);
-    const bool is_in_request = puts || window != nullptr;
+    registration = may_lend && open_->lane->link ? place->nic_registrations->on(open_->lane->rail) : nullptr;
+    const std::uint64_t room = frame::padded(
+        registration != nullptr ? sizeof(frame::RndvDescriptor) + registration->key().size() : bytes);
+    const bool is_in_request = puts || registration != nullptr;
     if (fits(sizeof(Record) + (is_in_request ? room : 0) + kUpdateBytes, is_in_request ? 0 : room)) break;
   }
 
   const Record record{.action = puts ? Action::write : Action::read,
-                      .overtakes = static_cast<std::uint8_t>(operation.overtakes),
+                      .is_relaxed = static_cast<std::uint8_t>(operation.is_relaxed),
                       .rank = command.rank,
                       .region = command.remote.region,
                       .bytes = bytes,
                       .offset = command.remote.offset + operation.done};
   std::uint64_t weight = bulk ? bytes : 0;
-  if (window != nullptr) {
-    add_loan(operation, record, *place, *window);
+  if (registration != nullptr) {
+    add_loan(operation, record, *place, *registration);
     weight /= kLoanDiscount;
   } else {
     add_data(operation, record, place ? &*place : nullptr);
   }
-  if (place) ends_.origin.count_gpu_bytes(*place, bytes, window != nullptr);
+  if (place) ends_.origin.count_gpu_bytes(*place, bytes, registration != nullptr);
   open_->bulk_weight += weight;
   bulk_weight_ += weight;
   operation.done += bytes;
@@ -154,14 +154,14 @@ void OutboundChannel::add_data(Operation& operation, const Record& record, const
   store<std::uint64_t>(payload + room - 8, 0);  // the padding must not leak another job's bytes
   open.request_bytes += room;
   if (place != nullptr && !place->on_gpu && open.splice.bytes.empty() && pays_to_splice(command, record) &&
-      !ends_.lanes.layout().never_splices) {
+      !ends_.lanes.layout().no_zero_copy) {
     open.splice = {open.request_bytes - room,
                    {place->data, record.bytes},
                    ends_.origin.memory.keep({command.local_region, command.local + operation.done})};
     operation.is_lent = true;
   } else if (place != nullptr) {
     open.copies = std::max(open.copies, ends_.origin.memory.read(payload, *place, record.bytes));
-  } else if (command.carrier == Carrier::staged) {
+  } else if (command.payload_mode == PayloadMode::staged) {
     std::memcpy(payload, ends_.ring.staging(operation.ticket), record.bytes);
   } else {
     store(payload, command.local);
@@ -169,19 +169,19 @@ void OutboundChannel::add_data(Operation& operation, const Record& record, const
 }
 
 void OutboundChannel::add_loan(Operation& operation, Record record, const Place& place,
-                               const Window& window) {
+                               const MemoryRegistration& registration) {
   const bool puts = record.action == Action::write;
   Flight& open = *open_;
   record.action = puts ? Action::pull : Action::push;
   record.is_fenced = std::exchange(operation.is_fenced, false) ? 1 : 0;
   add_record(operation, record);
 
-  const std::string_view key = window.key();
-  const auto room = static_cast<std::uint32_t>(frame::padded(sizeof(frame::Loan) + key.size()));
+  const std::string_view key = registration.key();
+  const auto room = static_cast<std::uint32_t>(frame::padded(sizeof(frame::RndvDescriptor) + key.size()));
   std::byte* payload = open.request.data() + open.request_bytes;
   store<std::uint64_t>(payload + room - 8, 0);
-  store(payload, frame::Loan{window.address_of(place.data), key.size()});
-  std::memcpy(payload + sizeof(frame::Loan), key.data(), key.size());
+  store(payload, frame::RndvDescriptor{registration.address_of(place.data), key.size()});
+  std::memcpy(payload + sizeof(frame::RndvDescriptor), key.data(), key.size());
   open.request_bytes += room;
 
   (puts ? open.lent_out : open.lent_in) += record.bytes;
@@ -195,7 +195,7 @@ void OutboundChannel::add_loan(Operation& operation, Record record, const Place&
 
 void OutboundChannel::emit_update(const Operation& operation) {
   const Command& command = operation.command;
-  const bool fetches = command.verb == Verb::fetch;
+  const bool fetches = command.opcode == Opcode::fetch;
   add_record(operation, {.action = fetches ? Action::fetch : Action::update,
                          .op = command.update.op,
                          .rank = command.rank,
@@ -215,13 +215,13 @@ void OutboundChannel::finish(const Operation& operation) {
   open_->completes.push_back(operation.ticket);
   if (command.continues) ++open_->continuations;
   small_watch_.finish(operation.ticket, sealed_);
-  if (command.carrier == Carrier::region) {
+  if (command.payload_mode == PayloadMode::region) {
     bulk_watch_.finish(operation.ticket, sealed_);
-    auto& answers =
-        command.verb == Verb::put && !operation.is_lent ? open_->answer_when_sent : open_->answer_when_landed;
+    auto& answers = command.opcode == Opcode::put && !operation.is_lent ? open_->answer_when_sent
+                                                                        : open_->answer_when_landed;
     if (command.awaited) answers.push_back(operation.ticket);
-  } else if (command.verb == Verb::put ||
-             (command.verb == Verb::fetch && command.remote.region != impl::Region::none)) {
+  } else if (command.opcode == Opcode::put ||
+             (command.opcode == Opcode::fetch && command.remote.region != impl::Region::none)) {
     ends_.ring.free_slot(operation.ticket);
   }
 }
@@ -257,7 +257,7 @@ bool OutboundChannel::make_room(std::uint64_t request_bytes, std::uint64_t reply
 
 bool OutboundChannel::open_frame(bool for_bulk) {
   if (sealed_ - retired_ == frame::kWindow ||
-      !ends_.lanes.allowance(ends_.station).admits(place_, ends_.lanes.is_rationed()))
+      !ends_.lanes.allowance(ends_.worker_index).admits(place_, ends_.lanes.is_rationed()))
     return false;
   Lane* lane = course_.pick(for_bulk);
   if (lane == nullptr) return false;

@@ -22,12 +22,12 @@ class OutboundChannel {
     LocalRank& origin;
     BufferPool& pool;
     Lanes& lanes;
-    std::uint32_t station;
+    std::uint32_t worker_index;
     frame::Header header;  ///< what all requests of the channel have in common
   };
 
   explicit OutboundChannel(const Ends& ends)
-      : ends_(ends), course_(ends.lanes, ends.origin.rails, ends.station) {}
+      : ends_(ends), course_(ends.lanes, ends.origin.rails, ends.worker_index) {}
 
   /// `command` has been checked.
   void submit(Ticket ticket, const impl::Command& command);
@@ -35,7 +35,7 @@ class OutboundChannel {
   /// The origin's rails have changed.
   void replan() { course_.replan(); }
   void receive(const frame::Header& header, Buffer reply);
-  bool progress(const Turn& turn);
+  bool progress(const TimeSlice& turn);
   bool idle() const { return retired_ == sealed_ && !is_open() && backlog_.empty(); }
   std::size_t backlog() const { return backlog_.size(); }
   /// Whether the target may be using memory of the origin.
@@ -50,7 +50,7 @@ class OutboundChannel {
     impl::Command command;
     std::uint64_t done;    // bytes already in frames
     bool is_fenced;        // from the bulk transfers before it
-    bool overtakes;        // the loose values before it
+    bool is_relaxed;       // the loose values before it
     bool is_lent = false;  // so that its local side is in use until it has landed
   };
 
@@ -65,7 +65,7 @@ class OutboundChannel {
   struct Flight {
     Lane* lane = nullptr;
     Buffer request;
-    Splice splice;
+    GatherSegment splice;
     Buffer reply;
     std::uint32_t request_bytes = 0;
     std::uint32_t reply_bytes = 0;
@@ -92,11 +92,12 @@ class OutboundChannel {
   bool is_open() const { return open_ != nullptr; }
 
   // Building frames. Those that return a bool return false when they run out of credit.
-  void add_value(Ticket ticket, const impl::Command& command, bool overtakes);
+  void add_value(Ticket ticket, const impl::Command& command, bool is_relaxed);
   bool emit(Operation& operation);
   bool emit_piece(Operation& operation);
   void add_data(Operation& operation, const frame::Record& record, const Place* place);
-  void add_loan(Operation& operation, frame::Record record, const Place& place, const Window& window);
+  void add_loan(Operation& operation, frame::Record record, const Place& place,
+                const MemoryRegistration& registration);
   void emit_update(const Operation& operation);
   void finish(const Operation& operation);
   bool make_room(std::uint64_t request_bytes, std::uint64_t reply_bytes);
@@ -105,10 +106,10 @@ class OutboundChannel {
   void add_record(const Operation& operation, const frame::Record& record);
   void seal();
 
-  bool drain_backlog(const Turn& turn);
+  bool drain_backlog(const TimeSlice& turn);
   bool send_sealed();
-  bool land_replies(const Turn& turn);
-  bool land(Flight& answered, const Turn& turn);
+  bool land_replies(const TimeSlice& turn);
+  bool land(Flight& answered, const TimeSlice& turn);
   bool retire_landed();
 
   Ends ends_;
@@ -132,8 +133,8 @@ class OutboundChannel {
   std::uint64_t small_frames_ = 0;                  // sealed, not yet retired, and with no bulk in them
   Traffic::Peer* targets_ = ends_.origin.traffic->peers.data();
   std::size_t counted_backlog_ = 0;  // as deferred
-  Stopwatch small_watch_{ends_.lanes.layout().meters, false};
-  Stopwatch bulk_watch_{ends_.lanes.layout().meters, true};
+  LatencySampler small_watch_{ends_.lanes.layout().stats, false};
+  LatencySampler bulk_watch_{ends_.lanes.layout().stats, true};
 };
 
 }  // namespace farheap::daemon

@@ -19,7 +19,7 @@ void OutboundChannel::seal() {
   store(open_->request.data(), header);
   open_->request.shrink(open_->request_bytes);
   if (open_->bulk_weight == 0) ++small_frames_;
-  ends_.lanes.allowance(ends_.station).take(open_->weight());
+  ends_.lanes.allowance(ends_.worker_index).take(open_->weight());
   open_ = nullptr;
 }
 
@@ -27,13 +27,13 @@ void OutboundChannel::receive(const frame::Header& header, Buffer reply) {
   Flight& answered = flight(header.sequence);
   if (header.sequence < landed_ || (header.sequence < sent_ && answered.reply)) return;  // a duplicate
   if (header.sequence >= sent_ || reply.size() != answered.reply_bytes) {
-    throw Failure(Code::internal, "node ", ends_.lanes.layout().stations[ends_.station].node,
+    throw Failure(Code::internal, "node ", ends_.lanes.layout().workers[ends_.worker_index].node,
                   " sent a reply that matches no request");
   }
   answered.reply = std::move(reply);
 }
 
-bool OutboundChannel::progress(const Turn& turn) {
+bool OutboundChannel::progress(const TimeSlice& turn) {
   bool worked = land_replies(turn);
   worked |= retire_landed();
   worked |= drain_backlog(turn);
@@ -42,7 +42,7 @@ bool OutboundChannel::progress(const Turn& turn) {
   return worked;
 }
 
-bool OutboundChannel::drain_backlog(const Turn& turn) {
+bool OutboundChannel::drain_backlog(const TimeSlice& turn) {
   const std::size_t before = backlog_.size();
   if (before == 0) return false;
   ends_.origin.traffic->deferred_commands += before - counted_backlog_;
@@ -69,7 +69,7 @@ bool OutboundChannel::send_sealed() {
 }
 
 /// Returns false if the turn ends first.
-bool OutboundChannel::land(Flight& answered, const Turn& turn) {
+bool OutboundChannel::land(Flight& answered, const TimeSlice& turn) {
   RankMemory& memory = ends_.origin.memory;
   for (const std::size_t first = landing_; landing_ < answered.landings.size(); ++landing_) {
     if (turn.is_over_after(landing_ - first)) return false;
@@ -90,7 +90,7 @@ bool OutboundChannel::land(Flight& answered, const Turn& turn) {
   return true;
 }
 
-bool OutboundChannel::land_replies(const Turn& turn) {
+bool OutboundChannel::land_replies(const TimeSlice& turn) {
   const std::uint64_t before = landed_;
   for (; landed_ < sent_ && flight(landed_).reply; ++landed_) {
     Flight& answered = flight(landed_);
@@ -121,7 +121,7 @@ bool OutboundChannel::retire_landed() {
     over.completes.clear();
     over.lent.clear();
     over.reply = {};
-    ends_.lanes.allowance(ends_.station).give_back(over.weight());
+    ends_.lanes.allowance(ends_.worker_index).give_back(over.weight());
     bulk_weight_ -= over.bulk_weight;
     if (over.bulk_weight == 0) --small_frames_;
   }

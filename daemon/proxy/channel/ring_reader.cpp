@@ -11,9 +11,9 @@ using impl::Slot;
 namespace {
 
 bool is_answered_in_staging(const impl::Command& command) {
-  return command.verb == impl::Verb::fetch
+  return command.opcode == impl::Opcode::fetch
              ? command.remote.region == impl::Region::none
-             : command.verb == impl::Verb::get && command.carrier == impl::Carrier::staged;
+             : command.opcode == impl::Opcode::get && command.payload_mode == impl::PayloadMode::staged;
 }
 
 }  // namespace

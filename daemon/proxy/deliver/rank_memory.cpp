@@ -8,12 +8,12 @@ namespace farheap::daemon {
 
 using impl::Region;
 
-void RankMemory::attach_gpu(std::shared_ptr<GpuPort> port) {
+void RankMemory::attach_gpu(std::shared_ptr<GpuQueue> gpu_queue) {
   if (port_) return;
-  port_ = std::move(port);
+  port_ = std::move(gpu_queue);
   stream_ = &port_->stream;
   agent_ = port_->agent.lock();
-  if (!agent_) port_->agent = agent_ = std::make_shared<GpuAgent>(*stream_, pool_);
+  if (!agent_) port_->agent = agent_ = std::make_shared<GpuAtomicEngine>(*stream_, pool_);
 }
 
 void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chunks) {
@@ -39,7 +39,7 @@ Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
     throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
                   on_gpu ? "GPU" : "host", " heap of rank ", rank_, "; stay inside one allocation");
   }
-  return {(*chunk)->at(address.offset), on_gpu, &(*chunk)->windows()};
+  return {(*chunk)->at(address.offset), on_gpu, &(*chunk)->nic_registrations()};
 }
 
 const std::shared_ptr<Registered>* RankMemory::find_region(Region region) const {
@@ -60,7 +60,7 @@ Place RankMemory::resolve_registered(impl::Address address, std::uint64_t bytes)
     throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
                   memory.bytes(), " bytes of region ", address.region, " of rank ", rank_);
   }
-  return {memory.data() + address.offset, memory.on_gpu(), &memory.windows()};
+  return {memory.data() + address.offset, memory.on_gpu(), &memory.nic_registrations()};
 }
 
 std::shared_ptr<void> RankMemory::keep(impl::Address address) const {
@@ -101,7 +101,7 @@ RankMemory::Mark RankMemory::remove_region(Region region) {
   return removed_.emplace_back(stream_->tail(), std::move(entry.mapped())).first;
 }
 
-bool RankMemory::progress(const Turn& turn) {
+bool RankMemory::progress(const TimeSlice& turn) {
   if (stream_ == nullptr) return false;
   const bool worked = agent_->progress(turn);
   watch_stream();

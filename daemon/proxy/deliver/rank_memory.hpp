@@ -11,16 +11,16 @@
 #include "daemon/memory/chunk.hpp"
 #include "daemon/memory/registered.hpp"
 #include "daemon/memory/scatter_call.hpp"
-#include "daemon/proxy/deliver/gpu_agent.hpp"
+#include "daemon/proxy/deliver/gpu_atomic_engine.hpp"
 
 namespace farheap::daemon {
 
-struct GpuPort;
+struct GpuQueue;
 
 struct Place {
   std::byte* data;
   bool on_gpu;
-  const Windows* windows;
+  const NicRegistrations* nic_registrations;
 };
 
 class RankMemory {
@@ -31,12 +31,12 @@ class RankMemory {
   RankMemory(Rank rank, BufferPool& pool) : rank_(rank), pool_(pool) {}
 
   /// Does nothing if it has one.
-  void attach_gpu(std::shared_ptr<GpuPort> port);
+  void attach_gpu(std::shared_ptr<GpuQueue> gpu_queue);
   /// Replaces the chunks of a heap. `chunks` is sorted by offset.
   void set_chunks(impl::Region heap, std::vector<std::shared_ptr<Chunk>> chunks);
 
   /// From now on a write throws `WriteRefused` once this word is set.
-  void heed_status(std::shared_ptr<const std::uint64_t> status) {
+  void watch_status(std::shared_ptr<const std::uint64_t> status) {
     guard_ = WriteGuard(status.get());
     status_ = std::move(status);
   }
@@ -68,11 +68,11 @@ class RankMemory {
 
   /// These two exist once any place is on a GPU.
   cuda::CopyStream& stream() { return *stream_; }
-  GpuAgent& agent() { return *agent_; }
+  GpuAtomicEngine& agent() { return *agent_; }
   bool reached(Mark mark) const { return mark == 0 || stream_->reached(mark); }
 
   /// Starts the GPU work queued since the last call. Throws if the GPU has faulted.
-  bool progress(const Turn& turn);
+  bool progress(const TimeSlice& turn);
   /// Whether the GPU has done what was started by the end of the last shared turn. Throws if it has faulted.
   bool has_caught_up();
   /// Whether the GPU may still touch a chunk or a buffer.
@@ -103,11 +103,11 @@ class RankMemory {
   std::shared_ptr<const Regions> shared_regions_;
   std::vector<std::shared_ptr<void>> retiring_;  // replaced, but queued GPU work may still use them
   std::vector<std::pair<Mark, std::shared_ptr<void>>> removed_;  // likewise, until that mark
-  std::shared_ptr<GpuPort> port_;
+  std::shared_ptr<GpuQueue> port_;
   cuda::CopyStream* stream_ = nullptr;
-  std::shared_ptr<GpuAgent> agent_;
+  std::shared_ptr<GpuAtomicEngine> agent_;
   // What `drain` waits for. Others may keep the port busy for ever.
-  std::optional<GpuAgent::Serial> last_update_;
+  std::optional<GpuAtomicEngine::Serial> last_update_;
   std::optional<Mark> last_copy_;
   Mark end_of_turn_ = 0;
   Clock::time_point next_health_check_;

@@ -16,7 +16,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "daemon/proxy/link/words.hpp"
+#include "daemon/proxy/link/unaligned.hpp"
 
 namespace farheap::daemon {
 

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "daemon/proxy/link/switchboard.hpp"
-#include "daemon/proxy/stats/meters.hpp"
+#include "daemon/proxy/link/link_table.hpp"
+#include "daemon/proxy/stats/worker_stats.hpp"
 
 namespace farheap::daemon {
 
-struct Port {
+struct NicAddress {
   std::string nic;
   std::string network;
   std::string address;  ///< empty if the NIC has never been up
@@ -17,14 +17,14 @@ struct Port {
 };
 
 /// A worker that serves ranks of the job. A node has several if its ranks use NICs on several NUMA nodes.
-struct Station {
+struct WorkerAddress {
   std::string node;
-  StationId id;
-  std::vector<Port> ports;  ///< by rail
-  bool takes_loans = false;
+  WorkerId id;
+  std::vector<NicAddress> nics;  ///< by rail
+  bool supports_rndv = false;
   bool never_pulls = false;
 
-  bool takes_loan(bool is_put) const { return takes_loans && !(is_put && never_pulls); }
+  bool takes_loan(bool is_put) const { return supports_rndv && !(is_put && never_pulls); }
 };
 
 struct JobLayout {
@@ -32,15 +32,15 @@ struct JobLayout {
   static constexpr std::uint32_t kLost = UINT32_MAX;
 
   JobId id;
-  std::vector<Station> stations;
-  std::uint32_t own_station;
-  std::vector<std::uint32_t> station_of;  ///< by rank
-  Meters meters;
+  std::vector<WorkerAddress> workers;
+  std::uint32_t own_index;
+  std::vector<std::uint32_t> worker_index_of;  ///< by rank
+  JobStats stats;
   /// Whether frames are filled at once, so that no send reads memory which a failure has given back to its
   /// user.
-  bool never_splices = false;
+  bool no_zero_copy = false;
 
-  const Station& own() const { return stations[own_station]; }
+  const WorkerAddress& own() const { return workers[own_index]; }
 };
 
 /// The NICs through which a rank's traffic leaves. The first takes its small operations.

@@ -3,28 +3,28 @@
 #include <algorithm>
 
 #include "common/failure.hpp"
-#include "daemon/proxy/link/words.hpp"
+#include "daemon/proxy/link/unaligned.hpp"
 
 namespace farheap::daemon {
 
-Lane& Lanes::lane(std::uint32_t station, Rail rail, Rail far_rail) {
+Lane& Lanes::lane(std::uint32_t worker_index, Rail rail, Rail far_rail) {
   const auto [entry, is_new] =
-      lanes_.try_emplace({station, rail, far_rail}, Lane{nullptr, station, rail, far_rail});
+      lanes_.try_emplace({worker_index, rail, far_rail}, Lane{nullptr, worker_index, rail, far_rail});
   Lane& lane = entry->second;
-  if (is_new && station != layout_.own_station) {
-    const Station& far = layout_.stations[station];
-    lane.link = switchboard_.link(rail, far.id, far_rail, far.ports[far_rail].address);
-    lane.probe = lane.link->probe();
+  if (is_new && worker_index != layout_.own_index) {
+    const WorkerAddress& far = layout_.workers[worker_index];
+    lane.link = link_table_.link(rail, far.id, far_rail, far.nics[far_rail].address);
+    lane.ping = lane.link->ping();
   }
   return lane;
 }
 
 Lane& Lanes::accept(const frame::Header& header, Rail rail) {
-  const Station& far = layout_.stations[header.sender_station];
-  if (header.sender_station == layout_.own_station) return lane(header.sender_station, 0, 0);
-  if (header.sender_rail >= far.ports.size() || far.ports[header.sender_rail].address.empty())
+  const WorkerAddress& far = layout_.workers[header.sender_index];
+  if (header.sender_index == layout_.own_index) return lane(header.sender_index, 0, 0);
+  if (header.sender_rail >= far.nics.size() || far.nics[header.sender_rail].address.empty())
     throw Failure(Code::internal, "node ", far.node, " sent a frame from a NIC that it had not named");
-  Lane& arrival = lane(header.sender_station, rail, header.sender_rail);
+  Lane& arrival = lane(header.sender_index, rail, header.sender_rail);
   arrival.has_carried = true;
   if (header.kind == frame::Kind::request || header.kind == frame::Kind::reply) {
     ++arrival.received;
@@ -35,10 +35,10 @@ Lane& Lanes::accept(const frame::Header& header, Rail rail) {
 
 Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
   if (std::ranges::count(rails.preferred, arrival.rail) > 0) return arrival;
-  const Port& far = layout_.stations[arrival.station].ports[arrival.far_rail];
+  const NicAddress& far = layout_.workers[arrival.worker_index].nics[arrival.far_rail];
   for (const Rail rail : rails.preferred) {
-    if (layout_.own().ports[rail].network != far.network) continue;
-    if (Lane& nearer = lane(arrival.station, rail, arrival.far_rail); nearer.is_open()) {
+    if (layout_.own().nics[rail].network != far.network) continue;
+    if (Lane& nearer = lane(arrival.worker_index, rail, arrival.far_rail); nearer.is_open()) {
       nearer.has_carried = true;
       return nearer;
     }
@@ -46,24 +46,24 @@ Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
   return arrival;
 }
 
-void Lanes::send(Lane& lane, Buffer frame, const Splice& splice) {
+void Lanes::send(Lane& lane, Buffer frame, const GatherSegment& splice) {
   ++lane.sent;
   if (lane.link) return lane.link->send(std::move(frame), splice);
   splice.copy_into(frame);
-  switchboard_.loop_back(std::move(frame));
+  link_table_.loop_back(std::move(frame));
 }
 
-void Lanes::audit() {
-  if (std::exchange(audited_, switchboard_.ticks()) == switchboard_.ticks()) return;
+void Lanes::count_check() {
+  if (std::exchange(audited_, link_table_.ticks()) == link_table_.ticks()) return;
   for (const auto& [key, lane] : lanes_) {
-    if (lane.link && lane.sent > 0) send_audit(frame::Kind::audit, lane);
+    if (lane.link && lane.sent > 0) send_audit(frame::Kind::count_check, lane);
   }
 }
 
 /// An audit can overtake frames, so a shortfall counts only if it lasts while nothing comes.
-void Lanes::take_audit(const frame::Header& header, Lane& lane) {
+void Lanes::on_count_check(const frame::Header& header, Lane& lane) {
   if (!lane.link) return;
-  if (header.kind == frame::Kind::audit) send_audit(frame::Kind::counter_audit, lane);
+  if (header.kind == frame::Kind::count_check) send_audit(frame::Kind::count_reply, lane);
   const bool has_grown = std::exchange(lane.audited, lane.received) != lane.received;
   if (lane.received >= lane.owed) lane.owed = header.sequence;
   if (has_grown || lane.received >= lane.owed) {
@@ -74,7 +74,7 @@ void Lanes::take_audit(const frame::Header& header, Lane& lane) {
 }
 
 void Lanes::send_audit(frame::Kind kind, const Lane& lane) {
-  frame::Header header = header_for(kind, lane.station);
+  frame::Header header = header_for(kind, lane.worker_index);
   header.sequence = lane.sent;
   header.sender_rail = lane.rail;
   Buffer frame = pool_.take(sizeof header);
@@ -82,13 +82,13 @@ void Lanes::send_audit(frame::Kind kind, const Lane& lane) {
   lane.link->send(std::move(frame));
 }
 
-frame::Header Lanes::header_for(frame::Kind kind, std::uint32_t station) const {
+frame::Header Lanes::header_for(frame::Kind kind, std::uint32_t worker_index) const {
   return {.version = frame::kVersion,
           .kind = kind,
           .job = layout_.id,
           .sender = layout_.own().id.incarnation,
-          .receiver = layout_.stations[station].id.incarnation,
-          .sender_station = layout_.own_station,
+          .receiver = layout_.workers[worker_index].id.incarnation,
+          .sender_index = layout_.own_index,
           .sender_worker = layout_.own().id.worker};
 }
 
@@ -104,38 +104,38 @@ void Lanes::throw_broken(const Lane& lane, std::string_view cause) const {
 }
 
 std::string Lanes::describe(const Lane& lane) const {
-  const Station& far = layout_.stations[lane.station];
-  return cat(layout_.own().ports[lane.rail].nic, " of node ", layout_.own().node, " to ",
-             far.ports[lane.far_rail].nic, " of node ", far.node);
+  const WorkerAddress& far = layout_.workers[lane.worker_index];
+  return cat(layout_.own().nics[lane.rail].nic, " of node ", layout_.own().node, " to ",
+             far.nics[lane.far_rail].nic, " of node ", far.node);
 }
 
-Course::Course(Lanes& lanes, const Rails& rails, std::uint32_t station)
-    : lanes_(lanes), rails_(rails), station_(station) {
+Course::Course(Lanes& lanes, const Rails& rails, std::uint32_t worker_index)
+    : lanes_(lanes), rails_(rails), station_(worker_index) {
   replan();
 }
 
 void Course::replan() {
   preferred_.clear();
   detours_.clear();
-  if (station_ == lanes_.layout().own_station) return preferred_.push_back(&lanes_.lane(station_, 0, 0));
+  if (station_ == lanes_.layout().own_index) return preferred_.push_back(&lanes_.lane(station_, 0, 0));
   for (const Rail rail : rails_.preferred) add_lanes(preferred_, rail, 1);
 }
 
 /// A far NIC on the same network comes first, since there may be no route to another. Then one that is near
 /// its worker, and then the one in the same position, which on most clusters is on the same switch.
 void Course::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count) {
-  const Port& own = lanes_.layout().own().ports[rail];
-  const std::vector<Port>& ports = lanes_.layout().stations[station_].ports;
+  const NicAddress& own = lanes_.layout().own().nics[rail];
+  const std::vector<NicAddress>& nics = lanes_.layout().workers[station_].nics;
   std::vector<Rail> partners;
-  for (std::size_t step = 0; step < ports.size() && !own.address.empty(); ++step) {
-    const auto far = static_cast<Rail>((rail + step) % ports.size());
-    if (!ports[far].address.empty()) partners.push_back(far);
+  for (std::size_t step = 0; step < nics.size() && !own.address.empty(); ++step) {
+    const auto far = static_cast<Rail>((rail + step) % nics.size());
+    if (!nics[far].address.empty()) partners.push_back(far);
   }
   std::ranges::stable_sort(partners, {}, [&](Rail far) {
-    return std::pair(ports[far].network != own.network, !ports[far].is_near);
+    return std::pair(nics[far].network != own.network, !nics[far].is_near);
   });
   // A NIC that has partners on its own network would reach the others through another NIC, if at all.
-  const auto is_local = [&](Rail far) { return ports[far].network == own.network; };
+  const auto is_local = [&](Rail far) { return nics[far].network == own.network; };
   if (!partners.empty() && is_local(partners.front())) std::erase_if(partners, std::not_fn(is_local));
   partners.resize(std::min(partners.size(), count));
   for (const Rail far : partners) {
@@ -158,19 +158,19 @@ Lane* Course::pick(bool stripes) {
 
 bool Course::is_striped() const {
   return preferred_.size() > 1 ||
-         (!preferred_.empty() && preferred_[0]->link && preferred_[0]->link->strands() > 1);
+         (!preferred_.empty() && preferred_[0]->link && preferred_[0]->link->io_threads() > 1);
 }
 
 Lane* Course::find_detour() {
   for (Lane* lane : detours_) {
     if (lane->is_open()) return lane;
   }
-  const Switchboard& switchboard = lanes_.switchboard();
-  if (!stranded_since_) stranded_since_ = switchboard.ticks();
-  const std::uint64_t waited = switchboard.ticks() - *stranded_since_;
-  const auto may_open = [&](const Lane* lane) { return switchboard.outlet(lane->rail).is_up; };
+  const LinkTable& link_table = lanes_.link_table();
+  if (!stranded_since_) stranded_since_ = link_table.ticks();
+  const std::uint64_t waited = link_table.ticks() - *stranded_since_;
+  const auto may_open = [&](const Lane* lane) { return link_table.outlet(lane->rail).is_up; };
   if (detours_.empty() && (waited >= 2 || std::ranges::none_of(preferred_, may_open))) {
-    for (std::size_t rail = 0; rail < lanes_.layout().own().ports.size(); ++rail) {
+    for (std::size_t rail = 0; rail < lanes_.layout().own().nics.size(); ++rail) {
       if (!rails_.is_strict || std::ranges::count(rails_.preferred, rail) > 0)
         add_lanes(detours_, static_cast<Rail>(rail), 2);
     }
@@ -185,7 +185,7 @@ Lane* Course::find_detour() {
         tried += cat(", from ", lanes_.describe(*lane), " (", failure.empty() ? "no answer" : failure, ')');
     }
   }
-  throw Failure(Code::unavailable, "no link to node ", lanes_.layout().stations[station_].node, " works",
+  throw Failure(Code::unavailable, "no link to node ", lanes_.layout().workers[station_].node, " works",
                 tried, "; check the cables and routes, and that no firewall closes the data_ports");
 }
 

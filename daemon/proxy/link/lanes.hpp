@@ -16,10 +16,10 @@ namespace farheap::daemon {
 /// A job's use of one link.
 struct Lane {
   std::shared_ptr<Link> link;  ///< none within the worker
-  std::uint32_t station;
+  std::uint32_t worker_index;
   Rail rail;
   Rail far_rail;
-  Link::Serial probe = 0;
+  Link::Serial ping = 0;
   bool has_carried = false;  ///< and so the job may have lost something if the link breaks
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
@@ -27,42 +27,42 @@ struct Lane {
   std::uint64_t audited = 0;  ///< what had come by the last audit
   int audits_short = 0;  ///< how many in a row have found fewer than were owed, and no more than the last
 
-  bool is_open() const { return !link || link->has_echoed(probe); }
+  bool is_open() const { return !link || link->has_answered(ping); }
 };
 
 class Lanes {
  public:
-  Lanes(const JobLayout& layout, BufferPool& pool, Switchboard& switchboard)
-      : layout_(layout), pool_(pool), switchboard_(switchboard), allowances_(layout.stations.size()) {}
+  Lanes(const JobLayout& layout, BufferPool& pool, LinkTable& link_table)
+      : layout_(layout), pool_(pool), link_table_(link_table), allowances_(layout.workers.size()) {}
 
   /// Probes the link if the lane is new.
-  Lane& lane(std::uint32_t station, Rail rail, Rail far_rail);
+  Lane& lane(std::uint32_t worker_index, Rail rail, Rail far_rail);
   /// The lane by which a frame has come.
   Lane& accept(const frame::Header& header, Rail rail);
   /// For RMA on the loans of a frame that came by `arrival`: a lane from the same far NIC to one of `rails`.
   Lane& nearest(const Rails& rails, Lane& arrival);
-  void send(Lane& lane, Buffer frame, const Splice& splice = {});
-  void count(const Lane& lane, const Flow<std::uint64_t>& flow) const {
-    if (lane.link) layout_.meters.count(lane.rail, lane.station, flow);
+  void send(Lane& lane, Buffer frame, const GatherSegment& splice = {});
+  void count(const Lane& lane, const ByteCounts<std::uint64_t>& flow) const {
+    if (lane.link) layout_.stats.count(lane.rail, lane.worker_index, flow);
   }
 
   /// Does nothing unless the switchboard has ticked since the last time.
-  void audit();
+  void count_check();
   /// Throws if frames are lost.
-  void take_audit(const frame::Header& header, Lane& lane);
+  void on_count_check(const frame::Header& header, Lane& lane);
   /// What all frames to a station have in common.
-  frame::Header header_for(frame::Kind kind, std::uint32_t station) const;
+  frame::Header header_for(frame::Kind kind, std::uint32_t worker_index) const;
 
   /// Throws if the job was using the link.
   void check_unaffected(const Link& broken) const;
   std::string describe(const Lane& lane) const;
 
-  Allowance& allowance(std::uint32_t station) { return allowances_[station]; }
+  Allowance& allowance(std::uint32_t worker_index) { return allowances_[worker_index]; }
   void set_rationed(bool is_rationed) { is_rationed_ = is_rationed; }
   bool is_rationed() const { return is_rationed_; }
 
   const JobLayout& layout() const { return layout_; }
-  const Switchboard& switchboard() const { return switchboard_; }
+  const LinkTable& link_table() const { return link_table_; }
 
  private:
   void send_audit(frame::Kind kind, const Lane& lane);
@@ -70,18 +70,18 @@ class Lanes {
 
   const JobLayout& layout_;
   BufferPool& pool_;
-  Switchboard& switchboard_;
+  LinkTable& link_table_;
   std::vector<Allowance> allowances_;
   bool is_rationed_ = false;
   std::map<std::tuple<std::uint32_t, Rail, Rail>, Lane> lanes_;
-  std::uint64_t audited_ = switchboard_.ticks();
+  std::uint64_t audited_ = link_table_.ticks();
 };
 
 /// The lanes by which one rank reaches one station.
 class Course {
  public:
   /// `rails` may change between calls of `replan`.
-  Course(Lanes& lanes, const Rails& rails, std::uint32_t station);
+  Course(Lanes& lanes, const Rails& rails, std::uint32_t worker_index);
 
   void replan();
   /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while

@@ -1,7 +1,7 @@
 #include "daemon/proxy/link/link.hpp"
 
 #include "common/failure.hpp"
-#include "daemon/proxy/link/words.hpp"
+#include "daemon/proxy/link/unaligned.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -11,10 +11,11 @@ constexpr int kCopyAt = 56;
 
 }  // namespace
 
-void Link::send(Buffer frame, const Splice& splice) {
+void Link::send(Buffer frame, const GatherSegment& splice) {
   is_used_ = true;
   has_dropped_ |= !connect();
-  if (!splice.bytes.empty() && endpoint_ && refused_.empty() && endpoint_->try_gather(frame, splice)) return;
+  if (!splice.bytes.empty() && endpoint_ && refused_.empty() && endpoint_->try_send_iov(frame, splice))
+    return;
   splice.copy_into(frame);
   offer(std::move(frame));
 }
@@ -39,26 +40,26 @@ bool Link::connect() {
   return endpoint_ != nullptr;
 }
 
-Link::Serial Link::probe() {
+Link::Serial Link::ping() {
   is_used_ = false;
-  offer(greeting(frame::Kind::probe, ++probes_, outlet_.address));
-  for (std::size_t strand = 0; strand < strands(); ++strand)
-    endpoint_->send_by(strand,
-                       greeting(frame::Kind::probe, probes_ | (strand + 1) << kCopyAt, outlet_.address));
+  offer(greeting(frame::Kind::ping, ++probes_, outlet_.address));
+  for (std::size_t strand = 0; strand < io_threads(); ++strand)
+    endpoint_->send_on_io_thread(
+        strand, greeting(frame::Kind::ping, probes_ | (strand + 1) << kCopyAt, outlet_.address));
   if (!endpoint_) lost_ = echoed_ = probes_;
   return probes_;
 }
 
-void Link::echo(std::uint64_t sequence) {
+void Link::pong(std::uint64_t sequence) {
   last_busy_ = Clock::now();
-  offer(greeting(frame::Kind::echo, sequence, {}));
+  offer(greeting(frame::Kind::pong, sequence, {}));
 }
 
-void Link::take_echo(std::uint64_t sequence) {
+void Link::on_pong(std::uint64_t sequence) {
   const Serial serial = sequence % (Serial{1} << kCopyAt);
   const std::size_t copy = sequence >> kCopyAt;
-  if (serial > probes_ || copy > strands()) return;
-  copies_echoed_.resize(1 + strands());
+  if (serial > probes_ || copy > io_threads()) return;
+  copies_echoed_.resize(1 + io_threads());
   copies_echoed_[copy] = std::max(copies_echoed_[copy], serial);
   if (const Serial by_all = std::ranges::min(copies_echoed_); by_all > echoed_) {
     echoed_ = by_all;
@@ -95,7 +96,7 @@ bool Link::retry(Clock::time_point now) {
 void Link::tick(bool is_wanted, Clock::time_point now) {
   if (is_wanted) last_busy_ = now;
   if (endpoint_ && is_waiting()) ++silent_ticks_;
-  if (needs_ticks(is_wanted) && refused_.empty()) probe();
+  if (needs_ticks(is_wanted) && refused_.empty()) ping();
 }
 
 void Link::reset(Duration tick_period) {

@@ -18,7 +18,7 @@ namespace farheap::daemon {
 using frame::Rail;
 
 /// One NIC as one worker has it.
-struct Outlet {
+struct LocalNic {
   Transport* transport = nullptr;  ///< null until the NIC has been up
   std::string address;
   bool is_up = false;
@@ -32,21 +32,21 @@ class Link {
   static constexpr int kSilentTicks = 8;
 
   /// `greeting` is what the link's probes and echoes have in common.
-  Link(const Outlet& outlet, BufferPool& pool, const frame::Header& greeting, std::string far_address)
+  Link(const LocalNic& outlet, BufferPool& pool, const frame::Header& greeting, std::string far_address)
       : outlet_(outlet), pool_(pool), greeting_(greeting), far_address_(std::move(far_address)) {}
 
   /// Queues what the transport pushes back.
-  void send(Buffer frame, const Splice& splice = {});
+  void send(Buffer frame, const GatherSegment& splice = {});
   void try_start(const std::shared_ptr<Rma>& transfer);
   /// A job's frame has arrived, or a transfer has completed.
   void hear() { silent_ticks_ = 0; }
 
-  Serial probe();
+  Serial ping();
   /// `sequence` is a probe's, as in its header.
-  void echo(std::uint64_t sequence);
-  void take_echo(std::uint64_t sequence);
+  void pong(std::uint64_t sequence);
+  void on_pong(std::uint64_t sequence);
   /// Whether the link has worked since that probe.
-  bool has_echoed(Serial serial) const { return echoed_ >= serial && echoed_ > lost_; }
+  bool has_answered(Serial serial) const { return echoed_ >= serial && echoed_ > lost_; }
 
   /// Offers the queued frames again. Returns whether any was taken.
   bool retry(Clock::time_point now);
@@ -69,7 +69,7 @@ class Link {
   void retire() { is_retired_ = true; }
   const std::string& last_failure() const { return last_failure_; }
 
-  std::size_t strands() const { return endpoint_ ? endpoint_->strands() : 0; }
+  std::size_t io_threads() const { return endpoint_ ? endpoint_->io_threads() : 0; }
   const std::string& far_address() const { return far_address_; }
   Clock::time_point last_busy() const { return last_busy_; }
 
@@ -79,11 +79,11 @@ class Link {
   void offer(Buffer frame);
   bool is_waiting() const { return echoed_ < probes_ || !refused_.empty(); }
 
-  const Outlet& outlet_;
+  const LocalNic& outlet_;
   BufferPool& pool_;
   frame::Header greeting_;
   std::string far_address_;
-  std::unique_ptr<FarEnd> endpoint_;
+  std::unique_ptr<TransportConnection> endpoint_;
   Queue<Buffer> refused_;
   Clock::time_point
       last_taken_;  // when the transport last took a frame that it had refused, or began to refuse

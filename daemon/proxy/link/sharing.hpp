@@ -8,15 +8,15 @@
 
 namespace farheap::daemon {
 
-class Turn {
+class TimeSlice {
  public:
   static constexpr Duration kLength = std::chrono::microseconds(50);
   /// As many as the driver reads or writes, one by one, in about that time.
   static constexpr std::size_t kFewGpuWords = 16;
 
   /// Of a job that has the worker to itself. It costs no look at the clock.
-  Turn() = default;
-  static Turn shared() { return Turn(Clock::now() + kLength); }
+  TimeSlice() = default;
+  static TimeSlice shared() { return TimeSlice(Clock::now() + kLength); }
 
   bool is_shared() const { return end_.has_value(); }
   bool is_over() const { return end_ && Clock::now() >= *end_; }
@@ -25,7 +25,7 @@ class Turn {
   bool is_over_after(std::size_t steps) const { return steps % 8 == 0 && steps > 0 && is_over(); }
 
  private:
-  explicit Turn(Clock::time_point end) : end_(end) {}
+  explicit TimeSlice(Clock::time_point end) : end_(end) {}
 
   std::optional<Clock::time_point> end_;
 };

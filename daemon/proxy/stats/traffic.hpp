@@ -8,7 +8,7 @@
 namespace farheap::daemon {
 
 /// With one writer it needs no atomic addition, and it orders nothing.
-class Tally {
+class Counter64 {
  public:
   void operator+=(std::uint64_t amount) { value_.store(*this + amount, std::memory_order_relaxed); }
   operator std::uint64_t() const { return value_.load(std::memory_order_relaxed); }
@@ -20,24 +20,24 @@ class Tally {
 /// The fields are those of `wire::RankReport`.
 struct Traffic {
   struct Peer {
-    Tally operations;
-    Tally put_bytes;
-    Tally got_bytes;
-    Tally staged_bytes;
-    Tally rma_bytes;
+    Counter64 operations;
+    Counter64 put_bytes;
+    Counter64 got_bytes;
+    Counter64 staged_bytes;
+    Counter64 rma_bytes;
   };
   struct Nic {
-    Tally sent_bytes;
-    Tally received_bytes;
+    Counter64 sent_bytes;
+    Counter64 received_bytes;
   };
 
   Traffic(std::size_t ranks, std::size_t rails) : peers(ranks), nics(rails) {}
 
   std::vector<Peer> peers;
   std::vector<Nic> nics;
-  Tally gpudirect_bytes;
-  Tally gpu_staged_bytes;
-  Tally deferred_commands;  ///< for the metrics alone: those that went into a backlog
+  Counter64 gpudirect_bytes;
+  Counter64 gpu_staged_bytes;
+  Counter64 deferred_commands;  ///< for the metrics alone: those that went into a backlog
 };
 
 }  // namespace farheap::daemon

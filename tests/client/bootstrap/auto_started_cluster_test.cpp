@@ -5,9 +5,9 @@
 #include <csignal>
 
 #include "client/src/bootstrap/unique_id.hpp"
-#include "common/own_daemons.hpp"
+#include "common/auto_started_daemons.hpp"
 #include "tests/harness/account.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -25,32 +25,32 @@ class OwnCluster : public ::testing::Test {
   }
 };
 
-std::function<int()> on_node(const Wiring& wiring, int node, const Account& account,
+std::function<int()> on_node(const NetnsCluster& netns, int node, const Account& account,
                              std::function<void()> body) {
-  return checked([&wiring, node, &account, body = std::move(body)] {
-    wiring.move_to(node);
+  return checked([&netns, node, &account, body = std::move(body)] {
+    netns.move_to(node);
     account.log_in({{"FARHEAP_LOG", "error"}});
     body();
   });
 }
 
-void run_on(const Wiring& wiring, int node, const Account& account, std::function<void()> body) {
-  cli::Process process(on_node(wiring, node, account, std::move(body)));
+void run_on(const NetnsCluster& netns, int node, const Account& account, std::function<void()> body) {
+  cli::Process process(on_node(netns, node, account, std::move(body)));
   expect_success(process);
 }
 
-std::string id_made_on(const Wiring& wiring, int node, const Account& account) {
+std::string id_made_on(const NetnsCluster& netns, int node, const Account& account) {
   const Scratch scratch;
-  run_on(wiring, node, account, [&] { scratch.write("id", make_unique_id()); });
+  run_on(netns, node, account, [&] { scratch.write("id", make_unique_id()); });
   return read_file(scratch.path("id"));
 }
 
 /// Four ranks, two on each node, join twice.
-void start_ranks(std::deque<cli::Process>& ranks, const Wiring& wiring, const Account& account,
+void start_ranks(std::deque<cli::Process>& ranks, const NetnsCluster& netns, const Account& account,
                  Options options) {
   options.size = 4;
   for (options.rank = 0; options.rank < 4; ++options.rank) {
-    ranks.emplace_back(on_node(wiring, options.rank / 2, account, [&] {
+    ranks.emplace_back(on_node(netns, options.rank / 2, account, [&] {
       for (int turn = 0; turn < 2; ++turn) {
         Job job = join(options);
         EXPECT_EQ(job.path_to(job.rank() ^ 1), Path::direct);
@@ -67,8 +67,8 @@ std::ptrdiff_t count_notices(const Account& account) {
 }
 
 TEST_F(OwnCluster, AnIdIsEnoughThoughItsFirstAddressLeadsNowhere) {
-  const Wiring wiring(2);
-  wiring.configure(
+  const NetnsCluster netns(2);
+  netns.configure(
       1,
       "link add out type bridge\nlink add stub up master out type veth peer name end\n"
       "link set end up\nlink set out up\naddress add 10.99.0.1/24 dev out\nroute add default dev out");
@@ -76,11 +76,11 @@ TEST_F(OwnCluster, AnIdIsEnoughThoughItsFirstAddressLeadsNowhere) {
   fs::remove(account.path("home"));
   std::string id;
   ASSERT_TRUE(eventually([&] {  // the bridge takes a moment to come up
-    id = id_made_on(wiring, 1, account);
+    id = id_made_on(netns, 1, account);
     return client::parse_unique_id(id).hosts.front() == "10.99.0.1";
   }));
   std::deque<cli::Process> ranks;
-  start_ranks(ranks, wiring, account, {.unique_id = id});
+  start_ranks(ranks, netns, account, {.unique_id = id});
   expect_success(ranks);
 
   ASSERT_EQ(account.sockets().size(), 2);
@@ -94,12 +94,12 @@ TEST_F(OwnCluster, AnIdIsEnoughThoughItsFirstAddressLeadsNowhere) {
 }
 
 TEST_F(OwnCluster, DaemonsMeetOverIpv6AndAllLeaveWhenIdle) {
-  const Wiring wiring(2, Wiring::Family::ipv6);
+  const NetnsCluster netns(2, NetnsCluster::Family::ipv6);
   const Account account;
-  const std::string id = id_made_on(wiring, 0, account);
+  const std::string id = id_made_on(netns, 0, account);
   std::deque<cli::Process> ranks;
   for (int rank = 0; rank < 2; ++rank) {
-    ranks.emplace_back(on_node(wiring, rank, account, [&] {
+    ranks.emplace_back(on_node(netns, rank, account, [&] {
       account.log_in({{"FARHEAP_LOG", ""}, {"FARHEAP_IDLE_EXIT", "1ms"}, {"FARHEAP_HEARTBEAT_LIMIT", "2s"}});
       Job job = join({.rank = rank, .size = 2, .unique_id = id});
       EXPECT_EQ(job.path_to(1 - rank), Path::proxied);
@@ -112,16 +112,16 @@ TEST_F(OwnCluster, DaemonsMeetOverIpv6AndAllLeaveWhenIdle) {
 }
 
 TEST_F(OwnCluster, AStrangerWhoKnowsAllButTheSecretIsKeptOut) {
-  const Wiring wiring(2);
+  const NetnsCluster netns(2);
   const Account account;
-  const std::string id = id_made_on(wiring, 0, account);
+  const std::string id = id_made_on(netns, 0, account);
   cli::Process first(
-      on_node(wiring, 0, account, [&] { join({.rank = 0, .size = 2, .unique_id = id}).barrier(); }));
+      on_node(netns, 0, account, [&] { join({.rank = 0, .size = 2, .unique_id = id}).barrier(); }));
 
   const Account stranger;
   client::UniqueId forged = client::parse_unique_id(id);
   const std::string secret = std::exchange(forged.secret, std::string(forged.secret.size(), '0'));
-  run_on(wiring, 1, stranger, [&] {
+  run_on(netns, 1, stranger, [&] {
     stranger.log_in({{"FARHEAP_HEARTBEAT_LIMIT", "1s"}});
     // With the job's secret in its join, only TLS stands in its way.
     expect_error(FARHEAP_UNAVAILABLE, {"has a certificate that is not from this unique id"}, [&] {
@@ -130,19 +130,19 @@ TEST_F(OwnCluster, AStrangerWhoKnowsAllButTheSecretIsKeptOut) {
   });
   EXPECT_EQ(cli::fetch_status(account.sockets().at(0)).nodes.size(), 1);
 
-  run_on(wiring, 1, account, [&] { join({.rank = 1, .size = 2, .unique_id = id}).barrier(); });
+  run_on(netns, 1, account, [&] { join({.rank = 1, .size = 2, .unique_id = id}).barrier(); });
   expect_success(first);
 }
 
 TEST_F(OwnCluster, TwoJobsMeetAtHomeThoughKilledRanksHaveLeftNotices) {
-  const Wiring wiring(2);
+  const NetnsCluster netns(2);
   const Account account;
   const std::array names{"with a dead daemon", "with/a/live one"};
   for (const char* name : names) {
     const std::ptrdiff_t before = count_notices(account);
     // It is on the other node than the rank 0 that follows.
     const cli::Process killed(
-        on_node(wiring, 1, account, [&] { join({.name = name, .size = 2, .machines = 2}); }));
+        on_node(netns, 1, account, [&] { join({.name = name, .size = 2, .machines = 2}); }));
     ASSERT_TRUE(eventually([&] { return count_notices(account) > before && !account.sockets().empty(); }));
     ASSERT_TRUE(eventually([&] {
       return std::ranges::none_of(fs::directory_iterator(account.path("home/.farheap")),
@@ -155,16 +155,16 @@ TEST_F(OwnCluster, TwoJobsMeetAtHomeThoughKilledRanksHaveLeftNotices) {
     EXPECT_EQ(notice.status().permissions(), fs::perms{0600});
 
   std::deque<cli::Process> ranks;
-  for (const char* name : names) start_ranks(ranks, wiring, account, {.name = name, .machines = 2});
+  for (const char* name : names) start_ranks(ranks, netns, account, {.name = name, .machines = 2});
   expect_success(ranks);
   EXPECT_EQ(account.sockets().size(), 4);
   EXPECT_EQ(count_notices(account), 0);
 }
 
 TEST_F(OwnCluster, ANoticeIsPassedOverIfAStrangerHasItsPort) {
-  const Wiring wiring(2);
+  const NetnsCluster netns(2);
   const Account account;
-  run_on(wiring, 0, account, [&] {
+  run_on(netns, 0, account, [&] {
     const auto notice = [&] {
       fs::directory_iterator notices(account.path("home/.farheap"));
       return notices == end(notices) || notices->path().has_extension() ? fs::path() : notices->path();
@@ -190,15 +190,15 @@ TEST_F(OwnCluster, ANoticeIsPassedOverIfAStrangerHasItsPort) {
 }
 
 TEST_F(OwnCluster, WhatKeepsMachinesApartIsNamed) {
-  const Wiring wiring(2);
+  const NetnsCluster netns(2);
   const Account account;
   const Account elsewhere;
-  const std::string id = id_made_on(wiring, 0, account);
-  cli::Process first(on_node(wiring, 0, account, [] {
+  const std::string id = id_made_on(netns, 0, account);
+  cli::Process first(on_node(netns, 0, account, [] {
     expect_error(FARHEAP_TIMED_OUT, {"rank 1 of 2 did not join", "home directory is not shared", "unique id"},
                  [] { join({.rank = 0, .size = 2, .join_timeout = 200ms, .machines = 2}); });
   }));
-  run_on(wiring, 1, elsewhere, [&] {
+  run_on(netns, 1, elsewhere, [&] {
     Options options{.rank = 1, .size = 2, .join_timeout = 100ms, .machines = 2};
     expect_error(FARHEAP_TIMED_OUT, {"rank 0 has not written", "home directory is not shared", "unique id"},
                  [&] { join(options); });
@@ -216,10 +216,10 @@ TEST_F(OwnCluster, WhatKeepsMachinesApartIsNamed) {
 /// Runs `script` with the Jacobi example as $0, and the namespaces of two nodes as $1 and $2.
 void expect_jacobi_on_two_nodes(const Account& account, const std::string& jacobi,
                                 const std::string& launcher, const std::string& script) {
-  const Wiring wiring(2);
+  const NetnsCluster netns(2);
   const Outcome outcome = run_program(
       {"/bin/bash", "-ec", cat("cd \"$HOME\"\n", script), jacobi + " --memory host --size 16 --iters 2",
-       wiring.namespace_of(0), wiring.namespace_of(1)},
+       netns.namespace_of(0), netns.namespace_of(1)},
       account.variables({{"FARHEAP_LOG", "info"}}));
   if (outcome.code == 77) GTEST_SKIP() << outcome.err;
   EXPECT_EQ(outcome.code, 0) << outcome.err;
@@ -282,15 +282,15 @@ TEST_F(OwnCluster, SlurmNeedsNoSettings) {
 }
 
 TEST_F(OwnCluster, TheLastTaskOfANodeKeepsItsStepUntilTheJobHasEnded) {
-  const Wiring wiring(2);
+  const NetnsCluster netns(2);
   const Account account;
   const auto join_as = [](int rank) { return join({.rank = rank, .size = 2, .machines = 2}); };
-  cli::Process early(on_node(wiring, 0, account, [&] {
+  cli::Process early(on_node(netns, 0, account, [&] {
     setenv("SLURM_STEP_ID", "0", 1);
     join_as(0).leave();
     std::exit(0);
   }));
-  cli::Process late(on_node(wiring, 1, account, [&] {
+  cli::Process late(on_node(netns, 1, account, [&] {
     const Job job = join_as(1);
     raise(SIGSTOP);
     job.check();

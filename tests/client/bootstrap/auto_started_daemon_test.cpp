@@ -11,9 +11,9 @@
 
 #include "common/packet_socket.hpp"
 #include "tests/harness/account.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -95,14 +95,14 @@ TEST_F(OwnDaemon, OneThatCrashesLeavesItsRegionsToTheNext) {
 }
 
 TEST_F(OwnDaemon, OneThatReplacesACrashedOneLetsEndpointsBringBackTheirNames) {
-  const Board board;
+  const SharedFlags shared;
   cli::Process holder(checked([&] {
     account.log_in();
     const Endpoint endpoint = attach({"", "decoder"});
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
   }));
-  board.await(0);
+  shared.await(0);
   freeze(holder.id());
   const pid_t crashed = only_daemon();
   kill(crashed, SIGKILL);
@@ -113,7 +113,7 @@ TEST_F(OwnDaemon, OneThatReplacesACrashedOneLetsEndpointsBringBackTheirNames) {
     expect_error(FARHEAP_NAME_TAKEN, {"endpoint 'decoder'"},
                  [&] { rival.create("decoder", 1, Memory::host); });
   });
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(holder);
 }
 
@@ -137,7 +137,7 @@ TEST_F(OwnDaemon, TakesNothingFromTheFirstRankAndOutlivesIt) {
     return kill(0, SIGKILL);                            // as launchers end a rank: with its process group
   });
   close(ends[1]);
-  ASSERT_EQ(first.wait(kPatience).value_or(cli::Exit{}).signal, SIGKILL);
+  ASSERT_EQ(first.wait(kTestTimeout).value_or(cli::Exit{}).signal, SIGKILL);
 
   const pid_t daemon = only_daemon();
   char byte = 0;
@@ -244,7 +244,7 @@ TEST_F(OwnDaemon, WhatKeepsItFromStartingIsNamed) {
 }
 
 TEST_F(OwnDaemon, TheSystemsIsPreferredAndIsGivenTimeToRestart) {
-  if (geteuid() != 0 || !Wiring::is_possible()) GTEST_SKIP() << "a /run of its own takes root";
+  if (geteuid() != 0 || !NetnsCluster::is_possible()) GTEST_SKIP() << "a /run of its own takes root";
   as_user({}, [&] {
     ASSERT_TRUE(unshare(CLONE_NEWNS) == 0 &&
                 mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&

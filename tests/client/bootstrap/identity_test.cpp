@@ -146,7 +146,7 @@ TEST(Identity, TorchrunsOnDifferentLoopbacksAreDifferentJobs) {
     if (unshare(geteuid() == 0 ? CLONE_NEWNET : CLONE_NEWNET | CLONE_NEWUSER) != 0) return kCannot;
     return here.starts_with("5 of 8") && identity_in(environment) != here ? 0 : 1;
   });
-  if (child.wait(kPatience).value_or(cli::Exit{}).code == kCannot)
+  if (child.wait(kTestTimeout).value_or(cli::Exit{}).code == kCannot)
     GTEST_SKIP() << "namespaces cannot be made here";
   expect_success(child);
 }

@@ -8,8 +8,8 @@ add_executable(farheap-shmem-tests ${shmem_sources} shmem/generics.c)
 target_link_libraries(farheap-shmem-tests PRIVATE farheap::shmem GTest::gtest)
 target_compile_options(farheap-shmem-tests PRIVATE -O0 $<$<COMPILE_LANGUAGE:C>:-std=c11 -Wall -Wextra -pedantic -Werror>)
 
-add_executable(farheap-shmem-mishaps shmem/mishaps.cpp)
-target_link_libraries(farheap-shmem-mishaps PRIVATE farheap::shmem farheap::farheap ${CMAKE_DL_LIBS})
+add_executable(farheap-shmem-failure-cases shmem/failure_cases.cpp)
+target_link_libraries(farheap-shmem-failure-cases PRIVATE farheap::shmem farheap::farheap ${CMAKE_DL_LIBS})
 
 foreach(build plain stripped swapped)
   add_executable(farheap-shmem-${build} shmem/variables.c)
@@ -42,17 +42,17 @@ if(FARHEAP_KERNELS)
   # Without it, each kernel gets its own copy of every function that it calls, which takes five times as long.
   set_target_properties(farheap-nvshmem-tests PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 
-  add_executable(farheap-nvshmem-mishaps nvshmem/mishaps.cu)
-  add_library(farheap-test-whole MODULE nvshmem/greeting.cu)
-  add_library(farheap-test-separate MODULE nvshmem/greeting.cu nvshmem/own_mark.cu)
+  add_executable(farheap-nvshmem-failure-cases nvshmem/failure_cases.cu)
+  add_library(farheap-test-whole MODULE nvshmem/hello.cu)
+  add_library(farheap-test-separate MODULE nvshmem/hello.cu nvshmem/own_mark.cu)
   set_target_properties(farheap-test-separate PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
   target_compile_options(farheap-test-separate PRIVATE -maxrregcount=32)
-  add_library(farheap-test-module OBJECT nvshmem/greeting.cu)
+  add_library(farheap-test-module OBJECT nvshmem/hello.cu)
   set_target_properties(farheap-test-module PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 75-virtual)
-  foreach(target farheap-nvshmem-mishaps farheap-test-whole farheap-test-separate farheap-test-module)
+  foreach(target farheap-nvshmem-failure-cases farheap-test-whole farheap-test-separate farheap-test-module)
     target_link_libraries(${target} PRIVATE farheap::nvshmem)
   endforeach()
-  set(ptx ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farheap-test-greeting.ptx)
+  set(ptx ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farheap-test-hello.ptx)
   add_custom_command(OUTPUT ${ptx} COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_OBJECTS:farheap-test-module> ${ptx}
     DEPENDS farheap-test-module $<TARGET_OBJECTS:farheap-test-module>)
   add_custom_target(farheap-test-ptx DEPENDS ${ptx})
@@ -66,4 +66,4 @@ set_property(GLOBAL PROPERTY FARHEAP_COMPAT_PROGRAMS ${programs})
 
 add_test(NAME Shmem.EveryRoutineIsTested
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shmem/list-untested $<TARGET_FILE:farheap-shmem> $<TARGET_FILE:farheap-shmem-tests>
-    $<TARGET_FILE:farheap-shmem-mishaps>)
+    $<TARGET_FILE:farheap-shmem-failure-cases>)

@@ -29,7 +29,7 @@ void expect_suite_passes(int ranks, int nodes, const std::string& program, const
   EXPECT_EQ(occurrences(outcome.out, "[  PASSED  ] 0"), 0) << "the filter matches nothing";
 }
 
-struct Mishap {
+struct FailureCase {
   std::string how;
   int code;
   std::string words;
@@ -37,16 +37,16 @@ struct Mishap {
 };
 
 /// No rank may go on, and each must end by itself and not by the launcher's signal.
-void expect_ending(const std::string& program, const Mishap& mishap) {
-  const Outcome outcome = launch(4, 2, program, mishap.how);
-  SCOPED_TRACE(mishap.how + '\n' + outcome.err);
-  if (mishap.code >= 0) {
-    EXPECT_EQ(outcome.code, mishap.code);
+void expect_ending(const std::string& program, const FailureCase& failure_case) {
+  const Outcome outcome = launch(4, 2, program, failure_case.how);
+  SCOPED_TRACE(failure_case.how + '\n' + outcome.err);
+  if (failure_case.code >= 0) {
+    EXPECT_EQ(outcome.code, failure_case.code);
   }
-  EXPECT_EQ(occurrences(outcome.err, "farheap: "), mishap.tellers);
-  EXPECT_GE(occurrences(outcome.err, mishap.words), mishap.tellers);
-  EXPECT_EQ(occurrences(outcome.err, "signal"), mishap.how.starts_with("killed") ? 1 : 0);
-  EXPECT_EQ(occurrences(outcome.err, "exited with status") > 0, mishap.code != 0);
+  EXPECT_EQ(occurrences(outcome.err, "farheap: "), failure_case.tellers);
+  EXPECT_GE(occurrences(outcome.err, failure_case.words), failure_case.tellers);
+  EXPECT_EQ(occurrences(outcome.err, "signal"), failure_case.how.starts_with("killed") ? 1 : 0);
+  EXPECT_EQ(occurrences(outcome.err, "exited with status") > 0, failure_case.code != 0);
   EXPECT_EQ(occurrences(outcome.out, "carried on"), 0);
 }
 
@@ -58,49 +58,49 @@ TEST(Shmem, ItsSuitePassesOnOneNode) { expect_suite_passes(2, 1, "farheap-shmem-
 TEST(Shmem, ItsSuitePassesOverTwoNodes) { expect_suite_passes(4, 2, "farheap-shmem-tests", "*"); }
 
 TEST(Shmem, EveryPeEndsAndSaysWhyWhereverItIs) {
-  for (const Mishap& mishap :
-       std::vector<Mishap>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
-                           {"killed-late", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
-                           {"exits", kAnyFailure, "rank 3 (node node-1) gave up: it exited with status 7", 3},
-                           {"bad-pe", 1, "shmem_long_p: there is no rank 4", 4},
-                           {"bad-pe-of-constant", 1, "shmem_long_g: there is no rank 4", 4},
-                           {"bad-pe-of-constant-rows", 1, "there is no rank -1", 4},
-                           {"bad-address", 1, "shmem_long_p: the destination", 4},
-                           {"bad-free", 1, "is not the start of a symmetric allocation", 4},
-                           {"bad-context", 1, "SHMEM_CTX_INVALID", 4},
-                           {"bad-comparison", 1, "no comparison 77", 4},
-                           {"bad-set", 1, "not in the active set", 4},
-                           {"bad-unlock", 1, "does not hold the lock", 4},
-                           {"disagree", 1, "ranks 1, 3 called all-reduce of 8 bytes", 4},
-                           {"unlike-types", 1, "ranks 1, 3 called all-gather of 0 bytes (double)", 4},
-                           {"too-early", 1, "shmem_barrier_all: the library is not initialised", 4}}) {
-    expect_ending("farheap-shmem-mishaps", mishap);
+  for (const FailureCase& failure_case : std::vector<FailureCase>{
+           {"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
+           {"killed-late", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
+           {"exits", kAnyFailure, "rank 3 (node node-1) gave up: it exited with status 7", 3},
+           {"bad-pe", 1, "shmem_long_p: there is no rank 4", 4},
+           {"bad-pe-of-constant", 1, "shmem_long_g: there is no rank 4", 4},
+           {"bad-pe-of-constant-rows", 1, "there is no rank -1", 4},
+           {"bad-address", 1, "shmem_long_p: the destination", 4},
+           {"bad-free", 1, "is not the start of a symmetric allocation", 4},
+           {"bad-context", 1, "SHMEM_CTX_INVALID", 4},
+           {"bad-comparison", 1, "no comparison 77", 4},
+           {"bad-set", 1, "not in the active set", 4},
+           {"bad-unlock", 1, "does not hold the lock", 4},
+           {"disagree", 1, "ranks 1, 3 called all-reduce of 8 bytes", 4},
+           {"unlike-types", 1, "ranks 1, 3 called all-gather of 0 bytes (double)", 4},
+           {"too-early", 1, "shmem_barrier_all: the library is not initialised", 4}}) {
+    expect_ending("farheap-shmem-failure-cases", failure_case);
   }
 }
 
 TEST(Shmem, ABroadcastOfConstantsNeedsARootToo) {
-  const Outcome outcome = launch(1, 1, "farheap-shmem-mishaps", "bad-root-of-constant");
+  const Outcome outcome = launch(1, 1, "farheap-shmem-failure-cases", "bad-root-of-constant");
   EXPECT_EQ(outcome.code, 1);
   expect_words(outcome.err, {"shmem_long_broadcast", "its root is not a rank of the team"});
 }
 
 TEST(Shmem, AGlobalExitEndsAllWithItsStatusAndTheirOutput) {
-  expect_ending("farheap-shmem-mishaps", {"ends-all-well", 0, "", 0});
-  const Outcome outcome = launch(4, 2, "farheap-shmem-mishaps", "ends-all-badly");
+  expect_ending("farheap-shmem-failure-cases", {"ends-all-well", 0, "", 0});
+  const Outcome outcome = launch(4, 2, "farheap-shmem-failure-cases", "ends-all-badly");
   EXPECT_EQ(occurrences(outcome.err, "exited with status 9"), 4) << outcome.err;
   EXPECT_EQ(occurrences(outcome.out, "was here"), 4);
 }
 
-TEST(Shmem, SomeMishapsLeaveTheJobWell) {
-  for (const Mishap& mishap :
-       std::vector<Mishap>{{"mismatch", 0, "returns null: ranks disagree: ranks 0-2 asked for 100 bytes", 4},
-                           {"forks", 0, "not in a forked child", 4},
-                           {"no-finalize", 0, "", 0},
-                           {"allocates-while-freeing", 0, "", 0},
-                           {"splits-on-threads", 0, "", 0},
-                           {"too-many-teams", 0, "makes no team", 5},
-                           {"again", 0, "", 0}}) {
-    expect_ending("farheap-shmem-mishaps", mishap);
+TEST(Shmem, SomeFailureCasesLeaveTheJobWell) {
+  for (const FailureCase& failure_case : std::vector<FailureCase>{
+           {"mismatch", 0, "returns null: ranks disagree: ranks 0-2 asked for 100 bytes", 4},
+           {"forks", 0, "not in a forked child", 4},
+           {"no-finalize", 0, "", 0},
+           {"allocates-while-freeing", 0, "", 0},
+           {"splits-on-threads", 0, "", 0},
+           {"too-many-teams", 0, "makes no team", 5},
+           {"again", 0, "", 0}}) {
+    expect_ending("farheap-shmem-failure-cases", failure_case);
   }
 }
 
@@ -125,7 +125,7 @@ TEST(Shmem, AStrippedCopyIsTheSameProgram) {
 
 TEST(Shmem, TheStandardVariablesAreTaken) {
   const Outcome outcome =
-      launch(2, 1, "farheap-shmem-mishaps", "no-finalize",
+      launch(2, 1, "farheap-shmem-failure-cases", "no-finalize",
              {{"SHMEM_VERSION", "1"}, {"SHMEM_INFO", "1"}, {"SHMEM_SYMMETRIC_SIZE", "1"}});
   EXPECT_EQ(outcome.code, 0);
   EXPECT_EQ(occurrences(outcome.out, "OpenSHMEM 1.5 by farheap"), 1);
@@ -206,24 +206,24 @@ INSTANTIATE_TEST_SUITE_P(For, NvshmemKernels,
                          [](const auto& suite) { return suite.param; });
 
 TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
-  for (const Mishap& mishap :
-       std::vector<Mishap>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
-                           {"host-bad-pe", 1, "nvshmem_int_p: there is no rank -1", 4},
-                           {"kernel-bad-pe", 1, "a kernel of rank 3 (node node-1) addressed rank 4", 4},
-                           {"exits-while-waiting", kAnyFailure, "gave up: it exited with status 7", 3},
-                           {"host-ends-all", 0, "", 0},
-                           {"kernel-bad-team", 1, "a kernel of rank 3 (node node-1) gave up", 4},
-                           {"kernel-ends-all", 9, "", 0},
-                           {"no-finalize", 0, "", 0}}) {
-    expect_ending("farheap-nvshmem-mishaps", mishap);
+  for (const FailureCase& failure_case :
+       std::vector<FailureCase>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
+                                {"host-bad-pe", 1, "nvshmem_int_p: there is no rank -1", 4},
+                                {"kernel-bad-pe", 1, "a kernel of rank 3 (node node-1) addressed rank 4", 4},
+                                {"exits-while-waiting", kAnyFailure, "gave up: it exited with status 7", 3},
+                                {"host-ends-all", 0, "", 0},
+                                {"kernel-bad-team", 1, "a kernel of rank 3 (node node-1) gave up", 4},
+                                {"kernel-ends-all", 9, "", 0},
+                                {"no-finalize", 0, "", 0}}) {
+    expect_ending("farheap-nvshmem-failure-cases", failure_case);
   }
-  expect_words(launch(1, 1, "farheap-nvshmem-mishaps", "kernel-bad-team").err,
+  expect_words(launch(1, 1, "farheap-nvshmem-failure-cases", "kernel-bad-team").err,
                {"gave up: the team is NVSHMEM_TEAM_INVALID"});
 }
 
 TEST_F(NvshmemOnGpu, AKernelThatIsLaunchedTooEarlySaysSo) {
   const Outcome outcome =
-      run_program({"farheap-nvshmem-mishaps", "too-early"}, {{"CUDA_MPS_PIPE_DIRECTORY", "/dev/null"}});
+      run_program({"farheap-nvshmem-failure-cases", "too-early"}, {{"CUDA_MPS_PIPE_DIRECTORY", "/dev/null"}});
   EXPECT_EQ(outcome.code, 3);
   expect_words(outcome.err, {"launched before NVSHMEM had a GPU"});
 }

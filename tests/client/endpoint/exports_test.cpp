@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -121,7 +121,7 @@ TEST(Export, GoesWithItsProcessAndFailsOnlyWhatWasForIt) {
     const Endpoint far = attach_to(cluster, 1);
     const Region sound = far.export_new(kMiB, Memory::host);
     const Region to_sound = near.open_handle(sound.handle());
-    const Region to_doomed = near.open("doomed", kPatience);
+    const Region to_doomed = near.open("doomed", kTestTimeout);
     const Bytes bytes = noise(kMiB, 1);
     doomed.signal(SIGKILL);
     expect_error(FARHEAP_PEER_LOST, {"export 'doomed' has gone with its process on node node-1"}, [&] {
@@ -140,7 +140,7 @@ TEST(Export, GoesWithItsProcessAndFailsOnlyWhatWasForIt) {
 
 TEST(Export, OfANodeThatIsLostFailsItsOperationsAndNoOthers) {
   Cluster cluster(3);
-  const Board board;
+  const SharedFlags shared;
   cli::Process user(checked([&] {
     const Endpoint near = attach_to(cluster, 0);
     const Endpoint sound = attach_to(cluster, 1);
@@ -148,14 +148,14 @@ TEST(Export, OfANodeThatIsLostFailsItsOperationsAndNoOthers) {
     const std::array exports{sound.export_new(64, Memory::host), doomed.export_new(64, Memory::host)};
     const Region to_sound = near.open_handle(exports[0].handle());
     const Region to_doomed = near.open_handle(exports[1].handle());
-    board[0] = 1;
+    shared[0] = 1;
     expect_error(FARHEAP_PEER_LOST, {"node-2"}, [&] {
       for (;;) to_doomed.signal();
     });
     to_sound.signal();
     EXPECT_EQ(exports[0].count(), 1);
   }));
-  board.await(0);
+  shared.await(0);
   cluster.kill_daemon(2);
   expect_success(user);
 }

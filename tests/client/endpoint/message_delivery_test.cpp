@@ -7,8 +7,8 @@
 #include <random>
 #include <thread>
 
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -22,7 +22,7 @@ void await_end_of(const Operation& operation) {
 }
 
 void expect_message(const Operation& receive, const Bytes& expected) {
-  ASSERT_TRUE(receive.wait(kPatience));
+  ASSERT_TRUE(receive.wait(kTestTimeout));
   ASSERT_EQ(receive.message().bytes, expected.size());
   expect_bytes(static_cast<Byte*>(receive.message().parts[0].data), expected, "the message");
 }
@@ -38,7 +38,7 @@ TEST_P(GivenUpReceives, PassTheirMessageOnAndAreWrittenNoMore) {
     const auto plain = allocate_plainly(kMost, memory());
     for (const std::size_t bytes : {100UL, kMost}) {
       for (Byte* buffer : {plain.get(), exported.data<Byte>()}) {
-        for (const Duration moment : {Duration(0), Duration(500us), Duration(kPatience)}) {
+        for (const Duration moment : {Duration(0), Duration(500us), Duration(kTestTimeout)}) {
           SCOPED_TRACE(cat(bytes, " bytes, exported ", buffer != plain.get(), ", after ", moment.count()));
           const Bytes data = noise(bytes, moment.count());
           const Operation send = near.send(to, 1, {part(data.data(), bytes)});
@@ -46,7 +46,7 @@ TEST_P(GivenUpReceives, PassTheirMessageOnAndAreWrittenNoMore) {
           far.receive({2}).wait();  // so the first has arrived
           {
             const Operation receive = far.receive({1}, {part(buffer, bytes)});
-            if (moment == kPatience) await_end_of(receive);
+            if (moment == kTestTimeout) await_end_of(receive);
             send.wait(moment);
           }
           write_plainly(buffer, Bytes(bytes));
@@ -132,7 +132,7 @@ TEST(GivenUpReceive, AmongManyThatAreUnderWayChangesNeitherTheOrderNorTheData) {
       const auto chosen = std::next(receives.begin(), gives_up ? static_cast<int>(random() % kBuffers) : 0);
       Byte* buffer = unused.emplace_back(chosen->second);
       if (!gives_up) {
-        ASSERT_TRUE(chosen->first.wait(kPatience));
+        ASSERT_TRUE(chosen->first.wait(kTestTimeout));
         ASSERT_EQ(chosen->first.message().tag, next);
         ASSERT_EQ(std::memcmp(buffer, &data[next], size_of(next)), 0) << "message " << next;
         ++next;
@@ -150,10 +150,10 @@ class PausableSender {
   PausableSender(const Cluster& cluster, const Bytes& data)
       : process_(checked([&] {
           const Endpoint endpoint = attach_to(cluster, cluster.size() - 1);
-          const Peer inbox = endpoint.connect("inbox", kPatience);
+          const Peer inbox = endpoint.connect("inbox", kTestTimeout);
           const Operation send = endpoint.send(inbox, 1, {part(data.data(), data.size())});
           endpoint.send(inbox, kIsOffered).wait();
-          board_[0] = fails_with(FARHEAP_PEER_LOST, [&] { send.wait(); }) ? kLost : kSent;
+          shared_[0] = fails_with(FARHEAP_PEER_LOST, [&] { send.wait(); }) ? kLost : kSent;
         })) {}
 
   static void await_offer(const Endpoint& inbox) { inbox.receive({kIsOffered}).wait(); }
@@ -161,15 +161,15 @@ class PausableSender {
   /// Returns whether the send has then succeeded.
   bool resume() const {
     process_.signal(SIGCONT);
-    board_.await(0);
-    return board_[0] == kSent;
+    shared_.await(0);
+    return shared_[0] == kSent;
   }
 
  private:
   static constexpr std::uint64_t kIsOffered = 99;
   enum Outcome { kSent = 1, kLost };
 
-  Board board_;
+  SharedFlags shared_;
   cli::Process process_;
 };
 
@@ -200,13 +200,13 @@ TEST_P(PausedSender, HoldsNeitherACancelledReceiveNorAnotherSendersMessage) {
     const Endpoint healthy = attach_to(cluster, 0);
     const std::array words{noise(8, 1), noise(8, 2)};
     for (const Bytes& word : words) healthy.send(inbox.self(), 1, {part(word.data(), 8)}).wait();
-    ASSERT_TRUE(held_up.wait(kPatience));
+    ASSERT_TRUE(held_up.wait(kTestTimeout));
     expect_bytes(buffer, words[0], "the healthy sender's first message");
     expect_message(second, words[1]);
 
     const Operation cancelled = inbox.receive({1}, {part(buffer, kMiB)});
     cancelled.cancel();
-    expect_error(FARHEAP_CANCELLED, {}, [&] { cancelled.wait(kPatience); });
+    expect_error(FARHEAP_CANCELLED, {}, [&] { cancelled.wait(kTestTimeout); });
     write_plainly(buffer, Bytes(kMiB));
     EXPECT_TRUE(sender.resume());
     expect_message(inbox.receive({1}), data);
@@ -229,7 +229,7 @@ TEST_P(PausedSender, InTheMiddleOfAMessageLetsACancelEndTheReceive) {
     while (*static_cast<volatile Byte*>(buffer) == 0) std::this_thread::yield();
     sender.pause();
     receive.cancel();
-    expect_error(FARHEAP_CANCELLED, {}, [&] { receive.wait(kPatience); });
+    expect_error(FARHEAP_CANCELLED, {}, [&] { receive.wait(kTestTimeout); });
     std::memset(buffer, 0, kBytes);
     const bool is_sent = sender.resume();
     EXPECT_TRUE(is_sent || GetParam());
@@ -240,36 +240,36 @@ TEST_P(PausedSender, InTheMiddleOfAMessageLetsACancelEndTheReceive) {
 
 TEST(PausedReceiver, LetsACancelEndASendThatItHasBegunToTake) {
   const Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   cli::Process receiver(checked([&] {
     const Endpoint inbox = attach_to(cluster, 0, "inbox");
     const Peer sender = inbox.receive({2}).message().sender;
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
     const Operation receive = inbox.receive({1});
     inbox.send(sender, 2).wait();  // it follows the grant
-    board[2] = 1;
+    shared[2] = 1;
     EXPECT_EQ(receive.message().bytes, 0);
   }));
   cli::Process sender(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
-    const Peer inbox = endpoint.connect("inbox", kPatience);
+    const Peer inbox = endpoint.connect("inbox", kTestTimeout);
     const Bytes data(16 * kMiB);
     const Operation send = endpoint.send(inbox, 1, {part(data.data(), data.size())});
     endpoint.send(inbox, 2).wait();
     endpoint.receive({2}).wait();
     send.cancel();
-    expect_error(FARHEAP_CANCELLED, {}, [&] { send.wait(kPatience); });
-    board[3] = 1;
+    expect_error(FARHEAP_CANCELLED, {}, [&] { send.wait(kTestTimeout); });
+    shared[3] = 1;
     endpoint.send(inbox, 1).wait();
   }));
-  board.await(0);
+  shared.await(0);
   freeze(sender.id());
-  board[1] = 1;
-  board.await(2);
+  shared[1] = 1;
+  shared.await(2);
   freeze(receiver.id());
   sender.signal(SIGCONT);
-  board.await(3);
+  shared.await(3);
   receiver.signal(SIGCONT);
   expect_success(sender);
   expect_success(receiver);
@@ -278,40 +278,40 @@ TEST(PausedReceiver, LetsACancelEndASendThatItHasBegunToTake) {
 /// The receiver has given its daemon up, but that finds the message before it finds out.
 TEST(Send, DoesNotSucceedIntoAnInboxThatItsReceiverHasGivenUp) {
   Cluster cluster(1, {"--heartbeat-limit=500ms"});
-  const Board board;
+  const SharedFlags shared;
   enum Word { kIsConnected, kMayStart, kHasStarted, kHasGivenUp, kSent };
   constexpr std::uint64_t kLast = 99;
   cli::Process receiver(checked([&] {
     const Endpoint inbox = attach_to(cluster, 0, "inbox");
     const Peer sender = inbox.receive({0}).message().sender;
     const Operation never = inbox.receive({kLast + 1, sender});
-    ++board[kIsConnected];
+    ++shared[kIsConnected];
     EXPECT_ANY_THROW(never.wait());
-    board[kHasGivenUp] = 1;
+    shared[kHasGivenUp] = 1;
     std::uint64_t received = 0;
     while (inbox.receive(kAnything).message().tag != kLast) ++received;
-    EXPECT_GE(received, board[kSent]);
+    EXPECT_GE(received, shared[kSent]);
   }));
   cli::Process sender(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
-    const Peer inbox = endpoint.connect("inbox", kPatience);
+    const Peer inbox = endpoint.connect("inbox", kTestTimeout);
     endpoint.send(inbox, 0).wait();
-    ++board[kIsConnected];
-    board.await(kMayStart);
+    ++shared[kIsConnected];
+    shared.await(kMayStart);
     const Operation send = endpoint.send(inbox, 1);
-    board[kHasStarted] = 1;
+    shared[kHasStarted] = 1;
     const auto succeeds = [](const Operation& operation) {
       return farheap_operation_wait(operation.handle(), FARHEAP_FOREVER) == FARHEAP_OK;
     };
-    board[kSent] = succeeds(send) ? 1 : 0;
+    shared[kSent] = succeeds(send) ? 1 : 0;
     EXPECT_TRUE(eventually([&] { return succeeds(endpoint.send(inbox, kLast)); }));
   }));
-  board.await(kIsConnected, 2);
+  shared.await(kIsConnected, 2);
   freeze(cluster.daemon(0).id());
-  board[kMayStart] = 1;
-  board.await(kHasStarted);
+  shared[kMayStart] = 1;
+  shared.await(kHasStarted);
   freeze(sender.id());
-  board.await(kHasGivenUp);
+  shared.await(kHasGivenUp);
   cluster.daemon(0).signal(SIGCONT);
   sender.signal(SIGCONT);
   expect_success(sender);
@@ -320,23 +320,23 @@ TEST(Send, DoesNotSucceedIntoAnInboxThatItsReceiverHasGivenUp) {
 
 TEST(Endpoint, ThatIsSuspendedTogetherWithItsDaemonGoesOn) {
   Cluster cluster(1, {"--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   cli::Process process(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
     const Operation receive = endpoint.receive({1, endpoint.self()});
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
     endpoint.send(endpoint.self(), 1).wait();
     receive.wait();
   }));
-  board.await(0);
+  shared.await(0);
   freeze(cluster.daemon(0).id());
   freeze(process.id());
   std::this_thread::sleep_for(1200ms);
   process.signal(SIGCONT);
   std::this_thread::sleep_for(20ms);
   cluster.daemon(0).signal(SIGCONT);
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(process);
 }
 

@@ -3,9 +3,9 @@
 
 #include <filesystem>
 
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/sanitizers.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -60,15 +60,15 @@ TEST(MessageCosts, DoNotGrowWithIdlePeersWhichTakeNoDescriptors) {
   constexpr int kProcesses = 10;
   constexpr int kPeersEach = 20;
   const Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   enum Word { kTurn, kConnected };
   std::deque<cli::Process> clients;
   for (int turn = 1; turn <= kProcesses; ++turn) {
     clients.emplace_back(checked([&] {
-      board.await(kTurn, turn);
+      shared.await(kTurn, turn);
       std::deque<Endpoint> endpoints;
       while (endpoints.size() < kPeersEach) endpoints.emplace_back(attach_to(cluster, 0)).connect("server");
-      ++board[kConnected];
+      ++shared[kConnected];
       pause();
     }));
   }
@@ -84,7 +84,7 @@ TEST(MessageCosts, DoNotGrowWithIdlePeersWhichTakeNoDescriptors) {
     const double among_few = least_cpu_seconds(look);
     const std::size_t descriptors = count_own_descriptors();
     for (const cli::Process& client : clients) {
-      board.await(kConnected, ++board[kTurn]);
+      shared.await(kConnected, ++shared[kTurn]);
       freeze(client.id());  // so that their threads take no time
     }
     exchange();

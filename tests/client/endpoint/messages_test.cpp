@@ -2,8 +2,8 @@
 #include <random>
 #include <thread>
 
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -178,19 +178,19 @@ TEST(Message, IsEitherCancelledOrDeliveredAndAReceiveIsNeverLost) {
 
 TEST(Message, OfASenderThatHasDiedIsStillReceivedIfItWasSent) {
   const Cluster cluster(2);
-  const Board board;
+  const SharedFlags shared;
   const cli::Process doomed(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 1, "doomed");
-    const Peer inbox = endpoint.connect("inbox", kPatience);
+    const Peer inbox = endpoint.connect("inbox", kTestTimeout);
     const Bytes data(kMiB);
     const Operation unsent = endpoint.send(inbox, 2, {part(data.data(), data.size())});
     say(endpoint, inbox, 1, "last words").wait();
-    board[0] = 1;
+    shared[0] = 1;
     pause();
   }));
   in_process([&] {
     const Endpoint inbox = attach_to(cluster, 0, "inbox");
-    board.await(0);
+    shared.await(0);
     const Peer sender = inbox.connect("doomed");
     freeze(doomed.id());
     const Operation from_anybody = inbox.receive({2});  // takes the large one, which will never come

@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/programs.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -73,14 +73,14 @@ TEST_P(NamedRegions, HaveAtomicsThatAreAtomicAmongAllWhoOpenThem) {
 
 TEST(NamedRegion, IsNeverVisibleIfItsWriterDiesBeforePublishing) {
   const Cluster cluster(2);
-  const Board board;
+  const SharedFlags shared;
   const cli::Process writer(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 1);
     const Region region = endpoint.create("weights", kMiB, Memory::host);
-    board[0] = 1;
+    shared[0] = 1;
     pause();
   }));
-  board.await(0);
+  shared.await(0);
   in_process([&] {
     for (const int node : {0, 1}) {
       const Endpoint endpoint = attach_to(cluster, node);
@@ -99,15 +99,15 @@ TEST(NamedRegion, IsNeverVisibleIfItsWriterDiesBeforePublishing) {
 
 TEST(NamedRegion, GoesToOneOfManyWhoWantItsNameAtOnce) {
   const Cluster cluster(3);
-  const Board board;
+  const SharedFlags shared;
   auto makers = cluster.start(6, [&](const Options& options) {
     const Endpoint endpoint = attach({options.socket});
     for (int name = 0; name < 20; ++name) {
-      if (!fails_with(FARHEAP_NAME_TAKEN, [&] { publish_noise(endpoint, cat(name), 64); })) ++board[name];
+      if (!fails_with(FARHEAP_NAME_TAKEN, [&] { publish_noise(endpoint, cat(name), 64); })) ++shared[name];
     }
   });
   expect_success(makers);
-  for (int name = 0; name < 20; ++name) EXPECT_EQ(board[name], 1) << name;
+  for (int name = 0; name < 20; ++name) EXPECT_EQ(shared[name], 1) << name;
 }
 
 TEST(NamedRegion, CanBeRemovedWhileItIsOpenAndItsMemoryThenGoes) {
@@ -158,14 +158,14 @@ TEST(NamedRegion, EndsWithItsTimeToLive) {
 
 TEST(NamedRegion, CanBeAwaitedByItsName) {
   const Cluster cluster(2);
-  const Board board;
+  const SharedFlags shared;
   cli::Process reader(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 1);
     expect_error(FARHEAP_NOT_FOUND, {}, [&] { endpoint.open("late", 20ms); });
-    board[0] = 1;
-    expect_noise(endpoint.open("late", kPatience));
+    shared[0] = 1;
+    expect_noise(endpoint.open("late", kTestTimeout));
   }));
-  board.await(0);
+  shared.await(0);
   in_process([&] { publish_noise(attach_to(cluster, 0), "late", 64); });
   expect_success(reader);
 }

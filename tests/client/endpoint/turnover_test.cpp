@@ -5,8 +5,8 @@
 #include <random>
 
 #include "common/environment.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -47,16 +47,16 @@ class Workers {
   void await_progress() {
     for (int worker = 0; worker < kWorkers; ++worker) {
       const std::uint64_t before = hand_overs_of(worker);
-      ASSERT_TRUE(eventually([&] { return hand_overs_of(worker) > before + 1 || board_[kFaults] > 0; }));
+      ASSERT_TRUE(eventually([&] { return hand_overs_of(worker) > before + 1 || shared_[kFaults] > 0; }));
     }
-    ASSERT_EQ(board_[kFaults], 0);
+    ASSERT_EQ(shared_[kFaults], 0);
   }
 
  private:
   static constexpr int kFaults = 2 * kWorkers;
 
-  std::atomic_ref<std::uint64_t> life_of(int worker) const { return board_[worker]; }
-  std::atomic_ref<std::uint64_t> hand_overs_of(int worker) const { return board_[kWorkers + worker]; }
+  std::atomic_ref<std::uint64_t> life_of(int worker) const { return shared_[worker]; }
+  std::atomic_ref<std::uint64_t> hand_overs_of(int worker) const { return shared_[kWorkers + worker]; }
   static std::string name_of(int worker, std::uint64_t life) { return cat("worker-", worker, '-', life); }
 
   void start(int worker) {
@@ -65,7 +65,7 @@ class Workers {
         const Endpoint endpoint = attach_to(cluster_, worker / 2 % cluster_.size(), name_of(worker, life));
         worker % 2 == 0 ? prefill(endpoint, worker) : decode(endpoint, worker, life);
       })();
-      return static_cast<int>(++board_[kFaults]);
+      return static_cast<int>(++shared_[kFaults]);
     });
   }
 
@@ -140,7 +140,7 @@ class Workers {
 
   const Cluster& cluster_;
   Memory memory_;
-  Board board_;
+  SharedFlags shared_;
   std::array<std::optional<cli::Process>, kWorkers> processes_;
 };
 

@@ -220,7 +220,7 @@ TEST_P(ManagedGpuMemory, IsTheLocalSideOfRegionsAndMessages) {
     named.publish();
     const Region exported = far.export_new(kLongest, remote(), "exported");
     for (const Region* own : {&named, &exported}) {
-      const Region region = near.open(own->name(), kPatience);
+      const Region region = near.open(own->name(), kTestTimeout);
       const auto read_far = [&](std::size_t size) { return read_plainly(own->data<Byte>(), size); };
       expect_round_trips(local,
                          {{"region", [&](std::size_t size) { region.put(0, local, size); },

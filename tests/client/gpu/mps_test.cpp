@@ -37,8 +37,8 @@ class GpuUnderMps : public ::testing::Test {
     }
   }
 
-  /// Another job has a kernel waiting all through `mishaps`, which must then finish.
-  void beside_a_bystander(const std::function<void()>& mishaps) const {
+  /// Another job has a kernel waiting all through `failure_cases`, which must then finish.
+  void beside_a_bystander(const std::function<void()>& failure_cases) const {
     const Cluster cluster(1);
     auto bystander = cluster.start(1, [&](const Options& options) {
       Job job = join(options);
@@ -50,7 +50,7 @@ class GpuUnderMps : public ::testing::Test {
       job.leave();
     });
     EXPECT_TRUE(eventually([&] { return std::filesystem::exists(scratch_.path("waiting")); }));
-    mishaps();
+    failure_cases();
     scratch_.write("over", "");
     expect_success(bystander);
   }
@@ -58,7 +58,7 @@ class GpuUnderMps : public ::testing::Test {
   static void expect_nvshmem_ending(const std::string& how,
                                     const std::map<std::string, std::string>& variables = {}) {
     const Outcome outcome = run_program({"farheap", "run", "-n", "4", "--nodes", "2", "--",
-                                         cli::sibling_program("farheap-nvshmem-mishaps"), how},
+                                         cli::sibling_program("farheap-nvshmem-failure-cases"), how},
                                         variables);
     SCOPED_TRACE(how + '\n' + outcome.err);
     EXPECT_EQ(outcome.code == 0, how == "host-ends-all");
@@ -93,7 +93,7 @@ TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
     farheap_on_failure(
         job.handle(), [](const char*, void*) { farheap_exit(5); }, nullptr);
     job.abandon("it was told to");
-    std::this_thread::sleep_for(kPatience);
+    std::this_thread::sleep_for(kTestTimeout);
   };
   const std::map<int, std::function<void(Job&)>> endings{{0, [](Job&) { std::exit(0); }},
                                                          {4, [](Job&) { farheap_exit(4); }},
@@ -125,7 +125,7 @@ TEST_F(GpuUnderMps, NorDoesARankThatFarheapRunHasToKill) {
   beside_a_bystander([] {
     const Outcome outcome =
         run_program({"farheap", "run", "-n", "1", "--nodes", "1", "--",
-                     cli::sibling_program("farheap-nvshmem-mishaps"), "ignores-the-launcher"});
+                     cli::sibling_program("farheap-nvshmem-failure-cases"), "ignores-the-launcher"});
     expect_words(outcome.err, {"was killed by signal 9"});
   });
 }

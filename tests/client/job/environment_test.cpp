@@ -24,7 +24,7 @@ wire::Request next_request(const Descriptor& client) {
   return request;
 }
 
-TEST(Whereabouts, AJoinHasTheRanksNicsAndCpus) {
+TEST(AffinityHints, AJoinHasTheRanksNicsAndCpus) {
   const Scratch scratch;
   const Descriptor listener(socket(AF_UNIX, SOCK_SEQPACKET, 0));
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -43,11 +43,11 @@ TEST(Whereabouts, AJoinHasTheRanksNicsAndCpus) {
   Descriptor client(accept(listener.get(), nullptr, nullptr));
   next_request(client);
   wire::Reply reply;
-  reply.mutable_welcome()->set_heartbeat_limit_ns(Duration(kPatience).count());
+  reply.mutable_welcome()->set_heartbeat_limit_ns(Duration(kTestTimeout).count());
   const std::string welcome = reply.SerializeAsString();
   ASSERT_GT(send(client.get(), welcome.data(), welcome.size(), 0), 0);
 
-  const wire::Whereabouts told = next_request(client).join().whereabouts();
+  const wire::AffinityHints told = next_request(client).join().affinity_hints();
   EXPECT_EQ(told.nics(), "mlx5_0,eth1");
   EXPECT_EQ(told.cpus(), std::string(cpu / 8, '\0') + static_cast<char>(1 << cpu % 8));
   EXPECT_EQ(told.gpu(), "");
@@ -120,7 +120,7 @@ void expect_direct_path_between_namespaces(Memory memory) {
   for (int rank = 0; rank < 2; ++rank)
     ranks.emplace_back(
         [&] { return in_own_namespaces([&] { expect_direct_path(cluster.options(rank, 2), memory); }); });
-  if (ranks[0].wait(kPatience).value_or(cli::Exit{}).code == kNoNamespaces)
+  if (ranks[0].wait(kTestTimeout).value_or(cli::Exit{}).code == kNoNamespaces)
     GTEST_SKIP() << "namespaces cannot be made here";
   expect_success(ranks);
 }

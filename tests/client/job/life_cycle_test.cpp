@@ -106,7 +106,7 @@ TEST(Joining, ADuplicateRankIsRefusedAndAMissingOneIsNamed) {
     });
   }
   int statuses = 0;
-  for (cli::Process& twin : twins) statuses += twin.wait(kPatience).value_or(cli::Exit{}).code;
+  for (cli::Process& twin : twins) statuses += twin.wait(kTestTimeout).value_or(cli::Exit{}).code;
   EXPECT_EQ(statuses, FARHEAP_TIMED_OUT + FARHEAP_INVALID_ARGUMENT);
 }
 

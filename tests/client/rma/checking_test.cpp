@@ -88,26 +88,26 @@ TEST(Checking, TheFirstStrayAccessOfAKernelFailsTheJobAndIsNoted) {
   client::LiveAllocations live;
   live.add(&heap[256], 100, std::array{0, 70});
   std::uint64_t status = 0;
-  const impl::Table table{.size = 71,
-                          .heaps = {heap.data()},
-                          .heap_limits = {heap.size()},
-                          .status = &status,
-                          .live = &live.list()};
-  const auto admit = impl::admit<void>;
+  const impl::JobContext table{.size = 71,
+                               .heaps = {heap.data()},
+                               .heap_limits = {heap.size()},
+                               .status = &status,
+                               .live = &live.list()};
+  const auto check_bounds = impl::check_bounds<void>;
 
-  EXPECT_TRUE(admit(table, &heap[256], 100, 70));
-  EXPECT_TRUE(admit(table, &heap[0], 0, 70));
-  EXPECT_TRUE(admit(table, &status, 8, 0));  // a local side that is in no heap
+  EXPECT_TRUE(check_bounds(table, &heap[256], 100, 70));
+  EXPECT_TRUE(check_bounds(table, &heap[0], 0, 70));
+  EXPECT_TRUE(check_bounds(table, &status, 8, 0));  // a local side that is in no heap
   EXPECT_EQ(status, 0);
-  EXPECT_FALSE(admit(table, &heap[257], 100, 70));
-  EXPECT_FALSE(admit(table, &heap[255], 1, 0));
-  EXPECT_FALSE(admit(table, &heap[256], 1, 6));
-  EXPECT_FALSE(admit(table, &heap[300], SIZE_MAX, 0));
+  EXPECT_FALSE(check_bounds(table, &heap[257], 100, 70));
+  EXPECT_FALSE(check_bounds(table, &heap[255], 1, 0));
+  EXPECT_FALSE(check_bounds(table, &heap[256], 1, 6));
+  EXPECT_FALSE(check_bounds(table, &heap[300], SIZE_MAX, 0));
 
   expect_words(describe(impl::Fault::unpack(status), "rank 0"),
                {"of rank 70", "not within one live allocation"});
-  EXPECT_EQ(live.list().stray.address, reinterpret_cast<std::uintptr_t>(&heap[257]));
-  EXPECT_EQ(live.list().stray.bytes, 100);
+  EXPECT_EQ(live.list().bad_access.address, reinterpret_cast<std::uintptr_t>(&heap[257]));
+  EXPECT_EQ(live.list().bad_access.bytes, 100);
 }
 
 TEST(Checking, ASearchIsRightWhileTheListChanges) {

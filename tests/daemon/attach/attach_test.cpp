@@ -15,9 +15,9 @@
 namespace farheap::testing {
 namespace {
 
-using impl::Carrier;
 using impl::Command;
 using impl::Operator;
+using impl::PayloadMode;
 using impl::Region;
 
 /// Sends `bytes` as a connection's first message, and returns why it is refused.
@@ -165,32 +165,32 @@ TEST(Attach, ABadCommandFailsItsOwnJobOnly) {
   RawRank bystander(cluster);
   const impl::Address start{Region::host_heap, 0};
   const std::vector<std::pair<Command, std::string>> cases{
-      {{.verb = impl::Verb{9}}, "verb is unknown"},
-      {{.verb = impl::Verb::put, .rank = impl::Rank{1}}, "rank is not in the job"},
-      {{.verb = impl::Verb::put, .remote = start, .bytes = 9}, "does not fit in a command"},
-      {{.verb = impl::Verb::get, .carrier = Carrier::staged, .remote = start, .bytes = 4097},
+      {{.opcode = impl::Opcode{9}}, "verb is unknown"},
+      {{.opcode = impl::Opcode::put, .rank = impl::Rank{1}}, "rank is not in the job"},
+      {{.opcode = impl::Opcode::put, .remote = start, .bytes = 9}, "does not fit in a command"},
+      {{.opcode = impl::Opcode::get, .payload_mode = PayloadMode::staged, .remote = start, .bytes = 4097},
        "does not fit in a staging slot"},
-      {{.verb = impl::Verb::put, .remote = {Region::host_heap, 2 * kMiB - 7}, .bytes = 8},
+      {{.opcode = impl::Opcode::put, .remote = {Region::host_heap, 2 * kMiB - 7}, .bytes = 8},
        "not within the host heap"},
-      {{.verb = impl::Verb::put, .remote = {Region::host_heap, UINT64_MAX}, .bytes = 8}, "wraps around"},
-      {{.verb = impl::Verb::put, .remote = {Region::gpu_heap, 0}, .bytes = 8}, "not within the GPU heap"},
-      {{.verb = impl::Verb::put, .remote = {Region{0x10001}, 0}, .bytes = 8}, "no region 65537"},
-      {{.verb = impl::Verb::put,
-        .carrier = Carrier::region,
+      {{.opcode = impl::Opcode::put, .remote = {Region::host_heap, UINT64_MAX}, .bytes = 8}, "wraps around"},
+      {{.opcode = impl::Opcode::put, .remote = {Region::gpu_heap, 0}, .bytes = 8}, "not within the GPU heap"},
+      {{.opcode = impl::Opcode::put, .remote = {Region{0x10001}, 0}, .bytes = 8}, "no region 65537"},
+      {{.opcode = impl::Opcode::put,
+        .payload_mode = PayloadMode::region,
         .remote = start,
         .bytes = kGiB,
         .local_region = start.region},
        "not within"},
-      {{.verb = impl::Verb::get,
-        .carrier = Carrier::region,
+      {{.opcode = impl::Opcode::get,
+        .payload_mode = PayloadMode::region,
         .remote = start,
         .bytes = 8,
         .local_region = start.region,
         .local = kGiB},
        "not within"},
-      {{.verb = impl::Verb::put, .update = {Operator::add, 8, {Region::host_heap, 4}, 1}}, "misaligned"},
-      {{.verb = impl::Verb::put, .update = {Operator::add, 0, start, 1}}, "bad width"},
-      {{.verb = impl::Verb::fetch, .update = {Operator{77}, 8, start, 1}}, "operator is unknown"},
+      {{.opcode = impl::Opcode::put, .update = {Operator::add, 8, {Region::host_heap, 4}, 1}}, "misaligned"},
+      {{.opcode = impl::Opcode::put, .update = {Operator::add, 0, start, 1}}, "bad width"},
+      {{.opcode = impl::Opcode::fetch, .update = {Operator{77}, 8, start, 1}}, "operator is unknown"},
   };
   for (const auto& [command, word] : cases) expect_words(RawRank(cluster).failure_of(command), {word});
 
@@ -220,7 +220,7 @@ TEST(Attach, KilledRanksLeaveNoDescriptorBehind) {
       job.allocate<Byte>(8 * kMiB, Memory::host);
       _exit(0);
     });
-    for (cli::Process& rank : ranks) rank.wait(kPatience);
+    for (cli::Process& rank : ranks) rank.wait(kTestTimeout);
   }
   EXPECT_TRUE(eventually([&] { return open_descriptors() <= before; }));
 }

@@ -11,7 +11,7 @@ namespace farheap::testing {
 void Daemons::TearDown() {
   for (const cli::Process& daemon : daemons_) daemon.signal(SIGTERM);
   for (cli::Process& daemon : daemons_) {
-    const auto exit = daemon.wait(kPatience);
+    const auto exit = daemon.wait(kTestTimeout);
     EXPECT_TRUE(exit && (exit->code == 0 || exit->signal == SIGKILL))
         << "a daemon " << (exit ? exit->describe() : "hangs");
   }

@@ -37,7 +37,7 @@ bool EtcdServer::installed() {
   try {
     const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
     return cli::Process(cli::Launch{{"etcd", "--version"}, {}, {{STDOUT_FILENO, nowhere.get()}}})
-        .wait(kPatience)
+        .wait(kTestTimeout)
         .has_value();
   } catch (const Failure&) {
     return false;

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "tests/daemon/cluster/etcd_server.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -95,7 +95,7 @@ TEST_F(Etcd, RegionsAreFoundAndKeepTheirNamesAsTheDirectoryMovesToTheFirstNode) 
   const auto expect_found_on = [&](const std::string& node) {
     in_process([&] {
       const Endpoint endpoint = attach({scratch_.path(node)});
-      expect_noise(endpoint.open("weights", kPatience));
+      expect_noise(endpoint.open("weights", kTestTimeout));
       expect_error(FARHEAP_NAME_TAKEN, {"on node z"}, [&] { endpoint.create("weights", 1, Memory::host); });
     });
   };
@@ -108,19 +108,19 @@ TEST_F(Etcd, RegionsAreFoundAndKeepTheirNamesAsTheDirectoryMovesToTheFirstNode) 
 TEST_F(Etcd, AFailedJobHasOneSuccessorThoughThatOnesDaemonHasGone) {
   start_node("a");
   start_node("b");
-  const Board board;
+  const SharedFlags shared;
   std::deque<cli::Process> ranks;
   for (const int rank : {0, 1}) {
     ranks.emplace_back(checked([&] {
       Job job = join(rank_on(rank == 0 ? "a" : "b", rank, 2));
       const Counter never = job.counter(Memory::host);
-      ++board[0];
+      ++shared[0];
       expect_error(FARHEAP_JOB_FAILED, {}, [&] { job.wait(never, 1); });
       if (rank == 0) return job.regroup().first.leave();
       expect_error(FARHEAP_UNAVAILABLE, {"regrouped already"}, [&] { job.regroup(); });
     }));
   }
-  board.await(0, 2);
+  shared.await(0, 2);
   freeze(ranks[1].id());
   freeze(daemons_[1].id());
   expect_success(ranks[0]);

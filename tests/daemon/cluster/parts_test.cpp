@@ -1,7 +1,7 @@
 // Parts of the control plane that can be tested without a daemon.
 #include "daemon/cluster/registry/etcd/entries.hpp"
 #include "daemon/cluster/registry/member_list.hpp"
-#include "daemon/cluster/rpc/exposure.hpp"
+#include "daemon/cluster/rpc/listen_policy.hpp"
 #include "tests/daemon/cluster/daemons.hpp"
 
 namespace farheap::testing {
@@ -37,7 +37,7 @@ TEST(EtcdEntries, Version1IsStoredSo) {
   roster.set_uid(1000);
   roster.set_name("a/b \xff\n");
   *roster.add_nodes() = node_named("gpu-7");
-  roster.add_seats();
+  roster.add_ranks();
   EXPECT_EQ(entries::encode(roster),
             R"({"address":"[fd00::7]:7480","incarnation":"0xfedcba9876543210",)"
             R"("name":"a%2fb%20%ff%0a","node":"gpu-7","ranks":1,"uid":1000,"version":1})");
@@ -66,21 +66,21 @@ TEST(MemberList, ANodeThatKnowsAnEditionGetsOnlyWhatHasChanged) {
   const wire::Members whole = list.since(0);
   EXPECT_EQ(whole.nodes_size(), 1024);
   EXPECT_EQ(whole.since(), 0);
-  EXPECT_EQ(list.since(whole.edition()).nodes_size(), 0);
+  EXPECT_EQ(list.since(whole.version()).nodes_size(), 0);
 
   list.erase("gpu-3");
   list.put(node_named("new"));
-  const wire::Members changes = list.since(whole.edition());
-  EXPECT_EQ(changes.since(), whole.edition());
+  const wire::Members changes = list.since(whole.version());
+  EXPECT_EQ(changes.since(), whole.version());
   EXPECT_EQ(Words(changes.departed().begin(), changes.departed().end()), Words{"gpu-3"});
   ASSERT_EQ(changes.nodes_size(), 1);
   EXPECT_EQ(changes.nodes(0).name(), "new");
 
   for (int round = 0; round < 1024; ++round) list.put(node_named("new"));
-  EXPECT_EQ(list.since(whole.edition()).since(), 0) << "the changes are longer than the list";
+  EXPECT_EQ(list.since(whole.version()).since(), 0) << "the changes are longer than the list";
 }
 
-TEST(Exposure, AnythingButLoopbackNeedsTlsOrConsent) {
+TEST(ListenPolicy, AnythingButLoopbackNeedsTlsOrConsent) {
   const auto resolve = [](daemon::Settings settings) { return daemon::resolve_listen_address(settings); };
   for (const char* wildcard : {"0.0.0.0:1", "[::]:1"}) {
     expect_words(failure_of([&] { resolve({.listen = wildcard, .insecure = true}); }), {"--advertise"});

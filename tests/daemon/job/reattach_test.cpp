@@ -17,33 +17,33 @@ class Returner {
   Returner(const Cluster& cluster, int rank, int present, int size, int pass = 1)
       : connection_(socket_, cluster.socket(rank)) {
     wire::Request request;
-    wire::Comeback& comeback = *request.mutable_comeback();
+    wire::Reattach& comeback = *request.mutable_reattach();
     comeback.mutable_join()->set_name("returned");
     comeback.mutable_join()->set_rank(rank);
     comeback.mutable_join()->set_size(size);
     comeback.mutable_joined()->set_max_heap(kGiB);
-    comeback.mutable_joined()->set_pass(pass);
-    comeback.add_near(rank);
+    comeback.mutable_joined()->set_token(pass);
+    comeback.add_local_ranks(rank);
     for (int absent = present; absent < size; ++absent) comeback.add_absent(absent);
     EXPECT_EQ(ask(request), "");
-    request.mutable_hand_back()->mutable_ring();
+    request.mutable_restore()->mutable_ring();
     EXPECT_EQ(ask(request, create_sealed_memory("ring", sizeof(impl::Ring))), "");
   }
 
   /// These return why that has failed, if it has.
   std::string hand_back(const wire::Chunk& chunk) {
     wire::Request request;
-    *request.mutable_hand_back()->mutable_chunk() = chunk;
+    *request.mutable_restore()->mutable_chunk() = chunk;
     return ask(request, create_sealed_memory("chunk", chunk.extent().bytes()));
   }
-  std::string hand_back(const wire::LedgerPage& page) {
+  std::string hand_back(const wire::AllocationTablePage& page) {
     wire::Request request;
-    *request.mutable_hand_back()->mutable_page() = page;
+    *request.mutable_restore()->mutable_page() = page;
     return ask(request);
   }
   std::string finish() {
     wire::Request request;
-    request.mutable_hand_back()->mutable_end();
+    request.mutable_restore()->mutable_end();
     return ask(request);
   }
   /// It is answered once the job runs again.
@@ -65,7 +65,7 @@ class Returner {
   DaemonConnection connection_;
 };
 
-TEST(Comeback, MayTakeLongerThanTheHeartbeatLimitButNotThanTheGrace) {
+TEST(Reattach, MayTakeLongerThanTheHeartbeatLimitButNotThanTheGrace) {
   const auto outcome_with = [](const std::string& grace) {
     const Cluster cluster(2, {"--heartbeat-limit=1s", "--restart-grace=" + grace});
     Returner quick(cluster, 0, 2, 2);
@@ -79,9 +79,9 @@ TEST(Comeback, MayTakeLongerThanTheHeartbeatLimitButNotThanTheGrace) {
   expect_words(outcome_with("200ms"), {"did not come back"});
 }
 
-TEST(Comeback, ALedgersTeamsAreCheckedAndPaidFor) {
+TEST(Reattach, ALedgersTeamsAreCheckedAndPaidFor) {
   const Cluster cluster(1, {"--user-pinned-memory=16MiB"});
-  wire::LedgerPage page;
+  wire::AllocationTablePage page;
   page.set_decision(1);
   page.mutable_team()->Resize(kMaxRanks / 2, 0);
   expect_words(Returner(cluster, 0, 1, 2).hand_back(page), {"a team without it"});
@@ -96,10 +96,10 @@ TEST(Comeback, ALedgersTeamsAreCheckedAndPaidFor) {
   expect_words(failure, {"user_pinned_memory"});
 }
 
-TEST(Comeback, ManyAllocationsOfManyRanksThatHaveLeftDoNotStallTheDaemon) {
+TEST(Reattach, ManyAllocationsOfManyRanksThatHaveLeftDoNotStallTheDaemon) {
   const Cluster cluster(1, {"--restart-grace=120s"});
   Returner rank(cluster, 0, 1, kMaxRanks);
-  wire::LedgerPage page;
+  wire::AllocationTablePage page;
   page.set_decision(1);
   page.add_chunks()->mutable_extent()->set_bytes(16 * kMiB);
   EXPECT_EQ(rank.hand_back(page.chunks(0)), "");

@@ -9,9 +9,9 @@
 #include "common/environment.hpp"
 #include "common/keeper_socket.hpp"
 #include "common/packet_socket.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/programs.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -194,23 +194,23 @@ TEST_F(Keeper, ThatANewDaemonFindsOnlyLaterLosesNothing) {
 
 TEST_F(Keeper, ThatSomethingElseStartsIsWaitedForAndNeverStartedByTheDaemon) {
   start({"--restart-grace=1min", "--external-keeper"});
-  const Board board;
+  const SharedFlags shared;
   cli::Process writer(checked([&] {
     const Endpoint endpoint = attach({socket_});
     const Region region = endpoint.create("weights", 100, Memory::host);
     write_plainly(region.data<Byte>(), noise(100, 100));
     expect_error(FARHEAP_UNAVAILABLE, {"cannot publish", "no keeper listens"}, [&] { region.publish(); });
     expect_error(FARHEAP_NOT_FOUND, {}, [&] { endpoint.open("weights"); });
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
     region.publish();
   }));
-  board.await(0);
+  shared.await(0);
   cli::Process keeper(cli::Launch{{cli::sibling_program("farheapd"), "--keeper", "--socket", socket_},
                                   {},
                                   {{STDERR_FILENO, log_file_.get()}}});
   await_keeper(0);
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(writer);
   cluster_->restart_daemon(0, SIGKILL);
   expect_region("weights");
@@ -306,7 +306,7 @@ TEST_F(Keeper, HoldsAllThatAnEndpointWithFewDescriptorsCanMakeAtASteadyCost) {
   if (descriptors.rlim_max < kLimit + 1000) GTEST_SKIP() << "the hard limit on descriptors is too low";
   start({"--restart-grace=1min", "--progress=blocking"});
   const pid_t daemon = cluster_->daemon(0).id();
-  const Board board;
+  const SharedFlags shared;
   cli::Process maker(checked([&] {
     descriptors.rlim_cur = 1024;
     setrlimit(RLIMIT_NOFILE, &descriptors);
@@ -338,16 +338,16 @@ TEST_F(Keeper, HoldsAllThatAnEndpointWithFewDescriptorsCanMakeAtASteadyCost) {
     expect_error(FARHEAP_EXHAUSTED, {"16384"}, [&] { endpoint.open("0"); });
     regions.pop_back();
     EXPECT_EQ(endpoint.open("0").bytes(), 8);
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
     EXPECT_TRUE(
         eventually([&] { return !fails_with(FARHEAP_UNAVAILABLE, [&] { endpoint.remove("16000"); }); }));
     EXPECT_TRUE(eventually([&] { return fails_with(FARHEAP_REMOVED, [&] { regions[16000].check(); }); }));
     regions[16001].check();
   }));
-  board.await(0);
+  shared.await(0);
   cluster_->restart_daemon(0, SIGKILL);
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(maker);
   use([](const Endpoint& endpoint) {
     for (std::size_t i = 1; i < kLimit; i += 127) EXPECT_EQ(*endpoint.open(cat(i)).data<std::uint64_t>(), i);

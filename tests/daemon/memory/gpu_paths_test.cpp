@@ -68,7 +68,7 @@ class PcieNode : public ::testing::Test {
     constexpr std::array<std::uint64_t, 6> kNative{0b100011, 0b000011, 0b000100,
                                                    0b001000, 0b010000, 0b100001};
     return keep_trusted({gpu, 0b111111, kNative.at(gpu)}, load_settings(flags_, file_).gpu_peers, addresses_,
-                        topology::survey_pci_tree(machine_, root_.path("")));
+                        topology::discover_pci_tree(machine_, root_.path("")));
   }
   std::string why_proxied(std::uint32_t from, std::uint32_t to) const {
     return choose_path(links(from), links(to)).why_proxied;

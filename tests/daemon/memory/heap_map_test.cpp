@@ -74,7 +74,7 @@ TEST(HeapMap, PoolsShareNoChunkAndAFrugalHeapGrowsByTheLeast) {
   EXPECT_EQ(other.chunk, (Range{kGiB + 2 * kMiB, 64 * kMiB}));
   EXPECT_TRUE(other.retired.chunks.empty());
   EXPECT_EQ(heap.pool_at(other.allocation.offset), 1);
-  EXPECT_EQ(heap.allocate(1, 1, 1, HeapMap::Growth::frugal).chunk, (Range{kGiB + 66 * kMiB, 2 * kMiB}));
+  EXPECT_EQ(heap.allocate(1, 1, 1, HeapMap::Growth::exact).chunk, (Range{kGiB + 66 * kMiB, 2 * kMiB}));
 }
 
 TEST(HeapMap, OtherPoolsEmptyChunksGoAtGrowthOnceTheyAreLargeOrMany) {

@@ -50,7 +50,7 @@ TEST(Explain, CountsWhatEachRankHasMovedWhileItRunsAndAfterwards) {
 TEST(Explain, NamesTheCauseOfAFailureAndTheNodeThatCannotBeAsked) {
   Cluster cluster(2, {"--heartbeat-limit=2s"});
   auto ranks = cluster.start(2, [](const Options& options) { join(options).abandon("\x1b[2Jno luck"); });
-  for (cli::Process& rank : ranks) rank.wait(kPatience);
+  for (cli::Process& rank : ranks) rank.wait(kTestTimeout);
   cluster.kill_daemon(1);
   const Outcome outcome = run_program({"farheap", "explain", "test", "--socket", cluster.socket(0)});
   expect_words(outcome.out,
@@ -75,9 +75,9 @@ TEST(Explain, WarnsOfARankThatIsPinnedFarFromItsGpu) {
     join.set_name("test");
     join.set_rank(rank);
     join.set_size(2);
-    join.set_timeout_ns(Duration(kPatience).count());
-    join.mutable_whereabouts()->set_gpu(cat("0000:1", rank, ":00.0"));
-    join.mutable_whereabouts()->set_cpus("\x03");
+    join.set_timeout_ns(Duration(kTestTimeout).count());
+    join.mutable_affinity_hints()->set_gpu(cat("0000:1", rank, ":00.0"));
+    join.mutable_affinity_hints()->set_cpus("\x03");
     ranks.emplace_back(sockets.emplace_back(create_packet_socket()), cluster.socket(0)).send(request);
   }
   wire::Reply reply;

@@ -8,8 +8,8 @@
 
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/machines.hpp"
+#include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/traffic.hpp"
-#include "tests/harness/wiring.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -23,13 +23,13 @@ class Links : public ::testing::TestWithParam<std::string> {
   void start(
       std::vector<std::string> flags = {},
       const cli::PrivateCluster::Adapt& adapt = [](int, cli::Launch&) {}) {
-    if (!wiring_) wiring_.emplace(2);
+    if (!netns_) netns_.emplace(2);
     const std::string& name = GetParam();
     flags.insert(flags.end(), {"--transport=" + name.substr(0, name.find('_')), "--heartbeat-limit=2s",
                                name.ends_with("_rma") ? "--bulk=rma" : "--bulk=messages"});
     if (name.ends_with("_threads")) flags.emplace_back("--tcp-threads=2");
     cluster_.emplace(2, flags, "farheapd", [&](int node, cli::Launch& launch) {
-      wiring_->hosting()(node, launch);
+      netns_->hosting()(node, launch);
       adapt(node, launch);
     });
   }
@@ -62,7 +62,7 @@ class Links : public ::testing::TestWithParam<std::string> {
     return ranks;
   }
 
-  void cut_and_restore(Wiring::Cut how, const std::string& cause) {
+  void cut_and_restore(NetnsCluster::Cut how, const std::string& cause) {
     start();
     auto bystanders = start_job("bystander", "nic1", {});
     auto victims = start_job("victim", "", {"nic0 of node node-0", "nic0 of node node-1", cause});
@@ -70,25 +70,25 @@ class Links : public ::testing::TestWithParam<std::string> {
       return sent_by(ask({"explain", "victim", "--socket", cluster_->socket(0)})["ranks"][0])
           .contains("nic0");
     }));
-    wiring_->cut(1, 0, how);
+    netns_->cut(1, 0, how);
     expect_success(victims);
     EXPECT_EQ(nics_of_a_new_job(), Names{"nic1"});
     scratch_.write("stop", "");
     expect_success(bystanders);
 
-    wiring_->restore(1, 0);
+    netns_->restore(1, 0);
     await_both_nics();
   }
 
   Scratch scratch_;
-  std::optional<Wiring> wiring_;
+  std::optional<NetnsCluster> netns_;
   std::optional<Cluster> cluster_;
 };
 
 TEST_P(Links, LongTransfersStripeOverBothAndSkipTheBridge) {
   start();
   await_both_nics();
-  const std::array before{wiring_->bytes_sent(0, 0), wiring_->bytes_sent(0, 1)};
+  const std::array before{netns_->bytes_sent(0, 0), netns_->bytes_sent(0, 1)};
   cluster_->run(2, [](Job& job) {
     Ring ring(job, 8 * kMiB);
     for (int round = 0; round < 3; ++round) ring.go_round();
@@ -102,7 +102,7 @@ TEST_P(Links, LongTransfersStripeOverBothAndSkipTheBridge) {
     expect_words(status["host_bulk"], {"RMA for gets only", "1.18"});
   for (const int nic : {0, 1}) {
     EXPECT_GT(sent_by(rank)[cat("nic", nic)], 6 * kMiB);
-    EXPECT_GT(wiring_->bytes_sent(0, nic) - before.at(nic), 12 * kMiB)
+    EXPECT_GT(netns_->bytes_sent(0, nic) - before.at(nic), 12 * kMiB)
         << "its own puts, and its answers to the other's gets";
   }
   expect_words(run_program({"farheap", "topo", "--socket", cluster_->socket(0)}).out,
@@ -110,11 +110,11 @@ TEST_P(Links, LongTransfersStripeOverBothAndSkipTheBridge) {
 }
 
 TEST_P(Links, APulledCableFailsTheJobsOnItAndIsAvoidedUntilItIsBack) {
-  cut_and_restore(Wiring::Cut::cable, "broke");
+  cut_and_restore(NetnsCluster::Cut::cable, "broke");
 }
 
 TEST_P(Links, SoDoesACutThatNoNicNotices) {
-  cut_and_restore(Wiring::Cut::silent, "nothing has come over it");
+  cut_and_restore(NetnsCluster::Cut::silent, "nothing has come over it");
 }
 
 INSTANTIATE_TEST_SUITE_P(Over, Links,
@@ -126,20 +126,20 @@ INSTANTIATE_TEST_SUITE_P(Over, Links,
 class Nics : public Links {};
 
 TEST_P(Nics, OneThatIsDownAtTheStartIsTakenOnceItIsUp) {
-  wiring_.emplace(2).cut(0, 1, Wiring::Cut::cable);
-  wiring_->configure(0,
-                     "link add tunnel up type vxlan id 7 dstport 4789\naddress add 10.77.9.1/24 dev tunnel");
+  netns_.emplace(2).cut(0, 1, NetnsCluster::Cut::cable);
+  netns_->configure(0,
+                    "link add tunnel up type vxlan id 7 dstport 4789\naddress add 10.77.9.1/24 dev tunnel");
   start();
   expect_words(run_program({"farheap", "topo", "--socket", cluster_->socket(0)}).out,
                {"skipped: its link is down", "skipped: it is an overlay"});
   EXPECT_EQ(nics_of_a_new_job(), Names{"nic0"});
-  wiring_->restore(0, 1);
+  netns_->restore(0, 1);
   await_both_nics();
 }
 
 TEST_P(Nics, DaemonsWithNoLinkBetweenThemSayWhatTheyTried) {
   start();
-  for (const int nic : {0, 1}) wiring_->cut(1, nic, Wiring::Cut::silent);
+  for (const int nic : {0, 1}) netns_->cut(1, nic, NetnsCluster::Cut::silent);
   auto ranks = cluster_->start(2, [](const Options& options) {
     expect_error(FARHEAP_JOB_FAILED,
                  {"no link to node", "from nic0 of node", "from nic1 of node", "firewall"},
@@ -150,16 +150,16 @@ TEST_P(Nics, DaemonsWithNoLinkBetweenThemSayWhatTheyTried) {
 
 TEST_P(Nics, OneWithNoRouteToItsPeerIsTakenOnceThereIsOne) {
   start();
-  wiring_->configure(0, "route add unreachable 10.77.0.2");
+  netns_->configure(0, "route add unreachable 10.77.0.2");
   EXPECT_EQ(nics_of_a_new_job(), Names{"nic1"});
-  wiring_->configure(0, "route delete unreachable 10.77.0.2");
+  netns_->configure(0, "route delete unreachable 10.77.0.2");
   await_both_nics();
 }
 
 TEST_P(Nics, AFrameThatIsLostWithItsConnectionFailsTheJob) {
   start();
   cluster_->run(2, go_round_once);
-  if (!wiring_->reset_connections(0)) GTEST_SKIP() << "this kernel cannot reset connections";
+  if (!netns_->reset_connections(0)) GTEST_SKIP() << "this kernel cannot reset connections";
   auto ranks = cluster_->start(2, [&](const Options& options) {
     expect_error(FARHEAP_JOB_FAILED, {"the link from nic", "broke"}, [&] {
       Job job = join(options);
@@ -168,13 +168,13 @@ TEST_P(Nics, AFrameThatIsLostWithItsConnectionFailsTheJob) {
       job.barrier();
       job.quiet();
       if (job.rank() == 0) {
-        const auto sent = [&] { return wiring_->bytes_sent(0, 0) + wiring_->bytes_sent(0, 1); };
-        for (const int nic : {0, 1}) wiring_->cut(1, nic, Wiring::Cut::silent);
+        const auto sent = [&] { return netns_->bytes_sent(0, 0) + netns_->bytes_sent(0, 1); };
+        for (const int nic : {0, 1}) netns_->cut(1, nic, NetnsCluster::Cut::silent);
         const std::uint64_t before = sent();
         job.put_signal(inbox.data(), inbox.data(), inbox.size(), arrived, 1);
         EXPECT_TRUE(eventually([&] { return sent() > before + inbox.size(); }));
-        wiring_->reset_connections(0);
-        for (const int nic : {0, 1}) wiring_->restore(1, nic);
+        netns_->reset_connections(0);
+        for (const int nic : {0, 1}) netns_->restore(1, nic);
       }
       job.wait(arrived, 1);
     });
@@ -185,9 +185,9 @@ TEST_P(Nics, AFrameThatIsLostWithItsConnectionFailsTheJob) {
 TEST_P(Nics, ConnectionsThatOneEndHasLostCostTheNextJobNothing) {
   start({"--tcp-threads=2"});
   await_both_nics();
-  for (const int nic : {0, 1}) wiring_->cut(1, nic, Wiring::Cut::silent);
-  if (!wiring_->reset_connections(0)) GTEST_SKIP() << "this kernel cannot reset connections";
-  for (const int nic : {0, 1}) wiring_->restore(1, nic);
+  for (const int nic : {0, 1}) netns_->cut(1, nic, NetnsCluster::Cut::silent);
+  if (!netns_->reset_connections(0)) GTEST_SKIP() << "this kernel cannot reset connections";
+  for (const int nic : {0, 1}) netns_->restore(1, nic);
   cluster_->run(2, [](Job& job) {
     const auto data = job.allocate<Byte>(4 * kMiB, Memory::host);
     write_plainly(data.data(), noise(data.size(), job.rank()));
@@ -261,14 +261,14 @@ TEST_P(Nics, RanksAndWorkersKeepToTheirNumaNode) {
 }
 
 TEST_P(Nics, Ipv6AndTlsWithAnAdvertisedAddressAndFixedPorts) {
-  wiring_.emplace(2, Wiring::Family::ipv6);
+  netns_.emplace(2, NetnsCluster::Family::ipv6);
   ASSERT_EQ(run_program({"farheap", "certs", scratch_.path("tls"), "node-0", "node-1"}).code, 0);
   start({"--data-ports=7481-7484"}, [&](int node, cli::Launch& launch) {
     launch.variables["FARHEAP_INSECURE"] = "";
     launch.variables["FARHEAP_SECRET_FILE"] = "";
     launch.variables["FARHEAP_TLS_DIR"] = scratch_.path(cat("tls/node-", node));
     launch.variables["FARHEAP_LISTEN"] = "[::]:7480";
-    launch.variables["FARHEAP_ADVERTISE"] = wiring_->control_host(node) + ":7480";
+    launch.variables["FARHEAP_ADVERTISE"] = netns_->control_host(node) + ":7480";
   });
   await_both_nics();
 

@@ -20,7 +20,7 @@ class Channel : public ::testing::Test {
 
   void start_job() {
     job_ = std::make_unique<ProxyJob>(JobLayout{JobId{1}, {{"here", {kSelf, 0}, {}}}, 0, {0}}, pool_,
-                                      switchboard_);
+                                      link_table_);
     job_->add_rank(Rank{0}, {}, std::make_shared<Traffic>(1, 0));
     job_->add_ring(Rank{0}, Producer::host, ring_);
     job_->memory(Rank{0}).set_chunks(Region::host_heap, {chunk_});
@@ -32,10 +32,10 @@ class Channel : public ::testing::Test {
     impl::store_slot(&ring_->ring().slots[tickets_++], impl::pack(command, impl::Ring::mark(0)), true);
   }
 
-  void round(const Turn& turn = {}) {
+  void round(const TimeSlice& turn = {}) {
     job_->progress(turn);
     std::vector<Incoming> frames;
-    switchboard_.progress(frames, Clock::now());
+    link_table_.progress(frames, Clock::now());
     for (Incoming& incoming : frames) {
       const auto header = load<frame::Header>(incoming.frame.data());
       job_->receive(header, std::move(incoming));
@@ -47,13 +47,13 @@ class Channel : public ::testing::Test {
   /// did.
   bool long_put_lands_first(bool fenced) {
     store<std::uint64_t>(chunk_->at(32 * kMiB - 8), 1);
-    push({.verb = impl::Verb::put,
-          .carrier = impl::Carrier::region,
+    push({.opcode = impl::Opcode::put,
+          .payload_mode = impl::PayloadMode::region,
           .remote = {Region::host_heap, 32 * kMiB},
           .bytes = 32 * kMiB,
           .local_region = Region::host_heap});
-    if (fenced) push({.verb = impl::Verb::fence});
-    push({.verb = impl::Verb::put, .remote = {Region::host_heap, 64 * kMiB}, .bytes = 8, .local = 1});
+    if (fenced) push({.opcode = impl::Opcode::fence});
+    push({.opcode = impl::Opcode::put, .remote = {Region::host_heap, 64 * kMiB}, .bytes = 8, .local = 1});
     for (int rounds = 0; word(64 * kMiB) == 0 && rounds < 1000; ++rounds) round();
     EXPECT_EQ(word(64 * kMiB), 1);
     return word(64 * kMiB - 8) == 1;
@@ -73,7 +73,7 @@ class Channel : public ::testing::Test {
   }
 
   BufferPool pool_{frame::kMaxBytes};
-  Switchboard switchboard_{{kSelf, 0}, pool_, 0, std::chrono::seconds(1), nullptr};
+  LinkTable link_table_{{kSelf, 0}, pool_, 0, std::chrono::seconds(1), nullptr};
   std::shared_ptr<SharedRing> ring_ = std::make_shared<SharedRing>(Producer::host);
   std::shared_ptr<Chunk> chunk_ = std::make_shared<Chunk>(0, 66 * kMiB, nullptr);
   std::unique_ptr<ProxyJob> job_;
@@ -87,7 +87,7 @@ TEST_F(Channel, AFenceKeepsItBehind) { EXPECT_TRUE(long_put_lands_first(true)); 
 
 TEST_F(Channel, SmallCommandsShareAFrame) {
   for (std::uint64_t i = 0; i < 200; ++i)
-    push({.verb = impl::Verb::put, .remote = {Region::host_heap, 16 * i}, .bytes = 8, .local = i});
+    push({.opcode = impl::Opcode::put, .remote = {Region::host_heap, 16 * i}, .bytes = 8, .local = i});
   for (int rounds = 0; rounds < 3; ++rounds) round();
   EXPECT_EQ(ring_->ring().completed, 200);
   EXPECT_EQ(word(std::uint64_t{16} * 199), 199);
@@ -96,17 +96,17 @@ TEST_F(Channel, SmallCommandsShareAFrame) {
 
 TEST_F(Channel, EachStageStopsSoonAfterItsTurnAndGoesOnInTheNext) {
   constexpr std::uint64_t kWords = 200;
-  const Turn over = Turn::shared();
+  const TimeSlice over = TimeSlice::shared();
   while (!over.is_over()) continue;
   const auto count_from = [&](std::uint64_t start) {
     std::uint64_t copied = 0;
     while (copied < kWords && word(start + 16 * copied) == copied + 1) ++copied;
     return copied;
   };
-  const auto push_all = [&](impl::Verb verb, std::uint64_t remote, std::uint64_t local) {
+  const auto push_all = [&](impl::Opcode verb, std::uint64_t remote, std::uint64_t local) {
     for (std::uint64_t i = 0; i < kWords; ++i) {
-      push({.verb = verb,
-            .carrier = impl::Carrier::region,
+      push({.opcode = verb,
+            .payload_mode = impl::PayloadMode::region,
             .remote = {Region::host_heap, remote + 16 * i},
             .bytes = 16,
             .local_region = Region::host_heap,
@@ -124,33 +124,34 @@ TEST_F(Channel, EachStageStopsSoonAfterItsTurnAndGoesOnInTheNext) {
   };
   for (std::uint64_t i = 0; i < kWords; ++i) store(chunk_->at(16 * i), i + 1);
 
-  push_all(impl::Verb::put, kMiB, 0);
+  push_all(impl::Opcode::put, kMiB, 0);
   round();  // all in one frame
   expect_short_steps(kMiB);
 
-  push_all(impl::Verb::get, 0, 2 * kMiB);
+  push_all(impl::Opcode::get, 0, 2 * kMiB);
   for (int rounds = 0; rounds < 2; ++rounds) round();  // and in one reply
   expect_short_steps(2 * kMiB);
 
-  push_all(impl::Verb::put, 3 * kMiB, 0);
+  push_all(impl::Opcode::put, 3 * kMiB, 0);
   round(over);
   EXPECT_EQ(ring_->ring().taken, 2 * kWords + 8);
   expect_short_steps(3 * kMiB);
 }
 
 TEST_F(Channel, ALooseValueOvertakesOnlyItsLikeAndNoFence) {
-  const impl::Command strict{.verb = impl::Verb::put, .remote = {Region::gpu_heap, 0}, .bytes = 8};
+  const impl::Command strict{.opcode = impl::Opcode::put, .remote = {Region::gpu_heap, 0}, .bytes = 8};
   impl::Command loose = strict;
-  loose.is_loose = true;
-  for (const auto& command : {loose, loose, loose, {.verb = impl::Verb::fence}, loose, loose, strict, loose})
+  loose.is_relaxed = true;
+  for (const auto& command :
+       {loose, loose, loose, {.opcode = impl::Opcode::fence}, loose, loose, strict, loose})
     push(command);
   job_->progress();
   std::vector<Incoming> frames;
-  switchboard_.progress(frames, Clock::now());
+  link_table_.progress(frames, Clock::now());
   ASSERT_EQ(frames.size(), 1);
   std::string overtakes;
   for (std::size_t at = sizeof(frame::Header); at < frames[0].frame.size(); at += frame::kValueBytes)
-    overtakes += std::to_string(load<Record>(frames[0].frame.data() + at).overtakes);
+    overtakes += std::to_string(load<Record>(frames[0].frame.data() + at).is_relaxed);
   EXPECT_EQ(overtakes, "0110100");
 }
 

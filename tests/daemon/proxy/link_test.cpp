@@ -1,6 +1,6 @@
 // What a link and a job's lanes conclude from echoes and audits that come late, or not at all.
 #include "daemon/proxy/link/lanes.hpp"
-#include "daemon/proxy/link/words.hpp"
+#include "daemon/proxy/link/unaligned.hpp"
 #include "tests/harness/cluster.hpp"
 
 namespace farheap::daemon {
@@ -13,15 +13,17 @@ class Stranded final : public Transport {
 
   const Traits& traits() const override { return traits_; }
   std::string address() const override { return "here"; }
-  std::unique_ptr<FarEnd> connect(const std::string& /*address*/) override {
+  std::unique_ptr<TransportConnection> connect(const std::string& /*address*/) override {
     return std::make_unique<End>(*this);
   }
-  std::unique_ptr<Window> expose(const Exposable& /*memory*/) override { return nullptr; }
+  std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& /*memory*/) override {
+    return nullptr;
+  }
   bool progress(std::vector<Buffer>& /*arrivals*/) override { return false; }
   bool prepare_to_sleep(std::vector<int>& /*descriptors*/) override { return false; }
 
  private:
-  class End final : public FarEnd {
+  class End final : public TransportConnection {
    public:
     explicit End(Stranded& transport) : last_(transport.last) {}
 
@@ -31,8 +33,8 @@ class Stranded final : public Transport {
     }
     void try_start(const std::shared_ptr<Rma>& /*transfer*/) override {}
     const std::string& failure() const override { return failure_; }
-    std::size_t strands() const override { return 2; }
-    void send_by(std::size_t strand, Buffer message) override {
+    std::size_t io_threads() const override { return 2; }
+    void send_on_io_thread(std::size_t strand, Buffer message) override {
       last_.at(1 + strand) = load<frame::Header>(message.data()).sequence;
     }
 
@@ -46,30 +48,30 @@ class Stranded final : public Transport {
 
 class LinkHealth : public ::testing::Test {
  protected:
-  static std::vector<Port> ports(const char* address) { return {{"nic", "network", address, true}}; }
+  static std::vector<NicAddress> ports(const char* address) { return {{"nic", "network", address, true}}; }
 
-  LinkHealth() { switchboard_.set_outlet(0, {&transport_, "here", true}); }
+  LinkHealth() { link_table_.set_local_nic(0, {&transport_, "here", true}); }
 
   Lane& lane() { return lanes_.lane(1, 0, 0); }
   void audit(std::uint64_t sent) {
-    lanes_.take_audit({.kind = frame::Kind::counter_audit, .sequence = sent}, lane());
+    lanes_.on_count_check({.kind = frame::Kind::count_reply, .sequence = sent}, lane());
   }
 
   BufferPool pool_{frame::kMaxBytes};
   Stranded transport_;
-  Switchboard switchboard_{{Incarnation{1}, 0}, pool_, 1, std::chrono::seconds(1), nullptr};
+  LinkTable link_table_{{Incarnation{1}, 0}, pool_, 1, std::chrono::seconds(1), nullptr};
   JobLayout layout_{JobId{1},
                     {{"a", {Incarnation{1}, 0}, ports("here")}, {"b", {Incarnation{2}, 0}, ports("there")}},
                     0,
                     {0, 1}};
-  Lanes lanes_{layout_, pool_, switchboard_};
+  Lanes lanes_{layout_, pool_, link_table_};
 };
 
 TEST_F(LinkHealth, ALaneOpensOnceEveryConnectionHasEchoed) {
   Link& link = *lane().link;
   for (const std::size_t connection : {2, 0, 0, 1}) {
     EXPECT_FALSE(lane().is_open());
-    link.take_echo(transport_.last.at(connection));
+    link.on_pong(transport_.last.at(connection));
   }
   EXPECT_TRUE(lane().is_open());
 }
@@ -78,7 +80,7 @@ TEST_F(LinkHealth, OneSilentStrandBreaksIt) {
   Link& link = *lane().link;
   for (int tick = 0; tick < Link::kSilentTicks; ++tick) {
     EXPECT_FALSE(link.is_broken());
-    for (const std::size_t connection : {0, 1}) link.take_echo(transport_.last.at(connection));
+    for (const std::size_t connection : {0, 1}) link.on_pong(transport_.last.at(connection));
     link.tick(true, Clock::now());
   }
   EXPECT_TRUE(link.is_broken());

@@ -1,7 +1,7 @@
 // A write that is interrupted does not go on once the rank's status word has been set.
 #include "daemon/proxy/deliver/write_guard.hpp"
 
-#include "tests/harness/churn.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {

@@ -2,7 +2,7 @@
 // Any call may fail meanwhile, but nothing is lost, repeated or written late, and all traffic goes on
 // afterwards.
 //
-// One process has the endpoints of a round, and a thread for each `Workload`. To check something more, add
+// One process has the endpoints of a round, and a thread for each `Activity`. To check something more, add
 // one.
 #include <algorithm>
 #include <cstring>
@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "common/environment.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -68,9 +68,9 @@ class Canary {
 };
 
 /// Has a thread of its own.
-class Workload {
+class Activity {
  public:
-  virtual ~Workload() = default;
+  virtual ~Activity() = default;
   /// Does a little work, and returns whether that went well.
   virtual bool step() = 0;
   /// Comes after every thread has ended.
@@ -78,7 +78,7 @@ class Workload {
 };
 
 /// Messages of all sizes from one endpoint to another. Their tag is the sender and a serial number.
-class Sender final : public Workload {
+class Sender final : public Activity {
  public:
   Sender(const Endpoint& own, Peer to, std::uint64_t number, std::uint64_t seed)
       : own_(own), to_(to), next_tag_(number << 32U), random_(seed) {
@@ -125,7 +125,7 @@ class Sender final : public Workload {
 };
 
 /// Receives from any sender into each kind of memory, and gives up on many receives in each way.
-class Receiver final : public Workload {
+class Receiver final : public Activity {
  public:
   Receiver(const Endpoint& own, std::uint64_t seed) : own_(own), random_(seed) {
     for (std::size_t i = 0; i < buffers_.size(); i += 2)
@@ -196,7 +196,7 @@ class Receiver final : public Workload {
 };
 
 /// One endpoint exports memory, another puts into it with signals and gets it back, and the export is closed.
-class Transfers final : public Workload {
+class Transfers final : public Activity {
  public:
   Transfers(const Endpoint& owner, const Endpoint& user, std::uint64_t seed)
       : owner_(owner), user_(user), random_(seed) {}
@@ -240,12 +240,12 @@ class EndpointRound {
 
   void play() {
     cli::Process traffic(checked([this] { run_traffic(); }));
-    EXPECT_TRUE(eventually([&] { return board_[kIsRunning] != 0 || traffic.wait(); }));
+    EXPECT_TRUE(eventually([&] { return shared_[kIsRunning] != 0 || traffic.wait(); }));
     for (std::size_t faults = random_() % 4 == 0 ? 2 : 1; faults > 0; --faults) {
       std::this_thread::sleep_for(std::chrono::microseconds(random_() % 20'000));
       cause_fault();
     }
-    board_[kFaultsAreOver] = 1;
+    shared_[kFaultsAreOver] = 1;
     expect_success(traffic);
   }
 
@@ -269,7 +269,7 @@ class EndpointRound {
       insist_on([&] { peers.push_back(endpoints.back().self()); });
     }
     const auto any = [&] { return random_() % endpoints.size(); };
-    std::vector<std::unique_ptr<Workload>> workloads;
+    std::vector<std::unique_ptr<Activity>> workloads;
     const std::size_t inbox = any();
     Receiver receiver(endpoints.at(inbox), random_());
     for (std::size_t i = 1; i < endpoints.size(); ++i) {
@@ -293,7 +293,7 @@ class EndpointRound {
   }
 
   /// Each goes well once before the faults, and once after them.
-  void run(const std::vector<std::unique_ptr<Workload>>& workloads) const {
+  void run(const std::vector<std::unique_ptr<Activity>>& workloads) const {
     std::atomic<std::size_t> started = 0;
     std::vector<std::jthread> threads;
     threads.reserve(workloads.size());
@@ -301,8 +301,8 @@ class EndpointRound {
       threads.emplace_back([&, &own = *workload] {
         const auto goes_well = [&] { return own.step() || ::testing::Test::HasFailure(); };
         EXPECT_TRUE(eventually(goes_well));
-        if (++started == workloads.size()) board_[kIsRunning] = 1;
-        while (board_[kFaultsAreOver] == 0 && !::testing::Test::HasFailure()) own.step();
+        if (++started == workloads.size()) shared_[kIsRunning] = 1;
+        while (shared_[kFaultsAreOver] == 0 && !::testing::Test::HasFailure()) own.step();
         EXPECT_TRUE(eventually(goes_well));
       });
     }
@@ -310,7 +310,7 @@ class EndpointRound {
 
   Cluster& cluster_;
   Random random_;
-  Board board_;
+  SharedFlags shared_;
 };
 
 class RandomDaemonFaults : public ::testing::TestWithParam<std::string> {};

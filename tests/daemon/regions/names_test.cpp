@@ -1,8 +1,8 @@
 // A name has one meaning at a time, whichever daemons restart, pause or stay away.
 #include <thread>
 
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -21,7 +21,7 @@ farheap_status try_to_take(const Endpoint& endpoint, const std::string& name, st
       return FARHEAP_OK;
     } catch (const Error& error) {
       if (why != nullptr) *why = error.what();
-      if (error.status() != FARHEAP_UNAVAILABLE || Clock::now() - start > kPatience) return error.status();
+      if (error.status() != FARHEAP_UNAVAILABLE || Clock::now() - start > kTestTimeout) return error.status();
     }
   }
 }
@@ -34,7 +34,7 @@ void publish_on(const Cluster& cluster, int node, const std::string& name) {
 void expect_names_to_outlast_restarts(int nodes) {
   Cluster cluster(nodes, {"--restart-grace=1min", "--heartbeat-limit=2s"});
   const int last = nodes - 1;
-  const Board board;
+  const SharedFlags shared;
   publish_on(cluster, last, "unheld");
   cli::Process holder(checked([&] {
     const Endpoint endpoint = attach_to(cluster, last, "endpoint");
@@ -42,11 +42,11 @@ void expect_names_to_outlast_restarts(int nodes) {
     held.publish();
     const Region unpublished = endpoint.create("unpublished", 1, Memory::host);
     const Region cache = endpoint.export_new(1, Memory::host, "export");
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
     for (const Region* region : {&held, &unpublished, &cache}) region->check();
   }));
-  board.await(0);
+  shared.await(0);
   for (const int signal : {SIGTERM, SIGKILL}) {
     freeze(holder.id());
     cluster.restart_daemon(last, signal);
@@ -59,7 +59,7 @@ void expect_names_to_outlast_restarts(int nodes) {
     holder.signal(SIGCONT);
     expect_success(rivals);
   }
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(holder);
 }
 
@@ -83,7 +83,7 @@ TEST(Name, OfARegionStaysTakenWhileItsNodeIsAwayForLongerThanTheHeartbeatLimit) 
     expect_error(FARHEAP_PEER_LOST, {}, [&] { endpoint.remove("weights"); });
   });
   cluster.revive(1);
-  in_process([&] { expect_noise(attach_to(cluster, 0).open("weights", kPatience)); });
+  in_process([&] { expect_noise(attach_to(cluster, 0).open("weights", kTestTimeout)); });
 }
 
 /// An update of the Helm chart replaces the registry and a node's daemon at the same time.
@@ -106,17 +106,17 @@ TEST(Name, StaysTakenIfTheDirectoryRestartsWhileItsNodeIsAway) {
 TEST(Name, StaysTakenIfTheDirectoryIsPausedForLongerThanItsLease) {
   Cluster cluster(2, with_grace("0"));
   publish_on(cluster, 1, "weights");
-  const Board board;
+  const SharedFlags shared;
   cli::Process rival(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
     EXPECT_EQ(try_to_take(endpoint, "weights"), FARHEAP_NAME_TAKEN);
   }));
-  board.await(0);
+  shared.await(0);
   freeze(cluster.daemon(0).id());
   std::this_thread::sleep_for(kNamesHeartbeat * 3 / 2);
-  board[1] = 1;
+  shared[1] = 1;
   cluster.daemon(0).signal(SIGCONT);
   expect_success(rival);
 }
@@ -130,25 +130,25 @@ TEST(Name, IsFreeAtOnceAfterItsDaemonHasStoppedForGood) {
 
 TEST(Name, ThatWasGivenAwayKeepsItsNewMeaningWhenTheOldNodeReturnsAndNothingIsLost) {
   Cluster cluster(2, with_grace("0"));
-  const Board board;
+  const SharedFlags shared;
   cli::Process holder(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 1);
     publish_noise(endpoint, "weights", 100);
     const std::string handle = endpoint.open("weights").handle();
     const Region cache = endpoint.export_new(1, Memory::host, "cache");
-    board[0] = 1;
-    board.await(1);
-    EXPECT_EQ(endpoint.open("weights", kPatience).node(), "node-0");
+    shared[0] = 1;
+    shared.await(1);
+    EXPECT_EQ(endpoint.open("weights", kTestTimeout).node(), "node-0");
     EXPECT_TRUE(eventually([&] { return fails_with(FARHEAP_NAME_TAKEN, [&] { cache.check(); }); }));
     expect_error(FARHEAP_NAME_TAKEN, {"export 'cache'", "given to something else"}, [&] { cache.check(); });
 
-    const Region renamed = endpoint.open("weights~" + handle.substr(handle.size() - 16), kPatience);
+    const Region renamed = endpoint.open("weights~" + handle.substr(handle.size() - 16), kTestTimeout);
     EXPECT_EQ(renamed.handle(), handle);
     expect_noise(renamed);
     endpoint.remove("weights");
     expect_error(FARHEAP_NOT_FOUND, {}, [&] { endpoint.open("weights"); });
   }));
-  board.await(0);
+  shared.await(0);
   freeze(cluster.daemon(1).id());
   in_process([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
@@ -156,23 +156,23 @@ TEST(Name, ThatWasGivenAwayKeepsItsNewMeaningWhenTheOldNodeReturnsAndNothingIsLo
       EXPECT_TRUE(eventually([&] { return try_to_take(endpoint, name) == FARHEAP_OK; }));
   });
   cluster.daemon(1).signal(SIGCONT);
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(holder);
 }
 
 TEST(Name, IsNotResolvedByANodeThatHasNotHeardTheDirectoryForItsLease) {
   Cluster cluster(2, with_grace("0"));
   publish_on(cluster, 1, "weights");
-  const Board board;
+  const SharedFlags shared;
   cli::Process reader(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 1);
     const Region region = endpoint.open("weights");
-    board[0] = 1;
+    shared[0] = 1;
     EXPECT_TRUE(
         eventually([&] { return fails_with(FARHEAP_UNAVAILABLE, [&] { endpoint.open("weights"); }); }));
     expect_noise(endpoint.open_handle(region.handle()));
   }));
-  board.await(0);
+  shared.await(0);
   freeze(cluster.daemon(0).id());
   expect_success(reader);
   cluster.daemon(0).signal(SIGCONT);
@@ -180,16 +180,16 @@ TEST(Name, IsNotResolvedByANodeThatHasNotHeardTheDirectoryForItsLease) {
 
 TEST(Name, OfARemovedRegionIsNotBroughtBackByAHolderThatHasMissedTwoRestarts) {
   Cluster cluster(1, with_grace("1min"));
-  const Board board;
+  const SharedFlags shared;
   publish_on(cluster, 0, "weights");
   cli::Process holder(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
     const Region region = endpoint.open("weights");
-    board[0] = 1;
+    shared[0] = 1;
     EXPECT_TRUE(eventually([&] { return fails_with(FARHEAP_REMOVED, [&] { region.check(); }); }));
     expect_error(FARHEAP_NOT_FOUND, {}, [&] { endpoint.open("weights"); });
   }));
-  board.await(0);
+  shared.await(0);
   freeze(holder.id());
   cluster.restart_daemon(0);
   in_process([&] { attach_to(cluster, 0).remove("weights"); });

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "common/environment.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -169,26 +169,26 @@ void upset_a_daemon(Cluster& cluster, std::mt19937_64& random) {
 
 void play_names(Cluster& cluster, std::uint64_t seed) {
   enum Word { kSteps, kStop };
-  const Board board;
+  const SharedFlags shared;
   cli::Process client(checked([&] {
     NameClient names(cluster, seed);
-    while (board[kStop] == 0 && !::testing::Test::HasFailure()) {
+    while (shared[kStop] == 0 && !::testing::Test::HasFailure()) {
       names.step();
-      ++board[kSteps];
+      ++shared[kSteps];
     }
     names.check_and_clear();
   }));
   std::mt19937_64 random(~seed);
   const auto await_steps = [&](std::uint64_t more) {
-    const std::uint64_t goal = board[kSteps] + more;
-    EXPECT_TRUE(eventually([&] { return board[kSteps] >= goal || client.wait(); }));
+    const std::uint64_t goal = shared[kSteps] + more;
+    EXPECT_TRUE(eventually([&] { return shared[kSteps] >= goal || client.wait(); }));
   };
   await_steps(10 + random() % 20);
   for (std::uint64_t faults = 1 + random() % 2; faults > 0; --faults) {
     upset_a_daemon(cluster, random);
     await_steps(random() % 20);
   }
-  board[kStop] = 1;
+  shared[kStop] = 1;
   expect_success(client);
 }
 

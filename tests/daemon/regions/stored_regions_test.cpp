@@ -9,9 +9,9 @@
 #include "common/keeper_socket.hpp"
 #include "common/packet_socket.hpp"
 #include "common/random.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/programs.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -162,7 +162,7 @@ TEST(DescriptorStore, OfVersion1OpensWithoutItsNames) {
 
 TEST(Holder, BringsBackItsRegionsExportsAndNameWhicheverDaemonRestarts) {
   Cluster cluster(2, {kMayRestart});
-  const Board board;
+  const SharedFlags shared;
   in_process([&] {
     for (const char* name : {"held", "forsaken", "removed"}) publish_noise(attach_to(cluster, 1), name, kMiB);
   });
@@ -177,8 +177,8 @@ TEST(Holder, BringsBackItsRegionsExportsAndNameWhicheverDaemonRestarts) {
     const Operation greeting = near.receive({1});
     far.remove("removed");
     for (std::uint64_t restarts = 1; restarts <= 2; ++restarts) {
-      board[0] = restarts;
-      while (board[1] < restarts) expect_noise(held[0]);  // which never needs a daemon
+      shared[0] = restarts;
+      while (shared[1] < restarts) expect_noise(held[0]);  // which never needs a daemon
       const auto eventually_does = [](const std::function<void()>& action) {
         EXPECT_TRUE(eventually([&] {
           try {
@@ -192,9 +192,9 @@ TEST(Holder, BringsBackItsRegionsExportsAndNameWhicheverDaemonRestarts) {
       eventually_does([&] { expect_noise(to_held); });
       eventually_does([&] { to_cache.put(0, &restarts, 1); });
       EXPECT_EQ(*cache.data<std::uint64_t>(), restarts);
-      EXPECT_EQ(far.open("held", kPatience).handle(), to_held.handle());
+      EXPECT_EQ(far.open("held", kTestTimeout).handle(), to_held.handle());
       eventually_does([&] { far.send(far.connect("holder"), restarts == 2 ? 1 : 0).wait(); });
-      expect_noise(far.open("forsaken", kPatience));
+      expect_noise(far.open("forsaken", kTestTimeout));
       for (const char* name : {"removed", "unpublished"})
         expect_error(FARHEAP_NOT_FOUND, {}, [&] { far.open(name); });
       expect_error(FARHEAP_NAME_TAKEN, {}, [&] { far.create("held", 1, Memory::host); });
@@ -204,49 +204,49 @@ TEST(Holder, BringsBackItsRegionsExportsAndNameWhicheverDaemonRestarts) {
     EXPECT_EQ(far.open("unpublished").bytes(), 1);
   }));
   for (const int node : {1, 0}) {
-    board.await(0, board[1] + 1);
+    shared.await(0, shared[1] + 1);
     cluster.restart_daemon(node, node == 1 ? SIGKILL : SIGTERM);
-    ++board[1];
+    ++shared[1];
   }
   expect_success(holder);
 }
 
 TEST(Holder, BringsBackARegionThatHasLostBothItsDaemonAndItsKeeper) {
   Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   cli::Process holder(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
     publish_noise(endpoint, "weights", 64);
     const Region region = endpoint.open("weights");
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
   }));
-  board.await(0);
+  shared.await(0);
   cluster.end_daemon(0, SIGKILL);
   kill_keeper(cluster, 0);
   cluster.revive(0);
-  in_process([&] { expect_noise(attach_to(cluster, 0).open("weights", kPatience)); });
-  board[1] = 1;
+  in_process([&] { expect_noise(attach_to(cluster, 0).open("weights", kTestTimeout)); });
+  shared[1] = 1;
   expect_success(holder);
 }
 
 void undo_no_removal(Memory memory) {
   Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   in_process([&] { publish_noise(attach_to(cluster, 0), "weights", 64, memory); });
   auto holders = cluster.start(2, [&](const Options& options) {
     const Endpoint endpoint = attach({options.socket});
     const Region region = endpoint.open("weights");
-    ++board[0];
+    ++shared[0];
     EXPECT_TRUE(eventually([&] { return fails_with(FARHEAP_REMOVED, [&] { region.check(); }); }));
     expect_error(FARHEAP_NOT_FOUND, {}, [&] { endpoint.open("weights"); });
   });
-  board.await(0, 2);
+  shared.await(0, 2);
   freeze(holders[1].id());
   cluster.restart_daemon(0);
   in_process([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
-    expect_noise(endpoint.open("weights", kPatience));
+    expect_noise(endpoint.open("weights", kTestTimeout));
     endpoint.remove("weights");
   });
   holders[1].signal(SIGCONT);
@@ -275,18 +275,18 @@ TEST(Holder, IsNotNeededForANodesOwnRegionsWhileTheRegistryIsAway) {
 TEST(Holder, BringsBackAGpuRegion) {
   SKIP_WITHOUT_GPU();
   Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   in_process([&] { publish_noise(attach_to(cluster, 0), "weights", 5 * kMiB, Memory::gpu); });
   cli::Process holder(checked([&] {
     const Endpoint endpoint = attach_to(cluster, 0);
     const Region region = endpoint.open("weights");
-    board[0] = 1;
-    board.await(1);
+    shared[0] = 1;
+    shared.await(1);
   }));
-  board.await(0);
+  shared.await(0);
   cluster.restart_daemon(0, SIGINT);  // which ends the keeper
-  in_process([&] { expect_noise(attach_to(cluster, 0).open("weights", kPatience)); });
-  board[1] = 1;
+  in_process([&] { expect_noise(attach_to(cluster, 0).open("weights", kTestTimeout)); });
+  shared[1] = 1;
   expect_success(holder);
   in_process([&] { expect_noise(attach_to(cluster, 0).open("weights")); });
 }

@@ -5,9 +5,9 @@
 
 #include "proto/daemon_connection.hpp"
 #include "proto/regions.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/programs.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -42,15 +42,15 @@ class RegionUsers : public ::testing::Test {
       publish_noise(endpoint, "private", 64);
       endpoint.create("shared", 64, Memory::host, cat(kTeam)).publish();
       const Region cache = endpoint.export_new(64, Memory::host, "cache");
-      board_[kPeer] = endpoint.self();
-      board_.await(kEnough);
+      shared_[kPeer] = endpoint.self();
+      shared_.await(kEnough);
       expect_noise(endpoint.open("private"));
       EXPECT_EQ(cache.count(), 0);
     }));
-    board_.await(kPeer);
+    shared_.await(kPeer);
   }
   void TearDown() override {
-    board_[kEnough] = 1;
+    shared_[kEnough] = 1;
     if (maker_) expect_success(*maker_);
   }
 
@@ -74,7 +74,7 @@ class RegionUsers : public ::testing::Test {
   }
 
   Scratch scratch_;
-  Board board_;
+  SharedFlags shared_;
   std::optional<Cluster> cluster_;
   std::optional<cli::Process> maker_;
 };
@@ -82,12 +82,12 @@ class RegionUsers : public ::testing::Test {
 TEST_F(RegionUsers, ReachNothingOfEachOthersAndLearnNothingOfWhatIsThere) {
   on_each_node(kMaker, [&](const Endpoint& endpoint) {
     const Region region = endpoint.open("private");
-    board_[kPrivateId] = parse_handle(region.handle()).id();
+    shared_[kPrivateId] = parse_handle(region.handle()).id();
     EXPECT_EQ(listed(), (std::set<std::string>{"cache", "inbox", "private", "shared"}));
   });
   wire::RegionRecord secret;
   secret.set_owner(kMaker);
-  secret.set_id(board_[kPrivateId]);
+  secret.set_id(shared_[kPrivateId]);
   on_each_node(kStranger, [&](const Endpoint& endpoint) {
     for (const char* name : {"private", "shared", "cache", "absent"}) {
       expect_error(FARHEAP_FORBIDDEN, {cat("uid 60001 shares no region '", name, "' with uid 60003")},
@@ -95,7 +95,7 @@ TEST_F(RegionUsers, ReachNothingOfEachOthersAndLearnNothingOfWhatIsThere) {
       expect_error(FARHEAP_NOT_FOUND, {}, [&] { endpoint.remove(name); });
     }
     expect_error(FARHEAP_FORBIDDEN, {}, [&] { endpoint.open_handle(handle_of(secret)); });
-    expect_error(FARHEAP_PEER_LOST, {"another user's"}, [&] { endpoint.send(board_[kPeer], 0).wait(); });
+    expect_error(FARHEAP_PEER_LOST, {"another user's"}, [&] { endpoint.send(shared_[kPeer], 0).wait(); });
     expect_error(FARHEAP_FORBIDDEN, {"not in group 60100"},
                  [&] { endpoint.create("x", 1, Memory::host, cat(kTeam)); });
     EXPECT_TRUE(listed().empty());
@@ -124,13 +124,13 @@ TEST_F(RegionUsers, CannotPlantARegionUnderAnothersNameNorOneThatGrows) {
       request.mutable_endpoint()->set_offer(64);
       daemon.send(request, memory.get());
       EXPECT_TRUE(daemon.receive().reply.has_done());
-      wire::Shelve& shelve = *request.mutable_endpoint()->mutable_shelve();
-      shelve.set_is_handed_back(true);
-      shelve.mutable_record()->set_owner(owner);
-      shelve.mutable_record()->set_id(1);
-      shelve.mutable_record()->set_name("planted");
-      shelve.mutable_record()->set_bytes(64);
-      shelve.mutable_record()->set_published_unix_ns(1);
+      wire::AddRegion& add_region = *request.mutable_endpoint()->mutable_add_region();
+      add_region.set_is_restored(true);
+      add_region.mutable_record()->set_owner(owner);
+      add_region.mutable_record()->set_id(1);
+      add_region.mutable_record()->set_name("planted");
+      add_region.mutable_record()->set_bytes(64);
+      add_region.mutable_record()->set_published_unix_ns(1);
       daemon.send(request);
       return daemon.receive().reply.refused().text();
     };

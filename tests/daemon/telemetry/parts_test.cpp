@@ -17,19 +17,19 @@ namespace {
 
 using daemon::expose;
 using daemon::kMostListed;
-using daemon::Reading;
+using daemon::MetricsSnapshot;
 using daemon::Statistics;
 
 TEST(Exposition, ListsOnlySoManyJobsPeersAndUsers) {
-  Reading reading{.node = "here"};
+  MetricsSnapshot snapshot{.node = "here"};
   for (std::uint32_t i = 0; i < 1000; ++i) {
-    reading.jobs.push_back({.name = cat("job ", i), .uid = i < 500 ? 0 : i, .serial = i});
-    reading.peer_flows[cat("peer ", i)].sent_bytes = i;
-    reading.peers_up[cat("peer ", i)] = i != 777;
-    reading.usage.users[i].host_memory = i;
+    snapshot.jobs.push_back({.name = cat("job ", i), .uid = i < 500 ? 0 : i, .serial = i});
+    snapshot.peer_flows[cat("peer ", i)].sent_bytes = i;
+    snapshot.peers_up[cat("peer ", i)] = i != 777;
+    snapshot.usage.users[i].host_memory = i;
   }
-  std::ranges::reverse(reading.jobs);
-  const Scrape scrape(expose(reading));
+  std::ranges::reverse(snapshot.jobs);
+  const Scrape scrape(format_metrics(snapshot));
   for (const char* name : {"job_ranks", "peer_operations_total", "peer_up", "user_memory_bytes"})
     EXPECT_EQ(scrape.series(name).size(), kMostListed) << name;
   EXPECT_EQ(scrape.sum("jobs"), 1000);
@@ -41,18 +41,18 @@ TEST(Exposition, ListsOnlySoManyJobsPeersAndUsers) {
 }
 
 TEST(Exposition, JobsOfOneNameNeverShareASeries) {
-  const Scrape scrape(expose({.node = "here",
-                              .jobs = {{.name = "a\n", .run = 1, .serial = 1},
-                                       {.name = "a\n", .run = 2, .serial = 2},
-                                       {.name = "a\\x0a", .run = 2, .serial = 3}}}));
+  const Scrape scrape(format_metrics({.node = "here",
+                                      .jobs = {{.name = "a\n", .run = 1, .serial = 1},
+                                               {.name = "a\n", .run = 2, .serial = 2},
+                                               {.name = "a\\x0a", .run = 2, .serial = 3}}}));
   EXPECT_EQ(scrape.series("job_ranks", {{"job_name", "a\\x0a"}}).size(), 2);
 }
 
 TEST(Exposition, LatenciesFallInTheFirstBucketThatHoldsThem) {
-  Reading reading{.node = "here"};
+  MetricsSnapshot snapshot{.node = "here"};
   for (const Duration latency : {Duration(10us), Duration(10001ns), Duration(1h)})
-    reading.latencies[1].add(latency);
-  const Scrape scrape(expose(reading));
+    snapshot.latencies[1].add(latency);
+  const Scrape scrape(format_metrics(snapshot));
   std::map<double, double> counts;
   for (const Scrape::Labels& bucket : scrape.series("completion_latency_seconds_bucket", {{"size", "bulk"}}))
     counts[std::stod(bucket.at("le"))] = scrape.sum("completion_latency_seconds_bucket", bucket);
@@ -64,12 +64,12 @@ TEST(Exposition, LatenciesFallInTheFirstBucketThatHoldsThem) {
 
 TEST(Exposition, MemoryIsByUserAndDeviceForAsLongAsItIsHeld) {
   const daemon::Quotas quotas({.gpu_memory = 1000}, {});
-  const daemon::Charge first = quotas.charge(7, {.gpu_memory = 100}, "GPU-a");
-  daemon::Charge second = quotas.charge(7, {.gpu_memory = 20}, "GPU-b");
-  const daemon::Charge third = quotas.charge(8, {.gpu_memory = 3}, "GPU-a");
-  EXPECT_THROW(quotas.charge(7, {.gpu_memory = 900}, "GPU-a"), Failure);
+  const daemon::QuotaReservation first = quotas.reserve(7, {.gpu_memory = 100}, "GPU-a");
+  daemon::QuotaReservation second = quotas.reserve(7, {.gpu_memory = 20}, "GPU-b");
+  const daemon::QuotaReservation third = quotas.reserve(8, {.gpu_memory = 3}, "GPU-a");
+  EXPECT_THROW(quotas.reserve(7, {.gpu_memory = 900}, "GPU-a"), Failure);
   const auto held = [&](const Scrape::Labels& labels) {
-    return Scrape(expose({.node = "here", .usage = quotas.usage()})).sum("user_memory_bytes", labels);
+    return Scrape(format_metrics({.node = "here", .usage = quotas.usage()})).sum("user_memory_bytes", labels);
   };
   EXPECT_EQ(held({{"gpu", "GPU-a"}}), 103);
   EXPECT_EQ(held({{"uid", "7"}, {"memory", "gpu"}}), 120);
@@ -78,14 +78,15 @@ TEST(Exposition, MemoryIsByUserAndDeviceForAsLongAsItIsHeld) {
 }
 
 TEST(Exposition, TheManualListsEveryMetricAndTheRulesAndDashboardUseNoOther) {
-  Reading reading{.node = "here", .certificate_expiry = Reading::Time(), .peers_up = {{"there", true}}};
-  reading.peer_flows["there"] = {};
-  reading.nics.resize(1);
-  reading.jobs.resize(1);
-  reading.usage = {.users = {{0, {}}}, .limits_for_each = {.gpu_memory = 1}};
+  MetricsSnapshot snapshot{
+      .node = "here", .certificate_expiry = MetricsSnapshot::Time(), .peers_up = {{"there", true}}};
+  snapshot.peer_flows["there"] = {};
+  snapshot.nics.resize(1);
+  snapshot.jobs.resize(1);
+  snapshot.usage = {.users = {{0, {}}}, .limits_for_each = {.gpu_memory = 1}};
   std::set<std::string> names{"farheap_completion_latency_seconds_bucket"};
   const std::string manual = read_file(FARHEAP_SOURCE "/docs/metrics.md");
-  std::istringstream words(expose(reading));
+  std::istringstream words(format_metrics(snapshot));
   for (std::string word; words >> word;) {
     if (word != "TYPE" || !(words >> word)) continue;
     names.insert(word);
@@ -101,24 +102,24 @@ TEST(Exposition, TheManualListsEveryMetricAndTheRulesAndDashboardUseNoOther) {
   }
 }
 
-Reading reading_of(const Statistics& statistics) {
-  Reading reading{.nics = {{}}};
-  statistics.add_to(reading);
-  return reading;
+MetricsSnapshot reading_of(const Statistics& statistics) {
+  MetricsSnapshot snapshot{.nics = {{}}};
+  statistics.add_to(snapshot);
+  return snapshot;
 }
 
 TEST(Statistics, APeersCountsLastWhileAJobHasItAndAWhileLonger) {
   Statistics statistics(true, 2, 1);
-  daemon::JobLayout layout{.stations = {{"here", {Incarnation{1}, 0}},
-                                        {"here", {Incarnation{1}, 1}},
-                                        {"there", {Incarnation{2}, 0}}}};
-  for (layout.own_station = 0; layout.own_station < 2; ++layout.own_station) {
-    layout.meters = statistics.meters_for(layout);
-    for (const std::size_t station : {1, 2}) layout.meters.count(0, station, {.sent_bytes = 10});
+  daemon::JobLayout layout{.workers = {{"here", {Incarnation{1}, 0}},
+                                       {"here", {Incarnation{1}, 1}},
+                                       {"there", {Incarnation{2}, 0}}}};
+  for (layout.own_index = 0; layout.own_index < 2; ++layout.own_index) {
+    layout.stats = statistics.stats_for(layout);
+    for (const std::size_t station : {1, 2}) layout.stats.count(0, station, {.sent_bytes = 10});
   }
   const Clock::time_point later = Clock::now() + 2 * Statistics::kMemory;
   statistics.tick({}, later);
-  layout.meters = {};
+  layout.stats = {};
   statistics.tick({}, later + Statistics::kMemory / 2);
   ASSERT_EQ(reading_of(statistics).peer_flows.size(), 1);
   EXPECT_EQ(reading_of(statistics).peer_flows.at("there").sent_bytes, 20);
@@ -139,15 +140,15 @@ TEST(Statistics, APeerIsDownOnceItFailsACallOrLeavesTheRegistry) {
       node.set_incarnation(incarnation);
     }
     statistics.tick(members, now);
-    const Reading reading = reading_of(statistics);
-    return reading.peers_up.empty() ? std::nullopt : std::optional(reading.peers_up.at("there"));
+    const MetricsSnapshot snapshot = reading_of(statistics);
+    return snapshot.peers_up.empty() ? std::nullopt : std::optional(snapshot.peers_up.at("there"));
   };
   EXPECT_EQ(state_if_listed_as(1), std::nullopt) << "it has never been called";
-  statistics.hear({"there:1", Incarnation{1}}, now);
+  statistics.on_peer_event({"there:1", Incarnation{1}}, now);
   EXPECT_EQ(state_if_listed_as(1), true);
   now += 2 * Statistics::kMemory;
   EXPECT_EQ(state_if_listed_as(1), true);
-  statistics.hear({"there:1", {}}, now);
+  statistics.on_peer_event({"there:1", {}}, now);
   EXPECT_EQ(state_if_listed_as(1), false) << "though the registry reaches it";
   EXPECT_EQ(state_if_listed_as(2), true) << "it has restarted";
   EXPECT_EQ(state_if_listed_as(0), false);
@@ -157,14 +158,14 @@ TEST(Statistics, APeerIsDownOnceItFailsACallOrLeavesTheRegistry) {
   EXPECT_EQ(state_if_listed_as(0), std::nullopt);
 }
 
-TEST(Stopwatch, TimesTheOperationThatItPickedAndFewOthers) {
-  const daemon::Meters meters{std::make_shared<daemon::WorkerMeters>(0)};
+TEST(LatencySampler, TimesTheOperationThatItPickedAndFewOthers) {
+  const daemon::JobStats stats{std::make_shared<daemon::WorkerStats>(0)};
   const auto timed = [&] {
     std::uint64_t count = 0;
-    for (const daemon::Tally& bucket : meters.worker->latencies[0].buckets) count += bucket;
+    for (const daemon::Counter64& bucket : stats.worker->latencies[0].buckets) count += bucket;
     return count;
   };
-  daemon::Stopwatch watch(meters, false);
+  daemon::LatencySampler watch(stats, false);
   for (const std::uint64_t ticket : {0, 1}) watch.submit(ticket);
   watch.finish(1, 0);  // it passes the first
   watch.finish(0, 1);
@@ -188,7 +189,7 @@ struct ServerRig {
   ServerRig(const std::string& host, Duration patience) : port(host + ":0"), address(port.address.text()) {
     server.emplace(loop, std::move(port), patience, [this] {
       for (const std::clock_t start = std::clock(); (std::clock() - start) * 1us < reading_cost;) continue;
-      return Reading{.node = cat(++readings)};
+      return MetricsSnapshot{.node = cat(++readings)};
     });
   }
 

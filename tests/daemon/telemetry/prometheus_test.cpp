@@ -23,7 +23,7 @@ Outcome promtool(std::vector<std::string> arguments, const std::string& input = 
   arguments.insert(arguments.begin(), "promtool");
   cli::Process process(cli::Launch{
       arguments, {}, {{STDIN_FILENO, in.get()}, {STDOUT_FILENO, out.get()}, {STDERR_FILENO, out.get()}}});
-  const int code = process.wait(kPatience).value_or(cli::Exit{-1, 0}).code;
+  const int code = process.wait(kTestTimeout).value_or(cli::Exit{-1, 0}).code;
   return {code, read_file(scratch.path("out"))};
 }
 

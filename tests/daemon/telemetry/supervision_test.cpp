@@ -39,7 +39,7 @@ class Supervised : public ::testing::Test {
   std::string await_notice(const std::string& start) {
     std::array<char, 4096> bytes{};
     pollfd waiting{.fd = notices_.get(), .events = POLLIN};
-    for (const auto began = Clock::now(); Clock::now() - began < kPatience;) {
+    for (const auto began = Clock::now(); Clock::now() - began < kTestTimeout;) {
       if (poll(&waiting, 1, 100) <= 0) continue;
       const ssize_t got = recv(notices_.get(), bytes.data(), bytes.size(), 0);
       std::istringstream lines(std::string(bytes.data(), std::max<ssize_t>(got, 0)));
@@ -126,7 +126,7 @@ TEST_F(Supervised, DoesNotFeedItWhileAWorkerIsStuck) {
 TEST_F(Supervised, SaysWhyItCannotStart) {
   start("workers = \"1\\nREADY=1\"");
   expect_words(await_notice("STATUS="), {"line 1: workers:", "\\x0aREADY=1"});
-  EXPECT_EQ(daemon_->wait(kPatience).value_or(cli::Exit{}).code, 2);
+  EXPECT_EQ(daemon_->wait(kTestTimeout).value_or(cli::Exit{}).code, 2);
   EXPECT_FALSE(heard_.contains("READY=1"));
 }
 

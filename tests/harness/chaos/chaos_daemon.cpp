@@ -13,13 +13,13 @@ namespace farheap {
 namespace {
 
 struct LateRma {
-  std::weak_ptr<FarEnd> endpoint;
+  std::weak_ptr<TransportConnection> endpoint;
   std::shared_ptr<Rma> transfer;
 };
 
-class UnrulyFarEnd final : public FarEnd {
+class ChaosFarEnd final : public TransportConnection {
  public:
-  UnrulyFarEnd(std::unique_ptr<FarEnd> real, std::minstd_rand& random, std::vector<LateRma>& late)
+  ChaosFarEnd(std::unique_ptr<TransportConnection> real, std::minstd_rand& random, std::vector<LateRma>& late)
       : real_(std::move(real)), random_(random), late_(late) {}
 
   bool try_send(Buffer& message) override { return random_() % 3 != 0 && real_->try_send(message); }
@@ -31,26 +31,26 @@ class UnrulyFarEnd final : public FarEnd {
   const std::string& failure() const override { return real_->failure(); }
 
  private:
-  std::shared_ptr<FarEnd> real_;
+  std::shared_ptr<TransportConnection> real_;
   std::minstd_rand& random_;
   std::vector<LateRma>& late_;
 };
 
-class UnrulyTransport final : public Transport {
+class ChaosTransport final : public Transport {
  public:
-  UnrulyTransport(const TransportRequest& request, BufferPool& pool)
+  ChaosTransport(const TransportRequest& request, BufferPool& pool)
       : real_(open_transport(request, pool)), pool_(pool) {}
 
   const Traits& traits() const override { return real_->traits(); }
   std::string address() const override { return real_->address(); }
-  std::unique_ptr<FarEnd> connect(const std::string& address) override {
-    return std::make_unique<UnrulyFarEnd>(real_->connect(address), random_, late_);
+  std::unique_ptr<TransportConnection> connect(const std::string& address) override {
+    return std::make_unique<ChaosFarEnd>(real_->connect(address), random_, late_);
   }
 
   /// Daemons differ in which they refuse, so that a window meets memory that has none.
-  std::unique_ptr<Window> expose(const Exposable& memory) override {
+  std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
     if (++exposures_ % 3 == 0) throw Failure(Code::exhausted, "the NIC is full");
-    return real_->expose(memory);
+    return real_->register_memory(memory);
   }
 
   bool progress(std::vector<Buffer>& arrivals) override {
@@ -91,6 +91,6 @@ class UnrulyTransport final : public Transport {
 int main(int argc, char** argv) {
   return farheap::daemon::run_program(
       argc, argv, [](const farheap::TransportRequest& request, farheap::BufferPool& pool) {
-        return std::make_unique<farheap::UnrulyTransport>(request, pool);
+        return std::make_unique<farheap::ChaosTransport>(request, pool);
       });
 }

@@ -10,9 +10,9 @@
 
 #include "daemon/quota/quotas.hpp"
 #include "proto/daemon_connection.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/programs.hpp"
 #include "tests/harness/sanitizers.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -30,15 +30,15 @@ std::string refusal_of(const std::function<void()>& action) {
 TEST(Quotas, CountEachUserAndAllAndChargeNothingForARefusal) {
   const daemon::Quotas quotas({.gpu_memory = kGiB, .pinned_memory = 10 * kMiB, .regions = 2},
                               {.pinned_memory = 16 * kMiB});
-  daemon::Charge first = quotas.charge(1, {.gpu_memory = kGiB, .pinned_memory = 10 * kMiB});
-  expect_words(refusal_of([&] { quotas.charge(1, {.gpu_memory = 1, .regions = 2}); }),
+  daemon::QuotaReservation first = quotas.reserve(1, {.gpu_memory = kGiB, .pinned_memory = 10 * kMiB});
+  expect_words(refusal_of([&] { quotas.reserve(1, {.gpu_memory = 1, .regions = 2}); }),
                {"uid 1 has 1 GiB of GPU memory", "needs 1 B more", "limit is 1 GiB", "user_gpu_memory"});
-  expect_words(refusal_of([&] { quotas.charge(1, {.pinned_memory = UINT64_MAX}); }), {"user_pinned_memory"});
-  expect_words(refusal_of([&] { quotas.charge(2, {.pinned_memory = 7 * kMiB}); }),
+  expect_words(refusal_of([&] { quotas.reserve(1, {.pinned_memory = UINT64_MAX}); }), {"user_pinned_memory"});
+  expect_words(refusal_of([&] { quotas.reserve(2, {.pinned_memory = 7 * kMiB}); }),
                {"all users have 10 MiB", "limit is 16 MiB", "total_pinned_memory"});
-  EXPECT_EQ(refusal_of([&] { quotas.charge(1, {.regions = 2, .connections = 1000}); }), "");
+  EXPECT_EQ(refusal_of([&] { quotas.reserve(1, {.regions = 2, .connections = 1000}); }), "");
   first.reset();
-  EXPECT_EQ(refusal_of([&] { quotas.charge(2, {.gpu_memory = kGiB, .pinned_memory = 7 * kMiB}); }), "");
+  EXPECT_EQ(refusal_of([&] { quotas.reserve(2, {.gpu_memory = kGiB, .pinned_memory = 7 * kMiB}); }), "");
 }
 
 TEST(Quotas, TheCgroupsLimitIsTheLowestOnTheWayUpInEitherVersion) {

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "common/environment.hpp"
-#include "tests/harness/churn.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -30,8 +30,8 @@ enum class Fault {
 
 class Round {
  public:
-  Round(Cluster& cluster, const std::optional<Wiring>& wiring, std::uint64_t seed)
-      : cluster_(cluster), wiring_(wiring), random_(seed), name_(cat("round-", seed)) {}
+  Round(Cluster& cluster, const std::optional<NetnsCluster>& netns, std::uint64_t seed)
+      : cluster_(cluster), netns_(netns), random_(seed), name_(cat("round-", seed)) {}
 
   void play() {
     using enum Fault;
@@ -111,19 +111,19 @@ class Round {
   }
 
   void cut(int node, int nic, Duration time) {
-    const Wiring::Cut how = below(2) == 0 ? Wiring::Cut::cable : Wiring::Cut::silent;
-    if (!wiring_) return;
-    wiring_->cut(node, nic, how);
+    const NetnsCluster::Cut how = below(2) == 0 ? NetnsCluster::Cut::cable : NetnsCluster::Cut::silent;
+    if (!netns_) return;
+    netns_->cut(node, nic, how);
     std::this_thread::sleep_for(time);
-    wiring_->restore(node, nic);
+    netns_->restore(node, nic);
   }
 
   Cluster& cluster_;
-  const std::optional<Wiring>& wiring_;
+  const std::optional<NetnsCluster>& netns_;
   std::mt19937_64 random_;
   std::string name_;
-  Board joined_;
-  Churn churn_;
+  SharedFlags joined_;
+  Workload churn_;
   std::deque<cli::Process> ranks_;
 };
 
@@ -142,19 +142,19 @@ void expect_baseline(Cluster& cluster) {
 class RandomFaults : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(RandomFaults, LeaveNoHangNoWrongByteAndNoLeak) {
-  std::optional<Wiring> wiring;
-  if (Wiring::is_possible()) wiring.emplace(kNodes);
+  std::optional<NetnsCluster> netns;
+  if (NetnsCluster::is_possible()) netns.emplace(kNodes);
   Cluster cluster(kNodes,
                   {"--transport=" + GetParam(), "--restart-grace=60s",
                    "--heartbeat-limit=" + format_duration(kHeartbeatLimit)},
-                  "farheapd", wiring ? wiring->hosting() : Cluster::Adapt());
+                  "farheapd", netns ? netns->hosting() : Cluster::Adapt());
   const std::uint64_t first =
       std::stoull(variable("FARHEAP_TEST_FIRST_SEED").value_or(GetParam() == "ucx" ? "1000000" : "0"));
   const std::uint64_t rounds = std::stoull(variable("FARHEAP_TEST_SEEDS").value_or("6"));
   expect_baseline(cluster);
   for (std::uint64_t seed = first; seed < first + rounds && !HasFailure(); ++seed) {
     SCOPED_TRACE(cat("FARHEAP_TEST_FIRST_SEED=", seed));
-    Round(cluster, wiring, seed).play();
+    Round(cluster, netns, seed).play();
     expect_baseline(cluster);
   }
 }

@@ -3,8 +3,8 @@
 
 #include <thread>
 
-#include "tests/harness/churn.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -15,18 +15,18 @@ const std::string kWithGrace = "--restart-grace=120s";
 /// `disturb` runs while the ranks churn, and they must not notice.
 void churn_through(Cluster& cluster, int size, Memory memory,
                    const std::vector<std::function<void()>>& disturbances) {
-  const Churn churn(memory);
+  const Workload workload(memory);
   auto ranks = cluster.start(size, [&](const Options& options) {
     Job job = join(options);
-    churn.work(job);
+    workload.work(job);
     job.leave();
   });
-  churn.await_progress(ranks);
+  workload.await_progress(ranks);
   for (const std::function<void()>& disturb : disturbances) {
     disturb();
-    churn.await_progress(ranks);
+    workload.await_progress(ranks);
   }
-  churn.stop();
+  workload.stop();
   expect_success(ranks);
 }
 
@@ -69,8 +69,8 @@ TEST(Restart, ANewDaemonMayHaveAnotherAddressAndMayItselfBeStoppedAtOnce) {
 TEST(Restart, ANewDaemonTakesTheSocketFileAndThePortsThatTheLastHasLeftBehind) {
   SKIP_WITHOUT_NAMESPACES();
   for (const char* transport : {"--transport=libfabric", "--transport=ucx"}) {
-    const Wiring wiring(2);
-    Cluster cluster(2, {kWithGrace, transport, "--data-ports=7481-7481"}, "farheapd", wiring.hosting());
+    const NetnsCluster netns(2);
+    Cluster cluster(2, {kWithGrace, transport, "--data-ports=7481-7481"}, "farheapd", netns.hosting());
     churn_through(cluster, 2, Memory::host, {[&] { cluster.restart_daemon(1); }});
     cluster.restart_daemon(1, SIGKILL);
     churn_through(cluster, 2, Memory::host, {});
@@ -93,31 +93,31 @@ TEST(Restart, TheGraceSuspendsTheHeartbeatLimit) {
 /// Starts two ranks, which meet and then do `body`, and returns when they have met.
 std::deque<cli::Process> start_pair(const Cluster& cluster,
                                     const std::function<void(Job&, const Counter&)>& body) {
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const Counter counter = job.counter(Memory::host);
     job.barrier();
     job.quiet();
-    ++board[0];
+    ++shared[0];
     body(job, counter);
   });
-  board.await(0, 2);
+  shared.await(0, 2);
   return ranks;
 }
 
 TEST(Restart, TheDirectPathNeverPausesAndOutlastsEvenAKill) {
   for (const int signal : {SIGTERM, SIGKILL}) {
     Cluster cluster(1, {kWithGrace, "--heartbeat-limit=60s"});
-    const Board board;
+    const SharedFlags shared;
     auto ranks = start_pair(cluster, [&](Job& job, const Counter& counter) {
-      board.await(0);
+      shared.await(0);
       for (std::uint64_t turn = 1; turn <= 100; ++turn) {
         job.signal(counter, 1 - job.rank());
         job.wait(counter, turn);
         job.barrier();
       }
-      ++board[1];
+      ++shared[1];
       const auto more = job.allocate<int>(4 * kMiB, Memory::host);  // which waits for the new daemon
       job.put(&more[1], std::array{job.rank() + 1}.data(), 1, 1 - job.rank());
       job.barrier();
@@ -125,8 +125,8 @@ TEST(Restart, TheDirectPathNeverPausesAndOutlastsEvenAKill) {
       job.leave();
     });
     cluster.end_daemon(0, signal);
-    board[0] = 1;
-    board.await(1, 2);
+    shared[0] = 1;
+    shared.await(1, 2);
     cluster.revive(0);
     expect_success(ranks);
   }
@@ -135,9 +135,9 @@ TEST(Restart, TheDirectPathNeverPausesAndOutlastsEvenAKill) {
 TEST(Restart, AJobOnTwoNodesWithNothingUnderWayOutlastsAKill) {
   for (const int node : {0, 1}) {
     Cluster cluster(2, {kWithGrace, "--heartbeat-limit=20s"});
-    const Board board;
+    const SharedFlags shared;
     auto ranks = start_pair(cluster, [&](Job& job, const Counter& counter) {
-      board.await(0);
+      shared.await(0);
       job.signal(counter, 1 - job.rank());
       job.barrier();
       EXPECT_EQ(job.read(counter), 1);
@@ -148,26 +148,26 @@ TEST(Restart, AJobOnTwoNodesWithNothingUnderWayOutlastsAKill) {
       const auto jobs = cli::fetch_status(cluster.socket(node)).jobs;
       return !jobs.empty() && jobs[0].pause().empty();
     }));
-    board[0] = 1;
+    shared[0] = 1;
     expect_success(ranks);
   }
 }
 
 TEST(Restart, AKillWithCommandsUnderWayFailsTheJobAndSaysSo) {
   Cluster cluster(2, {kWithGrace, "--heartbeat-limit=20s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = start_pair(cluster, [&](Job& job, const Counter& counter) {
-    board.await(0);
+    shared.await(0);
     expect_error(FARHEAP_JOB_FAILED,
                  {"rank 1 (node node-1)", "killed with 1 of the rank's commands under way"}, [&] {
                    if (job.rank() == 1) job.signal(counter, 0);
-                   ++board[1];
+                   ++shared[1];
                    job.wait(counter, 2);
                  });
   });
   freeze(cluster.daemon(0).id());
-  board[0] = 1;
-  board.await(1, 2);
+  shared[0] = 1;
+  shared.await(1, 2);
   std::this_thread::sleep_for(500ms);  // nothing shows when a daemon has taken a command
   cluster.end_daemon(1, SIGKILL);
   cluster.daemon(0).signal(SIGCONT);
@@ -199,14 +199,14 @@ TEST(Restart, SigintIsForGood) {
 
 TEST(Restart, ARankThatDiesWhileItsDaemonIsAwayIsNamed) {
   Cluster cluster(2, {kWithGrace, "--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(4, [&](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    ++board[0];
+    ++shared[0];
     expect_error(FARHEAP_JOB_FAILED, {"rank 3 (node node-1) did not come back"}, [&] { job.wait(never, 1); });
   });
-  board.await(0, 4);
+  shared.await(0, 4);
   cluster.end_daemon(1);
   ranks.pop_back();
   cluster.revive(1);
@@ -243,7 +243,7 @@ TEST(Restart, ANewDaemonThatHasNoPeersSaysSoToAJobThatNeedsThem) {
 
 TEST(Restart, ARankThatCouldNotComeBackSaysSoToAllAtOnce) {
   Cluster cluster(2, {kWithGrace});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = start_pair(cluster, [&](Job& job, const Counter& never) {
     std::vector<Descriptor> ballast;
     if (job.rank() == 1) {
@@ -252,11 +252,11 @@ TEST(Restart, ARankThatCouldNotComeBackSaysSoToAllAtOnce) {
       while (ballast.empty() || ballast.back().get() < 200) ballast.emplace_back(dup(STDERR_FILENO));
     }
     const auto unkept = job.allocate<Byte>(64 * kMiB, Memory::host);
-    ++board[0];
+    ++shared[0];
     expect_error(FARHEAP_JOB_FAILED, {"rank 1 (node node-1)", "restarting", "ulimit -n"},
                  [&] { job.wait(never, 1); });
   });
-  board.await(0, 2);
+  shared.await(0, 2);
   freeze(ranks[1].id());
   cluster.daemon(1).signal(SIGTERM);
   EXPECT_FALSE(cluster.daemon(1).wait(50ms)) << "it has not waited for its rank to hear";
@@ -267,49 +267,49 @@ TEST(Restart, ARankThatCouldNotComeBackSaysSoToAllAtOnce) {
 
 TEST(Restart, MemoryThatOnlySomeRanksHadReleasedIsUsedAgainOnceAllHave) {
   Cluster cluster(2, {kWithGrace});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = start_pair(cluster, [&](Job& job, const Counter& /*counter*/) {
     std::optional<Array<Byte>> old = job.allocate<Byte>(kKiB, Memory::host);
     const Byte* const place = old->data();
     if (job.rank() == 0) old.reset();
     const auto before = job.allocate<Byte>(kKiB, Memory::host);
-    ++board[0];
-    board.await(1);
+    ++shared[0];
+    shared.await(1);
     const auto after = job.allocate<Byte>(kKiB, Memory::host);
     EXPECT_NE(after.data(), place);
     old.reset();
     EXPECT_EQ(job.allocate<Byte>(kKiB, Memory::host).data(), place);
     job.leave();
   });
-  board.await(0, 2);
+  shared.await(0, 2);
   cluster.restart_daemon(0);
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(ranks);
 }
 
 TEST(Restart, RanksThatHaveLeftAreNotWaitedFor) {
   Cluster cluster(3, {kWithGrace});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(6, [&](const Options& options) {
     Job job = join(options);
     const Counter counter = job.counter(Memory::host);
     if (job.rank() == 1 || job.rank() == 2) {
-      board.await(1);
+      shared.await(1);
       job.signal(counter, 3 - job.rank());
       job.wait(counter, 1);
       job.leave();
     } else {
-      ++board[0];
+      ++shared[0];
       job.leave();
     }
   });
-  board.await(0, 4);
+  shared.await(0, 4);
   EXPECT_TRUE(eventually([&] {
     return run_program({"farheap", "jobs", "--socket", cluster.socket(0)})
                .out.find("ranks 0, 3-5 have left") != std::string::npos;
   }));
   for (const int node : {2, 0, 1}) cluster.restart_daemon(node);
-  board[1] = 1;
+  shared[1] = 1;
   expect_success(ranks);
 }
 

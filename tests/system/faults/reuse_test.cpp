@@ -8,7 +8,7 @@
 #include "common/mapping.hpp"
 #include "daemon/memory/heap_map.hpp"
 #include "proto/limits.hpp"
-#include "tests/harness/churn.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -101,7 +101,7 @@ TEST(Reuse, SetsOfRanksAreLimitedOnlyWhileTheyLiveAndTheLimitRefusesOneCall) {
   std::ranges::stable_sort(masks, {}, [](unsigned mask) { return std::popcount(mask); });
   const auto ranks_of = [&](std::size_t set) { return ranks_in(masks.at(1 + set)); };
 
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(kRanks, [&](const Options& options) {
     setenv("FARHEAP_CHECK", "1", 1);
     Job job = join(options);
@@ -119,14 +119,14 @@ TEST(Reuse, SetsOfRanksAreLimitedOnlyWhileTheyLiveAndTheLimitRefusesOneCall) {
     for (std::size_t set = kMaxChunks; set < kMaxChunks + 50; ++set) {
       if (is_in(set)) job.form_team(ranks_of(set)).run(barrier());
     }
-    ++board[0];
-    board.await(1);
+    ++shared[0];
+    shared.await(1);
     job.counter(Memory::host);  // the ranks agree on which chunks have gone
     job.leave();
   });
-  board.await(0, kRanks);
+  shared.await(0, kRanks);
   cluster.restart_daemon(0);
-  ++board[1];
+  ++shared[1];
   expect_success(ranks);
 }
 
@@ -166,7 +166,7 @@ TEST(Costs, OfARegistrationDoNotGrowWithTheOthersAndAllOutlastARestartUnderALowS
   if (limit.rlim_max < 4096) GTEST_SKIP() << "the hard limit on descriptors is too low";
   limit.rlim_cur = 1024;
   Cluster cluster(1, {"--restart-grace=120s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(1, [&](const Options& options) {
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
     Job job = join(options);
@@ -178,16 +178,16 @@ TEST(Costs, OfARegistrationDoNotGrowWithTheOthersAndAllOutlastARestartUnderALowS
     EXPECT_LT(least_cost_of(add_one), 5 * among_few);
     EXPECT_LT(Descriptor(dup(STDERR_FILENO)).get(), 512) << "the program has lost its descriptors";
 
-    ++board[0];
-    board.await(1);
+    ++shared[0];
+    shared.await(1);
     job.put(kept.back().remote(), 0, noise(100, 1).data(), 100);
     job.quiet();
     expect_bytes(reinterpret_cast<Byte*>(mappings.back().data()), noise(100, 1), "the last registration");
     job.leave();
   });
-  board.await(0);
+  shared.await(0);
   cluster.restart_daemon(0);
-  ++board[1];
+  ++shared[1];
   expect_success(ranks);
 }
 

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "farheap/endpoint.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/stopped_thread.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -22,7 +22,7 @@ TEST_P(LateWrites, DoNotLandOnceARankHasGivenUpItsStoppedDaemon) {
   enum : std::uint8_t { flooding, failed, woken };
   constexpr std::size_t kBytes = 32 * kMiB;
   Cluster cluster(2, {"--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const auto array = job.allocate<Byte>(kBytes, Memory::host);
@@ -35,21 +35,21 @@ TEST_P(LateWrites, DoNotLandOnceARankHasGivenUpItsStoppedDaemon) {
         if (GetParam() == Flood::long_puts) job.put(array.data(), array.data(), kBytes, 1);
         if (GetParam() == Flood::gets) job.get(array.data(), array.data(), kBytes, 0);
         if (GetParam() == Flood::values) job.put_value(&array[i * 4099 % kBytes], Byte{7}, 1);
-        if (i == (GetParam() == Flood::values ? 10'000 : 1)) ++board[flooding];
+        if (i == (GetParam() == Flood::values ? 10'000 : 1)) ++shared[flooding];
       }
     });
     if (job.rank() == 0) return;
     std::fill_n(array.data(), kBytes, 0);
-    ++board[failed];
-    board.await(woken);
+    ++shared[failed];
+    shared.await(woken);
     EXPECT_EQ(std::count(array.begin(), array.end(), 0), kBytes);
   });
-  board.await(flooding);
+  shared.await(flooding);
   freeze(cluster.daemon(1).id());
-  board.await(failed);
+  shared.await(failed);
   cluster.daemon(1).signal(SIGCONT);
   EXPECT_TRUE(eventually([&] { return memory_held_by(cluster.daemon(1).id()) == 0; }));
-  ++board[woken];
+  ++shared[woken];
   expect_success(ranks);
 }
 
@@ -59,40 +59,40 @@ INSTANTIATE_TEST_SUITE_P(Of, LateWrites, ::testing::Values(Flood::long_puts, Flo
 TEST(Stopped, ANeighbourThatHasNotYetReadOfTheFailureWritesNoMore) {
   enum : std::uint8_t { joined, failed, tried };
   const Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(3, [&](const Options& options) {
     Job job = join(options);
     const auto word = job.allocate<int>(1, Memory::host);
     const Counter never = job.counter(Memory::host);
-    ++board[joined];
+    ++shared[joined];
     if (job.rank() == 0) {
-      while (board[failed] == 0) continue;  // so that it wakes with nothing to do but put
+      while (shared[failed] == 0) continue;  // so that it wakes with nothing to do but put
       expect_error(FARHEAP_JOB_FAILED, {"rank 2"}, [&] { job.put_value(word.data(), 1, 1); });
-      ++board[tried];
+      ++shared[tried];
       return;
     }
     expect_error(FARHEAP_JOB_FAILED, {"rank 2"}, [&] { job.wait(never, 1); });
-    ++board[failed];
-    board.await(tried);
+    ++shared[failed];
+    shared.await(tried);
     EXPECT_EQ(word[0], 0);
   });
-  board.await(joined, 3);
+  shared.await(joined, 3);
   freeze(ranks[0].id());
   ranks.pop_back();
-  board.await(failed);
+  shared.await(failed);
   ranks[0].signal(SIGCONT);
   expect_success(ranks);
 }
 
 TEST(Stopped, AJobThatIsSuspendedWithItsDaemonsGoesOn) {
   Cluster cluster(2, {"--heartbeat-limit=1s"});
-  const Churn churn;
+  const Workload workload;
   auto ranks = cluster.start(3, [&](const Options& options) {
     Job job = join(options);
-    churn.work(job);
+    workload.work(job);
     job.leave();
   });
-  churn.await_progress(ranks);
+  workload.await_progress(ranks);
   std::vector<const cli::Process*> all{&cluster.daemon(1), &cluster.daemon(0)};
   for (const cli::Process& rank : ranks) all.push_back(&rank);
   for (const cli::Process* process : all) {
@@ -102,29 +102,29 @@ TEST(Stopped, AJobThatIsSuspendedWithItsDaemonsGoesOn) {
   std::this_thread::sleep_for(1500ms);
   std::ranges::reverse(all);
   for (const cli::Process* process : all) process->signal(SIGCONT);
-  churn.await_progress(ranks);
-  churn.stop();
+  workload.await_progress(ranks);
+  workload.stop();
   expect_success(ranks);
 }
 
 TEST(Stopped, AWorkerThatIsStuckFailsItsJobsAndTheDaemonServesAgainWithIt) {
   Cluster cluster(1, {"--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(1, [&](const Options& options) {
     Job job = join(options);
     const auto own = allocate_shareably(100, Memory::host);
     const Registration registration = job.register_memory(own.get(), 100);
-    ++board[0];
-    board.await(1);
+    ++shared[0];
+    shared.await(1);
     Byte got = 0;
     expect_error(FARHEAP_JOB_FAILED, {"a proxy worker of node node-0 has been stuck for 1 s", "restart"},
                  [&] { job.get(&got, registration.remote(), 0, 1); });
   });
-  board.await(0);
+  shared.await(0);
   {
     const StoppedThread worker(cluster.daemon(0).id(), "farheap-proxy");
     if (!worker) GTEST_SKIP() << "this process may not trace its children";
-    ++board[1];
+    ++shared[1];
     expect_success(ranks);
   }
   EXPECT_TRUE(eventually([&] { return memory_held_by(cluster.daemon(0).id()) == 0; }));
@@ -133,20 +133,20 @@ TEST(Stopped, AWorkerThatIsStuckFailsItsJobsAndTheDaemonServesAgainWithIt) {
 
 TEST(Stopped, AWorkerThatIsStuckEndsAnEndpointsWait) {
   Cluster cluster(1, {"--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   cli::Process process(checked([&] {
     const Endpoint endpoint = attach({cluster.socket(0)});
     const Region exported = endpoint.export_new(100, Memory::host);
     const Region opened = endpoint.open_handle(exported.handle());
-    ++board[0];
-    board.await(1);
+    ++shared[0];
+    shared.await(1);
     Byte got = 0;
     expect_error(FARHEAP_UNAVAILABLE, {"silent"}, [&] { opened.get(&got, 0, 1); });
   }));
-  board.await(0);
+  shared.await(0);
   const StoppedThread worker(cluster.daemon(0).id(), "farheap-proxy");
   if (!worker) GTEST_SKIP() << "this process may not trace its children";
-  ++board[1];
+  ++shared[1];
   expect_success(process);
 }
 

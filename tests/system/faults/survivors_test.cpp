@@ -1,9 +1,9 @@
 // What is left to do when a job has failed or stalled: find out who, and go on without them.
 #include <nlohmann/json.hpp>
 
-#include "tests/harness/churn.hpp"
+#include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/programs.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -29,16 +29,16 @@ Job expect_regrouped(const Job& job, const RankList& survivors) {
 
 TEST(Survivors, AreListedAndRegroupAgainAndAgain) {
   const Cluster cluster(2);
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(4, [&](const Options& options) {
     Job job = join(options);
     EXPECT_EQ(job.survivors(), (RankList{0, 1, 2, 3}));
     expect_error(FARHEAP_INVALID_ARGUMENT, {"has not failed"}, [&] { job.regroup(); });
     for (RankList alive{1, 2, 3}; !alive.empty(); alive.pop_back()) {
       const Counter never = job.counter(Memory::host);
-      ++board[job.size()];
+      ++shared[job.size()];
       if (job.rank() == 0) {
-        board.await(job.size(), job.size());
+        shared.await(job.size(), job.size());
         raise(SIGKILL);
       }
       await_failure(job, never);
@@ -48,26 +48,26 @@ TEST(Survivors, AreListedAndRegroupAgainAndAgain) {
     job.leave();
   });
   for (int rank = 0; rank < 3; ++rank)
-    EXPECT_EQ(ranks[rank].wait(kPatience).value_or(cli::Exit{}).signal, SIGKILL);
+    EXPECT_EQ(ranks[rank].wait(kTestTimeout).value_or(cli::Exit{}).signal, SIGKILL);
   expect_success(ranks[3]);
 }
 
 TEST(Survivors, DoWithoutOneThatDiesOrClosesInsteadOfRegrouping) {
   const Cluster cluster(2);
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(4, [&](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    ++board[0];
-    board.await(0, 4);
+    ++shared[0];
+    shared.await(0, 4);
     if (job.rank() == 3) job.abandon("it has had enough");
     await_failure(job, never);
     if (job.rank() % 2 == 0) {
       EXPECT_EQ(job.survivors(), (RankList{0, 1, 2, 3}));
-      ++board[1];
+      ++shared[1];
       return expect_regrouped(job, {0, 2}).leave();
     }
-    board.await(1, 2);
+    shared.await(1, 2);
     if (job.rank() == 1) _exit(0);
   });
   expect_success(ranks);
@@ -75,15 +75,15 @@ TEST(Survivors, DoWithoutOneThatDiesOrClosesInsteadOfRegrouping) {
 
 TEST(Survivors, OfASilentNodeAreThoseOnTheOthers) {
   Cluster cluster(3, {"--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(3, [&](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    ++board[0];
+    ++shared[0];
     await_failure(job, never);
     if (job.rank() != 1) expect_regrouped(job, {0, 2}).leave();
   });
-  board.await(0, 3);
+  shared.await(0, 3);
   freeze(cluster.daemon(1).id());
   expect_success(ranks);
   cluster.kill_daemon(1);
@@ -91,16 +91,16 @@ TEST(Survivors, OfASilentNodeAreThoseOnTheOthers) {
 
 TEST(Survivors, ThatComeBackTooLateDoNotFormASecondJob) {
   Cluster cluster(2, {"--heartbeat-limit=1s", "--restart-grace=60s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    ++board[0];
+    ++shared[0];
     await_failure(job, never);
     if (job.rank() == 0) return expect_regrouped(job, {0}).leave();
     expect_error(FARHEAP_UNAVAILABLE, {"regrouped already, by rank 0"}, [&] { job.regroup(); });
   });
-  board.await(0, 2);
+  shared.await(0, 2);
   freeze(ranks[1].id());
   cluster.end_daemon(1, SIGKILL);
   cluster.revive(1);
@@ -112,20 +112,20 @@ TEST(Survivors, ThatComeBackTooLateDoNotFormASecondJob) {
 TEST(Survivors, AreNotCountedByADaemonThatHasNotHeardOfTheOtherNodes) {
   enum : std::uint8_t { joined, refused, thawed };
   Cluster cluster(2, {"--heartbeat-limit=1s", "--restart-grace=60s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    ++board[joined];
+    ++shared[joined];
     await_failure(job, never);
     if (job.rank() == 0) return expect_regrouped(job, {0}).leave();
     expect_error(FARHEAP_TIMED_OUT, {"node-1 does not know the cluster's nodes", "farheap status"},
                  [&] { job.survivors(); });
-    ++board[refused];
-    board.await(thawed);
+    ++shared[refused];
+    shared.await(thawed);
     expect_error(FARHEAP_UNAVAILABLE, {"regrouped already, by rank 0"}, [&] { job.regroup(); });
   });
-  board.await(joined, 2);
+  shared.await(joined, 2);
   freeze(ranks[1].id());
   cluster.end_daemon(1, SIGKILL);
   expect_success(ranks[0]);
@@ -133,40 +133,40 @@ TEST(Survivors, AreNotCountedByADaemonThatHasNotHeardOfTheOtherNodes) {
   freeze(cluster.daemon(0).id());  // which is the registry
   cluster.revive(1);
   ranks[1].signal(SIGCONT);
-  board.await(refused);
+  shared.await(refused);
   cluster.daemon(0).signal(SIGCONT);
-  ++board[thawed];
+  ++shared[thawed];
   expect_success(ranks[1]);
 }
 
 TEST(Survivors, OnBothSidesOfAPartitionFormOneJobThoughTheRegistryRestarts) {
   SKIP_WITHOUT_NAMESPACES();
   enum : std::uint8_t { joined, regrouped, restarted };
-  const Wiring wiring(3);
-  Cluster cluster(3, {"--heartbeat-limit=1s"}, "farheapd", wiring.hosting());
-  const Board board;
+  const NetnsCluster netns(3);
+  Cluster cluster(3, {"--heartbeat-limit=1s"}, "farheapd", netns.hosting());
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](Options options) {
     options.socket = cluster.socket(1 + options.rank);  // both can reach the registry throughout
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    ++board[joined];
+    ++shared[joined];
     await_failure(job, never);
     if (job.rank() == 0) return expect_regrouped(job, {0}).leave();
-    board.await(regrouped);
+    shared.await(regrouped);
     expect_error(FARHEAP_UNAVAILABLE, {"regrouped already"}, [&] { job.regroup(); });
-    ++board[joined];
-    board.await(restarted);
+    ++shared[joined];
+    shared.await(restarted);
     expect_error(FARHEAP_UNAVAILABLE, {"regrouped already"}, [&] { job.regroup(); });
   });
-  board.await(joined, 2);
-  wiring.configure(1, "route add unreachable " + wiring.control_host(2));
-  wiring.configure(2, "route add unreachable " + wiring.control_host(1));
+  shared.await(joined, 2);
+  netns.configure(1, "route add unreachable " + netns.control_host(2));
+  netns.configure(2, "route add unreachable " + netns.control_host(1));
   expect_success(ranks[0]);
-  ++board[regrouped];
-  board.await(joined, 3);
+  ++shared[regrouped];
+  shared.await(joined, 3);
   cluster.restart_daemon(0);
   EXPECT_TRUE(eventually([&] { return cli::fetch_status(cluster.socket(0)).nodes.size() == 3; }));
-  ++board[restarted];
+  ++shared[restarted];
   expect_success(ranks[1]);
 }
 
@@ -206,11 +206,11 @@ TEST(Jobs, ShowWhoWaitsForWhomInEachStalledCall) {
   };
   EXPECT_EQ(jobs(), "no jobs\n");
 
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(4, [&](Options options) {
     options.name = "a\x1b[2J";
     Job job = join(options);
-    const auto lag = [&](int step, int rank) { return job.rank() == rank ? board.await(0, step) : void(); };
+    const auto lag = [&](int step, int rank) { return job.rank() == rank ? shared.await(0, step) : void(); };
     job.barrier();
     lag(1, 2);
     job.barrier();
@@ -221,18 +221,18 @@ TEST(Jobs, ShowWhoWaitsForWhomInEachStalledCall) {
       lag(3, 3);
       team.run(barrier());
     }
-    board.await(0, 4);
+    shared.await(0, 4);
   });
   await_line("job 'a\\x1b[2J' is stalled\n  ranks 0-1, 3 wait for rank 2 in barrier 2 of team world\n");
   EXPECT_EQ(nlohmann::json::parse(jobs({"--json"}))["jobs"][0]["waits"].dump(),
             R"([{"awaited":[2],"call":"barrier 2 of team world","waiting":[0,1,3]}])");
-  ++board[0];
+  ++shared[0];
   await_line("stalled\n  ranks 1-3 wait for rank 0 in an allocation by team world\n");
-  ++board[0];
+  ++shared[0];
   await_line("stalled\n  rank 1 waits for rank 3 in barrier 1 of a team of ranks 1, 3\n");
-  ++board[0];
+  ++shared[0];
   await_line("a\\x1b[2J  running      4      2  ");
-  ++board[0];
+  ++shared[0];
   expect_success(ranks);
 }
 

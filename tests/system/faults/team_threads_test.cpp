@@ -1,7 +1,7 @@
 // Teams on threads of their own, which neither wait for each other nor get each other's memory.
 #include <thread>
 
-#include "tests/harness/churn.hpp"
+#include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -44,11 +44,11 @@ TEST_P(TeamsOnThreads, OfTheSameRanksAllocateAndSplitInEitherOrder) {
 ON_EVERY_FABRIC(TeamsOnThreads);
 
 TEST(TeamsOnThreadsOfOneRank, OneThatWaitsInAnAllocationHoldsUpNothingElse) {
-  const Board board;
+  const SharedFlags shared;
   Cluster(2).run(3, [&](Job& job) {
     const Team slow = job.rank() != 2 ? job.form_team({0, 1}) : Team();
     const Team quick = job.rank() != 1 ? job.form_team({0, 2}) : Team();
-    if (job.rank() == 1) board.await(0);
+    if (job.rank() == 1) shared.await(0);
     std::jthread waiting;
     if (slow) waiting = std::jthread(checked([&] { expect_own_memory(job, slow, 7, 1, Memory::host); }));
     if (!quick) return;
@@ -56,21 +56,21 @@ TEST(TeamsOnThreadsOfOneRank, OneThatWaitsInAnAllocationHoldsUpNothingElse) {
     expect_own_memory(job, quick, 8, kMiB, Memory::host);
     const auto own = allocate_shareably(100, Memory::host);
     job.register_memory(own.get(), 100).deregister();
-    if (job.rank() == 0) ++board[0];
+    if (job.rank() == 0) ++shared[0];
   });
 }
 
 TEST(TeamsOnThreadsOfOneRank, AllTheirOpenAllocationsOutlastARestart) {
   Cluster cluster(2, {"--restart-grace=120s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const std::array teams{job.world().split(0, 1, 2), job.world().split(0, 1, 2)};
     const auto own = allocate_shareably(2 * kMiB, Memory::host);
     own.get()[5] = static_cast<Byte>(10 + job.rank());
     run_crosswise(job, [&](int which) {
-      ++board[0];
-      if (job.rank() == 1) board.await(1);
+      ++shared[0];
+      if (job.rank() == 1) shared.await(1);
       if (which == 0) return expect_own_memory(job, teams[0], 9, kMiB, Memory::host);
       const auto adopted = job.adopt(own.get(), 2 * kMiB);
       Byte theirs = 0;
@@ -80,10 +80,10 @@ TEST(TeamsOnThreadsOfOneRank, AllTheirOpenAllocationsOutlastARestart) {
     job.barrier();
     job.leave();
   });
-  board.await(0, 4);
+  shared.await(0, 4);
   std::this_thread::sleep_for(100ms);
   cluster.restart_daemon(0);
-  ++board[1];
+  ++shared[1];
   expect_success(ranks);
 }
 
@@ -101,29 +101,29 @@ TEST(TeamsOnThreadsOfOneRank, AnAllocationIsRefusedOnceARankHasReleasedItsTeam) 
 
 TEST(TeamsOnThreadsOfOneRank, ACollectiveEndsOnceARankHasReleasedItsTeamThoughThatRankIsIdle) {
   const Cluster cluster(1);
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     Team team = job.world().split(0, 1, 2);
     if (job.rank() == 1) {
       team = {};
-      return board.await(0);
+      return shared.await(0);
     }
     expect_error(FARHEAP_JOB_FAILED, {"rank 1 left the job or the team"}, [&] { team.run(barrier()); });
-    ++board[0];
+    ++shared[0];
   });
   expect_success(ranks);
 }
 
 TEST(TeamsOnThreadsOfOneRank, AnAllocationThatTimesOutNamesWhomItWaitedFor) {
   const Cluster cluster(2, {"--heartbeat-limit=1s"});
-  const Board board;
+  const SharedFlags shared;
   auto ranks = cluster.start(3, [&](Options options) {
     if (options.rank == 0) options.timeout = 3s;
     Job job = join(options);
-    if (job.rank() == 1) return board.await(0);
+    if (job.rank() == 1) return shared.await(0);
     expect_error(FARHEAP_JOB_FAILED, {"allocation 1 for rank 1"}, [&] { job.counter(Memory::host); });
-    ++board[0];
+    ++shared[0];
   });
   expect_success(ranks);
 }

@@ -7,8 +7,8 @@
 
 #include "common/mapping.hpp"
 #include "proto/daemon_connection.hpp"
-#include "tests/harness/churn.hpp"
 #include "tests/harness/programs.hpp"
+#include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -63,24 +63,24 @@ class Tenants : public ::testing::Test {
       const Registration registration = job.register_memory(own.get(), kOwnedBytes);
       for (Byte* memory : {heap.data(), own.get()}) write_plainly(memory, secret);
       const auto words = std::bit_cast<std::array<std::uint64_t, 3>>(registration.remote());
-      for (int i = 0; i < 3 && job.rank() == 1; ++i) board_[kRemote + i] = words.at(i);
+      for (int i = 0; i < 3 && job.rank() == 1; ++i) shared_[kRemote + i] = words.at(i);
       job.barrier();
-      ++board_[kReady];
-      board_.await(kEnough);
+      ++shared_[kReady];
+      shared_.await(kEnough);
       job.barrier();
       for (Byte* memory : {heap.data(), own.get()}) expect_bytes(memory, secret, "the owner's memory");
       job.leave();
     });
-    board_.await(kReady, 2);
+    shared_.await(kReady, 2);
   }
 
   void TearDown() override {
-    board_[kEnough] = 1;
+    shared_[kEnough] = 1;
     expect_success(owners_);
   }
 
   Scratch scratch_;
-  Board board_;
+  SharedFlags shared_;
   std::optional<Cluster> cluster_;
   std::deque<cli::Process> owners_;
 };
@@ -117,7 +117,7 @@ TEST_F(Tenants, DoNotMeetInAJobOfOneNameAndSecret) {
 
 TEST_F(Tenants, HaveTheirOwnQuotaAndMemoryAndCannotUseEachOthersHandles) {
   const auto remote = std::bit_cast<Remote>(
-      std::array<std::uint64_t, 3>{board_[kRemote], board_[kRemote + 1], board_[kRemote + 2]});
+      std::array<std::uint64_t, 3>{shared_[kRemote], shared_[kRemote + 1], shared_[kRemote + 2]});
   auto ranks = cluster_->start(2, [&](const Options& options) {
     become(kOther);
     Job job = join(options);
@@ -141,17 +141,17 @@ TEST_F(Tenants, GainNothingFromAnothersPass) {
   const Descriptor own_socket = create_packet_socket();
   DaemonConnection own(own_socket, cluster_->socket(0));
   const wire::Joined joined = ask(own, joining).joined();
-  wire::Request census;
-  census.set_census(joined.pass());
+  wire::Request survivor_query;
+  survivor_query.set_survivor_query(joined.token());
 
   run_as(kOther, [&] {
     const Descriptor socket = create_packet_socket();
     DaemonConnection daemon(socket, cluster_->socket(0));
-    EXPECT_TRUE(ask(daemon, census).has_refused());
+    EXPECT_TRUE(ask(daemon, survivor_query).has_refused());
     wire::Request request;
-    *request.mutable_comeback()->mutable_join() = joining.join();
-    *request.mutable_comeback()->mutable_joined() = joined;
-    request.mutable_comeback()->add_near(0);
+    *request.mutable_reattach()->mutable_join() = joining.join();
+    *request.mutable_reattach()->mutable_joined() = joined;
+    request.mutable_reattach()->add_local_ranks(0);
     EXPECT_TRUE(ask(daemon, request).has_done());
     EXPECT_EQ(cli::fetch_status(cluster_->socket(0)).jobs.at(0).uid(), kOther) << "it has a job of its own";
   });

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/packet_socket.hpp"
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
 #include "tests/tools/cli/console.hpp"
 #include "tools/cli/doctor/daemon_checks.hpp"
 #include "tools/cli/doctor/gpu_checks.hpp"
@@ -133,10 +133,10 @@ TEST_F(Doctor, FindsARegistryOfAnotherCa) {
 /// Both reach the registry, so nothing but a call from one to the other shows it.
 TEST_F(Doctor, FindsAPeerThatOnlyThisNodeCannotReachAndACutCable) {
   SKIP_WITHOUT_NAMESPACES();
-  const Wiring wiring(3);
-  wiring.configure(1, cat("route add blackhole ", wiring.control_host(2), '\n'));
-  const Cluster cluster(3, {"--heartbeat-limit=2s"}, "farheapd", wiring.hosting());
-  wiring.cut(1, 1, Wiring::Cut::cable);
+  const NetnsCluster netns(3);
+  netns.configure(1, cat("route add blackhole ", netns.control_host(2), '\n'));
+  const Cluster cluster(3, {"--heartbeat-limit=2s"}, "farheapd", netns.hosting());
+  netns.cut(1, 1, NetnsCluster::Cut::cable);
   await_all_members(cluster, 1);
   std::string found;
   EXPECT_TRUE(eventually([&] {
@@ -164,17 +164,17 @@ std::string as_lines(const cli::Findings& findings) {
   return lines;
 }
 
-cli::Patient node_with_rdma() {
-  cli::Patient patient{.status = cli::Status()};
-  patient.status->daemon.set_listen("10.0.0.1:7480");
-  patient.topology.add_gpus();
-  patient.topology.add_nics()->set_medium("verbs");
-  patient.topology.mutable_nics(0)->set_is_chosen(true);
-  return patient;
+cli::SystemInfo node_with_rdma() {
+  cli::SystemInfo info{.status = cli::Status()};
+  info.status->daemon.set_listen("10.0.0.1:7480");
+  info.topology.add_gpus();
+  info.topology.add_nics()->set_medium("verbs");
+  info.topology.mutable_nics(0)->set_is_chosen(true);
+  return info;
 }
 
 TEST(DoctorOnPaper, JudgesTheDriverAndComputeModes) {
-  const auto judge = [](const cli::GpuSurvey& survey) {
+  const auto judge = [](const cli::GpuInventory& survey) {
     return as_lines(cli::check_gpus(survey, node_with_rdma()));
   };
   using cli::ComputeMode;
@@ -192,15 +192,15 @@ TEST(DoctorOnPaper, JudgesTheDriverAndComputeModes) {
 }
 
 TEST(DoctorOnPaper, JudgesWhatRdmaNeeds) {
-  cli::Patient patient = node_with_rdma();
-  const auto judge = [&](const cli::GpuSurvey& survey) { return as_lines(cli::check_gpus(survey, patient)); };
+  cli::SystemInfo info = node_with_rdma();
+  const auto judge = [&](const cli::GpuInventory& survey) { return as_lines(cli::check_gpus(survey, info)); };
   expect_words(judge({.gpus = {{}}}), {"warning gpudirect", "modprobe nvidia-peermem"});
   expect_words(judge({.gpus = {{}}, .has_peer_memory = true}), {"ok gpudirect", "by nvidia-peermem"});
-  patient.status->daemon.set_gpudirect("staged: this UCX has no CUDA; set ucx_library");
+  info.status->daemon.set_gpudirect("staged: this UCX has no CUDA; set ucx_library");
   expect_words(judge({.gpus = {{.has_dma_buf = true}}}), {"warning gpudirect", "=> set ucx_library"});
 
-  patient.status->daemon.set_memlock_limit(8 * kMiB);
-  expect_words(as_lines(cli::check_limits(patient)),
+  info.status->daemon.set_memlock_limit(8 * kMiB);
+  expect_words(as_lines(cli::check_limits(info)),
                {"warning limits: the daemon may lock 8 MiB", "LimitMEMLOCK"});
 }
 

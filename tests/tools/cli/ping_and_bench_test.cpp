@@ -1,7 +1,7 @@
 // `farheap ping` and `farheap bench`, between daemons that are private and daemons that stand.
 #include <nlohmann/json.hpp>
 
-#include "tests/harness/wiring.hpp"
+#include "tests/harness/netns_cluster.hpp"
 #include "tests/tools/cli/console.hpp"
 
 namespace farheap::testing {
@@ -44,8 +44,8 @@ TEST(Ping, NoticesWrongBytesUnderALauncher) {
 
 TEST(Ping, SaysWhatToRunOnTheOtherNodeAndMeetsItThere) {
   SKIP_WITHOUT_NAMESPACES();
-  const Wiring wiring(3);
-  const Cluster cluster(3, {}, "farheapd", wiring.hosting());
+  const NetnsCluster netns(3);
+  const Cluster cluster(3, {}, "farheapd", netns.hosting());
   for (const int node : {0, 2}) await_all_members(cluster, node);
   Console first({"farheap", "ping", "node-0", "--size", "1 M", "--count=1"},
                 {{"FARHEAP_SOCKET", cluster.socket(2)}});
@@ -56,7 +56,7 @@ TEST(Ping, SaysWhatToRunOnTheOtherNodeAndMeetsItThere) {
   expect_full_matrix(second, 2);
   first.await("All data arrived intact");
   EXPECT_EQ(first.finish().code, 0);
-  for (const int node : {0, 2}) EXPECT_GE(wiring.bytes_sent(node, 0) + wiring.bytes_sent(node, 1), 2 * kMiB);
+  for (const int node : {0, 2}) EXPECT_GE(netns.bytes_sent(node, 0) + netns.bytes_sent(node, 1), 2 * kMiB);
 }
 
 TEST(Ping, RefusesNodesThatCannotMeet) {

@@ -46,14 +46,15 @@ class Wire {
 
   /// The seconds that rank 0 takes to write all of `memory`, which then must be the same on both ranks.
   double time_writes(const Trial& trial, const Mapping& memory) {
-    const std::shared_ptr<Window> window = transport_->expose({{memory.data(), memory.size()}});
-    const std::string key = pair_.swap(Text(window->key())).get();
-    const std::uint64_t remote = pair_.swap(window->address_of(memory.data()));
+    const std::shared_ptr<MemoryRegistration> registration =
+        transport_->register_memory({{memory.data(), memory.size()}});
+    const std::string key = pair_.swap(Text(registration->key())).get();
+    const std::uint64_t remote = pair_.swap(registration->address_of(memory.data()));
     std::vector<std::shared_ptr<Rma>> writes;
     for (std::size_t at = 0; at < memory.size(); at += kMiB) {
       writes.push_back(std::make_shared<Rma>(Rma{.local = {memory.data() + at, kMiB},
-                                                 .window = window.get(),
-                                                 .owner = window,
+                                                 .registration = registration.get(),
+                                                 .owner = registration,
                                                  .remote = remote + at,
                                                  .key = key}));
     }
@@ -106,7 +107,7 @@ class Wire {
   BufferPool pool_{64 * 1024UL, 1};
   std::vector<Buffer> arrivals_;
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<FarEnd> far_end_;
+  std::unique_ptr<TransportConnection> far_end_;
 };
 
 void run(const Trial& trial) {

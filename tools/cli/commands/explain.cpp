@@ -88,9 +88,9 @@ std::string describe_rank(const wire::RankReport& rank, const Explanation& expla
     rows.push_back({"over " + link.nic(), cat(format_size(link.sent_bytes()), " out, ",
                                               format_size(link.received_bytes()), " in")});
   }
-  if (!rank.warning().empty()) rows.push_back({"warning", Cell(rank.warning(), Tone::warning)});
-  return cat('\n', paint(Tone::heading, cat("rank ", rank.rank(), " on node ", printable(rank.node()))), '\n',
-             format_table(rows, "  "), describe_peers(rank, explanation));
+  if (!rank.warning().empty()) rows.push_back({"warning", Cell(rank.warning(), Style::warning)});
+  return cat('\n', paint(Style::heading, cat("rank ", rank.rank(), " on node ", printable(rank.node()))),
+             '\n', format_table(rows, "  "), describe_peers(rank, explanation));
 }
 
 const char* state_of(const wire::JobReport& job) {
@@ -145,8 +145,9 @@ std::string explanation_as_text(const Explanation& explanation) {
   std::string text = cat("job ", quote(job.name()), " of user ", printable(user_name(job.uid())), ": ",
                          counted(job.size(), "rank"), " on ", counted(job.nodes(), "node"), ", ",
                          state_of(job), job.has_ended() ? cat(' ', age, " ago") : cat(" for ", age), '\n');
-  if (!job.failure().empty()) text += paint(Tone::bad, "cause: " + printable(job.failure())) + '\n';
-  for (const std::string& gap : job.gaps()) text += paint(Tone::warning, "missing: " + printable(gap)) + '\n';
+  if (!job.failure().empty()) text += paint(Style::bad, "cause: " + printable(job.failure())) + '\n';
+  for (const std::string& gap : job.gaps())
+    text += paint(Style::warning, "missing: " + printable(gap)) + '\n';
   for (const wire::RankReport& rank : explanation.ranks) text += describe_rank(rank, explanation);
   return text + "\nLoads and stores on the direct path bypass the daemon, and are not counted.\n";
 }

@@ -31,7 +31,7 @@ struct JobView {
 
   RankList departed() const {
     RankList ranks;
-    for (const wire::Standing& standing : standings.ranks) {
+    for (const wire::RankProgress& standing : standings.ranks) {
       if (standing.has_left()) ranks.push_back(standing.rank());
     }
     return ranks;
@@ -44,8 +44,8 @@ struct JobView {
 /// Every collective call begins with a barrier, which no rank leaves before all have entered it.
 void find_stalled_barriers(JobView& job) {
   std::map<std::uint64_t, std::map<std::uint32_t, std::uint64_t>> entered;  // by workspace, and then by rank
-  for (const wire::Standing& standing : job.standings.ranks) {
-    for (const wire::Standing::Team& team : standing.teams())
+  for (const wire::RankProgress& standing : job.standings.ranks) {
+    for (const wire::RankProgress::Team& team : standing.teams())
       entered[team.workspace()][standing.rank()] = team.barriers();
   }
   for (const auto& [workspace, ranks] : entered) {
@@ -65,7 +65,7 @@ void find_stalled_barriers(JobView& job) {
 
 void find_stalled_allocations(JobView& job) {
   std::map<RankList, RankList> voters;  // by team
-  for (const wire::Standing& standing : job.standings.ranks) {
+  for (const wire::RankProgress& standing : job.standings.ranks) {
     if (standing.is_allocating())
       voters[{standing.allocates_with().begin(), standing.allocates_with().end()}].push_back(standing.rank());
   }
@@ -95,7 +95,7 @@ std::map<std::uint64_t, JobView> look_at_jobs(const std::string& socket) {
 
 Row job_as_row(const JobView& job) {
   const wire::JobStatus& status = job.status;
-  return {status.name(),           Cell(job.state(), job.state() == "running" ? Tone::good : Tone::warning),
+  return {status.name(),           Cell(job.state(), job.state() == "running" ? Style::good : Style::warning),
           cat(status.size()),      cat(status.nodes()),
           user_name(status.uid()), format_age(Duration(status.age_ns()))};
 }

@@ -4,8 +4,8 @@
 #include <set>
 #include <span>
 
-#include "common/launcher_marks.hpp"
-#include "common/own_daemons.hpp"
+#include "common/auto_started_daemons.hpp"
+#include "common/launcher_env.hpp"
 #include "tools/launch/daemon_status.hpp"
 #include "tools/launch/process.hpp"
 #include "tools/terminal/table.hpp"
@@ -85,7 +85,7 @@ bool has_formed(const std::string& socket, const std::string& job) try {
 
 bool is_launched() {
   return variable("FARHEAP_RANK") || variable("FARHEAP_RANKS") || variable("JOB_COMPLETION_INDEX") ||
-         client::launcher_marks().find_first_not_of(';') != std::string::npos;
+         client::launcher_env().find_first_not_of(';') != std::string::npos;
 }
 
 int meet(const Meeting& meeting, const std::string& socket, const std::function<int()>& part) {

@@ -57,8 +57,8 @@ std::string format_matrix(const Results& results, const Quantity& quantity) {
     const double value = crossing.*quantity.value;
     const bool is_poor = quantity.more_is_better ? 2 * value < median : value > 2 * median;
     rows[from + 1][to + 1] = crossing.wrong_bytes > 0
-                                 ? Cell("DAMAGED", Tone::bad)
-                                 : Cell(quantity.format(value), is_poor ? Tone::warning : Tone::plain);
+                                 ? Cell("DAMAGED", Style::bad)
+                                 : Cell(quantity.format(value), is_poor ? Style::warning : Style::plain);
   }
   return format_table(rows);
 }
@@ -66,15 +66,15 @@ std::string format_matrix(const Results& results, const Quantity& quantity) {
 std::string verdict_on(const Results& results) {
   if (results.is_intact()) {
     const std::uint64_t moved = 2 * results.cargo.bytes * results.cargo.count * results.pairs.size();
-    return cat(paint(Tone::good, "All data arrived intact"), ": ", format_size(moved), " of ",
+    return cat(paint(Style::good, "All data arrived intact"), ": ", format_size(moved), " of ",
                results.cargo.memory == Memory::gpu ? "GPU" : "host", " memory, put and got back.\n");
   }
   std::string text;
   for (const auto& [from, to, crossing] : results.pairs) {
     if (crossing.wrong_bytes == 0) continue;
     text +=
-        paint(Tone::bad, printable(cat(counted(crossing.wrong_bytes, "byte"), " from ", results.label(from),
-                                       " to ", results.label(to), " arrived wrong."))) +
+        paint(Style::bad, printable(cat(counted(crossing.wrong_bytes, "byte"), " from ", results.label(from),
+                                        " to ", results.label(to), " arrived wrong."))) +
         '\n';
   }
   return text + "If all nodes ran the same command, run no job on these until you have found the cause.\n";

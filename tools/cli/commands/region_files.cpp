@@ -1,7 +1,7 @@
 // The commands that use regions, as any program would: from a file, to a file, and away.
+#include "common/auto_started_daemons.hpp"
 #include "common/environment.hpp"
 #include "common/keeper_socket.hpp"
-#include "common/own_daemons.hpp"
 #include "farheap/endpoint.hpp"
 #include "tools/cli/commands/region_destination.hpp"
 #include "tools/cli/commands/region_source.hpp"
@@ -44,7 +44,7 @@ void in_steps(std::uint64_t bytes, Step step) {
 
 void replace_crashed_own_daemon() {
   const std::string socket = local_daemon_socket();
-  if (!find_standing_daemon() && !is_listened_on(socket) && is_listened_on(keeper_socket_for(socket)))
+  if (!find_persistent_daemon() && !is_listened_on(socket) && is_listened_on(keeper_socket_for(socket)))
     attach_for({});
 }
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <ctime>
 
-#include "proto/problem.hpp"
 #include "proto/regions.hpp"
+#include "proto/wire_error.hpp"
 #include "tools/launch/daemon_status.hpp"
 #include "tools/terminal/figures.hpp"
 #include "tools/terminal/table.hpp"

@@ -12,10 +12,10 @@
 #include <list>
 #include <set>
 
+#include "common/auto_started_daemons.hpp"
 #include "common/cuda/mps.hpp"
 #include "common/environment.hpp"
-#include "common/launcher_marks.hpp"
-#include "common/own_daemons.hpp"
+#include "common/launcher_env.hpp"
 #include "common/random.hpp"
 #include "proto/daemon_connection.hpp"
 #include "tools/cli/commands/explain.hpp"
@@ -67,8 +67,8 @@ struct RunningDaemon {
 /// Null unless there is one that the ranks are to use.
 std::unique_ptr<RunningDaemon> find_running(const RunOptions& options) {
   if (options.nodes > 0 || !options.transport.empty()) return nullptr;
-  std::optional<std::string> socket = find_standing_daemon();
-  if (!socket && is_ours_alone(own_directory())) socket = local_daemon_socket();
+  std::optional<std::string> socket = find_persistent_daemon();
+  if (!socket && is_private_directory(auto_started_directory())) socket = local_daemon_socket();
   try {
     return socket ? std::make_unique<RunningDaemon>(*socket) : nullptr;
   } catch (const Failure& failure) {
@@ -207,7 +207,7 @@ int run(const RunOptions& options) {
                       {"FARHEAP_JOB", name},
                       {"FARHEAP_UNIQUE_ID", ""},
                       {client::kRunVariable,
-                       client::launcher_marks() + (options.name.empty() && !options.explains ? name : "")},
+                       client::launcher_env() + (options.name.empty() && !options.explains ? name : "")},
                       {"FARHEAP_RANK", cat(rank)},
                       {"FARHEAP_RANKS", cat(options.ranks)}}};
     if (rank > 0) launch.descriptors[STDIN_FILENO] = no_input.get();

@@ -9,7 +9,7 @@ namespace {
 std::string describe_daemon(const wire::DaemonStatus& daemon) {
   std::vector<Row> rows;
   const auto line = [&](const char* label, const Cell& value) {
-    rows.push_back({Cell(label, Tone::heading), value});
+    rows.push_back({Cell(label, Style::heading), value});
   };
   line("node",
        cat(daemon.node(), ", release ", daemon.release(), ", up ", format_age(Duration(daemon.uptime_ns()))));
@@ -19,16 +19,16 @@ std::string describe_daemon(const wire::DaemonStatus& daemon) {
     line("peers", "none: the daemon was started without --listen");
   } else {
     line("listen", daemon.listen());
-    line("security", {daemon.security(), daemon.certificate_problem().empty() ? Tone::plain : Tone::bad});
+    line("security", {daemon.security(), daemon.certificate_problem().empty() ? Style::plain : Style::bad});
     line("transport", cat(daemon.transport(), " on ", daemon.interface()));
     line("library", daemon.library());
-    for (const std::string& reason : daemon.passed_over()) line("not used", {reason, Tone::warning});
+    for (const std::string& reason : daemon.passed_over()) line("not used", {reason, Style::warning});
     if (daemon.tcp_threads() > 0) line("tcp threads", cat(daemon.tcp_threads(), " for each worker and NIC"));
     line("host bulk", daemon.bulk());
     line("gpu bulk", daemon.gpudirect());
     line("registry", cat(daemon.registry(), daemon.registry() == daemon.listen() ? " (this daemon)" : ""));
   }
-  if (!daemon.registry_problem().empty()) line("problem", {daemon.registry_problem(), Tone::bad});
+  if (!daemon.registry_problem().empty()) line("problem", {daemon.registry_problem(), Style::bad});
   for (const std::string& gpu : daemon.gpus()) line("gpu", gpu);
   return format_table(rows);
 }
@@ -47,11 +47,11 @@ std::string describe_jobs(const Status& status) {
   std::vector<Row> rows{headings({"JOB", "USER", "HERE", figures("HOST"), figures("GPU"), "HOME", "STATE"})};
   for (const wire::JobStatus& job : status.jobs) {
     const std::vector<std::uint32_t> here(job.local_ranks().begin(), job.local_ranks().end());
-    rows.push_back(
-        {job.name(), user_name(job.uid()),
-         cat(here.empty() ? "no rank" : describe_ranks(here), " of ", job.size()),
-         size_or_nothing(job.host_bytes()), size_or_nothing(job.gpu_bytes()), job.home(),
-         job.pause().empty() ? Cell("running", Tone::good) : Cell("paused: " + job.pause(), Tone::warning)});
+    rows.push_back({job.name(), user_name(job.uid()),
+                    cat(here.empty() ? "no rank" : describe_ranks(here), " of ", job.size()),
+                    size_or_nothing(job.host_bytes()), size_or_nothing(job.gpu_bytes()), job.home(),
+                    job.pause().empty() ? Cell("running", Style::good)
+                                        : Cell("paused: " + job.pause(), Style::warning)});
   }
   return '\n' + format_table(rows);
 }

@@ -55,11 +55,11 @@ class LiveView {
     const Extent room = Screen::extent();
     const std::size_t lines = room.lines - 1;
     std::string text = problem_.empty() ? top_view(before_, now_, lines)
-                                        : cat(paint(Tone::bad, "Waiting for the daemon."), "\n\n",
+                                        : cat(paint(Style::bad, "Waiting for the daemon."), "\n\n",
                                               wrap(problem_, room.columns), '\n');
     const auto used = static_cast<std::size_t>(std::ranges::count(text, '\n'));
     text.append(lines - std::min(lines, used), '\n');
-    screen_.show(text + paint(Tone::faint, cat("q quits. ", kWhatCounts)));
+    screen_.show(text + paint(Style::faint, cat("q quits. ", kWhatCounts)));
   }
 
   std::string socket_;

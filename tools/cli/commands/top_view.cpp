@@ -74,7 +74,7 @@ class Ranking {
     if (size() > room) rows.front().front().text += cat(" (", room, " of ", size(), ')');
     for (auto row = rows_.begin(); row != rows_.end() && rows.size() <= room; ++row)
       rows.push_back(row->second);
-    return cat('\n', format_table(rows), rows_.empty() ? paint(Tone::faint, if_empty) + '\n' : "");
+    return cat('\n', format_table(rows), rows_.empty() ? paint(Style::faint, if_empty) + '\n' : "");
   }
 
  private:
@@ -98,7 +98,7 @@ Ranking rank_jobs(const Status& status, Activity& activity) {
                      bytes_cell(rates.out), bytes_cell(rates.in), operations_cell(rates.operations),
                      cat(job.local_ranks_size(), '/', job.size()), size_or_nothing(job.host_bytes()),
                      size_or_nothing(job.gpu_bytes()),
-                     job.pause().empty() ? Cell("running", Tone::good) : Cell("paused", Tone::warning),
+                     job.pause().empty() ? Cell("running", Style::good) : Cell("paused", Style::warning),
                      user_name(job.uid()), format_age(Duration(job.age_ns()))});
   }
   return jobs;
@@ -113,7 +113,7 @@ Ranking rank_nics(const Sample& sample, Activity& activity) {
     nics.add(rates,
              {nic.name(), bytes_cell(rates.out), bytes_cell(rates.in),
               capacity > 0 ? cat(std::lround(100 * std::max(rates.out, rates.in) / capacity), '%') : "",
-              nic.skipped().empty() ? Cell("up", Tone::good) : Cell("down", Tone::bad), nic.medium()});
+              nic.skipped().empty() ? Cell("up", Style::good) : Cell("down", Style::bad), nic.medium()});
   }
   return nics;
 }
@@ -122,7 +122,7 @@ Ranking rank_peers(const Status& status, Activity& activity) {
   std::map<std::string, Cell> addresses;
   for (const wire::NodeStatus& node : status.nodes) addresses.emplace(node.name(), node.address());
   for (const auto& [name, jobs] : activity.jobs_of_peers)
-    addresses.try_emplace(name, "not in the registry", Tone::warning);
+    addresses.try_emplace(name, "not in the registry", Style::warning);
   addresses.erase(status.daemon.node());
 
   Ranking peers(
@@ -153,13 +153,13 @@ std::array<std::size_t, 3> share_lines(const std::array<std::size_t, 3>& wanted,
 std::string top_view(const Sample& before, const Sample& now, std::size_t lines) {
   const wire::DaemonStatus& daemon = now.status.daemon;
   std::string text =
-      cat(paint(Tone::heading, printable(daemon.node())), ": up ", format_age(Duration(daemon.uptime_ns())),
+      cat(paint(Style::heading, printable(daemon.node())), ": up ", format_age(Duration(daemon.uptime_ns())),
           ", ", counted(now.status.jobs.size(), "job"));
   if (!daemon.listen().empty())
     text += cat(", ", counted(now.status.nodes.size(), "node"), ", ", printable(daemon.transport()));
   text += '\n';
   if (!daemon.registry_problem().empty())
-    text += paint(Tone::bad, printable(daemon.registry_problem())) + '\n';
+    text += paint(Style::bad, printable(daemon.registry_problem())) + '\n';
 
   Activity activity = activity_between(before.status, now.status);
   const Ranking jobs = rank_jobs(now.status, activity);

@@ -15,7 +15,7 @@ struct Survey {
 
 wire::Topology plan_for(const TopoOptions& options) {
   const topology::Machine machine =
-      options.xml_file.empty() ? topology::survey_machine("") : topology::read_machine(options.xml_file);
+      options.xml_file.empty() ? topology::discover_machine("") : topology::read_machine(options.xml_file);
   const std::vector<topology::Selection> selections = topology::select_nics(machine, options.interface, "");
   const topology::Selection selection = selections.empty() ? topology::Selection() : selections.front();
   return topology::report(machine, selection,
@@ -42,12 +42,13 @@ std::string speed(std::uint64_t megabits) {
 }
 
 Cell use_of(const wire::Topology::Nic& nic, const wire::Topology& topology) {
-  if (!nic.skipped().empty()) return {"skipped: " + nic.skipped(), nic.is_chosen() ? Tone::bad : Tone::faint};
+  if (!nic.skipped().empty())
+    return {"skipped: " + nic.skipped(), nic.is_chosen() ? Style::bad : Style::faint};
   std::vector<std::string> gpus;
   for (int gpu = 0; gpu < topology.gpus_size(); ++gpu) {
     if (std::ranges::count(topology.gpus(gpu).nics(), nic.name()) > 0) gpus.push_back(cat(gpu));
   }
-  return {gpus.empty() ? "used, for host memory" : "used, by GPU " + with_commas(gpus), Tone::good};
+  return {gpus.empty() ? "used, for host memory" : "used, by GPU " + with_commas(gpus), Style::good};
 }
 
 std::string as_text(const Survey& found) {

@@ -50,25 +50,25 @@ Finding judge_expiry(const wire::DaemonStatus& daemon) {
 
 }  // namespace
 
-Findings check_daemon(Patient& patient, bool is_needed) {
-  if (const int error = connect_packet_socket(create_packet_socket(), patient.socket);
+Findings check_daemon(SystemInfo& info, bool is_needed) {
+  if (const int error = connect_packet_socket(create_packet_socket(), info.socket);
       error != 0 && error != EAGAIN)
-    return {explain_absence(patient.socket, error, is_needed)};
+    return {explain_absence(info.socket, error, is_needed)};
   try {
-    patient.status = fetch_status(patient.socket);
+    info.status = fetch_status(info.socket);
   } catch (const Failure& failure) {
     return {finding_from("daemon", Verdict::failed, failure.what(), cat(kSeeItsLog, ", and restart it"))};
   }
-  const wire::DaemonStatus& daemon = patient.status->daemon;
+  const wire::DaemonStatus& daemon = info.status->daemon;
   Findings findings{{"daemon", Verdict::ok,
-                     cat("node ", daemon.node(), " answers at ", patient.socket, ", up ",
+                     cat("node ", daemon.node(), " answers at ", info.socket, ", up ",
                          format_age(Duration(daemon.uptime_ns())))}};
   if (daemon.release() != FARHEAP_RELEASE) {
     findings.push_back({"daemon", Verdict::warning,
                         cat("it is of release ", daemon.release(), ", and this command of " FARHEAP_RELEASE),
                         "upgrade the older one. Jobs outlast a restart of the daemon"});
   }
-  for (const wire::JobStatus& job : patient.status->jobs) {
+  for (const wire::JobStatus& job : info.status->jobs) {
     if (job.pause().empty()) continue;
     findings.push_back({"daemon", Verdict::warning,
                         cat("job ", quote(job.name()), " is paused: ", job.pause()),
@@ -77,12 +77,12 @@ Findings check_daemon(Patient& patient, bool is_needed) {
   return findings;
 }
 
-Findings check_nics(const Patient& patient) {
-  if (patient.status && !patient.has_peers())
+Findings check_nics(const SystemInfo& info) {
+  if (info.status && !info.has_peers())
     return {{"nics", Verdict::skipped, "the daemon serves this node alone, and uses none"}};
   Findings findings;
   std::vector<std::string> working;
-  for (const wire::Topology::Nic& nic : patient.topology.nics()) {
+  for (const wire::Topology::Nic& nic : info.topology.nics()) {
     if (!nic.is_chosen()) continue;
     if (nic.skipped().empty()) {
       working.push_back(cat(nic.name(), " (", nic.medium(), ')'));
@@ -96,23 +96,23 @@ Findings check_nics(const Patient& patient) {
     findings.insert(findings.begin(),
                     {"nics", Verdict::ok, "data for other nodes goes over " + with_commas(working)});
   } else {
-    findings.push_back({"nics", patient.status ? Verdict::failed : Verdict::warning,
+    findings.push_back({"nics", info.status ? Verdict::failed : Verdict::warning,
                         "none can carry data to other machines",
                         "see why with `farheap topo`, and name one in the daemon's setting `interface`"});
   }
   return findings;
 }
 
-Findings check_limits(const Patient& patient) {
+Findings check_limits(const SystemInfo& info) {
   constexpr std::uint64_t kDescriptorsOfRank = 1024;
   constexpr std::uint64_t kDescriptorsOfDaemon = 4096;
   constexpr std::uint64_t kUsualMappings = 65530;
   // A daemon that this user started would raise its soft limit on descriptors, and no other.
   const std::uint64_t descriptors = limit_on(RLIMIT_NOFILE).rlim_cur;
   const std::uint64_t daemons_descriptors =
-      patient.status ? patient.status->daemon.descriptor_limit() : limit_on(RLIMIT_NOFILE).rlim_max;
+      info.status ? info.status->daemon.descriptor_limit() : limit_on(RLIMIT_NOFILE).rlim_max;
   const std::uint64_t memlock =
-      patient.status ? patient.status->daemon.memlock_limit() : limit_on(RLIMIT_MEMLOCK).rlim_cur;
+      info.status ? info.status->daemon.memlock_limit() : limit_on(RLIMIT_MEMLOCK).rlim_cur;
   const std::uint64_t addresses = limit_on(RLIMIT_AS).rlim_cur;
   std::uint64_t mappings = kUsualMappings;
   std::ifstream("/proc/sys/vm/max_map_count") >> mappings;
@@ -131,7 +131,7 @@ Findings check_limits(const Patient& patient) {
              " descriptors, and needs one for each chunk, ring and link"),
          "start it with a hard limit of 65536 or more: `ulimit -Hn`, or LimitNOFILE= in its unit");
   }
-  if (patient.uses_rdma() && memlock != RLIM_INFINITY) {
+  if (info.uses_rdma() && memlock != RLIM_INFINITY) {
     warn(
         cat("the daemon may lock ", format_size(memlock), " of memory, and what is beyond that gets no RDMA"),
         "start it with `ulimit -l unlimited`, LimitMEMLOCK=infinity in its unit, or the capability IPC_LOCK");
@@ -148,11 +148,11 @@ Findings check_limits(const Patient& patient) {
   if (!findings.empty()) return findings;
   return {{"limits", Verdict::ok,
            cat("a rank may open ", descriptors, " descriptors and the daemon ", daemons_descriptors,
-               patient.uses_rdma() ? ", and lock any amount of memory" : "")}};
+               info.uses_rdma() ? ", and lock any amount of memory" : "")}};
 }
 
-Findings check_transport(const Patient& patient) {
-  const wire::DaemonStatus& daemon = patient.status->daemon;
+Findings check_transport(const SystemInfo& info) {
+  const wire::DaemonStatus& daemon = info.status->daemon;
   Findings findings{{"providers", Verdict::ok, cat(daemon.transport(), " from ", daemon.library())}};
   for (const std::string& reason : daemon.passed_over()) {
     findings.push_back(finding_from("providers", Verdict::warning, "a better one was passed over: " + reason,
@@ -161,10 +161,10 @@ Findings check_transport(const Patient& patient) {
   return findings;
 }
 
-Findings check_certificate(const Patient& patient) {
-  if (!patient.has_peers())
+Findings check_certificate(const SystemInfo& info) {
+  if (!info.has_peers())
     return {{"certificates", Verdict::skipped, "none is in use; --tls-dir DIR checks those of a directory"}};
-  const wire::DaemonStatus& daemon = patient.status->daemon;
+  const wire::DaemonStatus& daemon = info.status->daemon;
   if (daemon.certificate_expiry() == 0) {
     if (daemon.listen().starts_with("127.") || daemon.listen().starts_with("[::1]"))
       return {{"certificates", Verdict::skipped, "a daemon on loopback needs none"}};
@@ -181,12 +181,12 @@ Findings check_certificate(const Patient& patient) {
   return findings;
 }
 
-Findings check_peers(const Patient& patient) {
-  if (!patient.has_peers()) {
+Findings check_peers(const SystemInfo& info) {
+  if (!info.has_peers()) {
     return {{"peers", Verdict::skipped,
-             patient.status ? "the daemon was started without --listen" : "only a running daemon has any"}};
+             info.status ? "the daemon was started without --listen" : "only a running daemon has any"}};
   }
-  const auto& [daemon, nodes, jobs] = *patient.status;
+  const auto& [daemon, nodes, jobs] = *info.status;
   if (!daemon.registry_problem().empty()) {
     return {
         finding_from("peers", Verdict::failed, daemon.registry_problem(),
@@ -197,7 +197,7 @@ Findings check_peers(const Patient& patient) {
              "start it, or run doctor again in a few seconds to learn why"}};
   }
   Findings findings;
-  for (const std::string& absence : call_roll(patient.socket)) {
+  for (const std::string& absence : call_roll(info.socket)) {
     findings.push_back(
         finding_from("peers", Verdict::failed, absence,
                      "check that its daemon runs, and that each of the two can reach the address that "

@@ -34,20 +34,20 @@ Findings examine(const DoctorOptions& options) {
     }
   };
 
-  Patient patient{options.socket};
-  check("daemon", [&] { return check_daemon(patient, options.needs_daemon); });
+  SystemInfo info{options.socket};
+  check("daemon", [&] { return check_daemon(info, options.needs_daemon); });
   check("nics", [&] {
-    patient.topology = patient.status ? fetch_topology(patient.socket) : topology_of_this_machine();
-    return check_nics(patient);
+    info.topology = info.status ? fetch_topology(info.socket) : topology_of_this_machine();
+    return check_nics(info);
   });
-  check("limits", [&] { return check_limits(patient); });
-  check("providers", [&] { return patient.has_peers() ? check_transport(patient) : try_transports(); });
+  check("limits", [&] { return check_limits(info); });
+  check("providers", [&] { return info.has_peers() ? check_transport(info) : try_transports(); });
   check("certificates", [&] {
-    return options.tls_dir.empty() ? check_certificate(patient) : try_certificates(options.tls_dir);
+    return options.tls_dir.empty() ? check_certificate(info) : try_certificates(options.tls_dir);
   });
-  check("peers", [&] { return check_peers(patient); });
-  check("transfer", [&] { return patient.status ? try_daemon(patient.socket) : try_private_daemon(); });
-  check("driver", [&] { return check_gpus(survey_gpus(), patient); });
+  check("peers", [&] { return check_peers(info); });
+  check("transfer", [&] { return info.status ? try_daemon(info.socket) : try_private_daemon(); });
+  check("driver", [&] { return check_gpus(discover_gpus(), info); });
 
   std::ranges::stable_sort(findings, {},
                            [](const Finding& one) { return std::ranges::find(kChecks, one.check); });
@@ -58,8 +58,9 @@ const char* word_for(Verdict verdict) {
   return std::array{"ok", "skipped", "warning", "failed"}.at(static_cast<std::size_t>(verdict));
 }
 
-Tone tone_for(Verdict verdict) {
-  return std::array{Tone::good, Tone::faint, Tone::warning, Tone::bad}.at(static_cast<std::size_t>(verdict));
+Style style_for(Verdict verdict) {
+  return std::array{Style::good, Style::faint, Style::warning, Style::bad}.at(
+      static_cast<std::size_t>(verdict));
 }
 
 std::size_t how_many(const Findings& findings, Verdict verdict) {
@@ -73,12 +74,12 @@ std::string findings_as_text(const Findings& findings) {
   const std::size_t columns = room ? std::max<std::size_t>(room->columns, 60) - margin.size() : SIZE_MAX;
   std::string text;
   for (const auto& [check, verdict, what, fix] : findings) {
-    const std::string start = cat(paint(tone_for(verdict), word_for(verdict)),
+    const std::string start = cat(paint(style_for(verdict), word_for(verdict)),
                                   std::string(9 - width_of(word_for(verdict)), ' '), check);
     text += cat(start, margin.substr(width_of(start)), wrap(printable(what), columns, margin), '\n');
     if (!fix.empty())
       text +=
-          cat(margin, wrap(cat(paint(Tone::heading, "fix:"), ' ', printable(fix)), columns, margin), '\n');
+          cat(margin, wrap(cat(paint(Style::heading, "fix:"), ' ', printable(fix)), columns, margin), '\n');
   }
   const std::size_t failures = how_many(findings, Verdict::failed);
   const std::size_t warnings = how_many(findings, Verdict::warning);

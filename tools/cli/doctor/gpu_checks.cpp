@@ -22,7 +22,7 @@ constexpr cuda::Result kSystemNotReady = 802;
 constexpr cuda::Result kDriverMismatch = 803;
 constexpr cuda::Result kMpsConnectionFailed = 805;
 
-GpuSurvey::Gpu survey_gpu(cuda::Ordinal ordinal) {
+GpuInventory::Gpu survey_gpu(cuda::Ordinal ordinal) {
   const auto attribute = [&](int which) {
     int value = 0;
     return cuda::driver().device_attribute(&value, which, ordinal) == cuda::kSuccess ? value : 0;
@@ -54,16 +54,17 @@ const char* fix_for(cuda::Result error) {
   }
 }
 
-Finding judge_missing_cuda(const GpuSurvey& survey, const Patient& patient) {
+Finding judge_missing_cuda(const GpuInventory& survey, const SystemInfo& info) {
   const bool finds_none = survey.error == 0 || survey.error == kNoDevice || survey.error == kStubLibrary;
-  if (finds_none && patient.topology.gpus().empty())
+  if (finds_none && info.topology.gpus().empty())
     return {"driver", Verdict::skipped, "this machine has no NVIDIA GPU, so jobs have host memory only"};
   return finding_from("driver", finds_none ? Verdict::warning : Verdict::failed, survey.problem,
                       fix_for(survey.error));
 }
 
 /// "GPU 0, 3", or nothing if no GPU is so.
-std::string gpus_that(const GpuSurvey& survey, const std::function<bool(const GpuSurvey::Gpu&)>& are_so) {
+std::string gpus_that(const GpuInventory& survey,
+                      const std::function<bool(const GpuInventory::Gpu&)>& are_so) {
   std::vector<std::string> numbers;
   for (std::size_t i = 0; i < survey.gpus.size(); ++i) {
     if (are_so(survey.gpus[i])) numbers.push_back(cat(i));
@@ -71,7 +72,7 @@ std::string gpus_that(const GpuSurvey& survey, const std::function<bool(const Gp
   return numbers.empty() ? "" : "GPU " + with_commas(numbers);
 }
 
-Finding judge_driver(const GpuSurvey& survey) {
+Finding judge_driver(const GpuInventory& survey) {
   const std::string unfit = gpus_that(survey, [](const auto& gpu) { return !gpu.shares_memory; });
   if (!unfit.empty()) {
     return {"driver", Verdict::failed, unfit + " cannot share memory between processes",
@@ -82,7 +83,7 @@ Finding judge_driver(const GpuSurvey& survey) {
               counted(survey.gpus.size(), "GPU"), ": ", survey.gpus.front().name)};
 }
 
-Finding judge_compute_mode(const GpuSurvey& survey) {
+Finding judge_compute_mode(const GpuInventory& survey) {
   const std::string closed =
       gpus_that(survey, [](const auto& gpu) { return gpu.mode == ComputeMode::prohibited; });
   const std::string exclusive = gpus_that(
@@ -107,8 +108,8 @@ Finding judge_compute_mode(const GpuSurvey& survey) {
   return {"compute-mode", Verdict::ok, "default, and no MPS: ranks that share a GPU take turns on it"};
 }
 
-Finding judge_gpudirect(const GpuSurvey& survey, const Patient& patient) {
-  if (!patient.uses_rdma())
+Finding judge_gpudirect(const GpuInventory& survey, const SystemInfo& info) {
+  if (!info.uses_rdma())
     return {"gpudirect", Verdict::skipped,
             "no RDMA NIC is in use, so GPU data for other nodes is staged in host memory"};
   const std::string unreachable = gpus_that(survey, [](const auto& gpu) { return !gpu.has_dma_buf; });
@@ -117,21 +118,21 @@ Finding judge_gpudirect(const GpuSurvey& survey, const Patient& patient) {
             cat("NICs cannot reach the memory of ", unreachable, ", so it is staged"),
             "install NVIDIA's open kernel driver, or run `modprobe nvidia-peermem`"};
   }
-  if (patient.has_peers() && patient.status->daemon.gpudirect().starts_with("staged")) {
+  if (info.has_peers() && info.status->daemon.gpudirect().starts_with("staged")) {
     return finding_from(
-        "gpudirect", Verdict::warning, "GPU data is " + patient.status->daemon.gpudirect(),
+        "gpudirect", Verdict::warning, "GPU data is " + info.status->daemon.gpudirect(),
         "leave the settings `bulk` and `gpudirect` at their defaults, and name a library that was "
         "built with CUDA in `ucx_library` or `libfabric_library`");
   }
   return {"gpudirect", Verdict::ok,
           cat("NICs can reach GPU memory, by ", unreachable.empty() ? "dma-buf" : "nvidia-peermem",
-              patient.has_peers() ? "" : ", if the daemon's library was built with CUDA")};
+              info.has_peers() ? "" : ", if the daemon's library was built with CUDA")};
 }
 
 }  // namespace
 
-GpuSurvey survey_gpus() {
-  GpuSurvey survey{.has_peer_memory = access("/sys/module/nvidia_peermem", F_OK) == 0};
+GpuInventory discover_gpus() {
+  GpuInventory survey{.has_peer_memory = access("/sys/module/nvidia_peermem", F_OK) == 0};
   std::ifstream("/sys/module/nvidia/version") >> survey.version;
   try {
     int count = 0;
@@ -146,10 +147,10 @@ GpuSurvey survey_gpus() {
   return survey;
 }
 
-Findings check_gpus(const GpuSurvey& survey, const Patient& patient) {
+Findings check_gpus(const GpuInventory& survey, const SystemInfo& info) {
   if (survey.problem.empty())
-    return {judge_driver(survey), judge_compute_mode(survey), judge_gpudirect(survey, patient)};
-  return {judge_missing_cuda(survey, patient),
+    return {judge_driver(survey), judge_compute_mode(survey), judge_gpudirect(survey, info)};
+  return {judge_missing_cuda(survey, info),
           {"compute-mode", Verdict::skipped, "no GPU can be used"},
           {"gpudirect", Verdict::skipped, "no GPU can be used"}};
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "tools/cli/doctor/finding.hpp"
-#include "tools/cli/doctor/patient.hpp"
+#include "tools/cli/doctor/system_info.hpp"
 
 namespace farheap::cli {
 
 enum class ComputeMode { shared = 0, prohibited = 2, exclusive = 3 };  ///< as CUDA numbers them
 
-struct GpuSurvey {
+struct GpuInventory {
   struct Gpu {
     std::string name;
     ComputeMode mode = ComputeMode::shared;
@@ -25,7 +25,7 @@ struct GpuSurvey {
 };
 
 /// Initialises CUDA, but opens no GPU.
-GpuSurvey survey_gpus();
-Findings check_gpus(const GpuSurvey& survey, const Patient& patient);
+GpuInventory discover_gpus();
+Findings check_gpus(const GpuInventory& survey, const SystemInfo& info);
 
 }  // namespace farheap::cli

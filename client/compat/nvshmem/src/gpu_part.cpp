@@ -38,7 +38,7 @@ bool GpuPart::is_chosen() {
 bool GpuPart::upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state) {
   const std::scoped_lock lock(mutex_);
   const cuda::Current current(gpu_);
-  const cuda::BesideCapture beside;
+  const cuda::RelaxedCaptureScope relaxed_capture;
   if (!to_module(&state, reinterpret_cast<CUstream_st*>(stream_.handle()))) return false;
   cuda::check(cuda::driver().synchronize_stream(stream_.handle()), "tell kernels of the job");
   return true;

@@ -13,7 +13,7 @@ FARHEAP_INLINE unsigned char* last_seen_heap(const Peer& peer) {
 }
 
 template <class Word>
-struct PlainTwin {
+struct DirectWord {
   bool exists;  ///< or else there is more to decide
   Word* word;
 };
@@ -21,29 +21,31 @@ struct PlainTwin {
 /// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on. A lone thread pays
 /// for each branch, and these conditions make one.
 template <class Word>
-FARHEAP_INLINE PlainTwin<Word> plain_twin(const Table& table, Word* word, int rank, std::uint64_t least = 0) {
+FARHEAP_INLINE DirectWord<Word> direct_word(const JobContext& context, Word* word, int rank,
+                                            std::uint64_t least = 0) {
   const std::uint64_t offset =
-      reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(table.heaps[1]);
-  unsigned char* heap = last_seen_heap(table.peers[is_rank(table, rank) ? rank : 0]);
-  const bool is_open = (table.live == nullptr) & is_rank(table, rank) & (heap != nullptr);
-  const bool is_plain = (offset >= least) & (offset < table.heap_limits[1]) & (offset % sizeof(Word) == 0);
+      reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(context.heaps[1]);
+  unsigned char* heap = last_seen_heap(context.peers[is_rank(context, rank) ? rank : 0]);
+  const bool is_open = (context.live == nullptr) & is_rank(context, rank) & (heap != nullptr);
+  const bool is_plain = (offset >= least) & (offset < context.heap_limits[1]) & (offset % sizeof(Word) == 0);
   return {(is_open & is_plain) != 0, reinterpret_cast<Word*>(heap + offset)};
 }
 
 /// A short cut for a put or get of whole vectors of global memory. Returns false if there is more to decide.
 template <class Group>
-FARHEAP_INLINE bool try_plain_copy(Group group, const Table& table, farheap_transfer data, bool puts) {
+FARHEAP_INLINE bool try_plain_copy(Group group, const JobContext& context, farheap_transfer data, bool puts) {
   auto* remote = static_cast<uint4*>(puts ? data.to : const_cast<void*>(data.from));
   auto* local = static_cast<uint4*>(puts ? const_cast<void*>(data.from) : data.to);
-  const auto [exists, twin] = plain_twin(table, remote, data.rank);
+  const auto [exists, peer_address] = direct_word(context, remote, data.rank);
   if (!exists || (reinterpret_cast<std::uintptr_t>(local) | data.bytes) % sizeof(uint4) != 0 ||
-      !__isGlobal(local) || locate(table, remote, data.bytes).region == Region::none) {
+      !__isGlobal(local) || locate(context, remote, data.bytes).region == Region::none) {
     return false;
   }
-  __builtin_assume(__isGlobal(twin));
+  __builtin_assume(__isGlobal(peer_address));
   group.sync();
-  copy_vectors<kLoadsInFlight>(puts ? twin : local, puts ? local : twin, data.bytes / sizeof(uint4),
-                               {group.lane(), group.lanes()}, [](const uint4* one) { return *one; });
+  copy_vectors<kLoadsInFlight>(puts ? peer_address : local, puts ? local : peer_address,
+                               data.bytes / sizeof(uint4), {group.lane(), group.lanes()},
+                               [](const uint4* one) { return *one; });
   group.sync();
   return true;
 }
@@ -57,20 +59,22 @@ __device__ void copy(Group group, T* to, const T* from, std::size_t count) {
   group.sync();
 }
 
-__device__ inline bool Device::failed() const { return impl::has_failed(table()); }
+__device__ inline bool Device::failed() const { return impl::has_failed(context()); }
 
-__device__ inline void Device::abandon() const { impl::fail(table(), {impl::Fault::Kind::gave_up, 0, 0}); }
+__device__ inline void Device::abandon() const {
+  impl::fail(context(), {impl::Fault::Kind::abandoned, 0, 0});
+}
 
 template <class T>
 __device__ T* Device::peer_pointer(T* pointer, int rank) const {
-  const impl::Address address = impl::locate(table(), pointer, 1);
-  if (!impl::is_rank(table(), rank) || address.region == impl::Region::none) return nullptr;
-  return reinterpret_cast<T*>(impl::mapped(table(), address, rank));
+  const impl::Address address = impl::locate(context(), pointer, 1);
+  if (!impl::is_rank(context(), rank) || address.region == impl::Region::none) return nullptr;
+  return reinterpret_cast<T*>(impl::mapped(context(), address, rank));
 }
 
 template <class Group, class T>
 __device__ bool Device::put(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true});
+  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, true});
 }
 
 template <class T>
@@ -78,9 +82,9 @@ __device__ bool Device::put_value(T* to, impl::Exactly<T> value, int rank) const
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
   const auto bits = impl::reinterpret<Bits>(value);
-  const auto [exists, twin] = impl::plain_twin(table(), reinterpret_cast<Bits*>(to), rank);
-  if (!exists) return impl::put_value(impl::Thread(), table(), reinterpret_cast<Bits*>(to), bits, rank);
-  *static_cast<volatile Bits*>(twin) = bits;
+  const auto [exists, peer_address] = impl::direct_word(context(), reinterpret_cast<Bits*>(to), rank);
+  if (!exists) return impl::put_value(impl::Thread(), context(), reinterpret_cast<Bits*>(to), bits, rank);
+  *static_cast<volatile Bits*>(peer_address) = bits;
   return true;
 }
 
@@ -88,50 +92,52 @@ template <class T>
 __device__ bool Device::get_value(T* value, const T* from, int rank) const {
   using Bits = impl::BitsOf<T>;
   static_assert(sizeof(T) == sizeof(Bits) && alignof(T) == sizeof(T), "a value is one aligned word");
-  if (const auto [exists, twin] = impl::plain_twin(table(), reinterpret_cast<const Bits*>(from), rank);
+  if (const auto [exists, peer_address] =
+          impl::direct_word(context(), reinterpret_cast<const Bits*>(from), rank);
       exists) {
-    *value = impl::reinterpret<T>(Bits{*static_cast<const volatile Bits*>(twin)});
+    *value = impl::reinterpret<T>(Bits{*static_cast<const volatile Bits*>(peer_address)});
     return true;
   }
   Bits bits = 0;
   const bool is_well =
-      impl::get_value(impl::Thread(), table(), bits, reinterpret_cast<const Bits*>(from), rank);
+      impl::get_value(impl::Thread(), context(), bits, reinterpret_cast<const Bits*>(from), rank);
   *value = impl::reinterpret<T>(bits);
   return is_well;
 }
 
 template <class Group, class T>
 __device__ bool Device::put_nbi(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, false});
+  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, false});
 }
 
 template <class Group, class T>
 __device__ bool Device::get(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::get(group, table(), {to, from, impl::bytes_of<T>(count), rank, true});
+  return impl::get(group, context(), {to, from, impl::bytes_of<T>(count), rank, true});
 }
 
 template <class Group, class T>
 __device__ bool Device::get_nbi(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::get(group, table(), {to, from, impl::bytes_of<T>(count), rank, false});
+  return impl::get(group, context(), {to, from, impl::bytes_of<T>(count), rank, false});
 }
 
 template <class Group, class T>
 __device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count,
                                    DeviceCounter counter, int rank, std::uint64_t amount) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true},
+  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, true},
                    impl::counting(counter.get(), amount));
 }
 
 template <class Group, class T>
 __device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count,
                                        DeviceCounter counter, int rank, std::uint64_t amount) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, false},
+  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, false},
                    impl::counting(counter.get(), amount));
 }
 
 template <class Group>
 __device__ bool Device::signal(Group group, DeviceCounter counter, int rank, std::uint64_t amount) const {
-  return impl::put(group, table(), {nullptr, nullptr, 0, rank, false}, impl::counting(counter.get(), amount));
+  return impl::put(group, context(), {nullptr, nullptr, 0, rank, false},
+                   impl::counting(counter.get(), amount));
 }
 
 __device__ inline std::uint64_t Device::read(DeviceCounter counter) const {
@@ -141,99 +147,100 @@ __device__ inline std::uint64_t Device::read(DeviceCounter counter) const {
 template <class Group>
 __device__ bool Device::wait(Group group, DeviceCounter counter, std::uint64_t at_least,
                              std::uint64_t timeout_ns) const {
-  return impl::wait(group, table(), counter.get(), at_least, timeout_ns);
+  return impl::wait(group, context(), counter.get(), at_least, timeout_ns);
 }
 
 template <class Group>
 __device__ bool Device::take(Group group, DeviceCounter counter, std::uint64_t amount) const {
-  return impl::take(group, table(), counter.get(), amount);
+  return impl::take(group, context(), counter.get(), amount);
 }
 
 template <class Group>
 __device__ bool Device::wait(Group group, const Watch& watch, std::uint64_t timeout_ns,
                              std::size_t* met) const {
-  const std::uint64_t found = impl::wait_words(group, table(), watch, timeout_ns);
+  const std::uint64_t found = impl::wait_words(group, context(), watch, timeout_ns);
   if (met != nullptr) *met = found == impl::kUnmet ? 0 : found;
   return found != impl::kUnmet;
 }
 
 template <class Group>
 __device__ bool Device::fence(Group group) const {
-  return impl::fence(group, table());
+  return impl::fence(group, context());
 }
 
 template <class Group>
 __device__ bool Device::quiet(Group group) const {
-  return impl::quiet(group, table());
+  return impl::quiet(group, context());
 }
 
 template <class Group>
 __device__ bool Device::barrier(Group group) const {
-  return impl::run_meeting(group, table(), *table().world, FARHEAP_BARRIER);
+  return impl::run_meeting(group, context(), *context().world, FARHEAP_BARRIER);
 }
 
 template <class Group>
 __device__ bool Device::put_nbi(Group group, const Strided& rows) const {
-  return impl::transfer_rows(group, table(), rows, true);
+  return impl::transfer_rows(group, context(), rows, true);
 }
 
 template <class Group>
 __device__ bool Device::get_nbi(Group group, const Strided& rows) const {
-  return impl::transfer_rows(group, table(), rows, false);
+  return impl::transfer_rows(group, context(), rows, false);
 }
 
 template <class Group>
 __device__ bool Device::put_nbi(Group group, const Transfer* batch, std::size_t count) const {
-  return impl::transfer_batch(group, table(), batch, count, true);
+  return impl::transfer_batch(group, context(), batch, count, true);
 }
 
 template <class Group>
 __device__ bool Device::get_nbi(Group group, const Transfer* batch, std::size_t count) const {
-  return impl::transfer_batch(group, table(), batch, count, false);
+  return impl::transfer_batch(group, context(), batch, count, false);
 }
 
 template <class Group, class T>
 __device__ bool Device::put(Group group, const Remote& to, std::size_t offset, const T* from,
                             std::size_t count) const {
-  return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset});
+  return impl::put(group, context(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset});
 }
 
 template <class Group, class T>
 __device__ bool Device::get(Group group, T* to, const Remote& from, std::size_t offset,
                             std::size_t count) const {
-  return impl::get(group, table(), {to, nullptr, impl::bytes_of<T>(count), from.rank, true, &from, offset});
+  return impl::get(group, context(), {to, nullptr, impl::bytes_of<T>(count), from.rank, true, &from, offset});
 }
 
 template <class Group, class T>
 __device__ bool Device::put_nbi(Group group, const Remote& to, std::size_t offset, const T* from,
                                 std::size_t count) const {
-  return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, false, &to, offset});
+  return impl::put(group, context(), {nullptr, from, impl::bytes_of<T>(count), to.rank, false, &to, offset});
 }
 
 template <class Group, class T>
 __device__ bool Device::get_nbi(Group group, T* to, const Remote& from, std::size_t offset,
                                 std::size_t count) const {
-  return impl::get(group, table(), {to, nullptr, impl::bytes_of<T>(count), from.rank, false, &from, offset});
+  return impl::get(group, context(),
+                   {to, nullptr, impl::bytes_of<T>(count), from.rank, false, &from, offset});
 }
 
 template <class Group, class T>
 __device__ bool Device::put_signal(Group group, const Remote& to, std::size_t offset, const T* from,
                                    std::size_t count, DeviceCounter counter, std::uint64_t amount) const {
-  return impl::put(group, table(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset},
+  return impl::put(group, context(), {nullptr, from, impl::bytes_of<T>(count), to.rank, true, &to, offset},
                    impl::counting(counter.get(), amount));
 }
 
 template <class Group, class T, class Word>
 __device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count,
                                    const Update<Word>& update, int rank) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, true},
+  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, true},
                    impl::atomic_for(update));
 }
 
 template <class Group, class T, class Word>
 __device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count,
                                        const Update<Word>& update, int rank) const {
-  return impl::put(group, table(), {to, from, impl::bytes_of<T>(count), rank, false},
+  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, false},
                    impl::atomic_for(update));
 }
 
@@ -241,13 +248,13 @@ template <class Word>
 __device__ bool Device::apply(const Update<Word>& update, int rank) const {
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
-  const auto [exists, twin] =
-      impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
-  if (!exists) return impl::apply(impl::Thread(), table(), atomic, rank, nullptr, false);
+  const auto [exists, peer_address] =
+      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, context().gpu_agent_from);
+  if (!exists) return impl::apply(impl::Thread(), context(), atomic, rank, nullptr, false);
   if (atomic.op == impl::Operator::set) {
-    *reinterpret_cast<volatile Bits*>(twin) = static_cast<Bits>(atomic.operand);
+    *reinterpret_cast<volatile Bits*>(peer_address) = static_cast<Bits>(atomic.operand);
   } else {
-    impl::Thread::apply(twin, impl::Region::gpu_heap, atomic);
+    impl::Thread::apply(peer_address, impl::Region::gpu_heap, atomic);
   }
   return true;
 }
@@ -263,22 +270,22 @@ template <class Word>
 __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) const {
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
-  const auto [exists, twin] =
-      impl::plain_twin(table(), static_cast<Word*>(atomic.word), rank, table().gpu_agent_from);
+  const auto [exists, peer_address] =
+      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, context().gpu_agent_from);
   if (exists) {
-    *old =
-        impl::reinterpret<Word>(static_cast<Bits>(impl::Thread::apply(twin, impl::Region::gpu_heap, atomic)));
+    *old = impl::reinterpret<Word>(
+        static_cast<Bits>(impl::Thread::apply(peer_address, impl::Region::gpu_heap, atomic)));
     return true;
   }
   Bits bits = 0;
-  const bool is_well = impl::apply(impl::Thread(), table(), atomic, rank, &bits, true);
+  const bool is_well = impl::apply(impl::Thread(), context(), atomic, rank, &bits, true);
   *old = impl::reinterpret<Word>(bits);
   return is_well;
 }
 
 template <class Word>
 __device__ bool Device::fetch_nbi(Word* old, const Update<Word>& update, int rank) const {
-  return impl::apply(impl::Thread(), table(), impl::atomic_for(update), rank, old, false);
+  return impl::apply(impl::Thread(), context(), impl::atomic_for(update), rank, old, false);
 }
 
 __device__ inline int DeviceTeam::job_rank(int rank) const {
@@ -289,8 +296,8 @@ template <class Group, class T>
 __device__ bool DeviceTeam::run(Group group, const Collective<T>& collective) const {
   // A call that is known to move no data then compiles to none of the code that does.
   if (collective.pattern == FARHEAP_SYNC || collective.pattern == FARHEAP_BARRIER)
-    return impl::run_meeting(group, fabric().table(), team(), collective.pattern);
-  return impl::run_collective<T>(group, fabric().table(), team(), collective) == impl::Met::agreed;
+    return impl::run_meeting(group, fabric().context(), team(), collective.pattern);
+  return impl::run_collective<T>(group, fabric().context(), team(), collective) == impl::Met::agreed;
 }
 
 }  // namespace farheap

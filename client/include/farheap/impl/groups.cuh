@@ -55,8 +55,8 @@ struct GpuCaller {
   }
 
   // A kernel reaches all memory in the same way.
-  static FARHEAP_INLINE Group with_local(const Table&, const void*) { return {}; }
-  static FARHEAP_INLINE bool can_touch(const Table&, const void*) { return true; }
+  static FARHEAP_INLINE Group with_local(const JobContext&, const void*) { return {}; }
+  static FARHEAP_INLINE bool can_touch(const JobContext&, const void*) { return true; }
 
   class Pacer {
    public:
@@ -70,9 +70,10 @@ struct GpuCaller {
       return ++polls_ % 64 == 0;
     }
     /// The status word is in host memory, so a thread reads it seldom, and leaves a copy for the others.
-    FARHEAP_INLINE bool sees_failure(const Table& table) const {
-      if (polls_ % 8192 == 0 && load_relaxed(table.status) != 0) store_relaxed(&table.cursor->failed, 1);
-      return load_relaxed(&table.cursor->failed) != 0;
+    FARHEAP_INLINE bool sees_failure(const JobContext& context) const {
+      if (polls_ % 8192 == 0 && load_relaxed(context.status) != 0)
+        store_relaxed(&context.producer->failed, 1);
+      return load_relaxed(&context.producer->failed) != 0;
     }
     FARHEAP_INLINE std::uint64_t elapsed_ns() const { return now() - start_; }
 
@@ -131,15 +132,15 @@ struct GpuCaller {
   }
   /// Calls `read`, which reads the ring's header, unless another thread is doing so.
   template <class Read>
-  static FARHEAP_INLINE bool look(Cursor& cursor, Read read) {
-    auto* looking = reinterpret_cast<unsigned long long*>(&cursor.looking);
-    if (load_relaxed(&cursor.looking) != 0 || atomicExch(looking, 1) != 0) return false;
+  static FARHEAP_INLINE bool poll_once(ProducerState& producer, Read read) {
+    auto* polling = reinterpret_cast<unsigned long long*>(&producer.polling);
+    if (load_relaxed(&producer.polling) != 0 || atomicExch(polling, 1) != 0) return false;
     const bool result = read();
-    store_relaxed(&cursor.looking, 0);
+    store_relaxed(&producer.polling, 0);
     return result;
   }
   /// The daemon polls a GPU's ring.
-  static FARHEAP_INLINE void notify(const Table&) {}
+  static FARHEAP_INLINE void notify(const JobContext&) {}
 };
 
 struct Thread : GpuCaller<Thread> {

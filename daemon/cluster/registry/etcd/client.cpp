@@ -31,7 +31,7 @@ class GrpcEtcdClient final : public EtcdClient {
         current_(random_id() % endpoints_.size()),
         // A lease must outlast the wait for a member that has hung.
         patience_(settings.heartbeat_limit / std::min<int>(static_cast<int>(endpoints_.size()), 3)),
-        connector_(loop, settings.etcd_tls_dir, Counterpart::etcd),
+        connector_(loop, settings.etcd_tls_dir, PeerKind::etcd),
         completions_(loop) {}
 
   ~GrpcEtcdClient() override {
@@ -96,8 +96,8 @@ class GrpcEtcdClient final : public EtcdClient {
   };
 
   grpc::GenericStub stub() {
-    connector_.prepare(line_, endpoints_[current_]);
-    return grpc::GenericStub(line_.channel);
+    connector_.prepare(connection_, endpoints_[current_]);
+    return grpc::GenericStub(connection_.channel);
   }
 
   /// On the wire, a stream of one request and one response is no different, so this renews leases too.
@@ -121,7 +121,7 @@ class GrpcEtcdClient final : public EtcdClient {
   void conclude(const Attempt& attempt) {
     if (attempt.status.ok()) return finish({Answer::Kind::done, to_bytes(attempt.response)});
     if (attempt.status.error_code() == grpc::NOT_FOUND) return finish({Answer::Kind::no_such_lease});
-    connector_.explain(line_, endpoints_[current_],
+    connector_.explain(connection_, endpoints_[current_],
                        [this, symptom = describe(attempt.status)](const std::string& cause) {
                          try_next_member(cause.empty() ? symptom : cause);
                        });
@@ -130,7 +130,7 @@ class GrpcEtcdClient final : public EtcdClient {
   void try_next_member(const std::string& cause) {
     request_->failures[current_] = cause;
     current_ = (current_ + 1) % endpoints_.size();
-    line_ = {};
+    connection_ = {};
     stop_watching();
     if (request_->failures.size() < endpoints_.size()) return attempt();
     std::string causes;
@@ -169,7 +169,7 @@ class GrpcEtcdClient final : public EtcdClient {
   std::size_t current_;
   Duration patience_;
   Connector connector_;
-  Connector::Line line_;
+  Connector::Connection connection_;
   std::optional<Request> request_;
   std::unique_ptr<Attempt> attempt_;
   std::shared_ptr<Watch> watch_;

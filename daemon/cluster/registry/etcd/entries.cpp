@@ -71,7 +71,7 @@ std::string encode(const wire::Node& owner) { return entry_of(owner).dump(); }
 
 std::string encode(const wire::Roster& roster) {
   Json entry = entry_of(roster.nodes(0));
-  entry.update({{"uid", roster.uid()}, {"name", escape(roster.name())}, {"ranks", roster.seats_size()}});
+  entry.update({{"uid", roster.uid()}, {"name", escape(roster.name())}, {"ranks", roster.ranks_size()}});
   return entry.dump();
 }
 

@@ -28,16 +28,16 @@ struct Address {
   std::uint64_t offset;
 };
 
-enum class Verb : std::uint8_t {
+enum class Opcode : std::uint8_t {
   put = 1,  ///< copy `bytes`, which may be none, and then apply the update if there is one
   get,
-  fetch,     ///< apply the update; the old value goes to the caller's own `remote`, or to the staging slot
-  fence,     ///< later commands must not overtake earlier ones
-  farewell,  ///< a put that says only that its rank is leaving, and so is dropped if its target is lost
+  fetch,      ///< apply the update; the old value goes to the caller's own `remote`, or to the staging slot
+  fence,      ///< later commands must not overtake earlier ones
+  put_leave,  ///< a put that says only that its rank is leaving, and so is dropped if its target is lost
 };
 
 /// Where the local side of a put or get is.
-enum class Carrier : std::uint8_t {
+enum class PayloadMode : std::uint8_t {
   immediate,  ///< in the command: at most 8 bytes
   staged,     ///< in the ticket's staging slot
   region,     ///< in memory that the daemon reaches by itself
@@ -65,8 +65,8 @@ struct Update {
 };
 
 struct Command {
-  Verb verb;
-  Carrier carrier;
+  Opcode opcode;
+  PayloadMode payload_mode;
   bool awaited;    ///< the producer waits for the ticket to be answered
   bool continues;  ///< a later piece of the same transfer as the command before it
   Rank rank;
@@ -75,7 +75,7 @@ struct Command {
   Region local_region;
   std::uint64_t local;  ///< an offset in `local_region`, immediate data, or what `compare_swap` expects
   Update update;
-  bool is_loose;  ///< a value for a GPU, which others like it may overtake until the next fence
+  bool is_relaxed;  ///< a value for a GPU, which others like it may overtake until the next fence
 };
 
 /// The top bit of every word is the lap mark, and a command is there once all eight show the current lap.
@@ -102,9 +102,9 @@ FARHEAP_ANYWHERE constexpr Field field(std::uint64_t word, int at, int width) {
 /// `mark` is 0 or `Slot::kMark`.
 FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   const Update& update = command.update;
-  Slot slot{{bits(command.rank, 0) | bits(command.verb, 32) | bits(command.carrier, 36) |
+  Slot slot{{bits(command.rank, 0) | bits(command.opcode, 32) | bits(command.payload_mode, 36) |
                  bits(command.awaited, 38) | bits(command.continues, 39) | bits(update.op, 40) |
-                 bits(update.width, 48) | bits(command.is_loose, 52) | mark,
+                 bits(update.width, 48) | bits(command.is_relaxed, 52) | mark,
              bits(command.remote.region, 0) | bits(command.local_region, 32), command.remote.offset,
              command.bytes, command.local, bits(update.word.region, 0), update.word.offset, update.operand}};
   for (int i = 1; i < Slot::kWords; ++i) {
@@ -120,8 +120,8 @@ FARHEAP_ANYWHERE Command unpack(Slot slot) {
   for (int i = 1; i < Slot::kWords; ++i) {
     words[i] = (words[i] & ~Slot::kMark) | (words[0] >> (Slot::kDisplacedAt + i)) << 63;
   }
-  return {field<Verb>(words[0], 32, 4),
-          field<Carrier>(words[0], 36, 2),
+  return {field<Opcode>(words[0], 32, 4),
+          field<PayloadMode>(words[0], 36, 2),
           field<bool>(words[0], 38, 1),
           field<bool>(words[0], 39, 1),
           field<Rank>(words[0], 0, 32),

@@ -58,14 +58,14 @@ static_assert(offsetof(Ring, collected) == 77824 && offsetof(Ring, staging) == 8
 struct Fault {
   enum class Kind : std::uint8_t {
     none,
-    told,           ///< the host library holds the reason
-    bad_rank,       ///< `number` is the rank
-    bad_address,    ///< `rank` is the target, and `number` is 0 or `kNotLive`
-    ring_expired,   ///< the job's timeout passed while waiting for the proxy
-    sync_expired,   ///< the job's timeout passed while waiting for `rank` in barrier `number`
-    sync_deserted,  ///< `rank` left the job instead of entering barrier `number`
-    disagreed,      ///< ranks made different collective calls, and a kernel cannot go on from that
-    gave_up,        ///< a kernel called `Device::abandon`
+    host_reported,   ///< the host library holds the reason
+    bad_rank,        ///< `number` is the rank
+    bad_address,     ///< `rank` is the target, and `number` is 0 or `kNotLive`
+    ring_expired,    ///< the job's timeout passed while waiting for the proxy
+    sync_expired,    ///< the job's timeout passed while waiting for `rank` in barrier `number`
+    sync_peer_left,  ///< `rank` left the job instead of entering barrier `number`
+    disagreed,       ///< ranks made different collective calls, and a kernel cannot go on from that
+    abandoned,       ///< a kernel called `Device::abandon`
   };
 
   /// Set in the `number` of a barrier of any team but the world.

@@ -181,7 +181,7 @@ TEST(Linking, ASharedLibraryThatIsLoadedLaterKnowsTheJob) {
 }
 
 TEST(Linking, AModuleOrALibraryThatTheProgramLoadsIsToldOfIt) {
-  const std::string image = built("farheap-test-greeting.ptx");
+  const std::string image = built("farheap-test-hello.ptx");
   const auto launch_from = [](CUmodule module, int* inbox) {
     CUfunction kernel = nullptr;
     void* arguments[] = {&inbox};

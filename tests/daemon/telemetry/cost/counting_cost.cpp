@@ -19,15 +19,15 @@ struct Side {
   explicit Side(std::uint64_t number)
       : id{Incarnation{number + 1}, 0},
         transport(open_transport({Library::libfabric, "", Medium::tcp, "lo", 0, "127.0.0.1"}, pool)),
-        switchboard(id, pool, 1, std::chrono::hours(1), [](const Link&) { std::abort(); }) {
-    switchboard.set_outlet(0, {transport.get(), transport->address(), true});
+        link_table(id, pool, 1, std::chrono::hours(1), [](const Link&) { std::abort(); }) {
+    link_table.set_local_nic(0, {transport.get(), transport->address(), true});
   }
 
-  Station station() const { return {"node", id, {{"lo", "loopback", transport->address(), true}}}; }
+  WorkerAddress station() const { return {"node", id, {{"lo", "loopback", transport->address(), true}}}; }
 
-  void start_job(std::vector<Station> stations, std::uint32_t own) {
-    const Meters meters{std::make_shared<WorkerMeters>(1), {2, std::make_shared<Flow<Tally>>()}};
-    job.emplace(JobLayout{JobId{1}, std::move(stations), own, {0, 1}, meters}, pool, switchboard);
+  void start_job(std::vector<WorkerAddress> workers, std::uint32_t own) {
+    const JobStats stats{std::make_shared<WorkerStats>(1), {2, std::make_shared<ByteCounts<Counter64>>()}};
+    job.emplace(JobLayout{JobId{1}, std::move(workers), own, {0, 1}, stats}, pool, link_table);
     job->add_rank(Rank{own}, {{0}}, std::make_shared<Traffic>(2, 1));
     job->add_ring(Rank{own}, Producer::host, ring);
     job->memory(Rank{own}).set_chunks(impl::Region::host_heap,
@@ -35,7 +35,7 @@ struct Side {
   }
 
   void turn() {
-    switchboard.progress(frames, Clock::now());
+    link_table.progress(frames, Clock::now());
     for (Incoming& incoming : frames) {
       const auto header = load<frame::Header>(incoming.frame.data());
       job->receive(header, std::move(incoming));
@@ -43,10 +43,10 @@ struct Side {
     job->progress();
   }
 
-  StationId id;
+  WorkerId id;
   BufferPool pool{frame::kMaxBytes, 1};
   std::unique_ptr<Transport> transport;
-  Switchboard switchboard;
+  LinkTable link_table;
   std::shared_ptr<SharedRing> ring = std::make_shared<SharedRing>(Producer::host);
   std::optional<ProxyJob> job;
   std::vector<Incoming> frames;
@@ -58,10 +58,10 @@ double put(std::uint64_t bytes, std::uint64_t burst, std::uint64_t count) {
   Side target(1);
   origin.start_job({origin.station(), target.station()}, 0);
   target.start_job({origin.station(), target.station()}, 1);
-  impl::Command command{.verb = impl::Verb::put, .rank = Rank{1}, .remote = {impl::Region::host_heap, 0}};
+  impl::Command command{.opcode = impl::Opcode::put, .rank = Rank{1}, .remote = {impl::Region::host_heap, 0}};
   command.bytes = bytes;
   if (bytes > 8) {
-    command.carrier = impl::Carrier::region;
+    command.payload_mode = impl::PayloadMode::region;
     command.local_region = impl::Region::host_heap;
   }
 

@@ -59,7 +59,7 @@ const struct Enrolment {
 }
 
 __device__ __forceinline__ Device fabric() {
-  const impl::Table& table = farheap_nvshmem_state.table;
+  const impl::JobContext& table = farheap_nvshmem_state.table;
   if (table.size == 0) stop_unprepared();
   return DeviceHandle{&table, table.rank, table.size};
 }
@@ -210,7 +210,7 @@ class InKernel {
   FARHEAP_OUTLINE static void move_anyhow(Transfer data) {
     if (copies_locally(data, kPuts ? data.to : data.from)) return;
     const impl::Copy copy{data.to, data.from, data.bytes, data.rank, kBlocks};
-    const impl::Table& table = farheap_nvshmem_state.table;
+    const impl::JobContext& table = farheap_nvshmem_state.table;
     must(kPuts ? impl::put(Group(), table, copy) : impl::get(Group(), table, copy));
   }
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "farheap/farheap.h"
-#include "farheap/impl/table.hpp"
+#include "farheap/impl/job_context.hpp"
 
 // The release of NVSHMEM whose interface this is.
 #define NVSHMEM_MAJOR_VERSION 1
@@ -114,7 +114,7 @@ typedef struct {
 /// FARHEAP_LAYOUT.
 struct farheap_nvshmem_kernel_state {
   /// Of size 0 while the library has no GPU. Here, unlike in global memory, it stays cached across a fence.
-  farheap::impl::Table table;
+  farheap::impl::JobContext table;
   const farheap_device_team* teams;  ///< FARHEAP_NVSHMEM_TEAMS of them, by number; of size 0 if there is none
   uint64_t* exit_word;               ///< gets FARHEAP_NVSHMEM_EXIT and the status of a global exit
   char* complaint;                   ///< FARHEAP_NVSHMEM_COMPLAINT bytes, for why a kernel gave up

@@ -15,29 +15,29 @@ namespace farheap::impl {
 template <class T, class Caller>
 struct Participant : Schedule {
   Caller caller;
-  const Table& table;
+  const JobContext& context;
   unsigned share = 0;
   unsigned shares = 1;
 
   /// Meets the others, and does all of a call that has no phases. Only one group does this. Ranks
   /// compare `named` in place of the call's own signature, unless it is null.
   FARHEAP_OUTLINE Met open(const Signature* named = nullptr) const {
-    const Signature mine = named != nullptr ? *named : signature(table);
+    const Signature mine = named != nullptr ? *named : signature(context);
     const bool is_content = mine.complaint == Signature::content;
     if (is_content && goes_by_mail()) return reduce_by_mail(mine);
     const bool mails = is_content && is(FARHEAP_ALL_TO_ALL_UNEVEN);
     if (mails && !mail_counts()) return Met::failed;
-    if ((mails || is(FARHEAP_BARRIER)) && !quiet_for_barrier(caller, table, team)) return Met::failed;
-    return agree(caller, table, team, mine);
+    if ((mails || is(FARHEAP_BARRIER)) && !quiet_for_barrier(caller, context, team)) return Met::failed;
+    return agree(caller, context, team, mine);
   }
 
   FARHEAP_OUTLINE bool work(std::uint64_t phase) const {
-    if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return pull_uneven() && quiet(caller, table);
-    if (!reduces()) return pull_evenly() && quiet(caller, table);
-    if (team.nodes == 1) return reduce_on_node() && quiet(caller, table);
+    if (is(FARHEAP_ALL_TO_ALL_UNEVEN)) return pull_uneven() && quiet(caller, context);
+    if (!reduces()) return pull_evenly() && quiet(caller, context);
+    if (team.nodes == 1) return reduce_on_node() && quiet(caller, context);
     // The new round comes first, so that it travels while the last is reduced.
     return (phase == rounds() || start_round(phase)) && (phase == 0 || finish_round(phase - 1)) &&
-           quiet(caller, table);
+           quiet(caller, context);
   }
 
   /// Follows each phase, once all groups have done it. Only one group does this.
@@ -47,7 +47,7 @@ struct Participant : Schedule {
       mine.count = load_relaxed(&team.meeting->overflow);
       if (mine.count != 0) mine = {mine.pattern, 0, 0, Signature::overflow, 0, 0, mine.count, 0, bytes()};
     }
-    return agree(caller, table, team, mine);
+    return agree(caller, context, team, mine);
   }
 
   FARHEAP_INLINE Met run(const Signature* named = nullptr) const {
@@ -64,14 +64,14 @@ struct Participant : Schedule {
   FARHEAP_INLINE int peer(int turn) const { return (team.index + turn) % team.size; }
 
   FARHEAP_OUTLINE bool pull(unsigned char* local, const unsigned char* remote, Span span, int rank) const {
-    if (span.bytes == 0 || (local == remote && rank == table.rank)) return true;
-    return get(caller.with_local(table, local), table,
+    if (span.bytes == 0 || (local == remote && rank == context.rank)) return true;
+    return get(caller.with_local(context, local), context,
                {local + span.start, remote + span.start, span.bytes, rank, false});
   }
   FARHEAP_OUTLINE bool push(unsigned char* remote, const unsigned char* local, Span span, int rank,
                             Atomic signal = {}) const {
     if (span.bytes == 0) return true;
-    return put(caller.with_local(table, local), table,
+    return put(caller.with_local(context, local), context,
                {remote + span.start, local + span.start, span.bytes, rank, false}, signal);
   }
 
@@ -89,13 +89,13 @@ struct Participant : Schedule {
   /// Tells each rank where its block is in our source.
   FARHEAP_INLINE bool mail_counts() const {
     caller.sync();
-    return led(caller, [&] {
+    return on_leader(caller, [&] {
       Span* letter = reinterpret_cast<Span*>(team.mailbox(next_barrier(caller.solo(), team))) + team.index;
       Span sent{0, 0};
       for (int index = 0; index < team.size; ++index) {
         sent = {sent.start + sent.bytes, call.sent_counts[index] * call.element_bytes};
-        if (!put_word(caller.solo(), table, &letter->start, sent.start, team.ranks[index]) ||
-            !put_word(caller.solo(), table, &letter->bytes, sent.bytes, team.ranks[index])) {
+        if (!put_word(caller.solo(), context, &letter->start, sent.start, team.ranks[index]) ||
+            !put_word(caller.solo(), context, &letter->bytes, sent.bytes, team.ranks[index])) {
           return false;
         }
       }
@@ -124,7 +124,7 @@ struct Participant : Schedule {
   FARHEAP_INLINE Met reduce_by_mail(const Signature& mine) const {
     const std::uint64_t barrier = next_barrier(caller, team);
     if (!mail_operands(barrier)) return Met::failed;
-    if (const Met met = agree(caller, table, team, mine, barrier); met != Met::agreed) return met;
+    if (const Met met = agree(caller, context, team, mine, barrier); met != Met::agreed) return met;
     const Fold letters{to(), 0, team.size, team.mailbox(barrier), nullptr, letter_bytes(), team.node_starts};
     return (team.nodes == 1 || await_far_mail(barrier)) && reduce(letters, {0, bytes()}) ? Met::agreed
                                                                                          : Met::failed;
@@ -135,7 +135,8 @@ struct Participant : Schedule {
     const Atomic postmark{Operator::set, 8, team.postmarks(barrier) + team.index, barrier, 0};
     for (int turn = 1; turn <= team.size; ++turn) {
       const int rank = team.ranks[peer(turn)];
-      if (!push(letter, from(), {0, bytes()}, rank, is_near(table, rank) ? Atomic{} : postmark)) return false;
+      if (!push(letter, from(), {0, bytes()}, rank, is_on_node(context, rank) ? Atomic{} : postmark))
+        return false;
     }
     return true;
   }
@@ -145,10 +146,11 @@ struct Participant : Schedule {
     bool has_come = true;
     for (auto index = static_cast<int>(caller.lane()); has_come && index < team.size;
          index += static_cast<int>(caller.lanes())) {
-      has_come = is_near(table, team.ranks[index]) || await_postmark<Caller>(table, team, barrier, index);
+      has_come =
+          is_on_node(context, team.ranks[index]) || await_postmark<Caller>(context, team, barrier, index);
     }
     return caller.all(has_come) &&
-           (!is_left_to_daemon(caller, locate(table, from(), 1), bytes()) || quiet(caller, table));
+           (!is_left_to_daemon(caller, locate(context, from(), 1), bytes()) || quiet(caller, context));
   }
 
   FARHEAP_INLINE unsigned char* result() const {
@@ -202,9 +204,9 @@ struct Participant : Schedule {
   /// Whether the caller can load and store every twin of `place` that the fold's ranks have.
   FARHEAP_INLINE bool reaches_all(const void* place, const Fold& fold) const {
     for (int i = 0; fold.ranks != nullptr && i < fold.operands; ++i) {
-      if (mapped(table, locate(table, place, 1), fold.ranks[i]) == nullptr) return false;
+      if (mapped(context, locate(context, place, 1), fold.ranks[i]) == nullptr) return false;
     }
-    return caller.can_touch(table, place);
+    return caller.can_touch(context, place);
   }
 
   /// Reduces the bytes in `span`. What the caller cannot load or store passes through its part of the fetch
@@ -212,7 +214,7 @@ struct Participant : Schedule {
   FARHEAP_OUTLINE bool reduce(const Fold& whole, Span span) const {
     if (span.bytes == 0) return true;
     const bool loads = reaches_all(whole.from, whole);
-    const bool stores = caller.can_touch(table, whole.to);
+    const bool stores = caller.can_touch(context, whole.to);
     const Span area = Span{0, TeamTable::kFetchBytes}.part(share, shares);
     const std::uint64_t step =
         loads && stores ? span.bytes : area.bytes / (loads ? 1 : whole.operands + 1) / 16 * 16;
@@ -228,20 +230,20 @@ struct Participant : Schedule {
         for (int i = 0; i < whole.operands; ++i) {
           if (!pull(spare + (i + 1) * step, fold.from, {0, piece.bytes}, whole.ranks[i])) return false;
         }
-        if (!quiet(caller, table)) return false;
+        if (!quiet(caller, context)) return false;
         fold = {fold.to, fold.bytes, whole.operands, spare + step, nullptr, step, nullptr};
       }
-      fold_into<T>(caller, table, fold, call.type, operation());
-      if (!stores && !pull(whole.to + piece.start, spare, {0, piece.bytes}, table.rank)) return false;
+      fold_into<T>(caller, context, fold, call.type, operation());
+      if (!stores && !pull(whole.to + piece.start, spare, {0, piece.bytes}, context.rank)) return false;
     }
     return true;
   }
 };
 
 template <class T, class Caller>
-FARHEAP_INLINE Met run_collective(Caller caller, const Table& table, const TeamTable& team,
+FARHEAP_INLINE Met run_collective(Caller caller, const JobContext& context, const TeamTable& team,
                                   const farheap_collective& call) {
-  return Participant<T, Caller>{{team, call}, caller, table}.run();
+  return Participant<T, Caller>{{team, call}, caller, context}.run();
 }
 
 }  // namespace farheap::impl

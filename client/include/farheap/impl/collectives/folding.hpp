@@ -4,7 +4,7 @@
 #pragma once
 
 #include "farheap/impl/collectives/arithmetic.hpp"
-#include "farheap/impl/table.hpp"
+#include "farheap/impl/job_context.hpp"
 
 namespace farheap::impl {
 
@@ -109,11 +109,12 @@ struct alignas(kBytes < 16 ? kBytes : 16) Tile {
 };
 
 template <class T, int kTileBytes, class Caller>
-FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
+FARHEAP_INLINE void fold_tiles(Caller caller, const JobContext& context, const Fold& fold,
+                               farheap_reduce reduce) {
   using Piece = Tile<T, kTileBytes>;
   constexpr std::uint64_t kSize = Piece::kSize;
-  const Address symmetric = locate(table, fold.from, 1);
-  const Address destination = locate(table, fold.to, 1);
+  const Address symmetric = locate(context, fold.from, 1);
+  const Address destination = locate(context, fold.to, 1);
   const std::uint64_t count = fold.bytes / sizeof(T);
   for (std::uint64_t start = caller.lane() * kSize; start < count; start += caller.lanes() * kSize) {
     typename Piece::Wide total[kSize]{};
@@ -124,7 +125,7 @@ FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fo
       for (const int end = fold.group_starts != nullptr ? fold.group_starts[group + 1] : fold.operands;
            i < end; ++i) {
         const unsigned char* operand =
-            fold.ranks != nullptr ? mapped(table, symmetric, fold.ranks[i]) : fold.from + i * fold.stride;
+            fold.ranks != nullptr ? mapped(context, symmetric, fold.ranks[i]) : fold.from + i * fold.stride;
         Piece::load(operand + start * sizeof(T), count - start).combine_into(partial, reduce, i == first);
       }
       if (fold.group_starts == nullptr) break;
@@ -133,15 +134,16 @@ FARHEAP_INLINE void fold_tiles(Caller caller, const Table& table, const Fold& fo
     }
     const Piece result = Piece::result(partial);
     for (int i = 0; i < (fold.is_for_all ? fold.operands : 1); ++i) {
-      unsigned char* to = fold.is_for_all ? mapped(table, destination, fold.ranks[i]) : fold.to;
+      unsigned char* to = fold.is_for_all ? mapped(context, destination, fold.ranks[i]) : fold.to;
       result.store(to + start * sizeof(T), count - start);
     }
   }
 }
 
 template <class T, class Caller>
-FARHEAP_OUTLINE void fold_as(Caller caller, const Table& table, const Fold& fold, farheap_reduce reduce) {
-  fold_tiles<T, Caller::kTileBytes>(caller, table, fold, reduce);
+FARHEAP_OUTLINE void fold_as(Caller caller, const JobContext& context, const Fold& fold,
+                             farheap_reduce reduce) {
+  fold_tiles<T, Caller::kTileBytes>(caller, context, fold, reduce);
 }
 
 /// Calls `visit` with a value of the type in which `type` is computed. A GPU would miss its instruction cache
@@ -184,17 +186,17 @@ FARHEAP_INLINE void with_element_type(farheap_type type, Visit visit) {
 template <class T, class Caller>
 struct FoldIfChosen {
   Caller caller;
-  const Table& table;
+  const JobContext& context;
   const Fold& fold;
   farheap_reduce reduce;
 
   template <class Element>
   FARHEAP_INLINE void operator()(Element /*any*/) const {
     if constexpr (std::is_same_v<T, AnyType>) {
-      fold_as<Element>(caller, table, fold, reduce);
+      fold_as<Element>(caller, context, fold, reduce);
     } else if constexpr (!std::is_void_v<T>) {
       if constexpr (type_of<typename Scalar<T>::Type>() == type_of<Element>())
-        fold_as<Element>(caller, table, fold, reduce);
+        fold_as<Element>(caller, context, fold, reduce);
     }
   }
 };
@@ -202,9 +204,9 @@ struct FoldIfChosen {
 /// `T` is an element type, `AnyType`, or `void` for a collective that does not reduce. Only the code for `T`
 /// is made.
 template <class T, class Caller>
-FARHEAP_INLINE void fold_into(Caller caller, const Table& table, const Fold& fold, farheap_type type,
+FARHEAP_INLINE void fold_into(Caller caller, const JobContext& context, const Fold& fold, farheap_type type,
                               farheap_reduce reduce) {
-  with_element_type(type, FoldIfChosen<T, Caller>{caller, table, fold, reduce});
+  with_element_type(type, FoldIfChosen<T, Caller>{caller, context, fold, reduce});
   caller.sync();
 }
 

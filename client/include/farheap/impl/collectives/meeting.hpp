@@ -16,25 +16,25 @@ FARHEAP_INLINE std::uint64_t next_barrier(Caller caller, const TeamTable& team) 
 
 /// One thread writes `rank`'s twin of a word of a workspace, after a fence.
 template <class Caller>
-FARHEAP_INLINE bool put_word(Caller caller, const Table& table, const void* word, std::uint64_t value,
-                             int rank, Verb verb = Verb::put) {
-  const Address address = locate(table, word, sizeof value);
-  if (unsigned char* twin = mapped(table, address, rank)) {
+FARHEAP_INLINE bool put_word(Caller caller, const JobContext& context, const void* word, std::uint64_t value,
+                             int rank, Opcode opcode = Opcode::put) {
+  const Address address = locate(context, word, sizeof value);
+  if (unsigned char* peer_address = mapped(context, address, rank)) {
     fence_system();
-    store_relaxed(reinterpret_cast<std::uint64_t*>(twin),
+    store_relaxed(reinterpret_cast<std::uint64_t*>(peer_address),
                   value);  // pairs with the acquire in `exchange_flags`
     return true;
   }
-  Command command = command_for(verb, rank, address, sizeof value);
+  Command command = command_for(opcode, rank, address, sizeof value);
   command.local = value;
-  return submit(caller, table, command, true);
+  return submit(caller, context, command, true);
 }
 
 template <class Caller>
-FARHEAP_INLINE bool tell(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier,
-                         int round, std::uint64_t flag, Verb verb = Verb::put) {
-  return put_word(caller, table, &team.meeting->flags[barrier % 2][round], flag,
-                  team.ranks[(team.index + (1 << round)) % team.size], verb);
+FARHEAP_INLINE bool tell(Caller caller, const JobContext& context, const TeamTable& team,
+                         std::uint64_t barrier, int round, std::uint64_t flag, Opcode opcode = Opcode::put) {
+  return put_word(caller, context, &team.meeting->flags[barrier % 2][round], flag,
+                  team.ranks[(team.index + (1 << round)) % team.size], opcode);
 }
 
 /// How the job fails if a wait for `teller` in that barrier runs out of time. `call` is a pattern or a flag.
@@ -46,12 +46,12 @@ FARHEAP_INLINE Fault lateness(const TeamTable& team, std::uint64_t call, std::ui
 
 /// A host thread can find out which ranks have not come, so it has a wait of its own.
 template <class Caller, class Ready>
-FARHEAP_INLINE bool await_flag([[maybe_unused]] Caller caller, const Table& table, Fault on_expiry,
+FARHEAP_INLINE bool await_flag([[maybe_unused]] Caller caller, const JobContext& context, Fault on_expiry,
                                Ready ready) {
   if constexpr (Caller::kOnGpu) {
-    return await_or_fail<Caller>(table, on_expiry, ready);
+    return await_or_fail<Caller>(context, on_expiry, ready);
   } else {
-    return caller.await_ranks(table, on_expiry.number, ready);
+    return caller.await_ranks(context, on_expiry.number, ready);
   }
 }
 
@@ -62,7 +62,7 @@ FARHEAP_INLINE std::uint64_t first_flag(std::uint64_t barrier, std::uint64_t dig
 /// One thread waits until every rank has come this far. Dissent spreads with the flags, so all get one
 /// answer. `has_told` is about the first round.
 template <class Caller>
-FARHEAP_INLINE Met exchange_flags(Caller caller, const Table& table, const TeamTable& team,
+FARHEAP_INLINE Met exchange_flags(Caller caller, const JobContext& context, const TeamTable& team,
                                   std::uint64_t barrier, std::uint64_t flag, bool has_told) {
   Meeting& meeting = *team.meeting;
   store_relaxed(&meeting.entered, barrier);
@@ -74,11 +74,11 @@ FARHEAP_INLINE Met exchange_flags(Caller caller, const Table& table, const TeamT
       heard = load_acquire(&meeting.flags[barrier % 2][round].word);
       return (heard ^ flag) >> Meeting::kNumberAt == 0 || heard == Meeting::kDeparted;
     };
-    if ((round > 0 || !has_told) && !tell(caller, table, team, barrier, round, flag)) return Met::failed;
-    if (!await_flag(caller, table, fault, has_heard)) return Met::failed;
+    if ((round > 0 || !has_told) && !tell(caller, context, team, barrier, round, flag)) return Met::failed;
+    if (!await_flag(caller, context, fault, has_heard)) return Met::failed;
     if (heard == Meeting::kDeparted) {
-      fault.kind = Fault::Kind::sync_deserted;
-      fail(table, fault);
+      fault.kind = Fault::Kind::sync_peer_left;
+      fail(context, fault);
       return Met::failed;
     }
     if (heard != flag) flag |= Meeting::kDissent;
@@ -87,18 +87,18 @@ FARHEAP_INLINE Met exchange_flags(Caller caller, const Table& table, const TeamT
 }
 
 template <class Caller>
-FARHEAP_OUTLINE Met meet(Caller caller, const Table& table, const TeamTable& team, std::uint64_t barrier,
-                         std::uint64_t digest, bool dissents) {
-  return exchange_flags(caller, table, team, barrier, first_flag(barrier, digest, dissents), false);
+FARHEAP_OUTLINE Met meet(Caller caller, const JobContext& context, const TeamTable& team,
+                         std::uint64_t barrier, std::uint64_t digest, bool dissents) {
+  return exchange_flags(caller, context, team, barrier, first_flag(barrier, digest, dissents), false);
 }
 
 /// One thread waits for the letter of a rank on another node.
 template <class Caller>
-FARHEAP_INLINE bool await_postmark(const Table& table, const TeamTable& team, std::uint64_t barrier,
+FARHEAP_INLINE bool await_postmark(const JobContext& context, const TeamTable& team, std::uint64_t barrier,
                                    int index) {
   // Pairs with the daemon's update of the word, which follows the letter.
   const auto is_marked = [&] { return load_acquire(team.postmarks(barrier) + index) == barrier; };
-  return await_or_fail<Caller>(table, lateness(team, FARHEAP_ALL_REDUCE, barrier, team.ranks[index], true),
+  return await_or_fail<Caller>(context, lateness(team, FARHEAP_ALL_REDUCE, barrier, team.ranks[index], true),
                                is_marked);
 }
 
@@ -118,55 +118,58 @@ struct SignatureWords {
 
 /// One thread gives its signature to every rank, so that each can say who called what.
 template <class Caller>
-FARHEAP_OUTLINE Met air_disagreement(Caller caller, const Table& table, const TeamTable& team,
+FARHEAP_OUTLINE Met air_disagreement(Caller caller, const JobContext& context, const TeamTable& team,
                                      const SignatureWords& mine) {
   const auto* place = reinterpret_cast<const std::uint64_t*>(team.signatures() + team.index);
   for (int i = 0; i < 4 * team.size; ++i) {
-    if (!put_word(caller, table, place + i % 4, mine.words[i % 4], team.ranks[i / 4])) return Met::failed;
+    if (!put_word(caller, context, place + i % 4, mine.words[i % 4], team.ranks[i / 4])) return Met::failed;
   }
   store_relaxed(&team.meeting->disagreed, 1);
-  if (!complete_all<Caller>(table) ||
-      meet(caller, table, team, next_barrier(caller, team), mine.words[0], false) == Met::failed)
+  if (!complete_all<Caller>(context) ||
+      meet(caller, context, team, next_barrier(caller, team), mine.words[0], false) == Met::failed)
     return Met::failed;
   if (Caller::kOnGpu)
-    fail(table, {Fault::Kind::disagreed, 0, 0});  // a kernel has no way to report it and go on
+    fail(context, {Fault::Kind::disagreed, 0, 0});  // a kernel has no way to report it and go on
   return Met::disagreed;
 }
 
 /// A barrier, without a quiet, in which ranks compare their signatures.
 template <class Caller>
-FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team, const Signature& signature,
-                         std::uint64_t barrier) {
+FARHEAP_INLINE Met agree(Caller caller, const JobContext& context, const TeamTable& team,
+                         const Signature& signature, std::uint64_t barrier) {
   Met met = Met::agreed;
   caller.sync();
   if (caller.lane() == 0) {
     const auto mine = reinterpret<SignatureWords>(signature);
-    met = meet(caller.solo(), table, team, barrier, mine.digest(), signature.complaint != Signature::content);
-    if (met == Met::disagreed) met = air_disagreement(caller.solo(), table, team, mine);
+    met =
+        meet(caller.solo(), context, team, barrier, mine.digest(), signature.complaint != Signature::content);
+    if (met == Met::disagreed) met = air_disagreement(caller.solo(), context, team, mine);
   }
   return static_cast<Met>(caller.share(static_cast<std::uint64_t>(met)));
 }
 
 template <class Caller>
-FARHEAP_INLINE Met agree(Caller caller, const Table& table, const TeamTable& team,
+FARHEAP_INLINE Met agree(Caller caller, const JobContext& context, const TeamTable& team,
                          const Signature& signature) {
-  return agree(caller, table, team, signature, caller.lane() == 0 ? next_barrier(caller.solo(), team) : 0);
+  return agree(caller, context, team, signature, caller.lane() == 0 ? next_barrier(caller.solo(), team) : 0);
 }
 
 /// A quiet that leaves its fence to the barrier that follows, if that tells anyone.
 template <class Caller>
-FARHEAP_INLINE bool quiet_for_barrier(Caller caller, const Table& table, const TeamTable& team) {
-  if (team.size == 1) return quiet(caller, table);
+FARHEAP_INLINE bool quiet_for_barrier(Caller caller, const JobContext& context, const TeamTable& team) {
+  if (team.size == 1) return quiet(caller, context);
   caller.sync();
-  return led(caller, [&] { return await_completion<Caller>(table, load_cursor(&table.cursor->reserved)); });
+  return on_leader(caller, [&] {
+    return await_completion<Caller>(context, load_producer_word(&context.producer->reserved));
+  });
 }
 
 /// The whole of a sync or a barrier.
 template <class Caller>
-FARHEAP_INLINE bool run_meeting(Caller caller, const Table& table, const TeamTable& team,
+FARHEAP_INLINE bool run_meeting(Caller caller, const JobContext& context, const TeamTable& team,
                                 farheap_pattern pattern) {
-  return (pattern != FARHEAP_BARRIER || quiet_for_barrier(caller, table, team)) &&
-         agree(caller, table, team, {static_cast<std::uint8_t>(pattern)}) == Met::agreed;
+  return (pattern != FARHEAP_BARRIER || quiet_for_barrier(caller, context, team)) &&
+         agree(caller, context, team, {static_cast<std::uint8_t>(pattern)}) == Met::agreed;
 }
 
 }  // namespace farheap::impl

@@ -82,7 +82,7 @@ struct Schedule {
   }
 
   /// What is wrong with the call on this rank, or null.
-  FARHEAP_ANYWHERE const char* flaw(const Table& table) const {
+  FARHEAP_ANYWHERE const char* flaw(const JobContext& context) const {
     if (static_cast<unsigned>(call.pattern) > FARHEAP_ALL_REDUCE) return "its pattern is unknown";
     if (!moves_data()) return nullptr;
     if (call.element_bytes == 0 || call.count > (std::uint64_t{1} << 46) / call.element_bytes)
@@ -92,10 +92,10 @@ struct Schedule {
       return "its counts are null";
     if (const char* flaw = reduces() ? flaw_of_reduction() : nullptr) return flaw;
     if (!uses_buffers()) return nullptr;
-    if (locate(table, call.from, from_bytes()).region == Region::none)
+    if (locate(context, call.from, from_bytes()).region == Region::none)
       return "its source is not within an allocation";
     if (call.to == nullptr && to_bytes() > 0) return "its destination is null";
-    if (shares_destination() && locate(table, call.to, to_bytes()).region == Region::none)
+    if (shares_destination() && locate(context, call.to, to_bytes()).region == Region::none)
       return "its destination is not within an allocation";
     return nullptr;
   }
@@ -135,12 +135,12 @@ struct Schedule {
     return signature;
   }
 
-  FARHEAP_ANYWHERE Signature signature(const Table& table) const {
-    if (flaw(table) != nullptr) return refused_signature();
+  FARHEAP_ANYWHERE Signature signature(const JobContext& context) const {
+    if (flaw(context) != nullptr) return refused_signature();
     Signature signature = signature_of_values();
     if (!uses_buffers()) return signature;
     const auto place = [&](const void* pointer) {
-      const Address address = locate(table, pointer, 1);
+      const Address address = locate(context, pointer, 1);
       return bits(address.region, 56) | address.offset;
     };
     signature.from = gathers_in_place() ? 0 : place(call.from);

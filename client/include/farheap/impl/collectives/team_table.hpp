@@ -4,7 +4,7 @@
 #pragma once
 
 #include "farheap/impl/barrier_id.hpp"
-#include "farheap/impl/table.hpp"
+#include "farheap/impl/job_context.hpp"
 
 namespace farheap::impl {
 

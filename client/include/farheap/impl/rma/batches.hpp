@@ -6,16 +6,17 @@
 namespace farheap::impl {
 
 template <class Caller>
-FARHEAP_INLINE bool start_transfer(Caller caller, const Table& table, const farheap_transfer& transfer,
+FARHEAP_INLINE bool start_transfer(Caller caller, const JobContext& context, const farheap_transfer& transfer,
                                    bool puts) {
   const Copy copy{transfer.to, transfer.from, transfer.bytes, transfer.rank, false};
-  return puts ? put(caller.with_local(table, copy.from), table, copy)
-              : get(caller.with_local(table, copy.to), table, copy);
+  return puts ? put(caller.with_local(context, copy.from), context, copy)
+              : get(caller.with_local(context, copy.to), context, copy);
 }
 
 /// Short transfers are dealt out to the caller's threads, and the whole group makes each of the others.
 template <class Caller, class At>
-FARHEAP_INLINE bool transfer_each(Caller caller, const Table& table, std::uint64_t count, bool puts, At at) {
+FARHEAP_INLINE bool transfer_each(Caller caller, const JobContext& context, std::uint64_t count, bool puts,
+                                  At at) {
   const auto is_short = [&](const farheap_transfer& transfer) {
     return transfer.bytes <= 64 || caller.lanes() == 1;
   };
@@ -25,13 +26,13 @@ FARHEAP_INLINE bool transfer_each(Caller caller, const Table& table, std::uint64
   for (std::uint64_t i = caller.lane(); i < count && well; i += caller.lanes()) {
     const farheap_transfer transfer = at(i);
     all_short = all_short && is_short(transfer);
-    if (is_short(transfer)) well = start_transfer(caller.solo(), table, transfer, puts);
+    if (is_short(transfer)) well = start_transfer(caller.solo(), context, transfer, puts);
   }
   if (!caller.all(well)) return false;
   if (caller.all(all_short)) return true;
   for (std::uint64_t i = 0; i < count; ++i) {
     const farheap_transfer transfer = at(i);
-    if (!is_short(transfer) && !start_transfer(caller, table, transfer, puts)) return false;
+    if (!is_short(transfer) && !start_transfer(caller, context, transfer, puts)) return false;
   }
   return true;
 }
@@ -44,14 +45,16 @@ FARHEAP_ANYWHERE farheap_transfer row_of(const farheap_strided& rows, std::uint6
 }
 
 template <class Caller>
-FARHEAP_INLINE bool transfer_rows(Caller caller, const Table& table, const farheap_strided& rows, bool puts) {
-  return transfer_each(caller, table, rows.count, puts, [&](std::uint64_t row) { return row_of(rows, row); });
+FARHEAP_INLINE bool transfer_rows(Caller caller, const JobContext& context, const farheap_strided& rows,
+                                  bool puts) {
+  return transfer_each(caller, context, rows.count, puts,
+                       [&](std::uint64_t row) { return row_of(rows, row); });
 }
 
 template <class Caller>
-FARHEAP_INLINE bool transfer_batch(Caller caller, const Table& table, const farheap_transfer* batch,
+FARHEAP_INLINE bool transfer_batch(Caller caller, const JobContext& context, const farheap_transfer* batch,
                                    std::uint64_t count, bool puts) {
-  return transfer_each(caller, table, count, puts, [&](std::uint64_t i) { return batch[i]; });
+  return transfer_each(caller, context, count, puts, [&](std::uint64_t i) { return batch[i]; });
 }
 
 }  // namespace farheap::impl

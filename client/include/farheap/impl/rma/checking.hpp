@@ -19,14 +19,14 @@ struct LiveList {
   };
 
   /// The first operation that a kernel was refused. It is whole once `bytes` is not 0.
-  struct Stray {
+  struct BadAccess {
     std::uint64_t is_claimed;
     std::uint64_t address;
     std::uint64_t bytes;
     std::uint64_t rank;
-  } stray;
+  } bad_access;
 
-  std::uint64_t edition;  ///< odd while the rest changes
+  std::uint64_t version;  ///< odd while the rest changes
   std::uint64_t count;
   Allocation allocations[kMostAllocations];          ///< in rising order
   std::uint64_t teams[kMostTeams][kMostRanks / 64];  ///< a bit for each rank
@@ -52,7 +52,7 @@ FARHEAP_INLINE std::uint32_t count_up_to(const LiveList& list, std::uint64_t add
 /// can miss, and is then made again.
 FARHEAP_INLINE bool is_live(const LiveList& list, std::uint64_t address, std::uint64_t bytes, unsigned rank) {
   for (;;) {
-    const auto edition = static_cast<std::uint32_t>(load_acquire(&list.edition));
+    const auto version = static_cast<std::uint32_t>(load_acquire(&list.version));
     if (const std::uint32_t before = count_up_to(list, address); before > 0) {
       const LiveList::Allocation& last = list.allocations[before - 1];
       const std::uint64_t end = load_acquire(&last.end);
@@ -61,31 +61,32 @@ FARHEAP_INLINE bool is_live(const LiveList& list, std::uint64_t address, std::ui
         return true;
       }
     }
-    if (edition % 2 == 0 && edition == static_cast<std::uint32_t>(load_acquire(&list.edition))) return false;
+    if (version % 2 == 0 && version == static_cast<std::uint32_t>(load_acquire(&list.version))) return false;
   }
 }
 
 /// Host threads are checked before they come to an operation, where a call can still be refused.
 template <class Caller>
-FARHEAP_INLINE bool is_checking(const Table& table) {
-  return Caller::kOnGpu && table.live != nullptr;
+FARHEAP_INLINE bool is_checking(const JobContext& context) {
+  return Caller::kOnGpu && context.live != nullptr;
 }
 
 /// Fails the job if `pointer` is into a heap, and `rank`'s twin of its bytes is not live. What is wrong in
 /// every mode is left for the operation to find.
 template <class Caller>
-FARHEAP_OUTLINE bool admit(const Table& table, const void* pointer, std::uint64_t bytes, int rank) {
+FARHEAP_OUTLINE bool check_bounds(const JobContext& context, const void* pointer, std::uint64_t bytes,
+                                  int rank) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   const auto target = static_cast<std::uint32_t>(rank);
-  if (bytes == 0 || !is_rank(table, rank) || locate(table, pointer, 1).region == Region::none ||
-      is_live(*table.live, address, bytes, target))
+  if (bytes == 0 || !is_rank(context, rank) || locate(context, pointer, 1).region == Region::none ||
+      is_live(*context.live, address, bytes, target))
     return true;
-  LiveList::Stray& stray = table.live->stray;
-  if (!claim(&stray.is_claimed)) return false;  // the thread that was first fails the job
-  store_relaxed(&stray.address, address);
-  store_relaxed(&stray.rank, target);
-  store_release(&stray.bytes, bytes);  // pairs with the acquire in `Job::with_details`
-  return fail(table, {Fault::Kind::bad_address, target, Fault::kNotLive});
+  LiveList::BadAccess& bad_access = context.live->bad_access;
+  if (!claim(&bad_access.is_claimed)) return false;  // the thread that was first fails the job
+  store_relaxed(&bad_access.address, address);
+  store_relaxed(&bad_access.rank, target);
+  store_release(&bad_access.bytes, bytes);  // pairs with the acquire in `Job::with_details`
+  return fail(context, {Fault::Kind::bad_address, target, Fault::kNotLive});
 }
 
 }  // namespace farheap::impl

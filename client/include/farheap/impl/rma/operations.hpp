@@ -41,25 +41,25 @@ FARHEAP_ANYWHERE Atomic atomic_for(const farheap_update& update) {
           static_cast<std::uint8_t>(size_of(update.type)), update.word, update.operand, update.expected};
 }
 
-FARHEAP_INLINE bool refuse(const Table& table, int rank) {
+FARHEAP_INLINE bool refuse(const JobContext& context, int rank) {
   const auto number = static_cast<std::uint32_t>(rank);
-  return fail(table, is_rank(table, rank) ? Fault{Fault::Kind::bad_address, number, 0}
-                                          : Fault{Fault::Kind::bad_rank, 0, number});
+  return fail(context, is_rank(context, rank) ? Fault{Fault::Kind::bad_address, number, 0}
+                                              : Fault{Fault::Kind::bad_rank, 0, number});
 }
 
-FARHEAP_INLINE Command command_for(Verb verb, int rank, Address remote, std::uint64_t bytes) {
+FARHEAP_INLINE Command command_for(Opcode opcode, int rank, Address remote, std::uint64_t bytes) {
   Command command{};
-  command.verb = verb;
+  command.opcode = opcode;
   command.rank = static_cast<Rank>(rank);
   command.remote = remote;
   command.bytes = bytes;
   return command;
 }
 
-FARHEAP_INLINE Address locate_remote(const Table& table, const Copy& copy, const void* pointer) {
+FARHEAP_INLINE Address locate_remote(const JobContext& context, const Copy& copy, const void* pointer) {
   const farheap_remote* memory = copy.registered;
-  if (memory == nullptr) return locate(table, pointer, copy.bytes);
-  const bool fits = memory->job == table.job_tag && copy.offset <= memory->bytes &&
+  if (memory == nullptr) return locate(context, pointer, copy.bytes);
+  const bool fits = memory->job == context.job_tag && copy.offset <= memory->bytes &&
                     copy.bytes <= memory->bytes - copy.offset;
   return {fits ? static_cast<Region>(memory->region) : Region::none, copy.offset};
 }
@@ -69,8 +69,8 @@ FARHEAP_INLINE std::uint64_t bytes_of_word(const Atomic& atomic) {
 }
 
 /// It has no region unless it is aligned.
-FARHEAP_INLINE Address locate_word(const Table& table, const Atomic& atomic) {
-  Address word = locate(table, atomic.word, bytes_of_word(atomic));
+FARHEAP_INLINE Address locate_word(const JobContext& context, const Atomic& atomic) {
+  Address word = locate(context, atomic.word, bytes_of_word(atomic));
   if (reinterpret_cast<std::uintptr_t>(atomic.word) % atomic.width != 0) word.region = Region::none;
   return word;
 }
@@ -79,14 +79,14 @@ FARHEAP_INLINE Address locate_word(const Table& table, const Atomic& atomic) {
 /// word has one agent: CPUs for host memory; GPUs for GPU memory that all its ranks map, with native atomics;
 /// and the owner's daemon for the rest. A counter escapes it by having a word for each.
 template <class Caller>
-FARHEAP_INLINE unsigned char* native_word(const Table& table, Address word, Operator op, int rank) {
+FARHEAP_INLINE unsigned char* native_word(const JobContext& context, Address word, Operator op, int rank) {
   if (word.region == Region::host_heap) {
     word.offset += op == Operator::count ? sizeof(std::uint64_t) * kCpuWord : 0;
-    return Caller::kOnGpu ? nullptr : mapped(table, word, rank);
+    return Caller::kOnGpu ? nullptr : mapped(context, word, rank);
   }
-  const bool native = op == Operator::count ? Caller::kOnGpu && table.peers[rank].native_atomics != 0
-                                            : word.offset >= table.gpu_agent_from;
-  return native ? mapped(table, word, rank) : nullptr;
+  const bool native = op == Operator::count ? Caller::kOnGpu && context.peers[rank].native_atomics != 0
+                                            : word.offset >= context.gpu_agent_from;
+  return native ? mapped(context, word, rank) : nullptr;
 }
 
 FARHEAP_INLINE Update update_for(const Atomic& atomic, Address word) {
@@ -96,23 +96,23 @@ FARHEAP_INLINE Update update_for(const Atomic& atomic, Address word) {
 
 /// `signal` follows the data, unless its operator is `none`.
 template <class Caller>
-FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Atomic signal = {}) {
+FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Atomic signal = {}) {
   const bool signals = signal.op != Operator::none;
-  if (is_checking<Caller>(table) &&
-      !(admit<Caller>(table, copy.to, copy.bytes, copy.rank) &&
-        admit<Caller>(table, copy.from, copy.bytes, table.rank) &&
-        (!signals || admit<Caller>(table, signal.word, bytes_of_word(signal), copy.rank)))) {
+  if (is_checking<Caller>(context) &&
+      !(check_bounds<Caller>(context, copy.to, copy.bytes, copy.rank) &&
+        check_bounds<Caller>(context, copy.from, copy.bytes, context.rank) &&
+        (!signals || check_bounds<Caller>(context, signal.word, bytes_of_word(signal), copy.rank)))) {
     return false;
   }
-  const Address remote = locate_remote(table, copy, copy.to);
-  const Address word = signals ? locate_word(table, signal) : Address{};
-  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none) ||
+  const Address remote = locate_remote(context, copy, copy.to);
+  const Address word = signals ? locate_word(context, signal) : Address{};
+  if (!is_rank(context, copy.rank) || (copy.bytes > 0 && remote.region == Region::none) ||
       (signals && word.region == Region::none) || signal.op == Operator::compare_swap) {
-    return refuse(table, copy.rank);
+    return refuse(context, copy.rank);
   }
 
   caller.sync();  // the whole group has written the source
-  if (unsigned char* to = copy.bytes > 0 ? mapped(table, remote, copy.rank) : nullptr) {
+  if (unsigned char* to = copy.bytes > 0 ? mapped(context, remote, copy.rank) : nullptr) {
     caller.copy_out(to, remote.region, copy.from, copy.bytes);
     caller.sync();
     copy.bytes = 0;
@@ -120,30 +120,30 @@ FARHEAP_INLINE bool put(Caller caller, const Table& table, Copy copy, Atomic sig
   if (copy.bytes == 0 && !signals) return true;
 
   if (unsigned char* native =
-          copy.bytes == 0 ? native_word<Caller>(table, word, signal.op, copy.rank) : nullptr) {
+          copy.bytes == 0 ? native_word<Caller>(context, word, signal.op, copy.rank) : nullptr) {
     if (caller.lane() == 0)
       caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
     return true;
   }
-  Command command = command_for(Verb::put, copy.rank, remote, copy.bytes);
+  Command command = command_for(Opcode::put, copy.rank, remote, copy.bytes);
   if (signals) command.update = update_for(signal, word);
-  return put_proxied(caller, table, command, copy.from, copy.blocking);
+  return put_proxied(caller, context, command, copy.from, copy.blocking);
 }
 
 template <class Caller>
-FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
-  if (is_checking<Caller>(table) && !(admit<Caller>(table, copy.from, copy.bytes, copy.rank) &&
-                                      admit<Caller>(table, copy.to, copy.bytes, table.rank))) {
+FARHEAP_INLINE bool get(Caller caller, const JobContext& context, Copy copy) {
+  if (is_checking<Caller>(context) && !(check_bounds<Caller>(context, copy.from, copy.bytes, copy.rank) &&
+                                        check_bounds<Caller>(context, copy.to, copy.bytes, context.rank))) {
     return false;
   }
-  const Address remote = locate_remote(table, copy, copy.from);
-  if (!is_rank(table, copy.rank) || (copy.bytes > 0 && remote.region == Region::none))
-    return refuse(table, copy.rank);
+  const Address remote = locate_remote(context, copy, copy.from);
+  if (!is_rank(context, copy.rank) || (copy.bytes > 0 && remote.region == Region::none))
+    return refuse(context, copy.rank);
   caller.sync();  // the whole group has finished with the destination
   if (copy.bytes == 0) return true;
-  const unsigned char* from = mapped(table, remote, copy.rank);
+  const unsigned char* from = mapped(context, remote, copy.rank);
   if (from == nullptr) {
-    return get_proxied(caller, table, command_for(Verb::get, copy.rank, remote, copy.bytes), copy.to,
+    return get_proxied(caller, context, command_for(Opcode::get, copy.rank, remote, copy.bytes), copy.to,
                        copy.blocking);
   }
   caller.copy_in(copy.to, from, remote.region, copy.bytes);
@@ -153,22 +153,23 @@ FARHEAP_INLINE bool get(Caller caller, const Table& table, Copy copy) {
 
 /// For a caller of one thread. `old` may be null.
 template <class Caller>
-FARHEAP_INLINE bool apply(Caller caller, const Table& table, Atomic atomic, int rank, void* old,
+FARHEAP_INLINE bool apply(Caller caller, const JobContext& context, Atomic atomic, int rank, void* old,
                           bool blocking) {
-  if (is_checking<Caller>(table) && !admit<Caller>(table, atomic.word, bytes_of_word(atomic), rank))
+  if (is_checking<Caller>(context) &&
+      !check_bounds<Caller>(context, atomic.word, bytes_of_word(atomic), rank))
     return false;
-  const Address word = locate_word(table, atomic);
-  if (!is_rank(table, rank) || word.region == Region::none) return refuse(table, rank);
-  if (unsigned char* native = native_word<Caller>(table, word, atomic.op, rank)) {
+  const Address word = locate_word(context, atomic);
+  if (!is_rank(context, rank) || word.region == Region::none) return refuse(context, rank);
+  if (unsigned char* native = native_word<Caller>(context, word, atomic.op, rank)) {
     const std::uint64_t value = caller.apply(native, word.region, atomic);
     if (old != nullptr) caller.write_word(old, value, atomic.width);
     return true;
   }
-  Command command = command_for(Verb::put, rank, {}, 0);
+  Command command = command_for(Opcode::put, rank, {}, 0);
   command.update = update_for(atomic, word);
   command.local = atomic.expected;
-  return old != nullptr ? fetch_proxied(caller, table, command, old, blocking)
-                        : submit(caller, table, command, false);
+  return old != nullptr ? fetch_proxied(caller, context, command, old, blocking)
+                        : submit(caller, context, command, false);
 }
 
 /// The acquires pair with the release of a signal in `put`, and with the daemon's update of its word.
@@ -179,15 +180,16 @@ FARHEAP_INLINE std::uint64_t count_of(const farheap_counter* counter) {
 /// The ring keeps its own order but for bulk transfers and loose values, so most fences queue nothing and
 /// wait for nothing.
 template <class Caller>
-FARHEAP_INLINE bool fence(Caller caller, const Table& table) {
+FARHEAP_INLINE bool fence(Caller caller, const JobContext& context) {
   caller.sync();
-  return led(caller, [&] {
-    Cursor& cursor = *table.cursor;
-    if (const Ticket loose = load_cursor(&cursor.last_loose); loose > load_cursor(&cursor.fenced_loose)) {
-      if (!submit(caller, table, command_for(Verb::fence, 0, {}, 0), false)) return false;
-      raise_cursor(&cursor.fenced_loose, loose);
+  return on_leader(caller, [&] {
+    ProducerState& producer = *context.producer;
+    if (const Ticket relaxed = load_producer_word(&producer.last_relaxed);
+        relaxed > load_producer_word(&producer.fenced_relaxed)) {
+      if (!submit(caller, context, command_for(Opcode::fence, 0, {}, 0), false)) return false;
+      raise_producer_word(&producer.fenced_relaxed, relaxed);
     }
-    const bool ordered = await_completion<Caller>(table, load_cursor(&cursor.last_near));
+    const bool ordered = await_completion<Caller>(context, load_producer_word(&producer.last_same_node));
     fence_system();  // orders the group's stores; pairs with whatever acquire the target uses on a later one
     return ordered;
   });
@@ -196,37 +198,39 @@ FARHEAP_INLINE bool fence(Caller caller, const Table& table) {
 /// The fences are as in `fence`, and acquire what gets have written, if another thread saw them complete. The
 /// first waits for the two loads and the caller's stores at once, and is all that the direct path needs.
 template <class Caller>
-FARHEAP_INLINE bool complete_all(const Table& table) {
-  const Ticket end = load_cursor(&table.cursor->reserved);
-  const Ticket seen = load_cursor(&table.cursor->completed);
+FARHEAP_INLINE bool complete_all(const JobContext& context) {
+  const Ticket end = load_producer_word(&context.producer->reserved);
+  const Ticket seen = load_producer_word(&context.producer->completed);
   fence_system();
   if (end <= seen) return true;
-  const bool completed = await_completion<Caller>(table, end);
+  const bool completed = await_completion<Caller>(context, end);
   fence_system();
   return completed;
 }
 
 template <class Caller>
-FARHEAP_INLINE bool quiet(Caller caller, const Table& table) {
+FARHEAP_INLINE bool quiet(Caller caller, const JobContext& context) {
   caller.sync();
-  return led(caller, [&] { return complete_all<Caller>(table); });
+  return on_leader(caller, [&] { return complete_all<Caller>(context); });
 }
 
 template <class Caller>
-FARHEAP_INLINE bool wait(Caller caller, const Table& table, const farheap_counter* counter,
+FARHEAP_INLINE bool wait(Caller caller, const JobContext& context, const farheap_counter* counter,
                          std::uint64_t at_least, std::uint64_t timeout_ns) {
-  return led(caller, [&] {
-    return await<Caller>(table, timeout_ns, [&] { return count_of(counter) >= at_least; }) == Verdict::ready;
+  return on_leader(caller, [&] {
+    return await<Caller>(context, timeout_ns, [&] { return count_of(counter) >= at_least; }) ==
+           WaitResult::ready;
   });
 }
 
 template <class Caller>
-FARHEAP_INLINE bool take(Caller caller, const Table& table, farheap_counter* counter, std::uint64_t amount) {
-  return led(caller, [&] {
+FARHEAP_INLINE bool take(Caller caller, const JobContext& context, farheap_counter* counter,
+                         std::uint64_t amount) {
+  return on_leader(caller, [&] {
     const std::uint64_t total = load_relaxed(&counter->opaque[kTakenWord]) + amount;
     store_relaxed(&counter->opaque[kTakenWord], total);
-    return await<Caller>(table, FARHEAP_FOREVER, [&] { return count_of(counter) >= total; }) ==
-           Verdict::ready;
+    return await<Caller>(context, FARHEAP_FOREVER, [&] { return count_of(counter) >= total; }) ==
+           WaitResult::ready;
   });
 }
 

@@ -51,10 +51,10 @@ FARHEAP_INLINE bool claim(std::uint64_t* word) {
   return atomicExch(reinterpret_cast<unsigned long long*>(word), 1) == 0;
 }
 
-/// For the words of a `Cursor`, which one GPU has to itself. What is stored after a load of one depends on
-/// its value, and a GPU does not store on speculation, so the load needs no acquire.
-FARHEAP_INLINE std::uint64_t load_cursor(const std::uint64_t* word) { return load_relaxed(word); }
-FARHEAP_INLINE void raise_cursor(std::uint64_t* word, std::uint64_t value) {
+/// For the words of a `ProducerState`, which one GPU has to itself. What is stored after a load of one
+/// depends on its value, and a GPU does not store on speculation, so the load needs no acquire.
+FARHEAP_INLINE std::uint64_t load_producer_word(const std::uint64_t* word) { return load_relaxed(word); }
+FARHEAP_INLINE void raise_producer_word(std::uint64_t* word, std::uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(word), value);
 }
 
@@ -87,8 +87,8 @@ inline void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 inline bool claim(std::uint64_t* word) { return __atomic_exchange_n(word, 1, __ATOMIC_RELAXED) == 0; }
 
 /// These two pair with each other, and pass on what a thread acquired from the ring.
-inline std::uint64_t load_cursor(const std::uint64_t* word) { return load_acquire(word); }
-inline void raise_cursor(std::uint64_t* word, std::uint64_t value) {
+inline std::uint64_t load_producer_word(const std::uint64_t* word) { return load_acquire(word); }
+inline void raise_producer_word(std::uint64_t* word, std::uint64_t value) {
   std::uint64_t seen = load_relaxed(word);
   while (seen < value &&
          !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED))

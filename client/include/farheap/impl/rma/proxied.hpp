@@ -10,7 +10,7 @@
 namespace farheap::impl {
 
 /// The tickets for the next part of a staged transfer.
-struct Run {
+struct SlotRange {
   /// Long enough to fill a frame, and short enough for several to be under way.
   static constexpr std::uint64_t kMostBytes = 64 * Ring::kStagingBytes;
 
@@ -29,7 +29,7 @@ struct Run {
     const std::uint64_t offset = index * Ring::kStagingBytes;
     const std::uint64_t size = bytes - offset < Ring::kStagingBytes ? bytes - offset : Ring::kStagingBytes;
     if (start + offset + size < whole.bytes) whole.update = {};  // only the last piece signals
-    whole.carrier = Carrier::staged;
+    whole.payload_mode = PayloadMode::staged;
     whole.continues = start + offset > 0;
     whole.remote.offset += start + offset;
     whole.bytes = size;
@@ -38,11 +38,11 @@ struct Run {
 };
 
 template <class Caller>
-FARHEAP_INLINE Run reserve_run(Caller caller, const Table& table, std::uint64_t start, std::uint64_t total,
-                               std::uint64_t most_bytes) {
+FARHEAP_INLINE SlotRange reserve_slots(Caller caller, const JobContext& context, std::uint64_t start,
+                                       std::uint64_t total, std::uint64_t most_bytes) {
   const std::uint64_t bytes = total - start < most_bytes ? total - start : most_bytes;
   const std::uint64_t tickets = (bytes + Ring::kStagingBytes - 1) / Ring::kStagingBytes;
-  return {caller.share(caller.lane() == 0 ? reserve(caller, table, tickets) : 0), tickets, start, bytes};
+  return {caller.share(caller.lane() == 0 ? reserve(caller, context, tickets) : 0), tickets, start, bytes};
 }
 
 /// Has a GPU thread keep `command` in memory. In registers, beside those of a copy, it would take a kernel
@@ -56,46 +56,50 @@ FARHEAP_INLINE const Command& in_memory(const Command& command) {
 }
 
 template <class Caller>
-FARHEAP_INLINE bool put_staged(Caller caller, const Table& table, const Command& whole,
+FARHEAP_INLINE bool put_staged(Caller caller, const JobContext& context, const Command& whole,
                                const unsigned char* from) {
-  for (std::uint64_t start = 0; start < whole.bytes; start += Run::kMostBytes) {
-    const Run run = reserve_run(caller, table, start, whole.bytes, Run::kMostBytes);
-    if (run.first == kNoTicket) return false;
-    if (caller.lane() == 0) note_for_fence(table, run.first + run.tickets - 1, whole.rank);
-    const std::uint64_t head = run.bytes_before_wrap();
-    caller.copy_out(table.ring->staging[Ring::index(run.first)], Region::none, from + start, head);
-    if (head < run.bytes)
-      caller.copy_out(table.ring->staging[0], Region::none, from + start + head, run.bytes - head);
+  for (std::uint64_t start = 0; start < whole.bytes; start += SlotRange::kMostBytes) {
+    const SlotRange range = reserve_slots(caller, context, start, whole.bytes, SlotRange::kMostBytes);
+    if (range.first == kNoTicket) return false;
+    if (caller.lane() == 0) note_for_fence(context, range.first + range.tickets - 1, whole.rank);
+    const std::uint64_t head = range.bytes_before_wrap();
+    caller.copy_out(context.ring->staging[Ring::index(range.first)], Region::none, from + start, head);
+    if (head < range.bytes)
+      caller.copy_out(context.ring->staging[0], Region::none, from + start + head, range.bytes - head);
     caller.sync();
-    for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) {
-      publish(table, run.first + i, run.piece(whole, i), true);
+    for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes()) {
+      publish(context, range.first + i, range.piece(whole, i), true);
     }
-    caller.notify(table);
+    caller.notify(context);
   }
   return true;
 }
 
 /// Finishes before it returns, blocking or not: only the caller can empty the slots.
 template <class Caller>
-FARHEAP_INLINE bool get_staged(Caller caller, const Table& table, const Command& whole, unsigned char* to) {
-  constexpr std::uint64_t kMostBytes = 4 * Run::kMostBytes;  // more than for a put, as runs cannot overlap
+FARHEAP_INLINE bool get_staged(Caller caller, const JobContext& context, const Command& whole,
+                               unsigned char* to) {
+  constexpr std::uint64_t kMostBytes =
+      4 * SlotRange::kMostBytes;  // more than for a put, as runs cannot overlap
   for (std::uint64_t start = 0; start < whole.bytes; start += kMostBytes) {
-    const Run run = reserve_run(caller, table, start, whole.bytes, kMostBytes);
-    if (run.first == kNoTicket) return false;
-    for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) {
-      publish(table, run.first + i, run.piece(whole, i), i == caller.lane());
+    const SlotRange range = reserve_slots(caller, context, start, whole.bytes, kMostBytes);
+    if (range.first == kNoTicket) return false;
+    for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes()) {
+      publish(context, range.first + i, range.piece(whole, i), i == caller.lane());
     }
-    caller.notify(table);
+    caller.notify(context);
     caller.sync();
     // Small commands for one rank are answered in order, so the last stands for them all.
-    if (!led(caller, [&] { return await_answer<Caller>(table, run.first + run.tickets - 1); })) return false;
+    if (!on_leader(caller, [&] { return await_answer<Caller>(context, range.first + range.tickets - 1); }))
+      return false;
 
-    const std::uint64_t head = run.bytes_before_wrap();
-    caller.copy_in(to + start, table.ring->staging[Ring::index(run.first)], Region::none, head);
-    if (head < run.bytes)
-      caller.copy_in(to + start + head, table.ring->staging[0], Region::none, run.bytes - head);
+    const std::uint64_t head = range.bytes_before_wrap();
+    caller.copy_in(to + start, context.ring->staging[Ring::index(range.first)], Region::none, head);
+    if (head < range.bytes)
+      caller.copy_in(to + start + head, context.ring->staging[0], Region::none, range.bytes - head);
     caller.sync();
-    for (std::uint64_t i = caller.lane(); i < run.tickets; i += caller.lanes()) collect(table, run.first + i);
+    for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes())
+      collect(context, range.first + i);
   }
   return true;
 }
@@ -106,75 +110,76 @@ FARHEAP_INLINE bool is_left_to_daemon(Caller caller, Address local, std::uint64_
 }
 
 template <class Caller>
-FARHEAP_INLINE bool leave_to_daemon(Caller caller, const Table& table, Command command, Address local,
+FARHEAP_INLINE bool leave_to_daemon(Caller caller, const JobContext& context, Command command, Address local,
                                     bool blocking) {
-  command.carrier = Carrier::region;
+  command.payload_mode = PayloadMode::region;
   command.local_region = local.region;
   command.local = local.offset;
   command.awaited = blocking;
-  return led(caller, [&] { return submit(caller, table, command, true); });
+  return on_leader(caller, [&] { return submit(caller, context, command, true); });
 }
 
 template <class Caller>
-FARHEAP_OUTLINE bool put_proxied(Caller caller, const Table& table, Command command, const void* from,
+FARHEAP_OUTLINE bool put_proxied(Caller caller, const JobContext& context, Command command, const void* from,
                                  bool blocking) {
-  const Address local = locate(table, from, command.bytes);
+  const Address local = locate(context, from, command.bytes);
   if (is_left_to_daemon(caller, local, command.bytes))
-    return leave_to_daemon(caller, table, command, local, blocking);
+    return leave_to_daemon(caller, context, command, local, blocking);
   if (command.bytes > sizeof command.local) {
-    return put_staged(caller, table, in_memory(Command(command)), static_cast<const unsigned char*>(from));
+    return put_staged(caller, context, in_memory(Command(command)), static_cast<const unsigned char*>(from));
   }
-  return led(caller, [&] {
-    command.carrier = Carrier::immediate;
+  return on_leader(caller, [&] {
+    command.payload_mode = PayloadMode::immediate;
     command.local = caller.read_word(from, command.bytes);
-    command.is_loose = command.remote.region == Region::gpu_heap && command.update.op == Operator::none;
+    command.is_relaxed = command.remote.region == Region::gpu_heap && command.update.op == Operator::none;
     // A signal for a near rank follows data that the caller has stored.
-    return submit(caller, table, command, command.bytes == 0);
+    return submit(caller, context, command, command.bytes == 0);
   });
 }
 
 template <class Caller>
-FARHEAP_OUTLINE bool get_proxied(Caller caller, const Table& table, Command command, void* to,
+FARHEAP_OUTLINE bool get_proxied(Caller caller, const JobContext& context, Command command, void* to,
                                  bool blocking) {
-  const Address local = locate(table, to, command.bytes);
+  const Address local = locate(context, to, command.bytes);
   if (local.region != Region::none && (!blocking || command.bytes > caller.staging_limit(local.region))) {
-    return leave_to_daemon(caller, table, command, local, blocking);
+    return leave_to_daemon(caller, context, command, local, blocking);
   }
   command.awaited = true;
-  return get_staged(caller, table, in_memory(Command(command)), static_cast<unsigned char*>(to));
+  return get_staged(caller, context, in_memory(Command(command)), static_cast<unsigned char*>(to));
 }
 
-struct Answer {
-  bool has_come;
+struct FetchResult {
+  bool has_arrived;
   std::uint64_t word;
 };
 
 /// One thread sends a command, and waits for the word that answers it in its staging slot.
 template <class Caller>
-FARHEAP_INLINE Answer ask(Caller caller, const Table& table, const Command& command, bool after_writes) {
-  const Ticket ticket = reserve(caller, table, 1);
+FARHEAP_INLINE FetchResult submit_and_wait(Caller caller, const JobContext& context, const Command& command,
+                                           bool after_writes) {
+  const Ticket ticket = reserve(caller, context, 1);
   if (ticket == kNoTicket) return {};
-  publish(table, ticket, command, after_writes);
-  caller.notify(table);
-  if (!await_answer<Caller>(table, ticket)) return {};
+  publish(context, ticket, command, after_writes);
+  caller.notify(context);
+  if (!await_answer<Caller>(context, ticket)) return {};
   const std::uint64_t word =
-      load_relaxed(reinterpret_cast<std::uint64_t*>(table.ring->staging[Ring::index(ticket)]));
-  collect(table, ticket);
+      load_relaxed(reinterpret_cast<std::uint64_t*>(context.ring->staging[Ring::index(ticket)]));
+  collect(context, ticket);
   return {true, word};
 }
 
 /// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a
 /// heap.
 template <class Caller>
-FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const Table& table, Command command, void* old,
+FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const JobContext& context, Command command, void* old,
                                    bool blocking) {
-  command.verb = Verb::fetch;
-  command.remote = blocking ? Address{} : locate(table, old, command.update.width);
-  if (command.remote.region != Region::none) return submit(caller, table, command, true);
+  command.opcode = Opcode::fetch;
+  command.remote = blocking ? Address{} : locate(context, old, command.update.width);
+  if (command.remote.region != Region::none) return submit(caller, context, command, true);
 
-  const Answer answer = ask(caller, table, command, false);
-  if (answer.has_come) caller.write_word(old, answer.word, command.update.width);
-  return answer.has_come;
+  const FetchResult answer = submit_and_wait(caller, context, command, false);
+  if (answer.has_arrived) caller.write_word(old, answer.word, command.update.width);
+  return answer.has_arrived;
 }
 
 }  // namespace farheap::impl

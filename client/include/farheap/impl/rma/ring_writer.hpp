@@ -9,24 +9,24 @@ namespace farheap::impl {
 inline constexpr Ticket kNoTicket = ~Ticket{0};
 
 template <class Caller, class Ready>
-FARHEAP_INLINE bool await_proxy(const Table& table, Ready ready) {
-  return await_or_fail<Caller>(table, {Fault::Kind::ring_expired, 0, 0}, ready);
+FARHEAP_INLINE bool await_proxy(const JobContext& context, Ready ready) {
+  return await_or_fail<Caller>(context, {Fault::Kind::ring_expired, 0, 0}, ready);
 }
 
 /// One thread takes `count` tickets in a row and waits until their slots are free. Returns the first, or
 /// `kNoTicket` if the job has failed. A thread must not call this while it holds a ticket that is unpublished
 /// or uncollected, since it could be waiting for that very slot.
 template <class Caller>
-FARHEAP_INLINE Ticket reserve(Caller caller, const Table& table, std::uint64_t count) {
-  Cursor& cursor = *table.cursor;
-  const Ticket first = caller.take_tickets(&cursor.reserved, count);
+FARHEAP_INLINE Ticket reserve(Caller caller, const JobContext& context, std::uint64_t count) {
+  ProducerState& producer = *context.producer;
+  const Ticket first = caller.take_tickets(&producer.reserved, count);
   const Ticket end = first + count;
-  const bool has_room = await_proxy<Caller>(table, [&] {
-    const Ticket room = load_cursor(&cursor.consumed) + Ring::kSlots;
+  const bool has_room = await_proxy<Caller>(context, [&] {
+    const Ticket room = load_producer_word(&producer.consumed) + Ring::kSlots;
     if (end <= room) return true;
     if (first > room) return false;  // the thread at the head of the line looks for everyone
-    const Ticket consumed = load_acquire(&table.ring->consumed);  // pairs with `RingReader::publish`
-    raise_cursor(&cursor.consumed, consumed);
+    const Ticket consumed = load_acquire(&context.ring->consumed);  // pairs with `RingReader::publish`
+    raise_producer_word(&producer.consumed, consumed);
     return end <= consumed + Ring::kSlots;
   });
   return has_room ? first : kNoTicket;
@@ -34,57 +34,63 @@ FARHEAP_INLINE Ticket reserve(Caller caller, const Table& table, std::uint64_t c
 
 /// `after_writes` is needed if the command depends on memory that the caller has written. The release pairs
 /// with the acquire in `RingReader::take`.
-FARHEAP_INLINE void publish(const Table& table, Ticket ticket, const Command& command, bool after_writes) {
-  store_slot(&table.ring->slots[Ring::index(ticket)], pack(command, Ring::mark(ticket)), after_writes);
+FARHEAP_INLINE void publish(const JobContext& context, Ticket ticket, const Command& command,
+                            bool after_writes) {
+  store_slot(&context.ring->slots[Ring::index(ticket)], pack(command, Ring::mark(ticket)), after_writes);
 }
 
-FARHEAP_INLINE Ticket refresh_completed(const Table& table) {
-  const Ticket completed = load_acquire(&table.ring->completed);  // pairs with `RingReader::publish`
-  raise_cursor(&table.cursor->completed, completed);
+FARHEAP_INLINE Ticket refresh_completed(const JobContext& context) {
+  const Ticket completed = load_acquire(&context.ring->completed);  // pairs with `RingReader::publish`
+  raise_producer_word(&context.producer->completed, completed);
   return completed;
 }
 
 template <class Caller>
-FARHEAP_INLINE bool await_answer(const Table& table, Ticket ticket) {
+FARHEAP_INLINE bool await_answer(const JobContext& context, Ticket ticket) {
   // Pairs with `RingReader::answer`.
-  const auto is_answered = [&] { return load_acquire(&table.ring->answered[Ring::index(ticket)]) > ticket; };
-  return await_proxy<Caller>(table, [&] {
-    if (ticket < load_cursor(&table.cursor->completed)) return is_answered();
-    return Caller::look(
-        *table.cursor, [&] { return is_answered() || (ticket < refresh_completed(table) && is_answered()); });
+  const auto is_answered = [&] {
+    return load_acquire(&context.ring->answered[Ring::index(ticket)]) > ticket;
+  };
+  return await_proxy<Caller>(context, [&] {
+    if (ticket < load_producer_word(&context.producer->completed)) return is_answered();
+    return Caller::poll_once(*context.producer, [&] {
+      return is_answered() || (ticket < refresh_completed(context) && is_answered());
+    });
   });
 }
 
 /// Gives back a staging slot whose answer has been read. Pairs with `RingReader::is_reusable`.
-FARHEAP_INLINE void collect(const Table& table, Ticket ticket) {
-  store_release(&table.ring->collected[Ring::index(ticket)], ticket + 1);
+FARHEAP_INLINE void collect(const JobContext& context, Ticket ticket) {
+  store_release(&context.ring->collected[Ring::index(ticket)], ticket + 1);
 }
 
 /// Waits until the commands below `end` have taken effect.
 template <class Caller>
-FARHEAP_INLINE bool await_completion(const Table& table, Ticket end) {
-  return await_proxy<Caller>(table, [&] {
-    return end <= load_cursor(&table.cursor->completed) ||
-           Caller::look(*table.cursor, [&] { return end <= refresh_completed(table); });
+FARHEAP_INLINE bool await_completion(const JobContext& context, Ticket end) {
+  return await_proxy<Caller>(context, [&] {
+    return end <= load_producer_word(&context.producer->completed) ||
+           Caller::poll_once(*context.producer, [&] { return end <= refresh_completed(context); });
   });
 }
 
 /// Remembers what a later fence must order this command against.
-FARHEAP_INLINE void note_for_fence(const Table& table, Ticket ticket, Rank rank) {
-  if (is_near(table, static_cast<int>(rank))) raise_cursor(&table.cursor->last_near, ticket + 1);
+FARHEAP_INLINE void note_for_fence(const JobContext& context, Ticket ticket, Rank rank) {
+  if (is_on_node(context, static_cast<int>(rank)))
+    raise_producer_word(&context.producer->last_same_node, ticket + 1);
 }
 
 /// One thread queues one command, and waits for its answer if it is `awaited`.
 template <class Caller>
-FARHEAP_INLINE bool submit(Caller caller, const Table& table, const Command& command, bool after_writes) {
-  const Ticket ticket = reserve(caller, table, 1);
+FARHEAP_INLINE bool submit(Caller caller, const JobContext& context, const Command& command,
+                           bool after_writes) {
+  const Ticket ticket = reserve(caller, context, 1);
   if (ticket == kNoTicket) return false;
-  publish(table, ticket, command, after_writes);
-  caller.notify(table);
-  if (command.verb != Verb::fence) note_for_fence(table, ticket, command.rank);
-  if (command.is_loose || command.bytes > kLongestSmallTransfer)
-    raise_cursor(&table.cursor->last_loose, ticket + 1);
-  return !command.awaited || await_answer<Caller>(table, ticket);
+  publish(context, ticket, command, after_writes);
+  caller.notify(context);
+  if (command.opcode != Opcode::fence) note_for_fence(context, ticket, command.rank);
+  if (command.is_relaxed || command.bytes > kLongestSmallTransfer)
+    raise_producer_word(&context.producer->last_relaxed, ticket + 1);
+  return !command.awaited || await_answer<Caller>(context, ticket);
 }
 
 }  // namespace farheap::impl

@@ -13,47 +13,48 @@ using BitsOf =
                        std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
 template <class Caller>
-FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const Table& table, int rank, Address remote,
+FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const JobContext& context, int rank, Address remote,
                                        unsigned bytes, std::uint64_t value) {
-  Command command = command_for(Verb::put, rank, remote, bytes);
-  command.carrier = Carrier::immediate;
+  Command command = command_for(Opcode::put, rank, remote, bytes);
+  command.payload_mode = PayloadMode::immediate;
   command.local = value;
-  command.is_loose = remote.region == Region::gpu_heap;
-  return submit(caller, table, command, false);
+  command.is_relaxed = remote.region == Region::gpu_heap;
+  return submit(caller, context, command, false);
 }
 
 template <class Caller, class Bits>
-FARHEAP_INLINE bool put_value(Caller caller, const Table& table, Bits* to, Bits value, int rank) {
-  if (is_checking<Caller>(table) && !admit<Caller>(table, to, sizeof value, rank)) return false;
-  const Address remote = locate(table, to, sizeof value);
-  if (!is_rank(table, rank) || remote.region == Region::none) return refuse(table, rank);
-  unsigned char* twin = mapped(table, remote, rank);
-  if (twin == nullptr) return put_value_proxied(caller, table, rank, remote, sizeof value, value);
-  *reinterpret_cast<volatile Bits*>(twin) = value;
+FARHEAP_INLINE bool put_value(Caller caller, const JobContext& context, Bits* to, Bits value, int rank) {
+  if (is_checking<Caller>(context) && !check_bounds<Caller>(context, to, sizeof value, rank)) return false;
+  const Address remote = locate(context, to, sizeof value);
+  if (!is_rank(context, rank) || remote.region == Region::none) return refuse(context, rank);
+  unsigned char* peer_address = mapped(context, remote, rank);
+  if (peer_address == nullptr) return put_value_proxied(caller, context, rank, remote, sizeof value, value);
+  *reinterpret_cast<volatile Bits*>(peer_address) = value;
   return true;
 }
 
 template <class Caller>
-FARHEAP_OUTLINE Answer get_value_proxied(Caller caller, const Table& table, int rank, Address remote,
-                                         unsigned bytes) {
-  Command command = command_for(Verb::get, rank, remote, bytes);
-  command.carrier = Carrier::staged;
+FARHEAP_OUTLINE FetchResult get_value_proxied(Caller caller, const JobContext& context, int rank,
+                                              Address remote, unsigned bytes) {
+  Command command = command_for(Opcode::get, rank, remote, bytes);
+  command.payload_mode = PayloadMode::staged;
   command.awaited = true;
-  return ask(caller, table, command, true);
+  return submit_and_wait(caller, context, command, true);
 }
 
 template <class Caller, class Bits>
-FARHEAP_INLINE bool get_value(Caller caller, const Table& table, Bits& value, const Bits* from, int rank) {
-  if (is_checking<Caller>(table) && !admit<Caller>(table, from, sizeof value, rank)) return false;
-  const Address remote = locate(table, from, sizeof value);
-  if (!is_rank(table, rank) || remote.region == Region::none) return refuse(table, rank);
-  if (const unsigned char* twin = mapped(table, remote, rank)) {
-    value = *reinterpret_cast<const volatile Bits*>(twin);
+FARHEAP_INLINE bool get_value(Caller caller, const JobContext& context, Bits& value, const Bits* from,
+                              int rank) {
+  if (is_checking<Caller>(context) && !check_bounds<Caller>(context, from, sizeof value, rank)) return false;
+  const Address remote = locate(context, from, sizeof value);
+  if (!is_rank(context, rank) || remote.region == Region::none) return refuse(context, rank);
+  if (const unsigned char* peer_address = mapped(context, remote, rank)) {
+    value = *reinterpret_cast<const volatile Bits*>(peer_address);
     return true;
   }
-  const Answer answer = get_value_proxied(caller, table, rank, remote, sizeof value);
+  const FetchResult answer = get_value_proxied(caller, context, rank, remote, sizeof value);
   value = static_cast<Bits>(answer.word);
-  return answer.has_come;
+  return answer.has_arrived;
 }
 
 }  // namespace farheap::impl

@@ -4,60 +4,60 @@
 // library has one for a host thread.
 #pragma once
 
+#include "farheap/impl/job_context.hpp"
 #include "farheap/impl/rma/ordering.hpp"
-#include "farheap/impl/table.hpp"
 
 namespace farheap::impl {
 
-enum class Verdict { ready, failed, expired };
+enum class WaitResult { ready, failed, expired };
 
-FARHEAP_INLINE bool has_failed(const Table& table) { return load_relaxed(table.status) != 0; }
+FARHEAP_INLINE bool has_failed(const JobContext& context) { return load_relaxed(context.status) != 0; }
 
 /// Fails the job, and returns false. If two faults race, either is the truth.
-FARHEAP_INLINE bool fail(const Table& table, Fault fault) {
-  if (!has_failed(table))
-    store_release(table.status, fault.pack());  // pairs with the acquire in `Job::throw_failure`
+FARHEAP_INLINE bool fail(const JobContext& context, Fault fault) {
+  if (!has_failed(context))
+    store_release(context.status, fault.pack());  // pairs with the acquire in `Job::throw_failure`
   return false;
 }
 
 /// A caller that sleeps may have missed what it waits for, and the job have failed or its time run out only
 /// since.
 template <class Caller, class Ready>
-FARHEAP_INLINE Verdict unless_ready(Verdict verdict, Ready& ready) {
+FARHEAP_INLINE WaitResult unless_ready(WaitResult result, Ready& ready) {
   if constexpr (Caller::Pacer::kSleeps) {
-    if (ready()) return Verdict::ready;
+    if (ready()) return WaitResult::ready;
   }
-  return verdict;
+  return result;
 }
 
 template <class Caller, class Ready>
-FARHEAP_INLINE Verdict await(const Table& table, std::uint64_t timeout_ns, Ready ready) {
+FARHEAP_INLINE WaitResult await(const JobContext& context, std::uint64_t timeout_ns, Ready ready) {
   FARHEAP_ROLLED
   for (unsigned polls = timeout_ns == 0 ? 1 : Caller::Pacer::kEagerPolls; polls > 0; --polls) {
-    if (ready()) return Verdict::ready;
+    if (ready()) return WaitResult::ready;
   }
-  if (timeout_ns == 0) return Verdict::expired;
+  if (timeout_ns == 0) return WaitResult::expired;
   typename Caller::Pacer pacer;
   do {
     if (pacer.pause()) {
-      if (pacer.sees_failure(table)) return unless_ready<Caller>(Verdict::failed, ready);
+      if (pacer.sees_failure(context)) return unless_ready<Caller>(WaitResult::failed, ready);
       if (pacer.elapsed_ns() > timeout_ns)
-        return unless_ready<Caller>(has_failed(table) ? Verdict::failed : Verdict::expired, ready);
+        return unless_ready<Caller>(has_failed(context) ? WaitResult::failed : WaitResult::expired, ready);
     }
   } while (!ready());
-  return Verdict::ready;
+  return WaitResult::ready;
 }
 
 /// A wait that cannot be taken up again, so that running out of time fails the job with `on_expiry`.
 template <class Caller, class Ready>
-FARHEAP_INLINE bool await_or_fail(const Table& table, Fault on_expiry, Ready ready) {
-  const Verdict verdict = await<Caller>(table, table.timeout_ns, ready);
-  return verdict == Verdict::expired ? fail(table, on_expiry) : verdict == Verdict::ready;
+FARHEAP_INLINE bool await_or_fail(const JobContext& context, Fault on_expiry, Ready ready) {
+  const WaitResult result = await<Caller>(context, context.timeout_ns, ready);
+  return result == WaitResult::expired ? fail(context, on_expiry) : result == WaitResult::ready;
 }
 
 /// The caller's first thread does `work`, and all learn whether it succeeded.
 template <class Caller, class Work>
-FARHEAP_INLINE bool led(Caller caller, Work work) {
+FARHEAP_INLINE bool on_leader(Caller caller, Work work) {
   return caller.all(caller.lane() != 0 || work());
 }
 

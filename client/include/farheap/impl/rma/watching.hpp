@@ -52,7 +52,7 @@ FARHEAP_INLINE std::uint64_t scan(const farheap_watch& watch) {
 }
 
 template <class Caller>
-FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const Table& table, const farheap_watch& watch,
+FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const JobContext& context, const farheap_watch& watch,
                                         std::uint64_t timeout_ns) {
   std::uint64_t met = kUnmet;
   caller.sync();
@@ -62,7 +62,7 @@ FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const Table& table, const
       return met != kUnmet;
     };
     // Pairs with the release or the fence that came before the write of each word.
-    if (await<Caller>(table, timeout_ns, is_met) == Verdict::ready) fence_acquire();
+    if (await<Caller>(context, timeout_ns, is_met) == WaitResult::ready) fence_acquire();
   }
   return caller.share(met);
 }

@@ -1,0 +1,62 @@
+#include "client/src/bootstrap/slurm_linger.hpp"
+
+#include <mutex>
+#include <set>
+
+#include "client/src/base/backoff.hpp"
+#include "client/src/base/process.hpp"
+#include "common/environment.hpp"
+#include "proto/daemon_connection.hpp"
+
+namespace farheap::client {
+namespace {
+
+struct HeldDaemons {
+  std::uint64_t generation = process_generation();
+  std::mutex mutex;
+  std::set<std::string> sockets;
+};
+
+HeldDaemons& held_daemons() {
+  static auto* const instance = new HeldDaemons;  // outlives static destructors
+  return *instance;
+}
+
+bool serves_only_others(const std::string& socket) try {
+  const Descriptor descriptor = create_packet_socket();
+  DaemonConnection connection(descriptor, socket);
+  wire::Request request;
+  request.mutable_status();
+  connection.send(request);
+  for (wire::Reply reply; !reply.has_done() && !reply.has_refused();) {
+    reply = connection.receive().reply;
+    if (reply.has_job_status() && reply.job_status().local_ranks().empty()) return true;
+  }
+  return false;
+} catch (const Failure&) {
+  return false;  // it has gone
+}
+
+/// It runs after the program's static destructors and exit handlers, which may leave a job.
+[[gnu::destructor]] void await_other_nodes() {
+  HeldDaemons& held = held_daemons();
+  if (held.generation != process_generation()) return;
+  const Hooks none;
+  const Backoff backoff(none, Duration::max());
+  const std::scoped_lock lock(held.mutex);
+  for (const std::string& socket : held.sockets) {
+    while (serves_only_others(socket)) backoff.pause();
+  }
+}
+
+}  // namespace
+
+void linger_at_exit_for(const std::string& socket) {
+  if (!variable("SLURM_STEP_ID")) return;
+  HeldDaemons& held = held_daemons();
+  const std::scoped_lock lock(held.mutex);
+  if (std::exchange(held.generation, process_generation()) != process_generation()) held.sockets.clear();
+  held.sockets.insert(socket);
+}
+
+}  // namespace farheap::client

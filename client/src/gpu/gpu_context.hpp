@@ -1,0 +1,83 @@
+// What a rank has once it has bound a GPU: the kernels' ring and tables, the library's kernels, and a stream
+// for host threads. Any thread may use it.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "client/src/gpu/kernel_calls.hpp"
+#include "client/src/gpu/mps_guard.hpp"
+#include "common/cuda/copy_stream.hpp"
+
+namespace farheap::client {
+
+/// A table in GPU memory, and what it holds.
+template <class Table>
+struct Uploaded {
+  const Table* address = nullptr;
+  Table copy{};
+  std::shared_ptr<void> storage = {};  ///< if it has one, the memory is used again once this has gone
+};
+
+class GpuContext {
+ public:
+  /// Without a ring it serves only host threads, and only to copy.
+  explicit GpuContext(std::unique_ptr<cuda::Gpu> gpu) : gpu_(std::move(gpu)), stream_(*gpu_) {}
+  GpuContext(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
+  /// For `launch` and `apply`.
+  void load_kernels();
+
+  const cuda::Gpu& gpu() const { return *gpu_; }
+  impl::Ring& ring() const { return *reinterpret_cast<impl::Ring*>(ring_.data()); }
+
+  /// Makes the kernels' table, which is `host` but for the ring and what must be in GPU memory.
+  void install_context(const impl::JobContext& host);
+  const Uploaded<impl::JobContext>& kernel_context() const { return kernel_context_; }
+  /// For when no kernel uses that table any more.
+  void drop_mps_guard() { mps_guard_.reset(); }
+  void update_peer(int rank, const impl::Peer& peer);
+  /// Keep the result until the GPU has finished with the team. Its memory then serves another team, since
+  /// freeing GPU memory would wait for kernels.
+  Uploaded<impl::TeamTable> upload(const impl::TeamTable& team);
+
+  // These three return when the GPU has done them.
+  void zero(void* data, std::size_t bytes);
+  void copy(void* to, const void* from, std::size_t bytes, bool from_gpu);
+  std::uint64_t apply(void* word, const impl::Atomic& atomic);
+
+  template <class Call>
+  void launch(const Call& call, const cuda::Shape& shape, void* stream) const {
+    kernels().launch(call, shape, static_cast<cuda::Stream>(stream));
+  }
+  /// Throws, as cudaMalloc would fail, if this thread is capturing a graph.
+  void check_not_capturing() const;
+
+ private:
+  const cuda::Kernels& kernels() const;
+  template <class Value>
+  Value* upload(std::span<const Value> values);
+  std::shared_ptr<void> take_storage(std::size_t bytes);
+
+  std::unique_ptr<cuda::Gpu> gpu_;
+  Mapping ring_;
+  std::optional<cuda::Pin> ring_pin_;
+  Mapping result_;  // of an atomic
+  std::optional<cuda::Pin> result_pin_;
+  std::optional<cuda::Kernels> kernels_;
+  Uploaded<impl::JobContext> kernel_context_;
+  impl::Peer* kernel_peers_ = nullptr;
+  std::optional<MpsGuard> mps_guard_;
+
+  std::recursive_mutex mutex_;  // for the rest
+  cuda::CopyStream stream_;
+  std::list<cuda::PrivateMemory> uploads_;
+  std::map<std::size_t, std::vector<std::byte*>> spare_;  // those of teams that have gone, by size
+  Uploaded<impl::TeamTable> world_table_;
+};
+
+}  // namespace farheap::client

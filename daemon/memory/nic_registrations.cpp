@@ -1,0 +1,101 @@
+#include "daemon/memory/nic_registrations.hpp"
+
+#include <sys/resource.h>
+
+#include <atomic>
+
+#include "common/cuda/memory.hpp"
+#include "common/units.hpp"
+#include "proto/frame.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+std::span<std::byte> whole_pages(std::span<std::byte> memory) {
+  const auto page = static_cast<std::uint64_t>(getpagesize());
+  const std::uint64_t before = reinterpret_cast<std::uintptr_t>(memory.data()) % page;
+  return {memory.data() - before, round_up(before + memory.size(), page)};
+}
+
+/// Of host memory, by all windows. A rank can register a sparse file of any size, and a NIC takes all its
+/// pages.
+std::atomic<std::uint64_t> pinned_in_all = 0;
+
+std::uint64_t most_pinned() {
+  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize() / 2;
+}
+
+bool has_peer_memory() {
+  return access("/sys/module/nvidia_peermem", F_OK) == 0 ||
+         access("/sys/kernel/mm/memory_peers", F_OK) == 0 || access("/sys/module/efa_nv_peermem", F_OK) == 0;
+}
+
+std::string why_no_gpudirect(const RegistrationPlan& registration_plan, const cuda::Gpu& gpu) {
+  if (!registration_plan.no_gpudirect.empty()) return registration_plan.no_gpudirect;
+  if (gpu.attribute(cuda::kRdmaWithMappedMemory) == 0) return "the GPU or its driver has no GPUDirect RDMA";
+  // UCX would register the memory all the same, and then copy it through the host.
+  if (registration_plan.pins && gpu.attribute(cuda::kDmaBufSupported) == 0 && !has_peer_memory())
+    return "the driver has neither dma-buf nor peer memory; load nvidia-peermem, or use the open kernel "
+           "driver";
+  return gpu.can_see_nic_writes() ? "" : "the driver cannot make a NIC's writes visible to kernels";
+}
+
+std::string advise(bool on_gpu, std::uint64_t bytes) {
+  if (on_gpu) return "load nvidia-peermem, or use the open kernel driver, which has dma-buf";
+  rlimit limit{};
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    return "see the kernel's log";
+  return cat("the daemon's memlock limit is ", format_size(limit.rlim_cur), " and this needs ",
+             format_size(bytes), " more, so raise it (ulimit -l, LimitMEMLOCK)");
+}
+
+}  // namespace
+
+void NicRegistrations::open(const RegistrationPlan& registration_plan, std::span<std::byte> memory,
+                            const cuda::Gpu* gpu) {
+  gpu_ = gpu;
+  std::string obstacle = registration_plan.no_rma;
+  if (obstacle.empty() && gpu != nullptr) obstacle = why_no_gpudirect(registration_plan, *gpu);
+  if (obstacle.empty() && gpu == nullptr && registration_plan.pins) {
+    pinned_ = memory.size();
+    if ((pinned_in_all += pinned_) > most_pinned())
+      obstacle = cat("NICs may pin half of the host's memory, which is ", format_size(most_pinned()));
+  }
+  try {
+    if (obstacle.empty()) return register_memory(registration_plan, memory);
+  } catch (const Failure& failure) {
+    obstacle = cat(failure.what(), "; ", advise(gpu != nullptr, memory.size()));
+  }
+  close();
+  verdict_ = cat(gpu != nullptr ? "staged: " : "messages: ", obstacle);
+}
+
+void NicRegistrations::register_memory(const RegistrationPlan& registration_plan,
+                                       std::span<std::byte> memory) {
+  MemoryDesc exposable{memory};
+  std::optional<cuda::Current> current;
+  Descriptor dma_buf;  // a registration holds it by itself
+  if (gpu_ != nullptr) {
+    current.emplace(*gpu_);
+    memory = whole_pages(memory);
+    dma_buf = cuda::export_dma_buf(*gpu_, memory.data(), memory.size());
+    exposable = {memory, gpu_->ordinal(), dma_buf.get()};
+  }
+  for (Transport* transport : registration_plan.transports) {
+    const auto& registration =
+        windows_.emplace_back(transport != nullptr ? transport->register_memory(exposable) : nullptr);
+    if (!registration) continue;
+    if (registration->key().size() > frame::kLongestKey)
+      throw Failure(Code::internal, "its key is too long for a frame");
+    verdict_ = gpu_ != nullptr ? cat("GPUDirect by ", registration->method()) : "RMA";
+  }
+}
+
+void NicRegistrations::close() {
+  std::optional<cuda::Current> current;
+  if (gpu_ != nullptr) current.emplace(*gpu_);
+  windows_.clear();
+  pinned_in_all -= std::exchange(pinned_, 0);
+}
+
+}  // namespace farheap::daemon

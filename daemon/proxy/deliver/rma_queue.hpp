@@ -1,0 +1,64 @@
+// The RMA that a target does on the memory that an inbound channel's frames have lent it.
+//
+// The NIC uses the target's own memory if that has a window on it, and otherwise a buffer that the worker
+// fills or empties. Hauls overlap, but count as finished in order, and only once their effects are visible.
+#pragma once
+
+#include <array>
+
+#include "daemon/proxy/deliver/local_rank.hpp"
+#include "daemon/proxy/link/lanes.hpp"
+
+namespace farheap::daemon {
+
+class RmaQueue {
+ public:
+  /// Counts hauls. 0 has always finished.
+  using Serial = std::uint64_t;
+
+  struct Order {
+    bool pulls;
+    LocalRank& target;
+    impl::Address address;
+    std::uint32_t bytes;
+    Lane& lane;
+    std::uint64_t lent_address;
+    std::string_view key;
+  };
+
+  explicit RmaQueue(BufferPool& pool) : pool_(pool) {}
+
+  /// Returns false if too many are under way.
+  bool try_add(const Order& order);
+  bool progress();
+
+  Serial last() const { return added_; }
+  bool has_finished(Serial serial) const { return serial <= finished_; }
+  bool idle() const { return finished_ == added_; }
+  /// Whether the transport is at work on one.
+  bool is_moving() const;
+
+ private:
+  static constexpr std::size_t kMost = 64;
+  static constexpr std::size_t kMostStaged = 8;
+
+  struct Haul {
+    std::shared_ptr<Rma> transfer = std::make_shared<Rma>();
+    Link* link;
+    RankMemory* memory;
+    Place place;
+    RankMemory::Mark copy;  // into the buffer before a push, or out of it after a pull
+    bool has_landed;
+  };
+
+  Haul& haul(Serial serial) { return (*hauls_)[serial % kMost]; }
+  void land(Haul& haul, const RankMemory*& flushed);
+
+  BufferPool& pool_;
+  std::unique_ptr<std::array<Haul, kMost>> hauls_;  // made on first need
+  Serial added_ = 0;
+  Serial finished_ = 0;
+  std::size_t staged_ = 0;
+};
+
+}  // namespace farheap::daemon

@@ -1,0 +1,115 @@
+#include "daemon/proxy/link/link_table.hpp"
+
+#include "daemon/proxy/link/unaligned.hpp"
+#include "transports/striped/striped_transport.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kUnusedLinkLife = 10min;
+/// Looking at one link takes about a fiftieth of this, which bounds what many links cost a busy worker.
+constexpr Duration kTendingPeriodPerLink = 1us;
+
+}  // namespace
+
+const std::shared_ptr<Link>& LinkTable::link(Rail rail, WorkerId far, Rail far_rail,
+                                             std::string_view far_address) {
+  if (const auto known = links_.find({rail, far, far_rail}); known != links_.end()) return known->second;
+  std::erase_if(links_, [&](const auto& entry) {  // a daemon that restarts can get its old port again
+    if (entry.first.rail != rail || !share_a_connection(entry.second->far_address(), far_address))
+      return false;
+    entry.second->retire();
+    give_up(*entry.second);
+    return true;
+  });
+  const frame::Header greeting{.version = frame::kVersion,
+                               .sender = self_.incarnation,
+                               .receiver = far.incarnation,
+                               .sender_worker = self_.worker,
+                               .sender_rail = rail};
+  linked_rails_ |= std::uint64_t{1} << rail;
+  return links_[{rail, far, far_rail}] =
+             std::make_shared<Link>(outlets_.at(rail), pool_, greeting, std::string(far_address));
+}
+
+/// A rail with no link can only bring a first probe, so those take turns.
+bool LinkTable::progress(std::vector<Incoming>& frames, Clock::time_point now) {
+  frames.clear();
+  frames.swap(looped_back_);
+  bool happened = false;
+  if (++next_spare_ >= outlets_.size()) next_spare_ = 0;
+  for (std::size_t rail = 0; rail < outlets_.size(); ++rail) {
+    if ((linked_rails_ >> rail & 1U) != 0 || rail == next_spare_)
+      happened |= poll(static_cast<Rail>(rail), frames);
+  }
+  if (now >= next_tending_) happened |= tend_links(now);
+  return happened || !frames.empty();
+}
+
+/// Drops what is not for this daemon: it was meant for the one before, or comes from a stranger.
+bool LinkTable::poll(Rail rail, std::vector<Incoming>& frames) {
+  Transport* transport = outlets_[rail].transport;
+  if (transport == nullptr || !transport->progress(arrivals_)) return false;
+  for (Buffer& frame : arrivals_) {
+    if (frame.size() < sizeof(frame::Header)) continue;
+    const auto header = load<frame::Header>(frame.data());
+    if (header.version != frame::kVersion || header.receiver != self_.incarnation) continue;
+    if (header.kind == frame::Kind::ping || header.kind == frame::Kind::pong) {
+      take_greeting(rail, header, frame);
+    } else {
+      frames.push_back({std::move(frame), rail});
+    }
+  }
+  arrivals_.clear();
+  return true;
+}
+
+void LinkTable::take_greeting(Rail rail, const frame::Header& header, const Buffer& frame) {
+  const Ends ends{rail, {header.sender, header.sender_worker}, header.sender_rail};
+  if (header.kind == frame::Kind::pong && !links_.contains(ends)) return;
+  const std::string_view address(reinterpret_cast<const char*>(frame.data()) + sizeof header,
+                                 frame.size() - sizeof header);
+  Link& greeted = *link(rail, ends.far, ends.far_rail, address);
+  header.kind == frame::Kind::ping ? greeted.pong(header.sequence) : greeted.on_pong(header.sequence);
+}
+
+bool LinkTable::tend_links(Clock::time_point now) {
+  next_tending_ = now + static_cast<Duration::rep>(links_.size()) * kTendingPeriodPerLink;
+  const bool ticks = now >= next_tick_;
+  if (ticks) {
+    ++ticks_;
+    next_tick_ = now + tick_period_;
+  }
+  bool happened = false;
+  std::erase_if(links_, [&](const auto& entry) {
+    Link& link = *entry.second;
+    const bool is_wanted = entry.second.use_count() > 1;
+    happened |= link.retry(now);
+    if (ticks) link.tick(is_wanted, now);
+    if (link.is_broken()) give_up(link);
+    return ticks && now - link.last_busy() > kUnusedLinkLife;
+  });
+  return happened;
+}
+
+void LinkTable::give_up(Link& link) {
+  link.reset(tick_period_);
+  on_break_(link);
+}
+
+LinkTable::Rest LinkTable::prepare_to_sleep(std::vector<int>& descriptors) {
+  Rest rest{.polls = !looped_back_.empty()};
+  for (const LocalNic& outlet : outlets_) {
+    if (outlet.transport != nullptr) rest.polls |= !outlet.transport->prepare_to_sleep(descriptors);
+  }
+  for (const auto& [ends, link] : links_) {
+    if (link->needs_ticks(link.use_count() > 1)) rest.until = std::min(rest.until, next_tick_);
+    rest.until = std::min(rest.until, link->retry_time().value_or(rest.until));
+    rest.polls |= link->is_broken();
+  }
+  return rest;
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,352 @@
+#include "daemon/regions/region_store.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "daemon/memory/offers.hpp"
+#include "daemon/network/rank_placement.hpp"
+#include "proto/wire_error.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using Record = wire::RegionRecord;
+
+/// A client that is slow to hand a region back must not undo its removal, however many daemons have come and
+/// gone since. All descriptors of a region share their status flags, so this one, which means nothing to
+/// memory, marks the client's descriptor too.
+constexpr int kRemovedFlag = O_APPEND;
+
+bool is_marked_removed(const Descriptor& memory) {
+  return (fcntl(memory.get(), F_GETFL) & kRemovedFlag) != 0;
+}
+
+void mark_removed(const Descriptor& memory) {
+  fcntl(memory.get(), F_SETFL, fcntl(memory.get(), F_GETFL) | kRemovedFlag);
+}
+
+/// Such as "weights~5d41402abc4b2a76".
+std::string displaced_name(const Record& record) {
+  const std::string handle = handle_of(record);
+  const std::string suffix = cat('~', handle.substr(handle.rfind('-') + 1));
+  return record.name().substr(0, kMaxNameBytes - suffix.size()) + suffix;
+}
+
+/// A named region's memory is all of what was offered.
+wire::Register whole_of(const Record& record) {
+  wire::Register memory;
+  record.gpu().empty() ? memory.mutable_host_file() : memory.mutable_gpu_pieces();
+  return memory;
+}
+
+/// The daemon keeps the file after its user has gone, so it must stay the size that was charged for.
+void check_lasting_file(const Descriptor& file, std::uint64_t bytes) {
+  if (size_of_offered_file(file) != bytes || (fcntl(file.get(), F_GET_SEALS) & F_SEAL_GROW) == 0)
+    throw Failure(Code::invalid_argument, "a named region's file must be sealed at the region's size");
+  check_fits_in_host(bytes, 1);
+}
+
+}  // namespace
+
+template <class Step>
+auto RegionStore::while_shelved(const StoredRegion& region, Step step) {
+  return [this, key = key_of(region.record), lifetime = std::weak_ptr(region.lifetime),
+          step](auto&&... arguments) {
+    StoredRegion* still = regions_.find(key);
+    if (still != nullptr && still->lifetime == lifetime.lock())
+      step(*still, std::forward<decltype(arguments)>(arguments)...);
+  };
+}
+
+RegionStore::RegionStore(const Facilities& node, DirectoryClient& directory_client, KeeperMode keeper,
+                         OnEnd on_end)
+    : node_(node),
+      directory_client_(directory_client),
+      on_end_(std::move(on_end)),
+      persistence_(node, keeper,
+                   {[this](const Record& record, const Offers& memory) { restore(record, memory); },
+                    [this] { finish_restoring(); }}) {
+  persistence_.restore();
+}
+
+/// A region that this daemon cannot serve, as for lack of its GPU, stays kept for one that can.
+void RegionStore::restore(const Record& record, const Offers& memory) {
+  if (is_marked_removed(memory->front().memory))
+    return persistence_.drop(record);  // its keeper had yet to hear
+  if (const StoredRegion* other = regions_.find(key_of(record))) {
+    if (!other->maker) return;  // a client has handed it back
+    end(key_of(record), Failure(Code::invalid_argument, "the region's id is in use"));
+  }
+  memory->front().bytes = round_up(record.bytes(), kChunkStep);
+  wire::AddRegion request;
+  *request.mutable_record() = record;
+  request.set_is_restored(true);
+  const Done report = [what = describe_with_owner(record)](const std::optional<Failure>& failure) {
+    if (failure && failure->code() != Code::removed)
+      log::warning("cannot serve ", what, ", which stays kept for the next daemon: ", failure->what());
+  };
+  try {
+    when_ready(add(request, memory, std::nullopt), report);
+  } catch (const Failure& failure) {
+    report(failure);
+  }
+}
+
+void RegionStore::finish_restoring() {
+  is_restored_ = true;
+  const std::size_t count =
+      std::ranges::count_if(regions_.all(), [](const auto& entry) { return !entry.second.maker; });
+  if (count > 0) log::info("has taken back ", count, count == 1 ? " published region" : " published regions");
+  directory_client_.note_restored(count > 0);
+  for (const Task& then : std::exchange(awaiting_restoration_, {})) then();
+}
+
+void RegionStore::when_restored(Task then) {
+  if (is_restored_) return then();
+  awaiting_restoration_.push_back(std::move(then));
+}
+
+void RegionStore::check_not_removed(const Record& record, const std::vector<Piece>& offers) {
+  if (has_expired(record.expires_unix_ns()))
+    throw Failure(Code::removed, describe(record), " has expired; close it");
+  if (offers.empty()) {
+    throw Failure(Code::removed, describe(record),
+                  is_published(record) ? " has been removed, or has gone with its daemon; close it"
+                                       : " has gone with its daemon before it was published, as this process "
+                                         "had no descriptor to spare for it; raise `ulimit -n`");
+  }
+  if (is_marked_removed(offers.front().memory))
+    throw Failure(Code::removed, describe(record), " has been removed; close it");
+}
+
+void RegionStore::check(const wire::AddRegion& request, const std::vector<Piece>& offers) const {
+  const Record& record = request.record();
+  const auto require = [&](bool condition, std::string_view otherwise) {
+    if (!condition) throw Failure(Code::invalid_argument, "cannot keep the region: ", otherwise);
+  };
+  require(Record::Kind_IsValid(record.kind()) && record.id() != 0, "it needs a kind and an id");
+  require(record.gpu().size() <= kMaxNameBytes && record.ByteSizeLong() <= 4 * kMaxNameBytes,
+          "its record is too long");
+  if (record.kind() == Record::NAMED || !record.name().empty()) check_region_name(record.name());
+  if (record.kind() == Record::ENDPOINT)
+    return require(offers.empty() && record.gpu().empty() && !record.is_shared(),
+                   "an endpoint has no memory");
+
+  Registered::check_size(record.bytes());
+  if (record.kind() == Record::EXPORT) {
+    require(!offers.empty() && impl::Region{request.local_region()} > impl::Region::gpu_heap,
+            "it needs a counter and a number");
+    require(!request.memory().has_new_cuda_ipc() && request.memory().has_host_file() == record.gpu().empty(),
+            "its memory is not of its kind");
+    if (request.memory().has_cuda_ipc()) check_may_take_ipc(record.owner(), node_.settings);
+    return;
+  }
+  require(offers.size() == 1, "one piece of memory must be offered");
+  if (record.gpu().empty()) check_lasting_file(offers[0].memory, record.bytes());
+  require(record.gpu().empty() || offers[0].bytes == round_up(record.bytes(), kChunkStep),
+          "its memory is not of its size");
+}
+
+StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, std::optional<ClientId> maker) {
+  check(request, *offers);
+  Record record = request.record();
+  const bool is_named = record.kind() == Record::NAMED;
+  if (!request.is_restored()) record.set_published_unix_ns(is_named ? 0 : unix_now_ns());
+  if (!is_named || !is_published(record)) record.clear_expires_unix_ns();
+  wire::Register memory = is_named ? whole_of(record) : request.memory();
+  memory.set_bytes(record.bytes());
+
+  wire::Join place;
+  place.mutable_affinity_hints()->set_nics(request.nics());
+  const RankPlacement berth(node_.network, record.owner(), place);
+  for (Piece& piece : *offers) piece.reservation.reset();  // the region's takes their place
+  const auto lifetime = std::make_shared<RegionLifetime>();
+  lifetime->reservation =
+      node_.quotas.reserve(record.owner(), {.pinned_memory = record.gpu().empty() ? record.bytes() : 0,
+                                            .regions = std::max<std::size_t>(offers->size(), 1)});
+
+  const bool is_lasting = is_named && is_published(record);
+  StoredRegion& region =
+      regions_.insert({record, is_lasting ? std::nullopt : maker, impl::Region{request.local_region()},
+                       berth.rails, std::move(offers), lifetime});
+  if (record.expires_unix_ns() != 0) expiries_.emplace(record.expires_unix_ns(), key_of(record));
+  if (is_lasting && maker) {
+    when_ready(region,
+               while_shelved(region, [this](const StoredRegion& ready, const std::optional<Failure>&) {
+                 persistence_.put(ready.record, ready.offers);
+               }));
+  }
+  const auto go_on = while_shelved(
+      region, [this, memory](const StoredRegion& claimed, const wire::DirectoryReply& directory_reply) {
+        if (directory_reply.has_error())
+          return end(key_of(claimed.record), to_failure(directory_reply.error()));
+        open_gpu_queue(key_of(claimed.record), memory);
+      });
+  if (request.is_restored()) {
+    directory_client_.list(record);
+    directory_client_.note_handed_back();
+    node_.loop.post([go_on] { go_on(wire::DirectoryReply()); });
+  } else {
+    directory_client_.claim(record, go_on);
+  }
+  return region;
+}
+
+void RegionStore::open_gpu_queue(const RegionKey& key, const wire::Register& memory) {
+  StoredRegion& region = *regions_.find(key);
+  const std::string& uuid = region.record.gpu();
+  if (const auto open = ports_.find(uuid); open != ports_.end()) region.gpu_queue = open->second.lock();
+  if (uuid.empty() || region.gpu_queue) return map(region, memory);
+  node_.gpus.open_gpu_queue(
+      uuid,
+      while_shelved(region, [this, memory](StoredRegion& waiting, const std::shared_ptr<GpuQueue>& gpu_queue,
+                                           const std::optional<Failure>& failure) {
+        if (failure) return end(key_of(waiting.record), *failure);
+        std::weak_ptr<GpuQueue>& shared = ports_[waiting.record.gpu()];
+        if (shared.expired()) shared = gpu_queue;
+        waiting.gpu_queue = shared.lock();
+        map(waiting, memory);
+      }));
+}
+
+void RegionStore::map(StoredRegion& region, const wire::Register& memory) {
+  const std::shared_ptr<OpenGpu> gpu = region.gpu_queue ? region.gpu_queue->gpu : nullptr;
+  if (gpu && !region.rails.is_strict) {
+    RankPlacement berth(node_.network, region.record.owner(), {});
+    berth.bind_gpu(node_.network, gpu->bus_id);
+    region.rails = berth.rails;
+  }
+  const RegistrationPlan registration_plan =
+      node_.network.nics().empty() ? RegistrationPlan()
+                                   : node_.network.registration_plan(Facilities::kWorker, region.rails);
+  SetupThread& thread = gpu ? gpu->thread : node_.host_setup;
+  const auto made = std::make_shared<std::pair<std::shared_ptr<Registered>, std::shared_ptr<Chunk>>>();
+  thread.submit(
+      [=, &thread, &quotas = node_.quotas, record = region.record, offers = region.offers,
+       lifetime = region.lifetime] {
+        if (gpu && record.kind() == Record::NAMED)
+          lifetime->gpu_reservation =
+              quotas.reserve(record.owner(), {.gpu_memory = offers->front().bytes}, gpu->uuid);
+        if (record.kind() == Record::EXPORT) {
+          made->second =
+              thread.keep(std::make_unique<Chunk>(counter_of(record).offset, kCounterBytes, nullptr,
+                                                  RegistrationPlan(), std::move(offers->back().memory)),
+                          lifetime);
+          offers->pop_back();
+        }
+        if (record.kind() != Record::ENDPOINT)
+          made->first =
+              thread.keep(std::make_unique<Registered>(memory, *offers, gpu, registration_plan), lifetime);
+      },
+      while_shelved(region, [this, made](StoredRegion& mapped, const std::optional<Failure>& failure) {
+        if (failure) return end(key_of(mapped.record), *failure);
+        std::tie(mapped.memory, mapped.counter) = std::move(*made);
+        if (!mapped.is(Record::NAMED)) mapped.offers.reset();
+        mapped.is_ready = true;
+        for (const Done& then : std::exchange(mapped.waiting, {})) then(std::nullopt);
+      }));
+}
+
+void RegionStore::when_ready(StoredRegion& region, Done then) {
+  if (region.is_ready) return then(std::nullopt);
+  region.waiting.push_back(std::move(then));
+}
+
+void RegionStore::publish(const StoredRegion& region, Duration time_to_live, Done then) {
+  if (is_published(region.record)) return then(std::nullopt);
+  Record record = region.record;
+  record.set_published_unix_ns(unix_now_ns());
+  if (time_to_live > Duration())
+    record.set_expires_unix_ns(record.published_unix_ns() + time_to_live.count());
+  const auto finish = [this, record, lifetime = std::weak_ptr(region.lifetime),
+                       then = std::move(then)](std::optional<Failure> failure) {
+    StoredRegion* still = regions_.find(key_of(record));
+    if (!failure && (still == nullptr || still->lifetime != lifetime.lock()))
+      failure.emplace(Code::removed, describe(record), " is no longer there; close it");
+    if (failure) {
+      if (still == nullptr || still->maker) persistence_.drop(record);
+      return then(Failure(failure->code(), "cannot publish ", describe(record), ": ", failure->what()));
+    }
+    still->record = record;
+    still->maker.reset();
+    if (record.expires_unix_ns() != 0) expiries_.emplace(record.expires_unix_ns(), key_of(record));
+    log::info("uid ", record.owner(), " has published ", describe(record), " of ",
+              format_size(record.bytes()));
+    then(std::nullopt);
+  };
+  persistence_.put(record, region.offers, finish);
+}
+
+void RegionStore::end(const RegionKey& key, const Failure& why, DirectoryClient::Answer then) {
+  const StoredRegion ended = *regions_.find(key);
+  regions_.erase(key_of(ended.record));
+  expiries_.erase({ended.record.expires_unix_ns(), key_of(ended.record)});
+  directory_client_.unlist(ended.record, std::move(then));
+  on_end_(ended, why);
+  for (const Done& waiter : ended.waiting) waiter(why);
+}
+
+/// The directory has no say in a removal, so `then` does not wait for one that is known to be away.
+void RegionStore::remove(const RegionKey& key, std::string_view how, Done then) {
+  const StoredRegion& region = *regions_.find(key);
+  const Record record = region.record;
+  mark_removed(region.offers->front().memory);
+  log::info(describe_with_owner(record), ' ', how);
+  const Failure why(Code::removed, describe(record), ' ', how, "; close it");
+  if (!then) {
+    persistence_.drop(record);
+    return end(key, why);
+  }
+
+  const bool awaits_directory = node_.membership.problem().empty();
+  const auto steps_left = std::make_shared<int>(awaits_directory ? 2 : 1);
+  const Done finish_step = [steps_left, then = std::move(then)](const std::optional<Failure>& failure) {
+    --*steps_left;
+    if (*steps_left < 0) return;  // the other step has failed
+    if (failure) *steps_left = 0;
+    if (*steps_left == 0) then(failure);
+  };
+  persistence_.drop(record, finish_step);
+  const DirectoryClient::Answer on_unlisted = [finish_step](const wire::DirectoryReply&) {
+    finish_step(std::nullopt);
+  };
+  end(key, why, awaits_directory ? on_unlisted : DirectoryClient::Answer());
+}
+
+void RegionStore::displace(const RegionKey& key) {
+  const StoredRegion* region = regions_.find(key);
+  if (region == nullptr) return;
+  const std::string cause = cat("the name of ", describe_with_owner(region->record),
+                                " was given to something else while it was out of reach");
+  if (region->maker) return end(key, Failure(Code::name_taken, cause, "; make it again under another"));
+
+  const Record& record = regions_.rename(key, displaced_name(region->record)).record;
+  log::warning(cause, ", so it is now ", quote(record.name()));
+  persistence_.put(record, region->offers);
+  directory_client_.list(record);
+}
+
+/// A process that has a region open hands it to any later daemon, so that region's name stays taken.
+bool RegionStore::drop_published() {
+  persistence_.drop_all();
+  std::vector<RegionKey> unheld;
+  for (const auto& [key, region] : regions_.all()) {
+    if (!region.maker && region.refs.empty()) unheld.push_back(key);
+  }
+  for (const RegionKey& key : unheld) {
+    const Record& record = regions_.find(key)->record;
+    end(key, Failure(Code::removed, describe(record), " has gone, as its daemon was stopped; close it"));
+  }
+  return !unheld.empty();
+}
+
+void RegionStore::tick() {
+  while (!expiries_.empty() && has_expired(expiries_.begin()->first)) {
+    const RegionKey key = expiries_.begin()->second;
+    remove(key, "has expired");
+  }
+  persistence_.tick();
+}
+
+}  // namespace farheap::daemon

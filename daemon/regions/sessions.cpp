@@ -1,0 +1,407 @@
+#include "daemon/regions/sessions.hpp"
+
+#include <future>
+
+#include "common/random.hpp"
+#include "daemon/cluster/registry/roster.hpp"
+#include "daemon/network/rank_placement.hpp"
+#include "daemon/proxy/endpoint_doorbell.hpp"
+#include "proto/wire_error.hpp"
+
+namespace farheap::daemon {
+namespace {
+
+using Call = wire::SessionMessage::Call;
+
+std::pair<JobId, Rank> opposite(std::pair<JobId, Rank> end) {
+  return {end.first, end.second == kInitiator ? kTarget : kInitiator};
+}
+
+wire::Closed closed(const Failure& why) {
+  wire::Closed notice;
+  *notice.mutable_error() = to_wire_error(why);
+  return notice;
+}
+
+wire::SessionMessage saying(const wire::Closed& reason) {
+  wire::SessionMessage message;
+  *message.mutable_ended() = reason;
+  return message;
+}
+
+/// Throws if the two daemons cannot exchange data.
+JobLayout lay_out_tie(JobId id, const Call& call) {
+  std::map<std::uint32_t, wire::JoinRequest> ranks;
+  *ranks[0].mutable_node() = call.node();
+  *ranks[0].mutable_worker_address() = call.worker_address();
+  *ranks[1].mutable_node() = call.target().node();
+  *ranks[1].mutable_worker_address() = call.target().worker_address();
+  ranks[0].mutable_join()->set_size(2);
+  return make_layout(id, make_roster(ranks));
+}
+
+/// The daemon needs only its mapping, so the descriptor closes once it has been sent.
+Attachment sent_once(Descriptor descriptor) { return std::make_shared<Descriptor>(std::move(descriptor)); }
+
+}  // namespace
+
+Sessions::~Sessions() {
+  for (const auto& [id, end] : ends_) node_.worker.remove_job(id.first);
+  const auto dropped = std::make_shared<std::promise<void>>();
+  node_.worker.after_changes([dropped] { dropped->set_value(); });
+  dropped->get_future().wait();
+}
+
+void Sessions::call(ClientId client, const wire::Credentials& asker, const wire::Connect& request,
+                    const wire::RegionLocation& target) {
+  const wire::RegionRecord& record = target.record();
+  const bool is_peer = record.kind() == wire::RegionRecord::ENDPOINT;
+  if (is_peer != (request.initiator() != 0) || (is_peer && request.for_kernels()))
+    throw Failure(Code::invalid_argument, describe(record),
+                  is_peer ? " has no memory" : " takes no messages");
+  wire::SessionMessage message;
+  Call& call = *message.mutable_call();
+  *call.mutable_target() = target;
+  *call.mutable_asker() = asker;
+  call.set_initiator(request.initiator());
+  *call.mutable_node() = node_.self;
+  *call.mutable_worker_address() = node_.network.worker_address(Facilities::kWorker);
+
+  wire::Join place;
+  *place.mutable_affinity_hints() = request.affinity_hints();
+  const EndId id{JobId{random_id()}, kInitiator};
+  open_end(id, {client, key_of(record), is_peer ? record.id() : 0, describe(record), target.node()}, call,
+           request.for_kernels() ? Producer::gpu : Producer::host,
+           RankPlacement(node_.network, asker.uid(), place).rails);
+  calls_[id] = RunningClock::now() + node_.patience();
+  after_worker([this, id, message] {
+    if (ends_.contains(id)) tell(message.call().target().node().address(), opposite(id), message);
+  });
+}
+
+void Sessions::open_end(EndId id, End end, const Call& call, std::optional<Producer> producer,
+                        const Rails& rails) {
+  if (end.client && endpoints_[*end.client].ends.size() == kMaxSessions)
+    throw Failure(Code::exhausted, "an endpoint is connected to up to ", kMaxSessions,
+                  " regions and peers; close some");
+  JobLayout layout = lay_out_tie(id.first, call);
+  layout.no_zero_copy = true;
+  const auto reservation = [&](std::uint64_t bytes) {
+    return node_.quotas.reserve(call.asker().uid(), {.pinned_memory = bytes, .regions = 1});
+  };
+  end.reservation = reservation(0);
+  end.producer = producer;
+  end.serial = ++last_serial_;
+  std::shared_ptr<SharedRing> ring;
+  if (producer) {
+    ring = node_.host_setup.keep(std::make_unique<SharedRing>(*producer), reservation(sizeof(impl::Ring)));
+    ring->doorbell = {};  // the endpoint's serves it
+    end.enclosures.push_back(sent_once(std::move(ring->file)));
+  }
+  std::vector<std::shared_ptr<Chunk>> host_heap;
+  if (producer == Producer::host) {
+    const std::shared_ptr<EndpointDoorbell>& doorbell = doorbell_of(*end.client);
+    end.enclosures.emplace_back(doorbell, &doorbell->event);
+    end.enclosures.emplace_back(doorbell, &doorbell->page.descriptor());
+    if (end.peer != 0) {
+      const auto inbox =
+          node_.host_setup.keep(std::make_unique<Chunk>(0, kInboxBytes, nullptr), reservation(kInboxBytes));
+      end.enclosures.push_back(sent_once(inbox->take_descriptor()));
+      host_heap = {inbox, {doorbell, &doorbell->page}};
+    }
+  }
+
+  // Within a node both ranks are at one station, which the caller's end makes.
+  const auto [job, rank] = id;
+  const bool is_within = node_.is_self(end.far_node);
+  if (!is_within || rank == kInitiator) {
+    layout.own_index = layout.worker_index_of[index(rank)];
+    layout.stats = node_.statistics.stats_for(layout);
+    const auto traffic = std::make_shared<Traffic>(2, node_.network.nics().size());
+    node_.worker.add_job(std::move(layout), [rails, traffic](ProxyJob& session) {
+      for (const Rank served : {kInitiator, kTarget}) {
+        if (session.serves(served)) session.add_rank(served, rails, traffic);
+      }
+    });
+  }
+  if (!host_heap.empty()) {
+    node_.worker.change_job(job, [id, host_heap](ProxyJob& session) {
+      session.memory(id.second).set_chunks(impl::Region::host_heap, host_heap);
+    });
+  }
+  if (end.client) endpoints_[*end.client].ends.insert(id);
+  if (end.uses_exports()) {
+    const EndpointSessions& endpoint = endpoints_[*end.client];
+    node_.worker.change_job(job, [id, exports = endpoint.host_exports](ProxyJob& session) {
+      session.memory(id.second).share_regions(exports);
+    });
+    for (const RegionKey& key : endpoint.exports) {
+      if (const StoredRegion& region = *store_.regions().find(key); region.gpu_queue) lend(id, region);
+    }
+  }
+  if (producer) node_.worker.add_ring(job, rank, *producer, ring);
+  if (rank == kTarget) callees_.emplace(end.target, job);
+  ends_.emplace(id, std::move(end));
+}
+
+const std::shared_ptr<EndpointDoorbell>& Sessions::doorbell_of(ClientId client) {
+  EndpointSessions& endpoint = endpoints_[client];
+  if (!endpoint.doorbell) {
+    auto doorbell = node_.host_setup.keep(std::make_unique<EndpointDoorbell>());
+    node_.worker.add_doorbell(doorbell);
+    endpoint.doorbell = std::move(doorbell);
+  }
+  return endpoint.doorbell;
+}
+
+void Sessions::lend(EndId id, const StoredRegion& region) {
+  node_.worker.change_job(id.first, [id, number = region.local_region, memory = region.memory,
+                                     gpu_queue = region.gpu_queue](ProxyJob& session) {
+    session.memory(id.second).attach_gpu(gpu_queue);
+    session.memory(id.second).add_region(number, memory);
+  });
+}
+
+std::size_t Sessions::count_exports(ClientId client) const {
+  const auto endpoint = endpoints_.find(client);
+  return endpoint != endpoints_.end() ? endpoint->second.exports.size() : 0;
+}
+
+void Sessions::add_export(const StoredRegion& region, Task then) {
+  EndpointSessions& endpoint = endpoints_[*region.maker];
+  endpoint.exports.insert(key_of(region.record));
+  if (region.gpu_queue) {
+    for (const EndId& id : endpoint.ends) {
+      if (ends_.at(id).uses_exports()) lend(id, region);
+    }
+  } else {
+    node_.worker.after_changes([exports = endpoint.host_exports, number = region.local_region,
+                                memory = region.memory] { (*exports)[number] = memory; });
+  }
+  after_worker(std::move(then));
+}
+
+void Sessions::handle(const std::string& sender, JobId id, const wire::SessionMessage& message) {
+  const EndId own{id, message.to_rank() == index(kInitiator) ? kInitiator : kTarget};
+  if (message.has_call()) return accept(id, message.call());
+  if (!ends_.contains(own)) {
+    if (message.has_ended()) return;
+    wire::Closed unknown =
+        closed(Failure(Code::peer_lost, "node ", node_.self.name(), " has restarted or lost touch"));
+    unknown.mutable_what()->set_session(
+        static_cast<std::uint64_t>(id));  // which no other ending in a note has
+    return tell(sender, opposite(own), saying(unknown));
+  }
+  if (message.has_accepted() && calls_.erase(own) > 0) {
+    start_probing(own);
+    hand_over(own);
+  }
+  if (message.has_ended()) {
+    const auto far = far_nodes_.find(ends_.at(own).far_node.address());
+    if (far != far_nodes_.end() && message.ended().has_what()) far->second.has_lost_one = true;
+    close(own, message.ended(), std::nullopt);
+  }
+}
+
+void Sessions::accept(JobId id, const Call& call) {
+  const wire::RegionQuery query = query_for(call.target().record());
+  const auto refuse = [this, id, address = call.node().address()](const Failure& why) {
+    tell(address, {id, kInitiator}, saying(closed(why)));
+  };
+  // The daemon before this one has listed it, and it may be here again.
+  if (!node_.is_self(call.target().node()) && call.target().record().kind() != wire::RegionRecord::ENDPOINT)
+    return refuse(Failure(Code::peer_lost, "node ", node_.self.name(), " has just restarted; try again"));
+  StoredRegion* target =
+      node_.is_self(call.target().node()) ? store_.regions().find(query, call.asker()) : nullptr;
+  if (target == nullptr) return refuse(absence_of(query, call.asker().uid()));
+  RegionStore::when_ready(*target, [this, target, id, call, refuse](const std::optional<Failure>& failure) {
+    try {
+      if (failure) throw Failure(*failure);
+      accept_at(*target, id, call);
+    } catch (const Failure& why) {
+      refuse(why);
+    }
+  });
+}
+
+void Sessions::accept_at(const StoredRegion& target, JobId id, const Call& call) {
+  const EndId own{id, kTarget};
+  const bool is_peer = target.is(wire::RegionRecord::ENDPOINT);
+  if (is_peer != (call.initiator() != 0) || ends_.contains(own))
+    throw Failure(Code::stale, "it has been replaced");
+  open_end(own,
+           {is_peer ? target.maker : std::nullopt, key_of(target.record), call.initiator(),
+            cat("endpoint ", hex(call.initiator())), call.node()},
+           call, is_peer ? std::optional(Producer::host) : std::nullopt, target.rails);
+  if (!is_peer) {
+    node_.worker.change_job(
+        id, [heap = data_of(target.record).region, data = std::make_shared<Chunk>(target.memory),
+             counter = target.counter, gpu_queue = target.gpu_queue](ProxyJob& session) {
+          RankMemory& memory = session.memory(kTarget);
+          std::vector<std::shared_ptr<Chunk>> on_host;
+          heap == impl::Region::gpu_heap ? memory.set_chunks(heap, {data}) : on_host.push_back(data);
+          if (counter) {
+            on_host.push_back(counter);
+            const std::byte* closed = counter->at(counter->offset() + kClosedWordOffset);
+            memory.watch_status({counter, reinterpret_cast<const std::uint64_t*>(closed)});
+          }
+          memory.set_chunks(impl::Region::host_heap, std::move(on_host));
+          if (gpu_queue) memory.attach_gpu(gpu_queue);
+        });
+  }
+  after_worker([this, own] {
+    if (!ends_.contains(own)) return;
+    start_probing(own);
+    if (ends_.at(own).client) hand_over(own);
+    wire::SessionMessage message;
+    message.mutable_accepted();
+    tell(ends_.at(own).far_node.address(), opposite(own), message);
+  });
+}
+
+void Sessions::hand_over(EndId id) {
+  End& end = ends_.at(id);
+  const bool has_incoming = id.second == kInitiator;
+  wire::Reply reply;
+  reply.mutable_passed_fd();
+  for (const Attachment& enclosure : std::exchange(end.enclosures, {}))
+    node_.clients.send(*end.client, reply, enclosure);
+  wire::Connected& connected = has_incoming ? *reply.mutable_connected() : *reply.mutable_incoming();
+  connected.set_session(static_cast<std::uint64_t>(id.first));
+  connected.set_peer(end.peer);
+  has_incoming ? node_.clients.answer(*end.client, reply) : node_.clients.send(*end.client, reply);
+}
+
+/// The client hears only once the worker has stopped, since it will then use its memory for something else.
+void Sessions::close(EndId id, const std::optional<wire::Closed>& here,
+                     const std::optional<wire::Closed>& there) {
+  const End end = std::move(ends_.extract(id).mapped());
+  const bool is_calling = calls_.erase(id) > 0;
+  stop_probing(end);
+  if (id.second == kTarget) callees_.erase({end.target, id.first});
+  if (there) tell(end.far_node.address(), opposite(id), saying(*there));
+  if (end.client) endpoints_[*end.client].ends.erase(id);
+  if (!end.client || !here) return node_.worker.remove_job(id.first);
+  wire::Reply reply;
+  *reply.mutable_closed() = *here;
+  reply.mutable_closed()->mutable_what()->set_session(static_cast<std::uint64_t>(id.first));
+  const Task report = [this, client = *end.client, is_calling, reply] {
+    is_calling ? node_.clients.refuse(client, to_failure(reply.closed().error()))
+               : node_.clients.send(client, reply);
+  };
+  node_.worker.remove_job(id.first, [&loop = node_.loop, report] { loop.post(report); });
+}
+
+void Sessions::end_region(const StoredRegion& region, const Failure& why) {
+  const RegionKey key = key_of(region.record);
+  for (auto callee = callees_.lower_bound({key, {}}); callee != callees_.end() && callee->first == key;)
+    close({callee++->second, kTarget}, closed(why), closed(why));
+
+  const auto endpoint = region.maker ? endpoints_.find(*region.maker) : endpoints_.end();
+  if (endpoint == endpoints_.end() || endpoint->second.exports.erase(key) == 0) return;
+  if (!region.gpu_queue) {
+    // A tie that dozes has no command under way.
+    const auto& exports = endpoint->second.host_exports;
+    node_.worker.change_awake_jobs(
+        endpoint->second.doorbell,
+        [exports, number = region.local_region](ProxyJob& job) { job.keep_until_drained(*exports, number); });
+    return node_.worker.after_changes([exports, number = region.local_region] { exports->erase(number); });
+  }
+  for (const EndId& id : endpoint->second.ends) {
+    if (!ends_.at(id).uses_exports()) continue;
+    node_.worker.change_job(id.first, [id, number = region.local_region](ProxyJob& session) {
+      session.when_drained([&memory = session.memory(id.second), number] { memory.remove_region(number); });
+    });
+  }
+}
+
+/// An endpoint that has called itself has both ends. It hears when the worker has stopped, as for any end.
+void Sessions::disconnect(ClientId client, JobId id) {
+  for (const Rank rank : {kInitiator, kTarget}) {
+    const auto end = ends_.find({id, rank});
+    if (end == ends_.end() || end->second.client != client || calls_.contains({id, rank})) continue;
+    const wire::Closed why = closed(
+        Failure(Code::peer_lost, "the endpoint on node ", node_.self.name(), " has closed the connection"));
+    close({id, rank}, why, why);
+  }
+}
+
+void Sessions::forget(ClientId client) {
+  const Failure why(Code::peer_lost, "the endpoint on node ", node_.self.name(), " has detached or died");
+  for (const EndId& id : std::exchange(endpoints_[client].ends, {})) close(id, std::nullopt, closed(why));
+  if (const auto& doorbell = endpoints_[client].doorbell) node_.worker.remove_doorbell(*doorbell);
+  endpoints_.erase(client);
+}
+
+void Sessions::fail(JobId id, const std::string& reason) {
+  for (const Rank rank : {kInitiator, kTarget}) {
+    const wire::Closed why = closed(Failure(Code::peer_lost, reason));
+    if (ends_.contains({id, rank})) close({id, rank}, why, why);
+  }
+}
+
+void Sessions::on_peer_event(const PeerEvent& event) {
+  std::vector<EndId> affected;
+  for (const auto& [id, end] : ends_) {
+    if (event.implies_loss_of(end.far_node)) affected.push_back(id);
+  }
+  for (const EndId& id : affected) {
+    const End& end = ends_.at(id);
+    close(id,
+          closed(Failure(Code::peer_lost, end.far_name, " is out of reach: ", event.describe(end.far_node))),
+          std::nullopt);
+  }
+}
+
+void Sessions::start_probing(EndId id) {
+  const End& end = ends_.at(id);
+  if (!node_.is_self(end.far_node)) far_nodes_[end.far_node.address()].ends[end.serial] = id;
+}
+
+void Sessions::stop_probing(const End& end) {
+  const auto far = far_nodes_.find(end.far_node.address());
+  if (far == far_nodes_.end()) return;
+  far->second.ends.erase(end.serial);
+  if (far->second.ends.empty()) far_nodes_.erase(far);
+}
+
+/// A daemon that restarts or loses touch drops all of its ends that lead here. So the oldest is probed for
+/// them all, and the others only once one has turned out to be unknown there.
+void Sessions::tick() {
+  end_unanswered_calls();
+  wire::SessionMessage message;
+  message.mutable_probe();
+  for (auto& [address, far] : far_nodes_) {
+    for (const auto& [serial, id] : far.ends) {
+      tell(address, opposite(id), message);
+      if (!far.has_lost_one) break;
+    }
+    far.has_lost_one = false;
+  }
+}
+
+void Sessions::end_unanswered_calls() {
+  const RunningClock::TimePoint now = RunningClock::now();
+  std::vector<EndId> overdue;
+  for (const auto& [id, deadline] : calls_) {
+    if (deadline < now) overdue.push_back(id);
+  }
+  for (const EndId& id : overdue) {
+    const wire::Closed why = closed(Failure(Code::peer_lost, "node ", ends_.at(id).far_node.name(),
+                                            " has not answered for ", format_duration(node_.patience())));
+    close(id, why, why);
+  }
+}
+
+void Sessions::tell(const std::string& address, EndId to, wire::SessionMessage message) {
+  message.set_to_rank(index(to.second));
+  wire::PeerMessage envelope = message_for(to.first);
+  *envelope.mutable_session() = std::move(message);
+  node_.message_sender.send(address, std::move(envelope));
+}
+
+void Sessions::after_worker(Task task) {
+  node_.worker.after_changes([&loop = node_.loop, task = std::move(task)] { loop.post(task); });
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,108 @@
+#include "proto/allocation_table.hpp"
+
+#include "common/failure.hpp"
+#include "proto/limits.hpp"
+
+namespace farheap {
+namespace {
+
+/// This many leave room in a packet for the longest team.
+constexpr int kEntriesOfPage = 256;
+/// The host's, and a GPU heap for each agent.
+constexpr std::size_t kHeaps = 3;
+
+}  // namespace
+
+void AllocationTable::note_chunk(std::uint64_t allocation, const wire::Chunk& chunk) {
+  const auto vote = votes_.find(allocation);
+  if (vote == votes_.end()) return;
+  wire::Chunk& kept = accounts_[team_of(vote->second)].chunks[start_of(chunk.extent())];
+  *kept.mutable_extent() = chunk.extent();
+  kept.set_adopted(chunk.adopted());
+}
+
+void AllocationTable::note_answer(const wire::Reply& answer) {
+  const auto entry = votes_.extract(answer.allocation());
+  if (!entry) return;
+  const wire::Allocate& vote = entry.mapped();
+  const auto account = accounts_.find(team_of(vote));
+  if (account != accounts_.end() && answer.decision() != 0) account->second.decision = answer.decision();
+  if (const wire::Extent& extent = answer.allocated(); answer.has_allocated()) {
+    allocations_[start_of(extent)] = extent.bytes();
+    if (vote.is_workspace() && extent.heap() == wire::HOST_HEAP) workspaces_.insert(extent.offset());
+  }
+}
+
+bool AllocationTable::note_release(const wire::Extent& allocation) {
+  if (allocation.heap() == wire::HOST_HEAP) workspaces_.erase(allocation.offset());
+  return allocations_.erase(start_of(allocation)) > 0;
+}
+
+void AllocationTable::note_retired(const wire::Retired& retired) {
+  std::set<Start> starts;
+  for (const wire::Extent& chunk : retired.chunks()) starts.insert(start_of(chunk));
+  for (auto& [team, account] : accounts_)
+    std::erase_if(account.chunks, [&](const auto& chunk) { return starts.contains(chunk.first); });
+  std::erase_if(accounts_, [](const auto& account) { return account.second.chunks.empty(); });
+}
+
+std::size_t AllocationTable::chunks() const {
+  std::size_t count = 0;
+  for (const auto& [team, account] : accounts_) count += account.chunks.size();
+  return count;
+}
+
+std::size_t AllocationTable::team_entries() const {
+  std::size_t count = 0;
+  for (const auto& [team, account] : accounts_) count += team.size();
+  return count;
+}
+
+std::vector<wire::AllocationTablePage> AllocationTable::pages() const {
+  std::vector<wire::AllocationTablePage> pages;
+  for (const auto& [team, account] : accounts_) {
+    wire::AllocationTablePage blank;
+    blank.mutable_team()->Add(team.begin(), team.end());
+    blank.set_decision(account.decision);
+    pages.push_back(blank);
+    for (const auto& [start, chunk] : account.chunks) {
+      if (pages.back().chunks_size() == kEntriesOfPage) pages.push_back(blank);
+      *pages.back().add_chunks() = chunk;
+    }
+  }
+  pages.emplace_back();
+  for (const auto& [start, bytes] : allocations_) {
+    if (pages.back().allocations_size() == kEntriesOfPage) pages.emplace_back();
+    wire::Extent& extent = *pages.back().add_allocations();
+    extent.set_heap(start.first);
+    extent.set_offset(start.second);
+    extent.set_bytes(bytes);
+    if (start.first == wire::HOST_HEAP && workspaces_.contains(start.second))
+      pages.back().add_workspaces(start.second);
+  }
+  return pages;
+}
+
+void AllocationTable::add(const wire::AllocationTablePage& page) {
+  if (page.decision() != 0) {
+    Account& account = accounts_[Team(page.team().begin(), page.team().end())];
+    account.decision = page.decision();
+    for (const wire::Chunk& chunk : page.chunks()) {
+      wire::Chunk& kept = account.chunks[start_of(chunk.extent())];
+      kept.mutable_extent()->set_heap(chunk.extent().heap());
+      kept.mutable_extent()->set_offset(chunk.extent().offset());
+      kept.mutable_extent()->set_bytes(chunk.extent().bytes());
+      kept.set_adopted(chunk.adopted());
+    }
+  }
+  for (const wire::Extent& extent : page.allocations()) allocations_[start_of(extent)] = extent.bytes();
+  for (const std::uint64_t offset : page.workspaces()) {
+    if (allocations_.contains({wire::HOST_HEAP, offset})) workspaces_.insert(offset);
+  }
+
+  if (accounts_.size() > kHeaps * kMaxChunks || chunks() > kHeaps * kMaxChunks ||
+      allocations_.size() > kHeaps * kMaxAllocations)
+    throw Failure(Code::invalid_argument, "its ledger has more teams, chunks or allocations than a job can");
+}
+
+}  // namespace farheap
