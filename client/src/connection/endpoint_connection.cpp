@@ -29,22 +29,22 @@ void EndpointConnection::close() {
   if (watcher_.joinable()) watcher_.join();
 }
 
-EndpointConnection::Turn EndpointConnection::take_turn() {
+EndpointConnection::RequestLock EndpointConnection::lock_when_connected() {
   for (;; hooks_.check_interrupt()) {
-    Turn turn(turn_mutex_);
+    RequestLock request_lock(turn_mutex_);
     std::unique_lock lock(mutex_);
     if (is_closing_) throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
-    if (!loss_) return turn;
+    if (!loss_) return request_lock;
     if (Clock::now() > back_by_)
       throw Failure(Code::unavailable, loss_->what(),
                     ", and no other has taken its place; try again once one has");
-    turn.unlock();
+    request_lock.unlock();
     changed_.wait_for(lock, Hooks::kPeriod);
   }
 }
 
-void EndpointConnection::ask(const Turn& /*turn*/, const wire::EndpointRequest& request, const Take& take,
-                             int attachment) {
+void EndpointConnection::call(const RequestLock& /*turn*/, const wire::EndpointRequest& request,
+                              const Take& take, int attachment) {
   Question question{take};
   std::unique_lock lock(mutex_);
   const bool is_watcher = std::this_thread::get_id() == watcher_id_;
@@ -65,7 +65,7 @@ void EndpointConnection::ask(const Turn& /*turn*/, const wire::EndpointRequest& 
   if (question.failure) std::rethrow_exception(question.failure);
 }
 
-void EndpointConnection::let_go(const wire::Close& what) {
+void EndpointConnection::send_close(const wire::Close& what) {
   wire::Request request;
   *request.mutable_close() = what;
   send(request, -1);
@@ -91,10 +91,12 @@ void EndpointConnection::watch() {
     } catch (const Failure& loss) {
       lose(loss);
     }
-    const Turn turn = [this] { return dial_again() ? Turn(turn_mutex_) : Turn(); }();
-    if (!turn) return;
+    const RequestLock request_lock = [this] {
+      return dial_again() ? RequestLock(turn_mutex_) : RequestLock();
+    }();
+    if (!request_lock) return;
     has_lost_again_ = false;
-    listener_.on_return(turn);  // if this daemon goes too, the next read says so
+    listener_.on_return(request_lock);  // if this daemon goes too, the next read says so
     const std::scoped_lock lock(mutex_);
     loss_.reset();
     changed_.notify_all();
@@ -102,12 +104,12 @@ void EndpointConnection::watch() {
 }
 
 void EndpointConnection::take_next_reply() {
-  Answer answer;
+  Response answer;
   for (bool is_whole = false; !is_whole;) {
     try {
       Received received = line_->connection.receive();
       is_whole = !received.reply.has_passed_fd();
-      if (!is_whole) answer.enclosed.push_back(std::move(received.attachment));
+      if (!is_whole) answer.descriptors.push_back(std::move(received.attachment));
       answer.reply = std::move(received.reply);
     } catch (const Failure& failure) {
       if (failure.code() != Code::exhausted) throw;

@@ -14,23 +14,23 @@ namespace farheap::client {
 
 class EndpointConnection {
  public:
-  struct Answer {
+  struct Response {
     wire::Reply reply;
-    std::vector<Descriptor> enclosed;
+    std::vector<Descriptor> descriptors;
     /// Set if this process had no room for one of those. That fails one call, and not the link.
     std::optional<Failure> shortage;
   };
   /// It runs on the watching thread, so no news of what it takes can overtake it.
-  using Take = std::function<void(Answer&)>;
+  using Take = std::function<void(Response&)>;
   /// The right to make requests. No daemon takes the place of another while a thread has it.
-  using Turn = std::unique_lock<std::mutex>;
+  using RequestLock = std::unique_lock<std::mutex>;
 
   /// All are called on the watching thread.
   struct Listener {
     Take on_news;
     std::function<void(const Failure&)> on_loss;
     /// Has the turn, and comes before any other request to the new daemon.
-    std::function<void(const Turn&)> on_return;
+    std::function<void(const RequestLock&)> on_return;
   };
 
   EndpointConnection(std::string path, const Hooks& hooks, Listener listener);
@@ -39,16 +39,16 @@ class EndpointConnection {
   void close();
 
   /// Waits for a daemon that is restarting, for as long as that may take.
-  Turn take_turn();
+  RequestLock lock_when_connected();
   /// Waits for no daemon.
-  Turn take_turn_now() { return Turn(turn_mutex_); }
+  RequestLock lock_now() { return RequestLock(turn_mutex_); }
   /// Throws if the daemon refuses or is lost, or if `take` does.
-  void ask(const Turn& turn, const wire::EndpointRequest& request, const Take& take = {},
-           int attachment = -1);
+  void call(const RequestLock& request_lock, const wire::EndpointRequest& request, const Take& take = {},
+            int attachment = -1);
   /// For `on_return`: whether the new daemon has gone too.
   bool has_lost_again() const { return has_lost_again_; }
   /// Needs no turn, and never throws.
-  void let_go(const wire::Close& what);
+  void send_close(const wire::Close& what);
 
  private:
   struct Line {

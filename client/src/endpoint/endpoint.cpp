@@ -8,13 +8,13 @@ namespace farheap::client {
 Endpoint::Endpoint(Identity identity, std::string name)
     : identity_(std::move(identity)),
       name_(std::move(name)),
-      link_(identity_.socket, identity_.hooks,
-            {[this](EndpointConnection::Answer& news) { hear(news); },
-             [this](const Failure& loss) {
-               end_ties(std::nullopt, loss);
-               doorbell_.reset();
-             },
-             [this](const Turn& turn) { hand_back(turn); }}) {
+      connection_(identity_.socket, identity_.hooks,
+                  {[this](EndpointConnection::Response& news) { hear(news); },
+                   [this](const Failure& loss) {
+                     end_ties(std::nullopt, loss);
+                     doorbell_.reset();
+                   },
+                   [this](const RequestLock& request_lock) { hand_back(request_lock); }}) {
   try {
     if (!name_.empty()) self();
   } catch (...) {
@@ -29,7 +29,7 @@ void Endpoint::detach() {
   for (const auto& hold : holds()) {
     if (hold->local_region != impl::Region::none) release(*hold);
   }
-  link_.close();
+  connection_.close();
   messenger_.stop();
 }
 
@@ -40,7 +40,7 @@ void Endpoint::check() const {
   if (is_detached_) throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
 }
 
-void Endpoint::hear(EndpointConnection::Answer& news) {
+void Endpoint::hear(EndpointConnection::Response& news) {
   if (news.reply.has_incoming()) {
     try {
       adopt_tie(news);
@@ -55,8 +55,8 @@ void Endpoint::hear(EndpointConnection::Answer& news) {
   end_ties(ending.what().session(), why);
 }
 
-std::shared_ptr<Tie> Endpoint::adopt_tie(EndpointConnection::Answer& answer) {
-  auto tie = std::make_shared<Tie>(link_, hooks(), answer, doorbell_);
+std::shared_ptr<Tie> Endpoint::adopt_tie(EndpointConnection::Response& answer) {
+  auto tie = std::make_shared<Tie>(connection_, hooks(), answer, doorbell_);
   {
     const std::scoped_lock lock(mutex_);
     ties_.emplace(tie->id(), tie);
@@ -79,7 +79,8 @@ std::shared_ptr<Tie> Endpoint::ask_for_tie(wire::Connect request) {
   wire::EndpointRequest whole;
   *whole.mutable_connect() = std::move(request);
   std::shared_ptr<Tie> tie;
-  link_.ask(link_.take_turn(), whole, [&](EndpointConnection::Answer& answer) { tie = adopt_tie(answer); });
+  connection_.call(connection_.lock_when_connected(), whole,
+                   [&](EndpointConnection::Response& answer) { tie = adopt_tie(answer); });
   return tie;
 }
 
@@ -96,7 +97,7 @@ farheap_peer Endpoint::self() {
   if (self_ && !self_->has_ended) return self_id_;
   const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::ENDPOINT, {.name = name_.c_str()});
   hold->request.mutable_record()->set_id(self_id_);
-  add_region(link_.take_turn(), hold, false);
+  add_region(connection_.lock_when_connected(), hold, false);
   self_ = hold;
   return self_id_;
 }
@@ -109,7 +110,7 @@ farheap_peer Endpoint::connect(const std::string& name, std::uint64_t timeout_ns
   find.mutable_find()->set_owner(kOwnUid);
   find.mutable_find()->set_name(name);
   return await_name(timeout_ns, [&] {
-    link_.ask(link_.take_turn(), find, [&](EndpointConnection::Answer& answer) {
+    connection_.call(connection_.lock_when_connected(), find, [&](EndpointConnection::Response& answer) {
       *request.mutable_target() = query_for(answer.reply.region().record());
     });
     if (!messenger_.is_connected_to(request.target().id())) ask_for_tie(request);

@@ -77,10 +77,11 @@ class Endpoint {
                                      std::span<const farheap_part> parts);
 
  private:
-  using Turn = EndpointConnection::Turn;
+  using RequestLock = EndpointConnection::RequestLock;
 
   std::shared_ptr<Hold> start_hold(wire::RegionRecord::Kind kind, const farheap_region_options& options);
-  wire::FoundRegion add_region(const Turn& turn, const std::shared_ptr<Hold>& hold, bool is_handed_back);
+  wire::FoundRegion add_region(const RequestLock& request_lock, const std::shared_ptr<Hold>& hold,
+                               bool is_handed_back);
   Found shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuContext* gpu);
   Found try_to_open(const wire::RegionQuery& query);
   std::unique_ptr<RegionMemory> map(const Hold& hold, const wire::RegionRecord& record,
@@ -90,13 +91,13 @@ class Endpoint {
   auto await_name(std::uint64_t timeout_ns, Attempt attempt) const;
   void end_hold(std::uint64_t number, const Failure& why);
   std::vector<std::shared_ptr<Hold>> holds();
-  void hand_back(const Turn& turn);
+  void hand_back(const RequestLock& request_lock);
 
   std::shared_ptr<Tie> ask_for_tie(wire::Connect request);
-  std::shared_ptr<Tie> adopt_tie(EndpointConnection::Answer& answer);
+  std::shared_ptr<Tie> adopt_tie(EndpointConnection::Response& answer);
   /// Of all ties if `id` is empty.
   void end_ties(std::optional<std::uint64_t> id, const Failure& why);
-  void hear(EndpointConnection::Answer& news);
+  void hear(EndpointConnection::Response& news);
   /// Connects if need be. Returns why it could not.
   std::optional<Failure> reach(farheap_peer peer);
   Parts describe(std::span<const farheap_part> parts);
@@ -119,7 +120,7 @@ class Endpoint {
   std::shared_ptr<Doorbell> doorbell_;  // of the present daemon; only the link's thread uses it
 
   Messenger messenger_{memory_};
-  EndpointConnection link_;
+  EndpointConnection connection_;
 };
 
 template <class Attempt>

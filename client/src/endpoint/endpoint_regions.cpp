@@ -10,7 +10,7 @@
 namespace farheap::client {
 namespace {
 
-using Answer = EndpointConnection::Answer;
+using Response = EndpointConnection::Response;
 
 void check_region_size(std::uint64_t bytes) {
   if (bytes == 0 || bytes > 1024 * kGiB)
@@ -54,18 +54,18 @@ std::shared_ptr<Hold> Endpoint::start_hold(wire::RegionRecord::Kind kind,
   return hold;
 }
 
-wire::FoundRegion Endpoint::add_region(const Turn& turn, const std::shared_ptr<Hold>& hold,
+wire::FoundRegion Endpoint::add_region(const RequestLock& request_lock, const std::shared_ptr<Hold>& hold,
                                        bool is_handed_back) {
   wire::EndpointRequest request;
   for (const Hold::Offer& offer : hold->offers) {
     request.set_offer(offer.bytes);
-    link_.ask(turn, request, {}, offer.memory->get().get());
+    connection_.call(request_lock, request, {}, offer.memory->get().get());
   }
   request.set_ref(hold->number);
   *request.mutable_add_region() = hold->request;
   request.mutable_add_region()->set_is_restored(is_handed_back);
   wire::FoundRegion found;
-  link_.ask(turn, request, [&](Answer& answer) {
+  connection_.call(request_lock, request, [&](Response& answer) {
     found = answer.reply.region();
     *hold->request.mutable_record() = found.record();
     const std::scoped_lock lock(mutex_);
@@ -83,8 +83,8 @@ Found Endpoint::shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shar
     is_short_of_descriptors = true;
     hold->keep(memory, bytes);
   }
-  const Turn turn = link_.take_turn();
-  Found found{add_region(turn, hold, false), hold};
+  const RequestLock request_lock = connection_.lock_when_connected();
+  Found found{add_region(request_lock, hold, false), hold};
   // The daemon's keeper has a named region's descriptor once it is published, and nothing else has an
   // export's.
   if (is_short_of_descriptors && found.region.record().kind() == wire::RegionRecord::NAMED)
@@ -141,20 +141,20 @@ Found Endpoint::try_to_open(const wire::RegionQuery& query) {
   *request.mutable_open() = query;
   Found found;
   Descriptor memory;
-  link_.ask(link_.take_turn(), request, [&](Answer& answer) {
+  connection_.call(connection_.lock_when_connected(), request, [&](Response& answer) {
     found.region = answer.reply.region();
     if (answer.shortage) {
       wire::Close what;
       what.set_ref(request.ref());
-      link_.let_go(what);
+      connection_.send_close(what);
       throw Failure(*answer.shortage);
     }
-    if (answer.enclosed.empty()) return;
+    if (answer.descriptors.empty()) return;
     const wire::RegionRecord& record = found.region.record();
     found.hold = std::make_shared<Hold>();
     found.hold->number = request.ref();
     *found.hold->request.mutable_record() = record;
-    memory = std::move(answer.enclosed[0]);
+    memory = std::move(answer.descriptors[0]);
     found.hold->try_to_keep(memory, round_up(record.bytes(), kChunkStep));
     const std::scoped_lock lock(mutex_);
     holds_[request.ref()] = found.hold;
@@ -195,7 +195,7 @@ std::unique_ptr<RegionMemory> Endpoint::map(const Hold& hold, const wire::Region
     return go_through_proxy(failure);
   }
   try {
-    link_.ask(link_.take_turn(), request);
+    connection_.call(connection_.lock_when_connected(), request);
   } catch (const Failure& failure) {
     if (failure.code() != Code::forbidden) throw;
     return go_through_proxy(failure);
@@ -208,15 +208,16 @@ std::unique_ptr<RegionMemory> Endpoint::map(const Hold& hold, const wire::Region
 }
 
 void Endpoint::publish(Hold& hold, std::uint64_t time_to_live_ns) {
-  const Turn turn = link_.take_turn();
+  const RequestLock request_lock = connection_.lock_when_connected();
   const wire::RegionRecord& record = hold.request.record();
   if (is_published(record))
     throw Failure(Code::invalid_argument, farheap::describe(record), " is published already");
   wire::EndpointRequest request;
   request.set_ref(hold.number);
   request.set_publish(time_to_live_ns);
-  link_.ask(turn, request,
-            [&](Answer& answer) { *hold.request.mutable_record() = answer.reply.region().record(); });
+  connection_.call(request_lock, request, [&](Response& answer) {
+    *hold.request.mutable_record() = answer.reply.region().record();
+  });
 }
 
 void Endpoint::remove(const std::string& name) {
@@ -224,7 +225,7 @@ void Endpoint::remove(const std::string& name) {
   check_region_name(name);
   wire::EndpointRequest request;
   request.set_remove(name);
-  link_.ask(link_.take_turn(), request);
+  connection_.call(connection_.lock_when_connected(), request);
 }
 
 /// A daemon that refuses or has gone does not have the export either.
@@ -235,13 +236,13 @@ void Endpoint::release(Hold& hold) {
   if (hold.local_region == impl::Region::none) {
     wire::Close what;
     what.set_ref(hold.number);
-    return link_.let_go(what);
+    return connection_.send_close(what);
   }
   wire::EndpointRequest request;
   request.set_ref(hold.number);
   request.mutable_withdraw();
   try {
-    link_.ask(link_.take_turn_now(), request);
+    connection_.call(connection_.lock_now(), request);
   } catch (const Failure&) {
     return;
   }
@@ -269,16 +270,16 @@ std::vector<std::shared_ptr<Hold>> Endpoint::holds() {
 }
 
 /// A named region that is refused stays usable here, and may yet come back through a process of its owner.
-void Endpoint::hand_back(const Turn& turn) {
+void Endpoint::hand_back(const RequestLock& request_lock) {
   for (const std::shared_ptr<Hold>& hold : holds()) {
     try {
-      add_region(turn, hold, true);
+      add_region(request_lock, hold, true);
       wire::Close what;
       what.set_ref(hold->number);
       if (hold->has_ended && hold->local_region == impl::Region::none)
-        link_.let_go(what);  // it was closed meanwhile
+        connection_.send_close(what);  // it was closed meanwhile
     } catch (const Failure& failure) {
-      if (link_.has_lost_again()) return;
+      if (connection_.has_lost_again()) return;
       const bool is_named = hold->request.record().kind() == wire::RegionRecord::NAMED;
       if (failure.code() == Code::removed || !is_named) end_hold(hold->number, failure);
     }

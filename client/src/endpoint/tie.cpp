@@ -25,21 +25,23 @@ class Tie::Caller : public HostCaller {
   const Tie* tie_;
 };
 
-Tie::Tie(EndpointConnection& link, const Hooks& hooks, EndpointConnection::Answer& answer,
+Tie::Tie(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& answer,
          std::shared_ptr<Doorbell>& doorbell)
-    : link_(link), tied_(answer.reply.has_connected() ? answer.reply.connected() : answer.reply.incoming()) {
-  std::vector<Descriptor>& enclosed = answer.enclosed;
+    : connection_(connection),
+      tied_(answer.reply.has_connected() ? answer.reply.connected() : answer.reply.incoming()) {
+  std::vector<Descriptor>& descriptors = answer.descriptors;
   try {
     if (answer.shortage) throw Failure(*answer.shortage);
-    ring_ = Mapping::shared(enclosed.at(kRingFile), sizeof(impl::Ring));
-    if (peer() != 0) inbox_ = Mapping::shared(enclosed.at(kInboxFile), kInboxBytes);
-    if (enclosed.size() > kDoorbellPage) {
+    ring_ = Mapping::shared(descriptors.at(kRingFile), sizeof(impl::Ring));
+    if (peer() != 0) inbox_ = Mapping::shared(descriptors.at(kInboxFile), kInboxBytes);
+    if (descriptors.size() > kDoorbellPage) {
       if (!doorbell)
-        doorbell = std::make_shared<Doorbell>(std::move(enclosed[kDoorbellEvent]), enclosed[kDoorbellPage]);
+        doorbell =
+            std::make_shared<Doorbell>(std::move(descriptors[kDoorbellEvent]), descriptors[kDoorbellPage]);
       slot_ = doorbell->take_slot(id());
       doorbell_ = doorbell;
     } else {
-      ring_file_ = std::move(enclosed[kRingFile]);
+      ring_file_ = std::move(descriptors[kRingFile]);
     }
   } catch (...) {
     let_go();
@@ -179,7 +181,7 @@ Failure Tie::failure() const {
 void Tie::let_go() {
   wire::Close what;
   what.set_session(tied_.session());
-  link_.let_go(what);
+  connection_.send_close(what);
 }
 
 }  // namespace farheap::client

@@ -19,9 +19,9 @@ class Tie {
     std::uint64_t expected = 0;
   };
 
-  /// From a reply that is `tied` or `called`. `link` outlives the tie. `doorbell` is that of the endpoint's
-  /// present daemon; the first tie that needs it sets it.
-  Tie(EndpointConnection& link, const Hooks& hooks, EndpointConnection::Answer& answer,
+  /// From a reply that is `tied` or `called`. `connection` outlives the tie. `doorbell` is that of the
+  /// endpoint's present daemon; the first tie that needs it sets it.
+  Tie(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& answer,
       std::shared_ptr<Doorbell>& doorbell);
   Tie(const Tie&) = delete;
   Tie& operator=(const Tie&) = delete;
@@ -75,7 +75,7 @@ class Tie {
   void let_go();
 
   impl::ProducerState producer_{};
-  EndpointConnection& link_;
+  EndpointConnection& connection_;
   wire::Connected tied_;
   Descriptor ring_file_;  // kept for kernels
   Mapping ring_;
