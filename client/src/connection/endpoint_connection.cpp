@@ -1,172 +1,148 @@
 #include "client/src/connection/endpoint_connection.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
+#include <utility>
 
 #include "proto/wire_error.hpp"
 
 namespace farheap::client {
 
-using namespace std::chrono_literals;
-
 EndpointConnection::EndpointConnection(std::string path, const Hooks& hooks, Listener listener)
-    : path_(std::move(path)),
-      hooks_(hooks),
-      listener_(std::move(listener)),
-      line_(std::make_shared<Line>(path_, [&] { hooks.check_interrupt(); })) {
-  const std::scoped_lock lock(mutex_);
-  watcher_ = start_thread([this] { watch(); });
-  watcher_id_ = watcher_.get_id();
+    : hooks_(hooks), listener_(std::move(listener)), connection_(std::move(path), hooks) {
+  connection_.watch(*this);
 }
 
 void EndpointConnection::close() {
-  std::unique_lock lock(mutex_);
-  is_closing_ = true;
-  shutdown(line_->socket.get().get(), SHUT_RDWR);
+  connection_.close();
+  const std::scoped_lock lock(mutex_);
   changed_.notify_all();
-  lock.unlock();
-  if (watcher_.joinable()) watcher_.join();
 }
 
 EndpointConnection::RequestLock EndpointConnection::lock_when_connected() {
-  for (;; hooks_.check_interrupt()) {
-    RequestLock request_lock(turn_mutex_);
+  for (;;) {
+    RequestLock request_lock(request_mutex_);
     std::unique_lock lock(mutex_);
-    if (is_closing_) throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
+    if (connection_.is_closing())
+      throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
     if (!loss_) return request_lock;
-    if (Clock::now() > back_by_)
+    if (Clock::now() > reconnect_deadline_)
       throw Failure(Code::unavailable, loss_->what(),
                     ", and no other has taken its place; try again once one has");
     request_lock.unlock();
     changed_.wait_for(lock, Hooks::kPeriod);
+    lock.unlock();
+    hooks_.check_interrupt();
   }
 }
 
-void EndpointConnection::call(const RequestLock& /*turn*/, const wire::EndpointRequest& request,
-                              const Take& take, int attachment) {
-  Question question{take};
+void EndpointConnection::call(const RequestLock& /*request_lock*/, const wire::EndpointRequest& request,
+                              const Handler& handler, int attachment) {
+  PendingRequest pending{handler};
+  const bool is_watcher = connection_.is_watching_thread();
   std::unique_lock lock(mutex_);
-  const bool is_watcher = std::this_thread::get_id() == watcher_id_;
   if (loss_ && !is_watcher) throw Failure(*loss_);
-  question_ = &question;
+  pending_ = &pending;
   lock.unlock();
 
   wire::Request whole;
   *whole.mutable_endpoint() = request;
-  send(whole, attachment);
+  connection_.send_or_shut_down(whole, attachment);
   try {
-    while (is_watcher && !question.is_answered) take_next_reply();
+    // The watching thread makes requests in `on_reconnect`, and must then read the responses itself.
+    while (is_watcher && !pending.is_answered) handle_next_response();
   } catch (const Failure& loss) {
-    lose(loss);
+    handle_loss(loss);
   }
   lock.lock();
-  changed_.wait(lock, [&] { return question.is_answered; });
-  if (question.failure) std::rethrow_exception(question.failure);
+  changed_.wait(lock, [&] { return pending.is_answered; });
+  if (pending.failure) std::rethrow_exception(pending.failure);
 }
 
 void EndpointConnection::send_close(const wire::Close& what) {
   wire::Request request;
   *request.mutable_close() = what;
-  send(request, -1);
+  connection_.send_or_shut_down(request);
 }
 
-/// The watcher hears of a failure, and ends the question.
-void EndpointConnection::send(const wire::Request& request, int attachment) {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<Line> line = line_;
-  lock.unlock();
-  try {
-    line->connection.send(request, attachment);
-  } catch (const Failure&) {
-    shutdown(line->socket.get().get(), SHUT_RDWR);
-  }
+void EndpointConnection::receive_replies() {
+  for (;;) handle_next_response();
 }
 
-void EndpointConnection::watch() {
-  pthread_setname_np(pthread_self(), "farheap-watch");
+bool EndpointConnection::recover(const Failure& failure) {
+  handle_loss(failure);
+  if (!reconnect()) return false;
+  const RequestLock request_lock(request_mutex_);
+  has_lost_again_ = false;
+  listener_.on_reconnect(request_lock);  // if this daemon is lost too, the next read reports it
+  const std::scoped_lock lock(mutex_);
+  loss_.reset();
+  changed_.notify_all();
+  return true;
+}
+
+EndpointConnection::Response EndpointConnection::receive_response() {
+  Response response;
   for (;;) {
     try {
-      for (;;) take_next_reply();
-    } catch (const Failure& loss) {
-      lose(loss);
+      Received received = connection_.receive();
+      if (!received.reply.has_passed_fd()) {
+        response.reply = std::move(received.reply);
+        return response;
+      }
+      response.descriptors.push_back(std::move(received.attachment));
+    } catch (const Failure& failure) {
+      if (failure.code() != Code::exhausted) throw;
+      response.shortage = failure;
     }
-    const RequestLock request_lock = [this] {
-      return dial_again() ? RequestLock(turn_mutex_) : RequestLock();
-    }();
-    if (!request_lock) return;
-    has_lost_again_ = false;
-    listener_.on_return(request_lock);  // if this daemon goes too, the next read says so
-    const std::scoped_lock lock(mutex_);
-    loss_.reset();
-    changed_.notify_all();
   }
 }
 
-void EndpointConnection::take_next_reply() {
-  Response answer;
-  for (bool is_whole = false; !is_whole;) {
-    try {
-      Received received = line_->connection.receive();
-      is_whole = !received.reply.has_passed_fd();
-      if (!is_whole) answer.descriptors.push_back(std::move(received.attachment));
-      answer.reply = std::move(received.reply);
-    } catch (const Failure& failure) {
-      if (failure.code() != Code::exhausted) throw;
-      answer.shortage = failure;
-    }
-  }
-  if (answer.reply.has_incoming() || answer.reply.has_closed()) return listener_.on_news(answer);
+void EndpointConnection::handle_next_response() {
+  Response response = receive_response();
+  if (response.reply.has_incoming() || response.reply.has_closed()) return listener_.on_event(response);
 
   std::unique_lock lock(mutex_);
-  Question* question = std::exchange(question_, nullptr);
+  PendingRequest* pending = std::exchange(pending_, nullptr);
   lock.unlock();
-  if (question == nullptr && answer.reply.has_refused()) throw to_failure(answer.reply.refused());
-  if (question == nullptr) return;
+  if (pending == nullptr && response.reply.has_refused()) throw to_failure(response.reply.refused());
+  if (pending == nullptr) return;
   try {
-    if (answer.reply.has_refused()) throw to_failure(answer.reply.refused());
-    if (question->take) question->take(answer);
+    if (response.reply.has_refused()) throw to_failure(response.reply.refused());
+    if (pending->handler) pending->handler(response);
   } catch (...) {
-    question->failure = std::current_exception();
+    pending->failure = std::current_exception();
   }
   lock.lock();
-  question->is_answered = true;
+  pending->is_answered = true;
   changed_.notify_all();
 }
 
-void EndpointConnection::lose(const Failure& loss) {
+void EndpointConnection::handle_loss(const Failure& loss) {
   has_lost_again_ = true;
-  shutdown(line_->socket.get().get(), SHUT_RDWR);  // a daemon that was only paused then lets go too
+  connection_.shut_down();  // so that a daemon that was only paused drops the endpoint too
   std::unique_lock lock(mutex_);
-  const Failure why = is_closing_ ? Failure(Code::cancelled, "the endpoint has been detached") : loss;
+  const Failure why =
+      connection_.is_closing() ? Failure(Code::cancelled, "the endpoint has been detached") : loss;
   loss_ = why;
-  back_by_ = Clock::now() + line_->connection.heartbeat_limit();
-  if (Question* question = std::exchange(question_, nullptr)) {
-    question->failure = std::make_exception_ptr(why);
-    question->is_answered = true;
+  reconnect_deadline_ = Clock::now() + connection_.heartbeat_limit();
+  if (PendingRequest* pending = std::exchange(pending_, nullptr)) {
+    pending->failure = std::make_exception_ptr(why);
+    pending->is_answered = true;
   }
   changed_.notify_all();
   lock.unlock();
   listener_.on_loss(why);
 }
 
-/// Whoever listens there gets the endpoint's memory, so it must be the same user as before.
-bool EndpointConnection::dial_again() {
-  const auto check_interrupt = [this] {
-    const std::scoped_lock lock(mutex_);
-    if (is_closing_) throw Failure(Code::cancelled, "it is closing");
-  };
-  for (const Clock::time_point start = Clock::now();;) {
-    std::unique_lock lock(mutex_);
+bool EndpointConnection::reconnect() {
+  using namespace std::chrono_literals;
+  const Clock::time_point start = Clock::now();
+  for (;;) {
     const Duration pause = std::clamp<Duration>((Clock::now() - start) / 32, 5ms, 100ms);
-    if (changed_.wait_for(lock, pause, [this] { return is_closing_; })) return false;
-    lock.unlock();
+    if (connection_.wait_for_close(pause)) return false;
     try {
-      auto line = std::make_shared<Line>(path_, check_interrupt);
-      if (peer_uid(line->socket.get()) != daemon_uid_) continue;
-      lock.lock();
-      if (!is_closing_) line_ = std::move(line);
-      return !is_closing_;
+      connection_.reconnect(Clock::time_point::max());
+      return true;
     } catch (const Failure&) {
       continue;
     }

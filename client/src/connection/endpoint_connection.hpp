@@ -1,93 +1,95 @@
-// An endpoint's connection to its daemon, and the sleeping thread that watches it. Unlike a job, an endpoint
-// never gives up: the thread looks for the next daemon for as long as the link lives.
+// An endpoint's connection to its daemon. Unlike a job, an endpoint never gives up: after the daemon is lost,
+// the watching thread looks for a new daemon until the connection is closed.
 #pragma once
 
 #include <condition_variable>
+#include <exception>
+#include <functional>
 #include <mutex>
-#include <thread>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "client/src/base/hooks.hpp"
-#include "client/src/base/process.hpp"
-#include "proto/daemon_connection.hpp"
+#include "client/src/connection/watched_connection.hpp"
 
 namespace farheap::client {
 
-class EndpointConnection {
+/// Any thread may call its functions. One request is open at a time.
+class EndpointConnection final : private WatchedConnection::Policy {
  public:
+  /// A reply of the daemon, with the descriptors that were sent ahead of it.
   struct Response {
     wire::Reply reply;
     std::vector<Descriptor> descriptors;
-    /// Set if this process had no room for one of those. That fails one call, and not the link.
+    /// Set if this process had no room for one of the descriptors. That fails one call, not the connection.
     std::optional<Failure> shortage;
   };
-  /// It runs on the watching thread, so no news of what it takes can overtake it.
-  using Take = std::function<void(Response&)>;
-  /// The right to make requests. No daemon takes the place of another while a thread has it.
+  /// A handler runs on the watching thread, so it sees a new session or region before any event about it.
+  using Handler = std::function<void(Response&)>;
+  /// The right to make requests. While a thread holds it, nothing is restored to a new daemon.
   using RequestLock = std::unique_lock<std::mutex>;
 
-  /// All are called on the watching thread.
+  /// The functions that the watching thread calls.
   struct Listener {
-    Take on_news;
+    /// Gets the replies that answer no request: a session has come in, or something has been closed.
+    Handler on_event;
+    /// Is called when the daemon is lost, and when the connection is closed.
     std::function<void(const Failure&)> on_loss;
-    /// Has the turn, and comes before any other request to the new daemon.
-    std::function<void(const RequestLock&)> on_return;
+    /// Is called before any other thread can make a request to the new daemon.
+    std::function<void(const RequestLock&)> on_reconnect;
   };
 
+  /// Connects to the daemon at `path`, and starts the watching thread. Throws if no daemon answers. `hooks`
+  /// must outlive the connection.
   EndpointConnection(std::string path, const Hooks& hooks, Listener listener);
-  ~EndpointConnection() { close(); }
-  /// One thread at a time may call it.
+  ~EndpointConnection() override { close(); }
+  /// Fails the open request, and returns once the watching thread has ended. Only one thread at a time may
+  /// call it.
   void close();
 
-  /// Waits for a daemon that is restarting, for as long as that may take.
+  /// Takes the lock once there is a daemon. Throws if the connection is closed, if the wait is interrupted,
+  /// or if a lost daemon has not been replaced within its heartbeat limit.
   RequestLock lock_when_connected();
-  /// Waits for no daemon.
-  RequestLock lock_now() { return RequestLock(turn_mutex_); }
-  /// Throws if the daemon refuses or is lost, or if `take` does.
-  void call(const RequestLock& request_lock, const wire::EndpointRequest& request, const Take& take = {},
-            int attachment = -1);
-  /// For `on_return`: whether the new daemon has gone too.
+  /// Takes the lock whether or not there is a daemon.
+  RequestLock lock_now() { return RequestLock(request_mutex_); }
+  /// Sends the request, and returns once `handler` has run on the response. Throws if the daemon refuses or
+  /// is lost, or if the handler throws.
+  void call(const RequestLock& request_lock, const wire::EndpointRequest& request,
+            const Handler& handler = {}, int attachment = -1);
+  /// Returns whether the new daemon has been lost too. Only `on_reconnect` may call it.
   bool has_lost_again() const { return has_lost_again_; }
-  /// Needs no turn, and never throws.
+  /// Tells the daemon to close a session or a reference to a region. It needs no lock, and does not throw if
+  /// the daemon is lost.
   void send_close(const wire::Close& what);
 
  private:
-  struct Line {
-    Line(const std::string& path, const std::function<void()>& check_interrupt)
-        : socket(create_packet_socket), connection(socket.get(), path, check_interrupt) {}
-
-    UninheritedDescriptor socket;
-    DaemonConnection connection;
-  };
-
-  struct Question {
-    const Take& take;
+  struct PendingRequest {
+    const Handler& handler;
     bool is_answered = false;
     std::exception_ptr failure = {};
   };
 
-  void watch();
-  void take_next_reply();
-  void lose(const Failure& loss);
-  /// Returns false if the link is closing.
-  bool dial_again();
-  void send(const wire::Request& request, int attachment);
+  void receive_replies() override;
+  bool recover(const Failure& failure) override;
 
-  std::string path_;
+  Response receive_response();
+  void handle_next_response();
+  void handle_loss(const Failure& loss);
+  /// Returns true once there is a new daemon, and false if the connection is closed first.
+  bool reconnect();
+
   const Hooks& hooks_;
   Listener listener_;
-  std::mutex turn_mutex_;
-  bool has_lost_again_ = false;  // the watcher's own
+  std::mutex request_mutex_;
+  bool has_lost_again_ = false;  // only the watching thread uses it
 
-  std::mutex mutex_;  // for the rest
+  std::mutex mutex_;             // guards the next three
+  std::optional<Failure> loss_;  // set until everything has been restored to a new daemon
+  Clock::time_point reconnect_deadline_;
+  PendingRequest* pending_ = nullptr;
   std::condition_variable changed_;
-  std::shared_ptr<Line> line_;  // only the watcher replaces it
-  uid_t daemon_uid_ = peer_uid(line_->socket.get());
-  std::optional<Failure> loss_;  // until all has been handed back
-  Clock::time_point back_by_;
-  Question* question_ = nullptr;
-  bool is_closing_ = false;
-  std::thread::id watcher_id_;
-  std::thread watcher_;
+
+  WatchedConnection connection_;
 };
 
 }  // namespace farheap::client

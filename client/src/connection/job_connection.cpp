@@ -1,8 +1,9 @@
 #include "client/src/connection/job_connection.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
+#include <exception>
+#include <thread>
+#include <utility>
 
 #include "farheap/impl/ring.hpp"
 #include "farheap/impl/rma/ordering.hpp"
@@ -12,47 +13,53 @@
 namespace farheap::client {
 namespace {
 
-constexpr Duration kRedialPeriod = std::chrono::milliseconds(10);
+constexpr Duration kReconnectPeriod = std::chrono::milliseconds(10);
 
 }  // namespace
 
-JobConnection::JobConnection(std::string path, const Hooks& hooks)
-    : path_(std::move(path)), line_(std::make_unique<Line>(path_, [&] { hooks.check_interrupt(); })) {
-  watcher_ = start_thread([this] {
-    watch();
-    call_handler();
-  });
+JobConnection::JobConnection(std::string path, const Hooks& hooks) : connection_(std::move(path), hooks) {
+  connection_.watch(*this);
 }
 
-JobConnection::~JobConnection() {
-  {
-    const std::scoped_lock lock(line_mutex_);
-    is_closing_ = true;
-    shutdown(line_->socket.get().get(), SHUT_RDWR);
-  }
-  watcher_.join();
-}
-
-void JobConnection::watch() {
-  pthread_setname_np(pthread_self(), "farheap-watch");
+void JobConnection::receive_replies() {
   try {
-    for (;;) {
-      try {
-        listen();
-      } catch (const Failure& loss) {
-        if (loss.code() != Code::unavailable) throw;
-        come_back(loss);
-      }
-    }
-  } catch (const Failure& failure) {
-    // The daemon is told first, since a thread that hears of the failure may close the job at once.
-    if (failure.code() == Code::exhausted) send_abandon(failure.what());
-    fail(failure.what(), BlamedFailure::blame_in(failure));
-    if (failure.code() == Code::job_failed) return;  // the connection is what makes this rank a survivor
+    const std::function<void()> heartbeat = [this] {
+      std::unique_lock lock(mutex_);
+      const std::function<void()> handler = on_heartbeat_;
+      lock.unlock();
+      if (handler) handler();
+    };
+    for (;;) receive_answer(heartbeat);
+  } catch (const Failure&) {
+    throw;
   } catch (const std::exception& unexpected) {
-    fail(unexpected.what());
+    throw Failure(Code::internal, unexpected.what());
   }
-  shutdown(line_->socket.get().get(), SHUT_RDWR);  // a daemon that was only paused then fails the job too
+}
+
+bool JobConnection::recover(const Failure& failure) {
+  if (failure.code() != Code::unavailable) {
+    give_up(failure);
+    return false;
+  }
+  try {
+    reattach(failure);
+    return true;
+  } catch (const Failure& obstacle) {
+    give_up(obstacle);
+  } catch (const std::exception& unexpected) {
+    give_up(Failure(Code::internal, unexpected.what()));
+  }
+  return false;
+}
+
+void JobConnection::give_up(const Failure& failure) {
+  // The daemon is told first, since a thread that sees the failure may close the job at once.
+  if (failure.code() == Code::exhausted) send_abandon(failure.what());
+  fail(failure.what(), BlamedFailure::blame_in(failure));
+  // If the daemon has failed the job, the connection stays, since it makes this rank count as a survivor.
+  // Otherwise the connection is ended, so that a daemon that was only paused fails the job too.
+  if (failure.code() != Code::job_failed) connection_.shut_down();
 }
 
 std::string JobConnection::send_abandon(const std::string& reason, const wire::Blame& blame) {
@@ -63,23 +70,20 @@ std::string JobConnection::send_abandon(const std::string& reason, const wire::B
   return request.abandon();
 }
 
-/// The job gets an answer whole or not at all, so that a request can be repeated.
-void JobConnection::listen() {
-  const std::function<void()> heartbeat = [this] {
-    std::unique_lock lock(mutex_);
-    const std::function<void()> handler = on_heartbeat_;
-    lock.unlock();
-    if (handler) handler();
-  };
-  for (std::vector<Received> replies;;) {
-    replies.push_back(next_reply(heartbeat));
-    if (awaits_restart_) {
-      const std::scoped_lock lock(line_mutex_);
-      if (!recovery_.is_last(replies.back().reply)) continue;
+/// If the daemon can restart, the job gets all of an answer or none of it, so that the request can be
+/// repeated.
+void JobConnection::receive_answer(const std::function<void()>& on_heartbeat) {
+  std::vector<Received> replies;
+  for (;;) {
+    replies.push_back(next_reply(on_heartbeat));
+    if (!awaits_restart_) break;
+    const std::scoped_lock lock(send_mutex_);
+    if (recovery_.is_last(replies.back().reply)) {
       recovery_.note_answer(replies);
+      break;
     }
-    deliver(std::exchange(replies, {}));
   }
+  deliver(std::move(replies));
 }
 
 void JobConnection::deliver(std::vector<Received> replies) {
@@ -88,8 +92,8 @@ void JobConnection::deliver(std::vector<Received> replies) {
     if (received.reply.has_chunk() || received.reply.has_retired()) {
       heap_changes_.push_back(std::move(received));
     } else {
-      std::deque<Received>& inbox = inboxes_[received.reply.allocation()];
-      inbox.push_back(std::move(received));
+      std::deque<Received>& queue = replies_[received.reply.allocation()];
+      queue.push_back(std::move(received));
     }
   }
   changed_.notify_all();
@@ -97,105 +101,106 @@ void JobConnection::deliver(std::vector<Received> replies) {
 
 Received JobConnection::next_reply(const std::function<void()>& on_heartbeat) {
   for (;;) {
-    Received received = line_->connection.receive(on_heartbeat);
+    Received received = connection_.receive(on_heartbeat);
     const wire::Reply& reply = received.reply;
     if (reply.has_job_failed()) throw BlamedFailure(printable(reply.job_failed()), reply.blame());
     if (reply.has_restarting()) {
       grace_ = Duration(reply.restarting());
-      give_up_unless_able_to_come_back();
+      abandon_unless_able_to_reattach();
     } else if (reply.has_absent()) {
-      const std::scoped_lock lock(line_mutex_);
+      const std::scoped_lock lock(send_mutex_);
       recovery_.note_absent(reply.absent());
     } else if (reply.has_retired() || reply.has_awaited()) {
-      if (const std::scoped_lock lock(line_mutex_); reply.has_retired())
+      if (reply.has_retired()) {
+        const std::scoped_lock lock(send_mutex_);
         recovery_.note_retired(reply.retired());
-      std::vector<Received> news;
-      news.push_back(std::move(received));
-      deliver(std::move(news));
+      }
+      std::vector<Received> notice;
+      notice.push_back(std::move(received));
+      deliver(std::move(notice));
     } else {
       return received;
     }
   }
 }
 
-/// Only this daemon can still tell the other nodes, which would wait for the whole grace.
-void JobConnection::give_up_unless_able_to_come_back() {
+/// Only the daemon that is stopping can still tell the other nodes. They would otherwise wait for this rank
+/// until the grace period ends.
+void JobConnection::abandon_unless_able_to_reattach() {
   try {
-    const std::scoped_lock lock(line_mutex_);
+    const std::scoped_lock lock(send_mutex_);
     recovery_.restore_messages();
   } catch (const Failure& obstacle) {
     send_abandon(cat("its daemon is restarting, and ", obstacle.what()));
   }
 }
 
-void JobConnection::come_back(const Failure& loss) {
-  {
-    const std::scoped_lock lock(line_mutex_);
-    if (!recovery_.is_in_job() || is_closing_ || line_->connection.has_timed_out()) throw loss;
-    is_line_open_ = false;
-    try {
-      recovery_.restore_messages();
-    } catch (const Failure& obstacle) {
-      throw Failure(Code::unavailable, loss.what(), ", and ", obstacle.what());
-    }
+void JobConnection::suspend_requests(const Failure& loss) {
+  const std::scoped_lock lock(send_mutex_);
+  if (!recovery_.is_in_job() || connection_.is_closing() || connection_.has_timed_out()) throw Failure(loss);
+  is_reattaching_ = true;
+  try {
+    recovery_.restore_messages();
+  } catch (const Failure& obstacle) {
+    throw Failure(Code::unavailable, loss.what(), ", and ", obstacle.what());
   }
+}
+
+void JobConnection::reattach(const Failure& loss) {
+  suspend_requests(loss);
   const bool was_warned = grace_.has_value();
-  Duration patience = heartbeat_limit_;
-  for (Clock::time_point deadline = Clock::now() + patience;; std::this_thread::sleep_for(kRedialPeriod)) {
-    if (grace_) deadline = Clock::now() + (patience = *std::exchange(grace_, {}));
+  Duration timeout = heartbeat_limit_;
+  Clock::time_point deadline = Clock::now() + timeout;
+  for (;;) {
+    if (grace_) {
+      timeout = *grace_;
+      deadline = Clock::now() + timeout;
+      grace_.reset();
+    }
     try {
-      dial_again(deadline);
-      exchange({[&] {
-        const std::scoped_lock lock(line_mutex_);
-        return recovery_.comeback(was_warned);
-      }()});
-      return hand_back();
+      connection_.reconnect(deadline);
+      exchange(reattach_request(was_warned));
+      restore();
+      return;
     } catch (const Failure& failure) {
       if (failure.code() == Code::job_failed) throw;
       if (failure.code() == Code::timed_out) {
-        throw Failure(Code::unavailable,
-                      was_warned ? cat("the daemon at ", quote(path_), " was stopped") : loss.what(),
-                      ", and no other has taken its place within ", format_duration(patience));
+        throw Failure(
+            Code::unavailable,
+            was_warned ? cat("the daemon at ", quote(connection_.path()), " was stopped") : loss.what(),
+            ", and no other has taken its place within ", format_duration(timeout));
       }
-      if (failure.code() != Code::unavailable || line_->connection.has_timed_out())
+      if (failure.code() != Code::unavailable || connection_.has_timed_out())
         throw Failure(failure.code(), "this rank cannot go on with its new daemon: ", failure.what());
     }
+    std::this_thread::sleep_for(kReconnectPeriod);
   }
 }
 
-/// Whoever listens there gets all the rank's memory, so it must be the same user as before.
-void JobConnection::dial_again(Clock::time_point deadline) {
-  const auto check_interrupt = [&] {
-    const std::scoped_lock lock(line_mutex_);
-    if (is_closing_ || Clock::now() > deadline) throw Failure(Code::timed_out, "it is too late");
-  };
-  check_interrupt();
-  auto line = std::make_unique<Line>(path_, check_interrupt);
-  if (const uid_t uid = peer_uid(line->socket.get()); uid != daemon_uid_)
-    throw Failure(Code::incompatible, "it is of uid ", uid, ", and the one before was of uid ", daemon_uid_);
-  const std::scoped_lock lock(line_mutex_);
-  if (is_closing_) throw Failure(Code::timed_out, "it is too late");
-  line_ = std::move(line);
+RecoveryState::Message JobConnection::reattach_request(bool was_warned) {
+  const std::scoped_lock lock(send_mutex_);
+  return {recovery_.comeback(was_warned)};
 }
 
-void JobConnection::hand_back() {
-  std::unique_lock lock(line_mutex_);
-  const std::vector<RecoveryState::Message> restore_messages = recovery_.restore_messages();
+void JobConnection::restore() {
+  std::unique_lock lock(send_mutex_);
+  const std::vector<RecoveryState::Message> messages = recovery_.restore_messages();
   lock.unlock();
-  for (const RecoveryState::Message& message : restore_messages) {
+  for (const RecoveryState::Message& message : messages) {
     const Received answer = exchange(message);
     if (message.request.restore().has_ring()) recovery_.replace_doorbell(answer.attachment);
   }
   lock.lock();
-  for (const wire::Request& released : std::exchange(unsent_releases_, {})) line_->connection.send(released);
+  const std::vector<wire::Request> releases = std::exchange(unsent_releases_, {});
+  for (const wire::Request& release : releases) connection_.send(release);
   for (const RecoveryState::Message& open : recovery_.open_requests())
-    line_->connection.send(open.request, open.descriptor());
-  if (abandonment_) line_->connection.send(*abandonment_);
-  is_line_open_ = true;
+    connection_.send(open.request, open.descriptor());
+  if (abandon_request_) connection_.send(*abandon_request_);
+  is_reattaching_ = false;
 }
 
 Received JobConnection::exchange(const RecoveryState::Message& message) {
-  line_->connection.send(message.request, message.descriptor());
+  connection_.send(message.request, message.descriptor());
   Received answer = next_reply();
   if (answer.reply.has_refused()) throw to_failure(answer.reply.refused());
   return answer;
@@ -203,58 +208,61 @@ Received JobConnection::exchange(const RecoveryState::Message& message) {
 
 void JobConnection::on_failure(std::function<void(const std::string&)> handler) {
   std::unique_lock lock(mutex_);
-  handler_ = std::move(handler);
+  on_failure_ = std::move(handler);
   if (is_watching_) return;
   lock.unlock();
-  call_handler();
+  call_failure_handler();
 }
 
-void JobConnection::call_handler() {
+void JobConnection::call_failure_handler() {
   std::unique_lock lock(mutex_);
   is_watching_ = false;
-  const auto handler = std::exchange(handler_, nullptr);
+  const auto handler = std::exchange(on_failure_, nullptr);
   const std::string reason = reason_;
   lock.unlock();
   if (handler) handler(reason);
 }
 
-/// If the daemon has gone or is silent, the watcher finds out too, and knows better what that means.
 void JobConnection::send(const wire::Request& request, int attachment) {
-  const std::scoped_lock lock(line_mutex_);
+  const std::scoped_lock lock(send_mutex_);
   if (request.has_abandon()) {
-    abandonment_ = request;
+    abandon_request_ = request;
   } else if (awaits_restart_) {
     recovery_.note_request(request, attachment);
   }
-  if (request.has_released() && !is_line_open_) unsent_releases_.push_back(request);
+  if (is_reattaching_) {
+    if (request.has_released()) unsent_releases_.push_back(request);
+    return;
+  }
   try {
-    if (is_line_open_) line_->connection.send(request, attachment);
+    connection_.send(request, attachment);
   } catch (const Failure& loss) {
-    if (line_->connection.has_timed_out()) fail(loss.what());
+    // A daemon that has closed the socket may be restarting, so the watching thread decides about that case.
+    if (connection_.has_timed_out()) fail(loss.what());
   }
 }
 
 std::optional<Received> JobConnection::receive(std::uint64_t timeout_ns, const Hooks& hooks,
                                                std::uint64_t allocation) {
   const Clock::time_point deadline = Clock::now() + Duration(std::min(timeout_ns, std::uint64_t{1} << 61U));
-  const auto has_news = [&] {
-    return inboxes_.contains(allocation) || !reason_.empty() || (allocation != 0 && have_votes_ended_);
+  const auto can_return = [&] {
+    return replies_.contains(allocation) || !reason_.empty() || (allocation != 0 && have_allocations_ended_);
   };
   std::unique_lock lock(mutex_);
-  while (!changed_.wait_until(lock, std::min(deadline, Clock::now() + Hooks::kPeriod), has_news)) {
+  while (!changed_.wait_until(lock, std::min(deadline, Clock::now() + Hooks::kPeriod), can_return)) {
     if (Clock::now() >= deadline) return std::nullopt;
     lock.unlock();
     hooks.check_interrupt();
     lock.lock();
   }
-  const auto inbox = inboxes_.find(allocation);
-  if (inbox == inboxes_.end() && have_votes_ended_)
+  const auto queue = replies_.find(allocation);
+  if (queue == replies_.end() && have_allocations_ended_)
     throw Failure(Code::invalid_argument,
                   "another thread has left the job; leave only once all have finished");
-  if (inbox == inboxes_.end()) throw Failure(Code::job_failed, reason_);
-  Received received = std::move(inbox->second.front());
-  inbox->second.pop_front();
-  if (inbox->second.empty()) inboxes_.erase(inbox);
+  if (queue == replies_.end()) throw Failure(Code::job_failed, reason_);
+  Received received = std::move(queue->second.front());
+  queue->second.pop_front();
+  if (queue->second.empty()) replies_.erase(queue);
   if (received.reply.has_refused()) throw to_failure(received.reply.refused());
   return received;
 }
@@ -266,7 +274,7 @@ std::vector<Received> JobConnection::take_heap_changes() {
 
 void JobConnection::end_allocations() {
   const std::scoped_lock lock(mutex_);
-  have_votes_ended_ = true;
+  have_allocations_ended_ = true;
   changed_.notify_all();
 }
 
@@ -293,13 +301,13 @@ void JobConnection::fail(const std::string& reason, const wire::Blame& blame) {
 
 void JobConnection::set_status() {
   if (status_ == nullptr || reason_.empty()) return;
-  impl::store_relaxed(
-      status_, impl::Fault{.kind = impl::Fault::Kind::host_reported}.pack());  // the mutex orders the reason
+  // A relaxed store is enough, since whoever sees the word reads the reason under `mutex_`.
+  impl::store_relaxed(status_, impl::Fault{.kind = impl::Fault::Kind::host_reported}.pack());
 }
 
-std::string JobConnection::reason(Duration patience) {
+std::string JobConnection::reason(Duration timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, patience, [&] { return !reason_.empty(); });
+  changed_.wait_for(lock, timeout, [&] { return !reason_.empty(); });
   return reason_;
 }
 
