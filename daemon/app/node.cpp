@@ -40,10 +40,7 @@ Node::Node(EventLoop& loop, const Settings& settings, const std::optional<LocalA
                   [this](ClientId client, const Failure& failure) { clients_.refuse(client, failure); }),
       reunions_(*this, membership_, settings.heartbeat_limit),
       chronicle_(*this, clients_, settings.heartbeat_limit),
-      endpoints_(std::make_unique<Endpoints>(
-          Facilities{settings, self_, loop, *this, clients_, membership_, quotas_, gpus_, host_setup_,
-                     network_, *workers_.front(), statistics_},
-          keeper)) {
+      endpoints_(std::make_unique<Endpoints>(context_, keeper)) {
   for (std::size_t rail = 0; rail < network_.nics().size(); ++rail) tell_workers_of(static_cast<Rail>(rail));
   for (const auto& worker : workers_) watchdogs_.emplace_back(*worker, settings.heartbeat_limit);
   log::info("ready on ", quote(settings.socket), peers_ ? cat(", and for peers on ", self_.address()) : "");
@@ -138,13 +135,11 @@ std::shared_ptr<LocalJob> Node::find_job(uid_t uid, std::uint64_t token) const {
   return nullptr;
 }
 
-LocalJob::Services Node::services() {
-  const auto is_home_still = [this](JobId id) {
+std::function<bool(JobId)> Node::is_home_still() {
+  return [this](JobId id) {
     const auto home = homes_.find(id);
     return home == homes_.end() || home->second.is_still();
   };
-  return {settings_, self_, loop_,       *this,    clients_, membership_,   reunions_,
-          quotas_,   gpus_, host_setup_, network_, workers_, is_home_still, statistics_};
 }
 
 void Node::tick() {
@@ -158,7 +153,7 @@ void Node::tick() {
   reunions_.tick();
   endpoints_->tick();
   // Ending a tie takes its worker, so endpoints can learn that it is stuck only from the daemon's silence.
-  const bool serves_endpoints = !watchdogs_.at(Facilities::kWorker).is_stuck();
+  const bool serves_endpoints = !watchdogs_.at(NodeContext::kSessionWorker).is_stuck();
   clients_.send_heartbeats([&](ClientId client) { return serves_endpoints || bindings_.contains(client); });
   chronicle_.tick();
   statistics_.tick(membership_.members(), Clock::now());

@@ -98,7 +98,7 @@ class Node final : MessageSender {
   void drop_ended_jobs();
   /// Null unless it is here and not over.
   std::shared_ptr<LocalJob> find_job(uid_t uid, std::uint64_t token) const;
-  LocalJob::Services services();
+  std::function<bool(JobId)> is_home_still();
 
   EventLoop& loop_;
   const Settings& settings_;
@@ -125,6 +125,8 @@ class Node final : MessageSender {
   ResumeRendezvous reunions_;
   JobHistory chronicle_;
   Statistics statistics_{!settings_.metrics.empty(), workers_.size(), network_.nics().size()};
+  NodeContext context_{settings_, self_,       loop_,    *this,    clients_,          membership_, quotas_,
+                       gpus_,     host_setup_, network_, workers_, *workers_.front(), statistics_};
   std::unique_ptr<Endpoints> endpoints_;
   std::map<ClientId, RankPlacement> berths_;  // of those that are enrolling
   std::map<ClientId, ClientBinding> bindings_;

@@ -88,7 +88,7 @@ void Node::start_job(JobId id, const wire::Roster& roster) {
     berths.emplace(static_cast<Rank>(rank),
                    berth ? std::move(berth.mapped()) : RankPlacement(network_, roster.uid(), {}));
   }
-  jobs_[id] = std::make_shared<LocalJob>(services(), id, roster, berths);
+  jobs_[id] = std::make_shared<LocalJob>(context_, reunions_, is_home_still(), id, roster, berths);
 
   with_job(id, [&](LocalJob& job) {
     for (const auto& [rank, berth] : berths) {

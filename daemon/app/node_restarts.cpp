@@ -54,7 +54,7 @@ void Node::take_back(ClientId client, uid_t uid, const wire::Reattach& comeback)
     throw Failure(Code::job_failed,
                   ended->report.failure().empty() ? "the job has ended" : ended->report.failure());
 
-  if (!job) job = std::make_shared<LocalJob>(services(), uid, comeback);
+  if (!job) job = std::make_shared<LocalJob>(context_, reunions_, is_home_still(), uid, comeback);
   job->take_back(client, comeback);
   binding.job = jobs_[job->id()] = job;
 }

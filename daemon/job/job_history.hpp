@@ -10,6 +10,7 @@
 
 #include "daemon/attach/clients.hpp"
 #include "daemon/cluster/rpc/message_sender.hpp"
+#include "daemon/context/visibility.hpp"
 
 namespace farheap::daemon {
 
@@ -70,8 +71,5 @@ class JobHistory {
   std::map<std::uint64_t, Inquiry> inquiries_;
   std::uint64_t last_inquiry_ = 0;
 };
-
-/// Root sees every job, and other users their own.
-inline bool may_see(uid_t asker, uid_t owner) { return asker == 0 || asker == owner; }
 
 }  // namespace farheap::daemon

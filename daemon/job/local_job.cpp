@@ -9,9 +9,12 @@
 
 namespace farheap::daemon {
 
-LocalJob::LocalJob(Services services, JobId id, wire::Roster roster,
+LocalJob::LocalJob(const NodeContext& node, ResumeRendezvous& reunions,
+                   std::function<bool(JobId)> is_home_still, JobId id, wire::Roster roster,
                    const std::map<Rank, RankPlacement>& berths)
-    : services_(std::move(services)),
+    : node_(node),
+      reunions_(reunions),
+      is_home_still_(std::move(is_home_still)),
       id_(id),
       roster_(std::move(roster)),
       spans_nodes_(roster_.nodes_size() > 1) {
@@ -28,14 +31,14 @@ LocalJob::~LocalJob() {
 }
 
 LocalJob::Member& LocalJob::add_member(Rank rank, ClientId client, const RankPlacement& berth) {
-  const auto traffic = std::make_shared<Traffic>(roster_.ranks_size(), services_.network.nics().size());
+  const auto traffic = std::make_shared<Traffic>(roster_.ranks_size(), node_.network.nics().size());
   return members_.emplace(rank, Member{client, berth, traffic}).first->second;
 }
 
 void LocalJob::open_stations() {
   JobLayout layout = make_layout(id_, roster_);
   for (layout.own_index = 0; layout.own_index < layout.workers.size(); ++layout.own_index) {
-    if (layout.own().id.incarnation == Incarnation{services_.self.incarnation()}) open_station(layout);
+    if (layout.own().id.incarnation == Incarnation{node_.self.incarnation()}) open_station(layout);
   }
 }
 
@@ -45,8 +48,8 @@ void LocalJob::open_station(JobLayout layout) {
     if (layout.worker_index_of[index(rank)] == layout.own_index)
       ranks.emplace_back(rank, member.berth.rails, member.traffic);
   }
-  layout.stats = services_.statistics.stats_for(layout);
-  Worker& worker = *workers_.emplace_back(services_.workers.at(layout.own().id.worker).get());
+  layout.stats = node_.statistics.stats_for(layout);
+  Worker& worker = *workers_.emplace_back(node_.workers.at(layout.own().id.worker).get());
   worker.add_job(std::move(layout),
                  [ranks = std::move(ranks), is_held = phase_ != Phase::running](ProxyJob& job) {
                    job.set_held(is_held);
@@ -58,12 +61,12 @@ void LocalJob::on_every_worker(const std::function<void(ProxyJob&, const Task&)>
   const Task count = [busy = std::make_shared<std::size_t>(workers_.size()), then = std::move(then)] {
     if (--*busy == 0) then();
   };
-  const Task done = [count, &loop = services_.loop] { loop.post(count); };
+  const Task done = [count, &loop = node_.loop] { loop.post(count); };
   for (Worker* worker : workers_) worker->change_job(id_, [work, done](ProxyJob& job) { work(job, done); });
 }
 
 RegistrationPlan LocalJob::exposure_of(const Member& member) const {
-  return spans_nodes_ ? services_.network.registration_plan(member.berth.worker, member.berth.rails)
+  return spans_nodes_ ? node_.network.registration_plan(member.berth.worker, member.berth.rails)
                       : RegistrationPlan();
 }
 
@@ -73,14 +76,14 @@ void LocalJob::start() {
   try {
     for (auto& [rank, member] : members_) welcome(rank, member);
   } catch (const Failure& failure) {
-    fail(cat("node ", services_.self.name(), ": ", failure.what()));
+    fail(cat("node ", node_.self.name(), ": ", failure.what()));
   }
 }
 
 std::shared_ptr<SharedRing> LocalJob::make_ring(Producer producer, Descriptor file) const {
   QuotaReservation reservation =
-      services_.quotas.reserve(uid(), {.pinned_memory = sizeof(impl::Ring), .regions = 1});
-  return services_.host_setup.keep(
+      node_.quotas.reserve(uid(), {.pinned_memory = sizeof(impl::Ring), .regions = 1});
+  return node_.host_setup.keep(
       file ? std::make_unique<SharedRing>(producer, std::move(file)) : std::make_unique<SharedRing>(producer),
       std::move(reservation));
 }
@@ -95,16 +98,16 @@ void LocalJob::welcome(Rank rank, Member& member) {
   }
   for (int node = 0; node < roster_.nodes_size(); ++node) {
     nodes[node].mutable_node()->set_name(roster_.nodes(node).name());
-    services_.clients.send(member.client, nodes[node]);
+    node_.clients.send(member.client, nodes[node]);
   }
   wire::Reply reply;
   reply.mutable_ring();
-  services_.clients.send(member.client, reply, {ring, &ring->file});
+  node_.clients.send(member.client, reply, {ring, &ring->file});
   reply.mutable_joined()->set_max_heap(roster_.max_heap());
   reply.mutable_joined()->set_job_tag(roster_.tag());
   reply.mutable_joined()->set_token(roster_.token());
   *reply.mutable_placement() = placement(member);
-  services_.clients.answer(member.client, reply, {ring, &ring->doorbell});
+  node_.clients.answer(member.client, reply, {ring, &ring->doorbell});
 }
 
 void LocalJob::handle(Rank rank, const wire::Request& request, ReceivedFd& received_fd) {
@@ -151,14 +154,14 @@ void LocalJob::handle(const std::string& sender, const wire::PeerMessage& messag
 
 void LocalJob::bind_gpu(Rank rank, const wire::BindGpu& request) {
   if (members_.at(rank).gpu) throw Failure(Code::invalid_argument, "this rank already has a GPU");
-  services_.gpus.open_gpu_queue(
+  node_.gpus.open_gpu_queue(
       request.uuid(),
       unless_over([this, rank, request](std::shared_ptr<GpuQueue> gpu_queue, const auto& failure) {
         try {
           if (failure) throw Failure(*failure);
           finish_binding(rank, request, std::move(gpu_queue));
         } catch (const Failure& refusal) {
-          services_.clients.refuse(members_.at(rank).client, refusal);
+          node_.clients.refuse(members_.at(rank).client, refusal);
         }
       }));
 }
@@ -167,7 +170,7 @@ void LocalJob::give_gpu(Member& member, const wire::BindGpu& request,
                         std::shared_ptr<GpuQueue> gpu_queue) const {
   const OpenGpu& gpu = *gpu_queue->gpu;
   member.links = confine(gpu.links, gpu.all_bus_ids, {request.openable().begin(), request.openable().end()});
-  member.berth.bind_gpu(services_.network, gpu.bus_id);
+  member.berth.bind_gpu(node_.network, gpu.bus_id);
   member.gpu = std::move(gpu_queue);
 }
 
@@ -186,9 +189,9 @@ void LocalJob::finish_binding(Rank rank, const wire::BindGpu& request, std::shar
   // The rank will pin its host heaps. Pages that an allocation on another thread is zeroing must be gone by
   // then.
   const auto answer = [this, client = member.client, reply, ring](const std::optional<Failure>&) {
-    services_.clients.answer(client, reply, {ring, &ring->file});
+    node_.clients.answer(client, reply, {ring, &ring->file});
   };
-  services_.host_setup.submit([] {}, unless_over(answer));
+  node_.host_setup.submit([] {}, unless_over(answer));
 }
 
 /// Others may write to the rank's memory after it has left, whatever it then does with its status word.
@@ -198,7 +201,7 @@ void LocalJob::leave(Rank rank) {
     if (phase_ == Phase::running) return leave(rank);
     members_.at(rank).deferred.emplace().mutable_leave();
   });
-  worker_of(rank).change_job(id_, [rank, finish, &loop = services_.loop](ProxyJob& job) {
+  worker_of(rank).change_job(id_, [rank, finish, &loop = node_.loop](ProxyJob& job) {
     job.memory(rank).ignore_status();
     loop.post(finish);
   });
@@ -216,7 +219,7 @@ void LocalJob::finish_leaving(Rank rank) {
 }
 
 void LocalJob::answer_done(Rank rank, Attachment attachment) {
-  services_.clients.answer_done(members_.at(rank).client, std::move(attachment));
+  node_.clients.answer_done(members_.at(rank).client, std::move(attachment));
 }
 
 void LocalJob::disconnect(Rank rank) {
@@ -234,7 +237,7 @@ void LocalJob::on_peer_event(const PeerEvent& event) {
     settled_.insert(node.address());
     const bool is_final =
         event.is_silence && phase_ == Phase::running &&
-        (resumed_ == Clock::time_point() || Clock::now() - resumed_ > services_.settings.heartbeat_limit);
+        (resumed_ == Clock::time_point() || Clock::now() - resumed_ > node_.settings.heartbeat_limit);
     is_final ? fail(event.describe(node), Cause::node_lost) : suspect(event.describe(node), Cause::node_lost);
   }
 }
@@ -259,7 +262,7 @@ void LocalJob::fail(const std::string& reason, Cause cause, const wire::Blame& b
   if (!interruption_ || has_anyone_present()) tell_home(message);
   if (interruption_ && has_anyone_present()) {
     message.set_failed(reason);
-    for (const wire::Node& node : roster_.nodes()) services_.message_sender.send(node.address(), message);
+    for (const wire::Node& node : roster_.nodes()) node_.message_sender.send(node.address(), message);
   }
   end_in_failure(reason, cause, blame);
 }
@@ -276,13 +279,12 @@ void LocalJob::end_in_failure(const std::string& reason, Cause cause, const wire
   wire::Reply reply;
   reply.set_job_failed(reason);
   *reply.mutable_blame() = blame;
-  for (const auto& [rank, member] : members_) services_.clients.send(member.client, reply);
+  for (const auto& [rank, member] : members_) node_.clients.send(member.client, reply);
   if (!interruption_ || !spans_nodes_ || !has_anyone_present()) return;
   wire::ResumeRequest epitaph = attendance();
   epitaph.set_failure(failure_);
   const Duration rest = interruption_->deadline - RunningClock::now();
-  services_.reunions.mourn(std::move(epitaph),
-                           Clock::now() + std::max(rest, services_.settings.heartbeat_limit));
+  reunions_.mourn(std::move(epitaph), Clock::now() + std::max(rest, node_.settings.heartbeat_limit));
 }
 
 bool LocalJob::has_anyone_present() const {
@@ -291,12 +293,12 @@ bool LocalJob::has_anyone_present() const {
 
 void LocalJob::tell_ranks(const wire::Reply& reply) {
   for (const auto& [rank, member] : members_) {
-    if (member.present) services_.clients.send(member.client, reply);
+    if (member.present) node_.clients.send(member.client, reply);
   }
 }
 
 std::string LocalJob::describe(Rank rank) const {
-  return cat("rank ", rank, " (node ", services_.self.name(), ')');
+  return cat("rank ", rank, " (node ", node_.self.name(), ')');
 }
 
 }  // namespace farheap::daemon

@@ -12,6 +12,7 @@
 
 #include "daemon/attach/clients.hpp"
 #include "daemon/base/running_clock.hpp"
+#include "daemon/context/node_context.hpp"
 #include "daemon/job/job_history.hpp"
 #include "daemon/job/recovery/resume_rendezvous.hpp"
 #include "daemon/memory/gpus.hpp"
@@ -24,28 +25,12 @@ namespace farheap::daemon {
 
 class LocalJob : public std::enable_shared_from_this<LocalJob> {
  public:
-  struct Services {
-    const Settings& settings;
-    const wire::Node& self;
-    EventLoop& loop;
-    MessageSender& message_sender;
-    Clients& clients;
-    const Membership& membership;
-    ResumeRendezvous& reunions;
-    const Quotas& quotas;
-    Gpus& gpus;
-    SetupThread& host_setup;
-    const Network& network;
-    const std::vector<std::unique_ptr<Worker>>& workers;
-    /// True also if the job's home is elsewhere.
-    std::function<bool(JobId)> is_home_still;
-    Statistics& statistics;
-  };
-
   /// A new job. `berths` has this node's ranks.
-  LocalJob(Services services, JobId id, wire::Roster roster, const std::map<Rank, RankPlacement>& berths);
+  LocalJob(const NodeContext& node, ResumeRendezvous& reunions, std::function<bool(JobId)> is_home_still,
+           JobId id, wire::Roster roster, const std::map<Rank, RankPlacement>& berths);
   /// A job of the daemon before this one, as the first rank to come back describes it.
-  LocalJob(Services services, uid_t uid, const wire::Reattach& comeback);
+  LocalJob(const NodeContext& node, ResumeRendezvous& reunions, std::function<bool(JobId)> is_home_still,
+           uid_t uid, const wire::Reattach& comeback);
   LocalJob(const LocalJob&) = delete;
   LocalJob& operator=(const LocalJob&) = delete;
   ~LocalJob();
@@ -156,7 +141,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void open_stations();
   void open_station(JobLayout layout);
   bool has_roster() const { return !roster_.workers().empty(); }
-  Worker& worker_of(Rank rank) const { return *services_.workers[members_.at(rank).berth.worker]; }
+  Worker& worker_of(Rank rank) const { return *node_.workers[members_.at(rank).berth.worker]; }
   /// Has each of the job's workers do `work`, which calls its task when it is done; and then runs `then`
   /// here.
   void on_every_worker(const std::function<void(ProxyJob&, const Task&)>& work, Task then);
@@ -239,7 +224,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   bool has_anyone_present() const;
   void tell_ranks(const wire::Reply& reply);
   void tell_home(wire::PeerMessage message) {
-    services_.message_sender.send(roster_.nodes(0).address(), std::move(message));
+    node_.message_sender.send(roster_.nodes(0).address(), std::move(message));
   }
   std::string describe(Rank rank) const;
   /// Wraps a callback so that it does nothing once the job is over.
@@ -259,7 +244,9 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
 
   static inline std::uint64_t last_serial_ = 0;
 
-  Services services_;
+  const NodeContext& node_;
+  ResumeRendezvous& reunions_;
+  std::function<bool(JobId)> is_home_still_;
   JobId id_;
   wire::Roster roster_;
   bool spans_nodes_;  // when it was formed

@@ -66,8 +66,8 @@ void LocalJob::vote(Rank rank, wire::Allocate allocate, ReceivedFd& adopted) {
 
   try {
     if (allocate.adopts() && !allocate.has_error()) {
-      std::shared_ptr<Pieces> offered = services_.host_setup.keep(std::make_unique<Pieces>());
-      add_offer(*offered, allocate.bytes(), adopted, services_.quotas, uid());
+      std::shared_ptr<Pieces> offered = node_.host_setup.keep(std::make_unique<Pieces>());
+      add_offer(*offered, allocate.bytes(), adopted, node_.quotas, uid());
       member.adoptions[allocate.id()] = std::move(offered);
     }
   } catch (const Failure& failure) {
@@ -144,7 +144,7 @@ void LocalJob::retire(const wire::Plan& plan) {
     if (std::erase_if(chunks, is_retired) == 0) continue;
     owners.push_back(rank);
     member.ledger.note_retired(plan.retire());
-    if (member.present) services_.clients.send(member.client, event);
+    if (member.present) node_.clients.send(member.client, event);
   }
   wire::Outcome outcome;
   outcome.set_allocation(plan.allocation());
@@ -152,7 +152,7 @@ void LocalJob::retire(const wire::Plan& plan) {
 }
 
 SetupThread& LocalJob::thread_for(const Member& member, bool on_gpu) const {
-  return on_gpu ? member.gpu->gpu->thread : services_.host_setup;
+  return on_gpu ? member.gpu->gpu->thread : node_.host_setup;
 }
 
 /// The charge is made on that thread too, after it has destroyed what was given up before.
@@ -162,7 +162,7 @@ Task LocalJob::chunk_maker(const Member& member, const wire::Extent& extent, Des
   const Amounts amounts{.gpu_memory = on_gpu && !is_adopted ? extent.bytes() : 0,
                         .pinned_memory = on_gpu ? 0 : extent.bytes(),
                         .regions = 1};
-  return [=, &thread = thread_for(member, on_gpu), &quotas = services_.quotas, uid = uid(),
+  return [=, &thread = thread_for(member, on_gpu), &quotas = node_.quotas, uid = uid(),
           gpu = on_gpu ? member.gpu->gpu : nullptr, registration_plan = exposure_of(member),
           file = std::make_shared<Descriptor>(std::move(file))] {
     QuotaReservation reservation = quotas.reserve(uid, amounts, gpu ? gpu->uuid : "");
@@ -262,7 +262,7 @@ void LocalJob::announce(const wire::Outcome& outcome) {
       member.adoptions.erase(outcome.allocation());
       member.ledger.note_answer(reply);
     }
-    services_.clients.send(member.client, reply);
+    node_.clients.send(member.client, reply);
   }
   if (entry) proceed();
 }
@@ -292,7 +292,7 @@ void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
     chunk.mutable_extent()->set_offset(made.chunk->offset());
     chunk.mutable_extent()->set_bytes(made.chunk->bytes());
     if (other == rank) receiver.ledger.note_chunk(preparation.outcome.allocation(), chunk);
-    services_.clients.send(receiver.client, reply, path.direct ? made.file : nullptr);
+    node_.clients.send(receiver.client, reply, path.direct ? made.file : nullptr);
   }
 }
 

@@ -54,11 +54,14 @@ wire::Roster recall_roster(const wire::Node& self, uid_t uid, const wire::Reatta
 
 }  // namespace
 
-LocalJob::LocalJob(Services services, uid_t uid, const wire::Reattach& comeback)
-    : services_(std::move(services)),
+LocalJob::LocalJob(const NodeContext& node, ResumeRendezvous& reunions,
+                   std::function<bool(JobId)> is_home_still, uid_t uid, const wire::Reattach& comeback)
+    : node_(node),
+      reunions_(reunions),
+      is_home_still_(std::move(is_home_still)),
       id_(JobId{random_id()}),
-      roster_(recall_roster(services_.self, uid, comeback)),
-      spans_nodes_(comeback.local_ranks_size() < roster_.ranks_size() && !services_.network.nics().empty()),
+      roster_(recall_roster(node_.self, uid, comeback)),
+      spans_nodes_(comeback.local_ranks_size() < roster_.ranks_size() && !node_.network.nics().empty()),
       phase_(Phase::paused),
       near_(comeback.local_ranks().begin(), comeback.local_ranks().end()),
       next_node_(comeback.next_node()) {
@@ -66,10 +69,10 @@ LocalJob::LocalJob(Services services, uid_t uid, const wire::Reattach& comeback)
     throw Failure(Code::invalid_argument, "the job has ranks on other nodes, and this daemon has no peers; ",
                   "start it with the `listen` and `registry` of the one before");
   }
-  const Settings& settings = services_.settings;
+  const Settings& settings = node_.settings;
   const Duration patience =
       std::max(settings.heartbeat_limit, comeback.was_warned() ? settings.restart_grace : Duration());
-  interruption_ = {cat("the daemon of node ", services_.self.name(), " has restarted"), patience,
+  interruption_ = {cat("the daemon of node ", node_.self.name(), " has restarted"), patience,
                    running_since_ + patience};
 }
 
@@ -82,7 +85,7 @@ void LocalJob::take_back(ClientId client, const wire::Reattach& comeback) {
                   " after a restart of the daemon");
 
   QuotaReservation overhead = reserve_overhead({});
-  RankPlacement berth(services_.network, uid(), comeback.join());
+  RankPlacement berth(node_.network, uid(), comeback.join());
   if (!spans_nodes_ && !members_.empty()) berth.worker = members_.begin()->second.berth.worker;
   Member& member = add_member(rank, client, berth);
   member.overhead = std::move(overhead);
@@ -95,20 +98,20 @@ void LocalJob::take_back(ClientId client, const wire::Reattach& comeback) {
 
 /// A ledger's chunks and allocations are paid for with the heaps that they must fit in.
 QuotaReservation LocalJob::reserve_overhead(const AllocationTable& ledger) const {
-  return services_.quotas.reserve(uid(), {.pinned_memory = kOverheadPerRank * roster_.ranks_size() +
-                                                           kOverheadPerEntry * ledger.team_entries()});
+  return node_.quotas.reserve(uid(), {.pinned_memory = kOverheadPerRank * roster_.ranks_size() +
+                                                       kOverheadPerEntry * ledger.team_entries()});
 }
 
 /// Opening GPUs and mapping memory can take longer than the heartbeat limit, which is for a daemon that is
 /// not there. So while ranks hand back, for up to the grace, no node gives the job up.
 void LocalJob::ask_for_time() {
-  if (has_roster() || is_quiet_ || RunningClock::now() - running_since_ > services_.settings.restart_grace)
+  if (has_roster() || is_quiet_ || RunningClock::now() - running_since_ > node_.settings.restart_grace)
     return;
   put_off_deadline();
   if (!spans_nodes_) return;
   wire::ResumeRequest excuse = attendance();
   excuse.set_is_restoring(true);
-  services_.reunions.attend(id_, std::move(excuse), true);
+  reunions_.attend(id_, std::move(excuse), true);
 }
 
 std::vector<std::uint32_t> LocalJob::awaited_ranks() const {
@@ -165,7 +168,7 @@ void LocalJob::take_back_ring(Rank rank, Producer producer, ReceivedFd& file) {
 void LocalJob::take_back_gpu(Rank rank, const wire::BindGpu& request, ReceivedFd& ring) {
   require_of_comeback(!members_.at(rank).gpu, "it has two GPUs");
   take_back_ring(rank, Producer::gpu, ring);
-  services_.gpus.open_gpu_queue(
+  node_.gpus.open_gpu_queue(
       request.uuid(),
       unless_over([this, rank, request](std::shared_ptr<GpuQueue> gpu_queue, const auto& failure) {
         if (failure) return fail_comeback(rank, *failure);

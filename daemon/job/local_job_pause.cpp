@@ -19,10 +19,10 @@ namespace farheap::daemon {
 
 void LocalJob::suspect(const std::string& reason, Cause cause) {
   if (phase_ == Phase::paused) return;
-  if (services_.settings.restart_grace == Duration()) return fail(reason, cause);
+  if (node_.settings.restart_grace == Duration()) return fail(reason, cause);
   wire::PeerMessage message = message_for(id_);
   message.mutable_pause()->set_reason(reason);
-  message.mutable_pause()->set_timeout_ns(services_.settings.heartbeat_limit.count());
+  message.mutable_pause()->set_timeout_ns(node_.settings.heartbeat_limit.count());
   tell_home(message);
   pause(message.pause());
 }
@@ -30,7 +30,7 @@ void LocalJob::suspect(const std::string& reason, Cause cause) {
 void LocalJob::suspend() {
   is_suspended_ = true;
   wire::Reply reply;
-  reply.set_restarting(services_.settings.restart_grace.count());
+  reply.set_restarting(node_.settings.restart_grace.count());
   tell_ranks(reply);
   // A rank that could not come back says so before it reads on, so once it has read this it has had its say.
   reply.mutable_heartbeat();
@@ -40,30 +40,28 @@ void LocalJob::suspend() {
 
 bool LocalJob::have_ranks_heard() const {
   return std::ranges::all_of(members_, [&](const auto& member) {
-    return !member.second.present || services_.clients.is_caught_up(member.second.client);
+    return !member.second.present || node_.clients.is_caught_up(member.second.client);
   });
 }
 
 void LocalJob::ask_nodes_to_pause() {
   wire::PeerMessage message = message_for(id_);
   wire::Pause& request = *message.mutable_pause();
-  request.set_reason(cat("the daemon of node ", services_.self.name(), " was stopped"));
-  request.set_timeout_ns(services_.settings.restart_grace.count());
+  request.set_reason(cat("the daemon of node ", node_.self.name(), " was stopped"));
+  request.set_timeout_ns(node_.settings.restart_grace.count());
   for (const auto& [rank, member] : members_) {
     if (!member.present) request.add_lost(index(rank));
   }
   for (const wire::Node& node : roster_.nodes()) {
     request.set_ack_from(node.incarnation());
-    if (!settled_.contains(node.address())) services_.message_sender.send(node.address(), message);
+    if (!settled_.contains(node.address())) node_.message_sender.send(node.address(), message);
   }
   pause(request);
 }
 
 bool LocalJob::is_drained() const {
   const auto is_settled = [&](const wire::Node& node) { return settled_.contains(node.address()); };
-  const auto is_flushed = [&](const auto& member) {
-    return services_.clients.is_flushed(member.second.client);
-  };
+  const auto is_flushed = [&](const auto& member) { return node_.clients.is_flushed(member.second.client); };
   return is_suspended_ && std::ranges::all_of(members_, is_flushed) &&
          (!has_roster() || (is_still() && std::ranges::all_of(roster_.nodes(), is_settled)));
 }
@@ -91,7 +89,7 @@ void LocalJob::pause(const wire::Pause& pause) {
 void LocalJob::put_off_deadline() {
   if (!interruption_) return;
   interruption_->deadline =
-      std::max(interruption_->deadline, RunningClock::now() + services_.settings.heartbeat_limit);
+      std::max(interruption_->deadline, RunningClock::now() + node_.settings.heartbeat_limit);
 }
 
 /// The ranks remember them too, in case this daemon is the next to go.
@@ -103,13 +101,13 @@ void LocalJob::lose(const google::protobuf::RepeatedField<std::uint32_t>& ranks)
   if (event.has_absent()) tell_ranks(event);
 }
 
-bool LocalJob::is_still() const { return can_resume() && services_.is_home_still(id_); }
+bool LocalJob::is_still() const { return can_resume() && is_home_still_(id_); }
 
 void LocalJob::proceed() {
   if (!is_still()) return;
   wire::PeerMessage message = message_for(id_);
   message.mutable_pause_ack();
-  for (const std::string& asker : std::exchange(askers_, {})) services_.message_sender.send(asker, message);
+  for (const std::string& asker : std::exchange(askers_, {})) node_.message_sender.send(asker, message);
   if (!is_suspended_ && !std::exchange(has_attended_, true)) attend();
 }
 
@@ -132,11 +130,11 @@ void LocalJob::attend() {
     wire::JoinRequest& join_request = *present.add_ranks();
     join_request.mutable_join()->set_rank(index(rank));
     join_request.mutable_join()->set_size(present.size());
-    *join_request.mutable_node() = services_.self;
+    *join_request.mutable_node() = node_.self;
     join_request.set_client(static_cast<std::uint64_t>(member.client));
-    *join_request.mutable_worker_address() = services_.network.worker_address(member.berth.worker);
+    *join_request.mutable_worker_address() = node_.network.worker_address(member.berth.worker);
   }
-  services_.reunions.attend(id_, std::move(present), spans_nodes_);
+  reunions_.attend(id_, std::move(present), spans_nodes_);
 }
 
 std::string LocalJob::describe_absence(const std::vector<std::uint32_t>& ranks, const std::string& node,
@@ -147,10 +145,10 @@ std::string LocalJob::describe_absence(const std::vector<std::uint32_t>& ranks, 
 
 void LocalJob::tick_while_paused() {
   if (is_suspended_) return has_roster() ? ask_nodes_to_pause() : void();
-  const Duration limit = services_.settings.heartbeat_limit;
+  const Duration limit = node_.settings.heartbeat_limit;
   if (const auto awaited = awaited_ranks();
       !awaited.empty() && RunningClock::now() - running_since_ > limit) {
-    return fail(describe_absence(awaited, services_.self.name(), limit), Cause::restart,
+    return fail(describe_absence(awaited, node_.self.name(), limit), Cause::restart,
                 blame_on(awaited.front()));
   }
   ask_for_time();
@@ -170,7 +168,7 @@ void LocalJob::tick_while_paused() {
 wire::NodeRanks LocalJob::next_node() const {
   if (!has_roster()) return next_node_;
   const std::uint32_t nodes = roster_.nodes_size();
-  const std::uint32_t own = *find_node(roster_, services_.self.incarnation());
+  const std::uint32_t own = *find_node(roster_, node_.self.incarnation());
   std::uint32_t nearest = nodes;
   wire::NodeRanks next;
   for (int rank = 0; rank < roster_.ranks_size(); ++rank) {
@@ -195,9 +193,9 @@ void LocalJob::query_next_node() {
   *query.mutable_node() = next_node();
   const auto is_lost = [&](std::uint32_t rank) { return lost_.contains(rank); };
   if (std::ranges::all_of(query.node().ranks(), is_lost)) return;
-  for (const wire::Node& node : services_.membership.members().nodes()) {
+  for (const wire::Node& node : node_.membership.members().nodes()) {
     const bool is_new = !find_node(roster_, node.incarnation());
-    if (node.name() == query.node().name() && is_new) services_.message_sender.send(node.address(), message);
+    if (node.name() == query.node().name() && is_new) node_.message_sender.send(node.address(), message);
   }
 }
 
@@ -264,7 +262,7 @@ void LocalJob::testify(const std::shared_ptr<Deposition>& rest) {
   *message.mutable_heap_report()->mutable_page() = std::move(rest->pages.back());
   rest->pages.pop_back();
   tell_home(std::move(message));
-  services_.loop.post(with_this_roster([this, rest] { testify(rest); }));
+  node_.loop.post(with_this_roster([this, rest] { testify(rest); }));
 }
 
 /// The old home took its votes with it, and the old workers what they had to drain.
@@ -281,7 +279,7 @@ void LocalJob::go_on() {
       ReceivedFd none;
       if (const auto request = std::exchange(member.deferred, {})) handle(rank, *request, none);
     } catch (const Failure& failure) {
-      services_.clients.refuse(member.client, failure);
+      node_.clients.refuse(member.client, failure);
     }
   }
 }

@@ -8,14 +8,14 @@ namespace farheap::daemon {
 using impl::Region;
 
 std::shared_ptr<LocalJob::Pieces> LocalJob::take_offers(Member& member) const {
-  return member.offered ? std::move(member.offered) : services_.host_setup.keep(std::make_unique<Pieces>());
+  return member.offered ? std::move(member.offered) : node_.host_setup.keep(std::make_unique<Pieces>());
 }
 
 /// A refusal forgets the rank's earlier offers too.
 void LocalJob::offer(Rank rank, std::uint64_t bytes, ReceivedFd& memory) {
   Member& member = members_.at(rank);
   std::shared_ptr<Pieces> offered = take_offers(member);
-  add_offer(*offered, bytes, memory, services_.quotas, uid());
+  add_offer(*offered, bytes, memory, node_.quotas, uid());
   member.offered = std::move(offered);
   answer_done(rank);
 }
@@ -23,7 +23,7 @@ void LocalJob::offer(Rank rank, std::uint64_t bytes, ReceivedFd& memory) {
 void LocalJob::register_memory(Rank rank, const wire::Register& request) {
   map_region(
       rank, request, [this, rank](const std::shared_ptr<Registered>& memory) { add_region(rank, memory); },
-      [this, rank](const Failure& failure) { services_.clients.refuse(members_.at(rank).client, failure); });
+      [this, rank](const Failure& failure) { node_.clients.refuse(members_.at(rank).client, failure); });
 }
 
 void LocalJob::map_region(Rank rank, const wire::Register& request,
@@ -37,7 +37,7 @@ void LocalJob::map_region(Rank rank, const wire::Register& request,
   }
   if (!request.has_host_file() && !member.gpu)
     throw Failure(Code::invalid_argument, "the rank has bound no GPU");
-  if (request.has_cuda_ipc()) check_may_take_ipc(uid(), services_.settings);
+  if (request.has_cuda_ipc()) check_may_take_ipc(uid(), node_.settings);
 
   const std::shared_ptr<OpenGpu> gpu = request.has_host_file() ? nullptr : member.gpu->gpu;
   SetupThread& thread = thread_for(member, gpu != nullptr);
@@ -46,7 +46,7 @@ void LocalJob::map_region(Rank rank, const wire::Register& request,
                         .pinned_memory = gpu ? 0 : request.bytes(),
                         .regions = std::max<std::uint64_t>(pieces->size(), 1)};
   thread.submit(
-      [=, &thread, &quotas = services_.quotas, uid = uid(), registration_plan = exposure_of(member)] {
+      [=, &thread, &quotas = node_.quotas, uid = uid(), registration_plan = exposure_of(member)] {
         Registered::check_size(request.bytes());
         for (Piece& piece : *pieces) piece.reservation.reset();  // the region's takes their place
         QuotaReservation reservation = quotas.reserve(uid, amounts, gpu ? gpu->uuid : "");
@@ -72,8 +72,8 @@ void LocalJob::add_region(Rank rank, const std::shared_ptr<Registered>& memory) 
   reply.mutable_registered()->set_region(member.last_region);
   reply.mutable_registered()->set_cuda_ipc(memory->cuda_ipc());
   const Task answer =
-      unless_over([this, client = member.client, reply] { services_.clients.answer(client, reply); });
-  worker_of(rank).change_job(id_, [=, &loop = services_.loop](ProxyJob& job) {
+      unless_over([this, client = member.client, reply] { node_.clients.answer(client, reply); });
+  worker_of(rank).change_job(id_, [=, &loop = node_.loop](ProxyJob& job) {
     job.memory(rank).add_region(region, memory);
     loop.post(answer);
   });
@@ -88,14 +88,14 @@ void LocalJob::deregister(Rank rank, Region region) {
   member.undrained = roster_.nodes_size();
   wire::PeerMessage message = message_for(id_);
   message.set_drain(index(rank));
-  for (const wire::Node& node : roster_.nodes()) services_.message_sender.send(node.address(), message);
+  for (const wire::Node& node : roster_.nodes()) node_.message_sender.send(node.address(), message);
 }
 
 void LocalJob::drain(const std::string& asker, std::uint32_t rank) {
   const Task answer = with_this_roster([this, asker, rank] {
     wire::PeerMessage message = message_for(id_);
     message.set_drained(rank);
-    services_.message_sender.send(asker, std::move(message));
+    node_.message_sender.send(asker, std::move(message));
   });
   on_every_worker([](ProxyJob& job, const Task& done) { job.when_drained(done); }, answer);
 }
@@ -108,7 +108,7 @@ void LocalJob::count_drained(Rank rank) {
     answer_done(rank);
   });
   worker_of(rank).change_job(
-      id_, [answer, rank, region = member->second.leaving_region, &loop = services_.loop](ProxyJob& job) {
+      id_, [answer, rank, region = member->second.leaving_region, &loop = node_.loop](ProxyJob& job) {
         RankMemory& memory = job.memory(rank);
         job.when([&memory, unused = memory.remove_region(region)] { return memory.reached(unused); },
                  [answer, &loop] { loop.post(answer); });

@@ -108,7 +108,7 @@ wire::JobStatus LocalJob::status() const {
     status.set_host_bytes(status.host_bytes() + size_of(member.heaps[wire::HOST_HEAP]));
     status.set_gpu_bytes(status.gpu_bytes() + size_of(member.heaps[wire::GPU_HEAP]));
   }
-  if (has_roster()) report_flows(traffic, roster_, services_.network, status);
+  if (has_roster()) report_flows(traffic, roster_, node_.network, status);
   return status;
 }
 
@@ -155,11 +155,11 @@ std::vector<wire::RankProgress> LocalJob::standings() const {
 }
 
 wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
-  const Network& network = services_.network;
+  const Network& network = node_.network;
   const RankPlacement& berth = member.berth;
   wire::RankReport report;
   report.set_rank(index(rank));
-  report.set_node(services_.self.name());
+  report.set_node(node_.self.name());
   report.set_gpu(member.gpu ? cat(berth.gpu, ' ', member.gpu->gpu->description) : berth.gpu);
   report.set_cpus(topology::describe(berth.cpus).substr(0, 1024));
   for (const Rail rail : berth.rails.preferred) {
@@ -197,13 +197,13 @@ wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
 
 wire::Placement LocalJob::placement(const Member& member) const {
   const RankPlacement& berth = member.berth;
-  const std::string nics = topology::name_nics(services_.network.nics(),
-                                               {berth.rails.preferred.begin(), berth.rails.preferred.end()});
+  const std::string nics =
+      topology::name_nics(node_.network.nics(), {berth.rails.preferred.begin(), berth.rails.preferred.end()});
   wire::Placement placement;
   placement.set_summary(cat(berth.gpu.empty() ? "no GPU yet" : "GPU " + berth.gpu, ", CPUs ",
                             topology::describe(berth.cpus).substr(0, 1024), ", ",
                             spans_nodes_ ? cat("NIC ", nics, " (", berth.reason, ')') : "no NIC is needed"));
-  placement.set_warning(berth.warning(services_.network, spans_nodes_));
+  placement.set_warning(berth.warning(node_.network, spans_nodes_));
   return placement;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/random.hpp"
-#include "daemon/job/job_history.hpp"
+#include "daemon/context/visibility.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::daemon {

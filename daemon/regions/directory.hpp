@@ -9,14 +9,14 @@
 #pragma once
 
 #include "daemon/base/running_clock.hpp"
-#include "daemon/regions/facilities.hpp"
+#include "daemon/context/node_context.hpp"
 #include "daemon/regions/names.hpp"
 
 namespace farheap::daemon {
 
 class Directory {
  public:
-  explicit Directory(const Facilities& node) : node_(node) { forget_all(); }
+  explicit Directory(const NodeContext& node) : node_(node) { forget_all(); }
 
   void handle(const wire::DirectoryRequest& directory_request);
   void tick();
@@ -75,7 +75,7 @@ class Directory {
   bool expire(Source& source);
   void update_nodes_with_regions();
 
-  const Facilities& node_;
+  const NodeContext& node_;
   std::map<std::string, Source> sources_;  // by name
   Names<Entry> entries_;
   /// The nodes that may have names which this directory has never heard of, and since when it has waited for

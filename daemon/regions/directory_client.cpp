@@ -115,7 +115,7 @@ void DirectoryClient::ask(wire::DirectoryRequest directory_request, Answer answe
 }
 
 std::uint64_t DirectoryClient::expect(Question question) {
-  question.deadline = RunningClock::now() + node_.patience();
+  question.deadline = RunningClock::now() + node_.reply_timeout();
   questions_.emplace(++last_question_, std::move(question));
   return last_question_;
 }
@@ -141,7 +141,7 @@ void DirectoryClient::start_epoch() {
   epoch_ = random_id();
   sequence_ = 0;
   wire::DirectoryRequest first;
-  *first.mutable_worker_address() = node_.network.worker_address(Facilities::kWorker);
+  *first.mutable_worker_address() = node_.network.worker_address(NodeContext::kSessionWorker);
   *first.mutable_nodes_with_regions() = nodes_with_regions_;
   send_unconfirmable(std::move(first));
   for (const auto& [key, listed] : listed_) {
@@ -218,7 +218,7 @@ void DirectoryClient::tick() {
   for (const auto& [number, question] : questions_) {
     if (RunningClock::now() < question.deadline) continue;
     give_up(number, Failure(Code::unavailable, question.of_whom, " has not answered for ",
-                            format_duration(node_.patience()), "; check that daemon, and try again"));
+                            format_duration(node_.reply_timeout()), "; check that daemon, and try again"));
   }
   advance_stage();
   report();

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/base/running_clock.hpp"
-#include "daemon/regions/facilities.hpp"
+#include "daemon/context/node_context.hpp"
 
 namespace farheap::daemon {
 
@@ -14,7 +14,7 @@ class DirectoryClient {
   /// Something else has the name of this region. It must be unlisted, or listed under another name.
   using OnDisplaced = std::function<void(const RegionKey&)>;
 
-  DirectoryClient(const Facilities& node, OnDisplaced on_displaced)
+  DirectoryClient(const NodeContext& node, OnDisplaced on_displaced)
       : node_(node), on_displaced_(std::move(on_displaced)) {}
 
   void claim(const wire::RegionRecord& record, Answer answer);
@@ -68,7 +68,7 @@ class DirectoryClient {
   void take_confirmation(const wire::DirectoryReply& directory_reply);
   void give_up(std::uint64_t question, const Failure& failure);
 
-  const Facilities& node_;
+  const NodeContext& node_;
   OnDisplaced on_displaced_;
   std::map<RegionKey, Listed> listed_;
   std::map<std::uint64_t, Question> questions_;

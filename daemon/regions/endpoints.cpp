@@ -17,7 +17,7 @@ wire::Reply found_at(const wire::Node& node, const wire::RegionRecord& record) {
 
 }  // namespace
 
-Endpoints::Endpoints(const Facilities& node, KeeperMode keeper)
+Endpoints::Endpoints(const NodeContext& node, KeeperMode keeper)
     : node_(node),
       store_(node_, directory_client_, keeper, [this](const StoredRegion& region, const Failure& why) {
         sessions_.end_region(region, why);
@@ -260,7 +260,7 @@ void Endpoints::find(ClientId client, const wire::RegionQuery& query,
     wire::RegionLocation location;
     *location.mutable_record() = here->record;
     *location.mutable_node() = node_.self;
-    *location.mutable_worker_address() = node_.network.worker_address(Facilities::kWorker);
+    *location.mutable_worker_address() = node_.network.worker_address(NodeContext::kSessionWorker);
     return then(location);
   }
   directory_client_.find(

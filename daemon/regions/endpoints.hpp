@@ -9,7 +9,7 @@ namespace farheap::daemon {
 
 class Endpoints {
  public:
-  Endpoints(const Facilities& node, KeeperMode keeper);
+  Endpoints(const NodeContext& node, KeeperMode keeper);
 
   void serve(ClientId client, const wire::EndpointRequest& request, ReceivedFd& received_fd);
   void close(ClientId client, const wire::Close& what);
@@ -62,7 +62,7 @@ class Endpoints {
   void release(ClientId client, std::uint64_t ref, Code code, std::string_view how);
   void tell_holders(const StoredRegion& region, const Failure& why);
 
-  Facilities node_;
+  NodeContext node_;
   Directory directory_{node_};
   DirectoryClient directory_client_{node_, [this](const RegionKey& key) { store_.displace(key); }};
   RegionStore store_;

@@ -16,7 +16,7 @@ wire::KeptRegion to_kept(const wire::RegionRecord& record) {
 
 }  // namespace
 
-RegionPersistence::RegionPersistence(const Facilities& node, KeeperMode mode, Listener listener)
+RegionPersistence::RegionPersistence(const NodeContext& node, KeeperMode mode, Listener listener)
     : node_(node),
       listener_(std::move(listener)),
       keeper_(node.loop, node.host_setup, node.settings, mode,

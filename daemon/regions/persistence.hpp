@@ -4,9 +4,9 @@
 // daemon, so in that case systemd's descriptor store gets a copy, as far as it has room.
 #pragma once
 
+#include "daemon/context/node_context.hpp"
 #include "daemon/keeper/keeper_link.hpp"
 #include "daemon/regions/descriptor_store.hpp"
-#include "daemon/regions/facilities.hpp"
 
 namespace farheap::daemon {
 
@@ -21,7 +21,7 @@ class RegionPersistence {
     Task on_restored;
   };
 
-  RegionPersistence(const Facilities& node, KeeperMode mode, Listener listener);
+  RegionPersistence(const NodeContext& node, KeeperMode mode, Listener listener);
 
   /// It may call the listener at once.
   void restore() { keeper_.restore(); }
@@ -45,7 +45,7 @@ class RegionPersistence {
   void take_kept(const wire::KeptRegion& region, const Offers& memory);
   void take_stored();
 
-  const Facilities& node_;
+  const NodeContext& node_;
   Listener listener_;
   DescriptorStore store_;
   KeeperLink keeper_;

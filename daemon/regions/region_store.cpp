@@ -59,7 +59,7 @@ auto RegionStore::while_shelved(const StoredRegion& region, Step step) {
   };
 }
 
-RegionStore::RegionStore(const Facilities& node, DirectoryClient& directory_client, KeeperMode keeper,
+RegionStore::RegionStore(const NodeContext& node, DirectoryClient& directory_client, KeeperMode keeper,
                          OnEnd on_end)
     : node_(node),
       directory_client_(directory_client),
@@ -218,8 +218,9 @@ void RegionStore::map(StoredRegion& region, const wire::Register& memory) {
     region.rails = berth.rails;
   }
   const RegistrationPlan registration_plan =
-      node_.network.nics().empty() ? RegistrationPlan()
-                                   : node_.network.registration_plan(Facilities::kWorker, region.rails);
+      node_.network.nics().empty()
+          ? RegistrationPlan()
+          : node_.network.registration_plan(NodeContext::kSessionWorker, region.rails);
   SetupThread& thread = gpu ? gpu->thread : node_.host_setup;
   const auto made = std::make_shared<std::pair<std::shared_ptr<Registered>, std::shared_ptr<Chunk>>>();
   thread.submit(

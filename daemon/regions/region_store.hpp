@@ -48,7 +48,7 @@ class RegionStore {
   using OnEnd = std::function<void(const StoredRegion&, const Failure&)>;
 
   /// Begins to take back the published regions of the daemon before.
-  RegionStore(const Facilities& node, DirectoryClient& directory_client, KeeperMode keeper, OnEnd on_end);
+  RegionStore(const NodeContext& node, DirectoryClient& directory_client, KeeperMode keeper, OnEnd on_end);
 
   /// `then` is called once all those regions are here, which may be at once.
   void when_restored(Task then);
@@ -89,7 +89,7 @@ class RegionStore {
   template <class Step>
   auto while_shelved(const StoredRegion& region, Step step);
 
-  const Facilities& node_;
+  const NodeContext& node_;
   DirectoryClient& directory_client_;
   OnEnd on_end_;
   Names<StoredRegion> regions_;

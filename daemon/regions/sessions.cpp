@@ -65,7 +65,7 @@ void Sessions::call(ClientId client, const wire::Credentials& asker, const wire:
   *call.mutable_asker() = asker;
   call.set_initiator(request.initiator());
   *call.mutable_node() = node_.self;
-  *call.mutable_worker_address() = node_.network.worker_address(Facilities::kWorker);
+  *call.mutable_worker_address() = node_.network.worker_address(NodeContext::kSessionWorker);
 
   wire::Join place;
   *place.mutable_affinity_hints() = request.affinity_hints();
@@ -73,7 +73,7 @@ void Sessions::call(ClientId client, const wire::Credentials& asker, const wire:
   open_end(id, {client, key_of(record), is_peer ? record.id() : 0, describe(record), target.node()}, call,
            request.for_kernels() ? Producer::gpu : Producer::host,
            RankPlacement(node_.network, asker.uid(), place).rails);
-  calls_[id] = RunningClock::now() + node_.patience();
+  calls_[id] = RunningClock::now() + node_.reply_timeout();
   after_worker([this, id, message] {
     if (ends_.contains(id)) tell(message.call().target().node().address(), opposite(id), message);
   });
@@ -387,8 +387,9 @@ void Sessions::end_unanswered_calls() {
     if (deadline < now) overdue.push_back(id);
   }
   for (const EndId& id : overdue) {
-    const wire::Closed why = closed(Failure(Code::peer_lost, "node ", ends_.at(id).far_node.name(),
-                                            " has not answered for ", format_duration(node_.patience())));
+    const wire::Closed why =
+        closed(Failure(Code::peer_lost, "node ", ends_.at(id).far_node.name(), " has not answered for ",
+                       format_duration(node_.reply_timeout())));
     close(id, why, why);
   }
 }

@@ -12,7 +12,7 @@ namespace farheap::daemon {
 
 class Sessions {
  public:
-  Sessions(const Facilities& node, RegionStore& store) : node_(node), store_(store) {}
+  Sessions(const NodeContext& node, RegionStore& store) : node_(node), store_(store) {}
   Sessions(const Sessions&) = delete;
   Sessions& operator=(const Sessions&) = delete;
   /// Returns once the worker has dropped every tie. Clients reuse their memory as soon as the daemon hangs
@@ -86,7 +86,7 @@ class Sessions {
   /// Runs `task` on the loop once the worker has made the changes so far.
   void after_worker(Task task);
 
-  const Facilities& node_;
+  const NodeContext& node_;
   RegionStore& store_;
   std::map<EndId, End> ends_;
   std::set<std::pair<RegionKey, JobId>> callees_;  // those ends, by their target
