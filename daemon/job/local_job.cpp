@@ -43,18 +43,12 @@ void LocalJob::open_stations() {
 }
 
 void LocalJob::open_station(JobLayout layout) {
-  std::vector<std::tuple<Rank, Rails, std::shared_ptr<Traffic>>> ranks;
-  for (const auto& [rank, member] : members_) {
-    if (layout.worker_index_of[index(rank)] == layout.own_index)
-      ranks.emplace_back(rank, member.berth.rails, member.traffic);
-  }
+  std::vector<RankDesc> ranks;
+  ranks.reserve(members_.size());
+  for (const auto& [rank, member] : members_) ranks.push_back({rank, member.berth.rails, member.traffic});
   layout.stats = node_.statistics.stats_for(layout);
   Worker& worker = *workers_.emplace_back(node_.workers.at(layout.own().id.worker).get());
-  worker.add_job(std::move(layout),
-                 [ranks = std::move(ranks), is_held = phase_ != Phase::running](ProxyJob& job) {
-                   job.set_held(is_held);
-                   for (const auto& [rank, rails, traffic] : ranks) job.add_rank(rank, rails, traffic);
-                 });
+  worker.add_job(std::move(layout), std::move(ranks), phase_ != Phase::running);
 }
 
 void LocalJob::on_every_worker(const std::function<void(ProxyJob&, const Task&)>& work, Task then) {
@@ -90,7 +84,7 @@ std::shared_ptr<SharedRing> LocalJob::make_ring(Producer producer, Descriptor fi
 
 void LocalJob::welcome(Rank rank, Member& member) {
   const auto ring = member.rings[0] = make_ring(Producer::host);
-  worker_of(rank).add_ring(id_, rank, Producer::host, ring);
+  worker_of(rank).install_rank(id_, rank, {.host_ring = ring});
 
   std::vector<wire::Reply> nodes(roster_.nodes_size());
   for (int other = 0; other < roster_.ranks_size(); ++other) {
@@ -178,11 +172,8 @@ void LocalJob::finish_binding(Rank rank, const wire::BindGpu& request, std::shar
   Member& member = members_.at(rank);
   const auto ring = member.rings[1] = make_ring(Producer::gpu);
   give_gpu(member, request, std::move(gpu_queue));
-  worker_of(rank).change_job(id_, [rank, gpu = member.gpu, rails = member.berth.rails](ProxyJob& job) {
-    job.memory(rank).attach_gpu(gpu);
-    job.set_rails(rank, rails);
-  });
-  worker_of(rank).add_ring(id_, rank, Producer::gpu, ring);
+  worker_of(rank).install_rank(id_, rank,
+                               {.gpu_queue = member.gpu, .rails = member.berth.rails, .gpu_ring = ring});
   wire::Reply reply;
   reply.mutable_ring();
   *reply.mutable_placement() = placement(member);

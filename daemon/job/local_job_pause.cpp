@@ -226,20 +226,14 @@ void LocalJob::resume(JobId id, wire::Roster roster) {
 }
 
 void LocalJob::furnish(Rank rank, const Member& member) {
-  worker_of(rank).change_job(
-      id_, [rank, gpu = member.gpu, heaps = member.heaps, regions = member.regions](ProxyJob& job) {
-        RankMemory& memory = job.memory(rank);
-        if (gpu) memory.attach_gpu(gpu);
-        memory.set_chunks(impl::Region::host_heap, heaps[wire::HOST_HEAP]);
-        memory.set_chunks(impl::Region::gpu_heap, heaps[wire::GPU_HEAP]);
-        for (const auto& [region, registered] : regions) memory.add_region(region, registered);
-      });
-  for (const Producer producer : {Producer::host, Producer::gpu}) {
-    if (const auto& ring = member.rings.at(static_cast<std::size_t>(producer)))
-      worker_of(rank).add_ring(id_, rank, producer, ring);
-  }
-  if (!member.present)
-    worker_of(rank).change_job(id_, [rank](ProxyJob& job) { job.memory(rank).ignore_status(); });
+  worker_of(rank).install_rank(id_, rank,
+                               {.gpu_queue = member.gpu,
+                                .host_heap = member.heaps[wire::HOST_HEAP],
+                                .gpu_heap = member.heaps[wire::GPU_HEAP],
+                                .regions = {member.regions.begin(), member.regions.end()},
+                                .host_ring = member.rings[0],
+                                .gpu_ring = member.rings[1],
+                                .has_left = !member.present});
 }
 
 /// One page in each turn of the loop, since a ledger can have thousands.

@@ -39,11 +39,26 @@ void drop_idle(std::vector<Entry*>& active) {
 
 }  // namespace
 
-ProxyJob::ProxyJob(JobLayout layout, BufferPool& pool, LinkTable& link_table)
-    : layout_(std::move(layout)), pool_(pool), lanes_(layout_, pool, link_table) {}
+ProxyJob::ProxyJob(JobLayout layout, const std::vector<RankDesc>& ranks, BufferPool& pool,
+                   LinkTable& link_table)
+    : layout_(std::move(layout)), pool_(pool), lanes_(layout_, pool, link_table) {
+  for (const auto& [rank, rails, traffic] : ranks) {
+    if (serves(rank)) ranks_.push_back({RankMemory(rank, pool_), rails, traffic});
+  }
+}
 
-void ProxyJob::add_rank(Rank rank, Rails rails, std::shared_ptr<Traffic> traffic) {
-  ranks_.push_back({RankMemory(rank, pool_), std::move(rails), std::move(traffic)});
+void ProxyJob::install_rank(Rank rank, const RankResources& resources) {
+  RankMemory& target = memory(rank);
+  if (resources.gpu_queue) target.attach_gpu(resources.gpu_queue);
+  if (resources.rails) set_rails(rank, *resources.rails);
+  if (!resources.host_heap.empty()) target.set_chunks(impl::Region::host_heap, resources.host_heap);
+  if (!resources.gpu_heap.empty()) target.set_chunks(impl::Region::gpu_heap, resources.gpu_heap);
+  for (const auto& [region, registered] : resources.regions) target.add_region(region, registered);
+  if (resources.shared_regions) target.share_regions(resources.shared_regions);
+  if (resources.status) target.watch_status(resources.status);
+  if (resources.host_ring) add_ring(rank, Producer::host, resources.host_ring);
+  if (resources.gpu_ring) add_ring(rank, Producer::gpu, resources.gpu_ring);
+  if (resources.has_left) target.ignore_status();
 }
 
 void ProxyJob::set_rails(Rank rank, Rails rails) {

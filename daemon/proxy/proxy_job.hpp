@@ -9,19 +9,19 @@
 
 #include "daemon/proxy/channel/inbound_channel.hpp"
 #include "daemon/proxy/channel/outbound_channel.hpp"
+#include "daemon/proxy/rank_resources.hpp"
 
 namespace farheap::daemon {
 
 class ProxyJob {
  public:
-  ProxyJob(JobLayout layout, BufferPool& pool, LinkTable& link_table);
+  /// `ranks` is in ascending order. Those that the layout places on another worker are ignored.
+  ProxyJob(JobLayout layout, const std::vector<RankDesc>& ranks, BufferPool& pool, LinkTable& link_table);
   ProxyJob(const ProxyJob&) = delete;
   ProxyJob& operator=(const ProxyJob&) = delete;
 
-  /// Call it for each of the worker's ranks, in order, before anything else.
-  void add_rank(Rank rank, Rails rails, std::shared_ptr<Traffic> traffic);
-  void set_rails(Rank rank, Rails rails);
-  void add_ring(Rank rank, Producer producer, std::shared_ptr<SharedRing> ring);
+  /// Gives a rank of this worker its memory and its rings.
+  void install_rank(Rank rank, const RankResources& resources);
   bool serves(Rank rank) const { return layout_.worker_index_of[index(rank)] == layout_.own_index; }
   RankMemory& memory(Rank rank) { return local(rank).memory; }
 
@@ -75,6 +75,8 @@ class ProxyJob {
   };
 
   LocalRank& local(Rank rank);
+  void set_rails(Rank rank, Rails rails);
+  void add_ring(Rank rank, Producer producer, std::shared_ptr<SharedRing> ring);
   bool serve(const TimeSlice& turn);
   bool serve_peers(const TimeSlice& turn);
   bool serve_rings(const TimeSlice& turn);

@@ -76,19 +76,21 @@ void Worker::set_local_nic(Rail rail, LocalNic outlet) {
   mailbox_.post([this, rail, outlet = std::move(outlet)] { link_table_.set_local_nic(rail, outlet); });
 }
 
-void Worker::add_job(JobLayout layout, std::function<void(ProxyJob&)> add_ranks) {
-  mailbox_.post([this, layout = std::move(layout), add_ranks = std::move(add_ranks)] {
+void Worker::add_job(JobLayout layout, std::vector<RankDesc> ranks, bool is_held) {
+  mailbox_.post([this, layout = std::move(layout), ranks = std::move(ranks), is_held] {
     Served& served = awake_[layout.id];
-    served.job = std::make_unique<ProxyJob>(layout, pool_, link_table_);
+    served.job = std::make_unique<ProxyJob>(layout, ranks, pool_, link_table_);
+    served.job->set_held(is_held);
     served.dozes_at = Clock::now() + kSpin;
-    add_ranks(*served.job);
   });
 }
 
-void Worker::add_ring(JobId id, Rank rank, Producer producer, std::shared_ptr<SharedRing> ring) {
-  change_job(id, [this, id, rank, producer, ring = std::move(ring)](ProxyJob& job) {
-    job.add_ring(rank, producer, ring);
-    if (ring->doorbell) watch_doorbell(doorbells_, ring->doorbell, static_cast<std::uint64_t>(id));
+void Worker::install_rank(JobId id, Rank rank, RankResources resources) {
+  change_job(id, [this, id, rank, resources = std::move(resources)](ProxyJob& job) {
+    job.install_rank(rank, resources);
+    const SharedRing* ring = resources.host_ring.get();  // a GPU's ring has no doorbell
+    if (ring != nullptr && ring->doorbell)
+      watch_doorbell(doorbells_, ring->doorbell, static_cast<std::uint64_t>(id));
   });
 }
 

@@ -33,9 +33,13 @@ class Worker {
 
   /// The transport outlives the worker.
   void set_local_nic(Rail rail, LocalNic outlet);
-  /// `add_ranks` runs before the job's first round.
-  void add_job(JobLayout layout, std::function<void(ProxyJob&)> add_ranks);
-  void add_ring(JobId id, Rank rank, Producer producer, std::shared_ptr<SharedRing> ring);
+  /// Starts to serve those of `ranks` that the layout places on this worker. They are in ascending order.
+  /// With
+  /// `is_held`, the job takes no commands until `ProxyJob::set_held` releases it.
+  void add_job(JobLayout layout, std::vector<RankDesc> ranks, bool is_held = false);
+  /// Gives a rank of the job its memory and its rings, all between two rounds. It may be called again as the
+  /// rank gets more. It does nothing if the job has ended.
+  void install_rank(JobId id, Rank rank, RankResources resources);
   /// For rings that have no doorbell of their own. Throws if it cannot be watched.
   void add_doorbell(std::shared_ptr<const EndpointDoorbell> doorbell);
   void remove_doorbell(const EndpointDoorbell& doorbell);

@@ -118,28 +118,20 @@ void Sessions::open_end(EndId id, End end, const Call& call, std::optional<Produ
     layout.own_index = layout.worker_index_of[index(rank)];
     layout.stats = node_.statistics.stats_for(layout);
     const auto traffic = std::make_shared<Traffic>(2, node_.network.nics().size());
-    node_.worker.add_job(std::move(layout), [rails, traffic](ProxyJob& session) {
-      for (const Rank served : {kInitiator, kTarget}) {
-        if (session.serves(served)) session.add_rank(served, rails, traffic);
-      }
-    });
+    node_.worker.add_job(std::move(layout), {{kInitiator, rails, traffic}, {kTarget, rails, traffic}});
   }
-  if (!host_heap.empty()) {
-    node_.worker.change_job(job, [id, host_heap](ProxyJob& session) {
-      session.memory(id.second).set_chunks(impl::Region::host_heap, host_heap);
-    });
-  }
+  RankResources resources{.host_heap = std::move(host_heap)};
+  if (producer == Producer::host) resources.host_ring = ring;
+  if (producer == Producer::gpu) resources.gpu_ring = ring;
   if (end.client) endpoints_[*end.client].ends.insert(id);
   if (end.uses_exports()) {
     const EndpointSessions& endpoint = endpoints_[*end.client];
-    node_.worker.change_job(job, [id, exports = endpoint.host_exports](ProxyJob& session) {
-      session.memory(id.second).share_regions(exports);
-    });
+    resources.shared_regions = endpoint.host_exports;
     for (const RegionKey& key : endpoint.exports) {
       if (const StoredRegion& region = *store_.regions().find(key); region.gpu_queue) lend(id, region);
     }
   }
-  if (producer) node_.worker.add_ring(job, rank, *producer, ring);
+  node_.worker.install_rank(job, rank, std::move(resources));
   if (rank == kTarget) callees_.emplace(end.target, job);
   ends_.emplace(id, std::move(end));
 }
@@ -155,11 +147,9 @@ const std::shared_ptr<EndpointDoorbell>& Sessions::doorbell_of(ClientId client) 
 }
 
 void Sessions::lend(EndId id, const StoredRegion& region) {
-  node_.worker.change_job(id.first, [id, number = region.local_region, memory = region.memory,
-                                     gpu_queue = region.gpu_queue](ProxyJob& session) {
-    session.memory(id.second).attach_gpu(gpu_queue);
-    session.memory(id.second).add_region(number, memory);
-  });
+  node_.worker.install_rank(
+      id.first, id.second,
+      {.gpu_queue = region.gpu_queue, .regions = {{region.local_region, region.memory}}});
 }
 
 std::size_t Sessions::count_exports(ClientId client) const {
@@ -234,20 +224,16 @@ void Sessions::accept_at(const StoredRegion& target, JobId id, const Call& call)
             cat("endpoint ", hex(call.initiator())), call.node()},
            call, is_peer ? std::optional(Producer::host) : std::nullopt, target.rails);
   if (!is_peer) {
-    node_.worker.change_job(
-        id, [heap = data_of(target.record).region, data = std::make_shared<Chunk>(target.memory),
-             counter = target.counter, gpu_queue = target.gpu_queue](ProxyJob& session) {
-          RankMemory& memory = session.memory(kTarget);
-          std::vector<std::shared_ptr<Chunk>> on_host;
-          heap == impl::Region::gpu_heap ? memory.set_chunks(heap, {data}) : on_host.push_back(data);
-          if (counter) {
-            on_host.push_back(counter);
-            const std::byte* closed = counter->at(counter->offset() + kClosedWordOffset);
-            memory.watch_status({counter, reinterpret_cast<const std::uint64_t*>(closed)});
-          }
-          memory.set_chunks(impl::Region::host_heap, std::move(on_host));
-          if (gpu_queue) memory.attach_gpu(gpu_queue);
-        });
+    RankResources resources{.gpu_queue = target.gpu_queue};
+    const bool is_on_gpu = data_of(target.record).region == impl::Region::gpu_heap;
+    auto& heap = is_on_gpu ? resources.gpu_heap : resources.host_heap;
+    heap.push_back(std::make_shared<Chunk>(target.memory));
+    if (const std::shared_ptr<Chunk>& counter = target.counter) {
+      resources.host_heap.push_back(counter);
+      const std::byte* closed = counter->at(counter->offset() + kClosedWordOffset);
+      resources.status = {counter, reinterpret_cast<const std::uint64_t*>(closed)};
+    }
+    node_.worker.install_rank(id, kTarget, std::move(resources));
   }
   after_worker([this, own] {
     if (!ends_.contains(own)) return;

@@ -57,20 +57,22 @@ ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, 
     link_table_.set_local_nic(rail, {transports[rail], layout.own().nics[rail].address, true});
     all[rail] = rail;
   }
-  job_ = std::make_unique<daemon::ProxyJob>(layout, pool, link_table_);
 
   // Rank 0 has every NIC, and windows on them. Rank 1 has the last NIC and no window.
   const auto traffic = [&] {
     return std::make_shared<daemon::Traffic>(layout.worker_index_of.size(), rails);
   };
-  job_->add_rank(Rank{0}, {all}, traffic());
-  job_->add_rank(Rank{1}, {{all.end() - (rails > 0 ? 1 : 0), all.end()}}, traffic());
+  const std::vector<daemon::RankDesc> ranks{
+      {Rank{0}, {all}, traffic()}, {Rank{1}, {{all.end() - (rails > 0 ? 1 : 0), all.end()}}, traffic()}};
+  job_ = std::make_unique<daemon::ProxyJob>(layout, ranks, pool, link_table_);
   add_memory(Rank{0}, {.transports = transports, .no_rma = ""});
   add_memory(Rank{1}, {});
-  for (const auto& [rank, producer] : std::array<std::pair<Rank, Producer>, kRings>{
-           {{Rank{0}, Producer::host}, {Rank{1}, Producer::host}, {Rank{0}, Producer::gpu}}}) {
-    job_->add_ring(rank, producer, rings_.emplace_back(std::make_shared<daemon::SharedRing>(producer)));
-  }
+  const auto new_ring = [&](Producer producer) {
+    return rings_.emplace_back(std::make_shared<daemon::SharedRing>(producer));
+  };
+  job_->install_rank(Rank{0}, {.host_ring = new_ring(Producer::host)});
+  job_->install_rank(Rank{1}, {.host_ring = new_ring(Producer::host)});
+  job_->install_rank(Rank{0}, {.gpu_ring = new_ring(Producer::gpu)});
   start_bystander();
 }
 
@@ -82,7 +84,6 @@ void ProxyRig::add_memory(Rank rank, const daemon::RegistrationPlan& registratio
     margins_.push_back(chunks.back()->at(offset + kLongest));
     memory_.push_back(chunks.back());
   }
-  job_->memory(rank).set_chunks(Region::host_heap, std::move(chunks));
 
   wire::Register request;
   request.mutable_host_file();
@@ -93,7 +94,7 @@ void ProxyRig::add_memory(Rank rank, const daemon::RegistrationPlan& registratio
   const auto registered = std::make_shared<daemon::Registered>(request, pieces, nullptr, registration_plan);
   margins_.insert(margins_.end(), {registered->data() - kMargin, registered->data() + kLongest});
   memory_.push_back(registered);
-  job_->memory(rank).add_region(kRegistered, registered);
+  job_->install_rank(rank, {.host_heap = std::move(chunks), .regions = {{kRegistered, registered}}});
 }
 
 /// It has the same rank, region and offsets as the job.
@@ -101,11 +102,10 @@ void ProxyRig::start_bystander() {
   bystander_ring_ = std::make_shared<daemon::SharedRing>(Producer::host);
   bystander_heap_ = std::make_shared<daemon::Chunk>(0, kBystanderBytes, nullptr);
   std::fill_n(bystander_heap_->at(0), kBystanderBytes, kBystanderFill);
+  const std::vector<daemon::RankDesc> ranks{{Rank{0}, {}, std::make_shared<daemon::Traffic>(1, 0)}};
   bystander_ = std::make_unique<daemon::ProxyJob>(
-      daemon::JobLayout{kBystander, {{"here", {kHere, 0}, {}}}, 0, {0}}, pool_, link_table_);
-  bystander_->add_rank(Rank{0}, {}, std::make_shared<daemon::Traffic>(1, 0));
-  bystander_->add_ring(Rank{0}, Producer::host, bystander_ring_);
-  bystander_->memory(Rank{0}).set_chunks(Region::host_heap, {bystander_heap_});
+      daemon::JobLayout{kBystander, {{"here", {kHere, 0}, {}}}, 0, {0}}, ranks, pool_, link_table_);
+  bystander_->install_rank(Rank{0}, {.host_heap = {bystander_heap_}, .host_ring = bystander_ring_});
 }
 
 impl::Address ProxyRig::choose_address(Input& input, std::uint64_t bytes, bool for_atomic) {

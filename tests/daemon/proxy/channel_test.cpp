@@ -19,11 +19,10 @@ class Channel : public ::testing::Test {
   Channel() { start_job(); }
 
   void start_job() {
-    job_ = std::make_unique<ProxyJob>(JobLayout{JobId{1}, {{"here", {kSelf, 0}, {}}}, 0, {0}}, pool_,
+    const std::vector<RankDesc> ranks{{Rank{0}, {}, std::make_shared<Traffic>(1, 0)}};
+    job_ = std::make_unique<ProxyJob>(JobLayout{JobId{1}, {{"here", {kSelf, 0}, {}}}, 0, {0}}, ranks, pool_,
                                       link_table_);
-    job_->add_rank(Rank{0}, {}, std::make_shared<Traffic>(1, 0));
-    job_->add_ring(Rank{0}, Producer::host, ring_);
-    job_->memory(Rank{0}).set_chunks(Region::host_heap, {chunk_});
+    job_->install_rank(Rank{0}, {.host_heap = {chunk_}, .host_ring = ring_});
   }
 
   std::uint64_t word(std::uint64_t offset) const { return load<std::uint64_t>(chunk_->at(offset)); }

@@ -27,11 +27,10 @@ struct Side {
 
   void start_job(std::vector<WorkerAddress> workers, std::uint32_t own) {
     const JobStats stats{std::make_shared<WorkerStats>(1), {2, std::make_shared<ByteCounts<Counter64>>()}};
-    job.emplace(JobLayout{JobId{1}, std::move(workers), own, {0, 1}, stats}, pool, link_table);
-    job->add_rank(Rank{own}, {{0}}, std::make_shared<Traffic>(2, 1));
-    job->add_ring(Rank{own}, Producer::host, ring);
-    job->memory(Rank{own}).set_chunks(impl::Region::host_heap,
-                                      {std::make_shared<Chunk>(0, kHeapBytes, nullptr)});
+    const std::vector<RankDesc> ranks{{Rank{own}, {{0}}, std::make_shared<Traffic>(2, 1)}};
+    job.emplace(JobLayout{JobId{1}, std::move(workers), own, {0, 1}, stats}, ranks, pool, link_table);
+    job->install_rank(Rank{own},
+                      {.host_heap = {std::make_shared<Chunk>(0, kHeapBytes, nullptr)}, .host_ring = ring});
   }
 
   void turn() {
