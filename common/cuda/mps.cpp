@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "common/descriptor.hpp"
+#include "common/pipe.hpp"
 #include "common/units.hpp"
 
 namespace farheap::cuda {
@@ -21,18 +22,6 @@ namespace {
 
 constexpr const char* kControlProgram = "nvidia-cuda-mps-control";
 constexpr Duration kControlTimeout = std::chrono::seconds(4);
-
-struct Pipe {
-  Pipe() {
-    std::array<int, 2> ends{-1, -1};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
-    reader = Descriptor(ends[0]);
-    writer = Descriptor(ends[1]);
-  }
-
-  Descriptor reader;
-  Descriptor writer;
-};
 
 /// `posix_spawn` would allocate memory for its redirections.
 [[gnu::noinline]] pid_t start_control_program(int input, int output) {
@@ -90,8 +79,8 @@ class MpsControl {
 
   /// The answer is followed by a null byte. It is empty if the program cannot be run.
   std::string_view ask(std::string_view command) {
-    Pipe input;
-    Pipe output;
+    Pipe input = Pipe::try_create();
+    Pipe output = Pipe::try_create();
     if (write(input.writer.get(), command.data(), command.size()) < 0 || !output.reader) return {};
     input.writer = {};
     const pid_t child = start_control_program(input.reader.get(), output.writer.get());

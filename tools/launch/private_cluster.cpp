@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <csignal>
 
 #include "common/environment.hpp"
 #include "common/keeper_socket.hpp"
+#include "common/pipe.hpp"
 #include "common/random.hpp"
 #include "tools/launch/daemon_status.hpp"
 
@@ -45,10 +45,9 @@ PrivateCluster::PrivateCluster(int nodes, const std::vector<std::string>& daemon
     : nodes_(nodes),
       socket_prefix_(cat("@farheap-", hex(random_id()).substr(2), '-')),
       secret_(make_secret()) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("create a pipe");
-  pipe_reader_ = Descriptor(ends[0]);
-  pipe_writer_ = Descriptor(ends[1]);
+  Pipe pipe = Pipe::create();
+  pipe_reader_ = std::move(pipe.reader);
+  pipe_writer_ = std::move(pipe.writer);
   for (int node = 0; node < nodes; ++node) {
     Launch launch = launch_for(node, daemon, node == 0 ? "" : launches_[0].variables["FARHEAP_LISTEN"]);
     if (adapt) adapt(node, launch);

@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -12,6 +11,7 @@
 #include <thread>
 
 #include "common/descriptor.hpp"
+#include "common/pipe.hpp"
 
 namespace farheap::cli {
 namespace {
@@ -40,10 +40,9 @@ std::string Exit::describe() const {
 }
 
 Process::Process(const Launch& launch) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("create a pipe");
-  const Descriptor complaints(ends[0]);
-  Descriptor complain(ends[1]);
+  Pipe pipe = Pipe::create();
+  const Descriptor complaints = std::move(pipe.reader);
+  Descriptor complain = std::move(pipe.writer);
   start([&] {
     become(launch);
     const int error = errno;

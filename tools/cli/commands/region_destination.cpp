@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <atomic>
 #include <charconv>
 #include <csignal>
 
+#include "common/pipe.hpp"
 #include "common/random.hpp"
 
 namespace farheap::cli {
@@ -48,10 +48,9 @@ std::optional<int> own_descriptor_at(fs::path path) {
 /// A handler removes the file before a signal ends the process. For SIGKILL a second process waits for the
 /// end of this one. It has a group of its own, so that a signal to the command's group spares it.
 DraftName::DraftName(const fs::path& directory) : path_(directory / cat(".farheap-", hex(random_id()))) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("create a pipe");
-  const Descriptor reader(ends[0]);
-  pipe_to_remover_ = Descriptor(ends[1]);
+  Pipe pipe = Pipe::create();
+  const Descriptor reader = std::move(pipe.reader);
+  pipe_to_remover_ = std::move(pipe.writer);
   remover_ = fork();
   if (remover_ < 0) throw_errno("start a process");
   if (remover_ == 0) {
