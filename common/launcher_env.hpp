@@ -12,11 +12,11 @@ inline constexpr const char* kRunVariable = "FARHEAP_RUN";
 
 /// Text that any other launcher changes for the processes that it starts.
 inline std::string launcher_env() {
-  std::string marks;
+  std::string values;
   for (const char* name : {"WORLD_SIZE", "TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "RANK",
                            "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "SLURM_STEP_ID"})
-    marks += variable(name).value_or("") + ';';
-  return marks;
+    values += variable(name).value_or("") + ';';
+  return values;
 }
 
 }  // namespace farheap::client

@@ -29,21 +29,21 @@ class DaemonConnection {
   /// The next message that is not a heartbeat. Throws if the daemon has gone, or is silent for too long. Time
   /// for which this process was suspended does not count as silence.
   Received receive(const std::function<void()>& on_heartbeat = {});
-  Duration heartbeat_limit() const { return patience_; }
+  Duration heartbeat_limit() const { return heartbeat_limit_; }
   /// Whether a daemon that takes this one's place after a crash can take over its jobs.
   bool awaits_restart() const { return awaits_restart_; }
   /// Whether the daemon has been given up for its silence, and so may still be there.
-  bool has_timed_out() const { return has_fallen_silent_; }
+  bool has_timed_out() const { return has_timed_out_; }
 
  private:
   void await(short event, const std::function<void()>& check_interrupt = {}) const;
-  [[noreturn]] void lose(const std::string& how) const;
+  [[noreturn]] void throw_lost(const std::string& how) const;
 
   const Descriptor& socket_;
   std::string path_;
-  Duration patience_ = std::chrono::seconds(10);  // the daemon's own heartbeat limit, once it is known
+  Duration heartbeat_limit_ = std::chrono::seconds(10);  // the daemon's own heartbeat limit, once it is known
   bool awaits_restart_ = false;
-  mutable std::atomic<bool> has_fallen_silent_ = false;
+  mutable std::atomic<bool> has_timed_out_ = false;
   Packet packet_;
 };
 

@@ -2,8 +2,8 @@
 #include "client/src/abi/c_api.hpp"
 #include "client/src/base/options.hpp"
 #include "client/src/bootstrap/daemon_locator.hpp"
-#include "client/src/endpoint/accounts.hpp"
 #include "client/src/endpoint/open_region.hpp"
+#include "client/src/endpoint/user_ids.hpp"
 
 // Each of these keeps its endpoint, so that they can be closed in any order.
 // NOLINTBEGIN(readability-identifier-naming): named by the C header
@@ -47,7 +47,7 @@ template <class Find>
 farheap_status make_region(farheap_endpoint* endpoint, farheap_region** region, Find find) {
   return guarded([&] {
     given(region, "region") = nullptr;
-    Found found = find(attached(endpoint));
+    RegionAccess found = find(attached(endpoint));
     *region = new farheap_region(endpoint->shared, std::move(found));
   });
 }
@@ -105,16 +105,16 @@ farheap_status farheap_attach_ranks(farheap_job* job, const farheap_hooks* hooks
     Identity identity = job->identity();
     if (hooks != nullptr) identity.hooks.replace(*hooks);
     std::shared_ptr<Endpoint> own;
-    std::optional<farheap::Failure> refusal;
+    std::optional<farheap::Failure> connect_failure;
     farheap_peer self = 0;
     try {
       own = std::make_shared<Endpoint>(std::move(identity), "");
       self = own->self();
     } catch (const farheap::Failure& failure) {
-      refusal = failure;
+      connect_failure = failure;
     }
     std::vector<farheap_peer> peers = gather_peers(*job, self);
-    if (refusal) throw farheap::Failure(*refusal);
+    if (connect_failure) throw farheap::Failure(*connect_failure);
     if (const auto absent = std::ranges::find(peers, 0); absent != peers.end()) {
       throw farheap::Failure(farheap::Code::unavailable, "rank ", absent - peers.begin(),
                              " could not attach an endpoint; its own error says why");

@@ -31,7 +31,7 @@ Resolved resolve(const std::string& host, std::uint16_t port, int flags = AI_NUM
   return {getaddrinfo(host.c_str(), cat(port).c_str(), &wanted, &first) == 0 ? first : nullptr, freeaddrinfo};
 }
 
-std::string own_end(const Descriptor& socket) {
+std::string local_address(const Descriptor& socket) {
   sockaddr_storage own{};
   socklen_t size = sizeof own;
   getsockname(socket.get(), reinterpret_cast<sockaddr*>(&own), &size);
@@ -44,7 +44,7 @@ std::string address_towards_master() {
   const Resolved target = master ? resolve(*master, 1, 0) : Resolved(nullptr, freeaddrinfo);
   if (!target) return "";
   const Descriptor probe(socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  return connect(probe.get(), target->ai_addr, target->ai_addrlen) == 0 ? own_end(probe) : "";
+  return connect(probe.get(), target->ai_addr, target->ai_addrlen) == 0 ? local_address(probe) : "";
 }
 
 std::string default_interface() {
@@ -57,7 +57,7 @@ std::string default_interface() {
   return "";
 }
 
-bool is_for_guests(std::string_view interface) {
+bool is_virtual_interface(std::string_view interface) {
   const std::array kinds{"docker", "br-",     "virbr",  "veth", "cni",
                          "cali",   "flannel", "podman", "lxc",  "kube-"};
   return std::ranges::any_of(kinds, [&](const char* kind) { return interface.starts_with(kind); });
@@ -80,9 +80,10 @@ std::vector<std::string> own_addresses() {
     if (host.empty() || host.starts_with("fe80:") || (entry->ifa_flags & IFF_RUNNING) == 0 ||
         ((entry->ifa_flags & IFF_LOOPBACK) != 0 && !is_named))
       continue;
-    found.emplace_back(std::tuple(!is_named, host != towards_master, entry->ifa_name != outwards,
-                                  is_for_guests(entry->ifa_name), entry->ifa_addr->sa_family == AF_INET6),
-                       host);
+    found.emplace_back(
+        std::tuple(!is_named, host != towards_master, entry->ifa_name != outwards,
+                   is_virtual_interface(entry->ifa_name), entry->ifa_addr->sa_family == AF_INET6),
+        host);
   }
   std::ranges::stable_sort(found, {}, [](const auto& address) { return address.first; });
   std::vector<std::string> hosts;
@@ -114,13 +115,13 @@ std::string random_digits(std::size_t count) {
 
 std::string this_machine() { return id_digits(machine_fingerprint(), UniqueId::kMachineDigits); }
 
-struct Dialling {
+struct ConnectAttempt {
   std::string host;
   Descriptor stream;
   bool is_open = false;
 
   /// Closes `stream` if it has failed.
-  void look() {
+  void poll_once() {
     pollfd state{.fd = stream.get(), .events = POLLOUT};
     if (poll(&state, 1, 0) <= 0) return;
     is_open = state.revents == POLLOUT;
@@ -143,29 +144,29 @@ bool was_made_here(const UniqueId& id) { return id.machine == this_machine(); }
 
 bool has_only_loopback(const UniqueId& id) { return id.hosts.front() == kLoopback; }
 
-std::string endpoint(const std::string& host, std::uint16_t port) {
+std::string host_and_port(const std::string& host, std::uint16_t port) {
   return host.find(':') == std::string::npos ? cat(host, ':', port) : cat('[', host, "]:", port);
 }
 
 std::optional<Route> find_route(const UniqueId& id, const Hooks& hooks) {
-  std::vector<Dialling> calls;
+  std::vector<ConnectAttempt> attempts;
   for (const std::string& host : id.hosts) {
     const Resolved target = resolve(host, id.port);
     if (!target) continue;
     Descriptor stream(socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (connect(stream.get(), target->ai_addr, target->ai_addrlen) == 0 || errno == EINPROGRESS)
-      calls.push_back({host, std::move(stream)});
+      attempts.push_back({host, std::move(stream)});
   }
   // So that machines choose alike, a later address counts only once those before it have had their time.
   constexpr auto kHeadStart = std::chrono::milliseconds(200);
   const Backoff backoff(hooks, std::chrono::seconds(1));
   do {
-    for (Dialling& call : calls) call.look();
-    std::erase_if(calls, [](const Dialling& call) { return !call.stream; });
-    const auto open = std::ranges::find_if(calls, &Dialling::is_open);
-    if (open != calls.end() && (open == calls.begin() || backoff.spent() > kHeadStart))
-      return Route{own_end(open->stream), open->host};
-  } while (!calls.empty() && backoff.pause());
+    for (ConnectAttempt& attempt : attempts) attempt.poll_once();
+    std::erase_if(attempts, [](const ConnectAttempt& attempt) { return !attempt.stream; });
+    const auto open = std::ranges::find_if(attempts, &ConnectAttempt::is_open);
+    if (open != attempts.end() && (open == attempts.begin() || backoff.spent() > kHeadStart))
+      return Route{local_address(open->stream), open->host};
+  } while (!attempts.empty() && backoff.pause());
   return std::nullopt;
 }
 

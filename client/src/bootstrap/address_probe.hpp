@@ -16,7 +16,7 @@ bool was_made_here(const UniqueId& id);
 bool has_only_loopback(const UniqueId& id);
 
 /// Like 10.0.0.7:7480 or [::1]:7480.
-std::string endpoint(const std::string& host, std::uint16_t port);
+std::string host_and_port(const std::string& host, std::uint16_t port);
 
 struct Route {
   std::string from;  ///< an address of this machine

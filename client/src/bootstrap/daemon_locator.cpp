@@ -19,7 +19,7 @@ constexpr Duration kLongestStart = 2min;
 /// How long a system's daemon that has died may take to come back.
 constexpr Duration kLongestRestart = 2s;
 
-std::optional<std::string> await_standing_daemon(const Hooks& hooks) {
+std::optional<std::string> await_persistent_daemon(const Hooks& hooks) {
   const Backoff backoff(hooks, kLongestRestart);
   for (bool has_died = false;;) {
     if (auto socket = find_persistent_daemon()) return socket;
@@ -36,9 +36,10 @@ std::vector<std::string> naming_flags(const std::string& suffix) {
   return {cat("--node=", name.empty() || name.front() == '-' ? "node" : name, suffix)};
 }
 
-std::string describe_silence(const UniqueId& id, const Backoff& backoff) {
+std::string describe_no_answer(const UniqueId& id, const Backoff& backoff) {
   std::string places;
-  for (const std::string& host : id.hosts) places += cat(places.empty() ? "" : ", ", endpoint(host, id.port));
+  for (const std::string& host : id.hosts)
+    places += cat(places.empty() ? "" : ", ", host_and_port(host, id.port));
   return cat("no daemon has answered at ", places, " for ", format_duration(backoff.spent()));
 }
 
@@ -54,7 +55,7 @@ void check_reachable(const UniqueId& id) {
 
 DaemonLocator::DaemonLocator(Identity identity) : identity_(std::move(identity)) {
   try {
-    if (identity_.socket.empty()) settle();
+    if (identity_.socket.empty()) locate();
   } catch (const Failure& failure) {
     if (identity_.size == 0) throw;
     throw Failure(failure.code(), "rank ", identity_.rank, " cannot join job ", quote(identity_.name), ": ",
@@ -66,55 +67,55 @@ Failure DaemonLocator::with_advice(const Failure& failure) const {
   return Failure(failure.code(), failure.what(), failure.code() == Code::timed_out ? advice_ : "");
 }
 
-void DaemonLocator::settle() {
-  if (const auto standing = await_standing_daemon(identity_.hooks)) {
-    identity_.socket = *standing;
+void DaemonLocator::locate() {
+  if (const auto persistent = await_persistent_daemon(identity_.hooks)) {
+    identity_.socket = *persistent;
     return;
   }
   claim_private_directory(auto_started_directory(), "set XDG_RUNTIME_DIR to a directory of yours");
-  if (identity_.may_span_machines) return identity_.id ? meet_by_id(*identity_.id) : meet_at_home();
+  if (identity_.may_span_machines) return identity_.id ? locate_by_id(*identity_.id) : locate_by_file();
   advice_ =
       ". If some are on other machines, in other containers or in other steps of Slurm, set FARHEAP_MACHINES";
   attach({local_daemon_socket(), "30s", naming_flags("")}, "for this machine");
 }
 
-void DaemonLocator::meet_by_id(const UniqueId& id) {
+void DaemonLocator::locate_by_id(const UniqueId& id) {
   if (was_made_here(id)) return attach_to_cluster({id, std::nullopt});
   check_reachable(id);
-  const Backoff backoff = patience_with_ranks();
+  const Backoff backoff = join_backoff();
   do {
     if (const auto route = find_route(id, identity_.hooks)) {
-      deduct(backoff);
+      deduct_from_join_timeout(backoff);
       return attach_to_cluster({id, route});
     }
   } while (backoff.pause());
   throw Failure(
-      Code::timed_out, describe_silence(id, backoff),
+      Code::timed_out, describe_no_answer(id, backoff),
       "; a rank must join on the machine that made the unique id, no firewall may block that port, and "
       "if those addresses are wrong, set FARHEAP_INTERFACE there");
 }
 
-void DaemonLocator::meet_at_home() {
-  RendezvousFile& notice = notice_.emplace(identity_);
-  const Backoff backoff = patience_with_ranks();
+void DaemonLocator::locate_by_file() {
+  RendezvousFile& file = rendezvous_file_.emplace(identity_);
+  const Backoff backoff = join_backoff();
   std::optional<Cluster> cluster = find_cluster();
   if (!cluster && identity_.rank == 0) cluster = {make_unique_id(), std::nullopt};
   while (!cluster && backoff.pause()) cluster = find_cluster();
   if (!cluster) {
-    if (const auto id = notice.read()) {
+    if (const auto id = file.read()) {
       throw Failure(
-          Code::timed_out, describe_silence(*id, backoff),
+          Code::timed_out, describe_no_answer(*id, backoff),
           "; rank 0 must join, no firewall may block that port, and if those addresses are wrong, set "
           "FARHEAP_INTERFACE");
     }
-    throw Failure(Code::timed_out, "rank 0 has not written ", quote(notice.path()), " within ",
+    throw Failure(Code::timed_out, "rank 0 has not written ", quote(file.path()), " within ",
                   format_duration(backoff.spent()),
                   "; if it has joined, the home directory is not shared: ", RendezvousFile::kFix);
   }
-  deduct(backoff);
+  deduct_from_join_timeout(backoff);
   attach_to_cluster(*cluster);
-  remember_id(notice.path(), to_text(cluster->id).text);
-  if (identity_.rank == 0) notice.post(cluster->id);
+  remember_id(file.path(), to_text(cluster->id).text);
+  if (identity_.rank == 0) file.publish(cluster->id);
   advice_ += cat(". If the home directory is not shared, ", RendezvousFile::kFix);
 }
 
@@ -131,62 +132,64 @@ std::optional<DaemonLocator::Cluster> DaemonLocator::find_cluster() const {
     if (!is_listened_on(cluster_daemon_socket(id->name))) return std::nullopt;  // a stranger has the port
     return Cluster{*id, std::nullopt};
   };
-  const std::string last = recall_id(notice_->path());
+  const std::string last = recall_id(rendezvous_file_->path());
   if (!last.empty() && (identity_.rank == 0 || joins_so_far(identity_.name) > 0)) {
     if (auto cluster = if_alive(parse_unique_id(last))) return cluster;
   }
-  return if_alive(notice_->read());
+  return if_alive(rendezvous_file_->read());
 }
 
 void DaemonLocator::attach_to_cluster(const Cluster& cluster) {
   const auto& [id, route] = cluster;
   advice_ = cat(". Other machines must reach port ", id.port, " of ", id.hosts.front());
-  SpawnOptions order{cluster_daemon_socket(id.name), "10s", naming_flags('-' + id_digits(random_id(), 5)),
-                     id.secret};
-  const std::string registry = endpoint(id.hosts.front(), id.port);
+  SpawnOptions options{cluster_daemon_socket(id.name), "10s", naming_flags('-' + id_digits(random_id(), 5)),
+                       id.secret};
+  const std::string registry = host_and_port(id.hosts.front(), id.port);
   if (route) {
-    order.flags.insert(order.flags.end(), {"--listen=" + endpoint(route->from, 0), "--registry=" + registry,
-                                           "--registry-route=" + endpoint(route->to, id.port)});
+    options.flags.insert(options.flags.end(),
+                         {"--listen=" + host_and_port(route->from, 0), "--registry=" + registry,
+                          "--registry-route=" + host_and_port(route->to, id.port)});
   } else if (id.hosts.size() == 1 || has_only_loopback(id)) {
-    order.flags.push_back("--listen=" + registry);
+    options.flags.push_back("--listen=" + registry);
   } else {
-    order.flags.insert(order.flags.end(), {"--listen=" + endpoint("::", id.port), "--advertise=" + registry});
+    options.flags.insert(options.flags.end(),
+                         {"--listen=" + host_and_port("::", id.port), "--advertise=" + registry});
   }
-  attach(order, cat("that meets those of the job's other machines at ",
-                    route ? endpoint(route->to, id.port) : registry));
-  linger_at_exit_for(order.socket);
+  attach(options, cat("that meets those of the job's other machines at ",
+                      route ? host_and_port(route->to, id.port) : registry));
+  linger_at_exit_for(options.socket);
 }
 
 /// Whoever gets the lock starts the daemon. Until then one is starting, running or leaving.
-void DaemonLocator::attach(const SpawnOptions& order, const std::string& purpose) {
-  identity_.socket = order.socket;
+void DaemonLocator::attach(const SpawnOptions& options, const std::string& purpose) {
+  identity_.socket = options.socket;
   const Backoff backoff(identity_.hooks, kLongestStart);
-  const Backoff for_join = patience_with_ranks();
-  while (!try_to_hold(order.socket)) {
-    const UninheritedDescriptor lock([&] { return try_lock_daemon(order.socket); });
+  const Backoff for_join = join_backoff();
+  while (!try_to_connect(options.socket)) {
+    const UninheritedDescriptor lock([&] { return try_lock_daemon(options.socket); });
     if (lock.get()) {
       sweep_auto_started_directory();
-      start_daemon(order, lock.get(), backoff);
+      start_daemon(options, lock.get(), backoff);
       identity_.hooks.log(
           FARHEAP_LOG_WARNING,
           cat("no daemon runs, so ", identity_.size == 0 ? "this process" : cat("rank ", identity_.rank),
               " has started one ", purpose, "; it leaves when idle, and logs to ",
-              quote(auto_started_log_path(order.socket))));
-      if (try_to_hold(order.socket)) return;
+              quote(auto_started_log_path(options.socket))));
+      if (try_to_connect(options.socket)) return;
     }
     if (for_join.is_over() || !backoff.pause()) {
       throw Failure(for_join.is_over() ? Code::timed_out : Code::unavailable, "your daemon at ",
-                    quote(order.socket), " has not answered for ", format_duration(backoff.spent()), "; see ",
-                    quote(auto_started_log_path(order.socket)), ", and kill it if it is stuck");
+                    quote(options.socket), " has not answered for ", format_duration(backoff.spent()),
+                    "; see ", quote(auto_started_log_path(options.socket)), ", and kill it if it is stuck");
     }
   }
 }
 
 /// A daemon that has greeted a client does not leave while that is connected.
-bool DaemonLocator::try_to_hold(const std::string& socket) {
-  hold_.emplace(create_packet_socket);
+bool DaemonLocator::try_to_connect(const std::string& socket) {
+  connection_.emplace(create_packet_socket);
   try {
-    const DaemonConnection greeting(hold_->get(), socket, [&] { identity_.hooks.check_interrupt(); });
+    const DaemonConnection handshake(connection_->get(), socket, [&] { identity_.hooks.check_interrupt(); });
     return true;
   } catch (const Failure& failure) {
     if (failure.code() != Code::unavailable) throw;
@@ -194,11 +197,11 @@ bool DaemonLocator::try_to_hold(const std::string& socket) {
   }
 }
 
-Backoff DaemonLocator::patience_with_ranks() const {
+Backoff DaemonLocator::join_backoff() const {
   return {identity_.hooks, Duration(std::min(identity_.join_timeout_ns, std::uint64_t{1} << 61U))};
 }
 
-void DaemonLocator::deduct(const Backoff& backoff) {
+void DaemonLocator::deduct_from_join_timeout(const Backoff& backoff) {
   identity_.join_timeout_ns -=
       std::min<std::uint64_t>(backoff.spent().count(), identity_.join_timeout_ns - 1);
 }

@@ -32,20 +32,20 @@ class DaemonLocator {
     std::optional<Route> route;  ///< to the registry, unless this machine's daemon is that
   };
 
-  void settle();
-  void meet_by_id(const UniqueId& id);
-  void meet_at_home();
+  void locate();
+  void locate_by_id(const UniqueId& id);
+  void locate_by_file();
   std::optional<Cluster> find_cluster() const;
   void attach_to_cluster(const Cluster& cluster);
-  void attach(const SpawnOptions& order, const std::string& purpose);
-  bool try_to_hold(const std::string& socket);
-  Backoff patience_with_ranks() const;
-  void deduct(const Backoff& backoff);
+  void attach(const SpawnOptions& options, const std::string& purpose);
+  bool try_to_connect(const std::string& socket);
+  Backoff join_backoff() const;
+  void deduct_from_join_timeout(const Backoff& backoff);
 
   Identity identity_;
   std::string advice_;
-  std::optional<RendezvousFile> notice_;
-  std::optional<UninheritedDescriptor> hold_;  // a connection, which keeps a daemon from leaving
+  std::optional<RendezvousFile> rendezvous_file_;
+  std::optional<UninheritedDescriptor> connection_;  // a connection, which keeps a daemon from leaving
 };
 
 }  // namespace farheap::client

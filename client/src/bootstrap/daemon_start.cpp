@@ -88,15 +88,16 @@ std::vector<char*> to_pointers(std::vector<std::string>& words) {
 }
 
 /// A copy whose number is none of those that the daemon gets, as it could be if this process has closed some.
-Descriptor out_of_the_way(const Descriptor& descriptor) {
+Descriptor copy_above_reserved(const Descriptor& descriptor) {
   return Descriptor::checked(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, kDaemonLockDescriptor + 1),
                              "copy a descriptor");
 }
 
 /// The child, which forks the daemon and ends at once.
-class Starter {
+class IntermediateChild {
  public:
-  Starter(std::vector<std::string> command, std::vector<std::string> variables, int channel, int lock) {
+  IntermediateChild(std::vector<std::string> command, std::vector<std::string> variables, int channel,
+                    int lock) {
     const std::vector<char*> arguments = to_pointers(command);
     const std::vector<char*> environment = to_pointers(variables);
     posix_spawn_file_actions_t actions;
@@ -123,11 +124,11 @@ class Starter {
     if (error != 0)
       throw Failure(Code::unavailable, "cannot start ", quote(command[0]), ": ", describe_errno(error));
   }
-  Starter(const Starter&) = delete;
-  Starter& operator=(const Starter&) = delete;
+  IntermediateChild(const IntermediateChild&) = delete;
+  IntermediateChild& operator=(const IntermediateChild&) = delete;
 
   /// The program may have reaped it, and then the number is no longer ours to signal.
-  ~Starter() {
+  ~IntermediateChild() {
     if (waitpid(id_, nullptr, WNOHANG) != 0) return;
     kill(id_, SIGKILL);
     while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) continue;
@@ -138,7 +139,7 @@ class Starter {
 };
 
 /// All that it says until it hangs up, or nothing if that takes too long.
-std::optional<std::string> hear_out(const Descriptor& channel, const Backoff& backoff) {
+std::optional<std::string> read_until_closed(const Descriptor& channel, const Backoff& backoff) {
   std::string words;
   for (std::array<char, 1024> piece{};;) {
     const ssize_t got = recv(channel.get(), piece.data(), piece.size(), MSG_DONTWAIT);
@@ -150,10 +151,11 @@ std::optional<std::string> hear_out(const Descriptor& channel, const Backoff& ba
 
 }  // namespace
 
-void start_daemon(const SpawnOptions& order, const Descriptor& lock, const Backoff& backoff) {
-  std::vector<std::string> command{find_farheapd(), "--own", "--restart-grace=0", "--socket=" + order.socket};
-  command.insert(command.end(), order.flags.begin(), order.flags.end());
-  if (!variable("FARHEAP_IDLE_EXIT")) command.push_back("--idle-exit=" + order.idle_exit);
+void start_daemon(const SpawnOptions& options, const Descriptor& lock, const Backoff& backoff) {
+  std::vector<std::string> command{find_farheapd(), "--own", "--restart-grace=0",
+                                   "--socket=" + options.socket};
+  command.insert(command.end(), options.flags.begin(), options.flags.end());
+  if (!variable("FARHEAP_IDLE_EXIT")) command.push_back("--idle-exit=" + options.idle_exit);
   std::vector<std::string> variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     if (is_passed_on(*entry)) variables.emplace_back(*entry);
@@ -165,17 +167,17 @@ void start_daemon(const SpawnOptions& order, const Descriptor& lock, const Backo
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("create a socket");
     channel = Descriptor(ends[0]);
-    return out_of_the_way(Descriptor(ends[1]));
+    return copy_above_reserved(Descriptor(ends[1]));
   });
-  const UninheritedDescriptor its_lock([&] { return out_of_the_way(lock); });
-  const std::string line = order.secret + '\n';
+  const UninheritedDescriptor its_lock([&] { return copy_above_reserved(lock); });
+  const std::string line = options.secret + '\n';
   if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) throw_errno("brief a daemon");
-  const Starter starter(command, std::move(variables), its_end->get().get(), its_lock.get().get());
+  const IntermediateChild child(command, std::move(variables), its_end->get().get(), its_lock.get().get());
   its_end.reset();
 
-  std::optional<std::string> words = hear_out(channel, backoff);
+  std::optional<std::string> words = read_until_closed(channel, backoff);
   if (words && words->ends_with(kDaemonIsReady)) return;
-  const std::string log = cat("; see ", quote(auto_started_log_path(order.socket)));
+  const std::string log = cat("; see ", quote(auto_started_log_path(options.socket)));
   if (!words) {
     throw Failure(Code::unavailable, quote(command[0]), " is not ready after ",
                   format_duration(backoff.spent()), log);

@@ -18,6 +18,6 @@ struct SpawnOptions {
 };
 
 /// Returns when it is ready, and throws with its own words if it fails. It shares `lock` from then on.
-void start_daemon(const SpawnOptions& order, const Descriptor& lock, const Backoff& backoff);
+void start_daemon(const SpawnOptions& options, const Descriptor& lock, const Backoff& backoff);
 
 }  // namespace farheap::client

@@ -63,7 +63,7 @@ Launcher choose_source(const std::optional<Launcher>& launcher) {
   return kByHand;
 }
 
-void read_place(const Launcher& source, Identity& identity) {
+void read_rank_and_size(const Launcher& source, Identity& identity) {
   const auto rank = variable(source.rank_variable);
   const auto size = variable(source.size_variable);
   if (!rank || !size) {
@@ -153,7 +153,7 @@ Identity identify(const farheap_options* options) {
   identity.checks = choice("FARHEAP_CHECK", {"0", "1", "false", "true"}, 0) % 2 == 1;
 
   const std::optional<Launcher> launcher = find_launcher();
-  if (given.size == 0 && given.rank == 0) read_place(choose_source(launcher), identity);
+  if (given.size == 0 && given.rank == 0) read_rank_and_size(choose_source(launcher), identity);
   if (identity.rank < 0 || identity.rank >= identity.size || identity.size > static_cast<int>(kMaxRanks)) {
     throw Failure(Code::invalid_argument, "there can be no rank ", identity.rank, " of ", identity.size,
                   "; a size is from 1 to ", kMaxRanks, ", and ranks count from 0");

@@ -35,7 +35,7 @@ RendezvousFile::RendezvousFile(const Identity& identity)
 }
 
 RendezvousFile::~RendezvousFile() {
-  if (is_posted_) unlink(path_.c_str());
+  if (is_published_) unlink(path_.c_str());
 }
 
 std::optional<UniqueId> RendezvousFile::read() const {
@@ -49,22 +49,22 @@ std::optional<UniqueId> RendezvousFile::read() const {
   }
 }
 
-void RendezvousFile::post(const UniqueId& id) {
-  sweep();
+void RendezvousFile::publish(const UniqueId& id) {
+  remove_old_files();
   const std::string text = cat(to_text(id).text, '\n');
-  std::string draft = path_ + ".XXXXXX";
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
-  is_posted_ = file && write(file.get(), text.data(), text.size()) == static_cast<ssize_t>(text.size()) &&
-               fsync(file.get()) == 0 && rename(draft.c_str(), path_.c_str()) == 0;
-  if (is_posted_) return;
+  std::string temporary = path_ + ".XXXXXX";
+  const Descriptor file(mkostemp(temporary.data(), O_CLOEXEC));
+  is_published_ = file && write(file.get(), text.data(), text.size()) == static_cast<ssize_t>(text.size()) &&
+                  fsync(file.get()) == 0 && rename(temporary.c_str(), path_.c_str()) == 0;
+  if (is_published_) return;
   const int error = errno;
-  if (file) unlink(draft.c_str());
+  if (file) unlink(temporary.c_str());
   throw Failure(Code::unavailable, "cannot write in ", quote(directory_), ": ", describe_errno(error), "; ",
                 home_advice());
 }
 
 /// Most names never come again, so nothing else would replace what a killed rank has left.
-void RendezvousFile::sweep() const {
+void RendezvousFile::remove_old_files() const {
   namespace fs = std::filesystem;
   const auto long_ago = fs::file_time_type::clock::now() - std::chrono::days(7);
   std::error_code error;

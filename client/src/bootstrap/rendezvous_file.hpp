@@ -27,14 +27,14 @@ class RendezvousFile {
   /// What it finds may be from a rank 0 that was killed long ago.
   std::optional<UniqueId> read() const;
   /// Replaces the file at one stroke.
-  void post(const UniqueId& id);
+  void publish(const UniqueId& id);
 
  private:
-  void sweep() const;
+  void remove_old_files() const;
 
   std::string directory_;
   std::string path_;
-  bool is_posted_ = false;
+  bool is_published_ = false;
 };
 
 }  // namespace farheap::client

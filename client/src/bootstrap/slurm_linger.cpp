@@ -11,14 +11,14 @@
 namespace farheap::client {
 namespace {
 
-struct HeldDaemons {
+struct LingerState {
   std::uint64_t generation = process_generation();
   std::mutex mutex;
   std::set<std::string> sockets;
 };
 
-HeldDaemons& held_daemons() {
-  static auto* const instance = new HeldDaemons;  // outlives static destructors
+LingerState& linger_state() {
+  static auto* const instance = new LingerState;  // outlives static destructors
   return *instance;
 }
 
@@ -39,12 +39,12 @@ bool serves_only_others(const std::string& socket) try {
 
 /// It runs after the program's static destructors and exit handlers, which may leave a job.
 [[gnu::destructor]] void await_other_nodes() {
-  HeldDaemons& held = held_daemons();
-  if (held.generation != process_generation()) return;
+  LingerState& state = linger_state();
+  if (state.generation != process_generation()) return;
   const Hooks none;
   const Backoff backoff(none, Duration::max());
-  const std::scoped_lock lock(held.mutex);
-  for (const std::string& socket : held.sockets) {
+  const std::scoped_lock lock(state.mutex);
+  for (const std::string& socket : state.sockets) {
     while (serves_only_others(socket)) backoff.pause();
   }
 }
@@ -53,10 +53,10 @@ bool serves_only_others(const std::string& socket) try {
 
 void linger_at_exit_for(const std::string& socket) {
   if (!variable("SLURM_STEP_ID")) return;
-  HeldDaemons& held = held_daemons();
-  const std::scoped_lock lock(held.mutex);
-  if (std::exchange(held.generation, process_generation()) != process_generation()) held.sockets.clear();
-  held.sockets.insert(socket);
+  LingerState& state = linger_state();
+  const std::scoped_lock lock(state.mutex);
+  if (std::exchange(state.generation, process_generation()) != process_generation()) state.sockets.clear();
+  state.sockets.insert(socket);
 }
 
 }  // namespace farheap::client

@@ -21,8 +21,8 @@ constexpr std::size_t kLength = sizeof(farheap_unique_id::text) - 1;
 
 using AddressWords = std::array<std::uint32_t, 4>;
 
-[[noreturn]] void refuse_id(const std::string& flaw) {
-  throw Failure(Code::invalid_argument, "the unique id ", flaw,
+[[noreturn]] void refuse_id(const std::string& defect) {
+  throw Failure(Code::invalid_argument, "the unique id ", defect,
                 "; make it on one rank with farheap_make_unique_id, and give the others all of its text");
 }
 

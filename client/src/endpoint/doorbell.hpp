@@ -15,7 +15,7 @@ class Doorbell {
   Doorbell(Descriptor event, const Descriptor& page);
 
   /// Throws if every slot is taken.
-  std::size_t take_slot(std::uint64_t tie);
+  std::size_t take_slot(std::uint64_t session);
   void free_slot(std::size_t slot);
 
   /// Wakes the worker for the tie in that slot.

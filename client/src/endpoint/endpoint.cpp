@@ -9,12 +9,12 @@ Endpoint::Endpoint(Identity identity, std::string name)
     : identity_(std::move(identity)),
       name_(std::move(name)),
       connection_(identity_.socket, identity_.hooks,
-                  {[this](EndpointConnection::Response& news) { hear(news); },
+                  {[this](EndpointConnection::Response& news) { on_event(news); },
                    [this](const Failure& loss) {
-                     end_ties(std::nullopt, loss);
+                     end_sessions(std::nullopt, loss);
                      doorbell_.reset();
                    },
-                   [this](const RequestLock& request_lock) { hand_back(request_lock); }}) {
+                   [this](const RequestLock& request_lock) { restore(request_lock); }}) {
   try {
     if (!name_.empty()) self();
   } catch (...) {
@@ -26,11 +26,11 @@ Endpoint::Endpoint(Identity identity, std::string name)
 void Endpoint::detach() {
   const std::scoped_lock lock(detach_mutex_);
   if (is_detached_.exchange(true)) return;
-  for (const auto& hold : holds()) {
-    if (hold->local_region != impl::Region::none) release(*hold);
+  for (const auto& ref : refs()) {
+    if (ref->local_region != impl::Region::none) release(*ref);
   }
   connection_.close();
-  messenger_.stop();
+  engine_.stop();
 }
 
 void Endpoint::check() const {
@@ -40,10 +40,10 @@ void Endpoint::check() const {
   if (is_detached_) throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
 }
 
-void Endpoint::hear(EndpointConnection::Response& news) {
+void Endpoint::on_event(EndpointConnection::Response& news) {
   if (news.reply.has_incoming()) {
     try {
-      adopt_tie(news);
+      adopt_session(news);
     } catch (const Failure&) {
       return;  // the caller hears that its tie has ended
     }
@@ -51,54 +51,54 @@ void Endpoint::hear(EndpointConnection::Response& news) {
   }
   const wire::Closed& ending = news.reply.closed();
   const Failure why = to_failure(ending.error());
-  if (ending.what().kind_case() == wire::Close::kRef) return end_hold(ending.what().ref(), why);
-  end_ties(ending.what().session(), why);
+  if (ending.what().kind_case() == wire::Close::kRef) return end_ref(ending.what().ref(), why);
+  end_sessions(ending.what().session(), why);
 }
 
-std::shared_ptr<Tie> Endpoint::adopt_tie(EndpointConnection::Response& answer) {
-  auto tie = std::make_shared<Tie>(connection_, hooks(), answer, doorbell_);
+std::shared_ptr<Session> Endpoint::adopt_session(EndpointConnection::Response& response) {
+  auto session = std::make_shared<Session>(connection_, hooks(), response, doorbell_);
   {
     const std::scoped_lock lock(mutex_);
-    ties_.emplace(tie->id(), tie);
+    sessions_.emplace(session->id(), session);
   }
-  if (tie->peer() != 0) messenger_.add(tie);
-  return tie;
+  if (session->peer() != 0) engine_.add(session);
+  return session;
 }
 
-void Endpoint::end_ties(std::optional<std::uint64_t> id, const Failure& why) {
+void Endpoint::end_sessions(std::optional<std::uint64_t> id, const Failure& why) {
   const std::scoped_lock lock(mutex_);
-  const auto [first, end] = id ? ties_.equal_range(*id) : std::pair(ties_.begin(), ties_.end());
+  const auto [first, end] = id ? sessions_.equal_range(*id) : std::pair(sessions_.begin(), sessions_.end());
   for (auto entry = first; entry != end; ++entry) {
-    if (const auto tie = entry->second.lock()) tie->end(why);
+    if (const auto session = entry->second.lock()) session->end(why);
   }
-  ties_.erase(first, end);
+  sessions_.erase(first, end);
 }
 
-std::shared_ptr<Tie> Endpoint::ask_for_tie(wire::Connect request) {
+std::shared_ptr<Session> Endpoint::request_session(wire::Connect request) {
   *request.mutable_affinity_hints() = find_affinity_hints(identity_.nics);
   wire::EndpointRequest whole;
   *whole.mutable_connect() = std::move(request);
-  std::shared_ptr<Tie> tie;
+  std::shared_ptr<Session> session;
   connection_.call(connection_.lock_when_connected(), whole,
-                   [&](EndpointConnection::Response& answer) { tie = adopt_tie(answer); });
-  return tie;
+                   [&](EndpointConnection::Response& response) { session = adopt_session(response); });
+  return session;
 }
 
-std::shared_ptr<Tie> Endpoint::make_tie(const wire::RegionQuery& target, bool for_kernels) {
+std::shared_ptr<Session> Endpoint::open_session(const wire::RegionQuery& target, bool for_kernels) {
   wire::Connect request;
   *request.mutable_target() = target;
   request.set_for_kernels(for_kernels);
-  return ask_for_tie(std::move(request));
+  return request_session(std::move(request));
 }
 
 farheap_peer Endpoint::self() {
   check();
   const std::scoped_lock lock(self_mutex_);
   if (self_ && !self_->has_ended) return self_id_;
-  const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::ENDPOINT, {.name = name_.c_str()});
-  hold->request.mutable_record()->set_id(self_id_);
-  add_region(connection_.lock_when_connected(), hold, false);
-  self_ = hold;
+  const std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::ENDPOINT, {.name = name_.c_str()});
+  ref->request.mutable_record()->set_id(self_id_);
+  add_region(connection_.lock_when_connected(), ref, false);
+  self_ = ref;
   return self_id_;
 }
 
@@ -109,11 +109,11 @@ farheap_peer Endpoint::connect(const std::string& name, std::uint64_t timeout_ns
   wire::EndpointRequest find;
   find.mutable_find()->set_owner(kOwnUid);
   find.mutable_find()->set_name(name);
-  return await_name(timeout_ns, [&] {
-    connection_.call(connection_.lock_when_connected(), find, [&](EndpointConnection::Response& answer) {
-      *request.mutable_target() = query_for(answer.reply.region().record());
+  return retry_until_found(timeout_ns, [&] {
+    connection_.call(connection_.lock_when_connected(), find, [&](EndpointConnection::Response& response) {
+      *request.mutable_target() = query_for(response.reply.region().record());
     });
-    if (!messenger_.is_connected_to(request.target().id())) ask_for_tie(request);
+    if (!engine_.is_connected_to(request.target().id())) request_session(request);
     return request.target().id();
   });
 }
@@ -124,14 +124,14 @@ farheap_peer Endpoint::peer_of(int rank) const {
                 rank, ranks_.empty() ? "; attach it through a job" : "");
 }
 
-std::optional<Failure> Endpoint::reach(farheap_peer peer) {
+std::optional<Failure> Endpoint::try_to_connect(farheap_peer peer) {
   try {
-    if (peer != FARHEAP_ANY_PEER && !messenger_.is_connected_to(peer)) {
+    if (peer != FARHEAP_ANY_PEER && !engine_.is_connected_to(peer)) {
       wire::Connect request;
       request.set_initiator(self());
       request.mutable_target()->set_owner(kOwnUid);
       request.mutable_target()->set_id(peer);
-      ask_for_tie(std::move(request));
+      request_session(std::move(request));
     }
   } catch (const Failure& failure) {
     if (failure.code() == Code::interrupted) throw;
@@ -154,22 +154,22 @@ std::shared_ptr<Operation> Endpoint::send(farheap_peer to, std::uint64_t tag,
                                           std::span<const farheap_part> parts) {
   if (to == FARHEAP_ANY_PEER)
     throw Failure(Code::invalid_argument, "a message goes to one peer, and 0 is none");
-  const auto send = std::make_shared<Send>(messenger_);
+  const auto send = std::make_shared<Send>(engine_);
   send->tag = tag;
   send->parts = describe(parts);
-  messenger_.post(to, send, reach(to));
+  engine_.post(to, send, try_to_connect(to));
   return send;
 }
 
 std::shared_ptr<Operation> Endpoint::receive(farheap_peer from, std::uint64_t tag, std::uint64_t mask,
                                              std::span<const farheap_part> parts) {
-  const auto receive = std::make_shared<Receive>(messenger_);
+  const auto receive = std::make_shared<Receive>(engine_);
   receive->from = from;
   receive->tag = tag;
   receive->mask = mask;
   receive->provides_memory = parts.data() == nullptr;
   receive->parts = describe(parts);
-  messenger_.post(receive, reach(from));
+  engine_.post(receive, try_to_connect(from));
   return receive;
 }
 

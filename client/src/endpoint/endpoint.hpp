@@ -4,7 +4,7 @@
 
 #include "client/src/base/backoff.hpp"
 #include "client/src/bootstrap/identity.hpp"
-#include "client/src/endpoint/messenger.hpp"
+#include "client/src/endpoint/progress_engine.hpp"
 #include "client/src/endpoint/region_memory.hpp"
 #include "common/random.hpp"
 #include "proto/limits.hpp"
@@ -12,7 +12,7 @@
 namespace farheap::client {
 
 /// A region of this node that the endpoint has made or opened, with all that a new daemon would need of it.
-struct Hold {
+struct RegionRef {
   struct Offer {
     std::shared_ptr<const UninheritedDescriptor> memory;
     std::uint64_t bytes;
@@ -34,12 +34,12 @@ struct Hold {
 };
 
 /// What the endpoint has of a region that it has made or opened.
-struct Found {
+struct RegionAccess {
   wire::FoundRegion region;
-  std::shared_ptr<Hold> hold;            ///< null for another's export, or a region of another node
+  std::shared_ptr<RegionRef> ref;        ///< null for another's export, or a region of another node
   std::unique_ptr<RegionMemory> memory;  ///< null unless the library has mapped it
   void* own = nullptr;                   ///< memory that the program has exported
-  std::shared_ptr<Tie> tie;
+  std::shared_ptr<Session> session;
 };
 
 class Endpoint {
@@ -56,16 +56,16 @@ class Endpoint {
   bool is_inherited() const { return generation_ != process_generation(); }
   const Hooks& hooks() const { return identity_.hooks; }
   LocalMemory& memory() { return memory_; }
-  Messenger& messenger() { return messenger_; }
+  ProgressEngine& engine() { return engine_; }
 
-  Found create(const farheap_region_options& options);
-  Found export_memory(const farheap_region_options& options, void* own);
-  Found open(const wire::RegionQuery& query, std::uint64_t timeout_ns);
-  void publish(Hold& hold, std::uint64_t time_to_live_ns);
+  RegionAccess create(const farheap_region_options& options);
+  RegionAccess export_memory(const farheap_region_options& options, void* own);
+  RegionAccess open(const wire::RegionQuery& query, std::uint64_t timeout_ns);
+  void publish(RegionRef& ref, std::uint64_t time_to_live_ns);
   void remove(const std::string& name);
   /// For an export it returns once nothing touches the memory.
-  void release(Hold& hold);
-  std::shared_ptr<Tie> make_tie(const wire::RegionQuery& target, bool for_kernels);
+  void release(RegionRef& ref);
+  std::shared_ptr<Session> open_session(const wire::RegionQuery& target, bool for_kernels);
 
   farheap_peer self();
   farheap_peer connect(const std::string& name, std::uint64_t timeout_ns);
@@ -79,27 +79,28 @@ class Endpoint {
  private:
   using RequestLock = EndpointConnection::RequestLock;
 
-  std::shared_ptr<Hold> start_hold(wire::RegionRecord::Kind kind, const farheap_region_options& options);
-  wire::FoundRegion add_region(const RequestLock& request_lock, const std::shared_ptr<Hold>& hold,
-                               bool is_handed_back);
-  Found shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuContext* gpu);
-  Found try_to_open(const wire::RegionQuery& query);
-  std::unique_ptr<RegionMemory> map(const Hold& hold, const wire::RegionRecord& record,
+  std::shared_ptr<RegionRef> new_ref(wire::RegionRecord::Kind kind, const farheap_region_options& options);
+  wire::FoundRegion add_region(const RequestLock& request_lock, const std::shared_ptr<RegionRef>& ref,
+                               bool is_restored);
+  RegionAccess add_new_region(const std::shared_ptr<RegionRef>& ref, const Shared& shared,
+                              const GpuContext* gpu);
+  RegionAccess try_to_open(const wire::RegionQuery& query);
+  std::unique_ptr<RegionMemory> map(const RegionRef& ref, const wire::RegionRecord& record,
                                     const Descriptor& memory);
   /// Repeats `attempt` for as long as it finds no such name.
   template <class Attempt>
-  auto await_name(std::uint64_t timeout_ns, Attempt attempt) const;
-  void end_hold(std::uint64_t number, const Failure& why);
-  std::vector<std::shared_ptr<Hold>> holds();
-  void hand_back(const RequestLock& request_lock);
+  auto retry_until_found(std::uint64_t timeout_ns, Attempt attempt) const;
+  void end_ref(std::uint64_t number, const Failure& why);
+  std::vector<std::shared_ptr<RegionRef>> refs();
+  void restore(const RequestLock& request_lock);
 
-  std::shared_ptr<Tie> ask_for_tie(wire::Connect request);
-  std::shared_ptr<Tie> adopt_tie(EndpointConnection::Response& answer);
+  std::shared_ptr<Session> request_session(wire::Connect request);
+  std::shared_ptr<Session> adopt_session(EndpointConnection::Response& response);
   /// Of all ties if `id` is empty.
-  void end_ties(std::optional<std::uint64_t> id, const Failure& why);
-  void hear(EndpointConnection::Response& news);
+  void end_sessions(std::optional<std::uint64_t> id, const Failure& why);
+  void on_event(EndpointConnection::Response& news);
   /// Connects if need be. Returns why it could not.
-  std::optional<Failure> reach(farheap_peer peer);
+  std::optional<Failure> try_to_connect(farheap_peer peer);
   Parts describe(std::span<const farheap_part> parts);
 
   Identity identity_;
@@ -109,22 +110,23 @@ class Endpoint {
   LocalMemory memory_;
   farheap_peer self_id_ = random_id();
   std::mutex self_mutex_;
-  std::shared_ptr<Hold> self_;         // once others need to find it
+  std::shared_ptr<RegionRef> self_;    // once others need to find it
   std::recursive_mutex detach_mutex_;  // so that no withdrawal is cut short
   std::atomic<bool> is_detached_ = false;
 
   std::mutex mutex_;  // for the next two
-  std::map<std::uint64_t, std::shared_ptr<Hold>> holds_;
-  std::multimap<std::uint64_t, std::weak_ptr<Tie>> ties_;  // an endpoint that calls itself has both ends
-  std::atomic<std::uint64_t> last_hold_ = 0;
+  std::map<std::uint64_t, std::shared_ptr<RegionRef>> refs_;
+  std::multimap<std::uint64_t, std::weak_ptr<Session>>
+      sessions_;  // an endpoint that calls itself has both ends
+  std::atomic<std::uint64_t> last_ref_ = 0;
   std::shared_ptr<Doorbell> doorbell_;  // of the present daemon; only the link's thread uses it
 
-  Messenger messenger_{memory_};
+  ProgressEngine engine_{memory_};
   EndpointConnection connection_;
 };
 
 template <class Attempt>
-auto Endpoint::await_name(std::uint64_t timeout_ns, Attempt attempt) const {
+auto Endpoint::retry_until_found(std::uint64_t timeout_ns, Attempt attempt) const {
   for (const Backoff backoff(hooks(), Duration(std::min(timeout_ns, std::uint64_t{1} << 61U)));;) {
     try {
       return attempt();

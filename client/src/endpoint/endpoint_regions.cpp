@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "client/src/base/options.hpp"
-#include "client/src/endpoint/accounts.hpp"
 #include "client/src/endpoint/endpoint.hpp"
+#include "client/src/endpoint/user_ids.hpp"
 #include "common/cuda/openable.hpp"
 #include "common/random.hpp"
 
@@ -23,26 +23,26 @@ impl::Region random_local_region() { return static_cast<impl::Region>(random_id(
 
 }  // namespace
 
-bool Hold::try_to_keep(const Descriptor& memory, std::uint64_t bytes) {
+bool RegionRef::try_to_keep(const Descriptor& memory, std::uint64_t bytes) {
   std::shared_ptr<const UninheritedDescriptor> kept = keep_descriptor(memory.get());
   if (kept) offers.push_back({kept, bytes});
   return kept != nullptr;
 }
 
-void Hold::keep(const Descriptor& memory, std::uint64_t bytes) {
+void RegionRef::keep(const Descriptor& memory, std::uint64_t bytes) {
   const auto copy = [&] {
     return Descriptor::checked(fcntl(memory.get(), F_DUPFD_CLOEXEC, 3), "keep a region");
   };
   offers.push_back({std::make_shared<UninheritedDescriptor>(copy), bytes});
 }
 
-std::shared_ptr<Hold> Endpoint::start_hold(wire::RegionRecord::Kind kind,
-                                           const farheap_region_options& options) {
+std::shared_ptr<RegionRef> Endpoint::new_ref(wire::RegionRecord::Kind kind,
+                                             const farheap_region_options& options) {
   check();
-  auto hold = std::make_shared<Hold>();
-  hold->number = ++last_hold_;
-  hold->request.set_nics(identity_.nics);
-  wire::RegionRecord& record = *hold->request.mutable_record();
+  auto ref = std::make_shared<RegionRef>();
+  ref->number = ++last_ref_;
+  ref->request.set_nics(identity_.nics);
+  wire::RegionRecord& record = *ref->request.mutable_record();
   record.set_id(random_id());
   record.set_kind(kind);
   if (is_set(options.name)) record.set_name(options.name);
@@ -51,59 +51,60 @@ std::shared_ptr<Hold> Endpoint::start_hold(wire::RegionRecord::Kind kind,
   record.set_bytes(options.bytes);
   record.set_is_shared(is_set(options.group));
   if (record.is_shared()) record.set_group(find_group(options.group));
-  return hold;
+  return ref;
 }
 
-wire::FoundRegion Endpoint::add_region(const RequestLock& request_lock, const std::shared_ptr<Hold>& hold,
-                                       bool is_handed_back) {
+wire::FoundRegion Endpoint::add_region(const RequestLock& request_lock, const std::shared_ptr<RegionRef>& ref,
+                                       bool is_restored) {
   wire::EndpointRequest request;
-  for (const Hold::Offer& offer : hold->offers) {
+  for (const RegionRef::Offer& offer : ref->offers) {
     request.set_offer(offer.bytes);
     connection_.call(request_lock, request, {}, offer.memory->get().get());
   }
-  request.set_ref(hold->number);
-  *request.mutable_add_region() = hold->request;
-  request.mutable_add_region()->set_is_restored(is_handed_back);
+  request.set_ref(ref->number);
+  *request.mutable_add_region() = ref->request;
+  request.mutable_add_region()->set_is_restored(is_restored);
   wire::FoundRegion found;
-  connection_.call(request_lock, request, [&](Response& answer) {
-    found = answer.reply.region();
-    *hold->request.mutable_record() = found.record();
+  connection_.call(request_lock, request, [&](Response& response) {
+    found = response.reply.region();
+    *ref->request.mutable_record() = found.record();
     const std::scoped_lock lock(mutex_);
-    if (!is_handed_back) holds_[hold->number] = hold;
+    if (!is_restored) refs_[ref->number] = ref;
   });
   return found;
 }
 
-Found Endpoint::shelve_new(const std::shared_ptr<Hold>& hold, const Shared& shared, const GpuContext* gpu) {
-  if (gpu != nullptr) hold->request.mutable_record()->set_gpu(gpu->gpu().uuid());
-  *hold->request.mutable_memory() = shared.memory;
+RegionAccess Endpoint::add_new_region(const std::shared_ptr<RegionRef>& ref, const Shared& shared,
+                                      const GpuContext* gpu) {
+  if (gpu != nullptr) ref->request.mutable_record()->set_gpu(gpu->gpu().uuid());
+  *ref->request.mutable_memory() = shared.memory;
   bool is_short_of_descriptors = false;
   for (const auto& [memory, bytes] : shared.pieces) {
-    if (hold->try_to_keep(memory, bytes)) continue;
+    if (ref->try_to_keep(memory, bytes)) continue;
     is_short_of_descriptors = true;
-    hold->keep(memory, bytes);
+    ref->keep(memory, bytes);
   }
   const RequestLock request_lock = connection_.lock_when_connected();
-  Found found{add_region(request_lock, hold, false), hold};
+  RegionAccess found{add_region(request_lock, ref, false), ref};
   // The daemon's keeper has a named region's descriptor once it is published, and nothing else has an
   // export's.
   if (is_short_of_descriptors && found.region.record().kind() == wire::RegionRecord::NAMED)
-    hold->offers.clear();
+    ref->offers.clear();
   return found;
 }
 
-Found Endpoint::create(const farheap_region_options& options) {
-  const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::NAMED, options);
+RegionAccess Endpoint::create(const farheap_region_options& options) {
+  const std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::NAMED, options);
   GpuContext* gpu = options.memory == FARHEAP_GPU ? &memory_.gpu() : nullptr;
   Shared shared;
   std::unique_ptr<RegionMemory> memory = RegionMemory::make(options.bytes, gpu, shared);
-  Found found = shelve_new(hold, shared, gpu);
+  RegionAccess found = add_new_region(ref, shared, gpu);
   found.memory = std::move(memory);
   return found;
 }
 
-Found Endpoint::export_memory(const farheap_region_options& options, void* own) {
-  const std::shared_ptr<Hold> hold = start_hold(wire::RegionRecord::EXPORT, options);
+RegionAccess Endpoint::export_memory(const farheap_region_options& options, void* own) {
+  const std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::EXPORT, options);
   const bool on_gpu = own != nullptr ? cuda::is_device_memory(own) : options.memory == FARHEAP_GPU;
   GpuContext* gpu = on_gpu ? &memory_.gpu(own) : nullptr;
   if (on_gpu && own != nullptr && cuda::Gpu::holding(own) != gpu->gpu().ordinal()) {
@@ -117,12 +118,12 @@ Found Endpoint::export_memory(const farheap_region_options& options, void* own) 
     shared =
         on_gpu ? share_gpu_memory(gpu->gpu(), own, options.bytes) : share_host_memory(own, options.bytes);
   shared.pieces.emplace_back(create_sealed_memory("farheap-counter", kCounterBytes), kCounterBytes);
-  hold->counter = Mapping::shared(shared.pieces.back().first, kCounterBytes);
+  ref->counter = Mapping::shared(shared.pieces.back().first, kCounterBytes);
   const impl::Region number = random_local_region();
-  hold->local_region = number;
-  hold->request.set_local_region(static_cast<std::uint32_t>(number));
+  ref->local_region = number;
+  ref->request.set_local_region(static_cast<std::uint32_t>(number));
 
-  Found found = shelve_new(hold, shared, gpu);
+  RegionAccess found = add_new_region(ref, shared, gpu);
   memory_.add_export(
       {memory ? memory->whole().data : static_cast<std::byte*>(own), options.bytes, gpu, {number, 0}});
   found.memory = std::move(memory);
@@ -130,43 +131,43 @@ Found Endpoint::export_memory(const farheap_region_options& options, void* own) 
   return found;
 }
 
-Found Endpoint::open(const wire::RegionQuery& query, std::uint64_t timeout_ns) {
+RegionAccess Endpoint::open(const wire::RegionQuery& query, std::uint64_t timeout_ns) {
   check();
-  return await_name(timeout_ns, [&] { return try_to_open(query); });
+  return retry_until_found(timeout_ns, [&] { return try_to_open(query); });
 }
 
-Found Endpoint::try_to_open(const wire::RegionQuery& query) {
+RegionAccess Endpoint::try_to_open(const wire::RegionQuery& query) {
   wire::EndpointRequest request;
-  request.set_ref(++last_hold_);
+  request.set_ref(++last_ref_);
   *request.mutable_open() = query;
-  Found found;
+  RegionAccess found;
   Descriptor memory;
-  connection_.call(connection_.lock_when_connected(), request, [&](Response& answer) {
-    found.region = answer.reply.region();
-    if (answer.shortage) {
+  connection_.call(connection_.lock_when_connected(), request, [&](Response& response) {
+    found.region = response.reply.region();
+    if (response.shortage) {
       wire::Close what;
       what.set_ref(request.ref());
       connection_.send_close(what);
-      throw Failure(*answer.shortage);
+      throw Failure(*response.shortage);
     }
-    if (answer.descriptors.empty()) return;
+    if (response.descriptors.empty()) return;
     const wire::RegionRecord& record = found.region.record();
-    found.hold = std::make_shared<Hold>();
-    found.hold->number = request.ref();
-    *found.hold->request.mutable_record() = record;
-    memory = std::move(answer.descriptors[0]);
-    found.hold->try_to_keep(memory, round_up(record.bytes(), kChunkStep));
+    found.ref = std::make_shared<RegionRef>();
+    found.ref->number = request.ref();
+    *found.ref->request.mutable_record() = record;
+    memory = std::move(response.descriptors[0]);
+    found.ref->try_to_keep(memory, round_up(record.bytes(), kChunkStep));
     const std::scoped_lock lock(mutex_);
-    holds_[request.ref()] = found.hold;
+    refs_[request.ref()] = found.ref;
   });
   const wire::RegionRecord& record = found.region.record();
   if (record.kind() == wire::RegionRecord::ENDPOINT)
     throw Failure(Code::invalid_argument, farheap::describe(record), " has no memory; connect to it instead");
   try {
-    if (found.hold) found.memory = map(*found.hold, record, memory);
-    if (!found.memory) found.tie = make_tie(query_for(record), false);
+    if (found.ref) found.memory = map(*found.ref, record, memory);
+    if (!found.memory) found.session = open_session(query_for(record), false);
   } catch (const Failure& failure) {
-    if (found.hold) release(*found.hold);
+    if (found.ref) release(*found.ref);
     if (failure.code() == Code::stale && !query.name().empty())
       throw Failure(Code::not_found, farheap::describe(record), " has only just gone");
     throw;
@@ -176,7 +177,7 @@ Found Endpoint::try_to_open(const wire::RegionQuery& query) {
 
 /// A process may have no GPU, or one that cannot or may not map the region's. It then goes through the
 /// daemon.
-std::unique_ptr<RegionMemory> Endpoint::map(const Hold& hold, const wire::RegionRecord& record,
+std::unique_ptr<RegionMemory> Endpoint::map(const RegionRef& ref, const wire::RegionRecord& record,
                                             const Descriptor& memory) {
   if (record.gpu().empty()) return std::make_unique<RegionMemory>(memory, record.bytes(), nullptr);
   const auto go_through_proxy = [&](const Failure& why) {
@@ -186,7 +187,7 @@ std::unique_ptr<RegionMemory> Endpoint::map(const Hold& hold, const wire::Region
   };
   GpuContext* gpu = nullptr;
   wire::EndpointRequest request;
-  request.set_ref(hold.number);
+  request.set_ref(ref.number);
   try {
     gpu = &memory_.gpu_near(record.gpu());
     request.mutable_may_map()->set_uuid(gpu->gpu().uuid());
@@ -207,16 +208,16 @@ std::unique_ptr<RegionMemory> Endpoint::map(const Hold& hold, const wire::Region
   }
 }
 
-void Endpoint::publish(Hold& hold, std::uint64_t time_to_live_ns) {
+void Endpoint::publish(RegionRef& ref, std::uint64_t time_to_live_ns) {
   const RequestLock request_lock = connection_.lock_when_connected();
-  const wire::RegionRecord& record = hold.request.record();
+  const wire::RegionRecord& record = ref.request.record();
   if (is_published(record))
     throw Failure(Code::invalid_argument, farheap::describe(record), " is published already");
   wire::EndpointRequest request;
-  request.set_ref(hold.number);
+  request.set_ref(ref.number);
   request.set_publish(time_to_live_ns);
-  connection_.call(request_lock, request, [&](Response& answer) {
-    *hold.request.mutable_record() = answer.reply.region().record();
+  connection_.call(request_lock, request, [&](Response& response) {
+    *ref.request.mutable_record() = response.reply.region().record();
   });
 }
 
@@ -229,17 +230,17 @@ void Endpoint::remove(const std::string& name) {
 }
 
 /// A daemon that refuses or has gone does not have the export either.
-void Endpoint::release(Hold& hold) {
+void Endpoint::release(RegionRef& ref) {
   std::unique_lock withdrawing(detach_mutex_, std::defer_lock);
-  if (hold.local_region != impl::Region::none) withdrawing.lock();
-  end_hold(hold.number, Failure(Code::removed, "the export has been withdrawn"));
-  if (hold.local_region == impl::Region::none) {
+  if (ref.local_region != impl::Region::none) withdrawing.lock();
+  end_ref(ref.number, Failure(Code::removed, "the export has been withdrawn"));
+  if (ref.local_region == impl::Region::none) {
     wire::Close what;
-    what.set_ref(hold.number);
+    what.set_ref(ref.number);
     return connection_.send_close(what);
   }
   wire::EndpointRequest request;
-  request.set_ref(hold.number);
+  request.set_ref(ref.number);
   request.mutable_withdraw();
   try {
     connection_.call(connection_.lock_now(), request);
@@ -248,40 +249,40 @@ void Endpoint::release(Hold& hold) {
   }
 }
 
-void Endpoint::end_hold(std::uint64_t number, const Failure& why) {
+void Endpoint::end_ref(std::uint64_t number, const Failure& why) {
   const std::scoped_lock lock(mutex_);
-  const auto entry = holds_.extract(number);
+  const auto entry = refs_.extract(number);
   if (!entry) return;
-  Hold& hold = *entry.mapped();
-  if (hold.local_region != impl::Region::none) {
-    memory_.remove_export(hold.local_region);
-    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(hold.counter.data() + kClosedWordOffset)).store(1);
+  RegionRef& ref = *entry.mapped();
+  if (ref.local_region != impl::Region::none) {
+    memory_.remove_export(ref.local_region);
+    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ref.counter.data() + kClosedWordOffset)).store(1);
   }
-  hold.end = why;
-  hold.has_ended = true;
+  ref.end = why;
+  ref.has_ended = true;
 }
 
-std::vector<std::shared_ptr<Hold>> Endpoint::holds() {
+std::vector<std::shared_ptr<RegionRef>> Endpoint::refs() {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::shared_ptr<Hold>> all;
-  all.reserve(holds_.size());
-  for (const auto& [number, hold] : holds_) all.push_back(hold);
+  std::vector<std::shared_ptr<RegionRef>> all;
+  all.reserve(refs_.size());
+  for (const auto& [number, ref] : refs_) all.push_back(ref);
   return all;
 }
 
 /// A named region that is refused stays usable here, and may yet come back through a process of its owner.
-void Endpoint::hand_back(const RequestLock& request_lock) {
-  for (const std::shared_ptr<Hold>& hold : holds()) {
+void Endpoint::restore(const RequestLock& request_lock) {
+  for (const std::shared_ptr<RegionRef>& ref : refs()) {
     try {
-      add_region(request_lock, hold, true);
+      add_region(request_lock, ref, true);
       wire::Close what;
-      what.set_ref(hold->number);
-      if (hold->has_ended && hold->local_region == impl::Region::none)
+      what.set_ref(ref->number);
+      if (ref->has_ended && ref->local_region == impl::Region::none)
         connection_.send_close(what);  // it was closed meanwhile
     } catch (const Failure& failure) {
       if (connection_.has_lost_again()) return;
-      const bool is_named = hold->request.record().kind() == wire::RegionRecord::NAMED;
-      if (failure.code() == Code::removed || !is_named) end_hold(hold->number, failure);
+      const bool is_named = ref->request.record().kind() == wire::RegionRecord::NAMED;
+      if (failure.code() == Code::removed || !is_named) end_ref(ref->number, failure);
     }
   }
 }

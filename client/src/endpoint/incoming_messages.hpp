@@ -10,17 +10,17 @@ namespace farheap::client {
 
 class IncomingMessages {
  public:
-  IncomingMessages(Conversation& conversation, Pipe& pipe, LocalMemory& memory, TagMatcher& matcher);
+  IncomingMessages(MessageChannel& channel, ByteStream& stream, LocalMemory& memory, TagMatcher& matcher);
 
   /// For any record but a grant.
   void read(const RecordHeader& header);
-  bool has_read_any() const { return arrivals_ > 0; }
+  bool has_read_any() const { return arrived_ > 0; }
 
-  void count_received(Arrival& arrival);
+  void count_received(RxMessage& message);
   /// Asks for the data, which goes to the holder's buffers, or else to the message's own memory.
-  void grant(Arrival& arrival);
+  void grant(RxMessage& message);
   /// Stops the puts into the holder's buffers. The rest of the data then comes in pieces.
-  void revoke_grant(const Arrival& arrival);
+  void revoke_grant(const RxMessage& message);
 
   /// Returns whether it did anything. Throws if a sender that has stopped keeps a receive from ending.
   bool write();
@@ -31,7 +31,7 @@ class IncomingMessages {
 
  private:
   struct Incomplete {
-    std::shared_ptr<Arrival> arrival;
+    std::shared_ptr<RxMessage> message;
     std::optional<std::uint64_t> claim_slot = {};
   };
 
@@ -42,18 +42,18 @@ class IncomingMessages {
   void read_done(const RecordHeader& header);
   void read_revoke(const RecordHeader& header);
   /// Forgets a message that is complete, or never will be.
-  std::shared_ptr<Arrival> retire(std::uint64_t id);
-  void end_direct(Arrival& arrival);
+  std::shared_ptr<RxMessage> retire(std::uint64_t id);
+  void end_direct(RxMessage& message);
   std::optional<std::uint64_t> take_claim_slot();
   bool follow_revocations();
   void watch_sender();
   bool must_wake_sender() const;
 
-  Pipe& pipe_;
+  ByteStream& stream_;
   LocalMemory& memory_;
   TagMatcher& matcher_;
-  std::shared_ptr<Origin> origin_ = std::make_shared<Origin>();
-  std::uint64_t arrivals_ = 0;
+  std::shared_ptr<MessageSource> source_ = std::make_shared<MessageSource>();
+  std::uint64_t arrived_ = 0;
   std::uint64_t received_ = 0;
   std::uint64_t received_at_wake_ = 0;
 

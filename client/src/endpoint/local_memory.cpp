@@ -4,21 +4,21 @@
 
 namespace farheap::client {
 
-void Local::copy_from(const Local& source) const {
+void LocalBuffer::copy_from(const LocalBuffer& source) const {
   if (source.bytes == 0) return;
   const HostCaller caller(-1, gpu != nullptr ? gpu : source.gpu, source.gpu != nullptr);
   caller.copy_out(data, gpu != nullptr ? impl::Region::gpu_heap : impl::Region::host_heap, source.data,
                   source.bytes);
 }
 
-void Parts::add(const Local& part) {
+void Parts::add(const LocalBuffer& part) {
   ends_.push_back(bytes() + part.bytes);
   parts_.push_back(part);
 }
 
-Local Parts::at(std::uint64_t offset, std::uint64_t most) const {
+LocalBuffer Parts::at(std::uint64_t offset, std::uint64_t most) const {
   const auto end = std::ranges::upper_bound(ends_, offset);
-  const Local& part = parts_.at(end - ends_.begin());
+  const LocalBuffer& part = parts_.at(end - ends_.begin());
   return part.slice(part.bytes - (*end - offset), std::min(most, *end - offset));
 }
 
@@ -46,7 +46,7 @@ GpuContext& LocalMemory::gpu_near(const std::string& uuid) {
   return gpu();
 }
 
-void LocalMemory::add_export(const Local& memory) {
+void LocalMemory::add_export(const LocalBuffer& memory) {
   const std::scoped_lock lock(mutex_);
   exports_by_region_[memory.exported.region] = exports_.emplace(memory.data, memory);
 }
@@ -56,23 +56,23 @@ void LocalMemory::remove_export(impl::Region region) {
   if (const auto entry = exports_by_region_.extract(region)) exports_.erase(entry.mapped());
 }
 
-Local LocalMemory::refreshed(Local local) {
+LocalBuffer LocalMemory::refreshed(LocalBuffer local) {
   if (!local.is_exported()) return local;
   const std::scoped_lock lock(mutex_);
   if (!exports_by_region_.contains(local.exported.region)) local.exported = {};
   return local;
 }
 
-Local LocalMemory::describe(void* pointer, std::uint64_t bytes) {
+LocalBuffer LocalMemory::describe(void* pointer, std::uint64_t bytes) {
   constexpr std::uint64_t kLongest = std::uint64_t{1} << 47U;
-  Local local = Local::on_host(pointer, bytes);
+  LocalBuffer local = LocalBuffer::on_host(pointer, bytes);
   if (bytes == 0) return local;
   if (pointer == nullptr || bytes > kLongest)
     throw Failure(Code::invalid_argument, "the local buffer of ", bytes,
                   pointer == nullptr ? " bytes is null" : " bytes is too long");
   const std::scoped_lock lock(mutex_);
   if (const auto after = exports_.upper_bound(local.data); after != exports_.begin()) {
-    const Local& whole = std::prev(after)->second;
+    const LocalBuffer& whole = std::prev(after)->second;
     const std::uint64_t offset =
         reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(whole.data);
     if (offset < whole.bytes && bytes <= whole.bytes - offset) return whole.slice(offset, bytes);

@@ -11,42 +11,42 @@
 
 namespace farheap::client {
 
-struct Local {
+struct LocalBuffer {
   std::byte* data;
   std::uint64_t bytes;
   GpuContext* gpu = nullptr;  ///< null for host memory
   impl::Address exported = {};
 
-  static Local on_host(const void* data, std::uint64_t bytes) {
+  static LocalBuffer on_host(const void* data, std::uint64_t bytes) {
     return {static_cast<std::byte*>(const_cast<void*>(data)), bytes};
   }
   bool is_exported() const { return exported.region != impl::Region::none; }
-  Local slice(std::uint64_t offset, std::uint64_t count) const {
+  LocalBuffer slice(std::uint64_t offset, std::uint64_t count) const {
     return {data + offset, count, gpu, {exported.region, exported.offset + offset}};
   }
   /// One side may be on a GPU, or both.
-  void copy_from(const Local& source) const;
+  void copy_from(const LocalBuffer& source) const;
 };
 
 /// Buffers, end to end.
 class Parts {
  public:
-  void add(const Local& part);
-  const std::vector<Local>& all() const { return parts_; }
+  void add(const LocalBuffer& part);
+  const std::vector<LocalBuffer>& all() const { return parts_; }
   std::uint64_t bytes() const { return ends_.empty() ? 0 : ends_.back(); }
   /// As much of those bytes as the part at `offset` has.
-  Local at(std::uint64_t offset, std::uint64_t most) const;
+  LocalBuffer at(std::uint64_t offset, std::uint64_t most) const;
   /// Calls `use` with each slice of those bytes, and how far into them it is.
   template <class Use>
   void each(std::uint64_t offset, std::uint64_t bytes, Use use) const {
     for (std::uint64_t done = 0; done < bytes;) {
-      const Local slice = at(offset + done, bytes - done);
+      const LocalBuffer slice = at(offset + done, bytes - done);
       use(slice, std::exchange(done, done + slice.bytes));
     }
   }
 
  private:
-  std::vector<Local> parts_;
+  std::vector<LocalBuffer> parts_;
   std::vector<std::uint64_t> ends_;
 };
 
@@ -58,17 +58,17 @@ class LocalMemory {
   /// Likewise, but a thread that has chosen no GPU binds the one with this UUID, if it can see that.
   GpuContext& gpu_near(const std::string& uuid);
 
-  void add_export(const Local& memory);
+  void add_export(const LocalBuffer& memory);
   void remove_export(impl::Region region);
   /// Throws for what cannot be a buffer.
-  Local describe(void* pointer, std::uint64_t bytes);
+  LocalBuffer describe(void* pointer, std::uint64_t bytes);
   /// As it is now: its export may have been withdrawn since it was described.
-  Local refreshed(Local local);
+  LocalBuffer refreshed(LocalBuffer local);
 
  private:
   std::recursive_mutex mutex_;
   std::unique_ptr<GpuContext> gpu_;
-  using Exports = std::multimap<const std::byte*, Local>;
+  using Exports = std::multimap<const std::byte*, LocalBuffer>;
 
   Exports exports_;
   std::map<impl::Region, Exports::iterator> exports_by_region_;

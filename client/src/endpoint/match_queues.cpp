@@ -8,18 +8,18 @@ namespace {
 
 constexpr std::size_t kMostIndexes = 8;
 
-MatchPattern::Key key_in(const MatchPattern& pattern, const Arrival& arrival) {
-  return pattern.key(arrival.sender, arrival.tag, arrival.sequence);
+MatchPattern::Key key_in(const MatchPattern& pattern, const RxMessage& message) {
+  return pattern.key(message.sender, message.tag, message.sequence);
 }
 
-MatchPattern::Key key_for(const Receive& receive, std::uint64_t place) {
-  return MatchPattern::of(receive).key(receive.from, receive.tag, place);
+MatchPattern::Key key_for(const Receive& receive, std::uint64_t position) {
+  return MatchPattern::of(receive).key(receive.from, receive.tag, position);
 }
 
 /// An incomplete message ends with its conversation, so it may count as if it were whole.
-std::uint64_t footprint(const Arrival& arrival) {
+std::uint64_t footprint(const RxMessage& message) {
   constexpr std::uint64_t kBookkeeping = 512;
-  return kBookkeeping + arrival.sizes.size() * sizeof(std::uint64_t) + arrival.bytes;
+  return kBookkeeping + message.sizes.size() * sizeof(std::uint64_t) + message.bytes;
 }
 
 }  // namespace
@@ -35,10 +35,10 @@ void PostedQueue::erase(const Receive& receive) {
   if (pattern->second.empty()) by_pattern_.erase(pattern);
 }
 
-Receive* PostedQueue::find(const Arrival& arrival) const {
+Receive* PostedQueue::find(const RxMessage& message) const {
   Receive* earliest = nullptr;
   for (const auto& [pattern, receives] : by_pattern_) {
-    const MatchPattern::Key wanted = pattern.key(arrival.sender, arrival.tag, 0);
+    const MatchPattern::Key wanted = pattern.key(message.sender, message.tag, 0);
     const auto first = receives.lower_bound(wanted);
     if (first == receives.end() || !first->first.matches(wanted)) continue;
     if (earliest == nullptr || first->second->number < earliest->number) earliest = first->second;
@@ -56,25 +56,25 @@ std::vector<Receive*> PostedQueue::find_all_from(farheap_peer peer) const {
   return found;
 }
 
-void UnexpectedQueue::insert(std::shared_ptr<Arrival> arrival) {
-  for (Index& index : indexes_) index.entries.emplace(key_in(index.pattern, *arrival), arrival.get());
-  Origin& origin = *arrival->origin;
-  (origin.conversation != nullptr ? origin.queued_bytes : orphaned_bytes_) += footprint(*arrival);
-  const std::uint64_t sequence = arrival->sequence;
-  by_sequence_.emplace(sequence, std::move(arrival));
+void UnexpectedQueue::insert(std::shared_ptr<RxMessage> message) {
+  for (Index& index : indexes_) index.entries.emplace(key_in(index.pattern, *message), message.get());
+  MessageSource& source = *message->source;
+  (source.channel != nullptr ? source.queued_bytes : orphaned_bytes_) += footprint(*message);
+  const std::uint64_t sequence = message->sequence;
+  by_sequence_.emplace(sequence, std::move(message));
 }
 
-void UnexpectedQueue::erase(const Arrival& arrival) {
-  for (Index& index : indexes_) index.entries.erase(key_in(index.pattern, arrival));
-  Origin& origin = *arrival.origin;
-  (origin.conversation != nullptr ? origin.queued_bytes : orphaned_bytes_) -= footprint(arrival);
-  const std::uint64_t sequence = arrival.sequence;
+void UnexpectedQueue::erase(const RxMessage& message) {
+  for (Index& index : indexes_) index.entries.erase(key_in(index.pattern, message));
+  MessageSource& source = *message.source;
+  (source.channel != nullptr ? source.queued_bytes : orphaned_bytes_) -= footprint(message);
+  const std::uint64_t sequence = message.sequence;
   by_sequence_.erase(sequence);
 }
 
-void UnexpectedQueue::orphan(Origin& origin) {
-  origin.conversation = nullptr;
-  orphaned_bytes_ += origin.queued_bytes;
+void UnexpectedQueue::orphan(MessageSource& source) {
+  source.channel = nullptr;
+  orphaned_bytes_ += source.queued_bytes;
 }
 
 const UnexpectedQueue::Entries& UnexpectedQueue::index_for(const MatchPattern& pattern) {
@@ -84,22 +84,22 @@ const UnexpectedQueue::Entries& UnexpectedQueue::index_for(const MatchPattern& p
   }
   if (indexes_.size() == kMostIndexes) indexes_.pop_back();
   Entries& entries = indexes_.emplace_front(Index{pattern, {}}).entries;
-  for (const auto& [sequence, arrival] : by_sequence_)
-    entries.emplace(key_in(pattern, *arrival), arrival.get());
+  for (const auto& [sequence, message] : by_sequence_)
+    entries.emplace(key_in(pattern, *message), message.get());
   return entries;
 }
 
-std::shared_ptr<Arrival> UnexpectedQueue::find(const Receive& receive) {
+std::shared_ptr<RxMessage> UnexpectedQueue::find(const Receive& receive) {
   if (by_sequence_.empty()) return nullptr;
   const Entries& entries = index_for(MatchPattern::of(receive));
   const MatchPattern::Key wanted = key_for(receive, 0);
   std::set<farheap_peer> passed_over;
   for (auto next = entries.lower_bound(wanted); next != entries.end() && next->first.matches(wanted);
        ++next) {
-    const Arrival& arrival = *next->second;
-    const bool is_stuck = arrival.origin->is_stalled && arrival.stage != Arrival::Stage::complete;
-    if (is_stuck && receive.from == FARHEAP_ANY_PEER) passed_over.insert(arrival.sender);
-    if (!passed_over.contains(arrival.sender)) return by_sequence_.at(arrival.sequence);
+    const RxMessage& message = *next->second;
+    const bool is_stuck = message.source->is_stalled && message.stage != RxMessage::Stage::complete;
+    if (is_stuck && receive.from == FARHEAP_ANY_PEER) passed_over.insert(message.sender);
+    if (!passed_over.contains(message.sender)) return by_sequence_.at(message.sequence);
   }
   return nullptr;
 }

@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "client/src/endpoint/mail.hpp"
+#include "client/src/endpoint/requests.hpp"
 
 namespace farheap::client {
 
@@ -16,17 +16,17 @@ struct MatchPattern {
   struct Key {
     farheap_peer sender;
     std::uint64_t tag;
-    std::uint64_t place;
+    std::uint64_t position;
 
     bool matches(const Key& other) const { return sender == other.sender && tag == other.tag; }
     bool operator<(const Key& other) const {
-      return std::tie(sender, tag, place) < std::tie(other.sender, other.tag, other.place);
+      return std::tie(sender, tag, position) < std::tie(other.sender, other.tag, other.position);
     }
   };
 
   static MatchPattern of(const Receive& receive) { return {receive.from != FARHEAP_ANY_PEER, receive.mask}; }
-  Key key(farheap_peer sender, std::uint64_t tag, std::uint64_t place) const {
-    return {has_sender ? sender : FARHEAP_ANY_PEER, tag & mask, place};
+  Key key(farheap_peer sender, std::uint64_t tag, std::uint64_t position) const {
+    return {has_sender ? sender : FARHEAP_ANY_PEER, tag & mask, position};
   }
   bool operator==(const MatchPattern&) const = default;
   bool operator<(const MatchPattern& other) const {
@@ -41,7 +41,7 @@ class PostedQueue {
   /// It need not be in the queue.
   void erase(const Receive& receive);
   /// The earliest that matches, or null.
-  Receive* find(const Arrival& arrival) const;
+  Receive* find(const RxMessage& message) const;
   /// Those that take messages from only that peer.
   std::vector<Receive*> find_all_from(farheap_peer peer) const;
 
@@ -52,19 +52,19 @@ class PostedQueue {
 /// The messages that have no receive.
 class UnexpectedQueue {
  public:
-  void insert(std::shared_ptr<Arrival> arrival);
-  void erase(const Arrival& arrival);
+  void insert(std::shared_ptr<RxMessage> message);
+  void erase(const RxMessage& message);
   /// The earliest that matches, or null. A receive from any sender passes over an incomplete message of a
   /// stalled sender, and over that sender's later ones.
-  std::shared_ptr<Arrival> find(const Receive& receive);
+  std::shared_ptr<RxMessage> find(const Receive& receive);
 
   /// The origin's conversation is over.
-  void orphan(Origin& origin);
+  void orphan(MessageSource& source);
   /// The memory that the queued messages of such origins take.
   std::uint64_t orphaned_bytes() const { return orphaned_bytes_; }
 
  private:
-  using Entries = std::map<MatchPattern::Key, Arrival*>;
+  using Entries = std::map<MatchPattern::Key, RxMessage*>;
 
   /// Made when a receive first needs it, and kept up from then on.
   struct Index {
@@ -74,7 +74,7 @@ class UnexpectedQueue {
 
   const Entries& index_for(const MatchPattern& pattern);
 
-  std::map<std::uint64_t, std::shared_ptr<Arrival>> by_sequence_;
+  std::map<std::uint64_t, std::shared_ptr<RxMessage>> by_sequence_;
   std::list<Index> indexes_;  // the one that was used last comes first
   std::uint64_t orphaned_bytes_ = 0;
 };

@@ -9,7 +9,7 @@ namespace farheap::client {
 
 class OpenRegion {
  public:
-  OpenRegion(std::shared_ptr<Endpoint> endpoint, Found found);
+  OpenRegion(std::shared_ptr<Endpoint> endpoint, RegionAccess found);
   OpenRegion(const OpenRegion&) = delete;
   OpenRegion& operator=(const OpenRegion&) = delete;
   ~OpenRegion() { release(); }
@@ -29,32 +29,33 @@ class OpenRegion {
   farheap_device_region device();
 
  private:
-  struct ForKernels {
-    ForKernels(std::shared_ptr<Tie> its_tie, cuda::Ordinal gpu)
-        : tie(std::move(its_tie)), side(std::make_unique<cuda::Gpu>(gpu), tie->ring_file()) {}
+  struct KernelAccess {
+    KernelAccess(std::shared_ptr<Session> its_session, cuda::Ordinal gpu)
+        : session(std::move(its_session)),
+          gpu_context(std::make_unique<cuda::Gpu>(gpu), session->ring_file()) {}
 
-    std::shared_ptr<Tie> tie;
-    GpuContext side;
+    std::shared_ptr<Session> session;
+    GpuContext gpu_context;
   };
 
-  const wire::RegionRecord& record() const { return found_.region.record(); }
-  bool is_direct() const { return found_.memory && record().kind() == wire::RegionRecord::NAMED; }
+  const wire::RegionRecord& record() const { return access_.region.record(); }
+  bool is_direct() const { return access_.memory && record().kind() == wire::RegionRecord::NAMED; }
   void check_unreleased() const;
-  void check_there();
+  void check_usable();
   void check_within(std::uint64_t offset, std::uint64_t bytes) const;
   farheap_counter* own_counter() const;
-  std::shared_ptr<Tie> tie();
+  std::shared_ptr<Session> session();
   void prepare_for_kernels();
 
   std::shared_ptr<Endpoint> endpoint_;
-  Found found_;
+  RegionAccess access_;
   std::string handle_ = handle_of(record());
   farheap_region_info info_;
-  std::mutex mutex_;  // for `found_.tie` and the rest
+  std::mutex mutex_;  // for `access_.session` and the rest
   std::atomic<bool> is_released_ = false;
   std::optional<cuda::Pin> data_pin_;
   std::optional<cuda::Pin> counter_pin_;
-  std::list<ForKernels> for_kernels_;  // a kernel may still hold one that has failed
+  std::list<KernelAccess> kernel_accesses_;  // a kernel may still hold one that has failed
 };
 
 }  // namespace farheap::client

@@ -5,14 +5,14 @@
 namespace farheap::client {
 
 bool Operation::wait(std::uint64_t timeout_ns, const Hooks& hooks) {
-  std::uint64_t heeded_ns = 0;
+  std::uint64_t checked_ns = 0;
   for (HostCaller::Pacer pacer; !poll(); pacer.pause()) {
     if (pacer.elapsed_ns() >= timeout_ns) {
       note_abandoned_wait();
       return false;
     }
-    if (Duration(pacer.elapsed_ns() - heeded_ns) < Hooks::kPeriod) continue;
-    heeded_ns = pacer.elapsed_ns();
+    if (Duration(pacer.elapsed_ns() - checked_ns) < Hooks::kPeriod) continue;
+    checked_ns = pacer.elapsed_ns();
     try {
       hooks.check_interrupt();
     } catch (const Failure&) {
@@ -24,32 +24,32 @@ bool Operation::wait(std::uint64_t timeout_ns, const Hooks& hooks) {
 }
 
 /// What has completed has succeeded, whatever became of the tie afterwards.
-bool Batch::poll() {
-  const bool has_failed = tie_->has_failed();
-  if (tie_->has_completed(end_)) return true;
-  if (has_failed) throw tie_->failure();
+bool SessionOp::poll() {
+  const bool has_failed = session_->has_failed();
+  if (session_->has_completed(end_)) return true;
+  if (has_failed) throw session_->failure();
   return false;
 }
 
-void Errand::finish(const std::optional<Failure>& failure) {
+void AsyncOp::finish(const std::optional<Failure>& failure) {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(is_finished_, true)) return;
   failure_ = failure;
   if (event_) eventfd_write(event_.get(), 1);
 }
 
-bool Errand::is_finished() const {
+bool AsyncOp::is_finished() const {
   const std::scoped_lock lock(mutex_);
   return is_finished_;
 }
 
-bool Errand::poll() {
+bool AsyncOp::poll() {
   if (!is_finished()) return false;
   if (failure_) throw Failure(*failure_);
   return true;
 }
 
-int Errand::descriptor() {
+int AsyncOp::descriptor() {
   constexpr std::string_view kAction = "create an operation's descriptor";
   const std::scoped_lock lock(mutex_);
   if (!event_)

@@ -1,7 +1,7 @@
 // What stands behind `farheap_operation`.
 #pragma once
 
-#include "client/src/endpoint/tie.hpp"
+#include "client/src/endpoint/session.hpp"
 
 namespace farheap::client {
 
@@ -27,21 +27,21 @@ class Operation {
 };
 
 /// All that has been started on a tie.
-class Batch final : public Operation {
+class SessionOp final : public Operation {
  public:
-  explicit Batch(std::shared_ptr<Tie> tie) : tie_(std::move(tie)) {}
+  explicit SessionOp(std::shared_ptr<Session> session) : session_(std::move(session)) {}
 
-  int descriptor() override { return tie_->descriptor_for(end_); }
+  int descriptor() override { return session_->descriptor_for(end_); }
 
  private:
   bool poll() override;
 
-  std::shared_ptr<Tie> tie_;
-  impl::Ticket end_ = tie_->so_far();
+  std::shared_ptr<Session> session_;
+  impl::Ticket end_ = session_->next_ticket();
 };
 
 /// An operation that somebody else brings to its end.
-class Errand : public Operation {
+class AsyncOp : public Operation {
  public:
   /// Only the first outcome counts.
   void finish(const std::optional<Failure>& failure = {});

@@ -2,13 +2,13 @@
 // been delivered. What holds a sender back is the count of its messages that are unreceived.
 #pragma once
 
-#include "client/src/endpoint/mail.hpp"
+#include "client/src/endpoint/requests.hpp"
 
 namespace farheap::client {
 
 class OutgoingMessages {
  public:
-  OutgoingMessages(Pipe& pipe, LocalMemory& memory) : pipe_(pipe), memory_(memory) {}
+  OutgoingMessages(ByteStream& stream, LocalMemory& memory) : stream_(stream), memory_(memory) {}
 
   void add(const std::shared_ptr<Send>& send);
   /// Does nothing once the send's last record has been written.
@@ -24,12 +24,12 @@ class OutgoingMessages {
   void fail_all(const Failure& why);
 
  private:
-  bool has_credit() const { return offers_ - pipe_.received_there() < kMostUnreceived; }
+  bool has_credit() const { return offers_ - stream_.peer_received() < kMostUnreceived; }
   bool write_offer();
   bool write_next(const std::shared_ptr<Send>& send);
   bool write_slice(Send& send);
 
-  Pipe& pipe_;
+  ByteStream& stream_;
   LocalMemory& memory_;
   std::uint64_t offers_ = 0;
   std::deque<Record> revocations_;
@@ -38,7 +38,7 @@ class OutgoingMessages {
   Send::List waiting_;
   std::map<std::uint64_t, std::shared_ptr<Send>> offered_;
   Send::List streaming_;
-  std::deque<std::pair<Pipe::Commit, std::shared_ptr<Send>>> landing_;
+  std::deque<std::pair<ByteStream::Commit, std::shared_ptr<Send>>> committed_;
   /// Cancelled, but the daemon may read their memory until the ticket has completed.
   std::deque<std::pair<impl::Ticket, std::shared_ptr<Send>>> draining_;
 };

@@ -7,7 +7,7 @@
 
 #include <deque>
 
-#include "client/src/endpoint/pipe.hpp"
+#include "client/src/endpoint/byte_stream.hpp"
 
 namespace farheap::client {
 
@@ -46,11 +46,11 @@ class Record {
   }
 
   std::byte* body() { return bytes_.data() + sizeof(RecordHeader); }
-  bool fits(const Pipe& pipe) const { return pipe.can_write(bytes_.size()); }
+  bool fits(const ByteStream& stream) const { return stream.can_write(bytes_.size()); }
   /// Only if it fits.
-  Pipe::Commit write_to(Pipe& pipe) const {
-    pipe.write(Local::on_host(bytes_.data(), bytes_.size()));
-    return pipe.commit();
+  ByteStream::Commit write_to(ByteStream& stream) const {
+    stream.write(LocalBuffer::on_host(bytes_.data(), bytes_.size()));
+    return stream.commit();
   }
 
  private:
@@ -58,22 +58,23 @@ class Record {
 };
 
 /// Writes as many of the records as fit, in order. Returns whether any did.
-inline bool write_queued(std::deque<Record>& records, Pipe& pipe) {
+inline bool write_queued(std::deque<Record>& records, ByteStream& stream) {
   const std::size_t before = records.size();
-  for (; !records.empty() && records.front().fits(pipe); records.pop_front()) records.front().write_to(pipe);
+  for (; !records.empty() && records.front().fits(stream); records.pop_front())
+    records.front().write_to(stream);
   return records.size() != before;
 }
 
-inline void expect_of_peer(bool condition) {
+inline void check_protocol(bool condition) {
   if (!condition) throw Failure(Code::internal, "it has sent a record that makes no sense");
 }
 
 /// Reads the `count` items that follow the header.
 template <class Item>
-std::vector<Item> read_items(Pipe& pipe, const RecordHeader& header) {
+std::vector<Item> read_items(ByteStream& stream, const RecordHeader& header) {
   std::vector<Item> items(header.count);
-  expect_of_peer(items.size() * sizeof(Item) <= header.bytes);
-  pipe.read(Local::on_host(items.data(), items.size() * sizeof(Item)));
+  check_protocol(items.size() * sizeof(Item) <= header.bytes);
+  stream.read(LocalBuffer::on_host(items.data(), items.size() * sizeof(Item)));
   return items;
 }
 

@@ -19,14 +19,14 @@ class RegionMemory {
   /// New zeroed memory. What the daemon needs of it goes into `shared`.
   static std::unique_ptr<RegionMemory> make(std::uint64_t bytes, GpuContext* gpu, Shared& shared);
 
-  const Local& whole() const { return whole_; }
+  const LocalBuffer& whole() const { return whole_; }
   /// For host memory, after a driver has pinned it, which may have withheld it from children.
   void share_with_children() const;
 
  private:
   Mapping on_host_;
   std::optional<cuda::Reservation> on_gpu_;
-  Local whole_;
+  LocalBuffer whole_;
 };
 
 }  // namespace farheap::client

@@ -2,23 +2,23 @@
 
 namespace farheap::client {
 
-void SenderProbe::tick(Pipe& pipe) {
+void SenderProbe::tick(ByteStream& stream) {
   const Clock::time_point now = Clock::now();
   if (!due_) due_ = now + kPeriod;
   if (now < *due_) return;
   due_ = now + kPeriod;
-  if (asked_ ? !pipe.tie().has_completed(*asked_) : !pipe.can_start()) {
+  if (fetch_ ? !stream.session().has_completed(*fetch_) : !stream.can_start()) {
     ++unanswered_;
     return;
   }
-  if (asked_) {
-    const std::uint64_t rounds = pipe.rounds_there();
+  if (fetch_) {
+    const std::uint64_t rounds = stream.peer_rounds();
     unchanged_ = rounds == rounds_ ? unchanged_ + 1 : 0;
     unanswered_ = 0;
     rounds_ = rounds;
-    asked_.reset();
+    fetch_.reset();
   }
-  if (pipe.can_start()) asked_ = pipe.fetch_rounds();
+  if (stream.can_start()) fetch_ = stream.fetch_rounds();
 }
 
 }  // namespace farheap::client

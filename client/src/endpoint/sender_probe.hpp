@@ -2,7 +2,7 @@
 // memory shows no progress here, so it reads the count of the sender's rounds, through the daemons.
 #pragma once
 
-#include "client/src/endpoint/pipe.hpp"
+#include "client/src/endpoint/byte_stream.hpp"
 
 namespace farheap::client {
 
@@ -10,7 +10,7 @@ namespace farheap::client {
 class SenderProbe {
  public:
   /// Call it in every round while the sender owes data.
-  void tick(Pipe& pipe);
+  void tick(ByteStream& stream);
   /// The sender has shown that it runs.
   void reset() { *this = {}; }
 
@@ -23,7 +23,7 @@ class SenderProbe {
   static constexpr Duration kPeriod = std::chrono::milliseconds(20);
 
   std::optional<Clock::time_point> due_;
-  std::optional<impl::Ticket> asked_;
+  std::optional<impl::Ticket> fetch_;
   std::optional<std::uint64_t> rounds_;
   int unanswered_ = 0;
   int unchanged_ = 0;

@@ -1,6 +1,6 @@
 #include "client/src/endpoint/tag_matcher.hpp"
 
-#include "client/src/endpoint/conversation.hpp"
+#include "client/src/endpoint/message_channel.hpp"
 
 namespace farheap::client {
 namespace {
@@ -11,63 +11,64 @@ const std::byte* start_of_buffers(const Receive& receive) {
 
 /// Moves the data that is in the receive's buffers to the library's memory. Returns false if the sender may
 /// still put there; the matcher then gets an update once it cannot.
-bool vacate(Receive& receive) {
+bool evict(Receive& receive) {
   if (!receive.held) return true;
-  Arrival& arrival = *receive.held;
-  if (arrival.is_direct) {
-    arrival.origin->conversation->revoke_grant(arrival);
+  RxMessage& message = *receive.held;
+  if (message.is_direct) {
+    message.source->channel->revoke_grant(message);
     return false;
   }
   try {
-    arrival.allocate();
-    receive.parts.each(0, arrival.filled, [&](const Local& slice, std::uint64_t at) {
-      arrival.memory().slice(at, slice.bytes).copy_from(slice);
+    message.allocate();
+    receive.parts.each(0, message.filled, [&](const LocalBuffer& slice, std::uint64_t at) {
+      message.memory().slice(at, slice.bytes).copy_from(slice);
     });
   } catch (const Failure& failure) {
-    arrival.loss =
-        Failure(failure.code(), "the message with tag ", arrival.tag, " from peer ", hex(arrival.sender),
+    message.loss =
+        Failure(failure.code(), "the message with tag ", message.tag, " from peer ", hex(message.sender),
                 " could not be kept when an earlier receive gave it up: ", failure.what());
   }
-  arrival.holder = nullptr;
+  message.holder = nullptr;
   receive.held.reset();
   return true;
 }
 
 /// Returns whether the receive's buffers hold no other message, and its message is in no other buffers.
-bool clear_the_way(Receive& receive) {
-  const bool holds_another = receive.held != receive.arrival;
-  if ((holds_another || receive.is_superseded) && !vacate(receive)) return false;
-  if (const auto earlier = receive.predecessor.lock(); earlier && !vacate(*earlier)) return false;
-  Receive* holder = receive.arrival->holder;
-  return holder == nullptr || holder == &receive || vacate(*holder);
+bool free_buffers(Receive& receive) {
+  const bool holds_another = receive.held != receive.matched;
+  if ((holds_another || receive.is_superseded) && !evict(receive)) return false;
+  if (const auto earlier = receive.predecessor.lock(); earlier && !evict(*earlier)) return false;
+  Receive* holder = receive.matched->holder;
+  return holder == nullptr || holder == &receive || evict(*holder);
 }
 
 void grant(Receive& receive) {
-  Arrival& arrival = *receive.arrival;
+  RxMessage& message = *receive.matched;
   if (receive.provides_memory || receive.is_superseded) {
-    arrival.allocate();
+    message.allocate();
   } else {
-    arrival.holder = &receive;
-    receive.held = receive.arrival;
+    message.holder = &receive;
+    receive.held = receive.matched;
   }
-  arrival.origin->conversation->grant(arrival);
+  message.source->channel->grant(message);
 }
 
 }  // namespace
 
-Failure absence_of_peer(farheap_peer peer) {
+Failure no_such_peer(farheap_peer peer) {
   return Failure(Code::peer_lost, "there is no peer ", hex(peer),
                  ": it has detached or died, or is another user's");
 }
 
-void TagMatcher::post(const std::shared_ptr<Receive>& receive, const std::optional<Failure>& refusal) {
-  settle();
+void TagMatcher::post(const std::shared_ptr<Receive>& receive,
+                      const std::optional<Failure>& connect_failure) {
+  rematch();
   receive->number = ++last_number_;
   unfinished_.emplace_hint(unfinished_.end(), receive->number, receive);
   if (!abandoned_.empty()) supersede_earlier(*receive);
-  place(*receive, refusal);
+  place(*receive, connect_failure);
   advance(*receive);
-  settle();
+  rematch();
 }
 
 void TagMatcher::note_abandoned_wait(Receive& receive) {
@@ -80,95 +81,96 @@ void TagMatcher::supersede_earlier(Receive& receive) {
   if (!entry) return;
   Receive& earlier = *entry.mapped();
   earlier.is_superseded = true;
-  receive.predecessor = vacate(earlier) ? earlier.predecessor : unfinished_.at(earlier.number);
+  receive.predecessor = evict(earlier) ? earlier.predecessor : unfinished_.at(earlier.number);
 }
 
-void TagMatcher::place(Receive& receive, const std::optional<Failure>& refusal) {
-  if (const std::shared_ptr<Arrival> arrival = unexpected_.find(receive)) {
-    if (match(receive, arrival)) unexpected_.erase(*arrival);
+void TagMatcher::place(Receive& receive, const std::optional<Failure>& connect_failure) {
+  if (const std::shared_ptr<RxMessage> message = unexpected_.find(receive)) {
+    if (match(receive, message)) unexpected_.erase(*message);
   } else if (receive.from == FARHEAP_ANY_PEER || connections_.contains(receive.from)) {
     posted_.insert(receive);
   } else {
-    receive.ending = refusal.value_or(absence_of_peer(receive.from));
+    receive.pending_failure = connect_failure.value_or(no_such_peer(receive.from));
   }
 }
 
-bool TagMatcher::match(Receive& receive, const std::shared_ptr<Arrival>& arrival) {
-  if (!receive.provides_memory && receive.parts.bytes() < arrival->bytes) {
-    receive.ending = Failure(Code::invalid_argument, "the message with tag ", arrival->tag, " from peer ",
-                             hex(arrival->sender), " has ", arrival->bytes, " bytes, and there is room for ",
-                             receive.parts.bytes(), "; it is still there, so receive it again with more");
+bool TagMatcher::match(Receive& receive, const std::shared_ptr<RxMessage>& message) {
+  if (!receive.provides_memory && receive.parts.bytes() < message->bytes) {
+    receive.pending_failure =
+        Failure(Code::invalid_argument, "the message with tag ", message->tag, " from peer ",
+                hex(message->sender), " has ", message->bytes, " bytes, and there is room for ",
+                receive.parts.bytes(), "; it is still there, so receive it again with more");
     return false;
   }
-  receive.arrival = arrival;
-  arrival->taker = &receive;
-  Conversation* conversation = arrival->origin->conversation;
-  if (conversation != nullptr) conversation->count_received(*arrival);
+  receive.matched = message;
+  message->matched_by = &receive;
+  MessageChannel* channel = message->source->channel;
+  if (channel != nullptr) channel->count_received(*message);
   return true;
 }
 
 void TagMatcher::unmatch(Receive& receive) {
   if (receive.stage == Receive::Stage::ready) receive.stage = Receive::Stage::pending;
-  if (!receive.arrival) return posted_.erase(receive);
-  receive.arrival->taker = nullptr;
-  unexpected_.insert(std::exchange(receive.arrival, nullptr));
+  if (!receive.matched) return posted_.erase(receive);
+  receive.matched->matched_by = nullptr;
+  unexpected_.insert(std::exchange(receive.matched, nullptr));
 }
 
-void TagMatcher::deliver(const std::shared_ptr<Arrival>& arrival) {
-  settle();
-  arrival->sequence = ++last_sequence_;
-  while (Receive* receive = posted_.find(*arrival)) {
+void TagMatcher::deliver(const std::shared_ptr<RxMessage>& message) {
+  rematch();
+  message->sequence = ++last_sequence_;
+  while (Receive* receive = posted_.find(*message)) {
     posted_.erase(*receive);
-    const bool fits = match(*receive, arrival);
+    const bool fits = match(*receive, message);
     advance(*receive);
     if (fits) return;
   }
-  unexpected_.insert(arrival);
+  unexpected_.insert(message);
 }
 
 void TagMatcher::advance(Receive& receive) {
-  if (receive.ending) {
-    if (vacate(receive)) finish(receive, receive.ending);
+  if (receive.pending_failure) {
+    if (evict(receive)) finish(receive, receive.pending_failure);
     return;
   }
-  if (!receive.arrival || !clear_the_way(receive)) return;
+  if (!receive.matched || !free_buffers(receive)) return;
   try {
-    if (receive.arrival->stage == Arrival::Stage::offered) grant(receive);
+    if (receive.matched->stage == RxMessage::Stage::offered) grant(receive);
   } catch (const Failure& failure) {
     return fail(receive, failure);
   }
-  if (receive.arrival->stage != Arrival::Stage::complete) return;
+  if (receive.matched->stage != RxMessage::Stage::complete) return;
   receive.stage = Receive::Stage::ready;
   if (receive.has_descriptor) finish_ready(receive);
 }
 
 void TagMatcher::fail(Receive& receive, const Failure& why) {
-  if (receive.arrival) rematch_from(receive.number);
+  if (receive.matched) rematch_from(receive.number);
   unmatch(receive);
-  receive.ending = why;
-  if (vacate(receive)) finish(receive, why);
+  receive.pending_failure = why;
+  if (evict(receive)) finish(receive, why);
 }
 
-void TagMatcher::fail_holder(Arrival& arrival, const Failure& why) {
-  if (!arrival.holder->ending) fail(*arrival.holder, why);
+void TagMatcher::fail_holder(RxMessage& message, const Failure& why) {
+  if (!message.holder->pending_failure) fail(*message.holder, why);
 }
 
 void TagMatcher::report(Receive& receive) {
-  settle();
+  rematch();
   if (receive.stage == Receive::Stage::ready) finish_ready(receive);
-  settle();
+  rematch();
 }
 
 void TagMatcher::finish_ready(Receive& receive) {
-  Arrival& arrival = *receive.arrival;
-  if (arrival.loss) {
+  RxMessage& message = *receive.matched;
+  if (message.loss) {
     receive.stage = Receive::Stage::pending;
-    return finish(receive, arrival.loss);
+    return finish(receive, message.loss);
   }
   try {
-    if (!receive.provides_memory && arrival.holder == nullptr) {
-      receive.parts.each(0, arrival.bytes, [&](const Local& slice, std::uint64_t at) {
-        slice.copy_from(arrival.memory().slice(at, slice.bytes));
+    if (!receive.provides_memory && message.holder == nullptr) {
+      receive.parts.each(0, message.bytes, [&](const LocalBuffer& slice, std::uint64_t at) {
+        slice.copy_from(message.memory().slice(at, slice.bytes));
       });
     }
   } catch (const Failure& failure) {
@@ -188,74 +190,75 @@ void TagMatcher::finish(Receive& receive, const std::optional<Failure>& failure)
 
 void TagMatcher::cancel(Receive& receive) {
   if (!receive.is_finished()) {
-    if (!receive.ending) fail(receive, cancellation());
+    if (!receive.pending_failure) fail(receive, cancellation());
     return;
   }
   Receive::Stage expected = Receive::Stage::reported;
   if (is_stopped_ || !receive.stage.compare_exchange_strong(expected, Receive::Stage::withdrawn)) return;
-  vacate(receive);
-  const Receive* waiting = posted_.find(*receive.arrival);
+  evict(receive);
+  const Receive* waiting = posted_.find(*receive.matched);
   rematch_from(waiting != nullptr ? std::min(waiting->number, receive.number) : receive.number);
   unmatch(receive);
 }
 
-void TagMatcher::update(const std::shared_ptr<Arrival>& arrival) {
+void TagMatcher::update(const std::shared_ptr<RxMessage>& message) {
   // Such a holder, and the receives that came after it, may have been waiting for its buffers.
-  const Receive* holder = arrival->holder;
-  if (holder != nullptr && (holder != arrival->taker || holder->is_superseded)) rematch_from(holder->number);
-  if (arrival->taker != nullptr && is_settled()) {
-    advance(*arrival->taker);
-  } else if (arrival->taker != nullptr) {
-    rematch_from(arrival->taker->number);
+  const Receive* holder = message->holder;
+  if (holder != nullptr && (holder != message->matched_by || holder->is_superseded))
+    rematch_from(holder->number);
+  if (message->matched_by != nullptr && is_rematch_done()) {
+    advance(*message->matched_by);
+  } else if (message->matched_by != nullptr) {
+    rematch_from(message->matched_by->number);
   }
-  settle();
+  rematch();
 }
 
-void TagMatcher::drop(const std::shared_ptr<Arrival>& arrival) {
-  if (Receive* holder = std::exchange(arrival->holder, nullptr)) {
+void TagMatcher::drop(const std::shared_ptr<RxMessage>& message) {
+  if (Receive* holder = std::exchange(message->holder, nullptr)) {
     holder->held.reset();
     rematch_from(holder->number);
   }
-  if (Receive* taker = std::exchange(arrival->taker, nullptr)) {
-    taker->arrival.reset();
-    rematch_from(taker->number);
+  if (Receive* matched_by = std::exchange(message->matched_by, nullptr)) {
+    matched_by->matched.reset();
+    rematch_from(matched_by->number);
   } else {
-    unexpected_.erase(*arrival);
+    unexpected_.erase(*message);
   }
 }
 
-void TagMatcher::set_stalled(Origin& origin, bool is_stalled) {
-  if (origin.is_stalled == is_stalled) return;
-  origin.is_stalled = is_stalled;
+void TagMatcher::set_stalled(MessageSource& source, bool is_stalled) {
+  if (source.is_stalled == is_stalled) return;
+  source.is_stalled = is_stalled;
   rematch_from(0);
 }
 
 /// Whole messages can still be received. A receive from any sender has nothing to do with this peer's end.
-void TagMatcher::disconnect(farheap_peer peer, Origin& origin, const Failure& why) {
-  set_stalled(origin, false);
-  unexpected_.orphan(origin);
-  settle();
+void TagMatcher::disconnect(farheap_peer peer, MessageSource& source, const Failure& why) {
+  set_stalled(source, false);
+  unexpected_.orphan(source);
+  rematch();
   if (--connections_.at(peer) > 0) return;
   connections_.erase(peer);
   for (Receive* receive : posted_.find_all_from(peer)) fail(*receive, why);
 }
 
-void TagMatcher::settle() {
-  while (!is_settled()) {
+void TagMatcher::rematch() {
+  while (!is_rematch_done()) {
     std::vector<std::shared_ptr<Receive>> affected;
     for (auto next = unfinished_.lower_bound(rematch_from_); next != unfinished_.end(); ++next)
       affected.push_back(next->second);
     rematch_from_ = kNone;
     for (const auto& receive : affected) unmatch(*receive);
     for (const auto& receive : affected) {
-      if (!receive->ending) place(*receive, std::nullopt);
+      if (!receive->pending_failure) place(*receive, std::nullopt);
     }
     for (const auto& receive : affected) advance(*receive);
   }
 }
 
 void TagMatcher::stop(const Failure& why) {
-  settle();
+  rematch();
   while (!unfinished_.empty()) {
     Receive& receive = *unfinished_.begin()->second;
     if (receive.stage == Receive::Stage::ready) {

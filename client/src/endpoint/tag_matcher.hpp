@@ -12,8 +12,8 @@ namespace farheap::client {
 /// It runs under the messenger's lock.
 class TagMatcher {
  public:
-  /// `refusal` is why a receive from one peer fails if that has left no message and is not connected.
-  void post(const std::shared_ptr<Receive>& receive, const std::optional<Failure>& refusal);
+  /// `connect_failure` is why a receive from one peer fails if that has left no message and is not connected.
+  void post(const std::shared_ptr<Receive>& receive, const std::optional<Failure>& connect_failure);
   void cancel(Receive& receive);
   /// Finishes the receive if it is ready.
   void report(Receive& receive);
@@ -23,20 +23,20 @@ class TagMatcher {
   void stop(const Failure& why);
 
   // For conversations.
-  void deliver(const std::shared_ptr<Arrival>& arrival);
+  void deliver(const std::shared_ptr<RxMessage>& message);
   /// The message is complete, or its sender can no longer put into its holder's buffers.
-  void update(const std::shared_ptr<Arrival>& arrival);
+  void update(const std::shared_ptr<RxMessage>& message);
   /// The message will never be complete, and its sender writes nothing more.
-  void drop(const std::shared_ptr<Arrival>& arrival);
+  void drop(const std::shared_ptr<RxMessage>& message);
   /// Fails the receive whose buffers do not take the message's data. The message stays.
-  void fail_holder(Arrival& arrival, const Failure& why);
-  void set_stalled(Origin& origin, bool is_stalled);
+  void fail_holder(RxMessage& message, const Failure& why);
+  void set_stalled(MessageSource& source, bool is_stalled);
   void connect(farheap_peer peer) { ++connections_[peer]; }
-  void disconnect(farheap_peer peer, Origin& origin, const Failure& why);
+  void disconnect(farheap_peer peer, MessageSource& source, const Failure& why);
 
   /// Matches again whatever has been put off. A run of cancels thus costs one pass over the receives.
-  void settle();
-  bool is_settled() const { return rematch_from_ == kNone; }
+  void rematch();
+  bool is_rematch_done() const { return rematch_from_ == kNone; }
   /// The memory that messages take whose senders have gone.
   std::uint64_t orphaned_bytes() const { return unexpected_.orphaned_bytes(); }
 
@@ -46,9 +46,9 @@ class TagMatcher {
   void rematch_from(std::uint64_t number) { rematch_from_ = std::min(rematch_from_, number); }
   void supersede_earlier(Receive& receive);
   /// Matches the receive, or queues it, or else marks it as failing.
-  void place(Receive& receive, const std::optional<Failure>& refusal);
+  void place(Receive& receive, const std::optional<Failure>& connect_failure);
   /// Returns false, and marks the receive as failing, if the message does not fit.
-  static bool match(Receive& receive, const std::shared_ptr<Arrival>& arrival);
+  static bool match(Receive& receive, const std::shared_ptr<RxMessage>& message);
   void unmatch(Receive& receive);
   void fail(Receive& receive, const Failure& why);
   /// Takes the receive as far as it can go. That may finish it, and so end its life.
@@ -67,6 +67,6 @@ class TagMatcher {
   bool is_stopped_ = false;
 };
 
-Failure absence_of_peer(farheap_peer peer);
+Failure no_such_peer(farheap_peer peer);
 
 }  // namespace farheap::client

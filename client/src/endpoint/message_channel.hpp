@@ -9,7 +9,7 @@
 namespace farheap::client {
 
 /// It runs under the messenger's lock.
-class Conversation {
+class MessageChannel {
  public:
   enum class State {
     open,
@@ -17,10 +17,10 @@ class Conversation {
     over,     ///< no operation is left on it
   };
 
-  Conversation(Messenger& messenger, std::shared_ptr<Tie> tie, bool takes_eager);
+  MessageChannel(ProgressEngine& engine, std::shared_ptr<Session> session, bool takes_eager);
 
-  farheap_peer peer() const { return pipe_.tie().peer(); }
-  const Tie& tie() const { return pipe_.tie(); }
+  farheap_peer peer() const { return stream_.session().peer(); }
+  const Session& session() const { return stream_.session(); }
   State state() const { return state_; }
   /// Closes it if its tie has failed. Returns whether it is still open.
   bool check();
@@ -37,30 +37,30 @@ class Conversation {
   /// From now on the peer's small messages may come with their data.
   void take_eager();
   // These three are as in `IncomingMessages`.
-  void count_received(Arrival& arrival);
-  void grant(Arrival& arrival);
-  void revoke_grant(const Arrival& arrival);
+  void count_received(RxMessage& message);
+  void grant(RxMessage& message);
+  void revoke_grant(const RxMessage& message);
 
   /// Says in which order the peer has used its connections to this endpoint. It is 0 for an unused one.
-  std::uint64_t epoch_there() const { return pipe_.epoch_there(); }
+  std::uint64_t peer_epoch() const { return stream_.peer_epoch(); }
 
   bool is_scheduled = false;  ///< the messenger's own
 
  private:
   bool read_record();
   bool write();
-  void read_what_is_left();
+  void drain_inbox();
 
-  Messenger& messenger_;
-  Pipe pipe_;
+  ProgressEngine& engine_;
+  ByteStream stream_;
   IncomingMessages incoming_;
   OutgoingMessages outgoing_;
   State state_ = State::open;
   bool is_readable_ = true;  // until a record could not be taken
   bool takes_eager_;
-  bool owes_opening_ = true;
+  bool must_open_ = true;
   std::uint64_t epoch_ = 0;  // 0 until the first send
-  bool owes_epoch_ = false;
+  bool must_announce_epoch_ = false;
 };
 
 }  // namespace farheap::client

@@ -9,8 +9,8 @@
 
 namespace farheap::client {
 
-class Conversation;
-class Messenger;
+class MessageChannel;
+class ProgressEngine;
 struct Receive;
 
 inline constexpr std::size_t kMostParts = 4096;
@@ -22,59 +22,61 @@ inline constexpr std::uint64_t kMostUnreceived = 256;
 inline Failure cancellation() { return Failure(Code::cancelled, "the operation was cancelled"); }
 
 /// Whoever waits for one does the messenger's work meanwhile, which is quicker than waking its thread.
-class Chore : public Errand {
+class ProgressedOp : public AsyncOp {
  public:
-  explicit Chore(Messenger& messenger) : messenger_(messenger) {}
+  explicit ProgressedOp(ProgressEngine& engine) : engine_(engine) {}
 
  protected:
   bool poll() override;
-  bool poll_without_helping() { return Errand::poll(); }
-  Messenger& messenger() const { return messenger_; }
+  bool poll_without_progress() { return AsyncOp::poll(); }
+  ProgressEngine& engine() const { return engine_; }
 
  private:
-  Messenger& messenger_;
+  ProgressEngine& engine_;
 };
 
-struct Send final : Chore {
+struct Send final : ProgressedOp {
   /// A small message goes from `waiting` to `ending`.
   enum class Stage { waiting, offered, streaming, ending };
   using List = std::list<std::shared_ptr<Send>>;
 
-  using Chore::Chore;
+  using ProgressedOp::ProgressedOp;
   void cancel() override;
 
   std::uint64_t tag = 0;
   Parts parts;
 
-  Conversation* conversation = nullptr;  ///< valid until the send has finished
+  MessageChannel* channel = nullptr;  ///< valid until the send has finished
   Stage stage = Stage::waiting;
-  List::iterator place;  ///< while it is waiting or streaming
+  List::iterator position;  ///< while it is waiting or streaming
   std::uint64_t id = 0;
   // These describe its stream.
   std::vector<GrantSegment> segments;  ///< what is left of them, from last to first
   std::uint64_t claim_slot = 0;
   std::uint64_t sent = 0;
-  bool owes_redirection = false;
+  bool must_redirect = false;
   bool is_read_by_daemon = false;
 };
 
 /// What the messages of one conversation share. It outlives the conversation.
-struct Origin {
-  Conversation* conversation = nullptr;  ///< null once that is over
+struct MessageSource {
+  MessageChannel* channel = nullptr;  ///< null once that is over
   /// Whether the sender has stopped in the middle of a message.
   bool is_stalled = false;
   std::uint64_t queued_bytes = 0;
 };
 
 /// A message, from its first record until the program has been given it.
-struct Arrival {
+struct RxMessage {
   enum class Stage { offered, moving, complete };
 
   /// Provides `memory`, unless it has some already.
   void allocate();
-  Local memory() { return Local::on_host(large_.data() != nullptr ? large_.data() : small_.data(), bytes); }
+  LocalBuffer memory() {
+    return LocalBuffer::on_host(large_.data() != nullptr ? large_.data() : small_.data(), bytes);
+  }
 
-  std::shared_ptr<Origin> origin;
+  std::shared_ptr<MessageSource> source;
   farheap_peer sender = 0;
   std::uint64_t id = 0;
   std::uint64_t tag = 0;
@@ -85,7 +87,7 @@ struct Arrival {
   Stage stage = Stage::offered;
   std::uint64_t filled = 0;  ///< how much has come, as far as is known
   /// The receive that it is matched with. With none, it is in the unexpected queue.
-  Receive* taker = nullptr;
+  Receive* matched_by = nullptr;
   /// The receive in whose buffers its data is. With none, the data is in `memory`.
   Receive* holder = nullptr;
   /// Whether the sender may put into the holder's buffers by itself.
@@ -99,7 +101,7 @@ struct Arrival {
   Mapping large_;
 };
 
-struct Receive final : Chore {
+struct Receive final : ProgressedOp {
   /// Only the messenger leaves `pending` and enters `withdrawn`. A receive that has failed stays `pending`.
   enum class Stage {
     pending,
@@ -109,13 +111,13 @@ struct Receive final : Chore {
     withdrawn,  ///< it was cancelled after it had been reported
   };
 
-  using Chore::Chore;
+  using ProgressedOp::ProgressedOp;
   void cancel() override;
   int descriptor() override;
   bool take_result() override;
   const farheap_message* message() override;
 
-  /// Fills in `message` from `arrival`, and keeps the memory that it points to.
+  /// Fills in `message` from `message`, and keeps the memory that it points to.
   void describe();
 
   std::uint64_t number = 0;  ///< in the order of posting
@@ -126,10 +128,10 @@ struct Receive final : Chore {
   Parts parts;
 
   std::atomic<Stage> stage = Stage::pending;
-  std::shared_ptr<Arrival> arrival;  ///< the message that it is matched with
-  std::shared_ptr<Arrival> held;     ///< the message whose data is in its buffers
+  std::shared_ptr<RxMessage> matched;  ///< the message that it is matched with
+  std::shared_ptr<RxMessage> held;     ///< the message whose data is in its buffers
   /// It fails with this as soon as nothing can write to its buffers.
-  std::optional<Failure> ending;
+  std::optional<Failure> pending_failure;
   bool has_descriptor = false;
   /// Whether a later receive has been given the same buffers. It then leaves them alone until it is reported.
   bool is_superseded = false;
@@ -140,23 +142,23 @@ struct Receive final : Chore {
   bool poll() override;
   void note_abandoned_wait() override;
 
-  std::shared_ptr<Arrival> described_;
+  std::shared_ptr<RxMessage> described_;
   std::vector<farheap_part> described_parts_;
   farheap_message message_{};
 };
 
 /// A wait for a counter, which can only be polled.
-struct Vigil final : Chore {
+struct PollOp final : ProgressedOp {
   /// By `at_least`.
-  using Queue = std::multimap<std::uint64_t, std::shared_ptr<Vigil>>;
+  using Queue = std::multimap<std::uint64_t, std::shared_ptr<PollOp>>;
 
-  using Chore::Chore;
+  using ProgressedOp::ProgressedOp;
   void cancel() override;
 
   const void* counter = nullptr;
   std::uint64_t at_least = 0;
   std::function<bool()> is_over;  ///< it throws if that will never be
-  Queue::iterator place;          ///< until it has finished
+  Queue::iterator position;       ///< until it has finished
 };
 
 }  // namespace farheap::client

@@ -10,7 +10,7 @@
 
 namespace farheap::client {
 
-class Tie {
+class Session {
  public:
   /// An atomic whose old value the daemon writes to this side's inbox, at `result`. Nobody waits for it.
   struct Fetch {
@@ -21,14 +21,14 @@ class Tie {
 
   /// From a reply that is `tied` or `called`. `connection` outlives the tie. `doorbell` is that of the
   /// endpoint's present daemon; the first tie that needs it sets it.
-  Tie(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& answer,
-      std::shared_ptr<Doorbell>& doorbell);
-  Tie(const Tie&) = delete;
-  Tie& operator=(const Tie&) = delete;
-  ~Tie();
+  Session(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& response,
+          std::shared_ptr<Doorbell>& doorbell);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
-  std::uint64_t id() const { return tied_.session(); }
-  farheap_peer peer() const { return tied_.peer(); }
+  std::uint64_t id() const { return connected_.session(); }
+  farheap_peer peer() const { return connected_.peer(); }
   const Descriptor& ring_file() const { return ring_file_; }
   // These three are only for a tie between endpoints.
   std::byte* inbox() const { return inbox_.data(); }
@@ -36,8 +36,8 @@ class Tie {
   std::size_t slot() const { return slot_; }
 
   // These only start an operation, unless they must copy its result. All throw if the tie fails.
-  void put(impl::Address to, const Local& from);
-  void get(const Local& to, impl::Address from);
+  void put(impl::Address to, const LocalBuffer& from);
+  void get(const LocalBuffer& to, impl::Address from);
   void update(const impl::Update& update);
   std::uint64_t fetch(const impl::Update& update, std::uint64_t expected);
   void start(const Fetch& fetch);
@@ -46,7 +46,7 @@ class Tie {
   void fence();
 
   /// Stands for all that has been started.
-  impl::Ticket so_far() const { return impl::load_relaxed(&producer_.reserved); }
+  impl::Ticket next_ticket() const { return impl::load_relaxed(&producer_.reserved); }
   bool has_completed(impl::Ticket end) const { return end <= impl::refresh_completed(context_); }
   /// Whether that many commands would go in without waiting, if no other thread adds any.
   bool has_room(std::uint64_t commands) const;
@@ -55,7 +55,7 @@ class Tie {
   /// The daemon has dropped it, or is lost. Only the first reason counts.
   void end(const Failure& why);
   /// Fails it at once, and asks the daemon to drop it.
-  void cut(const Failure& why);
+  void close(const Failure& why);
   bool has_failed() const { return impl::has_failed(context_); }
   /// Whether the daemon has finished with this side's memory. It has failed by then.
   bool has_ended() const { return has_ended_; }
@@ -65,18 +65,18 @@ class Tie {
  private:
   class Caller;
 
-  Caller caller(const Local& local) const;
+  Caller caller(const LocalBuffer& local) const;
   impl::Command command(impl::Opcode opcode, impl::Address remote, std::uint64_t bytes) const;
   impl::Command command(const impl::Update& update) const;
   impl::Command command(const Fetch& fetch) const;
   template <class Start>
   void attempt(Start start);
   void fail(const Failure& why);
-  void let_go();
+  void send_close();
 
   impl::ProducerState producer_{};
   EndpointConnection& connection_;
-  wire::Connected tied_;
+  wire::Connected connected_;
   Descriptor ring_file_;  // kept for kernels
   Mapping ring_;
   std::shared_ptr<Doorbell> doorbell_;  // null for kernels

@@ -1,4 +1,4 @@
-#include "client/src/endpoint/tie.hpp"
+#include "client/src/endpoint/session.hpp"
 
 namespace farheap::client {
 
@@ -13,25 +13,26 @@ constexpr std::size_t kInboxFile = 3;
 }  // namespace
 
 /// A host thread that rings the endpoint's doorbell, since the tie has none of its own.
-class Tie::Caller : public HostCaller {
+class Session::Caller : public HostCaller {
  public:
-  Caller(const Tie& tie, const Local& local) : HostCaller(-1, local.gpu, local.gpu != nullptr), tie_(&tie) {}
+  Caller(const Session& session, const LocalBuffer& local)
+      : HostCaller(-1, local.gpu, local.gpu != nullptr), session_(&session) {}
 
   void notify(const impl::JobContext& context) const {
-    if (must_ring(context)) tie_->doorbell_->ring(tie_->slot_);
+    if (must_ring(context)) session_->doorbell_->ring(session_->slot_);
   }
 
  private:
-  const Tie* tie_;
+  const Session* session_;
 };
 
-Tie::Tie(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& answer,
-         std::shared_ptr<Doorbell>& doorbell)
+Session::Session(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& response,
+                 std::shared_ptr<Doorbell>& doorbell)
     : connection_(connection),
-      tied_(answer.reply.has_connected() ? answer.reply.connected() : answer.reply.incoming()) {
-  std::vector<Descriptor>& descriptors = answer.descriptors;
+      connected_(response.reply.has_connected() ? response.reply.connected() : response.reply.incoming()) {
+  std::vector<Descriptor>& descriptors = response.descriptors;
   try {
-    if (answer.shortage) throw Failure(*answer.shortage);
+    if (response.shortage) throw Failure(*response.shortage);
     ring_ = Mapping::shared(descriptors.at(kRingFile), sizeof(impl::Ring));
     if (peer() != 0) inbox_ = Mapping::shared(descriptors.at(kInboxFile), kInboxBytes);
     if (descriptors.size() > kDoorbellPage) {
@@ -44,11 +45,11 @@ Tie::Tie(EndpointConnection& connection, const Hooks& hooks, EndpointConnection:
       ring_file_ = std::move(descriptors[kRingFile]);
     }
   } catch (...) {
-    let_go();
+    send_close();
     throw;
   }
   auto* ring = reinterpret_cast<impl::Ring*>(ring_.data());
-  context_ = {{.rank = static_cast<int>(answer.reply.has_connected() ? kInitiator : kTarget),
+  context_ = {{.rank = static_cast<int>(response.reply.has_connected() ? kInitiator : kTarget),
                .size = 2,
                .peers = peers_.data(),
                .ring = ring,
@@ -58,24 +59,24 @@ Tie::Tie(EndpointConnection& connection, const Hooks& hooks, EndpointConnection:
               hooks};
 }
 
-Tie::~Tie() {
-  if (!has_ended_) let_go();
+Session::~Session() {
+  if (!has_ended_) send_close();
   if (doorbell_ && (peer() != 0 || !has_ended_)) doorbell_->free_slot(slot_);
 }
 
-Tie::Caller Tie::caller(const Local& local) const { return {*this, local}; }
+Session::Caller Session::caller(const LocalBuffer& local) const { return {*this, local}; }
 
-impl::Command Tie::command(impl::Opcode opcode, impl::Address remote, std::uint64_t bytes) const {
+impl::Command Session::command(impl::Opcode opcode, impl::Address remote, std::uint64_t bytes) const {
   return impl::command_for(opcode, 1 - context_.rank, remote, bytes);
 }
 
-impl::Command Tie::command(const impl::Update& update) const {
+impl::Command Session::command(const impl::Update& update) const {
   impl::Command put = command(impl::Opcode::put, {}, 0);
   put.update = update;
   return put;
 }
 
-impl::Command Tie::command(const Fetch& fetch) const {
+impl::Command Session::command(const Fetch& fetch) const {
   impl::Command atomic = command(impl::Opcode::fetch, {impl::Region::host_heap, fetch.result}, 0);
   atomic.update = fetch.update;
   atomic.local = fetch.expected;
@@ -84,18 +85,18 @@ impl::Command Tie::command(const Fetch& fetch) const {
 
 /// A start that is cut short may leave tickets unpublished, which would stall the ring for ever.
 template <class Start>
-void Tie::attempt(Start start) {
+void Session::attempt(Start start) {
   try {
     if (!has_failed() && start()) return;
     if (!has_failed())
       throw Failure(Code::interrupted, "a transfer was interrupted, and with it those under way");
   } catch (const Failure& failure) {
-    cut(failure);
+    close(failure);
   }
   throw failure();
 }
 
-void Tie::put(impl::Address to, const Local& from) {
+void Session::put(impl::Address to, const LocalBuffer& from) {
   const impl::Command put = command(impl::Opcode::put, to, from.bytes);
   attempt([&] {
     return from.is_exported() ? impl::leave_to_daemon(caller(from), context_, put, from.exported, false)
@@ -103,7 +104,7 @@ void Tie::put(impl::Address to, const Local& from) {
   });
 }
 
-void Tie::get(const Local& to, impl::Address from) {
+void Session::get(const LocalBuffer& to, impl::Address from) {
   const impl::Command get = command(impl::Opcode::get, from, to.bytes);
   attempt([&] {
     return to.is_exported() ? impl::leave_to_daemon(caller(to), context_, get, to.exported, false)
@@ -111,24 +112,24 @@ void Tie::get(const Local& to, impl::Address from) {
   });
 }
 
-void Tie::update(const impl::Update& update) {
+void Session::update(const impl::Update& update) {
   attempt([&] { return impl::submit(caller({}), context_, command(update), false); });
 }
 
-std::uint64_t Tie::fetch(const impl::Update& update, std::uint64_t expected) {
+std::uint64_t Session::fetch(const impl::Update& update, std::uint64_t expected) {
   impl::Command fetch = command(impl::Opcode::fetch, {}, 0);
   fetch.update = update;
   fetch.local = expected;
-  impl::FetchResult answer{};
-  attempt([&] { return (answer = impl::submit_and_wait(caller({}), context_, fetch, false)).has_arrived; });
-  return answer.word;
+  impl::FetchResult result{};
+  attempt([&] { return (result = impl::submit_and_wait(caller({}), context_, fetch, false)).has_arrived; });
+  return result.word;
 }
 
-void Tie::start(const Fetch& fetch) {
+void Session::start(const Fetch& fetch) {
   attempt([&] { return impl::submit(caller({}), context_, command(fetch), false); });
 }
 
-void Tie::start(const Fetch& first, const impl::Update& second) {
+void Session::start(const Fetch& first, const impl::Update& second) {
   attempt([&] {
     const impl::Ticket ticket = impl::reserve(caller({}), context_, 2);
     if (ticket == impl::kNoTicket) return false;
@@ -139,23 +140,23 @@ void Tie::start(const Fetch& first, const impl::Update& second) {
   });
 }
 
-void Tie::fence() {
+void Session::fence() {
   attempt([&] { return impl::fence(caller({}), context_); });
 }
 
-bool Tie::has_room(std::uint64_t commands) const {
+bool Session::has_room(std::uint64_t commands) const {
   // Pairs with `RingReader::publish`.
-  return so_far() + commands <= impl::load_acquire(&context_.ring->consumed) + impl::Ring::kSlots;
+  return next_ticket() + commands <= impl::load_acquire(&context_.ring->consumed) + impl::Ring::kSlots;
 }
 
-void Tie::fail(const Failure& why) {
+void Session::fail(const Failure& why) {
   const std::scoped_lock lock(mutex_);
   if (!failure_) failure_ = why;
   impl::fail(context_, {.kind = impl::Fault::Kind::host_reported});
 }
 
 /// A tie between endpoints keeps its slot, by which the messenger learns of its end.
-void Tie::end(const Failure& why) {
+void Session::end(const Failure& why) {
   fail(why);
   if (has_ended_.exchange(true) || !doorbell_) return;
   if (peer() != 0) {
@@ -165,22 +166,22 @@ void Tie::end(const Failure& why) {
   }
 }
 
-void Tie::cut(const Failure& why) {
+void Session::close(const Failure& why) {
   fail(why);
-  let_go();
+  send_close();
 }
 
 /// Only a kernel sets the status word without giving a reason.
-Failure Tie::failure() const {
+Failure Session::failure() const {
   const std::scoped_lock lock(mutex_);
   return failure_.value_or(Failure(Code::invalid_argument,
                                    "a kernel has reached outside the region, or for a word that is not "
                                    "aligned or a counter that it has not"));
 }
 
-void Tie::let_go() {
+void Session::send_close() {
   wire::Close what;
-  what.set_session(tied_.session());
+  what.set_session(connected_.session());
   connection_.send_close(what);
 }
 
