@@ -54,7 +54,7 @@ class BufferPool {
   /// `bytes` is at most `max_bytes()`.
   Buffer take(std::size_t bytes);
 
-  std::size_t max_bytes() const { return shelves_.back().bytes; }
+  std::size_t max_bytes() const { return size_classes_.back().bytes; }
   std::span<std::byte> arena() const { return {arena_.data(), arena_.size()}; }
   bool is_in_arena(const Buffer& buffer) const {
     return buffer.data() >= arena_.data() && buffer.data() < arena_.data() + arena_.size();
@@ -71,7 +71,7 @@ class BufferPool {
     std::vector<std::byte*> free = {};  // a stack, so that the buffers in use stay few and cached
   };
 
-  std::array<SizeClass, 2> shelves_;
+  std::array<SizeClass, 2> size_classes_;
   Mapping arena_;
   std::mutex mutex_;  // for what is free
 };

@@ -42,7 +42,7 @@ class MemoryRegistration {
 
 /// One RMA operation. The transport shares it for as long as the NIC may touch the local side.
 struct Rma {
-  enum class State { waiting, moving, done, failed };
+  enum class State { waiting, in_flight, done, failed };
 
   bool reads;
   std::span<std::byte> local;

@@ -21,7 +21,7 @@ void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks) {
 }
 
 Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu,
-             const RegistrationPlan& registration_plan, Descriptor offered)
+             const RegistrationPlan& plan, Descriptor offered)
     : offset_(offset),
       bytes_(bytes),
       gpu_(std::move(gpu)),
@@ -40,7 +40,7 @@ Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu>
     host_view_ = Mapping::shared(descriptor_, bytes);
     data_ = host_view_.data();
   }
-  windows_.open(registration_plan, {data_, bytes}, gpu_ ? &gpu_->device : nullptr);
+  registrations_.open(plan, {data_, bytes}, gpu_ ? &gpu_->device : nullptr);
 }
 
 Chunk::Chunk(const std::shared_ptr<Registered>& region)
@@ -48,7 +48,7 @@ Chunk::Chunk(const std::shared_ptr<Registered>& region)
       bytes_(region->bytes()),
       is_adopted_(true),
       data_(region->data()),
-      region_windows_(region, &region->nic_registrations()) {}
+      region_registrations_(region, &region->nic_registrations()) {}
 
 Chunk::~Chunk() {
   if (is_discarded_ && !is_adopted_ && !gpu_) madvise(data_, bytes_, MADV_REMOVE);
@@ -64,7 +64,7 @@ void Chunk::zero(std::uint64_t offset, std::uint64_t bytes, bool pinned) {
   const std::uint64_t end = offset + bytes;
   const std::uint64_t first_page = round_up(offset, page);
   const std::uint64_t last_page = end / page * page;
-  if (pinned || windows_.pins() || first_page >= last_page ||
+  if (pinned || registrations_.pins() || first_page >= last_page ||
       madvise(at(first_page), last_page - first_page, MADV_REMOVE) != 0) {
     std::memset(at(offset), 0, bytes);
   } else {

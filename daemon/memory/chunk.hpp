@@ -24,7 +24,7 @@ class Chunk {
   /// Zero-filled host memory, or memory of `gpu` if there is one. Or the rank's own, if it has `offered`
   /// some.
   Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu,
-        const RegistrationPlan& registration_plan = {}, Descriptor offered = {});
+        const RegistrationPlan& plan = {}, Descriptor offered = {});
   /// Makes a region the start of a heap. This one is quick.
   explicit Chunk(const std::shared_ptr<Registered>& region);
   ~Chunk();
@@ -46,7 +46,9 @@ class Chunk {
   const Descriptor& descriptor() const { return descriptor_; }
   /// The chunk itself needs no descriptor, so a heap need not cost the daemon one for each.
   Descriptor take_descriptor() { return std::move(descriptor_); }
-  const NicRegistrations& nic_registrations() const { return region_windows_ ? *region_windows_ : windows_; }
+  const NicRegistrations& nic_registrations() const {
+    return region_registrations_ ? *region_registrations_ : registrations_;
+  }
 
  private:
   std::uint64_t offset_;
@@ -58,8 +60,8 @@ class Chunk {
   Mapping host_view_;
   std::optional<cuda::Reservation> gpu_view_;
   std::byte* data_ = nullptr;
-  NicRegistrations windows_;
-  std::shared_ptr<const NicRegistrations> region_windows_;  // and with them the region
+  NicRegistrations registrations_;
+  std::shared_ptr<const NicRegistrations> region_registrations_;  // and with them the region
 };
 
 }  // namespace farheap::daemon

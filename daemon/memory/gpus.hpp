@@ -40,7 +40,7 @@ struct GpuQueue {
   std::shared_ptr<OpenGpu> gpu;
   cuda::CopyStream stream;
   Scatterer scatterer{stream, gpu->scatter_kernel.get()};
-  std::weak_ptr<GpuAtomicEngine> agent;  ///< the worker's own; all who use the port share it
+  std::weak_ptr<GpuAtomicEngine> atomics;  ///< the worker's own; all who use the port share it
 };
 
 class Gpus {

@@ -47,9 +47,9 @@ HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignmen
 }
 
 std::optional<Range> HeapMap::find_gap(Pool pool, std::uint64_t bytes, std::uint64_t alignment) const {
-  const auto holding = pools_.find(pool);
-  if (holding == pools_.end()) return std::nullopt;
-  const auto& gaps = holding->second.gaps;
+  const auto pool_state = pools_.find(pool);
+  if (pool_state == pools_.end()) return std::nullopt;
+  const auto& gaps = pool_state->second.gaps;
   const std::uint64_t lead = std::max(alignment, kAllocationGrain) - kAllocationGrain;
   const auto roomy = gaps.lower_bound({bytes + lead, 0});
 
@@ -105,9 +105,9 @@ HeapMap::Chunk& HeapMap::add_chunk(const Chunk& added) {
 void HeapMap::remove_chunk(std::uint64_t offset) {
   Chunk& chunk = chunks_.at(offset);
   remove_gap(chunk, chunk.range);
-  Holding& holding = pools_.at(chunk.pool);
-  holding.bytes -= chunk.range.bytes;
-  if (holding.bytes == 0) pools_.erase(chunk.pool);
+  PoolState& pool_state = pools_.at(chunk.pool);
+  pool_state.bytes -= chunk.range.bytes;
+  if (pool_state.bytes == 0) pools_.erase(chunk.pool);
   chunks_.erase(offset);
 }
 

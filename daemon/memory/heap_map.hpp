@@ -84,7 +84,7 @@ class HeapMap {
   };
 
   /// What a pool has. A pool with no chunk has no entry.
-  struct Holding {
+  struct PoolState {
     std::uint64_t bytes = 0;
     std::set<std::pair<std::uint64_t, std::uint64_t>>
         gaps;  // size and offset, in chunks that are not adopted
@@ -110,7 +110,7 @@ class HeapMap {
   Range addresses_;
   std::map<std::uint64_t, Chunk> chunks_;               // by offset
   std::map<std::uint64_t, std::uint64_t> allocations_;  // offset to size
-  std::map<Pool, Holding> pools_;
+  std::map<Pool, PoolState> pools_;
   Offsets empty_;          // the chunks that have no allocation
   Offsets empty_adopted_;  // those of them that nothing can use again
 };

@@ -30,11 +30,11 @@ bool has_peer_memory() {
          access("/sys/kernel/mm/memory_peers", F_OK) == 0 || access("/sys/module/efa_nv_peermem", F_OK) == 0;
 }
 
-std::string why_no_gpudirect(const RegistrationPlan& registration_plan, const cuda::Gpu& gpu) {
-  if (!registration_plan.no_gpudirect.empty()) return registration_plan.no_gpudirect;
+std::string why_no_gpudirect(const RegistrationPlan& plan, const cuda::Gpu& gpu) {
+  if (!plan.no_gpudirect.empty()) return plan.no_gpudirect;
   if (gpu.attribute(cuda::kRdmaWithMappedMemory) == 0) return "the GPU or its driver has no GPUDirect RDMA";
   // UCX would register the memory all the same, and then copy it through the host.
-  if (registration_plan.pins && gpu.attribute(cuda::kDmaBufSupported) == 0 && !has_peer_memory())
+  if (plan.pins && gpu.attribute(cuda::kDmaBufSupported) == 0 && !has_peer_memory())
     return "the driver has neither dma-buf nor peer memory; load nvidia-peermem, or use the open kernel "
            "driver";
   return gpu.can_see_nic_writes() ? "" : "the driver cannot make a NIC's writes visible to kernels";
@@ -51,50 +51,48 @@ std::string advise(bool on_gpu, std::uint64_t bytes) {
 
 }  // namespace
 
-void NicRegistrations::open(const RegistrationPlan& registration_plan, std::span<std::byte> memory,
-                            const cuda::Gpu* gpu) {
+void NicRegistrations::open(const RegistrationPlan& plan, std::span<std::byte> memory, const cuda::Gpu* gpu) {
   gpu_ = gpu;
-  std::string obstacle = registration_plan.no_rma;
-  if (obstacle.empty() && gpu != nullptr) obstacle = why_no_gpudirect(registration_plan, *gpu);
-  if (obstacle.empty() && gpu == nullptr && registration_plan.pins) {
+  std::string obstacle = plan.no_rma;
+  if (obstacle.empty() && gpu != nullptr) obstacle = why_no_gpudirect(plan, *gpu);
+  if (obstacle.empty() && gpu == nullptr && plan.pins) {
     pinned_ = memory.size();
     if ((pinned_in_all += pinned_) > most_pinned())
       obstacle = cat("NICs may pin half of the host's memory, which is ", format_size(most_pinned()));
   }
   try {
-    if (obstacle.empty()) return register_memory(registration_plan, memory);
+    if (obstacle.empty()) return register_memory(plan, memory);
   } catch (const Failure& failure) {
     obstacle = cat(failure.what(), "; ", advise(gpu != nullptr, memory.size()));
   }
   close();
-  verdict_ = cat(gpu != nullptr ? "staged: " : "messages: ", obstacle);
+  transfer_mode_ = cat(gpu != nullptr ? "staged: " : "messages: ", obstacle);
 }
 
-void NicRegistrations::register_memory(const RegistrationPlan& registration_plan,
-                                       std::span<std::byte> memory) {
-  MemoryDesc exposable{memory};
+void NicRegistrations::register_memory(const RegistrationPlan& plan, std::span<std::byte> memory) {
+  MemoryDesc desc{memory};
   std::optional<cuda::Current> current;
   Descriptor dma_buf;  // a registration holds it by itself
   if (gpu_ != nullptr) {
     current.emplace(*gpu_);
     memory = whole_pages(memory);
     dma_buf = cuda::export_dma_buf(*gpu_, memory.data(), memory.size());
-    exposable = {memory, gpu_->ordinal(), dma_buf.get()};
+    desc = {memory, gpu_->ordinal(), dma_buf.get()};
   }
-  for (Transport* transport : registration_plan.transports) {
+  for (Transport* transport : plan.transports) {
     const auto& registration =
-        windows_.emplace_back(transport != nullptr ? transport->register_memory(exposable) : nullptr);
+        registrations_.emplace_back(transport != nullptr ? transport->register_memory(desc) : nullptr);
     if (!registration) continue;
     if (registration->key().size() > frame::kLongestKey)
       throw Failure(Code::internal, "its key is too long for a frame");
-    verdict_ = gpu_ != nullptr ? cat("GPUDirect by ", registration->method()) : "RMA";
+    transfer_mode_ = gpu_ != nullptr ? cat("GPUDirect by ", registration->method()) : "RMA";
   }
 }
 
 void NicRegistrations::close() {
   std::optional<cuda::Current> current;
   if (gpu_ != nullptr) current.emplace(*gpu_);
-  windows_.clear();
+  registrations_.clear();
   pinned_in_all -= std::exchange(pinned_, 0);
 }
 

@@ -23,28 +23,28 @@ class NicRegistrations {
  public:
   /// Memory that cannot be registered travels in messages, so this does not throw. `gpu` is null for host
   /// memory.
-  void open(const RegistrationPlan& registration_plan, std::span<std::byte> memory, const cuda::Gpu* gpu);
+  void open(const RegistrationPlan& plan, std::span<std::byte> memory, const cuda::Gpu* gpu);
   NicRegistrations() = default;
   NicRegistrations(const NicRegistrations&) = delete;
   NicRegistrations& operator=(const NicRegistrations&) = delete;
   ~NicRegistrations() { close(); }
 
   const MemoryRegistration* on(std::size_t rail) const {
-    return rail < windows_.size() ? windows_[rail].get() : nullptr;
+    return rail < registrations_.size() ? registrations_[rail].get() : nullptr;
   }
-  bool any() const { return !windows_.empty(); }
+  bool any() const { return !registrations_.empty(); }
   bool pins() const { return pinned_ > 0; }
   /// How long transfers reach the memory, and why.
-  const std::string& transfer_mode() const { return verdict_; }
+  const std::string& transfer_mode() const { return transfer_mode_; }
 
  private:
-  void register_memory(const RegistrationPlan& registration_plan, std::span<std::byte> memory);
+  void register_memory(const RegistrationPlan& plan, std::span<std::byte> memory);
   void close();
 
   const cuda::Gpu* gpu_ = nullptr;
-  std::vector<std::unique_ptr<MemoryRegistration>> windows_;  // by rail
-  std::uint64_t pinned_ = 0;                                  // bytes of host memory
-  std::string verdict_;
+  std::vector<std::unique_ptr<MemoryRegistration>> registrations_;  // by rail
+  std::uint64_t pinned_ = 0;                                        // bytes of host memory
+  std::string transfer_mode_;
 };
 
 }  // namespace farheap::daemon

@@ -32,7 +32,7 @@ std::uint64_t size_of_offered_file(const Descriptor& file) {
 }
 
 Registered::Registered(const wire::Register& request, const std::vector<Piece>& pieces,
-                       std::shared_ptr<OpenGpu> gpu, const RegistrationPlan& registration_plan)
+                       std::shared_ptr<OpenGpu> gpu, const RegistrationPlan& plan)
     : gpu_(std::move(gpu)), bytes_(request.bytes()) {
   check_size(bytes_);
   if (request.has_host_file()) {
@@ -45,7 +45,7 @@ Registered::Registered(const wire::Register& request, const std::vector<Piece>& 
     check_within(request.offset(), shared);
     data_ += request.offset();
   }
-  windows_.open(registration_plan, {data_, bytes_}, gpu_ ? &gpu_->device : nullptr);
+  registrations_.open(plan, {data_, bytes_}, gpu_ ? &gpu_->device : nullptr);
 }
 
 void Registered::check_size(std::uint64_t bytes) {

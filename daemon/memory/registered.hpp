@@ -33,7 +33,7 @@ class Registered {
  public:
   /// `gpu` is null for a host file.
   Registered(const wire::Register& request, const std::vector<Piece>& pieces, std::shared_ptr<OpenGpu> gpu,
-             const RegistrationPlan& registration_plan);
+             const RegistrationPlan& plan);
 
   /// Throws for a size that no registration can have.
   static void check_size(std::uint64_t bytes);
@@ -43,7 +43,7 @@ class Registered {
   bool on_gpu() const { return gpu_ != nullptr; }
   /// Empty unless the daemon made the memory.
   const std::string& cuda_ipc() const { return cuda_ipc_; }
-  const NicRegistrations& nic_registrations() const { return windows_; }
+  const NicRegistrations& nic_registrations() const { return registrations_; }
 
  private:
   void map_file(const std::vector<Piece>& pieces, std::uint64_t offset);
@@ -61,7 +61,7 @@ class Registered {
   std::optional<cuda::OpenedMemory> opened_;
   std::optional<cuda::PrivateMemory> created_;
   std::string cuda_ipc_;
-  NicRegistrations windows_;
+  NicRegistrations registrations_;
 };
 
 }  // namespace farheap::daemon

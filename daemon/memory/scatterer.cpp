@@ -10,9 +10,9 @@ namespace farheap::daemon {
 namespace {
 
 /// The stream takes about a time slice for this many.
-constexpr std::size_t kFlood = 2048;
+constexpr std::size_t kMinKernelValues = 2048;
 /// Behind a launch there is no more time to lose. The stream writes this many in the time of another.
-constexpr std::size_t kFloodBehindLaunch = 8;
+constexpr std::size_t kMinKernelValuesBehindLaunch = 8;
 constexpr unsigned kThreads = 256;
 
 }  // namespace
@@ -28,7 +28,8 @@ std::unique_ptr<cuda::Kernels> Scatterer::load_kernel([[maybe_unused]] const cud
 
 void Scatterer::write(std::span<const Value> values, std::uint32_t width, bool are_pinned) {
   const bool waits_anyway = width == 1 || !stream_.reached(last_launch_);
-  if (kernel_ == nullptr || !are_pinned || values.size() < (waits_anyway ? kFloodBehindLaunch : kFlood))
+  if (kernel_ == nullptr || !are_pinned ||
+      values.size() < (waits_anyway ? kMinKernelValuesBehindLaunch : kMinKernelValues))
     return write_by_stream(values, width);
   const auto count = static_cast<std::uint32_t>(values.size());
   stream_.launch(*kernel_, ScatterCall{values.data(), count, width},

@@ -25,9 +25,9 @@ struct SharedRing {
   /// Ends the rank's waits and refuses its calls, as its library does once it has read why the job has
   /// failed.
   void set_failed() const {
-    std::uint64_t well = 0;
+    std::uint64_t no_fault = 0;
     const impl::Fault told{.kind = impl::Fault::Kind::host_reported};
-    std::atomic_ref(ring().status).compare_exchange_strong(well, told.pack());
+    std::atomic_ref(ring().status).compare_exchange_strong(no_fault, told.pack());
   }
 
   Descriptor file;

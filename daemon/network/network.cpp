@@ -16,7 +16,7 @@ namespace {
 using topology::Nic;
 
 /// Longer than a strand waits between the pieces of a transfer.
-constexpr Duration kStrandSpin = std::chrono::microseconds(500);
+constexpr Duration kIoThreadSpin = std::chrono::microseconds(500);
 
 std::size_t count_own_cpus() {
   cpu_set_t allowed;  // which is too small on the greatest machines
@@ -73,7 +73,7 @@ Network::Network(const Settings& settings, const std::optional<LocalAddress>& li
     choose_transport(*listening);
   } else {
     for (const Nic& nic : machine_.nics) selection_.skipped[nic.name] = "the daemon has no listen address";
-    make_posts();
+    make_workers();
   }
   gpu_nics_ = topology::pair_gpus(machine_.gpus, nics(), listening ? settings.gpu_nics : "");
 }
@@ -106,7 +106,7 @@ void Network::choose_transport(const LocalAddress& listening) {
 void Network::try_transport(const topology::Selection& selection, Library library) {
   selection_ = selection;
   library_ = library;
-  make_posts();
+  make_workers();
   std::string problem =
       cat("the link of ", nics().front().name, " is down; bring it up, or name another NIC");
   for (std::size_t rail = 0; rail < nics().size(); ++rail) {
@@ -121,7 +121,7 @@ void Network::try_transport(const topology::Selection& selection, Library librar
   if (std::ranges::none_of(nics(), &Nic::is_up)) throw Failure(Code::unavailable, problem);
 }
 
-void Network::make_posts() {
+void Network::make_workers() {
   std::vector<std::pair<int, topology::Cpus>> places;
   for (const topology::NumaNode& node : machine_.numa_nodes) {
     const bool has_nic = std::ranges::any_of(nics(), [&](const Nic& nic) { return nic.at.numa == node.id; });
@@ -129,14 +129,14 @@ void Network::make_posts() {
       places.emplace_back(node.id, node.cpus);
   }
   if (places.empty()) places.resize(settings_.workers, {-1, {}});
-  strands_ = choose_strands(places.size());
-  posts_.clear();
-  for (const auto& [numa, cpus] : places) posts_.emplace_back(numa, cpus, nics().size(), strands_);
+  io_threads_ = choose_io_threads(places.size());
+  workers_.clear();
+  for (const auto& [numa, cpus] : places) workers_.emplace_back(numa, cpus, nics().size(), io_threads_);
 }
 
 /// By default they may take a quarter of the CPUs, and no ports from a range that was sized without them. One
 /// alone would only stand in for its worker.
-std::size_t Network::choose_strands(std::size_t workers) const {
+std::size_t Network::choose_io_threads(std::size_t workers) const {
   if (nics().empty() || nics().front().medium != Medium::tcp) return 0;
   if (settings_.tcp_threads) return *settings_.tcp_threads;
   const std::size_t share = count_own_cpus() / 4 / workers / nics().size();
@@ -159,27 +159,28 @@ TransportRequest Network::request_for(const Nic& nic) const {
 
 Network::Transports Network::open(const TransportRequest& request) try {
   Transports transports;
-  for (WorkerResources& post : posts_) {
-    std::unique_ptr<Transport> core = open_transport_(request, post.pool);
-    Transports io_threads(strands_);
-    for (std::unique_ptr<Transport>& strand : io_threads) strand = open_transport_(request, post.pool);
-    const Duration spin = settings_.progress == Progress::blocking ? Duration() : kStrandSpin;
-    transports.push_back(make_striped_transport(std::move(core), std::move(io_threads), spin));
+  for (WorkerResources& resources : workers_) {
+    std::unique_ptr<Transport> primary = open_transport_(request, resources.pool);
+    Transports io_threads(io_threads_);
+    for (std::unique_ptr<Transport>& io_thread : io_threads)
+      io_thread = open_transport_(request, resources.pool);
+    const Duration spin = settings_.progress == Progress::blocking ? Duration() : kIoThreadSpin;
+    transports.push_back(make_striped_transport(std::move(primary), std::move(io_threads), spin));
   }
   return transports;
 } catch (const Failure& failure) {
   if (request.first_port == 0 || request.medium != Medium::tcp || failure.code() == Code::invalid_argument)
     throw;
   throw Failure(failure.code(), failure.what(), "; data_ports (", request.first_port, '-', request.last_port,
-                ") must have ", posts_.size() * (1 + strands_), " free on ", request.nic);
+                ") must have ", workers_.size() * (1 + io_threads_), " free on ", request.nic);
 }
 
 void Network::install(Rail rail, Transports transports) {
   traits_ = transports.front()->traits();
-  for (std::size_t worker = 0; worker < posts_.size(); ++worker) {
-    WorkerResources& post = posts_[worker];
-    post.local_nics[rail] = {transports[worker].get(), transports[worker]->address(), true};
-    post.transports[rail] = std::move(transports[worker]);
+  for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
+    WorkerResources& resources = workers_[worker];
+    resources.local_nics[rail] = {transports[worker].get(), transports[worker]->address(), true};
+    resources.transports[rail] = std::move(transports[worker]);
   }
   selection_.nics[rail].is_up = true;
   selection_.skipped.erase(nics()[rail].name);
@@ -190,8 +191,8 @@ void Network::tick(SetupThread& thread, const OnChange& on_change) {
     const auto rail = static_cast<Rail>(position);
     const bool is_up = topology::is_link_up(nics()[rail]);
     if (is_up == nics()[rail].is_up) continue;
-    if (posts_.front().transports[rail]) {
-      set_up(rail, is_up);
+    if (workers_.front().transports[rail]) {
+      set_link_state(rail, is_up);
       on_change(rail);
     } else if (!is_opening_ && Clock::now() >= next_openings_[rail]) {
       open_late(rail, thread, on_change);
@@ -211,14 +212,14 @@ void Network::open_late(Rail rail, SetupThread& thread, const OnChange& on_chang
                     return;
                   }
                   install(rail, std::move(*opened));
-                  set_up(rail, true);
+                  set_link_state(rail, true);
                   on_change(rail);
                 });
 }
 
-void Network::set_up(Rail rail, bool is_up) {
+void Network::set_link_state(Rail rail, bool is_up) {
   selection_.nics[rail].is_up = is_up;
-  for (WorkerResources& post : posts_) post.local_nics[rail].is_up = is_up;
+  for (WorkerResources& resources : workers_) resources.local_nics[rail].is_up = is_up;
   gpu_nics_ = topology::pair_gpus(machine_.gpus, nics(), settings_.gpu_nics);
   log::write(is_up ? log::Level::info : log::Level::warning,
              cat("the link of ", nics()[rail].name, is_up ? " is up" : " is down"));
@@ -235,7 +236,7 @@ std::string Network::why_no_gpudirect() const {
 }
 
 wire::WorkerAddress Network::worker_address(std::uint32_t worker) const {
-  const WorkerResources& post = posts_[worker];
+  const WorkerResources& resources = workers_[worker];
   wire::WorkerAddress worker_address;
   worker_address.set_worker(worker);
   worker_address.set_wire_protocol(traits_.wire_protocol);
@@ -245,23 +246,21 @@ wire::WorkerAddress Network::worker_address(std::uint32_t worker) const {
     wire::WorkerAddress::NicAddress& port = *worker_address.add_nics();
     port.set_nic(nics()[rail].name);
     port.set_network(nics()[rail].network);
-    port.set_address(post.local_nics[rail].address);
-    port.set_is_near(nics()[rail].is_up && (post.numa < 0 || post.numa == nics()[rail].at.numa));
+    port.set_address(resources.local_nics[rail].address);
+    port.set_is_near(nics()[rail].is_up && (resources.numa < 0 || resources.numa == nics()[rail].at.numa));
   }
   return worker_address;
 }
 
 RegistrationPlan Network::registration_plan(std::uint32_t worker, const Rails& rails) const {
-  RegistrationPlan registration_plan{
-      std::vector<Transport*>(nics().size()), nics().front().medium != Medium::tcp,
-      rails.preferred.empty() ? "every link is down" : why_no_rma(), why_no_gpudirect()};
-  for (const Rail rail : rails.preferred)
-    registration_plan.transports[rail] = posts_[worker].transports[rail].get();
-  return registration_plan;
+  RegistrationPlan plan{std::vector<Transport*>(nics().size()), nics().front().medium != Medium::tcp,
+                        rails.preferred.empty() ? "every link is down" : why_no_rma(), why_no_gpudirect()};
+  for (const Rail rail : rails.preferred) plan.transports[rail] = workers_[worker].transports[rail].get();
+  return plan;
 }
 
 void Network::describe(wire::DaemonStatus& status) const {
-  for (const WorkerResources& post : posts_) status.add_workers(post.describe());
+  for (const WorkerResources& resources : workers_) status.add_workers(resources.describe());
   if (nics().empty()) return;
   std::string names;
   for (const Nic& nic : nics()) names += cat(names.empty() ? "" : ", ", nic.name, nic.is_up ? "" : " (down)");
@@ -272,7 +271,7 @@ void Network::describe(wire::DaemonStatus& status) const {
   const std::string no_gpudirect = no_rma.empty() ? why_no_gpudirect() : no_rma;
   const std::string rma = traits_.no_reads.empty() ? "RMA" : "RMA for gets only: " + traits_.no_reads;
   status.set_bulk(no_rma.empty() ? rma : "messages: " + no_rma);
-  status.set_tcp_threads(static_cast<std::uint32_t>(strands_));
+  status.set_tcp_threads(static_cast<std::uint32_t>(io_threads_));
   status.set_gpudirect(no_gpudirect.empty() ? "GPUDirect, where the GPU allows" : "staged: " + no_gpudirect);
   for (const std::string& reason : passed_over_) status.add_passed_over(reason);
 }

@@ -39,8 +39,8 @@ class Network {
   /// Looks at the links. A NIC that has come up for the first time is opened on `thread`.
   void tick(SetupThread& thread, const OnChange& on_change);
 
-  std::deque<WorkerResources>& worker_resources() { return posts_; }
-  const std::deque<WorkerResources>& worker_resources() const { return posts_; }
+  std::deque<WorkerResources>& worker_resources() { return workers_; }
+  const std::deque<WorkerResources>& worker_resources() const { return workers_; }
   const topology::Machine& machine() const { return machine_; }
   /// By rail.
   const std::vector<topology::Nic>& nics() const { return selection_.nics; }
@@ -57,13 +57,13 @@ class Network {
 
   void choose_transport(const LocalAddress& listening);
   void try_transport(const topology::Selection& selection, Library library);
-  void make_posts();
-  std::size_t choose_strands(std::size_t workers) const;
+  void make_workers();
+  std::size_t choose_io_threads(std::size_t workers) const;
   TransportRequest request_for(const topology::Nic& nic) const;
   Transports open(const TransportRequest& request);
   void install(Rail rail, Transports transports);
   void open_late(Rail rail, SetupThread& thread, const OnChange& on_change);
-  void set_up(Rail rail, bool is_up);
+  void set_link_state(Rail rail, bool is_up);
   std::string why_no_rma() const;
   std::string why_no_gpudirect() const;
 
@@ -76,8 +76,8 @@ class Network {
   Traits traits_;
   std::vector<std::string> passed_over_;
   std::vector<topology::Choice> gpu_nics_;
-  std::deque<WorkerResources> posts_;
-  std::size_t strands_ = 0;  // of each transport
+  std::deque<WorkerResources> workers_;
+  std::size_t io_threads_ = 0;  // of each transport
   bool is_opening_ = false;
   std::map<Rail, Clock::time_point> next_openings_;
 };

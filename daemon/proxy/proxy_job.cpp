@@ -21,12 +21,12 @@ void activate(Entry& entry, std::vector<Entry*>& active) {
 
 /// Serves entries until one has worked and the turn is over. Those that it did not reach are first next time.
 template <class Entry, class Serve>
-bool take_turns(std::vector<Entry*>& entries, const TimeSlice& turn, Serve serve) {
+bool serve_round_robin(std::vector<Entry*>& entries, const TimeSlice& slice, Serve serve) {
   bool worked = false;
   auto next = entries.begin();
   while (next != entries.end()) {
     worked |= serve(**next++);
-    if (worked && turn.is_over()) break;
+    if (worked && slice.is_over()) break;
   }
   std::rotate(entries.begin(), next, entries.end());
   return worked;
@@ -83,10 +83,10 @@ LocalRank& ProxyJob::local(Rank rank) {
   return *std::ranges::find(ranks_, rank, [](const LocalRank& served) { return served.memory.rank(); });
 }
 
-bool ProxyJob::serve_peers(const TimeSlice& turn) {
+bool ProxyJob::serve_peers(const TimeSlice& slice) {
   try {
     const bool worked =
-        take_turns(active_inbound_, turn, [&](auto& entry) { return entry.channel.progress(turn); });
+        serve_round_robin(active_inbound_, slice, [&](auto& entry) { return entry.channel.progress(slice); });
     drop_idle(active_inbound_);
     return worked;
   } catch (const Failure& failure) {
@@ -95,11 +95,11 @@ bool ProxyJob::serve_peers(const TimeSlice& turn) {
   }
 }
 
-bool ProxyJob::serve_rings(const TimeSlice& turn) {
-  return take_turns(rotation_, turn, [&](Source& source) {
+bool ProxyJob::serve_rings(const TimeSlice& slice) {
+  return serve_round_robin(rotation_, slice, [&](Source& source) {
     check_status(source);
     try {
-      return progress(source, turn);
+      return progress(source, slice);
     } catch (const Failure& failure) {
       throw Failure(failure.code(), "an operation of ", describe(source.id.first),
                     " failed: ", failure.what());
@@ -108,11 +108,11 @@ bool ProxyJob::serve_rings(const TimeSlice& turn) {
 }
 
 /// A refused write is never acknowledged. The rank that has refused it tells the daemon why, or has hung up.
-bool ProxyJob::serve(const TimeSlice& turn) {
+bool ProxyJob::serve(const TimeSlice& slice) {
   try {
     if (!is_halted_) {
-      const bool worked = serve_peers(turn);
-      return serve_rings(turn) || worked;
+      const bool worked = serve_peers(slice);
+      return serve_rings(slice) || worked;
     }
   } catch (const WriteRefused&) {
     is_halted_ = true;
@@ -121,24 +121,24 @@ bool ProxyJob::serve(const TimeSlice& turn) {
   return false;
 }
 
-bool ProxyJob::progress(const TimeSlice& turn) {
+bool ProxyJob::progress(const TimeSlice& slice) {
   // An engine whose queue never runs dry keeps to it for a millisecond at a time, whatever else is waiting.
   const auto has_caught_up = [](LocalRank& served) { return served.memory.has_caught_up(); };
-  awaits_gpu_ = turn.is_shared() && !std::ranges::all_of(ranks_, has_caught_up);
+  awaits_gpu_ = slice.is_shared() && !std::ranges::all_of(ranks_, has_caught_up);
   if (awaits_gpu_) return false;
-  lanes_.set_rationed(turn.is_shared());
-  bool worked = serve(turn);
-  for (LocalRank& served : ranks_) worked |= served.memory.progress(turn);
-  std::erase_if(errands_, [](const auto& errand) {
-    const bool is_due = errand.first();
-    if (is_due) errand.second();
+  lanes_.set_throttled(slice.is_shared());
+  bool worked = serve(slice);
+  for (LocalRank& served : ranks_) worked |= served.memory.progress(slice);
+  std::erase_if(pending_callbacks_, [](const auto& callback) {
+    const bool is_due = callback.first();
+    if (is_due) callback.second();
     return is_due;
   });
   return worked;
 }
 
 void ProxyJob::when(std::function<bool()> condition, std::function<void()> then) {
-  errands_.emplace_back(std::move(condition), std::move(then));
+  pending_callbacks_.emplace_back(std::move(condition), std::move(then));
 }
 
 void ProxyJob::when_drained(std::function<void()> then) {
@@ -162,7 +162,7 @@ bool ProxyJob::is_quiet() const {
   return std::ranges::all_of(rotation_, [](const Source* source) { return source->reader.is_quiet(); });
 }
 
-bool ProxyJob::progress(Source& source, const TimeSlice& turn) {
+bool ProxyJob::progress(Source& source, const TimeSlice& slice) {
   if (is_held_ && source.reader.is_quiet()) return false;
   std::size_t backlog = 0;
   for (const Scheduled<OutboundChannel>* entry : source.active) backlog += entry->channel.backlog();
@@ -170,18 +170,19 @@ bool ProxyJob::progress(Source& source, const TimeSlice& turn) {
   Ticket ticket = 0;
   impl::Command command{};
   std::size_t taken = 0;
-  for (; taken < most && !turn.is_over_after(taken) && source.reader.take(ticket, command); ++taken)
+  for (; taken < most && !slice.is_over_after(taken) && source.reader.take(ticket, command); ++taken)
     dispatch(source, ticket, command);
   bool worked = false;
-  for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress(turn);
+  for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress(slice);
   drop_idle(source.active);
-  if (!source.active.empty()) lanes_.count_check();
+  if (!source.active.empty()) lanes_.check_counts();
   return source.reader.publish() || worked || taken > 0;
 }
 
 void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
-  if (const char* flaw = find_flaw(command, static_cast<std::uint32_t>(layout_.worker_index_of.size()))) {
-    throw Failure(Code::invalid_argument, "command ", ticket, " in its ring is corrupt: ", flaw);
+  if (const char* defect =
+          validate_command(command, static_cast<std::uint32_t>(layout_.worker_index_of.size()))) {
+    throw Failure(Code::invalid_argument, "command ", ticket, " in its ring is corrupt: ", defect);
   }
   const auto finish = [&] {
     source.reader.free_slot(ticket);
@@ -202,10 +203,10 @@ void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
   if (command.opcode == impl::Opcode::put_leave) command.opcode = impl::Opcode::put;
   auto& entry = source.channels[worker_index];
   if (!entry) {
-    const OutboundChannel::Ends ends{
+    const OutboundChannel::Context context{
         source.reader, source.rank,  pool_,
         lanes_,        worker_index, header_for(frame::Kind::request, source.id, worker_index)};
-    entry.reset(new Scheduled<OutboundChannel>{OutboundChannel(ends)});
+    entry.reset(new Scheduled<OutboundChannel>{OutboundChannel(context)});
   }
   activate(*entry, source.active);
   entry->channel.submit(ticket, command);
@@ -242,9 +243,9 @@ void ProxyJob::receive(const frame::Header& header, Incoming incoming) {
              layout_.worker_index_of[index(header.origin)] == worker_index) {
     auto& entry = inbound_[ring];
     if (!entry) {
-      const InboundChannel::Ends ends{ranks_, pool_, lanes_, layout_.workers[worker_index],
-                                      header_for(frame::Kind::reply, ring, worker_index)};
-      entry.reset(new Scheduled<InboundChannel>{InboundChannel(ends)});
+      const InboundChannel::Context context{ranks_, pool_, lanes_, layout_.workers[worker_index],
+                                            header_for(frame::Kind::reply, ring, worker_index)};
+      entry.reset(new Scheduled<InboundChannel>{InboundChannel(context)});
     }
     activate(*entry, active_inbound_);
     entry->channel.receive(header, std::move(incoming.frame), lane);
@@ -255,16 +256,16 @@ void ProxyJob::receive(const frame::Header& header, Incoming incoming) {
 }
 
 bool ProxyJob::needs_polling() const {
-  const auto is_unheard = [](const Source* source) {
+  const auto has_silent_work = [](const Source* source) {
     return source->id.second == Producer::gpu || source->reader.awaits_collection() ||
            (!source->active.empty() && source->rank.memory.has_gpu());
   };
-  return awaits_gpu_ || !active_inbound_.empty() || std::ranges::any_of(rotation_, is_unheard) ||
+  return awaits_gpu_ || !active_inbound_.empty() || std::ranges::any_of(rotation_, has_silent_work) ||
          std::ranges::any_of(ranks_, [](const LocalRank& served) { return served.memory.is_removing(); });
 }
 
-bool ProxyJob::can_doze() const {
-  return !is_held_ && errands_.empty() && is_quiet() && !needs_polling() &&
+bool ProxyJob::can_park() const {
+  return !is_held_ && pending_callbacks_.empty() && is_quiet() && !needs_polling() &&
          std::ranges::none_of(ranks_, [](const LocalRank& served) { return served.memory.has_gpu(); });
 }
 
@@ -281,15 +282,16 @@ bool ProxyJob::drain() {
   return drained;
 }
 
-bool ProxyJob::has_loans() const {
+bool ProxyJob::has_rndv_in_flight() const {
   return std::ranges::any_of(sources_, [](const auto& source) {
     return std::ranges::any_of(source.second->active,
-                               [](const auto* entry) { return entry->channel.has_loans(); });
+                               [](const auto* entry) { return entry->channel.has_rndv_in_flight(); });
   });
 }
 
-bool ProxyJob::is_hauling() const {
-  return std::ranges::any_of(active_inbound_, [](const auto* entry) { return entry->channel.is_hauling(); });
+bool ProxyJob::has_rma_in_flight() const {
+  return std::ranges::any_of(active_inbound_,
+                             [](const auto* entry) { return entry->channel.has_rma_in_flight(); });
 }
 
 std::vector<int> ProxyJob::doorbells() const {

@@ -26,7 +26,7 @@ class ProxyJob {
   RankMemory& memory(Rank rank) { return local(rank).memory; }
 
   void receive(const frame::Header& header, Incoming incoming);
-  bool progress(const TimeSlice& turn = {});
+  bool progress(const TimeSlice& slice = {});
   /// Throws if the job was using the link.
   void check_unaffected(const Link& broken) const { lanes_.check_unaffected(broken); }
 
@@ -46,14 +46,14 @@ class ProxyJob {
   /// Whether work can appear without a doorbell or a frame. A GPU's store or copy wakes nobody.
   bool needs_polling() const;
   /// Whether it has nothing under way, and only a doorbell, a frame or a call can give it work.
-  bool can_doze() const;
+  bool can_park() const;
   void set_asleep(bool asleep);
   /// For a job that is over. Returns whether its GPUs have finished with its memory.
   bool drain();
   /// Whether a peer may be using its memory.
-  bool has_loans() const;
+  bool has_rndv_in_flight() const;
   /// Whether a NIC of this node is.
-  bool is_hauling() const;
+  bool has_rma_in_flight() const;
 
   std::vector<int> doorbells() const;
 
@@ -77,10 +77,10 @@ class ProxyJob {
   LocalRank& local(Rank rank);
   void set_rails(Rank rank, Rails rails);
   void add_ring(Rank rank, Producer producer, std::shared_ptr<SharedRing> ring);
-  bool serve(const TimeSlice& turn);
-  bool serve_peers(const TimeSlice& turn);
-  bool serve_rings(const TimeSlice& turn);
-  bool progress(Source& source, const TimeSlice& turn);
+  bool serve(const TimeSlice& slice);
+  bool serve_peers(const TimeSlice& slice);
+  bool serve_rings(const TimeSlice& slice);
+  bool progress(Source& source, const TimeSlice& slice);
   void dispatch(Source& source, Ticket ticket, impl::Command& command);
   void check_status(const Source& source) const;
   frame::Header header_for(frame::Kind kind, RingId ring, std::uint32_t worker_index) const;
@@ -94,7 +94,7 @@ class ProxyJob {
   std::vector<Source*> rotation_;  // the same, in the order of their next turns
   std::map<RingId, std::unique_ptr<Scheduled<InboundChannel>>> inbound_;
   std::vector<Scheduled<InboundChannel>*> active_inbound_;
-  std::vector<std::pair<std::function<bool()>, std::function<void()>>> errands_;
+  std::vector<std::pair<std::function<bool()>, std::function<void()>>> pending_callbacks_;
   bool is_held_ = false;
   bool is_halted_ = false;   // for good, by a rank that knows that the job has failed
   bool awaits_gpu_ = false;  // and so has passed up its turn

@@ -18,7 +18,7 @@ namespace {
 constexpr Duration kSpin = 1ms;
 /// How often a worker that is awake listens for the jobs that doze. Waking from sleep takes it longer.
 constexpr Duration kDoorbellPeriod = 10us;
-constexpr Duration kShortestNap = 10us;
+constexpr Duration kShortestSleep = 10us;
 /// Jobs share the worker for as long as two of them have worked within this time.
 constexpr Duration kSharingMemory = 1s;
 
@@ -44,8 +44,8 @@ Worker::Worker(const Settings& settings, BufferPool& pool, WorkerId self, std::s
                std::vector<unsigned> cpus, Listener listener)
     : progress_(settings.progress),
       poll_period_(settings.poll_period),
-      longest_nap_(settings.heartbeat_limit / 4),
-      loan_grace_(settings.heartbeat_limit),
+      longest_sleep_(settings.heartbeat_limit / 4),
+      rndv_grace_(settings.heartbeat_limit),
       listener_(std::move(listener)),
       doorbells_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "create a set of doorbells")),
       pool_(pool),
@@ -55,8 +55,8 @@ Worker::Worker(const Settings& settings, BufferPool& pool, WorkerId self, std::s
 
 Worker::~Worker() {
   mailbox_.post([this] {
-    while (!dozing_.empty()) drop(dozing_.begin()->first);
-    while (!awake_.empty()) drop(awake_.begin()->first);
+    while (!parked_.empty()) drop(parked_.begin()->first);
+    while (!active_.empty()) drop(active_.begin()->first);
     stopping_ = true;
   });
   thread_.join();
@@ -78,10 +78,10 @@ void Worker::set_local_nic(Rail rail, LocalNic outlet) {
 
 void Worker::add_job(JobLayout layout, std::vector<RankDesc> ranks, bool is_held) {
   mailbox_.post([this, layout = std::move(layout), ranks = std::move(ranks), is_held] {
-    Served& served = awake_[layout.id];
-    served.job = std::make_unique<ProxyJob>(layout, ranks, pool_, link_table_);
-    served.job->set_held(is_held);
-    served.dozes_at = Clock::now() + kSpin;
+    ActiveJob& active = active_[layout.id];
+    active.job = std::make_unique<ProxyJob>(layout, ranks, pool_, link_table_);
+    active.job->set_held(is_held);
+    active.parks_at = Clock::now() + kSpin;
   });
 }
 
@@ -114,35 +114,35 @@ void Worker::change_awake_jobs(std::shared_ptr<const EndpointDoorbell> doorbell,
                                std::function<void(ProxyJob&)> change) {
   mailbox_.post([this, doorbell = std::move(doorbell), change = std::move(change)] {
     if (doorbell) answer(*doorbell);
-    for (const auto& [id, served] : awake_) change(*served.job);
+    for (const auto& [id, active] : active_) change(*active.job);
   });
 }
 
-void Worker::remove_job(JobId id, Task when_still) {
-  mailbox_.post([this, id, when_still = std::move(when_still)] {
+void Worker::remove_job(JobId id, Task when_quiesced) {
+  mailbox_.post([this, id, when_quiesced = std::move(when_quiesced)] {
     drop(id);
-    if (!when_still) return;
-    const auto remains = std::ranges::find(draining_, id, &Remains::id);
-    remains == draining_.end() ? when_still() : remains->when_still.push_back(when_still);
+    if (!when_quiesced) return;
+    const auto draining = std::ranges::find(draining_, id, &DrainingJob::id);
+    draining == draining_.end() ? when_quiesced() : draining->when_quiesced.push_back(when_quiesced);
   });
 }
 
 void Worker::drop(JobId id) {
   if (wake(id) == nullptr) return;
-  std::unique_ptr<ProxyJob> job = std::move(awake_.extract(id).mapped().job);
+  std::unique_ptr<ProxyJob> job = std::move(active_.extract(id).mapped().job);
   // Closing is not enough to leave the set, because the client has the doorbell open too.
   for (const int doorbell : job->doorbells()) epoll_ctl(doorbells_.get(), EPOLL_CTL_DEL, doorbell, nullptr);
-  const bool has_loans = job->has_loans();
-  draining_.push_back({id, std::move(job), Clock::now() + loan_grace_, has_loans});
+  const bool has_rndv_in_flight = job->has_rndv_in_flight();
+  draining_.push_back({id, std::move(job), Clock::now() + rndv_grace_, has_rndv_in_flight});
 }
 
 /// RMA on a window that has closed would break its link for other jobs too. When it lapses, the peer has
 /// heard.
-bool Worker::settle(Remains& remains, Clock::time_point now) const {
-  const bool has_lapsed = stopping_ || now >= remains.rma_lapses;
-  if (!remains.job->drain() || (remains.job->is_hauling() && !has_lapsed)) return false;
-  for (const Task& task : std::exchange(remains.when_still, {})) task();
-  return has_lapsed || !remains.has_loans;
+bool Worker::try_finish_draining(DrainingJob& draining, Clock::time_point now) const {
+  const bool is_past_deadline = stopping_ || now >= draining.rma_deadline;
+  if (!draining.job->drain() || (draining.job->has_rma_in_flight() && !is_past_deadline)) return false;
+  for (const Task& task : std::exchange(draining.when_quiesced, {})) task();
+  return is_past_deadline || !draining.has_rndv_in_flight;
 }
 
 void Worker::run(const std::vector<unsigned>& cpus) {
@@ -158,10 +158,10 @@ void Worker::run(const std::vector<unsigned>& cpus) {
     if (progress_ == Progress::polling || (progress_ == Progress::adaptive && now - last_work < kSpin)) {
       sched_yield();  // lets ranks run where there are fewer cores than threads
     } else {
-      for (const auto& [id, served] : awake_) served.job->set_asleep(true);
+      for (const auto& [id, active] : active_) active.job->set_asleep(true);
       worked = round(now);
       if (!worked) sleep(now - last_work);
-      for (const auto& [id, served] : awake_) served.job->set_asleep(false);
+      for (const auto& [id, active] : active_) active.job->set_asleep(false);
     }
   }
 }
@@ -175,45 +175,45 @@ bool Worker::round(Clock::time_point now) {
     if (ProxyJob* job = wake(header.job))
       guard(header.job, [&] { job->receive(header, std::move(incoming)); });
   }
-  if (!dozing_.empty() && now >= next_look_at_doorbells_) {
-    next_look_at_doorbells_ = now + kDoorbellPeriod;
+  if (!parked_.empty() && now >= next_doorbell_poll_) {
+    next_doorbell_poll_ = now + kDoorbellPeriod;
     worked |= answer_doorbells();
   }
-  for (auto next = awake_.begin(); next != awake_.end();) {
+  for (auto next = active_.begin(); next != active_.end();) {
     const auto entry = next++;  // a failure or a doze takes it away
-    guard(entry->first, [&] { worked |= give_turn(entry->first, entry->second, now); });
+    guard(entry->first, [&] { worked |= run_job(entry->first, entry->second, now); });
   }
-  for (; !stricken_.empty(); stricken_.pop_back()) {
-    drop(stricken_.back().first);
-    listener_.on_failure(stricken_.back().first, Failure(Code::unavailable, stricken_.back().second));
+  for (; !failed_jobs_.empty(); failed_jobs_.pop_back()) {
+    drop(failed_jobs_.back().first);
+    listener_.on_failure(failed_jobs_.back().first, Failure(Code::unavailable, failed_jobs_.back().second));
   }
-  for (auto remains = draining_.begin(); remains != draining_.end();)
-    remains = settle(*remains, now) ? draining_.erase(remains) : std::next(remains);
+  for (auto draining = draining_.begin(); draining != draining_.end();)
+    draining = try_finish_draining(*draining, now) ? draining_.erase(draining) : std::next(draining);
   return worked;
 }
 
-bool Worker::give_turn(JobId id, Served& served, Clock::time_point now) {
-  ProxyJob& job = *served.job;
-  const bool is_tired = now >= served.dozes_at && progress_ != Progress::polling;
-  const bool may_doze = is_tired && job.can_doze();
-  if (may_doze) job.set_asleep(true);  // a command is either found in this turn or followed by a doorbell
-  const bool is_shared = awake_.size() + dozing_.size() > 1 && now < shared_until_;
+bool Worker::run_job(JobId id, ActiveJob& active, Clock::time_point now) {
+  ProxyJob& job = *active.job;
+  const bool is_idle = now >= active.parks_at && progress_ != Progress::polling;
+  const bool may_park = is_idle && job.can_park();
+  if (may_park) job.set_asleep(true);  // a command is either found in this turn or followed by a doorbell
+  const bool is_shared = active_.size() + parked_.size() > 1 && now < shared_until_;
   const bool worked = job.progress(is_shared ? TimeSlice::shared() : TimeSlice());
-  if (worked || is_tired) served.dozes_at = now + kSpin;
+  if (worked || is_idle) active.parks_at = now + kSpin;
   if (worked) note_work(id, now);
-  if (may_doze && worked) job.set_asleep(false);
-  if (may_doze && !worked) dozing_.insert(awake_.extract(id));
+  if (may_park && worked) job.set_asleep(false);
+  if (may_park && !worked) parked_.insert(active_.extract(id));
   return worked;
 }
 
 ProxyJob* Worker::wake(JobId id) {
-  if (const auto found = awake_.find(id); found != awake_.end()) return found->second.job.get();
-  auto dozer = dozing_.extract(id);
-  if (dozer.empty()) return nullptr;
-  Served& served = awake_.insert(std::move(dozer)).position->second;
-  served.dozes_at = Clock::now() + kSpin;
-  served.job->set_asleep(false);
-  return served.job.get();
+  if (const auto found = active_.find(id); found != active_.end()) return found->second.job.get();
+  auto parked = parked_.extract(id);
+  if (parked.empty()) return nullptr;
+  ActiveJob& active = active_.insert(std::move(parked)).position->second;
+  active.parks_at = Clock::now() + kSpin;
+  active.job->set_asleep(false);
+  return active.job.get();
 }
 
 bool Worker::answer_doorbells() {
@@ -229,7 +229,7 @@ bool Worker::answer_doorbells() {
 }
 
 void Worker::answer(const EndpointDoorbell& doorbell) {
-  doorbell.answer([this](std::uint64_t tie) { wake(JobId{tie}); });
+  doorbell.answer([this](std::uint64_t session) { wake(JobId{session}); });
 }
 
 void Worker::note_work(JobId id, Clock::time_point now) {
@@ -246,23 +246,23 @@ void Worker::fail_users(const Link& broken) {
         job.set_held(true);
         listener_.on_link_broken(id, failure.what());
       } else {
-        stricken_.emplace_back(id, failure.what());
+        failed_jobs_.emplace_back(id, failure.what());
       }
     }
   };
-  for (const auto& [id, served] : awake_) check(id, *served.job);
-  for (const auto& [id, served] : dozing_) check(id, *served.job);
+  for (const auto& [id, active] : active_) check(id, *active.job);
+  for (const auto& [id, active] : parked_) check(id, *active.job);
 }
 
 void Worker::sleep(Duration idle) {
   wakeups_ = {doorbells_.get(), mailbox_.descriptor()};
-  const LinkTable::Rest rest = link_table_.prepare_to_sleep(wakeups_);
+  const LinkTable::SleepPlan plan = link_table_.prepare_to_sleep(wakeups_);
   const bool polls =
-      rest.polls || !draining_.empty() || stopping_ ||
-      std::ranges::any_of(awake_, [](const auto& entry) { return entry.second.job->needs_polling(); });
-  Duration nap = std::max(std::min(rest.until - Clock::now(), longest_nap_), kShortestNap);
-  if (polls) nap = std::min({nap, std::max(idle / 8, kShortestNap), poll_period_});
-  if (sleep_on(wakeups_, nap)) answer_doorbells();
+      plan.polls || !draining_.empty() || stopping_ ||
+      std::ranges::any_of(active_, [](const auto& entry) { return entry.second.job->needs_polling(); });
+  Duration sleep_time = std::max(std::min(plan.until - Clock::now(), longest_sleep_), kShortestSleep);
+  if (polls) sleep_time = std::min({sleep_time, std::max(idle / 8, kShortestSleep), poll_period_});
+  if (sleep_on(wakeups_, sleep_time)) answer_doorbells();
 }
 
 }  // namespace farheap::daemon

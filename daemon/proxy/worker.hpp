@@ -49,31 +49,32 @@ class Worker {
   /// wake first.
   void change_awake_jobs(std::shared_ptr<const EndpointDoorbell> doorbell,
                          std::function<void(ProxyJob&)> change);
-  /// `when_still` runs on the worker's thread, once neither a GPU nor a NIC of this node writes for the job.
-  void remove_job(JobId id, Task when_still = {});
+  /// `when_quiesced` runs on the worker's thread, once neither a GPU nor a NIC of this node writes for the
+  /// job.
+  void remove_job(JobId id, Task when_quiesced = {});
   /// Runs `task` on the worker's thread, after the changes that have been asked for so far.
   void after_changes(Task task) { mailbox_.post(std::move(task)); }
   /// Grows several times within the heartbeat limit, unless the worker is stuck. Any thread may ask.
   std::uint64_t rounds() const { return rounds_.load(std::memory_order_relaxed); }
 
  private:
-  struct Served {
+  struct ActiveJob {
     std::unique_ptr<ProxyJob> job;
-    Clock::time_point dozes_at;
+    Clock::time_point parks_at;
   };
 
   /// A job that is over.
-  struct Remains {
+  struct DrainingJob {
     JobId id;
     std::unique_ptr<ProxyJob> job;
-    Clock::time_point rma_lapses;
-    bool has_loans;
-    std::vector<Task> when_still = {};
+    Clock::time_point rma_deadline;
+    bool has_rndv_in_flight;
+    std::vector<Task> when_quiesced = {};
   };
 
   void run(const std::vector<unsigned>& cpus);
   bool round(Clock::time_point now);
-  bool give_turn(JobId id, Served& served, Clock::time_point now);
+  bool run_job(JobId id, ActiveJob& active, Clock::time_point now);
   /// Returns the job, or null if it has ended.
   ProxyJob* wake(JobId id);
   /// Returns whether any had rung.
@@ -86,12 +87,12 @@ class Worker {
   void guard(JobId id, Action action);
   void drop(JobId id);
   /// Returns whether they can go.
-  bool settle(Remains& remains, Clock::time_point now) const;
+  bool try_finish_draining(DrainingJob& draining, Clock::time_point now) const;
 
   Progress progress_;
   Duration poll_period_;
-  Duration longest_nap_;
-  Duration loan_grace_;
+  Duration longest_sleep_;
+  Duration rndv_grace_;
   Listener listener_;
   Mailbox mailbox_;
   Descriptor doorbells_;  // an epoll set
@@ -100,12 +101,12 @@ class Worker {
   LinkTable link_table_;
   std::vector<Incoming> incoming_;
   std::vector<int> wakeups_;
-  std::map<JobId, Served> awake_;
-  std::map<JobId, Served> dozing_;
-  Clock::time_point next_look_at_doorbells_;
-  std::vector<Remains> draining_;  // a GPU or a peer may still use their memory
+  std::map<JobId, ActiveJob> active_;
+  std::map<JobId, ActiveJob> parked_;
+  Clock::time_point next_doorbell_poll_;
+  std::vector<DrainingJob> draining_;  // a GPU or a peer may still use their memory
   std::vector<std::pair<JobId, std::string>>
-      stricken_;  // by a link that broke while another job had its turn
+      failed_jobs_;  // by a link that broke while another job had its turn
   JobId last_to_work_{};
   Clock::time_point last_worked_;
   Clock::time_point shared_until_;

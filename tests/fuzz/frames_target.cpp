@@ -1,6 +1,6 @@
 // Fuzzes a switchboard and a job's proxy with the frames of a peer: requests, replies, probes and audits,
 // mostly valid, in any order, over two NICs that stall and break.
-#include "tests/fuzz/played_nic.hpp"
+#include "tests/fuzz/fake_transport.hpp"
 #include "tests/fuzz/proxy_rig.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -36,10 +36,10 @@ std::uint64_t append_record(std::string& body, Input& input) {
   if (is_atomic) append_bytes(body, frame::Operands{input.wild(), input.below(2)});
   if (action == Action::write) body.append(frame::padded(bytes), '\1');
   if (action == Action::pull || action == Action::push) {
-    frame::RndvDescriptor loan{0, input.amount(frame::kLongestKey)};
-    const std::string key(frame::padded(loan.key_bytes), 'k');
-    input.corrupt(loan);
-    append_bytes(body, loan);
+    frame::RndvDescriptor descriptor{0, input.amount(frame::kLongestKey)};
+    const std::string key(frame::padded(descriptor.key_bytes), 'k');
+    input.corrupt(descriptor);
+    append_bytes(body, descriptor);
     body += key;
   }
   return action == Action::read || action == Action::fetch ? frame::padded(bytes) : 0;
@@ -57,13 +57,13 @@ class Peer {
     }
     rig_.finish();
     Verdicts verdicts{rig_.completed(), rig_.job() == nullptr ? 1U : 0U};
-    for (const PlayedNic& nic : nics_)
+    for (const FakeTransport& nic : nics_)
       verdicts.accepted += std::ranges::count(nic.sent, Kind::reply, &Header::kind);
     return verdicts;
   }
 
  private:
-  PlayedNic& nic() { return nics_.at(rail_); }
+  FakeTransport& nic() { return nics_.at(rail_); }
 
   void act() {
     switch (input_.below(16)) {
@@ -85,11 +85,11 @@ class Peer {
       case 10:
         return answer(Kind::ping);
       case 11:
-        for (std::uint64_t count = 1 + input_.amount(8); count > 0 && !nic().moving.empty(); --count)
-          nic().complete(input_.below(nic().moving.size()));
+        for (std::uint64_t count = 1 + input_.amount(8); count > 0 && !nic().in_flight.empty(); --count)
+          nic().complete(input_.below(nic().in_flight.size()));
         return;
       case 12:
-        return send_probe();
+        return send_ping();
       case 13:
         return send(header_for(input_.flip() ? Kind::count_check : Kind::count_reply, input_.amount(64)), "");
       case 14:
@@ -135,7 +135,7 @@ class Peer {
   }
 
   /// It may come from a daemon that has taken over the peer's address.
-  void send_probe() {
+  void send_ping() {
     Header header = header_for(Kind::ping, input_.amount(8));
     if (input_.below(4) == 3) header.sender = Incarnation{input_.below(16)};
     send(header, input_.rarely() ? std::string(input_.text(input_.amount(64)))
@@ -189,7 +189,7 @@ class Peer {
 
   Input& input_;
   BufferPool pool_{frame::kMaxBytes};
-  std::array<PlayedNic, 2> nics_;
+  std::array<FakeTransport, 2> nics_;
   ProxyRig rig_;
   frame::Rail rail_ = 0;                     // of the current step
   std::array<std::uint64_t, 2> requests_{};  // by producer

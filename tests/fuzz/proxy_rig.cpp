@@ -15,14 +15,14 @@ constexpr std::uint64_t kSecondChunk = 2 * kMiB;
 constexpr std::size_t kBystanderBytes = 16 * kKiB;
 constexpr std::byte kBystanderFill{0x5a};
 
-daemon::WorkerAddress make_station(std::string_view name, Incarnation incarnation, std::size_t rails,
-                                   Input& input) {
-  daemon::WorkerAddress station{std::string(name), {incarnation, 0}, {}};
+daemon::WorkerAddress make_worker_address(std::string_view name, Incarnation incarnation, std::size_t rails,
+                                          Input& input) {
+  daemon::WorkerAddress address{std::string(name), {incarnation, 0}, {}};
   for (std::size_t rail = 0; rail < rails; ++rail)
-    station.nics.push_back({cat("nic", rail), input.rarely() ? "other" : "net", cat(name, rail), true});
-  station.supports_rndv = rails > 0 && input.below(8) != 7;
-  station.never_pulls = rails > 0 && input.below(8) == 7;
-  return station;
+    address.nics.push_back({cat("nic", rail), input.rarely() ? "other" : "net", cat(name, rail), true});
+  address.supports_rndv = rails > 0 && input.below(8) != 7;
+  address.never_pulls = rails > 0 && input.below(8) == 7;
+  return address;
 }
 
 bool is_filled(const std::byte* data, std::size_t bytes, std::byte fill) {
@@ -38,7 +38,7 @@ ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, 
                     try {
                       if (job_) job_->check_unaffected(link);
                     } catch (const Failure&) {
-                      is_stricken_ = true;
+                      has_broken_link_ = true;
                     }
                   }) {
   // Frames then come from the C++ heap, where AddressSanitizer knows their ends.
@@ -47,9 +47,9 @@ ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, 
   }
 
   const std::size_t rails = transports.size();
-  daemon::JobLayout layout{kJob, {make_station("here", kHere, rails, input)}, 0, {0, 0}};
+  daemon::JobLayout layout{kJob, {make_worker_address("here", kHere, rails, input)}, 0, {0, 0}};
   if (rails > 0) {
-    layout.workers.push_back(make_station(kFarAddress, kThere, rails, input));
+    layout.workers.push_back(make_worker_address(kFarAddress, kThere, rails, input));
     layout.worker_index_of.push_back(1);
   }
   std::vector<frame::Rail> all(rails);
@@ -180,7 +180,7 @@ bool ProxyRig::round() {
   }
   guard([&] { worked |= job_->progress(); });
   worked |= bystander_->progress();
-  if (is_stricken_) job_.reset();
+  if (has_broken_link_) job_.reset();
   require(is_filled(bystander_heap_->at(0), kBystanderBytes, kBystanderFill),
           "another job's heap has changed");
   return worked;

@@ -51,7 +51,7 @@ class ProxyRig {
   std::vector<Buffer> arena_;
   daemon::LinkTable link_table_;
   Clock::time_point now_ = Clock::now();
-  bool is_stricken_ = false;  // by a link that broke
+  bool has_broken_link_ = false;  // by a link that broke
 
   std::vector<std::shared_ptr<daemon::SharedRing>> rings_;
   std::array<impl::Ticket, kRings> tickets_{};

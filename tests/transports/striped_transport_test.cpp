@@ -65,10 +65,10 @@ struct End {
 };
 
 /// Sends one message, and returns once it has come whole.
-void pass(End& from, TransportConnection& far_end, End& to, std::size_t bytes, std::uint64_t seed) {
+void pass(End& from, TransportConnection& connection, End& to, std::size_t bytes, std::uint64_t seed) {
   Buffer message = from.message(bytes, seed);
   ASSERT_TRUE(eventually([&] {
-    if (message) far_end.try_send(message);
+    if (message) connection.try_send(message);
     from.transport->progress(from.arrivals);
     to.transport->progress(to.arrivals);
     return !to.arrivals.empty();
@@ -79,7 +79,7 @@ void pass(End& from, TransportConnection& far_end, End& to, std::size_t bytes, s
   to.arrivals.clear();
 }
 
-class Braids : public ::testing::TestWithParam<std::string> {
+class StripedTransports : public ::testing::TestWithParam<std::string> {
  protected:
   /// In a process of its own, since the libraries change the environment and start threads.
   static void run(const std::function<void(Library)>& body) {
@@ -88,27 +88,27 @@ class Braids : public ::testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(Braids, LongMessagesTakeTheStrandsThatBothHaveInTurn) {
+TEST_P(StripedTransports, LongMessagesTakeTheIoThreadsThatBothHaveInTurn) {
   run([](Library library) {
     End sender(library, 2);
     for (const std::vector<std::size_t>& expected : {std::vector<std::size_t>{12}, {6, 6}, {6, 3, 3, 0}}) {
       End receiver(library, expected.size() - 1);
-      const auto far_end = sender.transport->connect(receiver.transport->address());
+      const auto connection = sender.transport->connect(receiver.transport->address());
       for (std::uint64_t seed = 0; seed < 12; ++seed)
-        pass(sender, *far_end, receiver, seed < 6 ? 300 : kLongMessage, seed);
+        pass(sender, *connection, receiver, seed < 6 ? 300 : kLongMessage, seed);
       EXPECT_EQ(std::vector<std::size_t>(receiver.counts.begin(), receiver.counts.end()), expected);
     }
   });
 }
 
-TEST_P(Braids, AStrandSendsASpliceAndWakesTheReceiver) {
+TEST_P(StripedTransports, AnIoThreadSendsAGatherSegmentAndWakesTheReceiver) {
   run([](Library library) {
     End sender(library, 1);
     End receiver(library, 1);
     const auto source = std::make_shared<Bytes>(noise(kLongMessage, 1));
     Buffer message = sender.pool.take(kLongMessage);
-    const auto far_end = sender.transport->connect(receiver.transport->address());
-    ASSERT_TRUE(far_end->try_send_iov(message, {0, std::as_bytes(std::span(*source)), source}));
+    const auto connection = sender.transport->connect(receiver.transport->address());
+    ASSERT_TRUE(connection->try_send_iov(message, {0, std::as_bytes(std::span(*source)), source}));
     sender.transport->progress(sender.arrivals);
 
     for (const auto start = Clock::now(); receiver.arrivals.empty();) {
@@ -123,7 +123,7 @@ TEST_P(Braids, AStrandSendsASpliceAndWakesTheReceiver) {
   });
 }
 
-TEST_P(Braids, AnAddressThatIsCutShortIsRefused) {
+TEST_P(StripedTransports, AnAddressThatIsCutShortIsRefused) {
   run([](Library library) {
     const End end(library, 0);
     const std::string whole = end.transport->address();
@@ -133,25 +133,25 @@ TEST_P(Braids, AnAddressThatIsCutShortIsRefused) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Over, Braids, ::testing::Values("ucx", "libfabric"), own_name);
+INSTANTIATE_TEST_SUITE_P(Over, StripedTransports, ::testing::Values("ucx", "libfabric"), own_name);
 
 // libfabric would connect again and again.
-TEST(Braid, FailsWhenAStrandAloneCannotReachItsPeer) {
+TEST(StripedTransport, FailsWhenAnIoThreadAloneCannotReachItsPeer) {
   cli::Process process(checked([] {
     End sender(Library::ucx, 1);
     End receiver(Library::ucx, 0);
     const std::string gone = End(Library::ucx, 0).transport->address();
-    const auto far_end = sender.transport->connect(receiver.transport->address() + gone);
-    pass(sender, *far_end, receiver, 300, 0);
-    EXPECT_EQ(far_end->failure(), "");
+    const auto connection = sender.transport->connect(receiver.transport->address() + gone);
+    pass(sender, *connection, receiver, 300, 0);
+    EXPECT_EQ(connection->failure(), "");
     Buffer message = sender.message(kLongMessage, 1);
-    far_end->try_send(message);
-    EXPECT_TRUE(eventually([&] { return !far_end->failure().empty(); }));
+    connection->try_send(message);
+    EXPECT_TRUE(eventually([&] { return !connection->failure().empty(); }));
   }));
   expect_success(process);
 }
 
-TEST(Braid, AddressesShareAFarEndIfAnyTransportOfOursWouldMeetOnePeerTwice) {
+TEST(StripedTransport, AddressesShareAConnectionIfAnyTransportOfOursWouldMeetOnePeerTwice) {
   EXPECT_TRUE(share_a_connection("1:a1:b", "1:a1:c"));
   EXPECT_TRUE(share_a_connection("1:a1:b", "2:cd1:b1:e"));
   EXPECT_FALSE(share_a_connection("1:a1:b", "1:b1:a"));

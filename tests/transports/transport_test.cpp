@@ -82,15 +82,15 @@ TEST(Transports, AMistakenNicOrRangeOfPortsIsNamed) {
 }
 
 /// Uses the NICs of FARHEAP_TEST_INTERFACE, if that is set.
-Cluster lending_cluster(const std::string& transport) {
+Cluster rndv_cluster(const std::string& transport) {
   return Cluster(2, {"--transport", transport, "--bulk=rma", "--insecure", "--interface",
                      variable("FARHEAP_TEST_INTERFACE").value_or("lo")});
 }
 
-class Loans : public ::testing::TestWithParam<std::string> {};
+class RndvTransfers : public ::testing::TestWithParam<std::string> {};
 
-TEST_P(Loans, OfARankThatDiesBreakNoLinkOfAnotherJob) {
-  const Cluster cluster = lending_cluster(GetParam());
+TEST_P(RndvTransfers, OfARankThatDiesBreakNoLinkOfAnotherJob) {
+  const Cluster cluster = rndv_cluster(GetParam());
   const Scratch scratch;
   auto bystanders = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
@@ -116,7 +116,7 @@ TEST_P(Loans, OfARankThatDiesBreakNoLinkOfAnotherJob) {
   expect_success(bystanders);
 }
 
-INSTANTIATE_TEST_SUITE_P(Over, Loans, ::testing::Values("ucx", "libfabric"), own_name);
+INSTANTIATE_TEST_SUITE_P(Over, RndvTransfers, ::testing::Values("ucx", "libfabric"), own_name);
 
 /// A peer of ours does RMA on a window with the key and the range that `tamper` leaves. Returns whether that
 /// worked.
@@ -129,21 +129,21 @@ bool can_write(const std::function<void(Rma&)>& tamper) {
                                  .host = "127.0.0.1",
                                  .rma = true};
   std::vector<std::byte> memory(8192);
-  const auto lender = open_transport(request, pool);
+  const auto owner = open_transport(request, pool);
   const auto peer = open_transport(request, pool);
-  const auto window = lender->register_memory({std::span(memory).first(4096)});
-  const auto endpoint = peer->connect(lender->address());
+  const auto registration = owner->register_memory({std::span(memory).first(4096)});
+  const auto endpoint = peer->connect(owner->address());
 
   const auto rma = std::make_shared<Rma>(Rma{.staging = pool.take(16),
-                                             .remote = window->address_of(&memory[4080]),
-                                             .key = std::string(window->key())});
+                                             .remote = registration->address_of(&memory[4080]),
+                                             .key = std::string(registration->key())});
   rma->local = {rma->staging.data(), 16};
   std::ranges::fill(rma->local, std::byte{1});
   tamper(*rma);
   std::vector<Buffer> arrivals;
   EXPECT_TRUE(eventually([&] {
     if (rma->state == Rma::State::waiting) endpoint->try_start(rma);
-    lender->progress(arrivals);
+    owner->progress(arrivals);
     peer->progress(arrivals);
     return rma->state >= Rma::State::done;
   }));

@@ -37,7 +37,7 @@ struct Operation {
   fi_context2 context{};       // the provider's own; completions point to it, and so to the whole
   std::shared_ptr<Peer> peer;  // none for a receive
   Buffer message;
-  std::shared_ptr<void> spliced;
+  std::shared_ptr<void> segment_owner;
   std::shared_ptr<Rma> transfer;
   std::unique_ptr<Registration> overflow;  // of a buffer from beyond the pool's arena
 };
@@ -94,25 +94,25 @@ class FabricTransport final : public Transport {
   }
 
   /// Other providers would want the spliced memory registered.
-  bool can_gather() const {
+  bool supports_iov() const {
     return domain_->provider.medium == Medium::tcp && !arena_ &&
            domain_->provider.info->tx_attr->iov_limit >= 3;
   }
 
-  bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message, const GatherSegment& splice = {}) {
+  bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message, const GatherSegment& segment = {}) {
     if (peer->posts == kMostPostsToPeer) return false;
     Operation& operation =
-        operations_.take() = {.peer = peer, .message = std::move(message), .spliced = splice.owner};
+        operations_.take() = {.peer = peer, .message = std::move(message), .segment_owner = segment.owner};
     const Buffer& sent = operation.message;
     const bool is_taken = attempt(operation, [&] {
       fid_ep* endpoint = domain_->endpoint.get();
-      if (splice.bytes.empty()) {
+      if (segment.bytes.empty()) {
         return fi_send(endpoint, sent.data(), sent.size(), describe_buffer(sent, operation), peer->address,
                        &operation);
       }
-      const std::size_t end = splice.at + splice.bytes.size();
-      const std::array<iovec, 3> parts{{{sent.data(), splice.at},
-                                        {const_cast<std::byte*>(splice.bytes.data()), splice.bytes.size()},
+      const std::size_t end = segment.at + segment.bytes.size();
+      const std::array<iovec, 3> parts{{{sent.data(), segment.at},
+                                        {const_cast<std::byte*>(segment.bytes.data()), segment.bytes.size()},
                                         {sent.data() + end, sent.size() - end}}};
       return fi_sendv(endpoint, parts.data(), nullptr, end < sent.size() ? 3 : 2, peer->address, &operation);
     });
@@ -125,7 +125,7 @@ class FabricTransport final : public Transport {
   void try_start(const std::shared_ptr<Peer>& peer, const std::shared_ptr<Rma>& transfer) {
     if (peer->posts == kMostPostsToPeer) return;
     Operation& operation = operations_.take() = {.peer = peer, .transfer = transfer};
-    transfer->state = Rma::State::moving;
+    transfer->state = Rma::State::in_flight;
     const bool is_taken = attempt(operation, [&] {
       const iovec local{transfer->local.data(), transfer->local.size()};
       fi_rma_iov remote{.addr = transfer->remote, .len = local.iov_len};
@@ -254,8 +254,9 @@ class FabricConnection final : public TransportConnection {
     return true;
   }
 
-  bool try_send_iov(Buffer& message, const GatherSegment& splice) override {
-    return peer_->failure.empty() && transport_.can_gather() && transport_.try_send(peer_, message, splice);
+  bool try_send_iov(Buffer& message, const GatherSegment& segment) override {
+    return peer_->failure.empty() && transport_.supports_iov() &&
+           transport_.try_send(peer_, message, segment);
   }
 
   void try_start(const std::shared_ptr<Rma>& transfer) override {

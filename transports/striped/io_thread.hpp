@@ -33,7 +33,7 @@ class IoThread {
     std::atomic<bool> has_failed_ = false;
     // The rest is the thread's.
     std::string failure_;
-    std::unique_ptr<TransportConnection> far_end_;
+    std::unique_ptr<TransportConnection> connection_;
     std::deque<std::pair<Buffer, GatherSegment>> queue_;
     Clock::time_point last_taken_;  // or when the queue began
     Clock::time_point next_offer_;
@@ -48,29 +48,29 @@ class IoThread {
 
   /// The thread may run on the CPUs that the caller may.
   void start();
-  void send(std::shared_ptr<Route> route, Buffer message, GatherSegment splice);
-  void close(std::shared_ptr<Route> route) { orders_.put({std::move(route)}); }
+  void send(std::shared_ptr<Route> route, Buffer message, GatherSegment segment);
+  void close(std::shared_ptr<Route> route) { requests_.put({std::move(route)}); }
 
  private:
   /// With no message it closes the route, and with no route it ends the thread.
-  struct Order {
+  struct Request {
     std::shared_ptr<Route> route;
     Buffer message;
-    GatherSegment splice;
+    GatherSegment segment;
   };
 
   void run();
-  void obey(Order& order, Clock::time_point now);
-  static bool tend(Route& route, Clock::time_point now);
+  void handle(Request& request, Clock::time_point now);
+  static bool progress_route(Route& route, Clock::time_point now);
   bool receive(Clock::time_point now);
-  void note(const Buffer& message, Clock::time_point now);
+  void extend_spin(const Buffer& message, Clock::time_point now);
   void sleep();
 
   std::unique_ptr<Transport> transport_;
   MpscQueue<Buffer>& arrivals_;
   Duration spin_;
   Clock::time_point spins_until_;
-  MpscQueue<Order> orders_;
+  MpscQueue<Request> requests_;
   std::vector<std::shared_ptr<Route>> routes_;  // that have a far end
   std::vector<Buffer> received_;
   std::thread thread_;

@@ -31,108 +31,110 @@ std::vector<std::string_view> address_parts(std::string_view address) {
 
 class StripedConnection final : public TransportConnection {
  public:
-  explicit StripedConnection(std::unique_ptr<TransportConnection> core) : core_(std::move(core)) {}
+  explicit StripedConnection(std::unique_ptr<TransportConnection> primary) : primary_(std::move(primary)) {}
   StripedConnection(const StripedConnection&) = delete;
   StripedConnection& operator=(const StripedConnection&) = delete;
   ~StripedConnection() override {
-    for (auto& [strand, route] : routes_) strand->close(std::move(route));
+    for (auto& [io_thread, route] : routes_) io_thread->close(std::move(route));
   }
 
-  void add_route(IoThread& strand, std::string_view address) {
-    routes_.emplace_back(&strand, std::make_shared<IoThread::Route>(std::string(address)));
+  void add_route(IoThread& io_thread, std::string_view address) {
+    routes_.emplace_back(&io_thread, std::make_shared<IoThread::Route>(std::string(address)));
   }
 
-  bool try_send(Buffer& message) override { return try_strand(message, {}) || core_->try_send(message); }
-  bool try_send_iov(Buffer& message, const GatherSegment& splice) override {
-    return try_strand(message, splice) || core_->try_send_iov(message, splice);
+  bool try_send(Buffer& message) override {
+    return try_io_thread(message, {}) || primary_->try_send(message);
   }
-  void try_start(const std::shared_ptr<Rma>& transfer) override { core_->try_start(transfer); }
+  bool try_send_iov(Buffer& message, const GatherSegment& segment) override {
+    return try_io_thread(message, segment) || primary_->try_send_iov(message, segment);
+  }
+  void try_start(const std::shared_ptr<Rma>& transfer) override { primary_->try_start(transfer); }
   std::size_t io_threads() const override { return routes_.size(); }
-  void send_on_io_thread(std::size_t strand, Buffer message) override {
-    hand_over(strand, std::move(message), {});
+  void send_on_io_thread(std::size_t io_thread, Buffer message) override {
+    send_through(io_thread, std::move(message), {});
   }
 
   const std::string& failure() const override {
-    for (const auto& [strand, route] : routes_) {
+    for (const auto& [io_thread, route] : routes_) {
       if (const std::string* cause = route->failure()) return *cause;
     }
-    return core_->failure();
+    return primary_->failure();
   }
 
  private:
-  bool try_strand(Buffer& message, const GatherSegment& splice) {
+  bool try_io_thread(Buffer& message, const GatherSegment& segment) {
     if (routes_.empty() || message.size() < IoThread::kLongMessage) return false;
-    hand_over(turn_++ % routes_.size(), std::move(message), splice);
+    send_through(next_thread_++ % routes_.size(), std::move(message), segment);
     return true;
   }
 
-  void hand_over(std::size_t index, Buffer message, const GatherSegment& splice) {
-    const auto& [strand, route] = routes_.at(index);
-    strand->send(route, std::move(message), splice);
+  void send_through(std::size_t index, Buffer message, const GatherSegment& segment) {
+    const auto& [io_thread, route] = routes_.at(index);
+    io_thread->send(route, std::move(message), segment);
   }
 
-  std::unique_ptr<TransportConnection> core_;
+  std::unique_ptr<TransportConnection> primary_;
   std::vector<std::pair<IoThread*, std::shared_ptr<IoThread::Route>>> routes_;
-  std::size_t turn_ = 0;
+  std::size_t next_thread_ = 0;
 };
 
 class StripedTransport final : public Transport {
  public:
-  StripedTransport(std::unique_ptr<Transport> core, std::vector<std::unique_ptr<Transport>> io_threads,
+  StripedTransport(std::unique_ptr<Transport> primary, std::vector<std::unique_ptr<Transport>> io_threads,
                    Duration spin)
-      : core_(std::move(core)), address_(address_part(*core_)) {
+      : primary_(std::move(primary)), address_(address_part(*primary_)) {
     for (std::unique_ptr<Transport>& transport : io_threads) {
       address_ += address_part(*transport);
-      strands_.emplace_back(std::move(transport), arrivals_, spin);
+      io_threads_.emplace_back(std::move(transport), arrivals_, spin);
     }
   }
 
-  const Traits& traits() const override { return core_->traits(); }
+  const Traits& traits() const override { return primary_->traits(); }
   std::string address() const override { return address_; }
   std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
-    return core_->register_memory(memory);
+    return primary_->register_memory(memory);
   }
 
   std::unique_ptr<TransportConnection> connect(const std::string& address) override {
     const std::vector<std::string_view> parts = address_parts(address);
     if (parts.empty()) throw Failure(Code::unavailable, "the peer's address is malformed");
-    auto far_end = std::make_unique<StripedConnection>(core_->connect(std::string(parts.front())));
-    for (std::size_t i = 0; i < std::min(strands_.size(), parts.size() - 1); ++i)
-      far_end->add_route(strands_[i], parts[i + 1]);
-    return far_end;
+    auto connection = std::make_unique<StripedConnection>(primary_->connect(std::string(parts.front())));
+    for (std::size_t i = 0; i < std::min(io_threads_.size(), parts.size() - 1); ++i)
+      connection->add_route(io_threads_[i], parts[i + 1]);
+    return connection;
   }
 
   bool progress(std::vector<Buffer>& arrivals) override {
-    start_strands();
-    const bool happened = core_->progress(arrivals);
+    start_io_threads();
+    const bool happened = primary_->progress(arrivals);
     return arrivals_.take(arrivals) || happened;
   }
 
   bool prepare_to_sleep(std::vector<int>& descriptors) override {
-    start_strands();
-    if (!strands_.empty()) descriptors.push_back(arrivals_.prepare_to_sleep());
-    return core_->prepare_to_sleep(descriptors);
+    start_io_threads();
+    if (!io_threads_.empty()) descriptors.push_back(arrivals_.prepare_to_sleep());
+    return primary_->prepare_to_sleep(descriptors);
   }
 
  private:
-  void start_strands() {
+  void start_io_threads() {
     if (std::exchange(has_started_, true)) return;
-    for (IoThread& strand : strands_) strand.start();
+    for (IoThread& io_thread : io_threads_) io_thread.start();
   }
 
-  std::unique_ptr<Transport> core_;
+  std::unique_ptr<Transport> primary_;
   std::string address_;
   MpscQueue<Buffer> arrivals_;
-  std::deque<IoThread> strands_;
+  std::deque<IoThread> io_threads_;
   bool has_started_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_striped_transport(std::unique_ptr<Transport> core,
+std::unique_ptr<Transport> make_striped_transport(std::unique_ptr<Transport> primary,
                                                   std::vector<std::unique_ptr<Transport>> io_threads,
                                                   Duration spin) {
-  return std::make_unique<StripedTransport>(std::move(core), std::move(io_threads), spin);
+  return std::make_unique<StripedTransport>(std::move(primary), std::move(io_threads), spin);
 }
 
 bool share_a_connection(std::string_view first, std::string_view second) {

@@ -10,7 +10,7 @@ namespace farheap {
 
 /// There may be no strands. Between two braids, as many are used as both have. Their threads start when the
 /// result is first driven, on the CPUs of the thread that does so, and poll for `spin` after a long message.
-std::unique_ptr<Transport> make_striped_transport(std::unique_ptr<Transport> core,
+std::unique_ptr<Transport> make_striped_transport(std::unique_ptr<Transport> primary,
                                                   std::vector<std::unique_ptr<Transport>> io_threads,
                                                   Duration spin);
 

@@ -12,10 +12,10 @@ namespace {
 constexpr unsigned kMessageId = 1;
 
 /// Empty while the connection is well. Operations share it, since they can end after their endpoint.
-using Health = std::shared_ptr<std::string>;
+using SharedError = std::shared_ptr<std::string>;
 
-void note(const Health& health, ucs_status_t status) {
-  if (status != UCS_OK && health->empty()) *health = api().ucs_status_string(status);
+void record_status(const SharedError& error, ucs_status_t status) {
+  if (status != UCS_OK && error->empty()) *error = api().ucs_status_string(status);
 }
 
 /// A buffer that takes part in a rendezvous is always registered here and not by UCX. Releases 1.16 to 1.21,
@@ -88,10 +88,10 @@ class UcxTransport final : public Transport {
 
   ucp_worker_h worker() const { return worker_.get(); }
 
-  void send(ucp_ep_h endpoint, const Health& health, Buffer message) {
-    Operation& operation = begin(health);
+  void send(ucp_ep_h endpoint, const SharedError& error, Buffer message) {
+    Operation& operation = begin(error);
     const Buffer& sent = operation.message = std::move(message);
-    const UcxRegistration* registration = window_around(sent);
+    const UcxRegistration* registration = registration_around(sent);
     ucp_request_param_t param = parameters(operation, registration);
     // Without this, messages still arrive after the peer has closed its end, while RMA is silently dropped.
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -102,17 +102,17 @@ class UcxTransport final : public Transport {
     operation.end_step(UCS_OK);
   }
 
-  void start(ucp_ep_h endpoint, const Health& health, const std::shared_ptr<Rma>& transfer) {
-    Operation& operation = begin(health);
+  void start(ucp_ep_h endpoint, const SharedError& error, const std::shared_ptr<Rma>& transfer) {
+    Operation& operation = begin(error);
     operation.transfer = transfer;
-    transfer->state = Rma::State::moving;
+    transfer->state = Rma::State::in_flight;
     const ucs_status_t unpacked = api().ucp_ep_rkey_unpack(endpoint, transfer->key.data(), &operation.key);
     if (unpacked != UCS_OK) return operation.end_step(unpacked);
 
     const auto* registration = static_cast<const UcxRegistration*>(transfer->registration);
     const ucp_request_param_t plain = parameters(operation, nullptr);
-    const ucp_request_param_t param =
-        parameters(operation, registration != nullptr ? registration : window_around(transfer->staging));
+    const ucp_request_param_t param = parameters(
+        operation, registration != nullptr ? registration : registration_around(transfer->staging));
     const std::span<std::byte> local = transfer->local;
     if (transfer->reads) {
       await(operation,
@@ -129,7 +129,7 @@ class UcxTransport final : public Transport {
   /// Keeps what UCX is reading or writing. It has a step for each request, and one for its making.
   struct Operation {
     UcxTransport* transport = nullptr;
-    Health health;                              // none for a message that is arriving
+    SharedError error;                          // none for a message that is arriving
     std::unique_ptr<UcxRegistration> overflow;  // of a message from beyond the pool's arena
     Buffer message;
     std::shared_ptr<Rma> transfer;
@@ -139,17 +139,17 @@ class UcxTransport final : public Transport {
 
     void end_step(ucs_status_t status) {
       failed |= status != UCS_OK;
-      if (health) note(health, status);
+      if (error) record_status(error, status);
       if (--steps > 0) return;
       if (key != nullptr) api().ucp_rkey_destroy(key);
       if (transfer) transfer->state = failed ? Rma::State::failed : Rma::State::done;
-      if (!health && !failed) transport->arrived_.push_back(std::move(message));
+      if (!error && !failed) transport->arrived_.push_back(std::move(message));
       transport->operations_.give_back(*this);
     }
   };
 
-  Operation& begin(const Health& health) {
-    return operations_.take() = {.transport = this, .health = health, .steps = 1};
+  Operation& begin(const SharedError& error) {
+    return operations_.take() = {.transport = this, .error = error, .steps = 1};
   }
 
   static void await(Operation& operation, ucs_status_ptr_t request) {
@@ -162,14 +162,14 @@ class UcxTransport final : public Transport {
     static_cast<Operation*>(operation)->end_step(status);
   }
 
-  const UcxRegistration* window_around(const Buffer& buffer) const {
+  const UcxRegistration* registration_around(const Buffer& buffer) const {
     return pool_.is_in_arena(buffer) ? &*arena_ : nullptr;
   }
 
   /// Null if the memory cannot be registered, in which case UCX cannot either and fails the operation.
   const UcxRegistration* register_message(Operation& operation) const try {
     const Buffer& message = operation.message;
-    if (const UcxRegistration* registration = window_around(message)) return registration;
+    if (const UcxRegistration* registration = registration_around(message)) return registration;
     operation.overflow =
         std::make_unique<UcxRegistration>(context_, MemoryDesc{{message.data(), message.size()}});
     return operation.overflow.get();
@@ -191,10 +191,10 @@ class UcxTransport final : public Transport {
     return param;
   }
 
-  /// With `announced`, `data` only stands for a long message that is still at its sender.
-  void receive(void* data, std::size_t bytes, bool announced) {
+  /// With `is_rndv`, `data` only stands for a long message that is still at its sender.
+  void receive(void* data, std::size_t bytes, bool is_rndv) {
     if (bytes > pool_.max_bytes()) return;
-    if (!announced) {
+    if (!is_rndv) {
       std::memcpy(arrived_.emplace_back(pool_.take(bytes)).data(), data, bytes);
       return;
     }
@@ -226,9 +226,9 @@ class UcxConnection final : public TransportConnection {
                         UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params.address = reinterpret_cast<const ucp_address_t*>(address.data());
     params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-    params.err_handler.arg = &health_;
-    params.err_handler.cb = [](void* health, ucp_ep_h, ucs_status_t status) {
-      note(*static_cast<Health*>(health), status);
+    params.err_handler.arg = &error_;
+    params.err_handler.cb = [](void* error, ucp_ep_h, ucs_status_t status) {
+      record_status(*static_cast<SharedError*>(error), status);
     };
     check(api().ucp_ep_create(transport_.worker(), &params, &endpoint_), "connect");
   }
@@ -246,19 +246,19 @@ class UcxConnection final : public TransportConnection {
   // UCX queues what it cannot start yet, so it never pushes back.
   bool try_send(Buffer& message) override {
     Buffer taken = std::move(message);
-    if (health_->empty()) transport_.send(endpoint_, health_, std::move(taken));
+    if (error_->empty()) transport_.send(endpoint_, error_, std::move(taken));
     return true;
   }
 
   void try_start(const std::shared_ptr<Rma>& transfer) override {
-    if (health_->empty()) transport_.start(endpoint_, health_, transfer);
+    if (error_->empty()) transport_.start(endpoint_, error_, transfer);
   }
 
-  const std::string& failure() const override { return *health_; }
+  const std::string& failure() const override { return *error_; }
 
  private:
   UcxTransport& transport_;
-  Health health_ = std::make_shared<std::string>();
+  SharedError error_ = std::make_shared<std::string>();
   ucp_ep_h endpoint_ = nullptr;
 };
 

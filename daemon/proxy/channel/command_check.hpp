@@ -8,10 +8,10 @@
 namespace farheap::daemon {
 
 /// Returns what is wrong with `command` in a job of `size` ranks, or null.
-inline const char* find_flaw(const impl::Command& command, std::uint32_t size) {
+inline const char* validate_command(const impl::Command& command, std::uint32_t size) {
   using impl::Opcode;
   using impl::PayloadMode;
-  if (command.opcode < Opcode::put || command.opcode > Opcode::put_leave) return "its verb is unknown";
+  if (command.opcode < Opcode::put || command.opcode > Opcode::put_leave) return "its opcode is unknown";
   if (command.opcode == Opcode::fence) return nullptr;
   if (index(command.rank) >= size) return "its rank is not in the job";
 
@@ -27,7 +27,7 @@ inline const char* find_flaw(const impl::Command& command, std::uint32_t size) {
       if (command.local + command.bytes < command.local) return "its local side wraps around";
       break;
     default:
-      return "its carrier is unknown";
+      return "its payload mode is unknown";
   }
   if (command.remote.offset + command.bytes < command.bytes) return "its remote side wraps around";
 
@@ -38,7 +38,7 @@ inline const char* find_flaw(const impl::Command& command, std::uint32_t size) {
   if (command.opcode == Opcode::fetch && (!updates || command.bytes != 0))
     return "a fetch must update and do no more";
   if (command.opcode == Opcode::fetch && command.payload_mode != PayloadMode::immediate)
-    return "a fetch has no carrier";
+    return "a fetch carries no payload";
   if (!updates) return nullptr;
   if (!is_operator(update.op)) return "its atomic operator is unknown";
   if (update.width != 8 && (update.width != 4 || update.op == Operator::count))

@@ -13,47 +13,47 @@ using frame::Record;
 void InboundChannel::receive(const frame::Header& header, Buffer request, Lane& lane) {
   if (header.sequence < answered_) return;  // a duplicate
   if (header.sequence - answered_ >= frame::kWindow) refuse("a frame that it had no credit for");
-  Arrival& slot = arrival(header.sequence);
+  RxFrame& slot = arrival(header.sequence);
   if (slot.request) return;  // a duplicate
   if (header.reply_bytes < sizeof header || header.reply_bytes > frame::kMaxBytes) {
     refuse("a frame whose reply has an impossible size");
   }
   slot.lane = &lane;
   slot.request = std::move(request);
-  slot.reply = ends_.pool.take(header.reply_bytes);
+  slot.reply = context_.pool.take(header.reply_bytes);
   slot.read = slot.written = sizeof header;
 }
 
-bool InboundChannel::progress(const TimeSlice& turn) {
-  bool worked = hauls_.progress();
-  const RmaQueue::Serial hauls = hauls_.last();
+bool InboundChannel::progress(const TimeSlice& slice) {
+  bool worked = rma_.progress();
+  const RmaQueue::Serial last_rma = rma_.last();
   while (applied_ - answered_ < frame::kWindow && arrival(applied_).request) {
-    Arrival& next = arrival(applied_);
+    RxFrame& next = arrival(applied_);
     const std::size_t read = next.read;
-    const bool finished = apply(next, turn);
+    const bool finished = apply(next, slice);
     worked |= finished || next.read != read;
     if (!finished) break;
     ++applied_;
-    if (turn.is_over()) break;
+    if (slice.is_over()) break;
   }
-  if (hauls_.last() != hauls) hauls_.progress();
+  if (rma_.last() != last_rma) rma_.progress();
   return send_replies() || worked;
 }
 
-bool InboundChannel::apply(Arrival& arrival, const TimeSlice& turn) {
+bool InboundChannel::apply(RxFrame& arrival, const TimeSlice& slice) {
   for (std::size_t records = 0; arrival.read < arrival.request.size(); ++records) {
-    if (turn.is_over_after(records) || !apply_record(arrival, turn)) return false;
+    if (slice.is_over_after(records) || !apply_record(arrival, slice)) return false;
   }
   if (arrival.written != arrival.reply.size()) refuse("a frame that reads less than its reply holds");
   for (std::size_t target = 0; target < updates_.size(); ++target) {
     if (!updates_are_queued(target)) return false;
   }
   arrival.copies = copies_;
-  arrival.hauls = hauls_.last();
+  arrival.last_rma = rma_.last();
   return true;
 }
 
-bool InboundChannel::apply_record(Arrival& arrival, const TimeSlice& turn) {
+bool InboundChannel::apply_record(RxFrame& arrival, const TimeSlice& slice) {
   const std::size_t unread = arrival.request.size() - arrival.read;
   if (unread < sizeof(Record)) refuse("a frame that ends inside a record");
   const auto record = load<Record>(arrival.request.data() + arrival.read);
@@ -80,7 +80,7 @@ bool InboundChannel::apply_record(Arrival& arrival, const TimeSlice& turn) {
       if (payload_bytes > unread - sizeof record) break;
       if (load<frame::RndvDescriptor>(payload).key_bytes > frame::kLongestKey ||
           record.bytes > frame::kPieceBytes)
-        refuse("a loan that is too long");
+        refuse("a rendezvous record that is too long");
       payload_bytes += frame::padded(load<frame::RndvDescriptor>(payload).key_bytes);
       break;
     default:
@@ -94,10 +94,10 @@ bool InboundChannel::apply_record(Arrival& arrival, const TimeSlice& turn) {
   std::byte* result = result_bytes > 0 ? arrival.reply.data() + arrival.written : nullptr;
   const std::size_t target = find_target(record.rank);
   if (record.action == Action::pull || record.action == Action::push) {
-    if (!haul(record, target, payload, *arrival.lane)) return false;
+    if (!queue_rma(record, target, payload, *arrival.lane)) return false;
   } else {
     const bool transfers = record.action == Action::write || record.action == Action::read;
-    if (!hauls_.idle() ||
+    if (!rma_.idle() ||
         !(transfers ? transfer(record, target, payload, result) : update(record, target, payload, result)))
       return false;
   }
@@ -107,16 +107,16 @@ bool InboundChannel::apply_record(Arrival& arrival, const TimeSlice& turn) {
                               arrival.written == sizeof(frame::Header);
   if (record.action != Action::write || record.bytes > 8) return true;
   if (record.region == impl::Region::gpu_heap) {
-    scatter_on_gpu(arrival, target, record.bytes, turn);
+    scatter_on_gpu(arrival, target, record.bytes, slice);
   } else if (gpu_is_settled(target)) {
-    while (scatter_on_host(arrival, ends_.ranks[target].memory, record.bytes)) continue;
+    while (scatter_on_host(arrival, context_.ranks[target].memory, record.bytes)) continue;
   }
   return true;
 }
 
 /// Applies some of the records that follow, while they write values of `bytes` to host memory of this rank.
 /// Each would wait for its own miss of the cache, so all are fetched before any is written.
-bool InboundChannel::scatter_on_host(Arrival& arrival, const RankMemory& memory, std::uint32_t bytes) {
+bool InboundChannel::scatter_on_host(RxFrame& arrival, const RankMemory& memory, std::uint32_t bytes) {
   std::array<std::byte*, 64> places;
   const std::byte* records = arrival.request.data() + arrival.read;
   const std::size_t most =
@@ -125,7 +125,7 @@ bool InboundChannel::scatter_on_host(Arrival& arrival, const RankMemory& memory,
   for (; count < most; ++count) {
     const auto record = load<Record>(records + count * frame::kValueBytes);
     if (record.action != Action::write || record.bytes != bytes || record.rank != memory.rank()) break;
-    const Place place = memory.resolve({record.region, record.offset}, bytes);
+    const ResolvedAddress place = memory.resolve({record.region, record.offset}, bytes);
     if (place.on_gpu) break;
     prefetch_for_writing(places[count] = place.data);
   }
@@ -138,12 +138,12 @@ bool InboundChannel::scatter_on_host(Arrival& arrival, const RankMemory& memory,
 
 /// Applies the records that follow, while they write values of `bytes` to this rank's GPU heap and may
 /// overtake each other. Their list takes their place in the request, which lasts until the GPU has read it.
-void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::uint32_t bytes,
-                                    const TimeSlice& turn) {
-  LocalRank& rank = ends_.ranks[target];
+void InboundChannel::scatter_on_gpu(RxFrame& arrival, std::size_t target, std::uint32_t bytes,
+                                    const TimeSlice& slice) {
+  LocalRank& rank = context_.ranks[target];
   auto* values = reinterpret_cast<Value*>(arrival.request.data() + arrival.read);
   const std::size_t most =
-      turn.is_shared() && !rank.memory.scatters_at_once() ? TimeSlice::kFewGpuWords : SIZE_MAX;
+      slice.is_shared() && !rank.memory.scatters_at_once() ? TimeSlice::kFewGpuWords : SIZE_MAX;
   std::size_t count = 0;
   for (; count < most && arrival.request.size() - arrival.read >= frame::kValueBytes;
        arrival.read += frame::kValueBytes) {
@@ -153,7 +153,7 @@ void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::u
         record.rank != rank.memory.rank() || record.region != impl::Region::gpu_heap) {
       break;
     }
-    const Place place = rank.memory.resolve({record.region, record.offset}, bytes);
+    const ResolvedAddress place = rank.memory.resolve({record.region, record.offset}, bytes);
     if (!place.on_gpu || !std::has_single_bit(bytes) ||
         (reinterpret_cast<std::uintptr_t>(place.data) & (bytes - 1)) != 0) {
       break;
@@ -161,14 +161,14 @@ void InboundChannel::scatter_on_gpu(Arrival& arrival, std::size_t target, std::u
     new (values + count++) Value{place.data, load<std::uint64_t>(next + sizeof record)};
   }
   if (count == 0) return;
-  copies_[target] = rank.memory.scatter({values, count}, bytes, ends_.pool.is_in_arena(arrival.request));
+  copies_[target] = rank.memory.scatter({values, count}, bytes, context_.pool.is_in_arena(arrival.request));
   rank.traffic->gpu_staged_bytes += count * bytes;
 }
 
 bool InboundChannel::transfer(const Record& record, std::size_t target, const std::byte* payload,
                               std::byte* result) {
-  RankMemory& memory = ends_.ranks[target].memory;
-  const Place place = memory.resolve({record.region, record.offset}, record.bytes);
+  RankMemory& memory = context_.ranks[target].memory;
+  const ResolvedAddress place = memory.resolve({record.region, record.offset}, record.bytes);
   if (!(place.on_gpu ? updates_are_queued(target) : gpu_is_settled(target))) return false;
 
   if (result != nullptr)
@@ -176,25 +176,27 @@ bool InboundChannel::transfer(const Record& record, std::size_t target, const st
   const RankMemory::Mark copy = result != nullptr ? memory.read(result, place, record.bytes)
                                                   : memory.write(place, payload, record.bytes);
   copies_[target] = std::max(copies_[target], copy);
-  ends_.ranks[target].count_gpu_bytes(place, record.bytes, false);
+  context_.ranks[target].count_gpu_bytes(place, record.bytes, false);
   return true;
 }
 
-bool InboundChannel::haul(const Record& record, std::size_t target, const std::byte* payload, Lane& lane) {
-  if (!lane.link || !ends_.lanes.layout().own().takes_loan(record.action == Action::pull))
-    refuse("a loan, which this daemon does not take");
-  if ((record.is_fenced != 0 && !hauls_.idle()) || !gpu_is_settled(target)) return false;
-  const auto loan = load<frame::RndvDescriptor>(payload);
-  LocalRank& rank = ends_.ranks[target];
-  const RmaQueue::Order order{.pulls = record.action == Action::pull,
-                              .target = rank,
-                              .address = {record.region, record.offset},
-                              .bytes = record.bytes,
-                              .lane = ends_.lanes.nearest(rank.rails, lane),
-                              .lent_address = loan.address,
-                              .key = {reinterpret_cast<const char*>(payload + sizeof loan), loan.key_bytes}};
-  if (!hauls_.try_add(order)) return false;
-  ends_.lanes.count(order.lane, {order.pulls ? 0 : record.bytes, order.pulls ? record.bytes : 0});
+bool InboundChannel::queue_rma(const Record& record, std::size_t target, const std::byte* payload,
+                               Lane& lane) {
+  if (!lane.link || !context_.lanes.layout().own().supports_rndv_for(record.action == Action::pull))
+    refuse("a rendezvous record, which this daemon does not take");
+  if ((record.is_fenced != 0 && !rma_.idle()) || !gpu_is_settled(target)) return false;
+  const auto descriptor = load<frame::RndvDescriptor>(payload);
+  LocalRank& rank = context_.ranks[target];
+  const RmaQueue::RmaRequest request{
+      .pulls = record.action == Action::pull,
+      .target = rank,
+      .address = {record.region, record.offset},
+      .bytes = record.bytes,
+      .lane = context_.lanes.nearest(rank.rails, lane),
+      .remote_address = descriptor.address,
+      .key = {reinterpret_cast<const char*>(payload + sizeof descriptor), descriptor.key_bytes}};
+  if (!rma_.try_add(request)) return false;
+  context_.lanes.count(request.lane, {request.pulls ? 0 : record.bytes, request.pulls ? record.bytes : 0});
   return true;
 }
 
@@ -204,8 +206,8 @@ bool InboundChannel::update(const Record& record, std::size_t target, const std:
       record.offset % record.bytes != 0) {
     refuse("an atomic that is unknown or misaligned");
   }
-  RankMemory& memory = ends_.ranks[target].memory;
-  const Place place = memory.resolve({record.region, record.offset}, record.bytes);
+  RankMemory& memory = context_.ranks[target].memory;
+  const ResolvedAddress place = memory.resolve({record.region, record.offset}, record.bytes);
   if (record.region > impl::Region::gpu_heap) {
     refuse("an atomic outside the heaps");
   }
@@ -217,7 +219,7 @@ bool InboundChannel::update(const Record& record, std::size_t target, const std:
   memory.guard().check();
   if (place.on_gpu) {
     updates_[target] =
-        memory.agent().submit({place.data, record.bytes, record.op, operands, result, &memory.guard()});
+        memory.atomics().submit({place.data, record.bytes, record.op, operands, result, &memory.guard()});
     return true;
   }
 
@@ -232,8 +234,8 @@ bool InboundChannel::update(const Record& record, std::size_t target, const std:
 /// Once this is true, whatever enters the target's stream comes after the channel's atomics.
 bool InboundChannel::updates_are_queued(std::size_t target) {
   if (updates_[target] == 0) return true;
-  RankMemory& memory = ends_.ranks[target].memory;
-  if (!memory.agent().applied(updates_[target])) return false;
+  RankMemory& memory = context_.ranks[target].memory;
+  if (!memory.atomics().applied(updates_[target])) return false;
   memory.guard().check();  // since the agent may have left them out
   updates_[target] = 0;
   copies_[target] = memory.stream().tail();
@@ -241,32 +243,32 @@ bool InboundChannel::updates_are_queued(std::size_t target) {
 }
 
 bool InboundChannel::gpu_is_settled(std::size_t target) {
-  return updates_are_queued(target) && ends_.ranks[target].memory.reached(copies_[target]);
+  return updates_are_queued(target) && context_.ranks[target].memory.reached(copies_[target]);
 }
 
 bool InboundChannel::send_replies() {
   const std::uint64_t before = answered_;
-  for (; answered_ < applied_ && hauls_.has_finished(arrival(answered_).hauls); ++answered_) {
-    Arrival& done = arrival(answered_);
+  for (; answered_ < applied_ && rma_.has_finished(arrival(answered_).last_rma); ++answered_) {
+    RxFrame& done = arrival(answered_);
     for (std::size_t target = 0; target < done.copies.size(); ++target) {
-      if (!ends_.ranks[target].memory.reached(done.copies[target])) return answered_ != before;
+      if (!context_.ranks[target].memory.reached(done.copies[target])) return answered_ != before;
     }
     if (is_giving_way(done)) return true;  // so that the worker stays awake
     gives_way_until_.reset();
-    frame::Header header = ends_.header;
+    frame::Header header = context_.header;
     header.sequence = answered_;
     header.sender_rail = done.lane->rail;
     store(done.reply.data(), header);
-    ends_.lanes.count(*done.lane, {done.reply.size(), done.request.size()});
+    context_.lanes.count(*done.lane, {done.reply.size(), done.request.size()});
     done.request = {};
-    ends_.lanes.send(*done.lane, std::move(done.reply));
+    context_.lanes.send(*done.lane, std::move(done.reply));
   }
   return answered_ != before;
 }
 
 /// A kernel that has been signalled often has a command to give at once, and that would wait for the sending
 /// of the reply. So a reply that is the last for now lets it go first.
-bool InboundChannel::is_giving_way(const Arrival& done) {
+bool InboundChannel::is_giving_way(const RxFrame& done) {
   constexpr Duration kTimeToReact = std::chrono::microseconds(2);
   if (!done.may_signal_kernel || answered_ + 1 != applied_) return false;
   const Clock::time_point now = Clock::now();
@@ -276,15 +278,15 @@ bool InboundChannel::is_giving_way(const Arrival& done) {
 
 std::size_t InboundChannel::find_target(Rank rank) const {
   const auto found =
-      std::lower_bound(ends_.ranks.begin(), ends_.ranks.end(), rank,
+      std::lower_bound(context_.ranks.begin(), context_.ranks.end(), rank,
                        [](const LocalRank& local, Rank wanted) { return local.memory.rank() < wanted; });
-  if (found == ends_.ranks.end() || found->memory.rank() != rank)
+  if (found == context_.ranks.end() || found->memory.rank() != rank)
     refuse("a record for a rank of another node");
-  return static_cast<std::size_t>(found - ends_.ranks.begin());
+  return static_cast<std::size_t>(found - context_.ranks.begin());
 }
 
 void InboundChannel::refuse(std::string_view what) const {
-  throw Failure(Code::internal, "node ", ends_.origin.node, " sent ", what);
+  throw Failure(Code::internal, "node ", context_.origin.node, " sent ", what);
 }
 
 }  // namespace farheap::daemon

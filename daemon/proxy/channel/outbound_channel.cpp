@@ -24,7 +24,7 @@ constexpr std::uint64_t kUpdateBytes = sizeof(Record) + sizeof(frame::Operands);
 bool is_bulk(const Command& command) { return command.bytes > impl::kLongestSmallTransfer; }
 
 /// A blocking put could return once its last piece is copied, and so keep its link busy with the next.
-bool pays_to_splice(const Command& command, const Record& record) {
+bool pays_to_skip_copy(const Command& command, const Record& record) {
   return record.bytes > impl::kLongestSmallTransfer &&
          (!command.awaited || command.bytes > kMostPiecesInFlight * frame::kPieceBytes);
 }
@@ -49,7 +49,7 @@ void OutboundChannel::submit(Ticket ticket, const Command& command) {
   if (is_value && unpassable_ == 0 && is_open() && fits(frame::kValueBytes, 0))
     return add_value(ticket, command, is_relaxed);
   Operation operation{ticket, command, 0, bulk && std::exchange(has_fenced_, false), is_relaxed};
-  if (command.payload_mode == PayloadMode::region && !command.awaited) ends_.ring.free_slot(ticket);
+  if (command.payload_mode == PayloadMode::region && !command.awaited) context_.ring.free_slot(ticket);
   const bool may_go = bulk ? backlog_.empty() : unpassable_ == 0;
   if (may_go && emit(operation)) return;
   backlog_.push(operation);
@@ -58,7 +58,7 @@ void OutboundChannel::submit(Ticket ticket, const Command& command) {
 
 /// What `emit` would do, for the command that comes in the greatest floods.
 void OutboundChannel::add_value(Ticket ticket, const Command& command, bool is_relaxed) {
-  Flight& open = *open_;
+  TxFrame& open = *open_;
   std::byte* record = open.request.data() + open.request_bytes;
   open.last_record = std::exchange(open.request_bytes, open.request_bytes + frame::kValueBytes);
   open.last_ticket = ticket;
@@ -71,7 +71,7 @@ void OutboundChannel::add_value(Ticket ticket, const Command& command, bool is_r
                       .bytes = static_cast<std::uint32_t>(command.bytes),
                       .offset = command.remote.offset};
   store(record + sizeof(Record), command.local);
-  ends_.ring.free_slot(ticket);
+  context_.ring.free_slot(ticket);
 }
 
 void OutboundChannel::fence() {
@@ -99,15 +99,15 @@ bool OutboundChannel::emit_piece(Operation& operation) {
   const bool puts = command.opcode == Opcode::put;
   const bool bulk = is_bulk(command);
   if (bulk &&
-      bulk_weight_ >= (course_.is_striped() ? kMostPiecesInFlight : kPiecesInFlight) * frame::kPieceBytes)
+      bulk_weight_ >= (selector_.is_striped() ? kMostPiecesInFlight : kPiecesInFlight) * frame::kPieceBytes)
     return false;
   if (bulk && is_open() && open_->bulk_weight >= frame::kPieceBytes) seal();
 
-  std::optional<Place> place;
+  std::optional<ResolvedAddress> place;
   if (command.payload_mode == PayloadMode::region)
-    place = ends_.origin.memory.resolve({command.local_region, command.local + operation.done}, bytes);
+    place = context_.origin.memory.resolve({command.local_region, command.local + operation.done}, bytes);
   const bool may_lend = bulk && bytes >= kShortestLoan && place &&
-                        ends_.lanes.layout().workers[ends_.worker_index].takes_loan(puts);
+                        context_.lanes.layout().workers[context_.worker_index].supports_rndv_for(puts);
   const MemoryRegistration* registration = nullptr;
   for (;; seal()) {  // anything fits in a new frame, but that may take another lane
     if (!is_open() && !open_frame(bulk)) return false;
@@ -131,7 +131,7 @@ bool OutboundChannel::emit_piece(Operation& operation) {
   } else {
     add_data(operation, record, place ? &*place : nullptr);
   }
-  if (place) ends_.origin.count_gpu_bytes(*place, bytes, registration != nullptr);
+  if (place) context_.origin.count_gpu_bytes(*place, bytes, registration != nullptr);
   open_->bulk_weight += weight;
   bulk_weight_ += weight;
   operation.done += bytes;
@@ -139,10 +139,10 @@ bool OutboundChannel::emit_piece(Operation& operation) {
 }
 
 /// `place` is null unless the local side is a region.
-void OutboundChannel::add_data(Operation& operation, const Record& record, const Place* place) {
+void OutboundChannel::add_data(Operation& operation, const Record& record, const ResolvedAddress* place) {
   const Command& command = operation.command;
   const auto room = static_cast<std::uint32_t>(frame::padded(record.bytes));
-  Flight& open = *open_;
+  TxFrame& open = *open_;
   add_record(operation, record);
   if (record.action == Action::read) {
     const impl::Region region = place != nullptr ? command.local_region : impl::Region::none;
@@ -153,25 +153,25 @@ void OutboundChannel::add_data(Operation& operation, const Record& record, const
   std::byte* payload = open.request.data() + open.request_bytes;
   store<std::uint64_t>(payload + room - 8, 0);  // the padding must not leak another job's bytes
   open.request_bytes += room;
-  if (place != nullptr && !place->on_gpu && open.splice.bytes.empty() && pays_to_splice(command, record) &&
-      !ends_.lanes.layout().no_zero_copy) {
-    open.splice = {open.request_bytes - room,
-                   {place->data, record.bytes},
-                   ends_.origin.memory.keep({command.local_region, command.local + operation.done})};
+  if (place != nullptr && !place->on_gpu && open.segment.bytes.empty() &&
+      pays_to_skip_copy(command, record) && !context_.lanes.layout().no_zero_copy) {
+    open.segment = {open.request_bytes - room,
+                    {place->data, record.bytes},
+                    context_.origin.memory.keep({command.local_region, command.local + operation.done})};
     operation.is_lent = true;
   } else if (place != nullptr) {
-    open.copies = std::max(open.copies, ends_.origin.memory.read(payload, *place, record.bytes));
+    open.copies = std::max(open.copies, context_.origin.memory.read(payload, *place, record.bytes));
   } else if (command.payload_mode == PayloadMode::staged) {
-    std::memcpy(payload, ends_.ring.staging(operation.ticket), record.bytes);
+    std::memcpy(payload, context_.ring.staging(operation.ticket), record.bytes);
   } else {
     store(payload, command.local);
   }
 }
 
-void OutboundChannel::add_loan(Operation& operation, Record record, const Place& place,
+void OutboundChannel::add_loan(Operation& operation, Record record, const ResolvedAddress& place,
                                const MemoryRegistration& registration) {
   const bool puts = record.action == Action::write;
-  Flight& open = *open_;
+  TxFrame& open = *open_;
   record.action = puts ? Action::pull : Action::push;
   record.is_fenced = std::exchange(operation.is_fenced, false) ? 1 : 0;
   add_record(operation, record);
@@ -186,11 +186,11 @@ void OutboundChannel::add_loan(Operation& operation, Record record, const Place&
 
   (puts ? open.lent_out : open.lent_in) += record.bytes;
   open.fills_gpu |= !puts && place.on_gpu;
-  open.lent.push_back(
-      ends_.origin.memory.keep({operation.command.local_region, operation.command.local + operation.done}));
+  open.lent.push_back(context_.origin.memory.keep(
+      {operation.command.local_region, operation.command.local + operation.done}));
   operation.is_lent = true;
   loans_end_ = sealed_ + 1;
-  ends_.origin.traffic->peers[index(record.rank)].rma_bytes += record.bytes;
+  context_.origin.traffic->peers[index(record.rank)].rma_bytes += record.bytes;
 }
 
 void OutboundChannel::emit_update(const Operation& operation) {
@@ -222,13 +222,13 @@ void OutboundChannel::finish(const Operation& operation) {
     if (command.awaited) answers.push_back(operation.ticket);
   } else if (command.opcode == Opcode::put ||
              (command.opcode == Opcode::fetch && command.remote.region != impl::Region::none)) {
-    ends_.ring.free_slot(operation.ticket);
+    context_.ring.free_slot(operation.ticket);
   }
 }
 
 /// The pieces of a staged transfer become one record again, so that they take one copy into a GPU.
 void OutboundChannel::add_record(const Operation& operation, const Record& record) {
-  Flight& open = *open_;
+  TxFrame& open = *open_;
   const bool follows =
       operation.command.continues && open.last_record != 0 && open.last_ticket + 1 == operation.ticket;
   open.last_ticket = operation.ticket;
@@ -257,13 +257,13 @@ bool OutboundChannel::make_room(std::uint64_t request_bytes, std::uint64_t reply
 
 bool OutboundChannel::open_frame(bool for_bulk) {
   if (sealed_ - retired_ == frame::kWindow ||
-      !ends_.lanes.allowance(ends_.worker_index).admits(place_, ends_.lanes.is_rationed()))
+      !context_.lanes.limiter(context_.worker_index).try_admit(queue_ticket_, context_.lanes.is_throttled()))
     return false;
-  Lane* lane = course_.pick(for_bulk);
+  Lane* lane = selector_.pick(for_bulk);
   if (lane == nullptr) return false;
   open_ = &flight(sealed_);
   open_->lane = lane;
-  open_->request = ends_.pool.take(frame::kMaxBytes);
+  open_->request = context_.pool.take(frame::kMaxBytes);
   open_->request_bytes = open_->reply_bytes = sizeof(frame::Header);
   open_->last_record = 0;
   open_->bulk_weight = open_->lent_out = open_->lent_in = open_->copies = open_->continuations = 0;

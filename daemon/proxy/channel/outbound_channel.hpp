@@ -17,7 +17,7 @@ namespace farheap::daemon {
 
 class OutboundChannel {
  public:
-  struct Ends {
+  struct Context {
     RingReader& ring;
     LocalRank& origin;
     BufferPool& pool;
@@ -26,20 +26,20 @@ class OutboundChannel {
     frame::Header header;  ///< what all requests of the channel have in common
   };
 
-  explicit OutboundChannel(const Ends& ends)
-      : ends_(ends), course_(ends.lanes, ends.origin.rails, ends.worker_index) {}
+  explicit OutboundChannel(const Context& context)
+      : context_(context), selector_(context.lanes, context.origin.rails, context.worker_index) {}
 
   /// `command` has been checked.
   void submit(Ticket ticket, const impl::Command& command);
   void fence();
   /// The origin's rails have changed.
-  void replan() { course_.replan(); }
+  void replan() { selector_.replan(); }
   void receive(const frame::Header& header, Buffer reply);
-  bool progress(const TimeSlice& turn);
+  bool progress(const TimeSlice& slice);
   bool idle() const { return retired_ == sealed_ && !is_open() && backlog_.empty(); }
   std::size_t backlog() const { return backlog_.size(); }
   /// Whether the target may be using memory of the origin.
-  bool has_loans() const { return retired_ < loans_end_; }
+  bool has_rndv_in_flight() const { return retired_ < loans_end_; }
 
  private:
   /// A loan weighs this much less than the bytes that it stands for, since a NIC moves them that much faster.
@@ -55,17 +55,17 @@ class OutboundChannel {
   };
 
   /// Where a part of a reply goes: a ticket's staging slot if `local` has no region.
-  struct Landing {
+  struct ReadTarget {
     Ticket ticket;
     impl::Address local;
     std::uint32_t bytes;
   };
 
   /// A frame from its first record until its reply has taken effect.
-  struct Flight {
+  struct TxFrame {
     Lane* lane = nullptr;
     Buffer request;
-    GatherSegment splice;
+    GatherSegment segment;
     Buffer reply;
     std::uint32_t request_bytes = 0;
     std::uint32_t reply_bytes = 0;
@@ -78,7 +78,7 @@ class OutboundChannel {
     bool fills_gpu = false;                   // whether some of those are in GPU memory
     RankMemory::Mark copies = 0;              // GPU copies into the request, and later out of the reply
     std::vector<std::shared_ptr<void>> lent;  // which stays mapped even if its rank lets go too soon
-    std::vector<Landing> landings;
+    std::vector<ReadTarget> landings;
     std::vector<Ticket> answer_when_sent;
     std::vector<Ticket> answer_when_landed;
     std::vector<Ticket> completes;
@@ -88,15 +88,15 @@ class OutboundChannel {
     }
   };
 
-  Flight& flight(std::uint64_t sequence) { return flights_[sequence % frame::kWindow]; }
+  TxFrame& flight(std::uint64_t sequence) { return flights_[sequence % frame::kWindow]; }
   bool is_open() const { return open_ != nullptr; }
 
   // Building frames. Those that return a bool return false when they run out of credit.
   void add_value(Ticket ticket, const impl::Command& command, bool is_relaxed);
   bool emit(Operation& operation);
   bool emit_piece(Operation& operation);
-  void add_data(Operation& operation, const frame::Record& record, const Place* place);
-  void add_loan(Operation& operation, frame::Record record, const Place& place,
+  void add_data(Operation& operation, const frame::Record& record, const ResolvedAddress* place);
+  void add_loan(Operation& operation, frame::Record record, const ResolvedAddress& place,
                 const MemoryRegistration& registration);
   void emit_update(const Operation& operation);
   void finish(const Operation& operation);
@@ -106,21 +106,21 @@ class OutboundChannel {
   void add_record(const Operation& operation, const frame::Record& record);
   void seal();
 
-  bool drain_backlog(const TimeSlice& turn);
+  bool drain_backlog(const TimeSlice& slice);
   bool send_sealed();
-  bool land_replies(const TimeSlice& turn);
-  bool land(Flight& answered, const TimeSlice& turn);
+  bool land_replies(const TimeSlice& slice);
+  bool deliver(TxFrame& answered, const TimeSlice& slice);
   bool retire_landed();
 
-  Ends ends_;
-  Course course_;
-  Allowance::Place place_;
+  Context context_;
+  LaneSelector selector_;
+  InflightLimiter::QueueTicket queue_ticket_;
   Queue<Operation> backlog_;
   std::size_t unpassable_ = 0;  // while not 0, new commands queue behind this many in the backlog
   bool has_fenced_ = false;     // since the last bulk transfer was submitted
   bool follows_loose_ = false;  // with no fence since
-  std::array<Flight, frame::kWindow> flights_;
-  Flight* open_ = nullptr;
+  std::array<TxFrame, frame::kWindow> flights_;
+  TxFrame* open_ = nullptr;
   // Sequence numbers: retired_ <= landed_ <= sent_ <= sealed_, which is the open frame's.
   std::uint64_t retired_ = 0;
   std::uint64_t landed_ = 0;
@@ -131,10 +131,10 @@ class OutboundChannel {
   std::uint64_t loans_end_ = 0;                     // one more than the last that holds a loan
   std::uint64_t bulk_weight_ = 0;                   // in frames not yet retired
   std::uint64_t small_frames_ = 0;                  // sealed, not yet retired, and with no bulk in them
-  Traffic::Peer* targets_ = ends_.origin.traffic->peers.data();
+  Traffic::Peer* targets_ = context_.origin.traffic->peers.data();
   std::size_t counted_backlog_ = 0;  // as deferred
-  LatencySampler small_watch_{ends_.lanes.layout().stats, false};
-  LatencySampler bulk_watch_{ends_.lanes.layout().stats, true};
+  LatencySampler small_watch_{context_.lanes.layout().stats, false};
+  LatencySampler bulk_watch_{context_.lanes.layout().stats, true};
 };
 
 }  // namespace farheap::daemon

@@ -47,11 +47,11 @@ bool GpuAtomicEngine::apply_without_reading(const Request& request) {
   return true;
 }
 
-bool GpuAtomicEngine::progress(const TimeSlice& turn) {
+bool GpuAtomicEngine::progress(const TimeSlice& slice) {
   const bool batch_is_read = batch_size_ > 0 && stream_.reached(read_);
   if (batch_is_read) apply_batch();
   if (batch_size_ > 0 || requests_.empty()) return batch_is_read;
-  read_batch(turn.is_shared() ? TimeSlice::kFewGpuWords : kLargestBatch);
+  read_batch(slice.is_shared() ? TimeSlice::kFewGpuWords : kLargestBatch);
   return true;
 }
 

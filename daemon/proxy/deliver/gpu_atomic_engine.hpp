@@ -36,7 +36,7 @@ class GpuAtomicEngine {
   bool applied(Serial serial) const { return serial <= applied_; }
   Serial submitted() const { return submitted_; }
   bool idle() const { return requests_.empty(); }
-  bool progress(const TimeSlice& turn = {});
+  bool progress(const TimeSlice& slice = {});
 
   /// Call when memory is zeroed or remapped.
   void forget_counts() { counts_.clear(); }

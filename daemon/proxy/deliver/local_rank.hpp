@@ -13,7 +13,7 @@ struct LocalRank {
   std::shared_ptr<Traffic> traffic;
 
   /// `by_nic` is false if the daemon copies them.
-  void count_gpu_bytes(const Place& place, std::uint64_t bytes, bool by_nic) const {
+  void count_gpu_bytes(const ResolvedAddress& place, std::uint64_t bytes, bool by_nic) const {
     if (place.on_gpu) (by_nic ? traffic->gpudirect_bytes : traffic->gpu_staged_bytes) += bytes;
   }
 };

@@ -9,18 +9,18 @@ namespace farheap::daemon {
 using impl::Region;
 
 void RankMemory::attach_gpu(std::shared_ptr<GpuQueue> gpu_queue) {
-  if (port_) return;
-  port_ = std::move(gpu_queue);
-  stream_ = &port_->stream;
-  agent_ = port_->agent.lock();
-  if (!agent_) port_->agent = agent_ = std::make_shared<GpuAtomicEngine>(*stream_, pool_);
+  if (gpu_queue_) return;
+  gpu_queue_ = std::move(gpu_queue);
+  stream_ = &gpu_queue_->stream;
+  atomics_ = gpu_queue_->atomics.lock();
+  if (!atomics_) gpu_queue_->atomics = atomics_ = std::make_shared<GpuAtomicEngine>(*stream_, pool_);
 }
 
 void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chunks) {
   heaps_.at(heap == Region::gpu_heap ? 1 : 0).swap(chunks);
-  if (heap != Region::gpu_heap || !agent_) return;
-  agent_->forget_counts();
-  if (busy() || !agent_->idle()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
+  if (heap != Region::gpu_heap || !atomics_) return;
+  atomics_->forget_counts();
+  if (busy() || !atomics_->idle()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
 }
 
 const std::shared_ptr<Chunk>* RankMemory::find_chunk(impl::Address address) const {
@@ -31,7 +31,7 @@ const std::shared_ptr<Chunk>* RankMemory::find_chunk(impl::Address address) cons
   return after == chunks.begin() ? nullptr : &after[-1];
 }
 
-Place RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
+ResolvedAddress RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
   const bool on_gpu = address.region == Region::gpu_heap;
   if (!on_gpu && address.region != Region::host_heap) return resolve_registered(address, bytes);
   const std::shared_ptr<Chunk>* chunk = find_chunk(address);
@@ -49,7 +49,7 @@ const std::shared_ptr<Registered>* RankMemory::find_region(Region region) const 
   return shared != shared_regions_->end() ? &shared->second : nullptr;
 }
 
-Place RankMemory::resolve_registered(impl::Address address, std::uint64_t bytes) const {
+ResolvedAddress RankMemory::resolve_registered(impl::Address address, std::uint64_t bytes) const {
   const std::shared_ptr<Registered>* found = find_region(address.region);
   if (found == nullptr) {
     throw Failure(Code::invalid_argument, "rank ", rank_, " has no region ", address.region,
@@ -68,7 +68,7 @@ std::shared_ptr<void> RankMemory::keep(impl::Address address) const {
   return *find_chunk(address);
 }
 
-RankMemory::Mark RankMemory::read(std::byte* to, const Place& from, std::size_t bytes) {
+RankMemory::Mark RankMemory::read(std::byte* to, const ResolvedAddress& from, std::size_t bytes) {
   if (!from.on_gpu) {
     std::memcpy(to, from.data, bytes);
     return 0;
@@ -77,7 +77,7 @@ RankMemory::Mark RankMemory::read(std::byte* to, const Place& from, std::size_t 
   return stream_->tail();
 }
 
-RankMemory::Mark RankMemory::write(const Place& to, const std::byte* from, std::size_t bytes) {
+RankMemory::Mark RankMemory::write(const ResolvedAddress& to, const std::byte* from, std::size_t bytes) {
   if (!to.on_gpu) {
     guard_.write_host(to.data, from, bytes);
     return 0;
@@ -89,11 +89,11 @@ RankMemory::Mark RankMemory::write(const Place& to, const std::byte* from, std::
 
 RankMemory::Mark RankMemory::scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned) {
   guard_.check();
-  port_->scatterer.write(values, width, are_pinned);
+  gpu_queue_->scatterer.write(values, width, are_pinned);
   return stream_->tail();
 }
 
-bool RankMemory::scatters_at_once() const { return port_ && port_->scatterer.has_kernel(); }
+bool RankMemory::scatters_at_once() const { return gpu_queue_ && gpu_queue_->scatterer.has_kernel(); }
 
 RankMemory::Mark RankMemory::remove_region(Region region) {
   auto entry = regions_.extract(region);
@@ -101,18 +101,18 @@ RankMemory::Mark RankMemory::remove_region(Region region) {
   return removed_.emplace_back(stream_->tail(), std::move(entry.mapped())).first;
 }
 
-bool RankMemory::progress(const TimeSlice& turn) {
+bool RankMemory::progress(const TimeSlice& slice) {
   if (stream_ == nullptr) return false;
-  const bool worked = agent_->progress(turn);
+  const bool worked = atomics_->progress(slice);
   watch_stream();
-  if (turn.is_shared()) end_of_turn_ = stream_->tail();
-  if (!retiring_.empty() && !busy() && agent_->idle()) retiring_.clear();
+  if (slice.is_shared()) end_of_slice_ = stream_->tail();
+  if (!retiring_.empty() && !busy() && atomics_->idle()) retiring_.clear();
   std::erase_if(removed_, [this](const auto& region) { return reached(region.first); });
   return worked;
 }
 
 bool RankMemory::has_caught_up() {
-  if (reached(end_of_turn_)) return true;
+  if (reached(end_of_slice_)) return true;
   watch_stream();
   return false;
 }
@@ -128,9 +128,9 @@ bool RankMemory::drain() {
 bool RankMemory::drain_gpu() {
   if (stream_ == nullptr) return true;
   try {
-    if (!last_update_) last_update_ = agent_->submitted();
-    if (!last_copy_) agent_->progress();
-    if (!last_copy_ && agent_->applied(*last_update_)) last_copy_ = stream_->tail();
+    if (!last_update_) last_update_ = atomics_->submitted();
+    if (!last_copy_) atomics_->progress();
+    if (!last_copy_ && atomics_->applied(*last_update_)) last_copy_ = stream_->tail();
     watch_stream();
     return last_copy_ && reached(*last_copy_);
   } catch (const Failure&) {

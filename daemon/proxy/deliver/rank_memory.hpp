@@ -17,7 +17,7 @@ namespace farheap::daemon {
 
 struct GpuQueue;
 
-struct Place {
+struct ResolvedAddress {
   std::byte* data;
   bool on_gpu;
   const NicRegistrations* nic_registrations;
@@ -54,13 +54,13 @@ class RankMemory {
   Mark remove_region(impl::Region region);
 
   /// Throws unless all of the bytes are in one chunk. The result holds only until the next `set_chunks`.
-  Place resolve(impl::Address address, std::uint64_t bytes) const;
+  ResolvedAddress resolve(impl::Address address, std::uint64_t bytes) const;
   /// Keeps the memory at an address that resolves, whatever becomes of the job.
   std::shared_ptr<void> keep(impl::Address address) const;
 
   // Copies between a place and host memory, which have happened once their mark is reached.
-  Mark read(std::byte* to, const Place& from, std::size_t bytes);
-  Mark write(const Place& to, const std::byte* from, std::size_t bytes);
+  Mark read(std::byte* to, const ResolvedAddress& from, std::size_t bytes);
+  Mark write(const ResolvedAddress& to, const std::byte* from, std::size_t bytes);
   /// As `Scatterer::write`.
   Mark scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned);
   /// Whether that takes the worker no longer for many values than for a few.
@@ -68,11 +68,11 @@ class RankMemory {
 
   /// These two exist once any place is on a GPU.
   cuda::CopyStream& stream() { return *stream_; }
-  GpuAtomicEngine& agent() { return *agent_; }
+  GpuAtomicEngine& atomics() { return *atomics_; }
   bool reached(Mark mark) const { return mark == 0 || stream_->reached(mark); }
 
   /// Starts the GPU work queued since the last call. Throws if the GPU has faulted.
-  bool progress(const TimeSlice& turn);
+  bool progress(const TimeSlice& slice);
   /// Whether the GPU has done what was started by the end of the last shared turn. Throws if it has faulted.
   bool has_caught_up();
   /// Whether the GPU may still touch a chunk or a buffer.
@@ -90,7 +90,7 @@ class RankMemory {
   const std::shared_ptr<Chunk>* find_chunk(impl::Address address) const;
   /// Null if it has none of that number.
   const std::shared_ptr<Registered>* find_region(impl::Region region) const;
-  Place resolve_registered(impl::Address address, std::uint64_t bytes) const;
+  ResolvedAddress resolve_registered(impl::Address address, std::uint64_t bytes) const;
   bool drain_gpu();
   void watch_stream();
 
@@ -103,13 +103,13 @@ class RankMemory {
   std::shared_ptr<const Regions> shared_regions_;
   std::vector<std::shared_ptr<void>> retiring_;  // replaced, but queued GPU work may still use them
   std::vector<std::pair<Mark, std::shared_ptr<void>>> removed_;  // likewise, until that mark
-  std::shared_ptr<GpuQueue> port_;
+  std::shared_ptr<GpuQueue> gpu_queue_;
   cuda::CopyStream* stream_ = nullptr;
-  std::shared_ptr<GpuAtomicEngine> agent_;
+  std::shared_ptr<GpuAtomicEngine> atomics_;
   // What `drain` waits for. Others may keep the port busy for ever.
   std::optional<GpuAtomicEngine::Serial> last_update_;
   std::optional<Mark> last_copy_;
-  Mark end_of_turn_ = 0;
+  Mark end_of_slice_ = 0;
   Clock::time_point next_health_check_;
 };
 

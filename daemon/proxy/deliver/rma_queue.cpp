@@ -2,30 +2,30 @@
 
 namespace farheap::daemon {
 
-bool RmaQueue::try_add(const Order& order) {
-  RankMemory& memory = order.target.memory;
-  const Place place = memory.resolve(order.address, order.bytes);
-  const MemoryRegistration* registration = place.nic_registrations->on(order.lane.rail);
+bool RmaQueue::try_add(const RmaRequest& request) {
+  RankMemory& memory = request.target.memory;
+  const ResolvedAddress place = memory.resolve(request.address, request.bytes);
+  const MemoryRegistration* registration = place.nic_registrations->on(request.lane.rail);
   if (added_ - finished_ == kMost || (registration == nullptr && staged_ == kMostStaged)) return false;
-  if (!hauls_) hauls_ = std::make_unique<std::array<Haul, kMost>>();
+  if (!ops_) ops_ = std::make_unique<std::array<RmaOp, kMost>>();
 
-  Haul& added = haul(added_++);
-  added = {std::move(added.transfer), order.lane.link.get(), &memory, place, 0, false};
+  RmaOp& added = op(added_++);
+  added = {std::move(added.transfer), request.lane.link.get(), &memory, place, 0, false};
   Rma& transfer = *added.transfer;
-  transfer.reads = order.pulls;
+  transfer.reads = request.pulls;
   transfer.registration = registration;
-  transfer.owner = memory.keep(order.address);
-  transfer.remote = order.lent_address;
-  transfer.key = order.key;
+  transfer.owner = memory.keep(request.address);
+  transfer.remote = request.remote_address;
+  transfer.key = request.key;
   transfer.state = Rma::State::waiting;
   if (registration == nullptr) {
-    transfer.staging = pool_.take(order.bytes);
+    transfer.staging = pool_.take(request.bytes);
     ++staged_;
   }
-  transfer.local = {registration != nullptr ? place.data : transfer.staging.data(), order.bytes};
-  if (registration == nullptr && !order.pulls)
-    added.copy = memory.read(transfer.local.data(), place, order.bytes);
-  order.target.count_gpu_bytes(place, order.bytes, registration != nullptr);
+  transfer.local = {registration != nullptr ? place.data : transfer.staging.data(), request.bytes};
+  if (registration == nullptr && !request.pulls)
+    added.copy = memory.read(transfer.local.data(), place, request.bytes);
+  request.target.count_gpu_bytes(place, request.bytes, registration != nullptr);
   return true;
 }
 
@@ -35,13 +35,13 @@ bool RmaQueue::progress() {
   // Whatever has completed did so before this pass, so one flush covers all of a GPU's.
   const RankMemory* flushed = nullptr;
   for (Serial serial = finished_; serial < added_; ++serial) {
-    Haul& next = haul(serial);
-    if (next.transfer->state != Rma::State::done || next.has_landed) continue;
-    land(next, flushed);
+    RmaOp& next = op(serial);
+    if (next.transfer->state != Rma::State::done || next.is_delivered) continue;
+    deliver(next, flushed);
     worked = true;
   }
   for (Serial serial = finished_; serial < added_; ++serial) {
-    const Haul& next = haul(serial);
+    const RmaOp& next = op(serial);
     if (next.transfer->state != Rma::State::waiting || !next.memory->reached(next.copy)) continue;
     if (next.transfer->reads) next.memory->guard().check();
     next.link->try_start(next.transfer);
@@ -49,8 +49,8 @@ bool RmaQueue::progress() {
     worked = true;
   }
   for (; finished_ < added_; ++finished_) {
-    const Haul& oldest = haul(finished_);
-    if (!oldest.has_landed || !oldest.memory->reached(oldest.copy)) break;
+    const RmaOp& oldest = op(finished_);
+    if (!oldest.is_delivered || !oldest.memory->reached(oldest.copy)) break;
     if (oldest.transfer->staging) --staged_;
     oldest.transfer->staging = {};
     oldest.transfer->owner.reset();
@@ -59,22 +59,22 @@ bool RmaQueue::progress() {
   return worked;
 }
 
-bool RmaQueue::is_moving() const {
+bool RmaQueue::has_ops_in_flight() const {
   for (Serial serial = finished_; serial < added_; ++serial) {
-    if ((*hauls_)[serial % kMost].transfer->state == Rma::State::moving) return true;
+    if ((*ops_)[serial % kMost].transfer->state == Rma::State::in_flight) return true;
   }
   return false;
 }
 
-void RmaQueue::land(Haul& haul, const RankMemory*& flushed) {
-  haul.has_landed = true;
-  haul.link->hear();
-  const Rma& transfer = *haul.transfer;
+void RmaQueue::deliver(RmaOp& op, const RankMemory*& flushed) {
+  op.is_delivered = true;
+  op.link->note_activity();
+  const Rma& transfer = *op.transfer;
   if (!transfer.reads) return;
   if (transfer.staging) {
-    haul.copy = haul.memory->write(haul.place, transfer.local.data(), transfer.local.size());
-  } else if (haul.place.on_gpu && std::exchange(flushed, haul.memory) != haul.memory) {
-    haul.memory->stream().flush_nic_writes();
+    op.copy = op.memory->write(op.place, transfer.local.data(), transfer.local.size());
+  } else if (op.place.on_gpu && std::exchange(flushed, op.memory) != op.memory) {
+    op.memory->stream().flush_nic_writes();
   }
 }
 

@@ -16,46 +16,46 @@ class RmaQueue {
   /// Counts hauls. 0 has always finished.
   using Serial = std::uint64_t;
 
-  struct Order {
+  struct RmaRequest {
     bool pulls;
     LocalRank& target;
     impl::Address address;
     std::uint32_t bytes;
     Lane& lane;
-    std::uint64_t lent_address;
+    std::uint64_t remote_address;
     std::string_view key;
   };
 
   explicit RmaQueue(BufferPool& pool) : pool_(pool) {}
 
   /// Returns false if too many are under way.
-  bool try_add(const Order& order);
+  bool try_add(const RmaRequest& request);
   bool progress();
 
   Serial last() const { return added_; }
   bool has_finished(Serial serial) const { return serial <= finished_; }
   bool idle() const { return finished_ == added_; }
   /// Whether the transport is at work on one.
-  bool is_moving() const;
+  bool has_ops_in_flight() const;
 
  private:
   static constexpr std::size_t kMost = 64;
   static constexpr std::size_t kMostStaged = 8;
 
-  struct Haul {
+  struct RmaOp {
     std::shared_ptr<Rma> transfer = std::make_shared<Rma>();
     Link* link;
     RankMemory* memory;
-    Place place;
+    ResolvedAddress place;
     RankMemory::Mark copy;  // into the buffer before a push, or out of it after a pull
-    bool has_landed;
+    bool is_delivered;
   };
 
-  Haul& haul(Serial serial) { return (*hauls_)[serial % kMost]; }
-  void land(Haul& haul, const RankMemory*& flushed);
+  RmaOp& op(Serial serial) { return (*ops_)[serial % kMost]; }
+  void deliver(RmaOp& op, const RankMemory*& flushed);
 
   BufferPool& pool_;
-  std::unique_ptr<std::array<Haul, kMost>> hauls_;  // made on first need
+  std::unique_ptr<std::array<RmaOp, kMost>> ops_;  // made on first need
   Serial added_ = 0;
   Serial finished_ = 0;
   std::size_t staged_ = 0;

@@ -47,13 +47,13 @@ class WriteGuard {
   }
 
  private:
-  static constexpr std::uint64_t kWell = 0;
+  static constexpr std::uint64_t kNoFault = 0;
 
   template <class Word>
   void write_word(std::byte* to, Word word) const;
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) const;
 
-  const std::uint64_t* status_ = &kWell;
+  const std::uint64_t* status_ = &kNoFault;
 };
 
 #ifdef FARHEAP_HAS_RSEQ

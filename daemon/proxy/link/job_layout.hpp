@@ -24,7 +24,7 @@ struct WorkerAddress {
   bool supports_rndv = false;
   bool never_pulls = false;
 
-  bool takes_loan(bool is_put) const { return supports_rndv && !(is_put && never_pulls); }
+  bool supports_rndv_for(bool is_put) const { return supports_rndv && !(is_put && never_pulls); }
 };
 
 struct JobLayout {

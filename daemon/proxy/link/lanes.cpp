@@ -28,7 +28,7 @@ Lane& Lanes::accept(const frame::Header& header, Rail rail) {
   arrival.has_carried = true;
   if (header.kind == frame::Kind::request || header.kind == frame::Kind::reply) {
     ++arrival.received;
-    arrival.link->hear();
+    arrival.link->note_activity();
   }
   return arrival;
 }
@@ -46,34 +46,34 @@ Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
   return arrival;
 }
 
-void Lanes::send(Lane& lane, Buffer frame, const GatherSegment& splice) {
+void Lanes::send(Lane& lane, Buffer frame, const GatherSegment& segment) {
   ++lane.sent;
-  if (lane.link) return lane.link->send(std::move(frame), splice);
-  splice.copy_into(frame);
+  if (lane.link) return lane.link->send(std::move(frame), segment);
+  segment.copy_into(frame);
   link_table_.loop_back(std::move(frame));
 }
 
-void Lanes::count_check() {
-  if (std::exchange(audited_, link_table_.ticks()) == link_table_.ticks()) return;
+void Lanes::check_counts() {
+  if (std::exchange(last_check_tick_, link_table_.ticks()) == link_table_.ticks()) return;
   for (const auto& [key, lane] : lanes_) {
-    if (lane.link && lane.sent > 0) send_audit(frame::Kind::count_check, lane);
+    if (lane.link && lane.sent > 0) send_count(frame::Kind::count_check, lane);
   }
 }
 
 /// An audit can overtake frames, so a shortfall counts only if it lasts while nothing comes.
 void Lanes::on_count_check(const frame::Header& header, Lane& lane) {
   if (!lane.link) return;
-  if (header.kind == frame::Kind::count_check) send_audit(frame::Kind::count_reply, lane);
-  const bool has_grown = std::exchange(lane.audited, lane.received) != lane.received;
-  if (lane.received >= lane.owed) lane.owed = header.sequence;
-  if (has_grown || lane.received >= lane.owed) {
-    lane.audits_short = 0;
-  } else if (++lane.audits_short == 2 * Link::kSilentTicks) {  // each end may ask once in a tick
+  if (header.kind == frame::Kind::count_check) send_count(frame::Kind::count_reply, lane);
+  const bool has_grown = std::exchange(lane.received_at_last_check, lane.received) != lane.received;
+  if (lane.received >= lane.expected) lane.expected = header.sequence;
+  if (has_grown || lane.received >= lane.expected) {
+    lane.checks_short = 0;
+  } else if (++lane.checks_short == 2 * Link::kSilentTicks) {  // each end may ask once in a tick
     throw_broken(lane, "a frame was lost with its connection");
   }
 }
 
-void Lanes::send_audit(frame::Kind kind, const Lane& lane) {
+void Lanes::send_count(frame::Kind kind, const Lane& lane) {
   frame::Header header = header_for(kind, lane.worker_index);
   header.sequence = lane.sent;
   header.sender_rail = lane.rail;
@@ -109,21 +109,21 @@ std::string Lanes::describe(const Lane& lane) const {
              far.nics[lane.far_rail].nic, " of node ", far.node);
 }
 
-Course::Course(Lanes& lanes, const Rails& rails, std::uint32_t worker_index)
+LaneSelector::LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worker_index)
     : lanes_(lanes), rails_(rails), station_(worker_index) {
   replan();
 }
 
-void Course::replan() {
+void LaneSelector::replan() {
   preferred_.clear();
-  detours_.clear();
+  fallbacks_.clear();
   if (station_ == lanes_.layout().own_index) return preferred_.push_back(&lanes_.lane(station_, 0, 0));
   for (const Rail rail : rails_.preferred) add_lanes(preferred_, rail, 1);
 }
 
 /// A far NIC on the same network comes first, since there may be no route to another. Then one that is near
 /// its worker, and then the one in the same position, which on most clusters is on the same switch.
-void Course::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count) {
+void LaneSelector::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count) {
   const NicAddress& own = lanes_.layout().own().nics[rail];
   const std::vector<NicAddress>& nics = lanes_.layout().workers[station_].nics;
   std::vector<Rail> partners;
@@ -144,41 +144,41 @@ void Course::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count) {
   }
 }
 
-Lane* Course::pick(bool stripes) {
+Lane* LaneSelector::pick(bool stripes) {
   Lane* picked = nullptr;
   for (std::size_t step = 0; step < preferred_.size() && picked == nullptr; ++step) {
-    Lane* lane = preferred_[(stripes ? turn_++ : step) % preferred_.size()];
+    Lane* lane = preferred_[(stripes ? next_stripe_++ : step) % preferred_.size()];
     if (lane->is_open()) picked = lane;
   }
-  if (picked == nullptr && (picked = find_detour()) == nullptr) return nullptr;
-  stranded_since_.reset();
+  if (picked == nullptr && (picked = find_fallback()) == nullptr) return nullptr;
+  no_path_since_.reset();
   picked->has_carried = true;
   return picked;
 }
 
-bool Course::is_striped() const {
+bool LaneSelector::is_striped() const {
   return preferred_.size() > 1 ||
          (!preferred_.empty() && preferred_[0]->link && preferred_[0]->link->io_threads() > 1);
 }
 
-Lane* Course::find_detour() {
-  for (Lane* lane : detours_) {
+Lane* LaneSelector::find_fallback() {
+  for (Lane* lane : fallbacks_) {
     if (lane->is_open()) return lane;
   }
   const LinkTable& link_table = lanes_.link_table();
-  if (!stranded_since_) stranded_since_ = link_table.ticks();
-  const std::uint64_t waited = link_table.ticks() - *stranded_since_;
-  const auto may_open = [&](const Lane* lane) { return link_table.outlet(lane->rail).is_up; };
-  if (detours_.empty() && (waited >= 2 || std::ranges::none_of(preferred_, may_open))) {
+  if (!no_path_since_) no_path_since_ = link_table.ticks();
+  const std::uint64_t waited = link_table.ticks() - *no_path_since_;
+  const auto may_open = [&](const Lane* lane) { return link_table.local_nic(lane->rail).is_up; };
+  if (fallbacks_.empty() && (waited >= 2 || std::ranges::none_of(preferred_, may_open))) {
     for (std::size_t rail = 0; rail < lanes_.layout().own().nics.size(); ++rail) {
       if (!rails_.is_strict || std::ranges::count(rails_.preferred, rail) > 0)
-        add_lanes(detours_, static_cast<Rail>(rail), 2);
+        add_lanes(fallbacks_, static_cast<Rail>(rail), 2);
     }
   }
   if (waited <= 2 + Link::kSilentTicks) return nullptr;
 
   std::string tried;
-  for (const std::vector<Lane*>* list : {&preferred_, &detours_}) {
+  for (const std::vector<Lane*>* list : {&preferred_, &fallbacks_}) {
     for (const Lane* lane : *list) {
       const std::string& failure = may_open(lane) ? lane->link->last_failure() : "its NIC is down";
       if (tried.size() < 1000)

@@ -23,9 +23,9 @@ struct Lane {
   bool has_carried = false;  ///< and so the job may have lost something if the link breaks
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
-  std::uint64_t owed = 0;     ///< what the far end had sent by one of its audits
-  std::uint64_t audited = 0;  ///< what had come by the last audit
-  int audits_short = 0;  ///< how many in a row have found fewer than were owed, and no more than the last
+  std::uint64_t expected = 0;                ///< what the far end had sent by one of its audits
+  std::uint64_t received_at_last_check = 0;  ///< what had come by the last audit
+  int checks_short = 0;  ///< how many in a row have found fewer than were owed, and no more than the last
 
   bool is_open() const { return !link || link->has_answered(ping); }
 };
@@ -33,7 +33,7 @@ struct Lane {
 class Lanes {
  public:
   Lanes(const JobLayout& layout, BufferPool& pool, LinkTable& link_table)
-      : layout_(layout), pool_(pool), link_table_(link_table), allowances_(layout.workers.size()) {}
+      : layout_(layout), pool_(pool), link_table_(link_table), limiters_(layout.workers.size()) {}
 
   /// Probes the link if the lane is new.
   Lane& lane(std::uint32_t worker_index, Rail rail, Rail far_rail);
@@ -41,13 +41,13 @@ class Lanes {
   Lane& accept(const frame::Header& header, Rail rail);
   /// For RMA on the loans of a frame that came by `arrival`: a lane from the same far NIC to one of `rails`.
   Lane& nearest(const Rails& rails, Lane& arrival);
-  void send(Lane& lane, Buffer frame, const GatherSegment& splice = {});
+  void send(Lane& lane, Buffer frame, const GatherSegment& segment = {});
   void count(const Lane& lane, const ByteCounts<std::uint64_t>& flow) const {
     if (lane.link) layout_.stats.count(lane.rail, lane.worker_index, flow);
   }
 
   /// Does nothing unless the switchboard has ticked since the last time.
-  void count_check();
+  void check_counts();
   /// Throws if frames are lost.
   void on_count_check(const frame::Header& header, Lane& lane);
   /// What all frames to a station have in common.
@@ -57,31 +57,31 @@ class Lanes {
   void check_unaffected(const Link& broken) const;
   std::string describe(const Lane& lane) const;
 
-  Allowance& allowance(std::uint32_t worker_index) { return allowances_[worker_index]; }
-  void set_rationed(bool is_rationed) { is_rationed_ = is_rationed; }
-  bool is_rationed() const { return is_rationed_; }
+  InflightLimiter& limiter(std::uint32_t worker_index) { return limiters_[worker_index]; }
+  void set_throttled(bool is_throttled) { is_throttled_ = is_throttled; }
+  bool is_throttled() const { return is_throttled_; }
 
   const JobLayout& layout() const { return layout_; }
   const LinkTable& link_table() const { return link_table_; }
 
  private:
-  void send_audit(frame::Kind kind, const Lane& lane);
+  void send_count(frame::Kind kind, const Lane& lane);
   [[noreturn]] void throw_broken(const Lane& lane, std::string_view cause) const;
 
   const JobLayout& layout_;
   BufferPool& pool_;
   LinkTable& link_table_;
-  std::vector<Allowance> allowances_;
-  bool is_rationed_ = false;
+  std::vector<InflightLimiter> limiters_;
+  bool is_throttled_ = false;
   std::map<std::tuple<std::uint32_t, Rail, Rail>, Lane> lanes_;
-  std::uint64_t audited_ = link_table_.ticks();
+  std::uint64_t last_check_tick_ = link_table_.ticks();
 };
 
 /// The lanes by which one rank reaches one station.
-class Course {
+class LaneSelector {
  public:
   /// `rails` may change between calls of `replan`.
-  Course(Lanes& lanes, const Rails& rails, std::uint32_t worker_index);
+  LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worker_index);
 
   void replan();
   /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while
@@ -93,15 +93,15 @@ class Course {
  private:
   /// Adds the best `count` lanes from `rail` that are not yet in either list.
   void add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count);
-  Lane* find_detour();
+  Lane* find_fallback();
 
   Lanes& lanes_;
   const Rails& rails_;
   std::uint32_t station_;
   std::vector<Lane*> preferred_;
-  std::vector<Lane*> detours_;
-  std::size_t turn_ = 0;
-  std::optional<std::uint64_t> stranded_since_;  // in ticks
+  std::vector<Lane*> fallbacks_;
+  std::size_t next_stripe_ = 0;
+  std::optional<std::uint64_t> no_path_since_;  // in ticks
 };
 
 }  // namespace farheap::daemon

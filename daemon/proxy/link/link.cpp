@@ -11,64 +11,64 @@ constexpr int kCopyAt = 56;
 
 }  // namespace
 
-void Link::send(Buffer frame, const GatherSegment& splice) {
+void Link::send(Buffer frame, const GatherSegment& segment) {
   is_used_ = true;
   has_dropped_ |= !connect();
-  if (!splice.bytes.empty() && endpoint_ && refused_.empty() && endpoint_->try_send_iov(frame, splice))
+  if (!segment.bytes.empty() && connection_ && refused_.empty() && connection_->try_send_iov(frame, segment))
     return;
-  splice.copy_into(frame);
+  segment.copy_into(frame);
   offer(std::move(frame));
 }
 
 void Link::try_start(const std::shared_ptr<Rma>& transfer) {
   is_used_ = true;
-  if (connect()) endpoint_->try_start(transfer);
+  if (connect()) connection_->try_start(transfer);
 }
 
 void Link::offer(Buffer frame) {
-  if (!connect() || (refused_.empty() && endpoint_->try_send(frame))) return;
+  if (!connect() || (refused_.empty() && connection_->try_send(frame))) return;
   if (refused_.empty()) last_taken_ = last_retry_ = Clock::now();
   refused_.push(std::move(frame));
 }
 
 bool Link::connect() {
   try {
-    if (!endpoint_ && outlet_.is_up && !is_retired_) endpoint_ = outlet_.transport->connect(far_address_);
+    if (!connection_ && nic_.is_up && !is_retired_) connection_ = nic_.transport->connect(far_address_);
   } catch (const Failure& failure) {
     last_failure_ = failure.what();
   }
-  return endpoint_ != nullptr;
+  return connection_ != nullptr;
 }
 
 Link::Serial Link::ping() {
   is_used_ = false;
-  offer(greeting(frame::Kind::ping, ++probes_, outlet_.address));
-  for (std::size_t strand = 0; strand < io_threads(); ++strand)
-    endpoint_->send_on_io_thread(
-        strand, greeting(frame::Kind::ping, probes_ | (strand + 1) << kCopyAt, outlet_.address));
-  if (!endpoint_) lost_ = echoed_ = probes_;
-  return probes_;
+  offer(make_control_frame(frame::Kind::ping, ++pings_, nic_.address));
+  for (std::size_t io_thread = 0; io_thread < io_threads(); ++io_thread)
+    connection_->send_on_io_thread(
+        io_thread, make_control_frame(frame::Kind::ping, pings_ | (io_thread + 1) << kCopyAt, nic_.address));
+  if (!connection_) lost_ = answered_ = pings_;
+  return pings_;
 }
 
 void Link::pong(std::uint64_t sequence) {
   last_busy_ = Clock::now();
-  offer(greeting(frame::Kind::pong, sequence, {}));
+  offer(make_control_frame(frame::Kind::pong, sequence, {}));
 }
 
 void Link::on_pong(std::uint64_t sequence) {
   const Serial serial = sequence % (Serial{1} << kCopyAt);
   const std::size_t copy = sequence >> kCopyAt;
-  if (serial > probes_ || copy > io_threads()) return;
-  copies_echoed_.resize(1 + io_threads());
-  copies_echoed_[copy] = std::max(copies_echoed_[copy], serial);
-  if (const Serial by_all = std::ranges::min(copies_echoed_); by_all > echoed_) {
-    echoed_ = by_all;
-    hear();
+  if (serial > pings_ || copy > io_threads()) return;
+  copies_answered_.resize(1 + io_threads());
+  copies_answered_[copy] = std::max(copies_answered_[copy], serial);
+  if (const Serial by_all = std::ranges::min(copies_answered_); by_all > answered_) {
+    answered_ = by_all;
+    note_activity();
   }
 }
 
-Buffer Link::greeting(frame::Kind kind, std::uint64_t sequence, std::string_view payload) const {
-  frame::Header header = greeting_;
+Buffer Link::make_control_frame(frame::Kind kind, std::uint64_t sequence, std::string_view payload) const {
+  frame::Header header = ping_header_;
   header.kind = kind;
   header.sequence = sequence;
   Buffer frame = pool_.take(sizeof header + payload.size());
@@ -87,7 +87,7 @@ bool Link::retry(Clock::time_point now) {
   if (refused_.empty() || now < retry_time()) return false;
   last_retry_ = now;
   const std::size_t before = refused_.size();
-  while (!refused_.empty() && endpoint_->try_send(refused_.front())) refused_.pop();
+  while (!refused_.empty() && connection_->try_send(refused_.front())) refused_.pop();
   if (refused_.size() == before) return false;
   last_taken_ = now;
   return true;
@@ -95,21 +95,21 @@ bool Link::retry(Clock::time_point now) {
 
 void Link::tick(bool is_wanted, Clock::time_point now) {
   if (is_wanted) last_busy_ = now;
-  if (endpoint_ && is_waiting()) ++silent_ticks_;
+  if (connection_ && is_waiting()) ++silent_ticks_;
   if (needs_ticks(is_wanted) && refused_.empty()) ping();
 }
 
 void Link::reset(Duration tick_period) {
-  if (!outlet_.is_up) {
+  if (!nic_.is_up) {
     last_failure_ = "its NIC is down";
   } else if (silent_ticks_ >= kSilentTicks) {
     last_failure_ = cat("nothing has come over it for ", format_duration(kSilentTicks * tick_period));
-  } else if (endpoint_) {
-    last_failure_ = endpoint_->failure().empty() ? "its far end has restarted" : endpoint_->failure();
+  } else if (connection_) {
+    last_failure_ = connection_->failure().empty() ? "its far end has restarted" : connection_->failure();
   }
-  endpoint_.reset();
+  connection_.reset();
   refused_ = {};
-  lost_ = echoed_ = probes_;
+  lost_ = answered_ = pings_;
   is_used_ = has_dropped_ = false;
   silent_ticks_ = 0;
 }

@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kUnusedLinkLife = 10min;
 /// Looking at one link takes about a fiftieth of this, which bounds what many links cost a busy worker.
-constexpr Duration kTendingPeriodPerLink = 1us;
+constexpr Duration kMaintenancePeriodPerLink = 1us;
 
 }  // namespace
 
@@ -21,17 +21,17 @@ const std::shared_ptr<Link>& LinkTable::link(Rail rail, WorkerId far, Rail far_r
     if (entry.first.rail != rail || !share_a_connection(entry.second->far_address(), far_address))
       return false;
     entry.second->retire();
-    give_up(*entry.second);
+    reset_link(*entry.second);
     return true;
   });
-  const frame::Header greeting{.version = frame::kVersion,
-                               .sender = self_.incarnation,
-                               .receiver = far.incarnation,
-                               .sender_worker = self_.worker,
-                               .sender_rail = rail};
+  const frame::Header ping_header{.version = frame::kVersion,
+                                  .sender = self_.incarnation,
+                                  .receiver = far.incarnation,
+                                  .sender_worker = self_.worker,
+                                  .sender_rail = rail};
   linked_rails_ |= std::uint64_t{1} << rail;
   return links_[{rail, far, far_rail}] =
-             std::make_shared<Link>(outlets_.at(rail), pool_, greeting, std::string(far_address));
+             std::make_shared<Link>(local_nics_.at(rail), pool_, ping_header, std::string(far_address));
 }
 
 /// A rail with no link can only bring a first probe, so those take turns.
@@ -39,25 +39,25 @@ bool LinkTable::progress(std::vector<Incoming>& frames, Clock::time_point now) {
   frames.clear();
   frames.swap(looped_back_);
   bool happened = false;
-  if (++next_spare_ >= outlets_.size()) next_spare_ = 0;
-  for (std::size_t rail = 0; rail < outlets_.size(); ++rail) {
+  if (++next_spare_ >= local_nics_.size()) next_spare_ = 0;
+  for (std::size_t rail = 0; rail < local_nics_.size(); ++rail) {
     if ((linked_rails_ >> rail & 1U) != 0 || rail == next_spare_)
       happened |= poll(static_cast<Rail>(rail), frames);
   }
-  if (now >= next_tending_) happened |= tend_links(now);
+  if (now >= next_maintenance_) happened |= maintain_links(now);
   return happened || !frames.empty();
 }
 
 /// Drops what is not for this daemon: it was meant for the one before, or comes from a stranger.
 bool LinkTable::poll(Rail rail, std::vector<Incoming>& frames) {
-  Transport* transport = outlets_[rail].transport;
+  Transport* transport = local_nics_[rail].transport;
   if (transport == nullptr || !transport->progress(arrivals_)) return false;
   for (Buffer& frame : arrivals_) {
     if (frame.size() < sizeof(frame::Header)) continue;
     const auto header = load<frame::Header>(frame.data());
     if (header.version != frame::kVersion || header.receiver != self_.incarnation) continue;
     if (header.kind == frame::Kind::ping || header.kind == frame::Kind::pong) {
-      take_greeting(rail, header, frame);
+      on_ping_or_pong(rail, header, frame);
     } else {
       frames.push_back({std::move(frame), rail});
     }
@@ -66,17 +66,17 @@ bool LinkTable::poll(Rail rail, std::vector<Incoming>& frames) {
   return true;
 }
 
-void LinkTable::take_greeting(Rail rail, const frame::Header& header, const Buffer& frame) {
-  const Ends ends{rail, {header.sender, header.sender_worker}, header.sender_rail};
-  if (header.kind == frame::Kind::pong && !links_.contains(ends)) return;
+void LinkTable::on_ping_or_pong(Rail rail, const frame::Header& header, const Buffer& frame) {
+  const LinkKey key{rail, {header.sender, header.sender_worker}, header.sender_rail};
+  if (header.kind == frame::Kind::pong && !links_.contains(key)) return;
   const std::string_view address(reinterpret_cast<const char*>(frame.data()) + sizeof header,
                                  frame.size() - sizeof header);
-  Link& greeted = *link(rail, ends.far, ends.far_rail, address);
-  header.kind == frame::Kind::ping ? greeted.pong(header.sequence) : greeted.on_pong(header.sequence);
+  Link& target = *link(rail, key.far, key.far_rail, address);
+  header.kind == frame::Kind::ping ? target.pong(header.sequence) : target.on_pong(header.sequence);
 }
 
-bool LinkTable::tend_links(Clock::time_point now) {
-  next_tending_ = now + static_cast<Duration::rep>(links_.size()) * kTendingPeriodPerLink;
+bool LinkTable::maintain_links(Clock::time_point now) {
+  next_maintenance_ = now + static_cast<Duration::rep>(links_.size()) * kMaintenancePeriodPerLink;
   const bool ticks = now >= next_tick_;
   if (ticks) {
     ++ticks_;
@@ -88,28 +88,28 @@ bool LinkTable::tend_links(Clock::time_point now) {
     const bool is_wanted = entry.second.use_count() > 1;
     happened |= link.retry(now);
     if (ticks) link.tick(is_wanted, now);
-    if (link.is_broken()) give_up(link);
+    if (link.is_broken()) reset_link(link);
     return ticks && now - link.last_busy() > kUnusedLinkLife;
   });
   return happened;
 }
 
-void LinkTable::give_up(Link& link) {
+void LinkTable::reset_link(Link& link) {
   link.reset(tick_period_);
   on_break_(link);
 }
 
-LinkTable::Rest LinkTable::prepare_to_sleep(std::vector<int>& descriptors) {
-  Rest rest{.polls = !looped_back_.empty()};
-  for (const LocalNic& outlet : outlets_) {
-    if (outlet.transport != nullptr) rest.polls |= !outlet.transport->prepare_to_sleep(descriptors);
+LinkTable::SleepPlan LinkTable::prepare_to_sleep(std::vector<int>& descriptors) {
+  SleepPlan plan{.polls = !looped_back_.empty()};
+  for (const LocalNic& local_nic : local_nics_) {
+    if (local_nic.transport != nullptr) plan.polls |= !local_nic.transport->prepare_to_sleep(descriptors);
   }
-  for (const auto& [ends, link] : links_) {
-    if (link->needs_ticks(link.use_count() > 1)) rest.until = std::min(rest.until, next_tick_);
-    rest.until = std::min(rest.until, link->retry_time().value_or(rest.until));
-    rest.polls |= link->is_broken();
+  for (const auto& [key, link] : links_) {
+    if (link->needs_ticks(link.use_count() > 1)) plan.until = std::min(plan.until, next_tick_);
+    plan.until = std::min(plan.until, link->retry_time().value_or(plan.until));
+    plan.polls |= link->is_broken();
   }
-  return rest;
+  return plan;
 }
 
 }  // namespace farheap::daemon

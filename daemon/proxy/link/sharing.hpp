@@ -31,17 +31,17 @@ class TimeSlice {
 };
 
 /// What one job has in flight to one station. Its channels stand in line for room, so none starves another.
-class Allowance {
+class InflightLimiter {
  public:
-  static constexpr std::uint64_t kShared = 512 * kKiB;
+  static constexpr std::uint64_t kThrottledBytes = 512 * kKiB;
   /// A channel's place in the line, if it has one.
-  using Place = std::optional<std::uint64_t>;
+  using QueueTicket = std::optional<std::uint64_t>;
 
   /// Whether the channel may open a frame. If not, it must ask again until it may.
-  bool admits(Place& place, bool is_rationed) {
-    if (!place) place = places_++;
-    if (*place != admitted_ || (is_rationed && in_flight_ >= kShared)) return false;
-    place.reset();
+  bool try_admit(QueueTicket& ticket, bool is_throttled) {
+    if (!ticket) ticket = issued_++;
+    if (*ticket != admitted_ || (is_throttled && in_flight_ >= kThrottledBytes)) return false;
+    ticket.reset();
     ++admitted_;
     return true;
   }
@@ -50,7 +50,7 @@ class Allowance {
 
  private:
   std::uint64_t in_flight_ = 0;
-  std::uint64_t places_ = 0;
+  std::uint64_t issued_ = 0;
   std::uint64_t admitted_ = 0;
 };
 

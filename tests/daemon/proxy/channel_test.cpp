@@ -31,8 +31,8 @@ class Channel : public ::testing::Test {
     impl::store_slot(&ring_->ring().slots[tickets_++], impl::pack(command, impl::Ring::mark(0)), true);
   }
 
-  void round(const TimeSlice& turn = {}) {
-    job_->progress(turn);
+  void round(const TimeSlice& slice = {}) {
+    job_->progress(slice);
     std::vector<Incoming> frames;
     link_table_.progress(frames, Clock::now());
     for (Incoming& incoming : frames) {
@@ -93,7 +93,7 @@ TEST_F(Channel, SmallCommandsShareAFrame) {
   EXPECT_EQ(frames_, 2) << "one request and one reply";
 }
 
-TEST_F(Channel, EachStageStopsSoonAfterItsTurnAndGoesOnInTheNext) {
+TEST_F(Channel, EachStageStopsSoonAfterItsTimeSliceAndGoesOnInTheNext) {
   constexpr std::uint64_t kWords = 200;
   const TimeSlice over = TimeSlice::shared();
   while (!over.is_over()) continue;
@@ -137,21 +137,21 @@ TEST_F(Channel, EachStageStopsSoonAfterItsTurnAndGoesOnInTheNext) {
   expect_short_steps(3 * kMiB);
 }
 
-TEST_F(Channel, ALooseValueOvertakesOnlyItsLikeAndNoFence) {
+TEST_F(Channel, ARelaxedValuePassesOnlyRelaxedValuesAndNoFence) {
   const impl::Command strict{.opcode = impl::Opcode::put, .remote = {Region::gpu_heap, 0}, .bytes = 8};
-  impl::Command loose = strict;
-  loose.is_relaxed = true;
+  impl::Command relaxed = strict;
+  relaxed.is_relaxed = true;
   for (const auto& command :
-       {loose, loose, loose, {.opcode = impl::Opcode::fence}, loose, loose, strict, loose})
+       {relaxed, relaxed, relaxed, {.opcode = impl::Opcode::fence}, relaxed, relaxed, strict, relaxed})
     push(command);
   job_->progress();
   std::vector<Incoming> frames;
   link_table_.progress(frames, Clock::now());
   ASSERT_EQ(frames.size(), 1);
-  std::string overtakes;
+  std::string relaxed_flags;
   for (std::size_t at = sizeof(frame::Header); at < frames[0].frame.size(); at += frame::kValueBytes)
-    overtakes += std::to_string(load<Record>(frames[0].frame.data() + at).is_relaxed);
-  EXPECT_EQ(overtakes, "0110100");
+    relaxed_flags += std::to_string(load<Record>(frames[0].frame.data() + at).is_relaxed);
+  EXPECT_EQ(relaxed_flags, "0110100");
 }
 
 TEST_F(Channel, FramesAreAppliedInSequenceAndOnce) {

@@ -7,7 +7,7 @@ namespace farheap::daemon {
 namespace {
 
 /// Keeps the sequence of the last frame on each of its three connections.
-class Stranded final : public Transport {
+class FakeStripedTransport final : public Transport {
  public:
   std::array<std::uint64_t, 3> last{};
 
@@ -25,7 +25,7 @@ class Stranded final : public Transport {
  private:
   class End final : public TransportConnection {
    public:
-    explicit End(Stranded& transport) : last_(transport.last) {}
+    explicit End(FakeStripedTransport& transport) : last_(transport.last) {}
 
     bool try_send(Buffer& message) override {
       last_[0] = load<frame::Header>(message.data()).sequence;
@@ -34,8 +34,8 @@ class Stranded final : public Transport {
     void try_start(const std::shared_ptr<Rma>& /*transfer*/) override {}
     const std::string& failure() const override { return failure_; }
     std::size_t io_threads() const override { return 2; }
-    void send_on_io_thread(std::size_t strand, Buffer message) override {
-      last_.at(1 + strand) = load<frame::Header>(message.data()).sequence;
+    void send_on_io_thread(std::size_t io_thread, Buffer message) override {
+      last_.at(1 + io_thread) = load<frame::Header>(message.data()).sequence;
     }
 
    private:
@@ -53,12 +53,12 @@ class LinkHealth : public ::testing::Test {
   LinkHealth() { link_table_.set_local_nic(0, {&transport_, "here", true}); }
 
   Lane& lane() { return lanes_.lane(1, 0, 0); }
-  void audit(std::uint64_t sent) {
+  void check_count(std::uint64_t sent) {
     lanes_.on_count_check({.kind = frame::Kind::count_reply, .sequence = sent}, lane());
   }
 
   BufferPool pool_{frame::kMaxBytes};
-  Stranded transport_;
+  FakeStripedTransport transport_;
   LinkTable link_table_{{Incarnation{1}, 0}, pool_, 1, std::chrono::seconds(1), nullptr};
   JobLayout layout_{JobId{1},
                     {{"a", {Incarnation{1}, 0}, ports("here")}, {"b", {Incarnation{2}, 0}, ports("there")}},
@@ -67,7 +67,7 @@ class LinkHealth : public ::testing::Test {
   Lanes lanes_{layout_, pool_, link_table_};
 };
 
-TEST_F(LinkHealth, ALaneOpensOnceEveryConnectionHasEchoed) {
+TEST_F(LinkHealth, ALaneOpensOnceEveryConnectionHasAnswered) {
   Link& link = *lane().link;
   for (const std::size_t connection : {2, 0, 0, 1}) {
     EXPECT_FALSE(lane().is_open());
@@ -76,7 +76,7 @@ TEST_F(LinkHealth, ALaneOpensOnceEveryConnectionHasEchoed) {
   EXPECT_TRUE(lane().is_open());
 }
 
-TEST_F(LinkHealth, OneSilentStrandBreaksIt) {
+TEST_F(LinkHealth, OneSilentIoThreadBreaksIt) {
   Link& link = *lane().link;
   for (int tick = 0; tick < Link::kSilentTicks; ++tick) {
     EXPECT_FALSE(link.is_broken());
@@ -86,13 +86,13 @@ TEST_F(LinkHealth, OneSilentStrandBreaksIt) {
   EXPECT_TRUE(link.is_broken());
 }
 
-TEST_F(LinkHealth, FramesThatAuditsHaveOvertakenAreLostOnlyOnceNoMoreCome) {
-  for (int audits = 0; audits < 99; ++audits) {
+TEST_F(LinkHealth, FramesThatCountChecksHaveOvertakenAreLostOnlyOnceNoMoreCome) {
+  for (int checks = 0; checks < 99; ++checks) {
     ++lane().received;
-    audit(100);
+    check_count(100);
   }
-  for (int audits = 1; audits < 2 * Link::kSilentTicks; ++audits) audit(100);
-  EXPECT_THROW(audit(100), Failure);
+  for (int checks = 1; checks < 2 * Link::kSilentTicks; ++checks) check_count(100);
+  EXPECT_THROW(check_count(100), Failure);
 }
 
 }  // namespace

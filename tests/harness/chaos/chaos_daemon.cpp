@@ -13,19 +13,20 @@ namespace farheap {
 namespace {
 
 struct LateRma {
-  std::weak_ptr<TransportConnection> endpoint;
+  std::weak_ptr<TransportConnection> connection;
   std::shared_ptr<Rma> transfer;
 };
 
-class ChaosFarEnd final : public TransportConnection {
+class ChaosConnection final : public TransportConnection {
  public:
-  ChaosFarEnd(std::unique_ptr<TransportConnection> real, std::minstd_rand& random, std::vector<LateRma>& late)
+  ChaosConnection(std::unique_ptr<TransportConnection> real, std::minstd_rand& random,
+                  std::vector<LateRma>& late)
       : real_(std::move(real)), random_(random), late_(late) {}
 
   bool try_send(Buffer& message) override { return random_() % 3 != 0 && real_->try_send(message); }
   void try_start(const std::shared_ptr<Rma>& transfer) override {
     if (random_() % 3 == 0) return;
-    transfer->state = Rma::State::moving;
+    transfer->state = Rma::State::in_flight;
     late_.push_back({real_, transfer});
   }
   const std::string& failure() const override { return real_->failure(); }
@@ -44,12 +45,12 @@ class ChaosTransport final : public Transport {
   const Traits& traits() const override { return real_->traits(); }
   std::string address() const override { return real_->address(); }
   std::unique_ptr<TransportConnection> connect(const std::string& address) override {
-    return std::make_unique<ChaosFarEnd>(real_->connect(address), random_, late_);
+    return std::make_unique<ChaosConnection>(real_->connect(address), random_, late_);
   }
 
   /// Daemons differ in which they refuse, so that a window meets memory that has none.
   std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
-    if (++exposures_ % 3 == 0) throw Failure(Code::exhausted, "the NIC is full");
+    if (++registrations_ % 3 == 0) throw Failure(Code::exhausted, "the NIC is full");
     return real_->register_memory(memory);
   }
 
@@ -73,7 +74,7 @@ class ChaosTransport final : public Transport {
   void start_any() {
     std::swap(late_[random_() % late_.size()], late_.back());
     const auto& [weak, transfer] = late_.back();
-    if (const auto endpoint = weak.lock()) endpoint->try_start(transfer);
+    if (const auto connection = weak.lock()) connection->try_start(transfer);
     late_.pop_back();
   }
 
@@ -82,7 +83,7 @@ class ChaosTransport final : public Transport {
   std::minstd_rand random_{2027};
   std::vector<Buffer> held_;
   std::vector<LateRma> late_;
-  std::atomic<int> exposures_ = variable("FARHEAP_NODE").value_or("0").back();
+  std::atomic<int> registrations_ = variable("FARHEAP_NODE").value_or("0").back();
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ struct Side {
     link_table.set_local_nic(0, {transport.get(), transport->address(), true});
   }
 
-  WorkerAddress station() const { return {"node", id, {{"lo", "loopback", transport->address(), true}}}; }
+  WorkerAddress address() const { return {"node", id, {{"lo", "loopback", transport->address(), true}}}; }
 
   void start_job(std::vector<WorkerAddress> workers, std::uint32_t own) {
     const JobStats stats{std::make_shared<WorkerStats>(1), {2, std::make_shared<ByteCounts<Counter64>>()}};
@@ -55,8 +55,8 @@ struct Side {
 double put(std::uint64_t bytes, std::uint64_t burst, std::uint64_t count) {
   Side origin(0);
   Side target(1);
-  origin.start_job({origin.station(), target.station()}, 0);
-  target.start_job({origin.station(), target.station()}, 1);
+  origin.start_job({origin.address(), target.address()}, 0);
+  target.start_job({origin.address(), target.address()}, 1);
   impl::Command command{.opcode = impl::Opcode::put, .rank = Rank{1}, .remote = {impl::Region::host_heap, 0}};
   command.bytes = bytes;
   if (bytes > 8) {

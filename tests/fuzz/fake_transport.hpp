@@ -11,18 +11,18 @@
 
 namespace farheap::fuzz {
 
-class PlayedNic final : public Transport {
+class FakeTransport final : public Transport {
  public:
   std::vector<Buffer> inbox;
   std::vector<frame::Header> sent;
-  std::vector<std::shared_ptr<Rma>> moving;
+  std::vector<std::shared_ptr<Rma>> in_flight;
   bool is_full = false;
   std::string failure;  ///< of every connection, until one is made
 
   /// Touches all of the local side, as a NIC would.
   void complete(std::size_t position) {
-    const std::shared_ptr<Rma> transfer = moving.at(position);
-    moving.erase(moving.begin() + static_cast<std::ptrdiff_t>(position));
+    const std::shared_ptr<Rma> transfer = in_flight.at(position);
+    in_flight.erase(in_flight.begin() + static_cast<std::ptrdiff_t>(position));
     if (transfer->reads) {
       std::memset(transfer->local.data(), 1, transfer->local.size());
     } else {
@@ -32,7 +32,7 @@ class PlayedNic final : public Transport {
   }
 
   const Traits& traits() const override { return traits_; }
-  std::string address() const override { return "played"; }
+  std::string address() const override { return "fake"; }
   bool prepare_to_sleep(std::vector<int>& /*descriptors*/) override { return false; }
   std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& /*memory*/) override {
     return std::make_unique<FakeRegistration>();
@@ -41,7 +41,7 @@ class PlayedNic final : public Transport {
   std::unique_ptr<TransportConnection> connect(const std::string& address) override {
     if (address.empty()) throw Failure(Code::unavailable, "the address is empty");
     failure.clear();
-    return std::make_unique<Line>(*this, address);
+    return std::make_unique<FakeConnection>(*this, address);
   }
 
   bool progress(std::vector<Buffer>& arrivals) override {
@@ -55,15 +55,15 @@ class PlayedNic final : public Transport {
     std::uint64_t address_of(const std::byte* data) const override {
       return reinterpret_cast<std::uintptr_t>(data);
     }
-    std::string_view method() const override { return "play"; }
+    std::string_view method() const override { return "fake"; }
   };
 
-  class Line final : public TransportConnection {
+  class FakeConnection final : public TransportConnection {
    public:
-    Line(PlayedNic& nic, std::string address) : nic_(nic), address_(std::move(address)) {
+    FakeConnection(FakeTransport& nic, std::string address) : nic_(nic), address_(std::move(address)) {
       require(nic_.connected_.insert(address_).second, "two endpoints lead to ", quote(address_));
     }
-    ~Line() override { nic_.connected_.erase(address_); }
+    ~FakeConnection() override { nic_.connected_.erase(address_); }
 
     bool try_send(Buffer& message) override {
       require(message.size() >= sizeof(frame::Header) && message.size() <= frame::kMaxBytes, "a frame of ",
@@ -73,13 +73,13 @@ class PlayedNic final : public Transport {
     }
 
     void try_start(const std::shared_ptr<Rma>& transfer) override {
-      if (!nic_.is_full) nic_.moving.emplace_back(transfer)->state = Rma::State::moving;
+      if (!nic_.is_full) nic_.in_flight.emplace_back(transfer)->state = Rma::State::in_flight;
     }
 
     const std::string& failure() const override { return nic_.failure; }
 
    private:
-    PlayedNic& nic_;
+    FakeTransport& nic_;
     std::string address_;
   };
 
