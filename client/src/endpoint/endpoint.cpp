@@ -1,6 +1,8 @@
 #include "client/src/endpoint/endpoint.hpp"
 
-#include "client/src/bootstrap/affinity_hints.hpp"
+#include <utility>
+
+#include "client/src/endpoint/name_retry.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::client {
@@ -8,13 +10,7 @@ namespace farheap::client {
 Endpoint::Endpoint(Identity identity, std::string name)
     : identity_(std::move(identity)),
       name_(std::move(name)),
-      connection_(identity_.socket, identity_.hooks,
-                  {[this](EndpointConnection::Response& news) { on_event(news); },
-                   [this](const Failure& loss) {
-                     end_sessions(std::nullopt, loss);
-                     doorbell_.reset();
-                   },
-                   [this](const RequestLock& request_lock) { restore(request_lock); }}) {
+      connection_(identity_.socket, identity_.hooks, listener()) {
   try {
     if (!name_.empty()) self();
   } catch (...) {
@@ -23,12 +19,16 @@ Endpoint::Endpoint(Identity identity, std::string name)
   }
 }
 
+EndpointConnection::Listener Endpoint::listener() {
+  return {.on_event = [this](EndpointConnection::Response& event) { on_event(event); },
+          .on_loss = [this](const Failure& loss) { sessions_.end_all(loss); },
+          .on_reconnect = [this](const EndpointConnection::RequestLock& lock) { regions_.restore(lock); }};
+}
+
 void Endpoint::detach() {
-  const std::scoped_lock lock(detach_mutex_);
+  const auto lock = regions_.lock_withdrawals();
   if (is_detached_.exchange(true)) return;
-  for (const auto& ref : refs()) {
-    if (ref->local_region != impl::Region::none) release(*ref);
-  }
+  regions_.withdraw_exports();
   connection_.close();
   engine_.stop();
 }
@@ -40,65 +40,43 @@ void Endpoint::check() const {
   if (is_detached_) throw Failure(Code::invalid_argument, "the endpoint has been detached; attach another");
 }
 
-void Endpoint::on_event(EndpointConnection::Response& news) {
-  if (news.reply.has_incoming()) {
-    try {
-      adopt_session(news);
-    } catch (const Failure&) {
-      return;  // the caller hears that its tie has ended
-    }
-    return;
+void Endpoint::on_event(EndpointConnection::Response& event) {
+  if (event.reply.has_incoming()) return sessions_.accept(event);
+  const wire::Closed& closed = event.reply.closed();
+  const Failure why = to_failure(closed.error());
+  if (closed.what().kind_case() == wire::Close::kRef) {
+    regions_.end(closed.what().ref(), why);
+  } else {
+    sessions_.end(closed.what().session(), why);
   }
-  const wire::Closed& ending = news.reply.closed();
-  const Failure why = to_failure(ending.error());
-  if (ending.what().kind_case() == wire::Close::kRef) return end_ref(ending.what().ref(), why);
-  end_sessions(ending.what().session(), why);
 }
 
-std::shared_ptr<Session> Endpoint::adopt_session(EndpointConnection::Response& response) {
-  auto session = std::make_shared<Session>(connection_, hooks(), response, doorbell_);
-  {
-    const std::scoped_lock lock(mutex_);
-    sessions_.emplace(session->id(), session);
-  }
-  if (session->peer() != 0) engine_.add(session);
-  return session;
+RegionAccess Endpoint::create(const farheap_region_options& options) {
+  check();
+  return regions_.create(options);
 }
 
-void Endpoint::end_sessions(std::optional<std::uint64_t> id, const Failure& why) {
-  const std::scoped_lock lock(mutex_);
-  const auto [first, end] = id ? sessions_.equal_range(*id) : std::pair(sessions_.begin(), sessions_.end());
-  for (auto entry = first; entry != end; ++entry) {
-    if (const auto session = entry->second.lock()) session->end(why);
-  }
-  sessions_.erase(first, end);
+RegionAccess Endpoint::export_memory(const farheap_region_options& options, void* own) {
+  check();
+  return regions_.export_memory(options, own);
 }
 
-std::shared_ptr<Session> Endpoint::request_session(wire::Connect request) {
-  *request.mutable_affinity_hints() = find_affinity_hints(identity_.nics);
-  wire::EndpointRequest whole;
-  *whole.mutable_connect() = std::move(request);
-  std::shared_ptr<Session> session;
-  connection_.call(connection_.lock_when_connected(), whole,
-                   [&](EndpointConnection::Response& response) { session = adopt_session(response); });
-  return session;
+RegionAccess Endpoint::open(const wire::RegionQuery& query, std::uint64_t timeout_ns) {
+  check();
+  return regions_.open(query, timeout_ns);
 }
 
-std::shared_ptr<Session> Endpoint::open_session(const wire::RegionQuery& target, bool for_kernels) {
-  wire::Connect request;
-  *request.mutable_target() = target;
-  request.set_for_kernels(for_kernels);
-  return request_session(std::move(request));
+void Endpoint::remove(const std::string& name) {
+  check();
+  regions_.remove(name);
 }
 
 farheap_peer Endpoint::self() {
   check();
   const std::scoped_lock lock(self_mutex_);
   if (self_ && !self_->has_ended) return self_id_;
-  const std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::ENDPOINT, {.name = name_.c_str()});
-  ref->request.mutable_record()->set_id(self_id_);
-  add_region(connection_.lock_when_connected(), ref, false);
-  self_ = ref;
+  check();  // another thread may have detached while this one waited for the lock
+  self_ = regions_.add_endpoint(name_, self_id_);
   return self_id_;
 }
 
@@ -109,11 +87,11 @@ farheap_peer Endpoint::connect(const std::string& name, std::uint64_t timeout_ns
   wire::EndpointRequest find;
   find.mutable_find()->set_owner(kOwnUid);
   find.mutable_find()->set_name(name);
-  return retry_until_found(timeout_ns, [&] {
+  return retry_until_found(hooks(), timeout_ns, [&] {
     connection_.call(connection_.lock_when_connected(), find, [&](EndpointConnection::Response& response) {
       *request.mutable_target() = query_for(response.reply.region().record());
     });
-    if (!engine_.is_connected_to(request.target().id())) request_session(request);
+    if (!engine_.is_connected_to(request.target().id())) sessions_.connect(request);
     return request.target().id();
   });
 }
@@ -131,7 +109,7 @@ std::optional<Failure> Endpoint::try_to_connect(farheap_peer peer) {
       request.set_initiator(self());
       request.mutable_target()->set_owner(kOwnUid);
       request.mutable_target()->set_id(peer);
-      request_session(std::move(request));
+      sessions_.connect(std::move(request));
     }
   } catch (const Failure& failure) {
     if (failure.code() == Code::interrupted) throw;

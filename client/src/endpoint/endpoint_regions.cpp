@@ -1,16 +1,18 @@
-// How an endpoint makes, opens and lets go of regions, and hands them to a new daemon.
+#include "client/src/endpoint/endpoint_regions.hpp"
+
 #include <fcntl.h>
 
+#include <utility>
+
 #include "client/src/base/options.hpp"
-#include "client/src/endpoint/endpoint.hpp"
+#include "client/src/endpoint/name_retry.hpp"
 #include "client/src/endpoint/user_ids.hpp"
 #include "common/cuda/openable.hpp"
 #include "common/random.hpp"
+#include "proto/limits.hpp"
 
 namespace farheap::client {
 namespace {
-
-using Response = EndpointConnection::Response;
 
 void check_region_size(std::uint64_t bytes) {
   if (bytes == 0 || bytes > 1024 * kGiB)
@@ -36,9 +38,8 @@ void RegionRef::keep(const Descriptor& memory, std::uint64_t bytes) {
   offers.push_back({std::make_shared<UninheritedDescriptor>(copy), bytes});
 }
 
-std::shared_ptr<RegionRef> Endpoint::new_ref(wire::RegionRecord::Kind kind,
-                                             const farheap_region_options& options) {
-  check();
+std::shared_ptr<RegionRef> EndpointRegions::new_ref(wire::RegionRecord::Kind kind,
+                                                    const farheap_region_options& options) {
   auto ref = std::make_shared<RegionRef>();
   ref->number = ++last_ref_;
   ref->request.set_nics(identity_.nics);
@@ -54,8 +55,8 @@ std::shared_ptr<RegionRef> Endpoint::new_ref(wire::RegionRecord::Kind kind,
   return ref;
 }
 
-wire::FoundRegion Endpoint::add_region(const RequestLock& request_lock, const std::shared_ptr<RegionRef>& ref,
-                                       bool is_restored) {
+wire::FoundRegion EndpointRegions::add_region(const RequestLock& request_lock,
+                                              const std::shared_ptr<RegionRef>& ref, bool is_restored) {
   wire::EndpointRequest request;
   for (const RegionRef::Offer& offer : ref->offers) {
     request.set_offer(offer.bytes);
@@ -74,8 +75,8 @@ wire::FoundRegion Endpoint::add_region(const RequestLock& request_lock, const st
   return found;
 }
 
-RegionAccess Endpoint::add_new_region(const std::shared_ptr<RegionRef>& ref, const Shared& shared,
-                                      const GpuContext* gpu) {
+RegionAccess EndpointRegions::add_new_region(const std::shared_ptr<RegionRef>& ref, const Shared& shared,
+                                             const GpuContext* gpu) {
   if (gpu != nullptr) ref->request.mutable_record()->set_gpu(gpu->gpu().uuid());
   *ref->request.mutable_memory() = shared.memory;
   bool is_short_of_descriptors = false;
@@ -93,7 +94,7 @@ RegionAccess Endpoint::add_new_region(const std::shared_ptr<RegionRef>& ref, con
   return found;
 }
 
-RegionAccess Endpoint::create(const farheap_region_options& options) {
+RegionAccess EndpointRegions::create(const farheap_region_options& options) {
   const std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::NAMED, options);
   GpuContext* gpu = options.memory == FARHEAP_GPU ? &memory_.gpu() : nullptr;
   Shared shared;
@@ -103,7 +104,7 @@ RegionAccess Endpoint::create(const farheap_region_options& options) {
   return found;
 }
 
-RegionAccess Endpoint::export_memory(const farheap_region_options& options, void* own) {
+RegionAccess EndpointRegions::export_memory(const farheap_region_options& options, void* own) {
   const std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::EXPORT, options);
   const bool on_gpu = own != nullptr ? cuda::is_device_memory(own) : options.memory == FARHEAP_GPU;
   GpuContext* gpu = on_gpu ? &memory_.gpu(own) : nullptr;
@@ -131,12 +132,18 @@ RegionAccess Endpoint::export_memory(const farheap_region_options& options, void
   return found;
 }
 
-RegionAccess Endpoint::open(const wire::RegionQuery& query, std::uint64_t timeout_ns) {
-  check();
-  return retry_until_found(timeout_ns, [&] { return try_to_open(query); });
+std::shared_ptr<RegionRef> EndpointRegions::add_endpoint(const std::string& name, farheap_peer id) {
+  std::shared_ptr<RegionRef> ref = new_ref(wire::RegionRecord::ENDPOINT, {.name = name.c_str()});
+  ref->request.mutable_record()->set_id(id);
+  add_region(connection_.lock_when_connected(), ref, false);
+  return ref;
 }
 
-RegionAccess Endpoint::try_to_open(const wire::RegionQuery& query) {
+RegionAccess EndpointRegions::open(const wire::RegionQuery& query, std::uint64_t timeout_ns) {
+  return retry_until_found(identity_.hooks, timeout_ns, [&] { return try_to_open(query); });
+}
+
+RegionAccess EndpointRegions::try_to_open(const wire::RegionQuery& query) {
   wire::EndpointRequest request;
   request.set_ref(++last_ref_);
   *request.mutable_open() = query;
@@ -145,9 +152,7 @@ RegionAccess Endpoint::try_to_open(const wire::RegionQuery& query) {
   connection_.call(connection_.lock_when_connected(), request, [&](Response& response) {
     found.region = response.reply.region();
     if (response.shortage) {
-      wire::Close what;
-      what.set_ref(request.ref());
-      connection_.send_close(what);
+      send_close(request.ref());
       throw Failure(*response.shortage);
     }
     if (response.descriptors.empty()) return;
@@ -165,7 +170,7 @@ RegionAccess Endpoint::try_to_open(const wire::RegionQuery& query) {
     throw Failure(Code::invalid_argument, farheap::describe(record), " has no memory; connect to it instead");
   try {
     if (found.ref) found.memory = map(*found.ref, record, memory);
-    if (!found.memory) found.session = open_session(query_for(record), false);
+    if (!found.memory) found.session = sessions_.connect_to_region(query_for(record), false);
   } catch (const Failure& failure) {
     if (found.ref) release(*found.ref);
     if (failure.code() == Code::stale && !query.name().empty())
@@ -177,12 +182,12 @@ RegionAccess Endpoint::try_to_open(const wire::RegionQuery& query) {
 
 /// A process may have no GPU, or one that cannot or may not map the region's. It then goes through the
 /// daemon.
-std::unique_ptr<RegionMemory> Endpoint::map(const RegionRef& ref, const wire::RegionRecord& record,
-                                            const Descriptor& memory) {
+std::unique_ptr<RegionMemory> EndpointRegions::map(const RegionRef& ref, const wire::RegionRecord& record,
+                                                   const Descriptor& memory) {
   if (record.gpu().empty()) return std::make_unique<RegionMemory>(memory, record.bytes(), nullptr);
   const auto go_through_proxy = [&](const Failure& why) {
-    hooks().log(FARHEAP_LOG_INFO,
-                cat(farheap::describe(record), " is reached through the proxy: ", why.what()));
+    identity_.hooks.log(FARHEAP_LOG_INFO,
+                        cat(farheap::describe(record), " is reached through the proxy: ", why.what()));
     return nullptr;
   };
   GpuContext* gpu = nullptr;
@@ -208,7 +213,7 @@ std::unique_ptr<RegionMemory> Endpoint::map(const RegionRef& ref, const wire::Re
   }
 }
 
-void Endpoint::publish(RegionRef& ref, std::uint64_t time_to_live_ns) {
+void EndpointRegions::publish(RegionRef& ref, std::uint64_t time_to_live_ns) {
   const RequestLock request_lock = connection_.lock_when_connected();
   const wire::RegionRecord& record = ref.request.record();
   if (is_published(record))
@@ -221,8 +226,7 @@ void Endpoint::publish(RegionRef& ref, std::uint64_t time_to_live_ns) {
   });
 }
 
-void Endpoint::remove(const std::string& name) {
-  check();
+void EndpointRegions::remove(const std::string& name) {
   check_region_name(name);
   wire::EndpointRequest request;
   request.set_remove(name);
@@ -230,15 +234,11 @@ void Endpoint::remove(const std::string& name) {
 }
 
 /// A daemon that refuses or has gone does not have the export either.
-void Endpoint::release(RegionRef& ref) {
-  std::unique_lock withdrawing(detach_mutex_, std::defer_lock);
-  if (ref.local_region != impl::Region::none) withdrawing.lock();
-  end_ref(ref.number, Failure(Code::removed, "the export has been withdrawn"));
-  if (ref.local_region == impl::Region::none) {
-    wire::Close what;
-    what.set_ref(ref.number);
-    return connection_.send_close(what);
-  }
+void EndpointRegions::release(RegionRef& ref) {
+  std::unique_lock withdrawing(withdrawal_mutex_, std::defer_lock);
+  if (ref.is_export()) withdrawing.lock();
+  end(ref.number, Failure(Code::removed, "the export has been withdrawn"));
+  if (!ref.is_export()) return send_close(ref.number);
   wire::EndpointRequest request;
   request.set_ref(ref.number);
   request.mutable_withdraw();
@@ -249,12 +249,24 @@ void Endpoint::release(RegionRef& ref) {
   }
 }
 
-void Endpoint::end_ref(std::uint64_t number, const Failure& why) {
+void EndpointRegions::withdraw_exports() {
+  for (const std::shared_ptr<RegionRef>& ref : refs()) {
+    if (ref->is_export()) release(*ref);
+  }
+}
+
+void EndpointRegions::send_close(std::uint64_t number) {
+  wire::Close what;
+  what.set_ref(number);
+  connection_.send_close(what);
+}
+
+void EndpointRegions::end(std::uint64_t number, const Failure& why) {
   const std::scoped_lock lock(mutex_);
   const auto entry = refs_.extract(number);
   if (!entry) return;
   RegionRef& ref = *entry.mapped();
-  if (ref.local_region != impl::Region::none) {
+  if (ref.is_export()) {
     memory_.remove_export(ref.local_region);
     std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ref.counter.data() + kClosedWordOffset)).store(1);
   }
@@ -262,7 +274,7 @@ void Endpoint::end_ref(std::uint64_t number, const Failure& why) {
   ref.has_ended = true;
 }
 
-std::vector<std::shared_ptr<RegionRef>> Endpoint::refs() {
+std::vector<std::shared_ptr<RegionRef>> EndpointRegions::refs() {
   const std::scoped_lock lock(mutex_);
   std::vector<std::shared_ptr<RegionRef>> all;
   all.reserve(refs_.size());
@@ -271,18 +283,15 @@ std::vector<std::shared_ptr<RegionRef>> Endpoint::refs() {
 }
 
 /// A named region that is refused stays usable here, and may yet come back through a process of its owner.
-void Endpoint::restore(const RequestLock& request_lock) {
+void EndpointRegions::restore(const RequestLock& request_lock) {
   for (const std::shared_ptr<RegionRef>& ref : refs()) {
     try {
       add_region(request_lock, ref, true);
-      wire::Close what;
-      what.set_ref(ref->number);
-      if (ref->has_ended && ref->local_region == impl::Region::none)
-        connection_.send_close(what);  // it was closed meanwhile
+      if (ref->has_ended && !ref->is_export()) send_close(ref->number);  // it was closed meanwhile
     } catch (const Failure& failure) {
       if (connection_.has_lost_again()) return;
       const bool is_named = ref->request.record().kind() == wire::RegionRecord::NAMED;
-      if (failure.code() == Code::removed || !is_named) end_ref(ref->number, failure);
+      if (failure.code() == Code::removed || !is_named) end(ref->number, failure);
     }
   }
 }

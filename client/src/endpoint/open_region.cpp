@@ -34,7 +34,7 @@ void OpenRegion::release() {
   for (const KernelAccess& used : kernel_accesses_)
     used.session->close(Failure(Code::cancelled, "the region was closed"));
   if (!kernel_accesses_.empty()) kernel_accesses_.back().gpu_context.gpu().wait_idle();
-  if (access_.ref) endpoint_->release(*access_.ref);
+  if (access_.ref) endpoint_->regions().release(*access_.ref);
 }
 
 void OpenRegion::check_unreleased() const {
@@ -68,7 +68,7 @@ void OpenRegion::publish(std::uint64_t time_to_live_ns) {
   check_usable();
   if (!is_direct()) throw Failure(Code::invalid_argument, describe(record()), " is published already");
   if (const GpuContext* gpu_context = access_.memory->whole().gpu) gpu_context->gpu().finish();
-  endpoint_->publish(*access_.ref, time_to_live_ns);
+  endpoint_->regions().publish(*access_.ref, time_to_live_ns);
 }
 
 std::shared_ptr<Session> OpenRegion::session() {
@@ -79,7 +79,7 @@ std::shared_ptr<Session> OpenRegion::session() {
       access_.session ? std::optional(access_.session->failure()) : std::nullopt;
   if (before && before->code() == Code::removed) throw Failure(*before);
   try {
-    return access_.session = endpoint_->open_session(query_for(record()), false);
+    return access_.session = endpoint_->sessions().connect_to_region(query_for(record()), false);
   } catch (const Failure& failure) {
     if (failure.code() == Code::stale && before && before->code() == Code::peer_lost) throw Failure(*before);
     throw;
@@ -189,7 +189,8 @@ void OpenRegion::prepare_for_kernels() {
 
   std::list<KernelAccess> made;
   GpuContext& gpu_context =
-      made.emplace_back(endpoint_->open_session(query_for(record()), true), gpu.ordinal()).gpu_context;
+      made.emplace_back(endpoint_->sessions().connect_to_region(query_for(record()), true), gpu.ordinal())
+          .gpu_context;
   const int heap = impl::heap_index(data_of(record()).region);
   std::array<impl::Peer, 2> peers{};
   if (is_direct()) {
