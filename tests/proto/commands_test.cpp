@@ -33,7 +33,7 @@ TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
   std::mt19937_64 random(1);
   for (Ticket ticket = 0; ticket < 4 * Ring::kSlots; ++ticket) {
     const auto address = [&] { return Address{static_cast<Region>(random()), random()}; };
-    const Command command{Verb::fetch,
+    const Command command{Opcode::fetch,
                           PayloadMode::region,
                           random() % 2 == 0,
                           random() % 2 == 0,
@@ -51,11 +51,11 @@ TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
 }
 
 TEST(Commands, LayoutOneIsFixed) {
-  const Command command{Verb::put, PayloadMode::region,
-                        true,      false,
-                        Rank{5},   {Region::gpu_heap, 0x100},
-                        0x200,     Region::host_heap,
-                        0x300,     {Operator::count, 8, {Region::host_heap, 0x400}, 0x8000000000000007}};
+  const Command command{Opcode::put, PayloadMode::region,
+                        true,        false,
+                        Rank{5},     {Region::gpu_heap, 0x100},
+                        0x200,       Region::host_heap,
+                        0x300,       {Operator::count, 8, {Region::host_heap, 0x400}, 0x8000000000000007}};
   const Slot slot = pack(command, 0);
   EXPECT_EQ(std::vector(std::begin(slot.words), std::end(slot.words)),
             (std::vector<std::uint64_t>{0x4008016100000005, 0x100000002, 0x100, 0x200, 0x300, 1, 0x400, 7}));

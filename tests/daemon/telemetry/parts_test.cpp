@@ -15,7 +15,7 @@
 namespace farheap::testing {
 namespace {
 
-using daemon::expose;
+using daemon::format_metrics;
 using daemon::kMostListed;
 using daemon::MetricsSnapshot;
 using daemon::Statistics;
