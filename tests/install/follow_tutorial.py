@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Follows docs/tutorial.md in one shell, in a new home directory, and compares what each step prints with the page.
+"""Follows docs/tutorial.md in a new home directory, and compares what each step prints with the page.
 
-    check-tutorial --build FOLDER [--nvcc PATH]       installs that build, as the page does
-    check-tutorial --installed PREFIX [--nvcc PATH]   uses an installation, such as an unpacked bundle
+    follow_tutorial.py --build FOLDER [--nvcc PATH]       installs that build, as the page does
+    follow_tutorial.py --installed PREFIX [--nvcc PATH]   uses an installation, such as an unpacked bundle
 
 Without nvcc the kernel is not compiled. It is run only if FARHEAP_TESTS_NEED_GPU is set.
 """
