@@ -35,11 +35,11 @@ static_assert(static_cast<int>(Code::invalid_argument) == FARHEAP_INVALID_ARGUME
 thread_local std::array<char, farheap::kMaxReasonBytes> last_error{};
 
 farheap_status put(farheap_job* job, const farheap::impl::Copy& copy, const farheap::impl::Atomic& signal) {
-  return guarded([&] { given(job, "job").put(copy, signal); });
+  return guarded([&] { given(job, "job").operations.put(copy, signal); });
 }
 
 farheap_status get(farheap_job* job, const farheap::impl::Copy& copy) {
-  return guarded([&] { given(job, "job").get(copy); });
+  return guarded([&] { given(job, "job").operations.get(copy); });
 }
 
 }  // namespace
@@ -74,34 +74,36 @@ farheap_status farheap_leave(farheap_job* job) {
 }
 
 void farheap_abandon(farheap_job* job, const char* reason) {
-  guarded([&] { given(job, "job").abandon(reason != nullptr ? reason : "it did not say why"); });
+  guarded([&] { given(job, "job").state.abandon(reason != nullptr ? reason : "it did not say why"); });
 }
 
 void farheap_abandon_after_leave(farheap_job* job, const char* reason) {
-  guarded([&] { given(job, "job").abandon_after_leave(reason != nullptr ? reason : "it did not say why"); });
+  guarded([&] {
+    given(job, "job").state.abandon_after_leave(reason != nullptr ? reason : "it did not say why");
+  });
 }
 
 void farheap_close(farheap_job* job) {
-  if (job != nullptr && !job->is_inherited()) delete job;
+  if (job != nullptr && !job->state.is_inherited()) delete job;
 }
 
 farheap_status farheap_check(farheap_job* job) {
-  return guarded([&] { given(job, "job").check(); });
+  return guarded([&] { given(job, "job").state.check(); });
 }
 
 farheap_status farheap_check_peers(farheap_job* job, int* is_alone) {
   return guarded([&] {
-    given(job, "job").check();
-    if (given(is_alone, "is_alone") != 0) job->fail_as_alone("for a signal");
-    job->check();
-    *is_alone = job->is_alone() ? 1 : 0;
+    given(job, "job").state.check();
+    if (given(is_alone, "is_alone") != 0) job->survivors.fail_as_alone("for a signal");
+    job->state.check();
+    *is_alone = job->survivors.is_alone() ? 1 : 0;
   });
 }
 
-int farheap_failed_rank(farheap_job* job) { return job != nullptr ? job->failed_rank() : -1; }
+int farheap_failed_rank(farheap_job* job) { return job != nullptr ? job->state.failed_rank() : -1; }
 
 farheap_status farheap_on_failure(farheap_job* job, farheap_failure_handler handler, void* context) {
-  return guarded([&] { given(job, "job").on_failure(handler, context); });
+  return guarded([&] { given(job, "job").state.on_failure(handler, context); });
 }
 
 void farheap_exit(int status) { exit_now(status); }
@@ -109,7 +111,7 @@ void farheap_exit(int status) { exit_now(status); }
 farheap_status farheap_survivors(farheap_job* job, int* ranks, int* count) {
   return guarded([&] {
     given(count, "count") = 0;
-    const std::vector<int> alive = given(job, "job").survivors();
+    const std::vector<int> alive = given(job, "job").survivors.list();
     std::ranges::copy(alive, &given(ranks, "ranks"));
     *count = static_cast<int>(alive.size());
   });
@@ -120,62 +122,67 @@ farheap_status farheap_regroup(farheap_job* job, const farheap_hooks* hooks, int
   return guarded([&] {
     given(next, "next") = nullptr;
     std::unique_ptr<farheap_job> joined;
-    const std::vector<int> ranks =
-        given(job, "job").regroup([&](Identity identity) -> const farheap::client::Job& {
-          if (hooks != nullptr) identity.hooks.replace(*hooks);
-          joined = std::make_unique<farheap_job>(std::move(identity));
-          return *joined;
-        });
+    const std::vector<int> ranks = given(job, "job").survivors.regroup([&](Identity identity) {
+      if (hooks != nullptr) identity.hooks.replace(*hooks);
+      joined = std::make_unique<farheap_job>(std::move(identity));
+      return joined->state.context().job_tag;
+    });
     *next = joined.release();
     if (former != nullptr) std::ranges::copy(ranks, former);
   });
 }
 
-farheap_team* farheap_world(farheap_job* job) { return job != nullptr ? &job->world() : nullptr; }
+farheap_team* farheap_world(farheap_job* job) { return job != nullptr ? &job->teams.world() : nullptr; }
 
-int farheap_rank(const farheap_job* job) { return job != nullptr ? job->rank() : -1; }
+int farheap_rank(const farheap_job* job) { return job != nullptr ? job->state.rank() : -1; }
 
-int farheap_size(const farheap_job* job) { return job != nullptr ? job->size() : -1; }
+int farheap_size(const farheap_job* job) { return job != nullptr ? job->state.size() : -1; }
 
 farheap_status farheap_node_of(farheap_job* job, int rank, const char** name) {
-  return guarded([&] { given(name, "name") = given(job, "job").node_of(rank).c_str(); });
+  return guarded([&] {
+    given(job, "job").checks.check_rank(rank);
+    given(name, "name") = job->state.node_name(rank).c_str();
+  });
 }
 
 farheap_status farheap_path_to(farheap_job* job, int rank, farheap_path* path) {
-  return guarded(
-      [&] { given(path, "path") = given(job, "job").is_on_node(rank) ? FARHEAP_DIRECT : FARHEAP_PROXIED; });
+  return guarded([&] {
+    given(job, "job").checks.check_rank(rank);
+    given(path, "path") =
+        farheap::impl::is_on_node(job->state.context(), rank) ? FARHEAP_DIRECT : FARHEAP_PROXIED;
+  });
 }
 
 farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes, size_t alignment,
                                 void** pointer) {
   return guarded([&] {
     check_allocation(farheap_world(job), memory, pointer);
-    Team& world = given(job, "job").world();
-    *pointer = job->allocate(world, {memory, bytes, alignment});
+    Team& world = given(job, "job").teams.world();
+    *pointer = world.allocate({memory, bytes, alignment});
   });
 }
 
 farheap_status farheap_adopt(farheap_job* job, void* own, size_t bytes, void** pointer) {
   return guarded([&] {
     check_allocation(farheap_world(job), FARHEAP_HOST, pointer);
-    Team& world = given(job, "job").world();
+    Team& world = given(job, "job").teams.world();
     const farheap_memory memory = farheap::cuda::is_device_memory(own) ? FARHEAP_GPU : FARHEAP_HOST;
-    *pointer = job->allocate(world, {.memory = memory, .bytes = bytes, .adopted = own});
+    *pointer = world.allocate({.memory = memory, .bytes = bytes, .adopted = own});
   });
 }
 
 farheap_status farheap_release(farheap_job* job, void* pointer) {
-  return guarded([&] { given(job, "job").release(pointer); });
+  return guarded([&] { given(job, "job").allocator.release(pointer); });
 }
 
 farheap_status farheap_peer_pointer(farheap_job* job, const void* pointer, int rank, void** peer) {
-  return guarded([&] { given(peer, "peer") = given(job, "job").peer_pointer(pointer, rank); });
+  return guarded([&] { given(peer, "peer") = given(job, "job").allocator.peer_pointer(pointer, rank); });
 }
 
 farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_device* device) {
   return guarded([&] {
     check_layout(layout);
-    given(device, "device") = given(job, "job").device();
+    given(device, "device") = given(job, "job").state.device();
   });
 }
 
@@ -188,7 +195,7 @@ farheap_status farheap_put_nbi(farheap_job* job, void* to, const void* from, siz
 }
 
 farheap_status farheap_put_value(farheap_job* job, void* to, uint64_t value, size_t bytes, int rank) {
-  return guarded([&] { given(job, "job").put_value(to, value, bytes, rank); });
+  return guarded([&] { given(job, "job").operations.put_value(to, value, bytes, rank); });
 }
 
 farheap_status farheap_get(farheap_job* job, void* to, const void* from, size_t bytes, int rank) {
@@ -210,36 +217,36 @@ farheap_status farheap_put_signal_nbi(farheap_job* job, void* to, const void* fr
 }
 
 farheap_status farheap_read_counter(farheap_job* job, const farheap_counter* counter, uint64_t* value) {
-  return guarded([&] { given(value, "value") = given(job, "job").read(counter); });
+  return guarded([&] { given(value, "value") = given(job, "job").waits.read(counter); });
 }
 
 farheap_status farheap_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,
                             uint64_t timeout_ns) {
-  return guarded([&] { given(job, "job").wait(counter, at_least, timeout_ns); });
+  return guarded([&] { given(job, "job").waits.wait(counter, at_least, timeout_ns); });
 }
 
 farheap_status farheap_fence(farheap_job* job) {
-  return guarded([&] { given(job, "job").fence(); });
+  return guarded([&] { given(job, "job").operations.fence(); });
 }
 
 farheap_status farheap_quiet(farheap_job* job) {
-  return guarded([&] { given(job, "job").quiet(); });
+  return guarded([&] { given(job, "job").operations.quiet(); });
 }
 
 farheap_status farheap_barrier(farheap_job* job) {
-  return guarded([&] { given(job, "job").world().run({.pattern = FARHEAP_BARRIER}); });
+  return guarded([&] { given(job, "job").teams.world().run({.pattern = FARHEAP_BARRIER}); });
 }
 
 farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
   return guarded([&] {
     if (count > 0) given(transfers, "transfers");
-    given(job, "job").transfer_each(count, true, [&](std::uint64_t i) { return transfers[i]; });
+    given(job, "job").operations.transfer_each(count, true, [&](std::uint64_t i) { return transfers[i]; });
   });
 }
 
 farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* strided) {
   return guarded([&] {
-    given(job, "job").transfer_each(given(strided, "strided").count, true, [&](std::uint64_t row) {
+    given(job, "job").operations.transfer_each(given(strided, "strided").count, true, [&](std::uint64_t row) {
       return farheap::impl::row_of(*strided, row);
     });
   });
@@ -248,56 +255,56 @@ farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* stri
 farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
   return guarded([&] {
     if (count > 0) given(transfers, "transfers");
-    given(job, "job").transfer_each(count, false, [&](std::uint64_t i) { return transfers[i]; });
+    given(job, "job").operations.transfer_each(count, false, [&](std::uint64_t i) { return transfers[i]; });
   });
 }
 
 farheap_status farheap_get_strided(farheap_job* job, const farheap_strided* strided) {
   return guarded([&] {
-    given(job, "job").transfer_each(given(strided, "strided").count, false, [&](std::uint64_t row) {
-      return farheap::impl::row_of(*strided, row);
-    });
+    given(job, "job")
+        .operations.transfer_each(given(strided, "strided").count, false,
+                                  [&](std::uint64_t row) { return farheap::impl::row_of(*strided, row); });
   });
 }
 
 farheap_status farheap_request_so_far(farheap_job* job, farheap_request* request) {
-  return guarded([&] { given(request, "request") = given(job, "job").request(); });
+  return guarded([&] { given(request, "request") = given(job, "job").waits.request(); });
 }
 
 farheap_status farheap_request_wait(farheap_job* job, farheap_request request, uint64_t timeout_ns) {
-  return guarded([&] { given(job, "job").wait_for_request(request, timeout_ns); });
+  return guarded([&] { given(job, "job").waits.wait_for_request(request, timeout_ns); });
 }
 
 farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request, int* descriptor) {
   return guarded([&] {
     given(descriptor, "descriptor") = -1;
-    *descriptor = given(job, "job").request_descriptor(request);
+    *descriptor = given(job, "job").waits.request_descriptor(request);
   });
 }
 
 farheap_status farheap_apply(farheap_job* job, const farheap_update* update, void* old, int rank) {
-  return guarded([&] { given(job, "job").apply(checked(update, false), rank, old, true); });
+  return guarded([&] { given(job, "job").operations.apply(checked(update, false), rank, old, true); });
 }
 
 farheap_status farheap_apply_nbi(farheap_job* job, const farheap_update* update, void* old, int rank) {
-  return guarded([&] { given(job, "job").apply(checked(update, false), rank, old, false); });
+  return guarded([&] { given(job, "job").operations.apply(checked(update, false), rank, old, false); });
 }
 
 farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer,
                                   const farheap_update* update) {
-  return guarded([&] { given(job, "job").put(checked(transfer), checked(update, true)); });
+  return guarded([&] { given(job, "job").operations.put(checked(transfer), checked(update, true)); });
 }
 
 farheap_status farheap_put_update_nbi(farheap_job* job, const farheap_transfer* transfer,
                                       const farheap_update* update) {
-  return guarded([&] { given(job, "job").put(checked(transfer, false), checked(update, true)); });
+  return guarded([&] { given(job, "job").operations.put(checked(transfer, false), checked(update, true)); });
 }
 
 farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, uint64_t timeout_ns,
                                   size_t* met) {
   std::optional<std::uint64_t> found;
   const farheap_status status =
-      guarded([&] { found = given(job, "job").wait(given(watch, "watch"), timeout_ns); });
+      guarded([&] { found = given(job, "job").waits.wait(given(watch, "watch"), timeout_ns); });
   if (status != FARHEAP_OK) return status;
   if (!found) return report(FARHEAP_TIMED_OUT, "the words do not meet the condition");
   if (met != nullptr) *met = *found;
@@ -307,7 +314,7 @@ farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch, 
 farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes, farheap_remote* remote) {
   return guarded([&] {
     given(remote, "remote") = {};
-    *remote = given(job, "job").register_memory(pointer, bytes);
+    *remote = given(job, "job").registrations.register_memory(pointer, bytes);
   });
 }
 
@@ -315,26 +322,28 @@ farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** point
                                     farheap_remote* remote) {
   return guarded([&] {
     given(remote, "remote") = {};
-    *remote = given(job, "job").register_new(bytes, given(pointer, "pointer"), given(ipc, "ipc"));
+    *remote =
+        given(job, "job").registrations.register_new(bytes, given(pointer, "pointer"), given(ipc, "ipc"));
   });
 }
 
 farheap_status farheap_deregister(farheap_job* job, const farheap_remote* remote) {
-  return guarded([&] { given(job, "job").deregister(given(remote, "remote")); });
+  return guarded([&] { given(job, "job").registrations.deregister(given(remote, "remote")); });
 }
 
 farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset, const void* from,
                                   size_t bytes, farheap_counter* counter, uint64_t amount, int blocking) {
   return guarded([&] {
     given(job, "job")
-        .put({nullptr, from, bytes, given(to, "to").rank, blocking != 0, to, offset},
-             optional_signal(counter, amount));
+        .operations.put({nullptr, from, bytes, given(to, "to").rank, blocking != 0, to, offset},
+                        optional_signal(counter, amount));
   });
 }
 
 farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from, size_t offset,
                                   size_t bytes, int blocking) {
   return guarded([&] {
-    given(job, "job").get({to, nullptr, bytes, given(from, "from").rank, blocking != 0, from, offset});
+    given(job, "job")
+        .operations.get({to, nullptr, bytes, given(from, "from").rank, blocking != 0, from, offset});
   });
 }

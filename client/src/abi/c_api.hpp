@@ -3,11 +3,7 @@
 
 #include <new>
 
-#include "client/src/job/job.hpp"
-
-struct farheap_job : farheap::client::Job {  // NOLINT(readability-identifier-naming): named by the C header
-  using Job::Job;
-};
+#include "client/src/abi/job_handle.hpp"
 
 namespace farheap::client {
 
@@ -52,7 +48,7 @@ inline void check_allocation(Team* team, farheap_memory memory, void** pointer) 
     given(pointer, "pointer") = nullptr;
     checked(memory);
   } catch (const Failure& failure) {
-    if (team != nullptr) team->job().refuse_allocation(*team, failure.what());
+    if (team != nullptr) team->refuse_allocation(failure.what());
     throw;
   }
 }

@@ -71,17 +71,17 @@ farheap_status move_blocks(farheap_region* region, const farheap_block* blocks, 
 }
 
 /// A rank that cannot attach says so with a 0, and so the others get an error instead of waiting.
-std::vector<farheap_peer> gather_peers(Job& job, farheap_peer own) {
-  const auto size = static_cast<std::size_t>(job.size());
-  auto* all = static_cast<farheap_peer*>(job.allocate(job.world(), {FARHEAP_HOST, size * sizeof own}));
-  all[job.rank()] = own;
-  job.world().run({.pattern = FARHEAP_ALL_GATHER,
-                   .to = all,
-                   .from = all + job.rank(),
-                   .count = 1,
-                   .element_bytes = sizeof own});
+std::vector<farheap_peer> gather_peers(farheap_job& job, farheap_peer own) {
+  const auto size = static_cast<std::size_t>(job.state.size());
+  auto* all = static_cast<farheap_peer*>(job.teams.world().allocate({FARHEAP_HOST, size * sizeof own}));
+  all[job.state.rank()] = own;
+  job.teams.world().run({.pattern = FARHEAP_ALL_GATHER,
+                         .to = all,
+                         .from = all + job.state.rank(),
+                         .count = 1,
+                         .element_bytes = sizeof own});
   std::vector<farheap_peer> peers(all, all + size);
-  job.release(all);
+  job.allocator.release(all);
   return peers;
 }
 
@@ -101,8 +101,8 @@ farheap_status farheap_attach_ranks(farheap_job* job, const farheap_hooks* hooks
                                     farheap_endpoint** endpoint) {
   return guarded([&] {
     given(endpoint, "endpoint") = nullptr;
-    given(job, "job").check();
-    Identity identity = job->identity();
+    given(job, "job").state.check();
+    Identity identity = job->state.identity();
     if (hooks != nullptr) identity.hooks.replace(*hooks);
     std::shared_ptr<Endpoint> own;
     std::optional<farheap::Failure> connect_failure;

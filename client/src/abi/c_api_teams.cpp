@@ -16,7 +16,7 @@ Object& given_or_refuse(Team* team, Object* pointer, const char* name) {
 /// A rank that can bind no GPU has queued no call of the team, so its host can tell the others.
 void bind_gpu_or_refuse(Team& team) {
   try {
-    team.job().gpu();
+    team.job().state.gpu();
   } catch (const farheap::Failure&) {
     team.refuse();
     throw;
@@ -52,9 +52,9 @@ farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, f
   return guarded([&] {
     if (team != nullptr) *team = nullptr;
     const std::span members(&given(ranks, "ranks"), static_cast<std::size_t>(std::max(size, 0)));
-    if (team == nullptr) given(job, "job").refuse_team(members, "the argument `team` is null");
+    if (team == nullptr) given(job, "job").teams.refuse(members, "the argument `team` is null");
     farheap_team*& formed = given(team, "team");
-    formed = given(job, "job").form_team(members);
+    formed = given(job, "job").teams.form(members);
   });
 }
 
@@ -75,7 +75,7 @@ farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, 
                                      size_t alignment, void** pointer) {
   return guarded([&] {
     check_allocation(team, memory, pointer);
-    *pointer = given(team, "team").job().allocate(*team, {memory, bytes, alignment});
+    *pointer = given(team, "team").allocate({memory, bytes, alignment});
   });
 }
 
@@ -103,15 +103,14 @@ farheap_status farheap_refuse_collective(farheap_team* team) {
 }
 
 farheap_status farheap_refuse_allocation(farheap_team* team, const char* reason) {
-  return guarded([&] {
-    given(team, "team").job().refuse_allocation(*team, reason != nullptr ? reason : "it did not say which");
-  });
+  return guarded(
+      [&] { given(team, "team").refuse_allocation(reason != nullptr ? reason : "it did not say which"); });
 }
 
 farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective, void* stream) {
   return guarded([&] {
     bind_gpu_or_refuse(given(team, "team"));
-    if (collective == nullptr) team->job().abandon("it queued a null collective on a stream");
+    if (collective == nullptr) team->job().state.abandon("it queued a null collective on a stream");
     StreamOrder(team->job(), stream).run(*team, given(collective, "collective"));
   });
 }

@@ -12,7 +12,7 @@ std::vector<std::uint32_t> CollectiveCaller::find_missing_ranks() const {
   std::vector<std::uint32_t> missing;
   for (const int rank : team_->ranks()) {
     std::uint64_t barriers = 0;
-    team_->job().get({&barriers, entered, sizeof barriers, rank, true});
+    team_->job().operations.get({&barriers, entered, sizeof barriers, rank, true});
     if (barriers < impl::load_relaxed(entered)) missing.push_back(rank);
   }
   std::ranges::sort(missing);
@@ -25,17 +25,17 @@ bool CollectiveCaller::report(std::uint32_t barrier, std::uint64_t waited_ns) co
   try {
     missing = find_missing_ranks();
   } catch (const Failure& failure) {
-    job.abandon(failure.what());  // as a rule it has failed already
+    job.state.abandon(failure.what());  // as a rule it has failed already
     return false;
   }
   const std::string whom = missing.empty() ? "word from the other ranks" : describe_ranks(missing);
   const std::string goal = cat("for ", whom, " in ", describe_barrier(barrier));
-  if (waited_ns >= job.context().timeout_ns) {
-    job.fail_as_expired("waited " + goal, missing.empty() ? wire::Blame() : blame_on(missing.front()));
+  if (waited_ns >= job.state.context().timeout_ns) {
+    job.state.fail_as_expired("waited " + goal, missing.empty() ? wire::Blame() : blame_on(missing.front()));
     return false;
   }
-  job.identity().hooks.log(FARHEAP_LOG_WARNING, cat("rank ", job.rank(), " has waited ",
-                                                    format_duration(Duration(waited_ns)), ' ', goal));
+  job.state.identity().hooks.log(FARHEAP_LOG_WARNING, cat("rank ", job.state.rank(), " has waited ",
+                                                          format_duration(Duration(waited_ns)), ' ', goal));
   return true;
 }
 

@@ -19,9 +19,9 @@ unsigned blocks_for(std::uint64_t bytes, std::uint64_t most) {
 }
 
 StreamCollective::StreamCollective(Team& team, const farheap_collective& collective, void* stream)
-    : context_(team.job().context()),
+    : context_(team.job().state.context()),
       team_(team.table()),
-      gpu_(team.job().gpu()),
+      gpu_(team.job().state.gpu()),
       kernel_team_(team.kernel_table()),
       schedule_{team_, collective},
       stream_(stream) {}

@@ -2,7 +2,7 @@
 // all if it is short.
 #pragma once
 
-#include "client/src/job/job.hpp"
+#include "client/src/collectives/team.hpp"
 #include "farheap/impl/collectives/schedule.hpp"
 
 namespace farheap::client {

@@ -7,7 +7,8 @@ namespace farheap::client {
 
 /// A kernel that touched memory beyond its reach would take the whole context down.
 void StreamOrder::check_reachable(const void* local, const char* role) const {
-  if (impl::locate(job_.context(), local, 1).region != impl::Region::none || gpu_.gpu().can_address(local))
+  if (impl::locate(job_.state.context(), local, 1).region != impl::Region::none ||
+      gpu_.gpu().can_address(local))
     return;
   if (cuda::is_device_memory(local)) {
     throw Failure(Code::invalid_argument, role, " is memory of GPU ", cuda::Gpu::holding(local),
@@ -25,8 +26,8 @@ void StreamOrder::control(ControlCall call) const {
 
 void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const {
   const bool signals = signal.op != impl::Operator::none;
-  job_.check_copy(copy, copy.to, "the destination");
-  if (signals) job_.check_atomic(signal, copy.rank);
+  job_.checks.check_copy(copy, copy.to, "the destination");
+  if (signals) job_.checks.check_atomic(signal, copy.rank);
   if (copy.bytes > 0) check_reachable(copy.from, "the source");
   const unsigned blocks = blocks_for(copy.bytes);
   gpu_.launch(TransferCall{gpu_.kernel_context().address, copy, true, blocks == 1 ? signal : impl::Atomic{}},
@@ -36,7 +37,7 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
 }
 
 void StreamOrder::get(const impl::Copy& copy) const {
-  job_.check_copy(copy, copy.from, "the source");
+  job_.checks.check_copy(copy, copy.from, "the source");
   if (copy.bytes > 0) check_reachable(copy.to, "the destination");
   gpu_.launch(TransferCall{gpu_.kernel_context().address, copy, false, {}},
               {blocks_for(copy.bytes), kBlockThreads}, stream_);
@@ -45,15 +46,15 @@ void StreamOrder::get(const impl::Copy& copy) const {
 void StreamOrder::put_value(const farheap_transfer& transfer) const {
   const auto [to, from, bytes, rank] = transfer;
   impl::Atomic value{.width = static_cast<std::uint8_t>(bytes), .word = to};
-  if (bytes > sizeof value.operand || from == nullptr || !HostCaller::can_touch(job_.context(), from))
+  if (bytes > sizeof value.operand || from == nullptr || !HostCaller::can_touch(job_.state.context(), from))
     throw Failure(Code::invalid_argument, "a value is up to 8 bytes of host memory; put anything else");
-  job_.check_copy({to, from, bytes, rank, true}, to, "the destination");
+  job_.checks.check_copy({to, from, bytes, rank, true}, to, "the destination");
   std::memcpy(&value.operand, from, bytes);
   control({.kind = ControlCall::put_value, .atomic = value, .rank = rank});
 }
 
 void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
-  job_.check_each(rows.count, puts, [&](std::uint64_t row) { return impl::row_of(rows, row); });
+  job_.checks.check_each(rows.count, puts, [&](std::uint64_t row) { return impl::row_of(rows, row); });
   if (rows.count == 0 || rows.first.bytes == 0) return;
   for (const farheap_transfer& end : {rows.first, impl::row_of(rows, rows.count - 1)})
     check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
@@ -63,12 +64,12 @@ void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
 
 void StreamOrder::await_counter(ControlCall::Kind kind, farheap_counter* counter,
                                 std::uint64_t amount) const {
-  job_.check_counter(counter);
+  job_.checks.check_counter(counter);
   control({.kind = kind, .atomic = impl::counting(counter, amount)});
 }
 
 void StreamOrder::wait(const farheap_watch& watch) const {
-  job_.check_watch(watch);
+  job_.checks.check_watch(watch);
   for (const void* array : std::initializer_list<const void*>{watch.values, watch.skip, watch.indices}) {
     if (array != nullptr) check_reachable(array, "an array of the watch");
   }
@@ -85,7 +86,7 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
       check_reachable(collective.received_counts, "the array of received counts");
     }
   } catch (const Failure& failure) {
-    job_.abandon(
+    job_.state.abandon(
         failure.what());  // the other ranks' streams are waiting, and cannot be told in any other way
     throw;
   }

@@ -2,13 +2,13 @@
 // All state that changes is in memory that those kernels reach, so a captured graph can be replayed.
 #pragma once
 
-#include "client/src/job/job.hpp"
+#include "client/src/collectives/team.hpp"
 
 namespace farheap::client {
 
 class StreamOrder {
  public:
-  StreamOrder(Job& job, void* stream) : job_(job), gpu_(job.gpu()), stream_(stream) {}
+  StreamOrder(Job& job, void* stream) : job_(job), gpu_(job.state.gpu()), stream_(stream) {}
 
   void put(const impl::Copy& copy, const impl::Atomic& signal) const;
   void get(const impl::Copy& copy) const;

@@ -8,18 +8,19 @@
 #include <vector>
 
 #include "client/src/gpu/gpu_context.hpp"
+#include "client/src/job/job.hpp"
 #include "farheap/impl/collectives/meeting.hpp"
 
 namespace farheap::client {
 
 class CollectiveCaller;
-class Job;
+class Teams;
 
 class Team {
  public:
-  /// It can be used once it has moved into its workspace.
-  Team(Job& job, std::vector<int> ranks);
-  void move_into(void* workspace) { table_.meeting = static_cast<impl::Meeting*>(workspace); }
+  /// `teams` makes the teams that a split of this one yields. The team is usable after `set_workspace`.
+  Team(Job& job, Teams& teams, std::vector<int> ranks);
+  void set_workspace(void* workspace) { table_.meeting = static_cast<impl::Meeting*>(workspace); }
 
   Job& job() const { return job_; }
   int size() const { return table_.size; }
@@ -30,6 +31,11 @@ class Team {
   /// These two bind a GPU if need be.
   const Uploaded<impl::TeamTable>& kernel_table();
   farheap_device_team device();
+
+  /// Allocates on the ranks of this team, all of which must call it.
+  void* allocate(const AllocParams& params) const { return job_.allocator.allocate(group(), params); }
+  /// Takes the place of an allocation that has an invalid argument, so that the other ranks do not wait.
+  void refuse_allocation(const std::string& reason) const { job_.allocator.refuse(group(), reason); }
 
   farheap_team* split_strided(int start, int stride, int size);
   std::pair<farheap_team*, farheap_team*> split_2d(int width);
@@ -48,10 +54,9 @@ class Team {
   void depart() const;
   /// Who called what, if the last call ended in disagreement.
   std::string describe_disagreement() const;
-  /// Whether each rank that tells this one in a barrier has departed, as they have if all the others have.
-  bool has_heard_only_departures() const;
 
  private:
+  AllocGroup group() const { return {ranks_, table_.meeting}; }
   void check_for_host(const farheap_collective& call);
   void agree_on_split(impl::BarrierId::Call split, int first, int second, int third);
   farheap_team* derive(int start, int stride, int size);
@@ -61,6 +66,7 @@ class Team {
   void settle(impl::Met met, std::uint32_t barrier);
 
   Job& job_;
+  Teams& teams_;
   std::vector<int> ranks_;
   std::vector<int> neighbours_;
   std::vector<int> node_starts_;

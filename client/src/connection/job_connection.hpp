@@ -23,7 +23,10 @@ class JobConnection final : private WatchedConnection::Policy {
  public:
   /// Connects to the daemon at `path`, and starts the watching thread. Throws if no daemon answers.
   JobConnection(std::string path, const Hooks& hooks);
-  ~JobConnection() override { connection_.close(); }
+  ~JobConnection() override { close(); }
+
+  /// Ends the connection, and waits for the watching thread to end. No handler is called afterwards.
+  void close() { connection_.close(); }
 
   /// Sends the request, or keeps it for the next daemon if the daemon is restarting. A lost daemon is
   /// reported by `receive` and by the status word, not by this call.

@@ -102,6 +102,17 @@ FARHEAP_INLINE bool await_postmark(const JobContext& context, const TeamTable& t
                                is_marked);
 }
 
+/// Whether every rank that sends this one a flag has departed. That is so if all the other ranks have.
+FARHEAP_INLINE bool has_heard_only_departures(const TeamTable& team) {
+  for (int round = 0; (1 << round) < team.size; ++round) {
+    const auto has_departed = [&](int set) {
+      return load_relaxed(&team.meeting->flags[set][round].word) == Meeting::kDeparted;
+    };
+    if (!has_departed(0) && !has_departed(1)) return false;
+  }
+  return team.size > 1;
+}
+
 struct SignatureWords {
   std::uint64_t words[4];
 

@@ -1,0 +1,24 @@
+#include "client/src/abi/job_handle.hpp"
+
+#include <mutex>
+#include <utility>
+
+farheap_job::farheap_job(farheap::client::Identity identity) : Job(std::move(identity)) {
+  state.log_join();
+  state.connection().on_heartbeat([this] { allocator.report_releases_if_idle(); });
+}
+
+/// The connection's thread calls into the other parts, so it must stop before they are destroyed.
+farheap_job::~farheap_job() { state.close(); }
+
+void farheap_job::leave() {
+  if (state.has_left() && !state.is_inherited()) return;
+  state.check();
+  const std::scoped_lock lock(state.control_mutex());
+  state.finish_gpu_work();
+  teams.depart_from_all();
+  operations.quiet();
+  state.leave();
+  waits.stop_notifier();
+  state.log("left");
+}

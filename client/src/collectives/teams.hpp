@@ -1,0 +1,48 @@
+// The teams that a rank belongs to. It makes them, and owns each until its workspace's release is reported.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/src/collectives/team.hpp"
+#include "client/src/job/job.hpp"
+
+namespace farheap::client {
+
+/// Any thread may use it.
+class Teams {
+ public:
+  /// Makes the world, which every rank of the job must do.
+  explicit Teams(Job& job);
+  Teams(const Teams&) = delete;
+  Teams& operator=(const Teams&) = delete;
+
+  farheap_team& world() const { return *world_; }
+  /// Makes a team of `ranks`, in that order. All those ranks must call it. `parent` is the team that is being
+  /// split, if any.
+  farheap_team* make(std::vector<int> ranks, const Team* parent = nullptr);
+  /// Like `make`, for a list that the program has passed and that is yet to be checked.
+  farheap_team* form(std::span<const int> ranks);
+  /// Takes the place of a `form` that has an invalid argument, so that the listed ranks do not wait.
+  void refuse(std::span<const int> ranks, const std::string& reason);
+  /// Tells the other ranks of every team that this rank will enter no more collectives.
+  void depart_from_all();
+
+ private:
+  void check_members(std::span<const int> ranks) const;
+  /// These two do nothing unless the address is a team's workspace.
+  void depart_and_destroy(const void* workspace);
+  void destroy(const void* workspace);
+  std::string describe_disagreements();
+
+  Job& job_;
+  std::mutex mutex_;
+  std::map<const void*, std::unique_ptr<farheap_team>> teams_;  // by workspace
+  farheap_team* world_ = nullptr;
+};
+
+}  // namespace farheap::client

@@ -1,0 +1,82 @@
+#include "client/src/job/argument_checks.hpp"
+
+#include <algorithm>
+
+namespace farheap::client {
+
+void ArgumentChecks::check_each(std::uint64_t count, bool puts, const TransferAt& at) const {
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const auto [to, from, bytes, peer] = at(i);
+    try {
+      check_copy({to, from, bytes, peer, false}, puts ? to : from, puts ? "the destination" : "the source");
+      check_local_buffer(puts ? from : to, bytes);
+    } catch (const Failure& failure) {
+      throw Failure(failure.code(), "transfer ", i, ": ", failure.what());
+    }
+  }
+}
+
+void ArgumentChecks::check_watch(const farheap_watch& watch) const {
+  if (static_cast<unsigned>(watch.type) > FARHEAP_UINT64 ||
+      static_cast<unsigned>(watch.need) > FARHEAP_SOME ||
+      static_cast<unsigned>(watch.compare) > FARHEAP_AT_MOST) {
+    throw Failure(Code::invalid_argument,
+                  "a watch takes an integer type, and a need and a comparison of farheap.h");
+  }
+  if (watch.count == 0) return;
+  const std::uint64_t width = impl::size_of(watch.type);
+  const std::uint64_t bytes = std::min(watch.count, UINT64_MAX / 8) * width;  // cannot overflow
+  const impl::Address words = check_symmetric(watch.words, bytes, "what is watched");
+  if (words.offset % width != 0)
+    throw Failure(Code::invalid_argument, "the watched words are not aligned to ", width, " bytes");
+}
+
+void ArgumentChecks::check_request(impl::Ticket request) const {
+  if (request > impl::load_relaxed(&state_.context().producer->reserved))
+    throw Failure(Code::invalid_argument, "the request is not of this job");
+}
+
+void ArgumentChecks::check_live(const void* pointer, std::uint64_t bytes, const char* role, int rank) const {
+  const LiveAllocations* live = state_.heaps().live();
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  if (bytes == 0 || impl::locate(state_.context(), pointer, 1).region == impl::Region::none ||
+      impl::is_live(live->list(), address, bytes, rank)) {
+    return;
+  }
+  throw Failure(Code::invalid_argument, role, " at rank ", rank, " (", bytes, " bytes at ", hex(address),
+                ") ", live->describe_bad_access(address, bytes, rank));
+}
+
+void ArgumentChecks::throw_bad_rank(int rank) const {
+  throw Failure(Code::invalid_argument, "there is no rank ", rank, " in this job; use one from 0 to ",
+                state_.size() - 1);
+}
+
+void ArgumentChecks::throw_outside_registration(const impl::Copy& copy) const {
+  if (!is_registered_in_job(*copy.registered))
+    throw Failure(Code::invalid_argument, "the handle is not of memory registered in this job");
+  throw Failure(Code::invalid_argument, copy.bytes, " bytes at offset ", copy.offset, " are not within the ",
+                copy.registered->bytes, " that are registered");
+}
+
+void ArgumentChecks::throw_unmapped(const void* pointer, std::uint64_t bytes, const char* role) {
+  throw Failure(Code::invalid_argument, role, " (", bytes, " bytes at ",
+                hex(reinterpret_cast<std::uintptr_t>(pointer)),
+                ") is not within an allocation of this job; pass this rank's own pointer into one");
+}
+
+void ArgumentChecks::throw_outside_team(int rank) {
+  throw Failure(Code::invalid_argument, "rank ", rank,
+                " is not in the team that allocated this memory; operations take ranks of the job");
+}
+
+void ArgumentChecks::throw_null_buffer(std::uint64_t bytes) {
+  throw Failure(Code::invalid_argument, "the local buffer of ", bytes, " bytes is null");
+}
+
+void ArgumentChecks::throw_misaligned(const impl::Atomic& atomic, const char* role) {
+  throw Failure(Code::invalid_argument, role, " at ", hex(reinterpret_cast<std::uintptr_t>(atomic.word)),
+                " is not aligned to ", atomic.width, " bytes");
+}
+
+}  // namespace farheap::client
