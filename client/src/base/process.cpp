@@ -23,7 +23,7 @@ struct Process {
   std::mutex mutex;
   std::set<int> uninherited;
   std::map<std::string, std::uint32_t> joins;
-  std::map<std::string, std::string> ids;  // by notice
+  std::map<std::string, std::string> ids;  // by the path of the rendezvous file
 };
 
 Process& process();
@@ -130,14 +130,14 @@ void count_join(const std::string& job_name) {
   ++process().joins[job_name];
 }
 
-std::string recall_id(const std::string& notice) {
+std::string recall_id(const std::string& rendezvous_path) {
   const std::scoped_lock lock(process().mutex);
-  return process().ids[notice];
+  return process().ids[rendezvous_path];
 }
 
-void remember_id(const std::string& notice, const std::string& id) {
+void remember_id(const std::string& rendezvous_path, const std::string& id) {
   const std::scoped_lock lock(process().mutex);
-  process().ids[notice] = id;
+  process().ids[rendezvous_path] = id;
 }
 
 }  // namespace farheap::client

@@ -49,7 +49,7 @@ std::uint32_t joins_so_far(const std::string& job_name);
 void count_join(const std::string& job_name);
 
 /// The unique id that the process last had by way of a notice in the home directory, or nothing.
-std::string recall_id(const std::string& notice);
-void remember_id(const std::string& notice, const std::string& id);
+std::string recall_id(const std::string& rendezvous_path);
+void remember_id(const std::string& rendezvous_path, const std::string& id);
 
 }  // namespace farheap::client

@@ -57,7 +57,7 @@ unsigned StreamCollective::blocks() const {
   return is_direct() ? blocks_for(bytes, 128) : blocks_for(bytes);
 }
 
-unsigned char* StreamCollective::twin(const void* own, int rank) const {
+unsigned char* StreamCollective::peer_address(const void* own, int rank) const {
   return impl::mapped(context_, impl::locate(context_, own, 1), rank);
 }
 
@@ -85,7 +85,7 @@ void StreamCollective::launch_meeting(const impl::Signature& signature) const {
                    .digest = words.digest(),
                    .quiets = schedule_.is(FARHEAP_BARRIER)};
   for (int index = 0; index < team_.size; ++index)
-    call.seats[index] = {twin(team_.meeting, team_.ranks[index]), team_.ranks[index]};
+    call.seats[index] = {peer_address(team_.meeting, team_.ranks[index]), team_.ranks[index]};
   if (schedule_.goes_by_mail()) {
     call.mail = schedule_.call;
     call.mail.reduce = schedule_.operation();
@@ -114,9 +114,9 @@ void StreamCollective::launch_fold() const {
                 .results = {static_cast<unsigned char*>(collective.to)}};
   if (schedule_.is(FARHEAP_ALL_REDUCE)) call.result_count = team_.size;
   for (int i = 0; i < team_.size; ++i) {
-    call.operands[i] = twin(collective.from, team_.neighbours[i]) + mine.start;
+    call.operands[i] = peer_address(collective.from, team_.neighbours[i]) + mine.start;
     if (schedule_.is(FARHEAP_ALL_REDUCE))
-      call.results[i] = twin(collective.to, team_.neighbours[i]) + mine.start;
+      call.results[i] = peer_address(collective.to, team_.neighbours[i]) + mine.start;
   }
   constexpr std::uint64_t kBlockBytes = kRowBytes * FoldCall::kThreads;
   gpu_.launch(call,

@@ -23,7 +23,7 @@ class StreamCollective {
   bool is_direct() const;
   bool is_on_gpu(const void* place) const;
   unsigned blocks() const;
-  unsigned char* twin(const void* own, int rank) const;
+  unsigned char* peer_address(const void* own, int rank) const;
 
   void launch_stage(CollectiveCall::Stage stage, unsigned blocks, unsigned threads,
                     std::uint64_t phase = 0) const;

@@ -179,7 +179,7 @@ void JobConnection::reattach(const Failure& loss) {
 
 RecoveryState::Message JobConnection::reattach_request(bool was_warned) {
   const std::scoped_lock lock(send_mutex_);
-  return {recovery_.comeback(was_warned)};
+  return {recovery_.reattach_request(was_warned)};
 }
 
 void JobConnection::restore() {

@@ -40,9 +40,10 @@ RecoveryState::Kept RecoveryState::keep_offered(int descriptor) {
 void RecoveryState::note_request(const wire::Request& request, int attachment) {
   Kept kept = attachment >= 0 ? keep_offered(attachment) : nullptr;
   if (request.has_released()) {
-    for (const wire::Extent& allocation : request.released().allocations()) ledger_.note_release(allocation);
+    for (const wire::Extent& allocation : request.released().allocations())
+      allocations_.note_release(allocation);
   } else if (request.has_allocate()) {
-    ledger_.note_request(request.allocate());
+    allocations_.note_request(request.allocate());
     adopted_[request.allocate().id()] = std::move(kept);
   } else {
     open_ = {request, std::move(kept)};
@@ -51,8 +52,8 @@ void RecoveryState::note_request(const wire::Request& request, int attachment) {
 
 std::vector<RecoveryState::Message> RecoveryState::open_requests() const {
   std::vector<Message> requests;
-  for (const auto& [id, vote] : ledger_.open_requests())
-    *requests.emplace_back(Message{{}, adopted_.at(id)}).request.mutable_allocate() = vote;
+  for (const auto& [id, allocate] : allocations_.open_requests())
+    *requests.emplace_back(Message{{}, adopted_.at(id)}).request.mutable_allocate() = allocate;
   if (open_) requests.push_back(*open_);
   return requests;
 }
@@ -74,7 +75,7 @@ void RecoveryState::note_answer(const std::vector<Received>& replies) {
   }
   if (reply.has_registered()) {
     regions_[reply.registered().region()] = {request.register_memory(), offers_};
-    comeback_.set_last_region(reply.registered().region());
+    reattach_.set_last_region(reply.registered().region());
   }
   if (reply.has_done() && request.has_deregister()) regions_.erase(request.deregister());
   if (reply.has_done() && request.has_leave()) *this = {};
@@ -88,8 +89,8 @@ void RecoveryState::note_answer(const std::vector<Received>& replies) {
 }
 
 void RecoveryState::note_joining(const std::vector<Received>& replies) {
-  *comeback_.mutable_join() = open_->request.join();
-  comeback_.mutable_join()->clear_secret();
+  *reattach_.mutable_join() = open_->request.join();
+  reattach_.mutable_join()->clear_secret();
   for (const auto& [reply, attachment] : replies) {
     if (reply.has_node()) later_nodes_.push_back(reply.node());
     if (reply.has_ring())
@@ -98,12 +99,12 @@ void RecoveryState::note_joining(const std::vector<Received>& replies) {
           ->mutable_ring();
   }
   const auto own = std::ranges::find_if(later_nodes_, [&](const wire::NodeRanks& node) {
-    return std::ranges::count(node.ranks(), comeback_.join().rank()) > 0;
+    return std::ranges::count(node.ranks(), reattach_.join().rank()) > 0;
   });
-  *comeback_.mutable_local_ranks() = own->ranks();
+  *reattach_.mutable_local_ranks() = own->ranks();
   std::rotate(later_nodes_.begin(), own + 1, later_nodes_.end());
   later_nodes_.pop_back();
-  *comeback_.mutable_joined() = replies.back().reply.joined();
+  *reattach_.mutable_joined() = replies.back().reply.joined();
   doorbell_ = replies.back().attachment.get();
   is_in_job_ = true;
 }
@@ -111,19 +112,19 @@ void RecoveryState::note_joining(const std::vector<Received>& replies) {
 void RecoveryState::note_allocation(const std::vector<Received>& replies) {
   const std::uint64_t id = replies.back().reply.allocation();
   for (const auto& [reply, attachment] : replies) {
-    if (!reply.has_chunk() || reply.chunk().rank() != comeback_.join().rank()) continue;
-    ledger_.note_chunk(id, reply.chunk());
+    if (!reply.has_chunk() || reply.chunk().rank() != reattach_.join().rank()) continue;
+    allocations_.note_chunk(id, reply.chunk());
     Message& message = chunks_[{reply.chunk().extent().heap(), reply.chunk().extent().offset()}];
     *message.request.mutable_restore()->mutable_chunk() = reply.chunk();
     message.attachment = keep_descriptor(attachment.get());
   }
-  ledger_.note_answer(replies.back().reply);
+  allocations_.note_answer(replies.back().reply);
   adopted_.erase(id);
 }
 
 void RecoveryState::note_retired(const wire::Retired& retired) {
   for (const wire::Extent& chunk : retired.chunks()) chunks_.erase({chunk.heap(), chunk.offset()});
-  ledger_.note_retired(retired);
+  allocations_.note_retired(retired);
 }
 
 wire::NodeRanks RecoveryState::next_node() const {
@@ -137,12 +138,12 @@ wire::NodeRanks RecoveryState::next_node() const {
   return next;
 }
 
-wire::Request RecoveryState::comeback(bool was_warned) const {
+wire::Request RecoveryState::reattach_request(bool was_warned) const {
   wire::Request request;
-  wire::Reattach& comeback = *request.mutable_reattach() = comeback_;
-  comeback.mutable_absent()->Add(absent_.begin(), absent_.end());
-  comeback.set_was_warned(was_warned);
-  *comeback.mutable_next_node() = next_node();
+  wire::Reattach& reattach = *request.mutable_reattach() = reattach_;
+  reattach.mutable_absent()->Add(absent_.begin(), absent_.end());
+  reattach.set_was_warned(was_warned);
+  *reattach.mutable_next_node() = next_node();
   return request;
 }
 
@@ -162,7 +163,7 @@ std::vector<RecoveryState::Message> RecoveryState::restore_messages() const {
     item.set_id(id);
     *item.mutable_register_memory() = region.request;
   }
-  for (wire::AllocationTablePage& page : ledger_.pages()) *add_item()->mutable_page() = std::move(page);
+  for (wire::AllocationTablePage& page : allocations_.pages()) *add_item()->mutable_page() = std::move(page);
   add_item()->mutable_end();
   std::ranges::for_each(offers_, add);
   return messages;

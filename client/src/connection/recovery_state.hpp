@@ -37,7 +37,7 @@ class RecoveryState {
 
   /// Whether the rank has joined, and not left.
   bool is_in_job() const { return is_in_job_; }
-  wire::Request comeback(bool was_warned) const;
+  wire::Request reattach_request(bool was_warned) const;
   /// What follows the comeback, up to the open requests. Throws if the rank has anything that it cannot hand
   /// back.
   std::vector<Message> restore_messages() const;
@@ -58,7 +58,7 @@ class RecoveryState {
   wire::NodeRanks next_node() const;
   void note_allocation(const std::vector<Received>& replies);
 
-  wire::Reattach comeback_;
+  wire::Reattach reattach_;
   bool is_in_job_ = false;
   std::vector<wire::NodeRanks> later_nodes_;  // the job's others, from the one after this rank's and round
   std::set<std::uint32_t> absent_;
@@ -68,7 +68,7 @@ class RecoveryState {
   std::map<std::uint32_t, Region> regions_;
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const UninheritedDescriptor>> files_;
   std::size_t files_at_sweep_ = 0;  // how many were left when those that had been closed were last erased
-  AllocationTable ledger_;
+  AllocationTable allocations_;
   std::map<std::uint64_t, Kept> adopted_;  // what came with the ledger's open votes
   std::vector<Message> offers_;            // that no request has used yet
   std::optional<Message> open_;

@@ -7,8 +7,8 @@ using namespace farheap::client;
 namespace {
 
 /// Keeps the stream from going on past a failed operation while a failure handler may yet end the process.
-__device__ void hold_unless(bool is_well, const impl::JobContext& context) {
-  if (is_well || block.lane() != 0) return;
+__device__ void hold_unless(bool ok, const impl::JobContext& context) {
+  if (ok || block.lane() != 0) return;
   impl::store_relaxed(&context.producer->failed, 1);  // for `run_stage`
   static_assert(offsetof(impl::Ring, holds_streams) == offsetof(impl::Ring, status) + sizeof(std::uint64_t));
   while (impl::load_relaxed(context.status + 1) != 0) __nanosleep(100'000);

@@ -77,22 +77,22 @@ class SmallMeeting {
   /// The fences pair with the acquires of the flags.
   __device__ bool get_ready() {
     __shared__ std::uint64_t barrier;
-    bool is_well = true;
+    bool ok = true;
     if (lane() == blockDim.x - 1) barrier = impl::next_barrier(thread, team_);
     if (lane() == 0) {
       const std::uint64_t failed = impl::load_relaxed(&context_.producer->failed);
-      if (call_.quiets) is_well = impl::complete_all<impl::Thread>(context_);
+      if (call_.quiets) ok = impl::complete_all<impl::Thread>(context_);
       if (!call_.quiets && !mails()) impl::fence_system();
-      is_well &= failed == 0;
+      ok &= failed == 0;
     }
     for (unsigned row = lane(); row < call_.letter_rows; row += blockDim.x) {
       const std::uint64_t start = sizeof(uint4) * row;
       own_letter(copies())[row] =
           load_row(static_cast<const unsigned char*>(call_.mail.from) + start, mail_bytes() - start);
     }
-    is_well = block.all(is_well);
+    ok = block.all(ok);
     barrier_ = barrier;
-    return is_well;
+    return ok;
   }
 
   __device__ void mail_near_ranks() const {

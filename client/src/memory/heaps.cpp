@@ -11,14 +11,14 @@ unsigned char* plain(std::byte* bytes) { return reinterpret_cast<unsigned char*>
 
 }  // namespace
 
-Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined,
+Heaps::Heaps(const Identity& identity, const std::vector<int>& local_ranks, const wire::Joined& joined,
              impl::Ring* ring)
-    : neighbours_(identity.size), peers_(identity.size) {
-  for (const int rank : near) {
-    neighbours_.at(rank) = std::make_unique<Neighbour>(joined.max_heap());
-    neighbours_[rank]->host =
+    : local_ranks_(identity.size), peers_(identity.size) {
+  for (const int rank : local_ranks) {
+    local_ranks_.at(rank) = std::make_unique<LocalRank>(joined.max_heap());
+    local_ranks_[rank]->host =
         Mapping::reserve(joined.max_heap(), rank == identity.rank ? kMaxAlignment : kChunkStep);
-    peers_[rank].heaps[0] = plain(neighbours_[rank]->host.data());
+    peers_[rank].heaps[0] = plain(local_ranks_[rank]->host.data());
   }
   host_only_ = {{.rank = identity.rank,
                  .size = identity.size,
@@ -39,9 +39,9 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& near, const wire:
 }
 
 void Heaps::reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics) {
-  neighbours_[rank]->gpu =
+  local_ranks_[rank]->gpu =
       std::make_unique<cuda::Reservation>(gpu, 2 * host_only_.gpu_agent_from, kMaxAlignment);
-  peers_[rank].heaps[1] = plain(neighbours_[rank]->gpu->data());
+  peers_[rank].heaps[1] = plain(local_ranks_[rank]->gpu->data());
   peers_[rank].native_atomics = native_atomics ? 1 : 0;
 }
 
@@ -52,7 +52,7 @@ void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const 
            start.offset < old.start.offset + old.bytes;
   };
   if (std::ranges::any_of(retired_, is_in_the_way)) unmap_retired();
-  Neighbour& owner = *neighbours_.at(rank);
+  LocalRank& owner = *local_ranks_.at(rank);
   if (start.region == Region::host_heap) {
     owner.host.place(start.offset, memory, bytes);
     owner.host_chunks[start.offset] = bytes;
@@ -70,7 +70,7 @@ void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const 
 
 void Heaps::retire_chunk(impl::Address start, std::uint64_t bytes) {
   if (!holds(start, bytes, host_only_.rank)) return;  // it is of a team without this rank
-  for (const auto& owner : neighbours_) {
+  for (const auto& owner : local_ranks_) {
     if (owner) owner->bounds.at(impl::heap_index(start.region)).remove(start.offset);
   }
   retired_.push_back({start, bytes});
@@ -82,7 +82,7 @@ void Heaps::unmap_retired() {
 
 void Heaps::unmap(const RetiredChunk& chunk) {
   const auto [start, bytes] = chunk;
-  for (const auto& owner : neighbours_) {
+  for (const auto& owner : local_ranks_) {
     if (!owner) continue;
     if (start.region == Region::gpu_heap && owner->gpu) owner->gpu->vacate(start.offset);
     if (start.region == Region::host_heap && owner->host_chunks.erase(start.offset) > 0) {
@@ -97,7 +97,7 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
   gpu_context_->load_kernels();
   const cuda::Gpu& device = gpu_context_->gpu();
   status_pin_ = std::make_unique<cuda::Pin>(device, host_only_.ring, sizeof(impl::Ring));
-  for (const auto& owner : neighbours_) {
+  for (const auto& owner : local_ranks_) {
     if (!owner) continue;
     for (const auto& [offset, bytes] : owner->host_chunks)
       owner->pins.try_emplace(offset, device, owner->host.data() + offset, bytes);

@@ -19,8 +19,9 @@ namespace farheap::client {
 
 class Heaps {
  public:
-  /// `near` lists the ranks of this node. `ring` outlives the heaps.
-  Heaps(const Identity& identity, const std::vector<int>& near, const wire::Joined& joined, impl::Ring* ring);
+  /// `local_ranks` lists the ranks of this node. `ring` outlives the heaps.
+  Heaps(const Identity& identity, const std::vector<int>& local_ranks, const wire::Joined& joined,
+        impl::Ring* ring);
 
   /// `memory` is empty if the path to it is proxied.
   void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
@@ -38,8 +39,8 @@ class Heaps {
   GpuContext* gpu() const { return bound_.load(std::memory_order_acquire); }
   /// Whether `rank` is on this node, and has memory behind all the bytes.
   bool holds(impl::Address start, std::uint64_t bytes, int rank) const {
-    return start.region != impl::Region::none && neighbours_[rank] &&
-           neighbours_[rank]->bounds[impl::heap_index(start.region)].holds(start.offset, bytes);
+    return start.region != impl::Region::none && local_ranks_[rank] &&
+           local_ranks_[rank]->bounds[impl::heap_index(start.region)].holds(start.offset, bytes);
   }
   /// These are null outside the checking mode. An allocation stays live for kernels after its release, until
   /// those that came before have finished.
@@ -47,8 +48,8 @@ class Heaps {
   LiveAllocations* live_for_kernels() const { return live_for_kernels_.get(); }
 
  private:
-  struct Neighbour {
-    explicit Neighbour(std::uint64_t max_heap) : bounds{ChunkBounds(max_heap), ChunkBounds(2 * max_heap)} {}
+  struct LocalRank {
+    explicit LocalRank(std::uint64_t max_heap) : bounds{ChunkBounds(max_heap), ChunkBounds(2 * max_heap)} {}
 
     Mapping host;
     std::unique_ptr<cuda::Reservation> gpu;  // once it has shared a chunk with us
@@ -70,7 +71,7 @@ class Heaps {
   std::unique_ptr<GpuContext> gpu_context_;
   std::unique_ptr<cuda::Pin> live_pin_;
   std::unique_ptr<cuda::Pin> status_pin_;
-  std::vector<std::unique_ptr<Neighbour>> neighbours_;  // by rank; null for other nodes'
+  std::vector<std::unique_ptr<LocalRank>> local_ranks_;  // by rank; null for other nodes'
   std::vector<impl::Peer> peers_;
   std::vector<RetiredChunk> retired_;
   impl::ProducerState producer_{};

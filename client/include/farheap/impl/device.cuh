@@ -99,10 +99,9 @@ __device__ bool Device::get_value(T* value, const T* from, int rank) const {
     return true;
   }
   Bits bits = 0;
-  const bool is_well =
-      impl::get_value(impl::Thread(), context(), bits, reinterpret_cast<const Bits*>(from), rank);
+  const bool ok = impl::get_value(impl::Thread(), context(), bits, reinterpret_cast<const Bits*>(from), rank);
   *value = impl::reinterpret<T>(bits);
-  return is_well;
+  return ok;
 }
 
 template <class Group, class T>
@@ -278,9 +277,9 @@ __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) c
     return true;
   }
   Bits bits = 0;
-  const bool is_well = impl::apply(impl::Thread(), context(), atomic, rank, &bits, true);
+  const bool ok = impl::apply(impl::Thread(), context(), atomic, rank, &bits, true);
   *old = impl::reinterpret<Word>(bits);
-  return is_well;
+  return ok;
 }
 
 template <class Word>

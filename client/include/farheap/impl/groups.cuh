@@ -152,12 +152,12 @@ struct Thread : GpuCaller<Thread> {
 
   /// Threads of a warp that come here together, for the same number of tickets of one ring, share one atomic.
   static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
-    const unsigned here = __activemask();
-    const unsigned mates =
-        __match_any_sync(here, reinterpret_cast<unsigned long long>(reserved) ^ count << 52);
-    const unsigned before = __popc(mates & ((1U << lane_in_warp()) - 1));
-    const Ticket first = before == 0 ? GpuCaller::take_tickets(reserved, count * __popc(mates)) : 0;
-    return __shfl_sync(mates, first, __ffs(mates) - 1) + count * before;
+    const unsigned active = __activemask();
+    const unsigned same_request =
+        __match_any_sync(active, reinterpret_cast<unsigned long long>(reserved) ^ count << 52);
+    const unsigned before = __popc(same_request & ((1U << lane_in_warp()) - 1));
+    const Ticket first = before == 0 ? GpuCaller::take_tickets(reserved, count * __popc(same_request)) : 0;
+    return __shfl_sync(same_request, first, __ffs(same_request) - 1) + count * before;
   }
 };
 

@@ -14,7 +14,7 @@ FARHEAP_INLINE std::uint64_t next_barrier(Caller caller, const TeamTable& team) 
   return caller.share(caller.lane() == 0 ? load_relaxed(&team.meeting->entered) + 1 : 0);
 }
 
-/// One thread writes `rank`'s twin of a word of a workspace, after a fence.
+/// One thread writes a word of a workspace at the same address on `rank`, after a fence.
 template <class Caller>
 FARHEAP_INLINE bool put_word(Caller caller, const JobContext& context, const void* word, std::uint64_t value,
                              int rank, Opcode opcode = Opcode::put) {

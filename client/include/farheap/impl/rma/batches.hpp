@@ -21,14 +21,14 @@ FARHEAP_INLINE bool transfer_each(Caller caller, const JobContext& context, std:
     return transfer.bytes <= 64 || caller.lanes() == 1;
   };
   caller.sync();
-  bool well = true;
+  bool ok = true;
   bool all_short = true;
-  for (std::uint64_t i = caller.lane(); i < count && well; i += caller.lanes()) {
+  for (std::uint64_t i = caller.lane(); i < count && ok; i += caller.lanes()) {
     const farheap_transfer transfer = at(i);
     all_short = all_short && is_short(transfer);
-    if (is_short(transfer)) well = start_transfer(caller.solo(), context, transfer, puts);
+    if (is_short(transfer)) ok = start_transfer(caller.solo(), context, transfer, puts);
   }
-  if (!caller.all(well)) return false;
+  if (!caller.all(ok)) return false;
   if (caller.all(all_short)) return true;
   for (std::uint64_t i = 0; i < count; ++i) {
     const farheap_transfer transfer = at(i);

@@ -85,7 +85,7 @@ FARHEAP_OUTLINE bool check_bounds(const JobContext& context, const void* pointer
   if (!claim(&bad_access.is_claimed)) return false;  // the thread that was first fails the job
   store_relaxed(&bad_access.address, address);
   store_relaxed(&bad_access.rank, target);
-  store_release(&bad_access.bytes, bytes);  // pairs with the acquire in `Job::with_details`
+  store_release(&bad_access.bytes, bytes);  // pairs with the acquire in `JobState::with_details`
   return fail(context, {Fault::Kind::bad_address, target, Fault::kNotLive});
 }
 

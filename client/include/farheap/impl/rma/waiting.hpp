@@ -16,7 +16,7 @@ FARHEAP_INLINE bool has_failed(const JobContext& context) { return load_relaxed(
 /// Fails the job, and returns false. If two faults race, either is the truth.
 FARHEAP_INLINE bool fail(const JobContext& context, Fault fault) {
   if (!has_failed(context))
-    store_release(context.status, fault.pack());  // pairs with the acquire in `Job::throw_failure`
+    store_release(context.status, fault.pack());  // pairs with the acquire in `JobState::throw_failure`
   return false;
 }
 
