@@ -1,21 +1,29 @@
-/* The C interface of farheap. docs/memory-model.md says what the operations promise.
+/** @file
+ * The C interface for jobs. docs/memory-model.md has the rules for ordering and completion, and
+ * farheap/types/definitions.h has the statuses and the plain values that these calls share with kernels.
  *
- * Remote memory is named by the caller's own pointer into an allocation, and a rank. The local side of a put
- * or get is any host or GPU memory. Any number of threads and streams may use one job, except that each
- * team is in one collective call at a time, and no thread is inside the job when it is left or closed. */
+ * To name remote memory, pass a rank and your own pointer into an allocation. The call then uses the same
+ * address on that rank. The local buffer of a put or a get can be any host or GPU memory.
+ *
+ * Any number of threads and streams may use one job, with two exceptions. A team runs one collective call
+ * at a time, and no thread may be inside a call of the job when the job is left or closed. */
 #ifndef FARHEAP_FARHEAP_H
 #define FARHEAP_FARHEAP_H
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C. */
 #ifdef __CUDACC_RTC__
-/* Kernels need only the types, but NVRTC refuses even to see a host function declared. */
+/* Kernels need only the types, but NVRTC rejects even the declaration of a host function. */
 #include "farheap/impl/standard.hpp"
+/** Marks a function of the library. */
 #define FARHEAP_API __device__
+/** A timeout that never expires. */
 #define FARHEAP_FOREVER (~0ULL)
 #else
 #include <stddef.h>
 #include <stdint.h>
+/** Marks a function of the library. */
 #define FARHEAP_API __attribute__((visibility("default")))
+/** A timeout that never expires. */
 #define FARHEAP_FOREVER UINT64_MAX
 #endif
 
@@ -23,468 +31,607 @@
 extern "C" {
 #endif
 
+/** The result of a call. After any result but FARHEAP_OK, `farheap_last_error` explains it. Only the calls
+ * of farheap/endpoint.h return FARHEAP_NOT_FOUND and the statuses after it. */
 typedef enum farheap_status {
-  FARHEAP_OK = 0,
-  FARHEAP_INVALID_ARGUMENT = 1, /* nothing was done */
-  FARHEAP_UNAVAILABLE = 2,      /* a daemon, a driver or a GPU cannot be reached */
-  FARHEAP_EXHAUSTED = 3,        /* memory or another resource has run out */
-  FARHEAP_DISAGREEMENT = 4,     /* ranks made different collective calls */
-  FARHEAP_TIMED_OUT = 5,        /* a join or a wait on a counter expired; it can be tried again */
-  FARHEAP_JOB_FAILED = 6,   /* the job is over on every rank; its memory stays mapped until it is closed */
-  FARHEAP_INCOMPATIBLE = 7, /* two parts of farheap are of releases that cannot work together */
-  FARHEAP_INTERNAL = 8,
-  FARHEAP_INTERRUPTED = 9, /* `is_interrupted` ended a join or a wait that can be tried again */
-  /* Only the calls of farheap/endpoint.h give the rest. */
-  FARHEAP_NOT_FOUND = 10,  /* nothing is published under that name */
-  FARHEAP_NAME_TAKEN = 11, /* something else has that name */
-  FARHEAP_FORBIDDEN = 12,  /* it is another user's, and not shared with this one */
-  FARHEAP_STALE = 13,      /* the handle is of a region that is no longer there */
-  FARHEAP_REMOVED = 14,    /* the region was removed, expired or was withdrawn while it was open */
-  FARHEAP_PEER_LOST = 15,  /* the process or the node at the other end has gone */
-  FARHEAP_CANCELLED = 16
+  FARHEAP_OK = 0,               /**< The call succeeded. */
+  FARHEAP_INVALID_ARGUMENT = 1, /**< An argument is invalid, and the call did nothing. */
+  FARHEAP_UNAVAILABLE = 2,      /**< A daemon, a driver or a GPU cannot be reached. */
+  FARHEAP_EXHAUSTED = 3,        /**< Memory or another resource has run out. */
+  FARHEAP_DISAGREEMENT = 4,     /**< The ranks made different collective calls. */
+  FARHEAP_TIMED_OUT = 5,        /**< A join or a wait reached its timeout. It can be retried. */
+  /** The job is over on every rank. Its memory stays mapped until the job is closed. */
+  FARHEAP_JOB_FAILED = 6,
+  /** Two parts of farheap come from releases that cannot work together. */
+  FARHEAP_INCOMPATIBLE = 7,
+  FARHEAP_INTERNAL = 8, /**< farheap met an error that it does not expect. */
+  /** The hook `is_interrupted` ended a join or a wait. It can be retried. */
+  FARHEAP_INTERRUPTED = 9,
+  FARHEAP_NOT_FOUND = 10,  /**< Nothing is published under that name. */
+  FARHEAP_NAME_TAKEN = 11, /**< Something else already has that name. */
+  /** The region belongs to another user, and is not shared with this user. */
+  FARHEAP_FORBIDDEN = 12,
+  FARHEAP_STALE = 13,     /**< The handle names a region that does not exist any more. */
+  FARHEAP_REMOVED = 14,   /**< The region was removed, expired or was withdrawn while it was open. */
+  FARHEAP_PEER_LOST = 15, /**< The process or the node at the other end has gone. */
+  FARHEAP_CANCELLED = 16  /**< The program cancelled the operation. */
 } farheap_status;
 
-typedef enum farheap_memory { FARHEAP_HOST = 0, FARHEAP_GPU = 1 } farheap_memory;
+/** A kind of memory. */
+typedef enum farheap_memory {
+  FARHEAP_HOST = 0, /**< Host memory. */
+  FARHEAP_GPU = 1   /**< The memory of the caller's GPU. */
+} farheap_memory;
 
+/** How operations reach a rank. */
 typedef enum farheap_path {
-  FARHEAP_DIRECT = 0, /* the rank's memory is mapped into this process */
-  FARHEAP_PROXIED = 1 /* the daemons carry each operation */
+  FARHEAP_DIRECT = 0, /**< The rank's memory is mapped into this process. */
+  FARHEAP_PROXIED = 1 /**< The daemons carry out each operation. */
 } farheap_path;
 
+/** This process's part in a job. `farheap_join` makes it, and `farheap_close` frees it. */
 typedef struct farheap_job farheap_job;
 
-/* A count of signals. It lives in an allocation of either kind, where it starts at 0; never write to it. */
+/** A running total of signals. It lives in a host or GPU allocation, where it starts at 0. Never write to
+ * it. */
 typedef struct farheap_counter {
-  uint64_t opaque[4];
+  uint64_t opaque[4]; /**< Only farheap interprets these words. */
 } farheap_counter;
 
+/** How important a log line is. */
 typedef enum farheap_log_level {
-  FARHEAP_LOG_DEBUG,
-  FARHEAP_LOG_INFO,
-  FARHEAP_LOG_WARNING,
-  FARHEAP_LOG_ERROR
+  FARHEAP_LOG_DEBUG,   /**< Detail that helps to find a bug. */
+  FARHEAP_LOG_INFO,    /**< A normal event, such as a join. */
+  FARHEAP_LOG_WARNING, /**< Something that the user may need to act on. */
+  FARHEAP_LOG_ERROR    /**< A failure. */
 } farheap_log_level;
 
-/* For the runtime of another language. A thread calls them while it is inside a call of the job, so they must
- * make none but `farheap_abandon`. Either may be null. */
+/** Callbacks for the runtime of another language. Either function may be null. A thread calls them while
+ * it is inside a call of the job, so they must make no farheap call except `farheap_abandon`. */
 typedef struct farheap_hooks {
-  /* Gets the lines of every level, in place of standard error. */
+  /** Receives the log lines of every level, which then do not go to standard error. */
   void (*log)(farheap_log_level level, const char* line, void* context);
-  /* A wait asks every 50 ms, and ends if the answer is not 0. A join, and a wait that takes a timeout, can
-   * then be tried again. Any other cannot, and fails the job. */
+  /** A wait calls this every 50 ms, and ends if the result is not 0. An interrupted join, or an
+   * interrupted wait that accepts a timeout, can be retried. Interrupting any other wait fails the job. */
   int (*is_interrupted)(void* context);
+  /** The last argument of both functions. */
   void* context;
 } farheap_hooks;
 
-/* Zero it and set `struct_size`. A field that is left at zero takes its default. */
+/** The options of `farheap_join`. Zero the struct and set `struct_size`. A field that stays zero takes its
+ * default. Where several defaults are listed, the first that is available counts. */
 typedef struct farheap_options {
+  /** Must be `sizeof(farheap_options)`. */
   size_t struct_size;
-  const char* socket;       /* default: $FARHEAP_SOCKET, then a daemon that runs, then one that it starts */
-  const char* name;         /* default: the unique id's, $FARHEAP_JOB, the launcher's, then "default" */
-  const char* secret;       /* ranks meet only if theirs are equal; default: the unique id's,
-                               $FARHEAP_JOB_SECRET, then none */
-  int rank;                 /* counts only if `size` is set */
-  int size;                 /* default: $FARHEAP_RANKS with $FARHEAP_RANK, then the launcher's */
-  uint64_t join_timeout_ns; /* default: $FARHEAP_JOIN_TIMEOUT, then 5 minutes */
-  uint64_t timeout_ns;      /* how long any wait but one on a counter may take before it fails the job;
-                               default: $FARHEAP_TIMEOUT, then for ever */
-  const char* unique_id;    /* the text of a `farheap_unique_id`; default: $FARHEAP_UNIQUE_ID, then none */
+  /** The path of the daemon's socket. The defaults are `$FARHEAP_SOCKET`, a daemon that is running, and a
+   * daemon that the library starts. */
+  const char* socket;
+  /** The job's name. The defaults are the name in the unique id, `$FARHEAP_JOB`, the launcher's name for
+   * the job, and "default". */
+  const char* name;
+  /** Ranks join the same job only if their secrets are equal. The defaults are the secret in the unique
+   * id, `$FARHEAP_JOB_SECRET`, and none. */
+  const char* secret;
+  /** This process's rank. It is used only if `size` is set. */
+  int rank;
+  /** The number of ranks. The defaults are `$FARHEAP_RANKS` with `$FARHEAP_RANK`, and the launcher's
+   * values. */
+  int size;
+  /** How long the join waits for the other ranks. The defaults are `$FARHEAP_JOIN_TIMEOUT`, and 5 minutes. */
+  uint64_t join_timeout_ns;
+  /** How long a barrier, an allocation or a transfer may wait before the job fails. It does not apply to
+   * waits for signals. The defaults are `$FARHEAP_TIMEOUT`, and no limit. */
+  uint64_t timeout_ns;
+  /** The text of a `farheap_unique_id`. The defaults are `$FARHEAP_UNIQUE_ID`, and none. */
+  const char* unique_id;
+  /** Callbacks for logging and for interrupting waits. */
   farheap_hooks hooks;
-  size_t machines; /* how many the ranks are on, which daemons that the library starts need to know;
-                      default: $FARHEAP_MACHINES, then the launcher's word */
+  /** The number of machines that the ranks are on, which auto-started daemons need to know. The defaults
+   * are `$FARHEAP_MACHINES`, and the launcher's value. */
+  size_t machines;
 } farheap_options;
 
-/* A name and a secret that no other job has, and where the machine that made them can be reached. One rank
- * makes it, and passes it on by any means. */
+/** A job name and a secret that no other job has, with the addresses of the machine that made them. One
+ * rank makes the id, and sends it to the others by any means. */
 typedef struct farheap_unique_id {
-  char text[124]; /* letters, digits and dashes, ended by a zero byte */
+  char text[124]; /**< Letters, digits and dashes, ended by a zero byte. */
 } farheap_unique_id;
 
-/* What kernels need; farheap/device.cuh wraps it. It is valid until the job is closed. */
+/** The handle through which kernels use a job. farheap/device.cuh wraps it. It is valid until the job is
+ * closed. */
 typedef struct farheap_device {
-  const void* table;
-  int rank;
-  int size;
+  const void* table; /**< Points to the library's description of the job, in GPU memory. */
+  int rank;          /**< This process's rank in the job. */
+  int size;          /**< The number of ranks in the job. */
 } farheap_device;
 
+/** Returns the library's release number as text. */
 FARHEAP_API const char* farheap_version(void);
-/* Why this thread's last failed call failed. Valid until its next one. */
+/** Returns the message of this thread's last failed call. The text is valid until the thread's next failed
+ * call. */
 FARHEAP_API const char* farheap_last_error(void);
 
-/* Needs no daemon. */
+/** Makes an id for a new job. It needs no daemon. */
 FARHEAP_API farheap_status farheap_make_unique_id(farheap_unique_id* id);
-/* Collective. `options` may be null. */
+/** Joins a job, and returns when every rank has joined. `options` may be null. */
 FARHEAP_API farheap_status farheap_join(const farheap_options* options, farheap_job** job);
-/* Waits for this rank's GPU work and operations, and for nobody else. Others can still use its memory. */
+/** Ends this rank's part in the job. It waits for this rank's GPU work and operations, but not for other
+ * ranks. They can still use this rank's memory afterwards. */
 FARHEAP_API farheap_status farheap_leave(farheap_job* job);
-/* Fails the job on every rank, which are told `reason`. */
+/** Fails the job on every rank. Their error messages include `reason`. */
 FARHEAP_API void farheap_abandon(farheap_job* job, const char* reason);
-/* The same for a rank that has left, from a runtime that must leave before it knows how its process ends. */
+/** Like `farheap_abandon`, but it also works after this rank has left. It is for a runtime that must leave
+ * before it knows whether its process ends successfully. */
 FARHEAP_API void farheap_abandon_after_leave(farheap_job* job, const char* reason);
-/* Unmaps the job's memory and frees `job`, which may be null. If the rank has not left, the job fails. */
+/** Unmaps the job's memory and frees `job`, which may be null. If this rank has not left, the job fails. */
 FARHEAP_API void farheap_close(farheap_job* job);
-/* FARHEAP_JOB_FAILED if the job has failed. This is how the host learns why a kernel's call returned false.
- */
+/** Returns FARHEAP_JOB_FAILED if the job has failed. This is how the host learns why a call in a kernel
+ * returned false. */
 FARHEAP_API farheap_status farheap_check(farheap_job* job);
-/* For a runtime that waits for a signal in slices, and knows that no other thread of its program could send
- * it. It calls this after each slice, with an `*is_alone` that starts at 0. That is set once all other ranks
- * have left and this rank's GPU is idle, and then the next call fails the job. */
+/** Detects a wait for a signal that can never come. It is for a runtime that splits a wait into short
+ * slices, and knows that no other thread of its program could send the signal.
+ *
+ * Call it after each slice, with an `*is_alone` that starts at 0. It sets `*is_alone` once all other
+ * ranks have left and this rank's GPU is idle. The next call then fails the job. */
 FARHEAP_API farheap_status farheap_check_peers(farheap_job* job, int* is_alone);
-/* Once a call has returned FARHEAP_JOB_FAILED: the rank that died, gave up, made a mistake or did not come.
- * It is -1 if no rank is known to be at fault, as when a daemon was lost. */
+/** Returns the rank that died, gave up, made a mistake or did not arrive, once a call has returned
+ * FARHEAP_JOB_FAILED. It returns -1 if no rank is known to be at fault, as when a daemon was lost. */
 FARHEAP_API int farheap_failed_rank(farheap_job* job);
 
-/* Has a thread of the library call `handler` once if the job fails before this rank has left, whatever the
- * program is doing; if it has failed already, this thread does. It replaces any earlier handler, and must not
- * close the job. A stream stops at an operation that failed until the handler has returned, so no later work
- * runs on missing data if the handler ends the process. */
+/** A function that is told why the job has failed. It must not close the job. */
 typedef void (*farheap_failure_handler)(const char* reason, void* context);
+/** Installs `handler` in place of any earlier one. If the job fails before this rank has left, a thread of
+ * the library calls the handler once, whatever the program is doing. If the job has failed already, the
+ * calling thread calls the handler.
+ *
+ * A stream stops at an operation that failed until the handler has returned. So if the handler ends the
+ * process, no later work runs on missing data. */
 FARHEAP_API farheap_status farheap_on_failure(farheap_job* job, farheap_failure_handler handler,
                                               void* context);
-/* Ends the process at once, like _exit, from any thread or a signal handler. Under MPS it first stops the
- * process's kernels, which would otherwise fault every other client of the MPS server. */
 #ifndef __CUDACC_RTC__
+/** Ends the process at once, like `_exit`. Any thread or signal handler may call it. Under MPS it first
+ * stops the process's kernels, which would otherwise fault every other client of the MPS server. */
 FARHEAP_API __attribute__((noreturn)) void farheap_exit(int status);
 #endif
 
-/* The ranks that have neither left nor closed the job, whose processes live and whose daemons answer, in
- * rising order. It works on a job that has failed. `ranks` has room for the job's size. */
+/** Lists the ranks that have neither left nor closed the job, whose processes are alive, and whose daemons
+ * answer. The list is in rising order. `ranks` must have room for the job's size. It also works after the
+ * job has failed. */
 FARHEAP_API farheap_status farheap_survivors(farheap_job* job, int* ranks, int* count);
-/* Collective over the survivors of a job that has failed: joins a new job of those alone, in their old order.
- * It does without ranks that die meanwhile, and may take as long as a join. The new job has `hooks`, or the
- * old one's if that is null. `former` is null or has room for the old size, and gets the old rank of each new
- * one. The old job stays mapped until it is closed. */
+/** Joins a new job that consists of the survivors of a failed job, in their old order. Every survivor must
+ * call it or close the old job. Ranks that die meanwhile are left out, and the call may take as long as a
+ * join.
+ *
+ * The new job uses `hooks`, or the old job's hooks if that is null. Unless `former` is null, it must have
+ * room for the old size, and receives the old rank of each new rank. The old job's memory stays mapped
+ * until the old job is closed. */
 FARHEAP_API farheap_status farheap_regroup(farheap_job* job, const farheap_hooks* hooks, int* former,
                                            farheap_job** next);
 
-/* Both are -1 for a null job. */
+/** Returns this process's rank, or -1 for a null job. */
 FARHEAP_API int farheap_rank(const farheap_job* job);
+/** Returns the number of ranks, or -1 for a null job. */
 FARHEAP_API int farheap_size(const farheap_job* job);
-/* `*name` is valid until the job is closed. */
+/** Gives the name of the node that `rank` is on. `*name` is valid until the job is closed. */
 FARHEAP_API farheap_status farheap_node_of(farheap_job* job, int rank, const char** name);
+/** Gives FARHEAP_DIRECT if `rank` is on this node, and FARHEAP_PROXIED if it is not. */
 FARHEAP_API farheap_status farheap_path_to(farheap_job* job, int rank, farheap_path* path);
 
-/* Collective: zeroed memory on every rank, or the same error on every rank. `alignment` is 0 or a power of
- * two up to 1 GiB; 256 is the least that is given. A rank's first use of a GPU binds the calling thread's
- * current one. */
+/** Allocates zeroed symmetric memory. Every rank must call it with the same arguments, and either all get
+ * the memory or all get the same error.
+ *
+ * `alignment` is 0 or a power of two up to 1 GiB, and the memory is always aligned to at least 256 bytes.
+ * A rank's first use of GPU memory binds the rank to the calling thread's current GPU. */
 FARHEAP_API farheap_status farheap_allocate(farheap_job* job, farheap_memory memory, size_t bytes,
                                             size_t alignment, void** pointer);
-/* Collective: makes memory that each rank has of its own an allocation, and keeps its contents. `*pointer` is
- * a second mapping of it. The memory is the whole of one cuMemCreate allocation with a POSIX handle type, or
- * of a shared mapping of a memfd, and a multiple of 2 MiB. After its release the job lets go of it in its
- * next allocation of that kind. */
+/** Turns memory that each rank already has into a symmetric allocation, and keeps its contents. Every rank
+ * must call it. `*pointer` receives a second mapping of the same memory.
+ *
+ * The memory must be a whole `cuMemCreate` allocation with a POSIX handle type, or a whole shared mapping
+ * of a memfd. Its size must be a multiple of 2 MiB. After the allocation is released, the job keeps a
+ * reference to the memory until its next allocation of that kind. */
 FARHEAP_API farheap_status farheap_adopt(farheap_job* job, void* own, size_t bytes, void** pointer);
-/* Not collective, and never waits. The space is used again once every rank has released it. */
+/** Releases this rank's part of an allocation. It is not collective, and never waits. The space is reused
+ * once every rank has released it. */
 FARHEAP_API farheap_status farheap_release(farheap_job* job, void* pointer);
-/* Where `rank`'s twin of `pointer` is mapped in this process, or null if the path to it is proxied. */
+/** Gives a pointer for plain loads and stores to the same address on `rank`. It gives null if that memory
+ * is not mapped into this process. */
 FARHEAP_API farheap_status farheap_peer_pointer(farheap_job* job, const void* pointer, int rank, void** peer);
-/* `layout` is the FARHEAP_LAYOUT that the kernels were compiled with. Later releases will serve it too. */
+/** Gives the handle that kernels need, and binds a GPU if the rank has none. `layout` is the
+ * FARHEAP_LAYOUT that the kernels were compiled with. If the library has another layout, the call returns
+ * FARHEAP_INCOMPATIBLE, and the kernels must be rebuilt. */
 FARHEAP_API farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_device* device);
+/** The version of the data structures that kernels share with the library. Kernels work only with a
+ * library of the same layout. */
 #define FARHEAP_LAYOUT 4
 
-/* A put returns when `from` can be reused, and a get when `to` is filled. The _nbi forms may return sooner,
- * and finish by the next quiet. Pointers may be null when `bytes` is 0. */
+/** Copies `bytes` from the local buffer `from` to the address `to` on `rank`. When it returns, `from` can
+ * be reused. The data has arrived by the next quiet. The pointers may be null if `bytes` is 0. */
 FARHEAP_API farheap_status farheap_put(farheap_job* job, void* to, const void* from, size_t bytes, int rank);
+/** Like `farheap_put`, but it may return before it has read `from`. Do not change `from` until the next
+ * quiet. */
 FARHEAP_API farheap_status farheap_put_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
                                            int rank);
-/* The quickest put of up to 8 bytes: the first `bytes` of `value`. */
+/** Puts the first `bytes` of `value`, from 1 to 8. This is the fastest way to put so few bytes. */
 FARHEAP_API farheap_status farheap_put_value(farheap_job* job, void* to, uint64_t value, size_t bytes,
                                              int rank);
+/** Copies `bytes` from the address `from` on `rank` to the local buffer `to`. When it returns, `to` holds
+ * the data. The pointers may be null if `bytes` is 0. */
 FARHEAP_API farheap_status farheap_get(farheap_job* job, void* to, const void* from, size_t bytes, int rank);
+/** Like `farheap_get`, but it may return sooner. `to` holds the data by the next quiet. */
 FARHEAP_API farheap_status farheap_get_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
                                            int rank);
 
-/* A put that then adds `amount` to `rank`'s twin of `counter`. The signal never arrives before the data. */
+/** Does a put, and then adds `amount` to the counter at the same address as `counter` on `rank`. The
+ * signal never arrives before the data. */
 FARHEAP_API farheap_status farheap_put_signal(farheap_job* job, void* to, const void* from, size_t bytes,
                                               farheap_counter* counter, uint64_t amount, int rank);
+/** Like `farheap_put_signal`, but do not change `from` until the next quiet. */
 FARHEAP_API farheap_status farheap_put_signal_nbi(farheap_job* job, void* to, const void* from, size_t bytes,
                                                   farheap_counter* counter, uint64_t amount, int rank);
-/* These two look at this rank's own counter, and make the data of the signals that they count visible. */
+/** Reads this rank's own counter. The data of every signal that the value includes is visible to the
+ * caller. */
 FARHEAP_API farheap_status farheap_read_counter(farheap_job* job, const farheap_counter* counter,
                                                 uint64_t* value);
+/** Waits until this rank's own counter is at least `at_least`. The data of every signal that the counter
+ * includes is then visible to the caller. If `timeout_ns` passes first, it returns FARHEAP_TIMED_OUT and
+ * the job continues. */
 FARHEAP_API farheap_status farheap_wait(farheap_job* job, const farheap_counter* counter, uint64_t at_least,
                                         uint64_t timeout_ns);
 
-/* Earlier puts and signals take effect before later ones for the same rank. */
+/** Guarantees that earlier puts and signals to a rank take effect before later ones to that rank. */
 FARHEAP_API farheap_status farheap_fence(farheap_job* job);
-/* Completes this rank's operations, and those of its kernels that have finished. */
+/** Waits until the caller's earlier operations have taken effect, and also those of this rank's kernels
+ * that have finished. */
 FARHEAP_API farheap_status farheap_quiet(farheap_job* job);
-/* Collective: a quiet, and then a wait until every rank has done one. */
+/** Does a quiet, and then waits until every rank of the job has done so. */
 FARHEAP_API farheap_status farheap_barrier(farheap_job* job);
 
-/* ---- Many transfers in one call. They are non-blocking, and finish by the next quiet. ---- */
+/* ---- Many transfers in one call ---- */
 
+/** One put or get. */
 typedef struct farheap_transfer {
-  void* to;
-  const void* from;
-  size_t bytes;
-  int rank;
+  void* to;         /**< The destination, which is on `rank` for a put. */
+  const void* from; /**< The source, which is on `rank` for a get. */
+  size_t bytes;     /**< The length of the transfer. */
+  int rank;         /**< The rank that has the remote side. */
 } farheap_transfer;
 
-/* `count` transfers, each `to_stride` and `from_stride` bytes after the one before. */
+/** Transfers of equal length at regular distances, all to or from one rank. */
 typedef struct farheap_strided {
-  farheap_transfer first;
-  size_t count;
-  ptrdiff_t to_stride;
-  ptrdiff_t from_stride;
+  farheap_transfer first; /**< The first transfer. */
+  size_t count;           /**< The number of transfers. */
+  ptrdiff_t to_stride;    /**< The bytes from one destination to the next. */
+  ptrdiff_t from_stride;  /**< The bytes from one source to the next. */
 } farheap_strided;
 
-/* If any transfer has a bad argument, none is started. */
+/** Starts `count` puts, which finish by the next quiet. If any has an invalid argument, none is started. */
 FARHEAP_API farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* transfers,
                                              size_t count);
+/** Starts `count` gets, which finish by the next quiet. If any has an invalid argument, none is started. */
 FARHEAP_API farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers,
                                              size_t count);
+/** Like `farheap_put_batch`, for the transfers that `strided` describes. */
 FARHEAP_API farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* strided);
+/** Like `farheap_get_batch`, for the transfers that `strided` describes. */
 FARHEAP_API farheap_status farheap_get_strided(farheap_job* job, const farheap_strided* strided);
 
 /* ---- Requests ---- */
 
-/* Stands for every operation that host threads had started when it was made. It needs no freeing. */
+/** Stands for every operation that this rank's host threads had started when the request was made. It does
+ * not need to be freed. */
 typedef uint64_t farheap_request;
 
+/** Makes a request for the operations that host threads have started so far. */
 FARHEAP_API farheap_status farheap_request_so_far(farheap_job* job, farheap_request* request);
-/* FARHEAP_TIMED_OUT if they have not completed in time. A timeout of 0 polls. */
+/** Waits until the request's operations have taken effect. It returns FARHEAP_TIMED_OUT if `timeout_ns`
+ * passes first, so a timeout of 0 polls. */
 FARHEAP_API farheap_status farheap_request_wait(farheap_job* job, farheap_request request,
                                                 uint64_t timeout_ns);
-/* A descriptor for the caller to close. It becomes readable when the request completes or the job ends. */
+/** Gives a file descriptor that becomes readable when the request completes or the job ends. The caller
+ * must close it. */
 FARHEAP_API farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request,
                                                       int* descriptor);
 
 /* ---- Atomics, and waits on words ---- */
 
+/** The type of a word or of an element. Only collectives accept FARHEAP_BOOL and the types after it. They
+ * can move the 8-bit and 4-bit floats, but cannot reduce them. */
 typedef enum farheap_type {
-  FARHEAP_INT8,
-  FARHEAP_UINT8,
-  FARHEAP_INT16,
-  FARHEAP_UINT16,
-  FARHEAP_INT32,
-  FARHEAP_UINT32,
-  FARHEAP_INT64,
-  FARHEAP_UINT64,
-  FARHEAP_FLOAT,
-  FARHEAP_DOUBLE,
-  FARHEAP_HALF,
-  FARHEAP_BFLOAT16,
-  /* Only collectives take the rest. The sum of bools is their or, and complex numbers have only a sum. */
-  FARHEAP_BOOL,
-  FARHEAP_COMPLEX_HALF,
-  FARHEAP_COMPLEX_FLOAT,
-  FARHEAP_COMPLEX_DOUBLE,
-  /* These can be moved, and not reduced. */
-  FARHEAP_FLOAT8_E4M3FN,
-  FARHEAP_FLOAT8_E4M3FNUZ,
-  FARHEAP_FLOAT8_E5M2,
-  FARHEAP_FLOAT8_E5M2FNUZ,
-  FARHEAP_FLOAT8_E8M0FNU,
-  FARHEAP_FLOAT4_E2M1FN_X2,
-  FARHEAP_OTHER_TYPE = 64 /* a program can tell its own types apart by the numbers from here to 127 */
+  FARHEAP_INT8,             /**< `int8_t`. */
+  FARHEAP_UINT8,            /**< `uint8_t`. */
+  FARHEAP_INT16,            /**< `int16_t`. */
+  FARHEAP_UINT16,           /**< `uint16_t`. */
+  FARHEAP_INT32,            /**< `int32_t`. */
+  FARHEAP_UINT32,           /**< `uint32_t`. */
+  FARHEAP_INT64,            /**< `int64_t`. */
+  FARHEAP_UINT64,           /**< `uint64_t`. */
+  FARHEAP_FLOAT,            /**< `float`. */
+  FARHEAP_DOUBLE,           /**< `double`. */
+  FARHEAP_HALF,             /**< IEEE binary16. */
+  FARHEAP_BFLOAT16,         /**< The upper 16 bits of a `float`. */
+  FARHEAP_BOOL,             /**< `bool`. The sum of bools is their logical OR. */
+  FARHEAP_COMPLEX_HALF,     /**< Two halves. The only reduction is the sum. */
+  FARHEAP_COMPLEX_FLOAT,    /**< Two floats. The only reduction is the sum. */
+  FARHEAP_COMPLEX_DOUBLE,   /**< Two doubles. The only reduction is the sum. */
+  FARHEAP_FLOAT8_E4M3FN,    /**< PyTorch's `float8_e4m3fn`. */
+  FARHEAP_FLOAT8_E4M3FNUZ,  /**< PyTorch's `float8_e4m3fnuz`. */
+  FARHEAP_FLOAT8_E5M2,      /**< PyTorch's `float8_e5m2`. */
+  FARHEAP_FLOAT8_E5M2FNUZ,  /**< PyTorch's `float8_e5m2fnuz`. */
+  FARHEAP_FLOAT8_E8M0FNU,   /**< PyTorch's `float8_e8m0fnu`. */
+  FARHEAP_FLOAT4_E2M1FN_X2, /**< Two 4-bit floats in one byte. */
+  FARHEAP_OTHER_TYPE = 64   /**< A program can use the numbers from here to 127 for its own types. */
 } farheap_type;
 
+/** The operator of an atomic. */
 typedef enum farheap_atomic {
-  FARHEAP_ATOMIC_SET = 2, /* a swap, if the old value is fetched */
-  FARHEAP_ATOMIC_READ,
-  FARHEAP_ATOMIC_ADD,
-  FARHEAP_ATOMIC_AND,
-  FARHEAP_ATOMIC_OR,
-  FARHEAP_ATOMIC_XOR,
-  FARHEAP_ATOMIC_COMPARE_SWAP
+  FARHEAP_ATOMIC_SET = 2,     /**< Stores the operand. If the old value is fetched, this is a swap. */
+  FARHEAP_ATOMIC_READ,        /**< Leaves the word unchanged. */
+  FARHEAP_ATOMIC_ADD,         /**< Adds the operand, as an integer or a float. */
+  FARHEAP_ATOMIC_AND,         /**< Bitwise AND, for integers. */
+  FARHEAP_ATOMIC_OR,          /**< Bitwise OR, for integers. */
+  FARHEAP_ATOMIC_XOR,         /**< Bitwise XOR, for integers. */
+  FARHEAP_ATOMIC_COMPARE_SWAP /**< Stores the operand if the word's bits equal `expected`. */
 } farheap_atomic;
 
-/* An atomic on an aligned word of a 32- or 64-bit type. A 32-bit value is the low half of its field. */
+/** An atomic on an aligned word of a 32-bit or 64-bit type. A 32-bit value goes in the low half of
+ * `operand` or `expected`. */
 typedef struct farheap_update {
-  farheap_atomic op;
-  farheap_type type;
-  void* word;
-  uint64_t operand;
-  uint64_t expected; /* for FARHEAP_ATOMIC_COMPARE_SWAP */
+  farheap_atomic op; /**< The operator. */
+  farheap_type type; /**< The type of the word. */
+  void* word;        /**< The caller's own pointer to the word, in an allocation. */
+  uint64_t operand;  /**< The bits of the operand. */
+  uint64_t expected; /**< The bits that FARHEAP_ATOMIC_COMPARE_SWAP compares with. */
 } farheap_update;
 
-/* With a null `old` the update finishes by the next quiet. Otherwise `*old`, of the word's type, gets the
- * value from before: at once, or with the _nbi form by the next quiet. */
+/** Applies `update` to the word on `rank`, atomically with farheap's other atomics on that word. If `old`
+ * is null, the update takes effect by the next quiet. Otherwise the call waits, and stores the word's
+ * previous value in `*old`, which has the word's type. */
 FARHEAP_API farheap_status farheap_apply(farheap_job* job, const farheap_update* update, void* old, int rank);
+/** Like `farheap_apply`, but it may return sooner. `*old` holds the previous value by the next quiet. */
 FARHEAP_API farheap_status farheap_apply_nbi(farheap_job* job, const farheap_update* update, void* old,
                                              int rank);
-/* A put that then applies an update other than a compare-and-swap, which never arrives before the data. */
+/** Does a put, and then applies `update` on the same rank. The update never takes effect before the data
+ * has arrived. It cannot be a compare-and-swap. */
 FARHEAP_API farheap_status farheap_put_update(farheap_job* job, const farheap_transfer* transfer,
                                               const farheap_update* update);
+/** Like `farheap_put_update`, but do not change the source until the next quiet. */
 FARHEAP_API farheap_status farheap_put_update_nbi(farheap_job* job, const farheap_transfer* transfer,
                                                   const farheap_update* update);
 
+/** How a wait compares a word with a value. */
 typedef enum farheap_compare {
-  FARHEAP_EQUAL,
-  FARHEAP_NOT_EQUAL,
-  FARHEAP_GREATER,
-  FARHEAP_AT_LEAST,
-  FARHEAP_LESS,
-  FARHEAP_AT_MOST
+  FARHEAP_EQUAL,     /**< The word equals the value. */
+  FARHEAP_NOT_EQUAL, /**< The word differs from the value. */
+  FARHEAP_GREATER,   /**< The word is greater than the value. */
+  FARHEAP_AT_LEAST,  /**< The word is greater than or equal to the value. */
+  FARHEAP_LESS,      /**< The word is less than the value. */
+  FARHEAP_AT_MOST    /**< The word is less than or equal to the value. */
 } farheap_compare;
 
-typedef enum farheap_need { FARHEAP_ALL, FARHEAP_ANY, FARHEAP_SOME } farheap_need;
+/** How many words must satisfy the comparison for a wait to end. */
+typedef enum farheap_need {
+  FARHEAP_ALL, /**< Every word must. */
+  FARHEAP_ANY, /**< One word must, and the wait reports the first that does. */
+  FARHEAP_SOME /**< One word must, and the wait reports all that do. */
+} farheap_need;
 
-/* A condition on `count` of this rank's own words in a heap, of one integer type. */
+/** A condition on an array of this rank's own integer words, in an allocation. */
 typedef struct farheap_watch {
-  farheap_need need;
-  farheap_type type;
-  farheap_compare compare;
-  const void* words;
-  size_t count;
-  uint64_t value;
-  const void* values; /* if not null, a value for each word instead */
-  const int* skip;    /* if not null, words are left out where it is not 0 */
-  size_t* indices;    /* if not null, gets the words that meet it: one for FARHEAP_ANY, else up to `count` */
+  farheap_need need;       /**< How many words must satisfy the comparison. */
+  farheap_type type;       /**< The type of the words, which is an integer type. */
+  farheap_compare compare; /**< How each word is compared with its value. */
+  const void* words;       /**< The first word. */
+  size_t count;            /**< The number of words. */
+  uint64_t value;          /**< The value for all words, unless `values` is set. */
+  const void* values;      /**< Null, or an array with a value for each word. */
+  const int* skip;         /**< Null, or an array that is not 0 for each word to ignore. */
+  /** Null, or an array that receives the indices of the words that satisfy the comparison. It needs room
+   * for one index with FARHEAP_ANY, and otherwise for `count`. */
+  size_t* indices;
 } farheap_watch;
 
-/* `*met`, unless `met` is null, is how many indices there are. With no word to watch that is 0, at once.
- * A timeout of 0 tests. */
+/** Waits until the condition holds. It returns FARHEAP_TIMED_OUT if `timeout_ns` passes first, so a
+ * timeout of 0 polls. Unless `met` is null, `*met` receives the number of words that were found. If there
+ * is no word to watch, the call returns at once and that number is 0. */
 FARHEAP_API farheap_status farheap_wait_words(farheap_job* job, const farheap_watch* watch,
                                               uint64_t timeout_ns, size_t* met);
 
 /* ---- Teams and collectives ---- */
 
+/** An ordered subset of a job's ranks, with its own collectives and allocations. */
 typedef struct farheap_team farheap_team;
 
+/** The handle through which kernels use a team. farheap/device.cuh wraps it. */
 typedef struct farheap_device_team {
-  farheap_device device;
-  const void* team;
-  int rank;
-  int size;
+  farheap_device device; /**< The handle of the team's job. */
+  const void* team;      /**< Points to the library's description of the team, in GPU memory. */
+  int rank;              /**< This process's rank in the team. */
+  int size;              /**< The number of ranks in the team. */
 } farheap_device_team;
 
-/* It belongs to the job. Null for a null job. */
+/** Returns the team of all ranks, which lives as long as the job. It returns null for a null job. */
 FARHEAP_API farheap_team* farheap_world(farheap_job* job);
-/* Collective over `parent`, whose ranks they count in. `*team` is null on a rank that is left out. */
+/** Makes a team of the `size` ranks `start`, `start + stride` and so on, which are ranks of `parent`.
+ * Every rank of `parent` must call it. `*team` is null on a rank that is left out. */
 FARHEAP_API farheap_status farheap_split_strided(farheap_team* parent, int start, int stride, int size,
                                                  farheap_team** team);
-/* Lays the ranks out in rows of `width`, of which the last may be short. */
+/** Arranges the ranks of `parent` in rows of `width`, and gives each rank the teams of its row and its
+ * column. The last row may be shorter. Every rank of `parent` must call it. */
 FARHEAP_API farheap_status farheap_split_2d(farheap_team* parent, int width, farheap_team** row,
                                             farheap_team** column);
+/** Gives each rank a team of the ranks of `parent` that are on its node. Every rank of `parent` must call
+ * it. */
 FARHEAP_API farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team);
-/* Collective over the listed ranks of the job alone, which are in rising order. */
+/** Makes a team of the listed ranks of the job, which must be in rising order. Only those ranks call it. */
 FARHEAP_API farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size,
                                              farheap_team** team);
-/* Not collective, and never waits. Its allocations live on. It does nothing to null or to the world. */
+/** Releases a team. It is not collective, and never waits. The team's allocations stay valid. It does
+ * nothing if `team` is null or the world. */
 FARHEAP_API void farheap_team_release(farheap_team* team);
 
-/* These three are -1 for a null team. So is a translation of a rank that is not in both. */
+/** Returns this process's rank in the team, or -1 for a null team. */
 FARHEAP_API int farheap_team_rank(const farheap_team* team);
+/** Returns the number of ranks in the team, or -1 for a null team. */
 FARHEAP_API int farheap_team_size(const farheap_team* team);
+/** Returns the rank in `to` of the process that has `rank` in `from`. It returns -1 if that process is not
+ * in both teams, or if either team is null. */
 FARHEAP_API int farheap_team_translate(const farheap_team* from, int rank, const farheap_team* to);
-/* As `farheap_allocate`, on the team's ranks alone. Operations on it still take ranks of the job. */
+/** Like `farheap_allocate`, but only the team's ranks call it and get the memory. Operations on the memory
+ * still take ranks of the job. */
 FARHEAP_API farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes,
                                                  size_t alignment, void** pointer);
+/** Like `farheap_device_handle`, for a team. The handle is valid until the team is released, and in
+ * kernels that were launched before that. */
 FARHEAP_API farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout,
                                                       farheap_device_team* device);
 
+/** The kind of a collective. */
 typedef enum farheap_pattern {
-  FARHEAP_SYNC,    /* waits for every rank */
-  FARHEAP_BARRIER, /* a quiet, and then a sync */
-  FARHEAP_BROADCAST,
-  FARHEAP_ALL_GATHER,
-  FARHEAP_ALL_TO_ALL,
-  FARHEAP_ALL_TO_ALL_UNEVEN,
-  FARHEAP_REDUCE_SCATTER,
-  FARHEAP_ALL_REDUCE
+  FARHEAP_SYNC,              /**< Waits for every rank. */
+  FARHEAP_BARRIER,           /**< Does a quiet, and then waits for every rank. */
+  FARHEAP_BROADCAST,         /**< Every rank gets the root's elements. */
+  FARHEAP_ALL_GATHER,        /**< Every rank gets every rank's elements. */
+  FARHEAP_ALL_TO_ALL,        /**< Every rank sends a block of one length to each rank. */
+  FARHEAP_ALL_TO_ALL_UNEVEN, /**< Every rank sends a block of any length to each rank. */
+  FARHEAP_REDUCE_SCATTER,    /**< Every rank gets one block of the reduction. */
+  FARHEAP_ALL_REDUCE         /**< Every rank gets the whole reduction. */
 } farheap_pattern;
 
+/** The operator of a reduction. */
 typedef enum farheap_reduce {
-  FARHEAP_SUM,
-  FARHEAP_PRODUCT,
-  FARHEAP_MIN,
-  FARHEAP_MAX,
-  FARHEAP_AND,
-  FARHEAP_OR,
-  FARHEAP_XOR
+  FARHEAP_SUM,     /**< The sum. */
+  FARHEAP_PRODUCT, /**< The product. */
+  FARHEAP_MIN,     /**< The minimum, which is NaN if any operand is. */
+  FARHEAP_MAX,     /**< The maximum, which is NaN if any operand is. */
+  FARHEAP_AND,     /**< Bitwise AND, for integers and bools. */
+  FARHEAP_OR,      /**< Bitwise OR, for integers and bools. */
+  FARHEAP_XOR      /**< Bitwise XOR, for integers and bools. */
 } farheap_reduce;
 
-/* farheap/collectives.hpp says what each pattern does with these. Fields that it does not use are 0. */
+/** One collective call. farheap/collectives.hpp says what each pattern does with the fields. Set the
+ * fields that a pattern does not use to 0. */
 typedef struct farheap_collective {
+  /** The kind of collective. */
   farheap_pattern pattern;
-  farheap_type type; /* ranks compare it, and `element_bytes`, in every pattern that has data */
+  /** The type of the elements. All ranks must agree on it, even if the pattern only moves data. */
+  farheap_type type;
+  /** The operator, if the pattern is a reduction. */
   farheap_reduce reduce;
+  /** The team's rank that sends in a broadcast. */
   int root;
+  /** The destination. */
   void* to;
+  /** The source, in an allocation. */
   const void* from;
+  /** The number of elements in one block. In an uneven all-to-all, it is the capacity of `to`. */
   size_t count;
+  /** The size of one element. All ranks must agree on it. */
   size_t element_bytes;
+  /** In an uneven all-to-all, the number of elements for each rank. */
   const size_t* sent_counts;
+  /** In an uneven all-to-all, receives the number of elements from each rank. */
   size_t* received_counts;
 } farheap_collective;
 
-/* If ranks make different calls, all get FARHEAP_DISAGREEMENT with every rank's values, and the team goes on.
- */
+/** Runs a collective on the calling thread. When it returns, the destination is filled and the source can
+ * be reused. If the ranks make different calls, all get FARHEAP_DISAGREEMENT with every rank's values in
+ * the message, and the team remains usable. */
 FARHEAP_API farheap_status farheap_run(farheap_team* team, const farheap_collective* collective);
 
-/* The next three are for a layer that builds its own collective calls on these. */
+/* ---- For a layer that builds its own collective calls on `farheap_run` ---- */
 
-/* Runs `step` as a part of the program's call `whole`, whose pointers are not used. Ranks compare `whole`,
- * and errors name it. Ranks whose `whole` is equal must have equal steps. */
+/** Runs `step` as one part of the program's call `whole`. The ranks compare `whole`, and errors name it,
+ * but its pointers are not used. Ranks that pass equal values of `whole` must run equal steps. */
 FARHEAP_API farheap_status farheap_run_step(farheap_team* team, const farheap_collective* step,
                                             const farheap_collective* whole);
-/* Takes the place of a collective or a split whose arguments the layer has refused. The other ranks get
- * FARHEAP_DISAGREEMENT instead of waiting. */
+/** Call this in place of a collective or a split whose arguments your layer has rejected. The other ranks
+ * then get FARHEAP_DISAGREEMENT instead of waiting. */
 FARHEAP_API farheap_status farheap_refuse_collective(farheap_team* team);
-/* The same for an allocation or an adoption. The other ranks are told `reason`. */
+/** Call this in place of an allocation or an adoption whose arguments your layer has rejected. The other
+ * ranks then get an error that includes `reason`, instead of waiting. */
 FARHEAP_API farheap_status farheap_refuse_allocation(farheap_team* team, const char* reason);
 
-/* ---- In the order of a CUDA stream. These only launch kernels, and can be captured in a graph. ----
- * `stream` is a cudaStream_t of the rank's GPU. Local buffers are any that a kernel can address. When later
- * work starts, a put's source can be reused and a get has its data. A failure shows in `farheap_check`. */
+/** @name Operations on a CUDA stream
+ * These calls only launch kernels, so they can be captured in a CUDA graph. `stream` is a `cudaStream_t` of
+ * the rank's GPU, and a kernel must be able to address the local buffers. If a queued operation fails,
+ * `farheap_check` reports it.
+ * @{ */
 
+/** Queues a get. Later work on the stream sees the data. */
 FARHEAP_API farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer,
                                               void* stream);
-/* `counter` may be null. */
+/** Queues a put, and then a signal of `amount` unless `counter` is null. Later work on the stream can
+ * reuse the source. */
 FARHEAP_API farheap_status farheap_stream_put(farheap_job* job, const farheap_transfer* transfer,
                                               farheap_counter* counter, uint64_t amount, void* stream);
+/** Queues a put and then an atomic, with the guarantees of `farheap_put_update`. */
 FARHEAP_API farheap_status farheap_stream_put_update(farheap_job* job, const farheap_transfer* transfer,
                                                      const farheap_update* update, void* stream);
-/* The source is up to 8 bytes of host memory, which are read at once. */
+/** Queues a put of up to 8 bytes of host memory. The call reads the source before it returns. */
 FARHEAP_API farheap_status farheap_stream_put_value(farheap_job* job, const farheap_transfer* transfer,
                                                     void* stream);
+/** Queues the puts that `strided` describes. Later work on the stream can reuse the sources. */
 FARHEAP_API farheap_status farheap_stream_put_strided(farheap_job* job, const farheap_strided* strided,
                                                       void* stream);
+/** Queues the gets that `strided` describes. Later work on the stream sees the data. */
 FARHEAP_API farheap_status farheap_stream_get_strided(farheap_job* job, const farheap_strided* strided,
                                                       void* stream);
+/** Makes later work on the stream wait until this rank's own counter is at least `at_least`. */
 FARHEAP_API farheap_status farheap_stream_wait(farheap_job* job, const farheap_counter* counter,
                                                uint64_t at_least, void* stream);
-/* Waits for `amount` more than earlier takes did, so that each replay of a graph waits afresh. */
+/** Makes later work on the stream wait until the counter is `amount` higher than the total of all earlier
+ * takes. Each replay of a CUDA graph therefore waits for new signals. */
 FARHEAP_API farheap_status farheap_stream_take(farheap_job* job, farheap_counter* counter, uint64_t amount,
                                                void* stream);
+/** Makes later work on the stream wait until the condition holds. A kernel must be able to address the
+ * arrays of `watch`. */
 FARHEAP_API farheap_status farheap_stream_wait_words(farheap_job* job, const farheap_watch* watch,
                                                      void* stream);
+/** Makes later work on the stream wait until the stream's earlier operations have taken effect. */
 FARHEAP_API farheap_status farheap_stream_quiet(farheap_job* job, void* stream);
+/** Queues a collective. If the ranks make different calls, or an argument is invalid, the job fails. */
 FARHEAP_API farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective,
                                               void* stream);
 
+/** @} */
+
 /* ---- Registered memory: one rank's own, which every rank of the job can read and write ---- */
 
-/* Plain bytes: send it to other ranks in any way, and pass it to kernels. */
+/** The handle of registered memory. It is plain bytes, so you can send it to other ranks in any way, and
+ * pass it to kernels. */
 typedef struct farheap_remote {
-  uint64_t job;
-  uint64_t bytes;
-  uint32_t region;
-  int32_t rank;
+  uint64_t job;    /**< Identifies the job in which the memory is registered. */
+  uint64_t bytes;  /**< The size of the memory. */
+  uint32_t region; /**< Identifies the registration among those of its rank. */
+  int32_t rank;    /**< The rank that owns the memory. */
 } farheap_remote;
 
-/* The same bytes as a cudaIpcMemHandle_t. */
+/** A handle with the same bytes as a `cudaIpcMemHandle_t`. */
 typedef struct farheap_cuda_ipc {
-  char opaque[64];
+  char opaque[64]; /**< Only CUDA interprets these bytes. */
 } farheap_cuda_ipc;
 
-/* Offers memory from cudaMalloc, from cuMemCreate with a POSIX handle type, or a shared mapping of a memfd.
- */
+/** Lets every rank of the job read and write memory of this rank. It is not collective. The memory must
+ * come from `cudaMalloc`, from `cuMemCreate` with a POSIX handle type, or from a shared mapping of a
+ * memfd. */
 FARHEAP_API farheap_status farheap_register(farheap_job* job, void* pointer, size_t bytes,
                                             farheap_remote* remote);
-/* Has the daemon allocate zeroed GPU memory that a plain CUDA program can also open, and registers it. */
+/** Has the daemon allocate zeroed GPU memory, and registers it. Any CUDA program can open the memory with
+ * `*ipc`. */
 FARHEAP_API farheap_status farheap_register_new(farheap_job* job, size_t bytes, void** pointer,
                                                 farheap_cuda_ipc* ipc, farheap_remote* remote);
-/* Waits for the transfers that any rank has started. After it nothing touches the memory, and whoever uses
- * the handle fails the job. */
+/** Ends a registration, and waits for the transfers that any rank has started. Afterwards farheap does not
+ * touch the memory, and any use of the handle fails the job. */
 FARHEAP_API farheap_status farheap_deregister(farheap_job* job, const farheap_remote* remote);
 
-/* `offset` is in bytes, and `counter` may be null. With `blocking` 0 they finish by the next quiet. */
+/** Puts into registered memory at `offset` bytes, and then signals the owner unless `counter` is null. If
+ * `blocking` is 0, do not change `from` until the next quiet. */
 FARHEAP_API farheap_status farheap_put_remote(farheap_job* job, const farheap_remote* to, size_t offset,
                                               const void* from, size_t bytes, farheap_counter* counter,
                                               uint64_t amount, int blocking);
+/** Gets from registered memory at `offset` bytes. If `blocking` is 0, the call may return sooner, and `to`
+ * holds the data by the next quiet. */
 FARHEAP_API farheap_status farheap_get_remote(farheap_job* job, void* to, const farheap_remote* from,
                                               size_t offset, size_t bytes, int blocking);
 

@@ -1,5 +1,6 @@
-// Launches a kernel whose blocks wait for each other, or for blocks of other ranks, and so must all run at
-// once.
+/// @file
+/// Launches a kernel whose blocks must all run at once, because they wait for each other or for blocks of
+/// other ranks.
 #pragma once
 
 #include <string>
@@ -9,15 +10,17 @@
 
 namespace farheap {
 
+/// The configuration of a launch, as between CUDA's triple angle brackets.
 struct LaunchShape {
-  dim3 blocks;  ///< `dim3(0)` means as many as fit
-  dim3 threads;
-  std::size_t shared_bytes = 0;
-  cudaStream_t stream = nullptr;
+  dim3 blocks;                    ///< The grid. `dim3(0)` means as many blocks as run at once.
+  dim3 threads;                   ///< The threads of each block.
+  std::size_t shared_bytes = 0;   ///< The dynamic shared memory of each block.
+  cudaStream_t stream = nullptr;  ///< The stream to launch on.
 };
 
 namespace impl {
 
+/// Throws unless `error` is `cudaSuccess`.
 inline void check_launch(cudaError_t error) {
   if (error != cudaSuccess)
     throw Error(FARHEAP_UNAVAILABLE, std::string("cannot launch: ") + cudaGetErrorString(error));
@@ -25,7 +28,7 @@ inline void check_launch(cudaError_t error) {
 
 }  // namespace impl
 
-/// How many blocks of this kernel the current GPU runs at once.
+/// Returns how many blocks of this kernel the current GPU can run at once.
 template <class... Parameters>
 unsigned resident_blocks(void (*kernel)(Parameters...), dim3 threads, std::size_t shared_bytes = 0) {
   int gpu = 0;
@@ -38,8 +41,8 @@ unsigned resident_blocks(void (*kernel)(Parameters...), dim3 threads, std::size_
   return multiprocessors * blocks_each;
 }
 
-/// Refuses a grid that would not fit, where a plain launch could hang. The kernel may use
-/// `this_grid().sync()`.
+/// Launches `kernel` so that all its blocks run at once. It throws if the grid does not fit, where a plain
+/// launch could hang. The kernel may use `this_grid().sync()`.
 template <class... Parameters>
 void launch_cooperative(void (*kernel)(Parameters...), LaunchShape shape,
                         impl::Exactly<Parameters>... arguments) {

@@ -1,4 +1,5 @@
-// One rank's own memory, offered to every rank of its job.
+/// @file
+/// Registered memory: one rank's own memory, which every rank of its job can read and write.
 #pragma once
 
 #include <memory>
@@ -9,26 +10,33 @@
 
 namespace farheap {
 
-/// Destroying it deregisters, which waits for transfers under way. Free the memory only after that.
+/// Owns a registration, but not the program's memory that is registered. Free that memory only after the
+/// registration has ended.
 class Registration {
  public:
+  /// Makes an object that owns no registration.
   Registration() = default;
+  /// Takes over the registration of `other`.
   Registration(Registration&& other) noexcept { *this = std::move(other); }
+  /// Ends the current registration, and takes over that of `other`.
   Registration& operator=(Registration&& other) noexcept {
     job_.swap(other.job_);
     std::swap(parts_, other.parts_);
     other.end();
     return *this;
   }
+  /// Ends the registration, waits for the transfers that any rank has started, and ignores any failure.
   ~Registration() { end(); }
 
-  /// As destruction does, but reports a failure.
+  /// Ends the registration as the destructor does, but throws if that fails.
   void deregister() { impl::check(end()); }
 
-  /// What other ranks need. It is plain bytes.
+  /// Returns the handle that other ranks need. It is plain bytes, so you can send it in any way.
   const Remote& remote() const noexcept { return parts_.remote; }
+  /// Returns the address of the memory in this process.
   void* data() const noexcept { return parts_.data; }
-  /// From `Job::register_new`: what any CUDA program can pass to `cudaIpcOpenMemHandle`.
+  /// For memory from `Job::register_new`, returns the handle that any CUDA program can pass to
+  /// `cudaIpcOpenMemHandle`.
   const farheap_cuda_ipc& cuda_ipc() const noexcept { return parts_.ipc; }
 
  private:

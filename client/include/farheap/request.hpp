@@ -1,4 +1,5 @@
-// Host operations that are under way.
+/// @file
+/// Waits for the non-blocking operations of host threads.
 #pragma once
 
 #include <memory>
@@ -8,16 +9,20 @@
 
 namespace farheap {
 
-/// Stands for an operation and all that host threads started before it. Dropping it cancels nothing.
-/// It must not outlive its job.
+/// Stands for one operation, and for all that host threads started before it. Destroying a request cancels
+/// nothing. It must not outlive its job.
 class Request {
  public:
+  /// Returns whether the operations have taken effect, without waiting.
   bool test() const { return wait(std::chrono::nanoseconds::zero()); }
+  /// Waits until the operations have taken effect.
   void wait() const { impl::check(farheap_request_wait(job_, request_, FARHEAP_FOREVER)); }
+  /// Like `wait`, but it returns false if `timeout` passes first.
   bool wait(std::chrono::nanoseconds timeout) const {
     return impl::in_time(farheap_request_wait(job_, request_, impl::nanoseconds_of(timeout)));
   }
-  /// A new descriptor, for the caller to close, that becomes readable when `wait` would not block.
+  /// Returns a new file descriptor that becomes readable when `wait` would not block. The caller must close
+  /// it.
   int descriptor() const {
     int descriptor = -1;
     impl::check(farheap_request_descriptor(job_, request_, &descriptor));

@@ -1,4 +1,5 @@
-// An ordered subset of a job's ranks, with collectives and allocations of its own.
+/// @file
+/// Teams: ordered subsets of a job's ranks, with their own collectives and allocations.
 #pragma once
 
 #include <memory>
@@ -10,42 +11,52 @@
 
 namespace farheap {
 
-/// Copies share one team. It is false on a rank that a split left out.
+/// An ordered subset of a job's ranks. Copies refer to the same team, which is released when the last copy is
+/// destroyed.
 class Team {
  public:
+  /// Makes an object that refers to no team.
   Team() = default;
 
+  /// Returns false if the object refers to no team, as on a rank that a split left out.
   explicit operator bool() const noexcept { return handle() != nullptr; }
+  /// Returns this process's rank in the team, or -1 if there is no team.
   int rank() const noexcept { return farheap_team_rank(handle()); }
+  /// Returns the number of ranks in the team, or -1 if there is no team.
   int size() const noexcept { return farheap_team_size(handle()); }
-  /// The rank in `other` of one of this team's, or -1 if it has none there.
+  /// Returns the rank in `other` of the process that has `rank` in this team, or -1 if it is not in both.
   int translate(int rank, const Team& other) const noexcept {
     return farheap_team_translate(handle(), rank, other.handle());
   }
+  /// Returns the job's rank for a rank of this team, or -1 if the team has no such rank.
   int job_rank(int rank) const noexcept {
     return farheap_team_translate(handle(), rank, farheap_world(job_.get()));
   }
 
-  // Splits are collective, and count in this team's ranks.
+  /// Makes a team of the `size` ranks `start`, `start + stride` and so on, which are ranks of this team.
+  /// Every rank of this team must call it.
   Team split(int start, int stride, int size) const {
     farheap_team* team = nullptr;
     impl::check(farheap_split_strided(handle(), start, stride, size, &team));
     return {job_, team};
   }
-  /// This rank's row and column, when the ranks are laid out in rows of `width`.
+  /// Arranges the ranks in rows of `width`, and returns the teams of this rank's row and column. Every rank
+  /// of this team must call it.
   std::pair<Team, Team> split_2d(int width) const {
     farheap_team* row = nullptr;
     farheap_team* column = nullptr;
     impl::check(farheap_split_2d(handle(), width, &row, &column));
     return {Team(job_, row), Team(job_, column)};
   }
-  /// The ranks on this rank's node.
+  /// Returns a team of this team's ranks on the caller's node. Every rank of this team must call it.
   Team split_by_node() const {
     farheap_team* team = nullptr;
     impl::check(farheap_split_by_node(handle(), &team));
     return {job_, team};
   }
 
+  /// Allocates `count` zeroed elements on every rank of the team, all of which must call it. Operations on
+  /// the memory still take ranks of the job.
   template <class T>
   Array<T> allocate(std::size_t count, Memory memory, std::size_t alignment = alignof(T)) const {
     void* data = nullptr;
@@ -53,23 +64,28 @@ class Team {
                                       alignment, &data));
     return Array<T>(job_, static_cast<T*>(data), count);
   }
+  /// Allocates `count` counters on every rank of the team, all of which must call it.
   Counter counter(Memory memory, std::size_t count = 1) const {
     return Counter(allocate<farheap_counter>(count, memory));
   }
 
-  /// Runs one of collectives.hpp on this thread.
+  /// Runs a collective from farheap/collectives.hpp on the calling thread. If the ranks make different calls,
+  /// all throw and the team remains usable.
   void run(const farheap_collective& collective) const { impl::check(farheap_run(handle(), &collective)); }
-  /// Queues it on a `cudaStream_t`.
+  /// Queues a collective on `stream`, which is a `cudaStream_t`. If the ranks make different calls, the job
+  /// fails.
   void run(const farheap_collective& collective, void* stream) const {
     impl::check(farheap_stream_run(handle(), &collective, stream));
   }
-  /// Pass it to kernels by value. It is valid while the team is, and for kernels launched by then.
+  /// Returns the handle that kernels need. Pass it by value to a parameter of type `farheap::DeviceTeam`. It
+  /// is valid until the team is released, and in kernels that were launched before that.
   DeviceTeamHandle device() const {
     DeviceTeamHandle device{};
     impl::check(farheap_team_device_handle(handle(), FARHEAP_LAYOUT, &device));
     return device;
   }
 
+  /// Returns the handle for the C interface. This object still owns it.
   farheap_team* handle() const noexcept { return team_.get(); }
 
  private:

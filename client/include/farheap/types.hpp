@@ -1,4 +1,5 @@
-// The element types that atomics, waits and reductions know.
+/// @file
+/// The element types that atomics, waits and reductions know.
 #pragma once
 
 #include "farheap/handles.hpp"
@@ -9,17 +10,19 @@ struct __nv_bfloat16;  // NOLINT(readability-identifier-naming)
 
 namespace farheap {
 
-/// IEEE binary16, for programs without CUDA's type. Conversions round to nearest, ties to even.
+/// An IEEE binary16 number, for programs that do not have CUDA's `__half`.
 struct Half {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The number's bit pattern.
 };
 
+/// A bfloat16 number, for programs that do not have CUDA's `__nv_bfloat16`.
 struct BFloat16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The number's bit pattern.
 };
 
 namespace impl {
 
+/// Returns the bytes of `from` as a `To`. If the sizes differ, the value is cut or padded with zeros.
 template <class To, class From>
 FARHEAP_ANYWHERE To reinterpret(From from) {
   To to{};
@@ -32,6 +35,7 @@ FARHEAP_ANYWHERE To reinterpret(From from) {
   return to;
 }
 
+/// Returns the `farheap_type` of an integer or floating-point type. Any other type does not compile.
 template <class T>
 FARHEAP_ANYWHERE constexpr farheap_type type_of() {
   if constexpr (std::is_integral_v<T>) {
@@ -48,7 +52,8 @@ FARHEAP_ANYWHERE constexpr farheap_type type_of() {
   }
 }
 
-/// The real type of a complex number of any library, such as `std::complex`. Any other type is its own.
+/// `Type` is the real type of a complex number of any library, such as `std::complex`. For any other `T` it
+/// is `T` itself.
 template <class T, class = void>
 struct Scalar {
   using Type = T;
@@ -58,10 +63,12 @@ struct Scalar<T, decltype(static_cast<void>(T().imag()))> {
   using Type = typename T::value_type;
 };
 
+/// Whether `T` is one of `Types`.
 template <class T, class... Types>
 inline constexpr bool kIsOneOf = (std::is_same_v<T, Types> || ...);
 
-/// What a collective calls its elements. Unlike `type_of` it takes any type.
+/// Returns the `farheap_type` by which a collective describes its elements. Unlike `type_of`, it accepts any
+/// type.
 template <class T>
 FARHEAP_ANYWHERE constexpr farheap_type element_type_of() {
   using Real = typename Scalar<T>::Type;
@@ -84,7 +91,7 @@ FARHEAP_ANYWHERE constexpr bool is_complex(farheap_type type) {
 
 FARHEAP_ANYWHERE constexpr bool is_integer(farheap_type type) { return type <= FARHEAP_UINT64; }
 
-/// `type` is one that can be reduced.
+/// Returns the size of `type`, which must be a type that can be reduced.
 FARHEAP_ANYWHERE constexpr unsigned size_of(farheap_type type) {
   if (is_integer(type)) return 1U << (type / 2);
   if (is_complex(type)) return 4U << (type - FARHEAP_COMPLEX_HALF);
@@ -98,16 +105,19 @@ using Exactly = std::common_type_t<T>;
 
 }  // namespace impl
 
+/// Converts to `float`, which is exact.
 FARHEAP_ANYWHERE float to_float(BFloat16 value) {
   return impl::reinterpret<float>(std::uint32_t{value.bits} << 16);
 }
 
+/// Converts to the nearest bfloat16, with ties to even. Every NaN gives the same bits.
 FARHEAP_ANYWHERE BFloat16 to_bfloat16(float value) {
   const auto bits = impl::reinterpret<std::uint32_t>(value);
   if ((bits & 0x7fffffff) > 0x7f800000) return {0x7fff};
   return {static_cast<std::uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
 
+/// Converts to `float`, which is exact.
 FARHEAP_ANYWHERE float to_float(Half value) {
   const std::uint32_t sign = std::uint32_t{value.bits & 0x8000U} << 16;
   const std::uint32_t rest = value.bits & 0x7fffU;
@@ -117,6 +127,7 @@ FARHEAP_ANYWHERE float to_float(Half value) {
                                   impl::reinterpret<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F));
 }
 
+/// Converts to the nearest half, with ties to even. Every NaN gives the same bits.
 FARHEAP_ANYWHERE Half to_half(float value) {
   const auto bits = impl::reinterpret<std::uint32_t>(value);
   const std::uint32_t sign = bits >> 16 & 0x8000;

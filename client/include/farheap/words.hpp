@@ -1,52 +1,61 @@
-// Describes atomics and waits on words, the same way for the host, a stream and a kernel:
-//
-//   auto ticket = fabric.fetch(farheap::atomic::add(next, 1), owner);
-//   job.wait(farheap::any_of(flags, count, farheap::Compare::at_least, round).indices_to(&ready));
+/// @file
+/// Describes atomics and waits on words. The same descriptions work on the host, on a stream and in a kernel:
+///
+///     auto ticket = fabric.fetch(farheap::atomic::add(next, 1), owner);
+///     job.wait(farheap::any_of(flags, count, farheap::Compare::at_least, round).indices_to(&ready));
 #pragma once
 
 #include "farheap/types.hpp"
 
 namespace farheap {
 
-/// An atomic on an aligned word of 32 or 64 bits in a heap. It is atomic with every other on that word.
+/// An atomic on an aligned word of 32 or 64 bits in an allocation. It is atomic with farheap's other atomics
+/// on that word, but not with plain stores or the atomics of CUDA or C++.
 template <class Word>
 struct Update : farheap_update {
   static_assert(sizeof(Word) == 4 || sizeof(Word) == 8, "atomics are on 32 or 64 bits");
 
+  /// Describes `atomic` on `target` with the operand `value`. `from` is what a compare-and-swap expects.
   FARHEAP_ANYWHERE Update(farheap_atomic atomic, const Word* target, Word value, Word from = {})
       : farheap_update{atomic, impl::type_of<Word>(), const_cast<Word*>(target),
                        impl::reinterpret<std::uint64_t>(value), impl::reinterpret<std::uint64_t>(from)} {}
 };
 
+/// The functions that describe atomics. They do nothing until their result is passed to `apply`, `fetch` or
+/// `put_signal`.
 namespace atomic {
 
+/// Leaves the word unchanged. Pass it to `fetch` to read the word atomically.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> read(const Word* word) {
   return {FARHEAP_ATOMIC_READ, word, Word{}};
 }
-/// Fetched, it is a swap.
+/// Stores `value`. Passed to `fetch`, it is a swap.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> set(Word* word, impl::Exactly<Word> value) {
   return {FARHEAP_ATOMIC_SET, word, value};
 }
-/// For integers, `float` and `double`.
+/// Adds `value` to an integer, a `float` or a `double`.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> add(Word* word, impl::Exactly<Word> value) {
   return {FARHEAP_ATOMIC_ADD, word, value};
 }
+/// Replaces an integer by its bitwise AND with `value`.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> bit_and(Word* word, impl::Exactly<Word> value) {
   return {FARHEAP_ATOMIC_AND, word, value};
 }
+/// Replaces an integer by its bitwise OR with `value`.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> bit_or(Word* word, impl::Exactly<Word> value) {
   return {FARHEAP_ATOMIC_OR, word, value};
 }
+/// Replaces an integer by its bitwise XOR with `value`.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> bit_xor(Word* word, impl::Exactly<Word> value) {
   return {FARHEAP_ATOMIC_XOR, word, value};
 }
-/// Sets the word if its bits are those of `expected`.
+/// Stores `value` if the word's bits equal those of `expected`.
 template <class Word>
 FARHEAP_ANYWHERE Update<Word> compare_swap(Word* word, impl::Exactly<Word> expected,
                                            impl::Exactly<Word> value) {
@@ -55,8 +64,17 @@ FARHEAP_ANYWHERE Update<Word> compare_swap(Word* word, impl::Exactly<Word> expec
 
 }  // namespace atomic
 
-enum class Compare { equal, not_equal, greater, at_least, less, at_most };
+/// How a wait compares a word with a value.
+enum class Compare {
+  equal,      ///< The word equals the value.
+  not_equal,  ///< The word differs from the value.
+  greater,    ///< The word is greater than the value.
+  at_least,   ///< The word is greater than or equal to the value.
+  less,       ///< The word is less than the value.
+  at_most     ///< The word is less than or equal to the value.
+};
 
+/// Returns whether `word` satisfies the comparison with `value`.
 template <class Word>
 FARHEAP_ANYWHERE bool holds(Compare compare, Word word, Word value) {
   switch (compare) {
@@ -75,9 +93,11 @@ FARHEAP_ANYWHERE bool holds(Compare compare, Word word, Word value) {
   }
 }
 
-/// A condition on the caller's own integer words in a heap. The arrays that it is given are the caller's to
-/// address.
+/// A condition on this rank's own integer words in an allocation. The thread or kernel that waits must be
+/// able to address the arrays that are passed to the methods.
 struct Watch : farheap_watch {
+  /// Compares `length` words from `first` with the value `with`. `until`, `all_of`, `any_of` and `some_of`
+  /// are shorter ways to write this.
   template <class Word>
   FARHEAP_ANYWHERE Watch(farheap_need how_many, const Word* first, std::size_t length, Compare how, Word with)
       : farheap_watch{how_many,
@@ -92,11 +112,11 @@ struct Watch : farheap_watch {
     static_assert(std::is_integral_v<Word>, "waits are on integers");
   }
 
-  /// Compares each word with its own value, of the words' type.
+  /// Returns a copy that compares each word with its own value in `each`, an array of the words' type.
   FARHEAP_ANYWHERE Watch against(const void* each) const { return with(&Watch::values, each); }
-  /// Leaves out the words where `mask` is not 0.
+  /// Returns a copy that ignores each word whose entry in `mask` is not 0.
   FARHEAP_ANYWHERE Watch skipping(const int* mask) const { return with(&Watch::skip, mask); }
-  /// Where to list the words that meet it.
+  /// Returns a copy that writes the indices of the words that it finds to `list`.
   FARHEAP_ANYWHERE Watch indices_to(std::size_t* list) const { return with(&Watch::indices, list); }
 
  private:
@@ -108,22 +128,24 @@ struct Watch : farheap_watch {
   }
 };
 
+/// The condition that one word satisfies the comparison.
 template <class Word>
 FARHEAP_ANYWHERE Watch until(const Word* word, Compare compare, impl::Exactly<Word> value) {
   return {FARHEAP_ALL, word, 1, compare, value};
 }
+/// The condition that all `count` words satisfy the comparison.
 template <class Word>
 FARHEAP_ANYWHERE Watch all_of(const Word* words, std::size_t count, Compare compare,
                               impl::Exactly<Word> value = 0) {
   return {FARHEAP_ALL, words, count, compare, value};
 }
-/// Finds the first that meets it.
+/// The condition that at least one word satisfies the comparison. The wait reports the first such word.
 template <class Word>
 FARHEAP_ANYWHERE Watch any_of(const Word* words, std::size_t count, Compare compare,
                               impl::Exactly<Word> value = 0) {
   return {FARHEAP_ANY, words, count, compare, value};
 }
-/// Finds all that meet it, once one does.
+/// The condition that at least one word satisfies the comparison. The wait reports all such words.
 template <class Word>
 FARHEAP_ANYWHERE Watch some_of(const Word* words, std::size_t count, Compare compare,
                                impl::Exactly<Word> value = 0) {
