@@ -13,7 +13,8 @@
 
 #include "farheap/collectives.hpp"
 #include "farheap/impl/collectives/collectives.hpp"
-#include "farheap/impl/groups.cuh"
+#include "farheap/impl/device/fast_paths.cuh"
+#include "farheap/impl/device/groups.cuh"
 #include "farheap/impl/rma/batches.hpp"
 #include "farheap/impl/rma/values.hpp"
 #include "farheap/impl/rma/watching.hpp"
@@ -220,4 +221,4 @@ class DeviceTeam {
 
 }  // namespace farheap
 
-#include "farheap/impl/device.cuh"
+#include "farheap/impl/device/methods.cuh"

@@ -4,7 +4,7 @@
 
 #include "common/text.hpp"
 #include "farheap/impl/collectives/folding.hpp"
-#include "farheap/words.hpp"
+#include "farheap/types/compare.hpp"
 
 namespace farheap::client {
 namespace {

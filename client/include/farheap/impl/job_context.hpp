@@ -3,8 +3,8 @@
 // its end, and that is a new `FARHEAP_LAYOUT`.
 #pragma once
 
-#include "farheap/farheap.h"
 #include "farheap/impl/ring.hpp"
+#include "farheap/types/definitions.h"
 
 namespace farheap::impl {
 

@@ -2,13 +2,7 @@
 // Kernels compile this in, so a change to it is a new `kLayoutVersion`.
 #pragma once
 
-#include "farheap/impl/standard.hpp"
-
-#ifdef __CUDACC__
-#define FARHEAP_ANYWHERE __host__ __device__ inline
-#else
-#define FARHEAP_ANYWHERE inline
-#endif
+#include "farheap/types/standard.hpp"
 
 namespace farheap::impl {
 

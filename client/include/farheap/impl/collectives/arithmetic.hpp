@@ -6,7 +6,7 @@
 #pragma once
 
 #include "farheap/impl/rma/ordering.hpp"
-#include "farheap/types.hpp"
+#include "farheap/types/elements.hpp"
 
 namespace farheap::impl {
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "farheap/impl/collectives/team_table.hpp"
-#include "farheap/types.hpp"
+#include "farheap/types/elements.hpp"
 
 namespace farheap::impl {
 

@@ -4,7 +4,7 @@
 
 #include "farheap/impl/rma/checking.hpp"
 #include "farheap/impl/rma/proxied.hpp"
-#include "farheap/types.hpp"
+#include "farheap/types/elements.hpp"
 
 namespace farheap::impl {
 

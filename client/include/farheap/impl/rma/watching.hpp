@@ -2,7 +2,7 @@
 #pragma once
 
 #include "farheap/impl/rma/waiting.hpp"
-#include "farheap/words.hpp"
+#include "farheap/types/compare.hpp"
 
 namespace farheap::impl {
 

@@ -1,5 +1,13 @@
-// The little of the standard library that kernels need. NVRTC comes with none, so there it is defined here.
+// The few parts of the standard library that kernels need. NVRTC has no standard library, so for NVRTC this
+// file defines them.
 #pragma once
+
+// Marks a function that both the host and kernels can call.
+#ifdef __CUDACC__
+#define FARHEAP_ANYWHERE __host__ __device__ inline
+#else
+#define FARHEAP_ANYWHERE inline
+#endif
 
 #ifndef __CUDACC_RTC__
 
@@ -63,7 +71,8 @@ using common_type_t = typename Choice<true, T, T>::Type;
 
 }  // namespace farheap::impl::standard
 
-// A lookup follows this only for a name that `std` lacks, so a program's own stand-ins never clash with ours.
+// A lookup follows this directive only for a name that `std` lacks. So if a program defines its own
+// replacements in `std`, they do not clash with these.
 namespace std {
 using namespace farheap::impl::standard;
 }

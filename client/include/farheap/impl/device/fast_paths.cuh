@@ -1,0 +1,54 @@
+// Short cuts for the commonest operations of kernels: those on GPU memory that is mapped and aligned.
+#pragma once
+
+#include "farheap/impl/device/groups.cuh"
+
+namespace farheap::impl {
+
+/// A peer's GPU heap never moves once it is mapped. So this load may leave a loop, whose fences would have it
+/// miss the cache each time. A null may be out of date.
+FARHEAP_INLINE unsigned char* last_seen_heap(const Peer& peer) {
+  unsigned char* heap;
+  asm("ld.global.nc.u64 %0, [%1];" : "=l"(heap) : "l"(__cvta_generic_to_global(&peer.heaps[1])));
+  return heap;
+}
+
+template <class Word>
+struct DirectWord {
+  bool exists;  ///< or else there is more to decide
+  Word* word;
+};
+
+/// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on. A lone thread pays
+/// for each branch, and these conditions make one.
+template <class Word>
+FARHEAP_INLINE DirectWord<Word> direct_word(const JobContext& context, Word* word, int rank,
+                                            std::uint64_t least = 0) {
+  const std::uint64_t offset =
+      reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(context.heaps[1]);
+  unsigned char* heap = last_seen_heap(context.peers[is_rank(context, rank) ? rank : 0]);
+  const bool is_open = (context.live == nullptr) & is_rank(context, rank) & (heap != nullptr);
+  const bool is_plain = (offset >= least) & (offset < context.heap_limits[1]) & (offset % sizeof(Word) == 0);
+  return {(is_open & is_plain) != 0, reinterpret_cast<Word*>(heap + offset)};
+}
+
+/// A short cut for a put or get of whole vectors of global memory. Returns false if there is more to decide.
+template <class Group>
+FARHEAP_INLINE bool try_plain_copy(Group group, const JobContext& context, farheap_transfer data, bool puts) {
+  auto* remote = static_cast<uint4*>(puts ? data.to : const_cast<void*>(data.from));
+  auto* local = static_cast<uint4*>(puts ? const_cast<void*>(data.from) : data.to);
+  const auto [exists, peer_address] = direct_word(context, remote, data.rank);
+  if (!exists || (reinterpret_cast<std::uintptr_t>(local) | data.bytes) % sizeof(uint4) != 0 ||
+      !__isGlobal(local) || locate(context, remote, data.bytes).region == Region::none) {
+    return false;
+  }
+  __builtin_assume(__isGlobal(peer_address));
+  group.sync();
+  copy_vectors<kLoadsInFlight>(puts ? peer_address : local, puts ? local : peer_address,
+                               data.bytes / sizeof(uint4), {group.lane(), group.lanes()},
+                               [](const uint4* one) { return *one; });
+  group.sync();
+  return true;
+}
+
+}  // namespace farheap::impl
