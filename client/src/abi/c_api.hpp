@@ -33,7 +33,8 @@ Object& given(Object* pointer, const char* name) {
 inline void check_layout(std::uint32_t layout) {
   if (layout == FARHEAP_LAYOUT) return;
   throw Failure(Code::incompatible, "the kernels were compiled for layout ", layout,
-                " and libfarheap " FARHEAP_RELEASE " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
+                " and libfarheap " FARHEAP_RELEASE " has layout ", FARHEAP_LAYOUT,
+                "; rebuild them with the headers of this release");
 }
 
 inline farheap_memory checked(farheap_memory memory) {

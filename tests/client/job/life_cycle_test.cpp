@@ -1,4 +1,5 @@
 // Joining, leaving, forking and the settings of a client.
+#include "farheap/endpoint.h"
 #include "tests/harness/cluster.hpp"
 
 namespace farheap::testing {
@@ -163,15 +164,29 @@ TEST(CInterface, NullHandlesAndStructsOfOtherReleasesAreHandled) {
   options.from_the_future = 1;
   EXPECT_EQ(farheap_join(&options.known, &job), FARHEAP_INCOMPATIBLE);
 
-  farheap_device device{};
-  EXPECT_EQ(farheap_device_handle(job, 77, &device), FARHEAP_INCOMPATIBLE);
-  expect_words(farheap_last_error(), {"layout 77", "layout 4"});
-  EXPECT_EQ(farheap_device_handle(job, FARHEAP_LAYOUT, &device),
-            FARHEAP_INVALID_ARGUMENT);  // only for want of a job
-
   options.known.struct_size = offsetof(farheap_options, unique_id);
   options.known.unique_id = "beyond the end";
   EXPECT_EQ(farheap_join(&options.known, &job), FARHEAP_UNAVAILABLE);
+}
+
+TEST(KernelLayout, AnyOtherThanTheLibrarysIsRefusedWithAdviceToRebuild) {
+  farheap_device device{};
+  farheap_device_team team{};
+  farheap_device_region region{};
+  for (const std::uint32_t layout : {FARHEAP_LAYOUT - 1, FARHEAP_LAYOUT + 1}) {
+    const auto expect_advice = [&](farheap_status status) {
+      EXPECT_EQ(status, FARHEAP_INCOMPATIBLE);
+      expect_words(farheap_last_error(), {"compiled for layout " + std::to_string(layout),
+                                          "has layout " + std::to_string(FARHEAP_LAYOUT), "rebuild"});
+    };
+    expect_advice(farheap_device_handle(nullptr, layout, &device));
+    expect_advice(farheap_team_device_handle(nullptr, layout, &team));
+    expect_advice(farheap_region_device(nullptr, layout, &region));
+  }
+  // The library's own layout passes that check, so these calls fail only because their handles are null.
+  EXPECT_EQ(farheap_device_handle(nullptr, FARHEAP_LAYOUT, &device), FARHEAP_INVALID_ARGUMENT);
+  EXPECT_EQ(farheap_team_device_handle(nullptr, FARHEAP_LAYOUT, &team), FARHEAP_INVALID_ARGUMENT);
+  EXPECT_EQ(farheap_region_device(nullptr, FARHEAP_LAYOUT, &region), FARHEAP_INVALID_ARGUMENT);
 }
 
 }  // namespace

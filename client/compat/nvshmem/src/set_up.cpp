@@ -139,7 +139,8 @@ void farheap_nvshmem_enrol(uint32_t layout, farheap_nvshmem_upload upload) {
   or_die("nvshmem.h", [&] {
     if (layout != FARHEAP_LAYOUT) {
       throw Failure(Code::incompatible, "kernels were compiled for layout ", layout, " and farheap ",
-                    farheap_version(), " has layout ", FARHEAP_LAYOUT, "; upgrade the older one");
+                    farheap_version(), " has layout ", FARHEAP_LAYOUT,
+                    "; rebuild them with the headers of this release");
     }
     enrol(upload);
   });
