@@ -45,7 +45,8 @@ farheap_status get(farheap_job* job, const farheap::impl::Copy& copy) {
 }  // namespace
 
 farheap_status farheap::client::report(farheap_status status, std::string_view message) noexcept {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  const std::size_t length = message.copy(last_error.data(), last_error.size() - 1);
+  last_error[length] = '\0';
   return status;
 }
 

@@ -86,8 +86,8 @@ void StreamOrder::run(Team& team, const farheap_collective& collective) const {
       check_reachable(collective.received_counts, "the array of received counts");
     }
   } catch (const Failure& failure) {
-    job_.state.abandon(
-        failure.what());  // the other ranks' streams are waiting, and cannot be told in any other way
+    // The other ranks' streams are waiting, and only a failure of the job can end their wait.
+    job_.state.abandon(failure.what());
     throw;
   }
   StreamCollective(team, collective, stream_).launch();

@@ -190,7 +190,10 @@ void Team::run(const farheap_collective& call, const farheap_collective* whole) 
   if (!impl::has_failed(job_.state.context()) &&
       (call.pattern != FARHEAP_BARRIER || job_.operations.complete_kernel_commands())) {
     const DefaultFloatEnvironment environment;
-    job_.state.attempt([&] { return (met = self.run(&signature)) != impl::Met::failed; });
+    job_.state.attempt([&] {
+      met = self.run(&signature);
+      return met != impl::Met::failed;
+    });
   }
   settle(met, barrier);
 }

@@ -33,7 +33,9 @@ RecoveryState::Kept RecoveryState::keep_offered(int descriptor) {
   }
   auto& known = files_[{status.st_dev, status.st_ino}];
   Kept kept = known.lock();
-  if (!kept) known = kept = keep_descriptor(descriptor);
+  if (kept) return kept;
+  kept = keep_descriptor(descriptor);
+  known = kept;
   return kept;
 }
 
@@ -52,8 +54,11 @@ void RecoveryState::note_request(const wire::Request& request, int attachment) {
 
 std::vector<RecoveryState::Message> RecoveryState::open_requests() const {
   std::vector<Message> requests;
-  for (const auto& [id, allocate] : allocations_.open_requests())
-    *requests.emplace_back(Message{{}, adopted_.at(id)}).request.mutable_allocate() = allocate;
+  for (const auto& [id, allocate] : allocations_.open_requests()) {
+    Message& message = requests.emplace_back();
+    *message.request.mutable_allocate() = allocate;
+    message.attachment = adopted_.at(id);
+  }
   if (open_) requests.push_back(*open_);
   return requests;
 }
@@ -68,11 +73,7 @@ void RecoveryState::note_answer(const std::vector<Received>& replies) {
   const auto& [reply, attachment] = replies.back();
   const wire::Request& request = open_->request;
   if (reply.has_joined()) note_joining(replies);
-  if (reply.has_ring()) {
-    *rings_.emplace_back(Message{{}, keep_descriptor(attachment.get())})
-         .request.mutable_restore()
-         ->mutable_gpu() = request.bind_gpu();
-  }
+  if (reply.has_ring()) *add_ring(attachment).mutable_gpu() = request.bind_gpu();
   if (reply.has_registered()) {
     regions_[reply.registered().region()] = {request.register_memory(), offers_};
     reattach_.set_last_region(reply.registered().region());
@@ -88,15 +89,18 @@ void RecoveryState::note_answer(const std::vector<Received>& replies) {
   open_.reset();
 }
 
+wire::RestoreItem& RecoveryState::add_ring(const Descriptor& memory) {
+  Message& message = rings_.emplace_back();
+  message.attachment = keep_descriptor(memory.get());
+  return *message.request.mutable_restore();
+}
+
 void RecoveryState::note_joining(const std::vector<Received>& replies) {
   *reattach_.mutable_join() = open_->request.join();
   reattach_.mutable_join()->clear_secret();
   for (const auto& [reply, attachment] : replies) {
     if (reply.has_node()) later_nodes_.push_back(reply.node());
-    if (reply.has_ring())
-      rings_.emplace_back(Message{{}, keep_descriptor(attachment.get())})
-          .request.mutable_restore()
-          ->mutable_ring();
+    if (reply.has_ring()) add_ring(attachment).mutable_ring();
   }
   const auto own = std::ranges::find_if(later_nodes_, [&](const wire::NodeRanks& node) {
     return std::ranges::count(node.ranks(), reattach_.join().rank()) > 0;
@@ -140,7 +144,8 @@ wire::NodeRanks RecoveryState::next_node() const {
 
 wire::Request RecoveryState::reattach_request(bool was_warned) const {
   wire::Request request;
-  wire::Reattach& reattach = *request.mutable_reattach() = reattach_;
+  wire::Reattach& reattach = *request.mutable_reattach();
+  reattach = reattach_;
   reattach.mutable_absent()->Add(absent_.begin(), absent_.end());
   reattach.set_was_warned(was_warned);
   *reattach.mutable_next_node() = next_node();
@@ -149,7 +154,10 @@ wire::Request RecoveryState::reattach_request(bool was_warned) const {
 
 std::vector<RecoveryState::Message> RecoveryState::restore_messages() const {
   std::vector<Message> messages;
-  const auto add = [&](const Message& message) { check_kept(messages.emplace_back(message)); };
+  const auto add = [&](const Message& message) {
+    check_kept(message);
+    messages.push_back(message);
+  };
   const auto add_item = [&] { return messages.emplace_back().request.mutable_restore(); };
   std::ranges::for_each(rings_, add);
   for (const auto& [start, chunk] : chunks_) add(chunk);

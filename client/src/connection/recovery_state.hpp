@@ -54,6 +54,8 @@ class RecoveryState {
 
   /// Regions of one host file share a descriptor.
   Kept keep_offered(int descriptor);
+  /// Keeps a ring, and returns the item that will restore it.
+  wire::RestoreItem& add_ring(const Descriptor& memory);
   void note_joining(const std::vector<Received>& replies);
   wire::NodeRanks next_node() const;
   void note_allocation(const std::vector<Received>& replies);

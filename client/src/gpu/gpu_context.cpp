@@ -79,7 +79,8 @@ Uploaded<impl::TeamTable> GpuContext::upload(const impl::TeamTable& team) {
 void GpuContext::install_context(const impl::JobContext& host) {
   const impl::ProducerState start{};
   impl::JobContext image = host;
-  image.peers = kernel_peers_ = upload(std::span(host.peers, host.size));
+  kernel_peers_ = upload(std::span(host.peers, host.size));
+  image.peers = kernel_peers_;
   image.ring = &ring();
   image.producer = upload(std::span(&start, 1));
   if (host.world != nullptr) world_table_ = upload(*host.world);
@@ -102,7 +103,7 @@ void GpuContext::zero(void* data, std::size_t bytes) {
 void GpuContext::copy(void* to, const void* from, std::size_t bytes, bool from_gpu) {
   const std::scoped_lock lock(mutex_);
   const cuda::RelaxedCaptureScope relaxed_capture;
-  // The stream writes a lone word by itself, and so only where its own GPU can.
+  // `write` stores a single word with a stream operation, which works only where this GPU can address it.
   if (from_gpu || (bytes <= sizeof(std::uint64_t) && !gpu_->can_address(to))) {
     stream_.copy(to, from, bytes);
   } else {

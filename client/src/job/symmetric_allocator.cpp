@@ -66,12 +66,13 @@ void SymmetricAllocator::refuse(const AllocGroup& group, const std::string& reas
 /// offset can be a part of the request's id.
 wire::Allocate SymmetricAllocator::make_request(const AllocGroup& group, const AllocParams& params) const {
   constexpr std::uint64_t kLeastAlignment = 256;
-  const bool is_below_least =
+  // Zero and the smaller powers of two are raised. Any other value is left for the daemon to check.
+  const bool is_implied =
       params.alignment < kLeastAlignment && (params.alignment & (params.alignment - 1)) == 0;
   wire::Allocate request;
   request.set_heap(params.memory == FARHEAP_GPU ? wire::GPU_HEAP : wire::HOST_HEAP);
   request.set_bytes(params.bytes);
-  request.set_alignment(is_below_least ? kLeastAlignment : params.alignment);
+  request.set_alignment(is_implied ? kLeastAlignment : params.alignment);
   request.set_adopts(params.adopted.has_value());
   request.set_is_workspace(params.is_workspace);
   if (std::ssize(group.ranks) < state_.size()) {
@@ -140,7 +141,8 @@ wire::Reply SymmetricAllocator::await_outcome(std::uint64_t allocation, const st
   const Duration period(state_.identity().wait_report_ns);
   Duration next_reminder = period;
   wire::Blame blame;
-  for (std::string awaited;;) {
+  std::string awaited;
+  for (;;) {
     wire::Reply reply = state_.receive(activity + awaited, allocation, since, blame).reply;
     if (!reply.has_awaited()) return reply;
     awaited = " for " + printable(reply.awaited());

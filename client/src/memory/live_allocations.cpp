@@ -1,6 +1,7 @@
 #include "client/src/memory/live_allocations.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "common/failure.hpp"
 #include "proto/limits.hpp"
@@ -22,7 +23,7 @@ std::vector<int> in_rising_order(std::span<const int> ranks) {
 }  // namespace
 
 // Every store to the list is a release, which pairs with an acquire in `impl::is_live`. So a search that sees
-// any part of a change sees that the edition has moved on.
+// any part of a change sees that the version has changed.
 
 void LiveAllocations::write(std::uint64_t index, const LiveList::Allocation& allocation) const {
   LiveList::Allocation& place = list().allocations[index];
@@ -87,7 +88,8 @@ void LiveAllocations::remove(const void* pointer) {
   if (next == 0 || list().allocations[next - 1].begin != begin) return;
   released_[begin] = list().allocations[next - 1].end;
   const std::uint64_t slot = list().allocations[next - 1].team;
-  if (--slots_[slot].allocations == 0) {
+  --slots_[slot].allocations;
+  if (slots_[slot].allocations == 0) {
     slot_of_.erase(slots_[slot].ranks);
     free_slots_.push_back(slot);
   }
@@ -111,8 +113,12 @@ std::string LiveAllocations::describe_bad_access(std::uint64_t address, std::uin
   if (address < end)
     return cat("runs ", bytes - (end - address), " bytes past the end of ", describe(begin, end),
                "; stay within it");
-  if (auto next = released_.upper_bound(address); next != released_.begin() && address < (--next)->second)
-    return cat("is in ", describe(next->first, next->second), ", which has been released; release it later");
+  if (const auto next = released_.upper_bound(address); next != released_.begin()) {
+    const auto [released_begin, released_end] = *std::prev(next);
+    if (address < released_end)
+      return cat("is in ", describe(released_begin, released_end),
+                 ", which has been released; release it later");
+  }
   const bool is_close = before > 0 && address - end < kMaxAlignment;
   return cat(
       "is in no allocation",

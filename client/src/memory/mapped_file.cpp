@@ -11,6 +11,8 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <string>
+#include <utility>
 
 namespace farheap::client {
 namespace {
@@ -58,58 +60,74 @@ std::optional<MappedRange> read_mappings_until(std::uintptr_t address) {
   return std::nullopt;
 }
 
-/// Remembers where a thread has found files, since the kernel can only list all descriptors.
+/// Identifies a file by its device and its inode.
+using FileId = std::pair<dev_t, ino_t>;
+
+/// Returns nothing if `descriptor` is not open.
+std::optional<FileId> file_id_of(int descriptor) {
+  struct stat status {};
+  if (descriptor < 0 || fstat(descriptor, &status) != 0) return std::nullopt;
+  return FileId{status.st_dev, status.st_ino};
+}
+
+/// Returns the number that the next file to be opened would get, by opening one and closing it again.
+int lowest_free_descriptor() {
+  const Descriptor probe(open("/", O_PATH | O_CLOEXEC));
+  return probe.get();
+}
+
+/// Tests the few descriptors on either side of `centre`, nearest first.
+std::optional<int> search_around(int centre, const FileId& file) {
+  constexpr int kRadius = 8;
+  for (int distance = 0; distance <= kRadius; ++distance) {
+    if (file_id_of(centre + distance) == file) return centre + distance;
+    if (file_id_of(centre - distance) == file) return centre - distance;
+  }
+  return std::nullopt;
+}
+
+/// Finds an open descriptor of a file.
+///
+/// Linux has no call for that. The only sure way is to scan all descriptors, which is too slow to do for each
+/// of many registrations. So the finder scans only when these cheap guesses have failed:
+///
+/// 1. The file still has the descriptor that it had in the last scan.
+/// 2. Its descriptor is near the one that was found last, as when a program opens many files and then
+///    registers them in turn.
+/// 3. Its descriptor is near the lowest free one, as when the program has just opened the file.
 class DescriptorFinder {
  public:
-  using File = std::pair<dev_t, ino_t>;
-
-  /// -1 if the file is not open.
-  int find(const File& file) {
-    int found = recall(file);
-    if (found < 0) found = look_near(last_found_, file);
-    if (found < 0) found = look_near(lowest_free(), file);
-    if (found < 0) {
-      list_all();
-      found = recall(file);
+  /// Returns nothing if the process does not have the file open.
+  std::optional<int> find(const FileId& file) {
+    std::optional<int> found = look_up_in_last_scan(file);
+    if (!found) found = search_around(last_found_, file);
+    if (!found) found = search_around(lowest_free_descriptor(), file);
+    if (!found) {
+      scan_all_descriptors();
+      found = look_up_in_last_scan(file);
     }
-    if (found >= 0) last_found_ = found;
+    if (found) last_found_ = *found;
     return found;
   }
 
  private:
-  static std::optional<File> file_of(int number) {
-    struct stat status {};
-    if (number < 0 || fstat(number, &status) != 0) return std::nullopt;
-    return File{status.st_dev, status.st_ino};
+  std::optional<int> look_up_in_last_scan(const FileId& file) const {
+    const auto entry = last_scan_.find(file);
+    if (entry == last_scan_.end()) return std::nullopt;
+    const int descriptor = entry->second;
+    if (file_id_of(descriptor) != file) return std::nullopt;  // it has been closed or reused since the scan
+    return descriptor;
   }
 
-  static int lowest_free() { return Descriptor(open("/", O_PATH | O_CLOEXEC)).get(); }
-
-  /// A new file takes the lowest free number, so it is seldom far from the last, or from the next free one.
-  static int look_near(int number, const File& file) {
-    constexpr int kReach = 8;
-    for (int distance = 0; distance <= kReach; ++distance) {
-      for (const int candidate : {number + distance, number - distance}) {
-        if (file_of(candidate) == file) return candidate;
-      }
-    }
-    return -1;
-  }
-
-  int recall(const File& file) const {
-    const auto listed = listed_.find(file);
-    return listed != listed_.end() && file_of(listed->second) == file ? listed->second : -1;
-  }
-
-  void list_all() {
-    listed_.clear();
+  void scan_all_descriptors() {
+    last_scan_.clear();
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-      const int number = std::stoi(entry.path().filename());
-      if (const std::optional<File> file = file_of(number)) listed_.emplace(*file, number);
+      const int descriptor = std::stoi(entry.path().filename());
+      if (const std::optional<FileId> file = file_id_of(descriptor)) last_scan_.emplace(*file, descriptor);
     }
   }
 
-  std::map<File, int> listed_;
+  std::map<FileId, int> last_scan_;
   int last_found_ = 0;
 };
 
@@ -119,8 +137,10 @@ std::optional<MappedRange> find_mapping(std::uintptr_t address) {
   const auto maps =
       Descriptor::checked(open(kMappings, O_RDONLY | O_CLOEXEC), "look up this process's memory");
   MappingQuery query{.address = address};
-  if (ioctl(maps.get(), _IOWR('f', 17, MappingQuery), &query) != 0)
-    return errno == ENOENT ? std::nullopt : read_mappings_until(address);
+  if (ioctl(maps.get(), _IOWR('f', 17, MappingQuery), &query) != 0) {
+    if (errno == ENOENT) return std::nullopt;
+    return read_mappings_until(address);  // the kernel is too old for the query
+  }
   return MappedRange{.start = query.start,
                      .end = query.end,
                      .file_offset = query.file_offset,
@@ -132,8 +152,9 @@ std::optional<MappedRange> find_mapping(std::uintptr_t address) {
 
 Descriptor reopen_file(const MappedRange& mapping) {
   thread_local DescriptorFinder finder;
-  const int number = finder.find({mapping.device, mapping.inode});
-  return number < 0 ? Descriptor() : Descriptor::checked(fcntl(number, F_DUPFD_CLOEXEC, 0), "share a file");
+  const std::optional<int> descriptor = finder.find({mapping.device, mapping.inode});
+  if (!descriptor) return {};
+  return Descriptor::checked(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0), "share a file");
 }
 
 }  // namespace farheap::client

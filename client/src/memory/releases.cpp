@@ -59,9 +59,8 @@ bool Releases::release(const void* pointer) {
 bool Releases::is_idle(const cuda::Gpu& gpu) {
   const cuda::Current current(gpu);
   int capture = 0;
-  if (cuda::driver().record_context_event == nullptr ||
-      cuda::driver().is_capturing(nullptr, &capture) != cuda::kSuccess)
-    return false;
+  if (cuda::driver().record_context_event == nullptr) return false;
+  if (cuda::driver().is_capturing(nullptr, &capture) != cuda::kSuccess) return false;
   try {
     return Checkpoint(gpu).is_passed();
   } catch (const Failure&) {
@@ -80,10 +79,11 @@ std::vector<wire::Extent> Releases::take_settled(const cuda::Gpu* gpu) {
     for (const wire::Extent& extent : latest.extents) settling_bytes_ += extent.bytes();
     settling_.push_back(std::move(latest));
   }
-  // If marking fails, as it does beside a graph capture, the next call tries again.
-  for (auto batch = settling_.rbegin(); gpu != nullptr && batch != settling_.rend() && !batch->checkpoint;
-       ++batch)
-    batch->checkpoint = std::make_shared<Checkpoint>(*gpu);
+  // Making a checkpoint fails during a graph capture. The next call then tries again for those batches.
+  if (gpu != nullptr) {
+    for (auto batch = settling_.rbegin(); batch != settling_.rend() && !batch->checkpoint; ++batch)
+      batch->checkpoint = std::make_shared<Checkpoint>(*gpu);
+  }
 
   std::vector<wire::Extent> settled;
   while (!settling_.empty() && (gpu == nullptr || settling_.front().checkpoint->is_passed())) {

@@ -35,7 +35,8 @@ void Notifier::run(const impl::Ring& ring) {
     const bool is_over = stopping_ || impl::load_relaxed(&ring.status) != 0;
     const impl::Ticket completed = impl::load_acquire(&ring.completed);  // pairs with `RingReader::publish`
     while (!pending_.empty() && (is_over || pending_.begin()->first <= completed)) {
-      eventfd_write(pending_.extract(pending_.begin()).mapped().get(), 1);
+      eventfd_write(pending_.begin()->second.get(), 1);
+      pending_.erase(pending_.begin());
       pacer = {};
     }
   }

@@ -1,4 +1,5 @@
-// The callers in a kernel: a thread, a warp and a block. Each says how its threads agree, copy and wait.
+// The callers in a kernel: a thread, a warp and a block. Each defines how its threads synchronise, copy and
+// wait.
 #pragma once
 
 #include "farheap/impl/rma/copy.cuh"
@@ -10,12 +11,14 @@
 
 namespace farheap::impl {
 
+/// Returns the calling thread's index in its warp.
 FARHEAP_INLINE unsigned lane_in_warp() {
   unsigned lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
   return lane;
 }
 
+/// Applies an atomic to global memory at system scope, and returns the old value.
 template <class Word, class Float>
 FARHEAP_INLINE Word apply_on_gpu(Word* word, const Atomic& atomic) {
   __builtin_assume(__isGlobal(word));
@@ -43,12 +46,13 @@ FARHEAP_INLINE Word apply_on_gpu(Word* word, const Atomic& atomic) {
 
 struct Thread;
 
+/// What the three groups have in common. `Group` is the derived type.
 template <class Group>
 struct GpuCaller {
   static constexpr bool kOnGpu = true;
   /// What one thread reduces at a time.
   static constexpr int kTileBytes = 16;
-  /// One of the group's threads by itself.
+  /// Returns the caller for an operation that one of the group's threads makes alone.
   template <class Solo = Thread>
   static FARHEAP_INLINE Solo solo() {
     return {};
@@ -58,18 +62,21 @@ struct GpuCaller {
   static FARHEAP_INLINE Group with_local(const JobContext&, const void*) { return {}; }
   static FARHEAP_INLINE bool can_touch(const JobContext&, const void*) { return true; }
 
+  /// Decides how long a wait pauses between polls, and how often it checks for a failure.
   class Pacer {
    public:
     static constexpr bool kSleeps = false;
-    /// These come before the pacer does, whose branches make each poll a fifth longer.
+    /// The number of polls that a wait makes before it uses the pacer, whose branches make each poll a fifth
+    /// longer.
     static constexpr unsigned kEagerPolls = 32;
 
-    /// Returns whether it is time to look at the clock and for a failure.
+    /// Pauses, and returns whether it is time to check the clock and the status.
     FARHEAP_INLINE bool pause() {
       if (polls_ > 256) __nanosleep(200);
       return ++polls_ % 64 == 0;
     }
-    /// The status word is in host memory, so a thread reads it seldom, and leaves a copy for the others.
+    /// Whether the job has failed. The status word is in host memory, so a thread seldom reads it, and leaves
+    /// a copy in GPU memory for the other threads.
     FARHEAP_INLINE bool sees_failure(const JobContext& context) const {
       if (polls_ % 8192 == 0 && load_relaxed(context.status) != 0)
         store_relaxed(&context.producer->failed, 1);
@@ -88,12 +95,16 @@ struct GpuCaller {
     unsigned polls_ = 0;
   };
 
-  // The other side is in a heap, or with no region in a staging slot. Staging is bound by the bus, and the
-  // code around it needs the registers more.
+  /// Copies from the local buffer. The other side is in a heap, or in a staging buffer if `region` is `none`.
+  /// Staging uses fewer loads in flight, because the bus limits its speed, and the code around it needs the
+  /// registers.
   static FARHEAP_INLINE void copy_out(void* to, Region region, const void* local, std::uint64_t bytes) {
     const Lanes lanes{Group::lane(), Group::lanes()};
-    region == Region::none ? copy_bytes<2>(to, local, bytes, lanes)
-                           : copy_bytes<kLoadsInFlight>(to, local, bytes, lanes);
+    if (region == Region::none) {
+      copy_bytes<2>(to, local, bytes, lanes);
+    } else {
+      copy_bytes<kLoadsInFlight>(to, local, bytes, lanes);
+    }
   }
   static FARHEAP_INLINE void copy_in(void* local, const void* from, Region region, std::uint64_t bytes) {
     copy_out(local, region, from, bytes);
@@ -121,7 +132,8 @@ struct GpuCaller {
     apply(word, heap, atomic);
   }
 
-  /// Up to here the group stages heap memory itself, which saves the daemon a copy of some 10 microseconds.
+  /// Up to this size the group stages heap memory itself, which saves the daemon a copy of about 10
+  /// microseconds.
   static FARHEAP_INLINE std::uint64_t staging_limit(Region) {
     const std::uint64_t share = 256 * Group::lanes();
     return share < kLongestSmallTransfer ? share : kLongestSmallTransfer;
@@ -130,7 +142,8 @@ struct GpuCaller {
   static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
     return atomicAdd(reinterpret_cast<unsigned long long*>(reserved), count);
   }
-  /// Calls `read`, which reads the ring's header, unless another thread is doing so.
+  /// Calls `read`, which reads the ring's header, and returns its result. If another thread is doing so, it
+  /// returns false.
   template <class Read>
   static FARHEAP_INLINE bool poll_once(ProducerState& producer, Read read) {
     auto* polling = reinterpret_cast<unsigned long long*>(&producer.polling);
@@ -139,10 +152,11 @@ struct GpuCaller {
     store_relaxed(&producer.polling, 0);
     return result;
   }
-  /// The daemon polls a GPU's ring.
+  /// Does nothing, because the daemon polls the kernels' ring.
   static FARHEAP_INLINE void notify(const JobContext&) {}
 };
 
+/// A single thread as the caller.
 struct Thread : GpuCaller<Thread> {
   static FARHEAP_INLINE unsigned lane() { return 0; }
   static FARHEAP_INLINE unsigned lanes() { return 1; }
@@ -150,7 +164,8 @@ struct Thread : GpuCaller<Thread> {
   static FARHEAP_INLINE bool all(bool vote) { return vote; }
   static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) { return value; }
 
-  /// Threads of a warp that come here together, for the same number of tickets of one ring, share one atomic.
+  /// If several threads of a warp arrive together, and want the same number of tickets from the same ring,
+  /// they share one atomic.
   static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
     const unsigned active = __activemask();
     const unsigned same_request =
@@ -161,6 +176,7 @@ struct Thread : GpuCaller<Thread> {
   }
 };
 
+/// All threads of a block as the caller.
 struct Block : GpuCaller<Block> {
   static FARHEAP_INLINE unsigned lane() {
     return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
@@ -178,6 +194,7 @@ struct Block : GpuCaller<Block> {
   }
 };
 
+/// All threads of a warp as the caller.
 struct Warp : GpuCaller<Warp> {
   static constexpr unsigned kEveryLane = 0xffffffff;
 

@@ -52,7 +52,8 @@ FARHEAP_INLINE WaitResult await(const JobContext& context, std::uint64_t timeout
 template <class Caller, class Ready>
 FARHEAP_INLINE bool await_or_fail(const JobContext& context, Fault on_expiry, Ready ready) {
   const WaitResult result = await<Caller>(context, context.timeout_ns, ready);
-  return result == WaitResult::expired ? fail(context, on_expiry) : result == WaitResult::ready;
+  if (result == WaitResult::expired) return fail(context, on_expiry);
+  return result == WaitResult::ready;
 }
 
 /// The caller's first thread does `work`, and all learn whether it succeeded.
