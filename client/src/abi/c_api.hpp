@@ -7,9 +7,10 @@
 
 namespace farheap::client {
 
-/// Keeps `message` for `farheap_last_error`.
+/// Stores `message` for `farheap_last_error`, and returns `status`.
 farheap_status report(farheap_status status, std::string_view message) noexcept;
 
+/// Runs `call`, and turns any exception into a status and a message.
 template <class Call>
 farheap_status guarded(Call call) noexcept {
   try {
@@ -24,12 +25,14 @@ farheap_status guarded(Call call) noexcept {
   }
 }
 
+/// Returns `*pointer`, or throws an error that names the argument if it is null.
 template <class Object>
 Object& given(Object* pointer, const char* name) {
   if (pointer == nullptr) throw Failure(Code::invalid_argument, "the argument `", name, "` is null");
   return *pointer;
 }
 
+/// Throws unless the caller's kernels were compiled for the library's layout.
 inline void check_layout(std::uint32_t layout) {
   if (layout == FARHEAP_LAYOUT) return;
   throw Failure(Code::incompatible, "the kernels were compiled for layout ", layout,
@@ -37,13 +40,14 @@ inline void check_layout(std::uint32_t layout) {
                 "; rebuild them with the headers of this release");
 }
 
+/// Throws unless `memory` is one of its enumerators.
 inline farheap_memory checked(farheap_memory memory) {
   if (memory == FARHEAP_HOST || memory == FARHEAP_GPU) return memory;
   throw Failure(Code::invalid_argument, "the kind of memory must be FARHEAP_HOST or FARHEAP_GPU");
 }
 
-/// Clears `*pointer`. If an argument is bad it throws, once it has told the other ranks of `team`, if there
-/// is one.
+/// Checks the arguments of an allocation, and clears `*pointer`. If an argument is invalid, it tells the
+/// other ranks of `team`, unless that is null, and then throws.
 inline void check_allocation(Team* team, farheap_memory memory, void** pointer) {
   try {
     given(pointer, "pointer") = nullptr;
@@ -54,7 +58,8 @@ inline void check_allocation(Team* team, farheap_memory memory, void** pointer) 
   }
 }
 
-/// `follows_put` leaves no room in the command for a compare-and-swap.
+/// Checks an atomic, and converts it. If it `follows_put`, it cannot be a compare-and-swap, because the
+/// command has no room for the expected value.
 inline impl::Atomic checked(const farheap_update* update, bool follows_put) {
   const farheap_update& wanted = given(update, "update");
   const bool is_bitwise = wanted.op >= FARHEAP_ATOMIC_AND && wanted.op <= FARHEAP_ATOMIC_XOR;
@@ -71,11 +76,13 @@ inline impl::Atomic checked(const farheap_update* update, bool follows_put) {
   return impl::atomic_for(wanted);
 }
 
+/// Converts a transfer, and throws if it is null.
 inline impl::Copy checked(const farheap_transfer* transfer, bool blocking = true) {
   const auto [to, from, bytes, rank] = given(transfer, "transfer");
   return {to, from, bytes, rank, blocking};
 }
 
+/// Returns the signal for a put, which does nothing if `counter` is null.
 inline impl::Atomic optional_signal(farheap_counter* counter, std::uint64_t amount) {
   return counter != nullptr ? impl::counting(counter, amount) : impl::Atomic{};
 }

@@ -1,4 +1,4 @@
-// The pace and the limit of a wait for something that can only be polled, such as a file or a port.
+// Paces a wait for something that can only be polled, such as a file or a port.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 namespace farheap::client {
 
+/// Measures the time since it was made, and sleeps between polls until `limit` has passed.
 class Backoff {
  public:
   Backoff(const Hooks& hooks, Duration limit) : hooks_(hooks), limit_(limit) {}
@@ -15,8 +16,8 @@ class Backoff {
   Duration spent() const { return Clock::now() - start_; }
   bool is_over() const { return spent() >= limit_; }
 
-  /// Sleeps, the longer the more time has passed. Returns false if the time is over, and throws if the wait
-  /// is interrupted.
+  /// Sleeps for an eighth of the time spent so far, but from 2 ms to 500 ms. It returns false without
+  /// sleeping once the limit has passed, and throws if the wait is interrupted.
   bool pause() const {
     using namespace std::chrono_literals;
     if (is_over()) return false;

@@ -1,4 +1,4 @@
-// A number that stands for a list of numbers, and is the same in every process.
+// A hash of a list of numbers, which is the same in every process.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,12 @@ namespace farheap::client {
 
 class Digest {
  public:
+  /// Appends a number to the list.
   void add(std::uint64_t number) {
     value_ = (value_ ^ (number + 1)) * 0x9e3779b97f4a7c15;
     value_ ^= value_ >> 29U;
   }
-  /// Never 0.
+  /// Returns the hash, which is never 0.
   std::uint64_t value() const { return value_ == 0 ? 1 : value_; }
 
  private:

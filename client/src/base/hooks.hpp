@@ -1,4 +1,4 @@
-// Where a job's log lines go, and what may cut its waits short.
+// The program's callbacks: where log lines go, and what can interrupt a wait.
 #pragma once
 
 #include <cstdio>
@@ -10,13 +10,14 @@
 
 namespace farheap::client {
 
+/// Wraps a `farheap_hooks`, and supplies the defaults for its null functions.
 class Hooks {
  public:
-  /// How often a wait asks `is_interrupted`.
+  /// How often a wait calls `is_interrupted`.
   static constexpr Duration kPeriod = std::chrono::milliseconds(50);
 
   Hooks() = default;
-  /// `least` is the lowest level that is worth a line on standard error.
+  /// Without a log callback, lines of level `least` and above go to standard error.
   Hooks(const farheap_hooks& given, farheap_log_level least) : given_(given), least_(least) {}
 
   void replace(const farheap_hooks& given) { given_ = given; }
@@ -28,7 +29,7 @@ class Hooks {
   bool is_interrupted() const {
     return given_.is_interrupted != nullptr && given_.is_interrupted(given_.context) != 0;
   }
-  /// Throws if it is.
+  /// Throws `Code::interrupted` if the program wants the wait to end.
   void check_interrupt() const {
     if (is_interrupted()) throw Failure(Code::interrupted, "it was interrupted");
   }

@@ -8,8 +8,10 @@
 
 namespace farheap::client {
 
+/// Lets only one thread at a time hold each key.
 class KeyedMutex {
  public:
+  /// Waits until `key` is free, and holds it for the lock's lifetime.
   class Lock {
    public:
     Lock(KeyedMutex& owner, std::uint64_t key) : owner_(owner), key_(key) {

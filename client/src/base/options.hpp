@@ -8,7 +8,9 @@
 
 namespace farheap::client {
 
-/// `FirstSize` is what the struct had in the first release. `given` may be null.
+/// Returns a copy of `*given` in which the fields that the caller's release lacks are zero. It throws if the
+/// caller has set a field that this release lacks. `FirstSize` is the struct's size in the first release.
+/// `given` may be null.
 template <std::size_t FirstSize, class Options>
 Options widen(const Options* given, const char* type) {
   static_assert(sizeof(Options) >= FirstSize);
@@ -28,6 +30,7 @@ Options widen(const Options* given, const char* type) {
   return options;
 }
 
+/// Whether a text option is neither null nor empty.
 inline bool is_set(const char* option) { return option != nullptr && *option != '\0'; }
 
 }  // namespace farheap::client

@@ -1,5 +1,5 @@
-// A host thread as the caller of a collective. It can find out which ranks have not come, so it logs them
-// while it waits, and names them when the job's timeout has passed.
+// A host thread as the caller of a collective. Unlike a kernel, it can find out which ranks have not
+// arrived. It logs them while it waits, and names them when the job's timeout has passed.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ class CollectiveCaller : public HostCaller {
 
   CollectiveCaller solo() const { return *this; }
 
-  /// As `impl::await_or_fail`, for a flag of the barrier with that `impl::BarrierId`.
+  /// Like `impl::await_or_fail`, for a flag of the barrier with this `impl::BarrierId`.
   template <class Ready>
   bool await_ranks(const impl::JobContext& context, std::uint32_t barrier, Ready ready) const {
     for (std::uint64_t waited_ns = 0;;) {
@@ -29,7 +29,8 @@ class CollectiveCaller : public HostCaller {
   }
 
  private:
-  /// Logs whom it waits for. If the job's timeout has passed, it fails the job instead and returns false.
+  /// Logs which ranks it waits for. If the job's timeout has passed, it fails the job instead, and returns
+  /// false.
   bool report(std::uint32_t barrier, std::uint64_t waited_ns) const;
   /// The job's ranks that have not entered the barrier that this rank is in, in rising order.
   std::vector<std::uint32_t> find_missing_ranks() const;

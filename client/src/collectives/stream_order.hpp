@@ -6,6 +6,8 @@
 
 namespace farheap::client {
 
+/// Queues operations on one stream. Each method does what the `farheap_stream_` function of the same name
+/// does. Making the object binds a GPU if the rank has none.
 class StreamOrder {
  public:
   StreamOrder(Job& job, void* stream) : job_(job), gpu_(job.state.gpu()), stream_(stream) {}

@@ -1,5 +1,4 @@
-// An ordered subset of a job's ranks: what stands behind `farheap_team`. All the state of collectives is
-// here.
+// An ordered subset of a job's ranks: what stands behind the C handle `farheap_team`.
 #pragma once
 
 #include <mutex>
@@ -16,6 +15,7 @@ namespace farheap::client {
 class CollectiveCaller;
 class Teams;
 
+/// Holds all the state of a team's collectives. It runs one collective at a time.
 class Team {
  public:
   /// `teams` makes the teams that a split of this one yields. The team is usable after `set_workspace`.
@@ -25,11 +25,12 @@ class Team {
   Job& job() const { return job_; }
   int size() const { return table_.size; }
   const std::vector<int>& ranks() const { return ranks_; }
-  /// -1 if that rank of the job is not in the team.
+  /// Returns the team's rank for a rank of the job, or -1 if that rank is not in the team.
   int index_of(int rank) const;
   const impl::TeamTable& table() const { return table_; }
-  /// These two bind a GPU if need be.
+  /// Returns the table for kernels, which it uploads on first use. It binds a GPU if the rank has none.
   const Uploaded<impl::TeamTable>& kernel_table();
+  /// Returns the handle for kernels, and binds a GPU if the rank has none.
   farheap_device_team device();
 
   /// Allocates on the ranks of this team, all of which must call it.
@@ -37,22 +38,27 @@ class Team {
   /// Takes the place of an allocation that has an invalid argument, so that the other ranks do not wait.
   void refuse_allocation(const std::string& reason) const { job_.allocator.refuse(group(), reason); }
 
+  // Every rank of the team must make the same split. A rank that is left out gets null.
   farheap_team* split_strided(int start, int stride, int size);
   std::pair<farheap_team*, farheap_team*> split_2d(int width);
   farheap_team* split_by_node();
+  /// Releases the team's workspace, and never waits. It does nothing to the world.
   void release();
 
-  /// Unless `whole` is null, `call` is a step of it, and ranks compare and errors name `whole`.
+  /// Runs a collective on the calling thread. Unless `whole` is null, `call` is one step of `whole`. The
+  /// ranks then compare `whole`, and errors name it.
   void run(const farheap_collective& call, const farheap_collective* whole = nullptr);
-  /// Enters in place of a call that has a bad argument, so that the others get an error instead of waiting.
+  /// Takes the place of a call that has an invalid argument, so that the other ranks get an error instead of
+  /// waiting.
   void refuse(const impl::Signature& signature = {.pattern = impl::BarrierId::unknown_call,
                                                   .complaint = impl::Signature::bad_argument});
-  /// Throws unless this rank's arguments are good, so far as the host can see them.
+  /// Throws if this rank's arguments are invalid, as far as the host can see them.
   void check(const farheap_collective& call) const;
-  /// Tells whoever enters another call that this rank will not, so that they fail instead of waiting for
-  /// ever.
+  /// Tells the other ranks that this rank will enter no more of the team's calls, so that they fail instead
+  /// of waiting for ever.
   void depart() const;
-  /// Who called what, if the last call ended in disagreement.
+  /// Describes each rank's call if the last call ended in disagreement, and otherwise returns an empty
+  /// string.
   std::string describe_disagreement() const;
 
  private:

@@ -1,5 +1,4 @@
-// All that a rank hands back to a new daemon. It learns it by listening to the rank's requests and their
-// answers, and keeps a descriptor of every piece of memory, which also keeps that memory when a daemon goes.
+// Everything that a rank must restore on a new daemon after a restart.
 #pragma once
 
 #include <sys/types.h>
@@ -16,10 +15,14 @@
 
 namespace farheap::client {
 
+/// It learns the rank's state by observing the rank's requests and the daemon's answers. It keeps a
+/// descriptor of every piece of memory, which also keeps that memory alive when the daemon ends. The caller
+/// provides the locking.
 class RecoveryState {
  public:
   using Kept = std::shared_ptr<const UninheritedDescriptor>;
 
+  /// A request, with the descriptor that is sent with it.
   struct Message {
     wire::Request request;
     Kept attachment = {};
@@ -27,23 +30,30 @@ class RecoveryState {
     int descriptor() const { return attachment ? attachment->get().get() : -1; }
   };
 
+  /// Records a request that is about to be sent. `attachment` is its descriptor, or -1.
   void note_request(const wire::Request& request, int attachment);
-  /// The replies to an open request, of which the last ends it.
+  /// Records all the replies to one open request. The last reply ends the request.
   void note_answer(const std::vector<Received>& replies);
+  /// Records ranks that the daemon reports as absent.
   void note_absent(const wire::Ranks& ranks) { absent_.insert(ranks.ranks().begin(), ranks.ranks().end()); }
+  /// Forgets chunks that the daemon has taken out of the heaps.
   void note_retired(const wire::Retired& retired);
   /// Whether `reply` ends an open request.
   bool is_last(const wire::Reply& reply) const;
 
   /// Whether the rank has joined, and not left.
   bool is_in_job() const { return is_in_job_; }
+  /// Returns the first request to a new daemon. `was_warned` says whether the old daemon announced its
+  /// restart.
   wire::Request reattach_request(bool was_warned) const;
-  /// What follows the comeback, up to the open requests. Throws if the rank has anything that it cannot hand
-  /// back.
+  /// Returns the messages that follow the reattach request. It throws if the rank has anything that it cannot
+  /// restore.
   std::vector<Message> restore_messages() const;
-  /// Those that have no answer yet: a vote for each allocation, and at most one other.
+  /// Returns the requests that have no answer yet: one for each allocation in progress, and at most one
+  /// other.
   std::vector<Message> open_requests() const;
-  /// The new daemon's takes the number of the first, so that no thread need know.
+  /// Gives the new daemon's doorbell the descriptor number of the first doorbell, so that other threads need
+  /// not learn of the change.
   void replace_doorbell(const Descriptor& doorbell) const;
 
  private:
@@ -62,17 +72,20 @@ class RecoveryState {
 
   wire::Reattach reattach_;
   bool is_in_job_ = false;
-  std::vector<wire::NodeRanks> later_nodes_;  // the job's others, from the one after this rank's and round
+  // The job's other nodes, in cyclic order from the one after this rank's node.
+  std::vector<wire::NodeRanks> later_nodes_;
   std::set<std::uint32_t> absent_;
   int doorbell_ = -1;  // the job's
   std::vector<Message> rings_;
   std::map<std::pair<wire::Heap, std::uint64_t>, Message> chunks_;
   std::map<std::uint32_t, Region> regions_;
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const UninheritedDescriptor>> files_;
-  std::size_t files_at_sweep_ = 0;  // how many were left when those that had been closed were last erased
+  // The size of `files_` after its closed files were last erased.
+  std::size_t files_at_sweep_ = 0;
   AllocationTable allocations_;
-  std::map<std::uint64_t, Kept> adopted_;  // what came with the ledger's open votes
-  std::vector<Message> offers_;            // that no request has used yet
+  // The memory that came with each open allocation request.
+  std::map<std::uint64_t, Kept> adopted_;
+  std::vector<Message> offers_;  // that no request has used yet
   std::optional<Message> open_;
 };
 

@@ -1,5 +1,5 @@
-// What a rank has once it has bound a GPU: the kernels' ring and tables, the library's kernels, and a stream
-// for host threads. Any thread may use it.
+// What a rank has once it has bound a GPU: the kernels' ring and context, the library's own kernels, and a
+// stream for host threads.
 #pragma once
 
 #include <list>
@@ -16,33 +16,38 @@
 
 namespace farheap::client {
 
-/// A table in GPU memory, and what it holds.
+/// A struct that has been copied to GPU memory, with a host copy of its contents.
 template <class Table>
 struct Uploaded {
   const Table* address = nullptr;
   Table copy{};
-  std::shared_ptr<void> storage = {};  ///< if it has one, the memory is used again once this has gone
+  /// If it is set, the GPU memory is reused once it has been destroyed.
+  std::shared_ptr<void> storage = {};
 };
 
+/// Any thread may use it.
 class GpuContext {
  public:
-  /// Without a ring it serves only host threads, and only to copy.
+  /// Makes a context without a ring, which only copies memory for host threads.
   explicit GpuContext(std::unique_ptr<cuda::Gpu> gpu) : gpu_(std::move(gpu)), stream_(*gpu_) {}
+  /// Makes a context that maps the kernels' ring.
   GpuContext(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
-  /// For `launch` and `apply`.
+  /// Loads the library's kernels, which `launch` and `apply` need.
   void load_kernels();
 
   const cuda::Gpu& gpu() const { return *gpu_; }
   impl::Ring& ring() const { return *reinterpret_cast<impl::Ring*>(ring_.data()); }
 
-  /// Makes the kernels' table, which is `host` but for the ring and what must be in GPU memory.
+  /// Uploads the kernels' context. It is a copy of `host`, with the kernels' own ring, and with its arrays in
+  /// GPU memory.
   void install_context(const impl::JobContext& host);
   const Uploaded<impl::JobContext>& kernel_context() const { return kernel_context_; }
-  /// For when no kernel uses that table any more.
+  /// Call it once no kernel uses the context any more.
   void drop_mps_guard() { mps_guard_.reset(); }
+  /// Changes how kernels reach `rank`.
   void update_peer(int rank, const impl::Peer& peer);
-  /// Keep the result until the GPU has finished with the team. Its memory then serves another team, since
-  /// freeing GPU memory would wait for kernels.
+  /// Copies a team's table to the GPU. Keep the result until the GPU has finished with the team. Its memory
+  /// is then reused for another team, because freeing GPU memory would wait for kernels.
   Uploaded<impl::TeamTable> upload(const impl::TeamTable& team);
 
   // These three return when the GPU has done them.
@@ -50,6 +55,7 @@ class GpuContext {
   void copy(void* to, const void* from, std::size_t bytes, bool from_gpu);
   std::uint64_t apply(void* word, const impl::Atomic& atomic);
 
+  /// Queues one of the library's kernels on the program's stream.
   template <class Call>
   void launch(const Call& call, const cuda::Shape& shape, void* stream) const {
     kernels().launch(call, shape, static_cast<cuda::Stream>(stream));

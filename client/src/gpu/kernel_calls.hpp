@@ -7,7 +7,7 @@ namespace farheap::client {
 
 inline constexpr unsigned kBlockThreads = 512;
 
-/// The blocks share the bytes. Only a grid of one block can signal.
+/// A put or a get, whose bytes are divided among the blocks. Only a grid of one block can signal.
 struct TransferCall {
   static constexpr const char* kKernel = "stream_transfer";
 
@@ -17,7 +17,7 @@ struct TransferCall {
   impl::Atomic signal;
 };
 
-/// The blocks share the rows.
+/// Strided transfers, whose rows are divided among the blocks.
 struct RowsCall {
   static constexpr const char* kKernel = "stream_rows";
 
@@ -26,7 +26,7 @@ struct RowsCall {
   bool puts;
 };
 
-/// For one thread.
+/// An operation that one thread makes.
 struct ControlCall {
   static constexpr const char* kKernel = "stream_control";
   enum Kind { fence_and_signal, put_value, quiet, wait, take, wait_words, apply_mapped };
@@ -52,7 +52,7 @@ struct CollectiveCall {
   std::uint64_t phase;
 };
 
-/// The most ranks for which the next two have room.
+/// The most ranks for which `MeetingCall` and `FoldCall` have room.
 inline constexpr int kSmallTeam = 16;
 
 /// For one block of at least two warps, with shared memory for all the letters.

@@ -28,7 +28,7 @@ constexpr int kDrainMilliseconds = 500;
 struct Guards {
   std::atomic<pid_t> process = 0;  // a forked child has none of its parent's GPU work
   std::atomic<int> count = 0;
-  /// Those of any further guards are not listed, which only `drain_kernels` notices.
+  /// The rings of further guards are not listed, so `drain_kernels` does not end their kernels.
   std::array<std::atomic<impl::Ring*>, 256> rings{};
   std::atomic<bool> is_stop_begun = false;
   std::atomic<bool> is_stop_done = false;
@@ -70,8 +70,9 @@ void suspend_other_threads() {
   }
 }
 
-/// For when MPS cannot be asked, or gets no answer because a suspended thread holds a lock of the driver. It
-/// ends the kernels that are in farheap's calls, and gives the others a moment.
+/// The fallback for when MPS cannot be asked to stop the kernels, or gets no answer because a suspended
+/// thread holds a lock of the driver. It ends the kernels that are in farheap's calls, and waits a moment for
+/// others.
 void drain_kernels() {
   for (impl::Ring* ring : guards.rings) {
     if (ring == nullptr) continue;

@@ -9,9 +9,10 @@
 
 namespace farheap::client {
 
+/// Guards the process for as long as it exists.
 class MpsGuard {
  public:
-  /// `ring` has the status word that the kernels on `gpu` watch.
+  /// `ring` holds the status word that the kernels on `gpu` poll.
   MpsGuard(const cuda::Gpu& gpu, impl::Ring& ring);
   MpsGuard(const MpsGuard&) = delete;
   MpsGuard& operator=(const MpsGuard&) = delete;
@@ -21,7 +22,8 @@ class MpsGuard {
   impl::Ring* ring_;  // null without MPS
 };
 
-/// Like `_exit`. No other thread of the program sees its GPU work end.
+/// Stops the process's GPU work under MPS, and then calls `_exit`. No other thread of the program sees its
+/// GPU work end.
 [[noreturn]] void exit_now(int status);
 
 }  // namespace farheap::client

@@ -1,6 +1,6 @@
 // The stream's collectives on a small team, where the host has worked out the signature and every address.
 // One thread of a GPU would take longer over those than over all the rest. They keep to the steps of
-// impl/collectives.hpp, so the other ranks may be callers of any kind.
+// impl/collectives/collectives.hpp, so the other ranks may be callers of any kind.
 #pragma once
 
 #include "client/src/gpu/kernel_calls.hpp"

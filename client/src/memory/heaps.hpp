@@ -1,5 +1,5 @@
-// The heaps of this node's ranks as this process maps them, and the table through which host threads find
-// them. One thread at a time changes it; `context`, `gpu` and `holds` are safe at any time.
+// The heaps of this node's ranks as this process maps them, and the context through which host threads find
+// them.
 #pragma once
 
 #include <array>
@@ -17,34 +17,43 @@
 
 namespace farheap::client {
 
+/// Only one thread at a time may change it. Any thread may call `context`, `gpu` and `holds` meanwhile.
 class Heaps {
  public:
-  /// `local_ranks` lists the ranks of this node. `ring` outlives the heaps.
+  /// Reserves addresses for the host heaps of `local_ranks`, the ranks of this node. `ring` must outlive the
+  /// heaps.
   Heaps(const Identity& identity, const std::vector<int>& local_ranks, const wire::Joined& joined,
         impl::Ring* ring);
 
-  /// `memory` is empty if the path to it is proxied.
+  /// Maps a new chunk of `rank`'s heap. `memory` is empty if that chunk can be reached only through the
+  /// proxy.
   void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
                  bool native_atomics);
-  /// The chunk stays mapped until `unmap_retired`, or until a new chunk needs its addresses.
+  /// Makes operations reject the chunk. It stays mapped until `unmap_retired`, or until a new chunk needs its
+  /// addresses.
   void retire_chunk(impl::Address start, std::uint64_t bytes);
   bool has_retired() const { return !retired_.empty(); }
+  /// Unmaps the retired chunks. That can wait for running kernels.
   void unmap_retired();
-  /// Call it before other threads use the table.
+  /// Adds the world team to the context. Call it before other threads use the context.
   void set_world(const impl::TeamTable* world) { host_only_.world = world; }
+  /// Makes the heaps and `ring`, the kernels' ring, accessible to `gpu`. Afterwards `context` includes the
+  /// GPU heap.
   void bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
 
-  // The acquires pair with the releases in `bind_gpu`.
+  /// Returns the context for host threads. The acquire pairs with the release in `bind_gpu`.
   const impl::JobContext& context() const { return *context_.load(std::memory_order_acquire); }
+  /// Returns null until a GPU is bound. The acquire pairs with the release in `bind_gpu`.
   GpuContext* gpu() const { return bound_.load(std::memory_order_acquire); }
   /// Whether `rank` is on this node, and has memory behind all the bytes.
   bool holds(impl::Address start, std::uint64_t bytes, int rank) const {
     return start.region != impl::Region::none && local_ranks_[rank] &&
            local_ranks_[rank]->bounds[impl::heap_index(start.region)].holds(start.offset, bytes);
   }
-  /// These are null outside the checking mode. An allocation stays live for kernels after its release, until
-  /// those that came before have finished.
+  /// The allocations that host threads may use. It is null outside the checking mode.
   LiveAllocations* live() const { return live_.get(); }
+  /// The same for kernels. A released allocation stays in this list until the kernels that were launched
+  /// before the release have finished.
   LiveAllocations* live_for_kernels() const { return live_for_kernels_.get(); }
 
  private:
@@ -75,7 +84,7 @@ class Heaps {
   std::vector<impl::Peer> peers_;
   std::vector<RetiredChunk> retired_;
   impl::ProducerState producer_{};
-  // A table never changes while it is in use, so binding a GPU switches to a second one.
+  // A context never changes while it is in use, so binding a GPU switches to a second context.
   HostContext host_only_{};
   HostContext with_gpu_{};
   std::atomic<const impl::JobContext*> context_ = &host_only_;

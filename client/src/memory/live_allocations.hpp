@@ -1,5 +1,5 @@
-// Keeps the list that the checking mode consults, and says what is wrong with bytes that are not in it.
-// Any thread may use it.
+// Maintains the list of live allocations that the checking mode consults, and explains why an access is not
+// within one of them.
 #pragma once
 
 #include <map>
@@ -13,17 +13,19 @@
 
 namespace farheap::client {
 
+/// Any thread may use it, and readers of `list` need no lock.
 class LiveAllocations {
  public:
   impl::LiveList& list() const { return *reinterpret_cast<impl::LiveList*>(memory_.data()); }
 
-  /// These two throw unless there is room for one more allocation of these ranks.
+  /// Throws unless the list has room for one more allocation of these ranks.
   void check_room(std::span<const int> ranks) const;
+  /// Adds an allocation that `ranks` have made. It throws if the list has no room.
   void add(const void* pointer, std::uint64_t bytes, std::span<const int> ranks);
-  /// Does nothing unless an allocation starts at `pointer`.
+  /// Removes the allocation that starts at `pointer`, if there is one.
   void remove(const void* pointer);
 
-  /// Completes "the destination (8 bytes at 0x1000) ...", and says what to do.
+  /// Returns text that completes "the destination (8 bytes at 0x1000) ...", and says what to do.
   std::string describe_bad_access(std::uint64_t address, std::uint64_t bytes, int rank) const;
 
  private:

@@ -22,10 +22,12 @@ struct MappedRange {
   bool is_shared;
 };
 
-/// Nothing if the address is not mapped. Before Linux 6.11 this reads the list of all mappings below it.
+/// Returns the mapping that contains `address`, if there is one. Before Linux 6.11, this has to read the list
+/// of all mappings up to that address.
 std::optional<MappedRange> find_mapping(std::uintptr_t address);
 
-/// A new descriptor of that file, or none if the process has none open.
+/// Returns a new descriptor of the mapping's file, or an empty one if the process does not have the file
+/// open.
 Descriptor reopen_file(const MappedRange& mapping);
 
 }  // namespace farheap::client

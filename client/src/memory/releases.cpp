@@ -22,7 +22,8 @@ class Releases::Checkpoint {
     cuda::check(driver_.record_context_event(gpu.context(), event), "mark GPU work");
   }
 
-  /// An idle GPU needs a moment to say so. A busy one is not waited for: its kernel may be waiting for us.
+  /// An idle GPU needs a moment to say so. A busy GPU is not waited for, because its kernel may be waiting
+  /// for this thread.
   bool is_passed() const {
     while (event_ && driver_.query_event(event_.get()) == cuda::kNotReady) {
       if (Clock::now() - made_ > std::chrono::milliseconds(10)) return false;

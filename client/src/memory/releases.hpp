@@ -1,9 +1,9 @@
-// A rank's live allocations, and those on their way back to the heap.
+// A rank's live allocations, and those that it has released but not yet reported to the daemon.
 //
-// Destructors and garbage collectors release memory, so releasing only queues. The next allocation reports
-// what the rank's GPU has since finished with. A rank with no GPU also reports when its daemon's heartbeat
-// comes. One with a GPU cannot, since asking a GPU what it has finished breaks any graph capture that is
-// under way.
+// Destructors and garbage collectors release memory, so a release only queues the allocation. The next
+// allocation reports those that the rank's GPU has finished with. A rank without a GPU also reports at each
+// heartbeat of its daemon. A rank with a GPU cannot do that, because asking a GPU what it has finished
+// breaks any graph capture in progress.
 #pragma once
 
 #include <deque>
@@ -18,25 +18,30 @@
 
 namespace farheap::client {
 
+/// Any thread may call `release` at any time. Only one thread at a time may call `take_settled`,
+/// `settling_bytes` and `take_completed`.
 class Releases {
  public:
+  /// Records a new allocation.
   void add_live(const void* pointer, const wire::Extent& extent, bool is_workspace);
-  /// The rank has departed from the team, so its workspace is now like any allocation.
+  /// Records that the rank has departed from a team, so that the team's workspace is treated like any other
+  /// allocation.
   void note_departure(const void* workspace);
-  /// Any thread may call this at any time. Returns false unless `pointer` starts a live allocation.
+  /// Queues an allocation. It returns false unless a live allocation starts at `pointer`.
   bool release(const void* pointer);
 
-  // One thread at a time calls these three.
-  /// Those that no kernel can still be using. `gpu` is null if none is bound.
+  /// Removes and returns the released allocations that no kernel can still be using. `gpu` is null if the
+  /// rank has none.
   std::vector<wire::Extent> take_settled(const cuda::Gpu* gpu);
-  /// The size of those that it has left.
+  /// Returns the size of the allocations that `take_settled` has had to leave queued.
   std::uint64_t settling_bytes() const { return settling_bytes_; }
-  /// For a rank with no GPU. `started` and `completed` count its operations. Those that were released before
-  /// an operation that is now complete, but for the workspaces of teams that the rank has yet to depart from.
+  /// For a rank without a GPU: removes and returns the released allocations whose earlier operations have all
+  /// completed. `started` and `completed` count the rank's operations. It leaves the workspaces of teams that
+  /// the rank has not departed from.
   std::vector<wire::Extent> take_completed(const std::function<std::uint64_t()>& started,
                                            std::uint64_t completed);
 
-  /// Whether the GPU is known to have finished all its work. It is not waited for.
+  /// Whether the GPU is known to have finished all its work. It waits at most 10 ms.
   static bool is_idle(const cuda::Gpu& gpu);
 
  private:
@@ -57,7 +62,7 @@ class Releases {
   std::map<const void*, Live> live_;
   std::vector<wire::Extent> released_arrays_;
   std::vector<wire::Extent> released_workspaces_;
-  // The first `marked_` of those arrays were released when no more than `mark_` operations had been started.
+  // The first `marked_` released arrays were released when no more than `mark_` operations had been started.
   std::size_t marked_ = 0;
   std::uint64_t mark_ = 0;
   std::deque<Batch> settling_;  // these two are not under the mutex

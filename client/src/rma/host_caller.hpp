@@ -13,25 +13,28 @@
 
 namespace farheap::client {
 
-/// The table of host threads. It is all that a wait is given, so the hooks travel with it.
+/// The context of host threads. It includes the hooks, because the context is all that a wait receives.
 struct HostContext : impl::JobContext {
   Hooks hooks;
 };
 
+/// Has the same members as the callers in a kernel, for a group of one thread. It copies GPU memory through
+/// the driver.
 class HostCaller {
  public:
   static constexpr bool kOnGpu = false;
   static constexpr int kTileBytes = 256;
 
-  /// Spins briefly, then yields, then sleeps for a share of the time already waited. A peer's store wakes
-  /// nobody, so there is nothing better to sleep on.
+  /// Spins briefly, then yields, and then sleeps for a fraction of the time already waited. A peer's store
+  /// wakes no thread, so a wait cannot block on anything better.
   class Pacer {
    public:
     static constexpr bool kSleeps = true;
     static constexpr unsigned kEagerPolls = 1;
 
+    /// Pauses, and returns whether it is time to check the clock and the status.
     bool pause();
-    /// Also true if the wait is interrupted. `context` is a `HostContext`.
+    /// Whether the job has failed or the wait is interrupted. `context` must be a `HostContext`.
     bool sees_failure(const impl::JobContext& context);
     std::uint64_t elapsed_ns() const { return static_cast<std::uint64_t>(elapsed_.count()); }
 
@@ -47,7 +50,7 @@ class HostCaller {
       : doorbell_(doorbell), local_on_gpu_(local_on_gpu), gpu_(gpu) {}
 
   HostCaller solo() const { return *this; }
-  /// The same caller, for an operation whose local side is at `local`.
+  /// Returns this caller, set up for an operation whose local buffer is at `local`.
   HostCaller with_local(const impl::JobContext& context, const void* local) const {
     const impl::Region heap = impl::locate(context, local, 1).region;
     return {doorbell_, gpu_,
@@ -80,11 +83,12 @@ class HostCaller {
     copy(local, local_on_gpu_, &value, false, width);
   }
 
-  /// Returns the old value. It is a release, so it also serves for a signal.
+  /// Applies an atomic, and returns the old value. The atomic is a release, so it also serves as a signal.
   std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic) const;
   void signal(void* word, impl::Region heap, const impl::Atomic& atomic) const { apply(word, heap, atomic); }
 
-  /// The daemon copies GPU memory as quickly as this thread could, and without making it wait.
+  /// Up to this size the thread stages heap memory itself. It never stages GPU memory, which the daemon
+  /// copies just as fast without making the thread wait.
   static std::uint64_t staging_limit(impl::Region heap) {
     return heap == impl::Region::host_heap ? impl::kLongestSmallTransfer : 0;
   }
@@ -93,17 +97,19 @@ class HostCaller {
     return __atomic_fetch_add(reserved, count, __ATOMIC_RELAXED);
   }
   template <class Read>
-  static bool poll_once(impl::ProducerState& /*cursor*/, Read read) {
+  static bool poll_once(impl::ProducerState& /*producer*/, Read read) {
     return read();
   }
+  /// Rings the doorbell if the daemon's worker is asleep.
   void notify(const impl::JobContext& context) const {
     if (must_ring(context)) eventfd_write(doorbell_, 1);
   }
-  /// Call it after publishing. It returns true to one caller for each time that the worker has gone to sleep.
+  /// Call it after publishing a command. Each time the worker goes to sleep, it returns true to exactly one
+  /// caller.
   static bool must_ring(const impl::JobContext& context) {
     impl::fence_system();  // pairs with the fence in `RingReader::set_asleep`
-    // That fence has waited for the slot's line, which the daemon had. A later one's can be on its way
-    // meanwhile.
+    // The fence has had to wait for the slot's cache line, which the daemon had read. Prefetching a later
+    // slot shortens that wait for a later command.
     prefetch_for_writing(
         &context.ring->slots[impl::Ring::index(impl::load_relaxed(&context.producer->reserved) + 3)]);
     std::uint64_t* asleep = &context.ring->asleep;

@@ -1,5 +1,4 @@
-// Makes descriptors readable when requests complete. Its thread exists only once somebody has asked for one,
-// and sleeps while none is pending.
+// Makes descriptors readable when requests complete.
 #pragma once
 
 #include <condition_variable>
@@ -12,14 +11,15 @@
 
 namespace farheap::client {
 
+/// Its thread starts when the first descriptor is asked for, and sleeps while no request is pending.
 class Notifier {
  public:
   ~Notifier() { stop(); }
 
-  /// Returns a descriptor that is the caller's to close. `ring` is always the same, and outlives the
-  /// notifier.
+  /// Returns a descriptor that becomes readable when `request` completes or the job fails. The caller must
+  /// close it. `ring` must be the same in every call, and outlive the notifier.
   int watch(const impl::Ring& ring, impl::Ticket request);
-  /// Makes all that are pending readable.
+  /// Makes all pending descriptors readable, and ends the thread.
   void stop();
 
  private:

@@ -1,4 +1,4 @@
-// Puts into words what a wait on words has not seen yet.
+// Describes, for an error message, the condition that a wait on words has not seen.
 #pragma once
 
 #include <string>
@@ -7,8 +7,8 @@
 
 namespace farheap::client {
 
-/// Completes "rank 0 waited ...", with the value that a word holds and the one that is wanted. `watch` has
-/// been checked, and its arrays are in host memory.
+/// Returns text that completes "rank 0 waited ...", with the value that a word holds and the value that is
+/// wanted. `watch` must have been checked, and its arrays must be in host memory.
 std::string describe_unmet(const farheap_watch& watch);
 
 }  // namespace farheap::client

@@ -1,6 +1,5 @@
-// All that an operation needs to know about its job. Host threads have one table and kernels another.
-// A kernel's never changes, so it may be copied. Kernels compile this in, so it changes only by growing at
-// its end, and that is a new `FARHEAP_LAYOUT`.
+// Everything that an operation needs to know about its job. Host threads have one context, and kernels have
+// another. Kernels compile this in, so any change to it needs a new `FARHEAP_LAYOUT`.
 #pragma once
 
 #include "farheap/impl/ring.hpp"
@@ -8,19 +7,21 @@
 
 namespace farheap::impl {
 
-/// What a ring's producers share among themselves. For kernels it is in GPU memory, where atomics are quick.
+/// The state that a ring's producers share with each other. For kernels it is in GPU memory, where atomics
+/// are fast.
 struct ProducerState {
-  alignas(128) Ticket reserved;
-  // Copies of the ring's words, which spare most operations a trip to host memory.
+  alignas(128) Ticket reserved;  ///< The next ticket that will be handed out.
+  // Cached copies of the ring's words, so that most operations need not read host memory.
   alignas(128) Ticket consumed;
   Ticket completed;
   std::uint64_t failed;
-  /// Held by the one GPU thread that is reading the ring for all that wait. Thousands would choke the bus.
+  /// A lock that is held by the one GPU thread that polls the ring for all waiting threads. If thousands
+  /// polled, they would saturate the bus.
   alignas(128) std::uint64_t polling;
-  // Each of these is one more than a ticket.
-  alignas(128) Ticket last_same_node;  ///< the last for a rank of this node, which a store could overtake
-  Ticket last_relaxed;                 ///< the last that a later command could overtake
-  Ticket fenced_relaxed;               ///< the value of `last_relaxed` when a fence was last queued
+  /// The last command for a rank of this node, which a direct store could overtake.
+  alignas(128) Ticket last_same_node;
+  Ticket last_relaxed;    ///< The last command that a later command could overtake.
+  Ticket fenced_relaxed;  ///< The value of `last_relaxed` when a fence was last queued.
 };
 
 /// How this process reaches another rank.
@@ -32,6 +33,7 @@ struct Peer {
 struct LiveList;
 struct TeamTable;
 
+/// A job as its operations see it. A context never changes while it is in use, so it may be copied.
 struct JobContext {
   int rank;
   int size;
@@ -46,7 +48,7 @@ struct JobContext {
   std::uint64_t* status;
   const TeamTable* world;
   std::uint64_t timeout_ns;
-  std::uint64_t job_tag;  ///< tells this job's handles of registered memory from another's
+  std::uint64_t job_tag;  ///< Tells this job's handles of registered memory from another job's.
   LiveList* live;         ///< null outside the checking mode
 };
 
@@ -57,14 +59,15 @@ inline constexpr int kGpuWord = 0;    ///< for kernels on the direct path
 inline constexpr int kCpuWord = 1;    ///< for the daemon, and in host memory for host threads too
 inline constexpr int kTakenWord = 2;  ///< not part of the sum: how much of it `take` has used up
 
+/// Returns the index of a heap in the arrays of `Peer` and `JobContext`.
 FARHEAP_ANYWHERE constexpr int heap_index(Region heap) { return heap == Region::gpu_heap ? 1 : 0; }
 
 FARHEAP_ANYWHERE bool is_rank(const JobContext& context, int rank) {
   return rank >= 0 && rank < context.size;
 }
 
-/// The address of the caller's own `pointer`. It has no region unless all the bytes are within a heap's
-/// range.
+/// Returns the address of the caller's own `pointer`. Its region is `none` unless all the bytes are within
+/// one heap's address range.
 FARHEAP_ANYWHERE Address locate(const JobContext& context, const void* pointer, std::uint64_t bytes) {
   Address address;  // nvcc would load a constant one from global memory
   address.region = Region::none;
@@ -78,12 +81,13 @@ FARHEAP_ANYWHERE Address locate(const JobContext& context, const void* pointer, 
   return address;
 }
 
-/// Whether the rank is on this node. Its host heap is then mapped, and its GPU heap if the two GPUs allow.
+/// Whether the rank is on this node. Its host heap is then mapped, and so is its GPU heap if the two GPUs
+/// have peer access.
 FARHEAP_ANYWHERE bool is_on_node(const JobContext& context, int rank) {
   return context.peers[rank].heaps[0] != nullptr;
 }
 
-/// Where `rank`'s memory at `address` is in this process, or null.
+/// Returns where `rank`'s memory at `address` is mapped in this process, or null if it is not.
 FARHEAP_ANYWHERE unsigned char* mapped(const JobContext& context, Address address, int rank) {
   if (address.region != Region::host_heap && address.region != Region::gpu_heap) return nullptr;
   unsigned char* base = context.peers[rank].heaps[heap_index(address.region)];

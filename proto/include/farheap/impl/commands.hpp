@@ -1,45 +1,53 @@
-// What a rank can ask of its daemon through a ring, and how a command is packed into a ring's slot.
-// Kernels compile this in, so a change to it is a new `kLayoutVersion`.
+// The commands that a rank sends to its daemon through a ring, and how a command is packed into a slot.
+// Kernels compile this in, so any change to it needs a new `kLayoutVersion`.
 #pragma once
 
 #include "farheap/types/standard.hpp"
 
 namespace farheap::impl {
 
+/// The version of the ring's format. A daemon accepts only clients of its own version.
 inline constexpr std::uint32_t kLayoutVersion = 1;
 
-/// Commands for a node keep their order, except for loose ones, and that a longer transfer than this can be
-/// overtaken.
+/// Commands for one node take effect in order, with two exceptions. Relaxed commands can overtake each other,
+/// and later commands can overtake a transfer that is longer than this.
 inline constexpr std::uint64_t kLongestSmallTransfer = 32768;
 
+/// A rank of the job, as a type of its own.
 enum class Rank : std::uint32_t {};
 
-/// An id in the low 16 bits and its generation in the high 16. The heaps never change generation.
+/// A heap or a registration. The low 16 bits are an id, and the high 16 bits are that id's generation. The
+/// heaps always have generation 0.
 enum class Region : std::uint32_t { none = 0, host_heap = 1, gpu_heap = 2 };
 
+/// A place in a rank's memory.
 struct Address {
   Region region;
   std::uint64_t offset;
 };
 
+/// What a command does.
 enum class Opcode : std::uint8_t {
-  put = 1,  ///< copy `bytes`, which may be none, and then apply the update if there is one
-  get,
-  fetch,      ///< apply the update; the old value goes to the caller's own `remote`, or to the staging slot
-  fence,      ///< later commands must not overtake earlier ones
-  put_leave,  ///< a put that says only that its rank is leaving, and so is dropped if its target is lost
+  put = 1,  ///< Copies `bytes`, which may be 0, and then applies the update if there is one.
+  get,      ///< Copies `bytes` from the target.
+  /// Applies the update. The old value goes to `remote` in the caller's memory, or else to the staging slot.
+  fetch,
+  fence,  ///< Keeps later commands from overtaking earlier ones.
+  /// A put that only says that its rank is leaving. It is dropped if its target is lost.
+  put_leave,
 };
 
-/// Where the local side of a put or get is.
+/// Where the local side of a put or a get is.
 enum class PayloadMode : std::uint8_t {
-  immediate,  ///< in the command: at most 8 bytes
-  staged,     ///< in the ticket's staging slot
-  region,     ///< in memory that the daemon reaches by itself
+  immediate,  ///< At most 8 bytes, in the command itself.
+  staged,     ///< In the ticket's staging slot.
+  region,     ///< In memory that the daemon has mapped.
 };
 
+/// The operator of an atomic.
 enum class Operator : std::uint8_t {
   none,
-  count,  ///< add to a word that nobody but its agent writes, which may therefore remember it
+  count,  ///< Adds to a word that only its agent writes, so the agent may cache the word's value.
   set,
   read,
   add,
@@ -58,23 +66,26 @@ struct Update {
   std::uint64_t operand;
 };
 
+/// One operation, as the producer describes it before packing.
 struct Command {
   Opcode opcode;
   PayloadMode payload_mode;
-  bool awaited;    ///< the producer waits for the ticket to be answered
-  bool continues;  ///< a later piece of the same transfer as the command before it
+  bool awaited;    ///< The producer waits until the daemon answers the ticket.
+  bool continues;  ///< It is a later piece of the same transfer as the command before it.
   Rank rank;
   Address remote;
   std::uint64_t bytes;
   Region local_region;
   std::uint64_t local;  ///< an offset in `local_region`, immediate data, or what `compare_swap` expects
   Update update;
-  bool is_relaxed;  ///< a value for a GPU, which others like it may overtake until the next fence
+  /// It puts a value into GPU memory. Other relaxed commands may overtake it until the next fence.
+  bool is_relaxed;
 };
 
-/// The top bit of every word is the lap mark, and a command is there once all eight show the current lap.
-/// So the words may arrive in any order, and a producer needs neither a fence nor an atomic vector store.
-/// The bits that the marks displace are kept in the first word.
+/// A packed command. The top bit of every word is the lap mark, which flips each time the ring wraps. The
+/// command is complete once all eight words show the current lap. So the words may arrive in any order, and a
+/// producer needs neither a fence nor an atomic vector store. The first word holds the bits that the marks
+/// displace.
 struct Slot {
   static constexpr int kWords = 8;
   static constexpr std::uint64_t kMark = std::uint64_t{1} << 63;
@@ -83,17 +94,19 @@ struct Slot {
   std::uint64_t words[kWords];
 };
 
+/// Returns `field`, shifted to start at bit `at`.
 template <class Field>
 FARHEAP_ANYWHERE constexpr std::uint64_t bits(Field field, int at) {
   return static_cast<std::uint64_t>(field) << at;
 }
 
+/// Returns the `width` bits of `word` that start at bit `at`.
 template <class Field>
 FARHEAP_ANYWHERE constexpr Field field(std::uint64_t word, int at, int width) {
   return static_cast<Field>((word >> at) & ((std::uint64_t{1} << width) - 1));
 }
 
-/// `mark` is 0 or `Slot::kMark`.
+/// Packs a command for the lap whose mark is `mark`, which is 0 or `Slot::kMark`.
 FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   const Update& update = command.update;
   Slot slot{{bits(command.rank, 0) | bits(command.opcode, 32) | bits(command.payload_mode, 36) |
@@ -108,7 +121,7 @@ FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   return slot;
 }
 
-/// Any bits unpack to some command. The daemon checks it afterwards.
+/// Unpacks any bit pattern into some command, which the daemon then validates.
 FARHEAP_ANYWHERE Command unpack(Slot slot) {
   std::uint64_t* words = slot.words;
   for (int i = 1; i < Slot::kWords; ++i) {

@@ -1,14 +1,16 @@
-// The memory that a rank shares with its daemon: a queue of commands, and the job's status word.
-// Kernels compile this in, so a change to it is a new `kLayoutVersion`.
+// The memory that a rank shares with its daemon: a queue of commands, and the job's status word. Kernels
+// compile this in, so any change to it needs a new `kLayoutVersion`.
 #pragma once
 
 #include "farheap/impl/commands.hpp"
 
 namespace farheap::impl {
 
-/// Commands are numbered from 0 in the order in which their places were reserved.
+/// The sequence number of a command. Tickets count from 0, in the order in which producers reserve slots.
 using Ticket = std::uint64_t;
 
+/// A queue with many producers, and the daemon as its one consumer. A rank has one for its host threads, and
+/// one for its kernels.
 struct Ring {
   static constexpr std::uint64_t kSlots = 1024;
   static constexpr std::uint64_t kStagingBytes = 4096;
@@ -21,26 +23,32 @@ struct Ring {
   /// Written by the daemon. While it is not 0, a host producer rings the doorbell after publishing.
   alignas(128) std::uint64_t asleep;
 
-  /// 0 while the job is well, else a `Fault`. Every wait watches it. Only a rank's host ring uses its own.
+  /// It is 0 until the job fails, and then a packed `Fault`. Every wait polls it. Kernels also use the status
+  /// word of the host ring, and not that of their own ring.
   alignas(128) std::uint64_t status;
-  /// The library's own. While it is not 0 a failure handler has yet to return, and failed streams wait for
-  /// it.
+  /// Only the library uses this. While it is not 0, a failure handler has yet to return, and streams with a
+  /// failed operation wait for it.
   std::uint64_t holds_streams;
-  /// The library's own. It is not 0 once the process is ending and kernels that have halted are to exit.
+  /// Only the library uses this. It is not 0 once the process is ending, and halted kernels are to exit.
   std::uint64_t ends_kernels;
 
-  /// Written by the daemon for the one after it. Commands from `completed` up to here may have taken effect.
+  /// Written by the daemon, for the daemon that replaces it after a restart. Commands from `completed` up to
+  /// here may have taken effect.
   alignas(128) Ticket taken;
 
   alignas(4096) Slot slots[kSlots];
-  /// Written by the daemon: one more than the last awaited ticket whose local side it has finished with.
+  /// Written by the daemon. For each slot, it is one more than the last awaited ticket whose local buffer the
+  /// daemon has finished with.
   Ticket answered[kSlots];
-  /// Written by producers: one more than the last ticket whose answer they have taken out of staging.
+  /// Written by producers. For each slot, it is one more than the last ticket whose answer has been copied
+  /// out of `staging`.
   Ticket collected[kSlots];
+  /// A buffer for each slot, which holds the data of a staged put or get.
   unsigned char staging[kSlots][kStagingBytes];
 
+  /// Returns the slot of a ticket.
   FARHEAP_ANYWHERE static constexpr std::uint64_t index(Ticket ticket) { return ticket % kSlots; }
-  /// The first lap's mark is set, so a zeroed ring is empty.
+  /// Returns the lap mark of a ticket. The first lap's mark is set, so a zeroed ring is empty.
   FARHEAP_ANYWHERE static constexpr std::uint64_t mark(Ticket ticket) {
     return ticket / kSlots % 2 == 0 ? Slot::kMark : 0;
   }
@@ -54,7 +62,7 @@ static_assert(offsetof(Ring, slots) == 4096 && offsetof(Ring, answered) == 69632
 static_assert(offsetof(Ring, collected) == 77824 && offsetof(Ring, staging) == 86016);
 #endif
 
-/// Why a job has failed, in one word, because that is what a kernel can report without a lock.
+/// Why a job has failed. It packs into one word, because a kernel can write that without a lock.
 struct Fault {
   enum class Kind : std::uint8_t {
     none,

@@ -5,22 +5,25 @@
 
 namespace farheap::impl {
 
-/// A peer's GPU heap never moves once it is mapped. So this load may leave a loop, whose fences would have it
-/// miss the cache each time. A null may be out of date.
+/// Returns where a peer's GPU heap is mapped. The heap never moves once it is mapped, so the compiler may
+/// hoist this load out of a loop, whose fences would make it miss the cache each time. A null result may be
+/// out of date.
 FARHEAP_INLINE unsigned char* last_seen_heap(const Peer& peer) {
   unsigned char* heap;
   asm("ld.global.nc.u64 %0, [%1];" : "=l"(heap) : "l"(__cvta_generic_to_global(&peer.heaps[1])));
   return heap;
 }
 
+/// A word of a peer that the caller can access with plain instructions.
 template <class Word>
 struct DirectWord {
-  bool exists;  ///< or else there is more to decide
+  bool exists;  ///< If this is false, the caller must take the general path.
   Word* word;
 };
 
-/// A short cut: `rank`'s twin of an aligned word of the GPU heap from offset `least` on. A lone thread pays
-/// for each branch, and these conditions make one.
+/// Finds the word at the same address on `rank`, if it is aligned, mapped, and in the GPU heap at an offset
+/// of at least `least`. The conditions are combined into one branch, because a single thread pays for each
+/// branch.
 template <class Word>
 FARHEAP_INLINE DirectWord<Word> direct_word(const JobContext& context, Word* word, int rank,
                                             std::uint64_t least = 0) {
@@ -32,7 +35,8 @@ FARHEAP_INLINE DirectWord<Word> direct_word(const JobContext& context, Word* wor
   return {(is_open & is_plain) != 0, reinterpret_cast<Word*>(heap + offset)};
 }
 
-/// A short cut for a put or get of whole vectors of global memory. Returns false if there is more to decide.
+/// Does a put or a get of whole 16-byte vectors between global memory and a mapped GPU heap. For any other
+/// transfer it returns false, and the caller must take the general path.
 template <class Group>
 FARHEAP_INLINE bool try_plain_copy(Group group, const JobContext& context, farheap_transfer data, bool puts) {
   auto* remote = static_cast<uint4*>(puts ? data.to : const_cast<void*>(data.from));

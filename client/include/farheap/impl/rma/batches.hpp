@@ -1,10 +1,11 @@
-// Many non-blocking transfers in one call.
+// Starts many non-blocking transfers in one call.
 #pragma once
 
 #include "farheap/impl/rma/operations.hpp"
 
 namespace farheap::impl {
 
+/// Starts one non-blocking put or get.
 template <class Caller>
 FARHEAP_INLINE bool start_transfer(Caller caller, const JobContext& context, const farheap_transfer& transfer,
                                    bool puts) {
@@ -13,7 +14,8 @@ FARHEAP_INLINE bool start_transfer(Caller caller, const JobContext& context, con
               : get(caller.with_local(context, copy.to), context, copy);
 }
 
-/// Short transfers are dealt out to the caller's threads, and the whole group makes each of the others.
+/// Starts the transfers `at(0)` to `at(count - 1)`. Each short transfer is made by one thread of the group,
+/// and each long transfer by the whole group.
 template <class Caller, class At>
 FARHEAP_INLINE bool transfer_each(Caller caller, const JobContext& context, std::uint64_t count, bool puts,
                                   At at) {
@@ -37,6 +39,7 @@ FARHEAP_INLINE bool transfer_each(Caller caller, const JobContext& context, std:
   return true;
 }
 
+/// Returns the transfer with index `row`.
 FARHEAP_ANYWHERE farheap_transfer row_of(const farheap_strided& rows, std::uint64_t row) {
   const auto index = static_cast<std::ptrdiff_t>(row);
   return {static_cast<char*>(rows.first.to) + index * rows.to_stride,
@@ -44,6 +47,7 @@ FARHEAP_ANYWHERE farheap_transfer row_of(const farheap_strided& rows, std::uint6
           rows.first.rank};
 }
 
+/// Starts the puts or gets that `rows` describes.
 template <class Caller>
 FARHEAP_INLINE bool transfer_rows(Caller caller, const JobContext& context, const farheap_strided& rows,
                                   bool puts) {
@@ -51,6 +55,7 @@ FARHEAP_INLINE bool transfer_rows(Caller caller, const JobContext& context, cons
                        [&](std::uint64_t row) { return row_of(rows, row); });
 }
 
+/// Starts the `count` puts or gets in `batch`.
 template <class Caller>
 FARHEAP_INLINE bool transfer_batch(Caller caller, const JobContext& context, const farheap_transfer* batch,
                                    std::uint64_t count, bool puts) {

@@ -1,5 +1,5 @@
-// The checking mode, in which an operation must lie within one live allocation.
-// Kernels compile this in, so a change to it is a new `FARHEAP_LAYOUT`.
+// The checking mode, in which an operation must lie within one live allocation. Kernels compile this in, so
+// any change to it needs a new `FARHEAP_LAYOUT`.
 #pragma once
 
 #include "farheap/impl/rma/waiting.hpp"
@@ -18,7 +18,7 @@ struct LiveList {
     std::uint64_t team;  ///< an index into `teams`
   };
 
-  /// The first operation that a kernel was refused. It is whole once `bytes` is not 0.
+  /// The first access of a kernel that failed the check. The record is complete once `bytes` is not 0.
   struct BadAccess {
     std::uint64_t is_claimed;
     std::uint64_t address;
@@ -26,7 +26,7 @@ struct LiveList {
     std::uint64_t rank;
   } bad_access;
 
-  std::uint64_t version;  ///< odd while the rest changes
+  std::uint64_t version;  ///< A sequence lock, which is odd while the list changes.
   std::uint64_t count;
   Allocation allocations[kMostAllocations];          ///< in rising order
   std::uint64_t teams[kMostTeams][kMostRanks / 64];  ///< a bit for each rank
@@ -34,7 +34,7 @@ struct LiveList {
 
 // The acquires in these two pair with the releases in `LiveAllocations`.
 
-/// How many allocations begin at or before `address`.
+/// Returns how many allocations begin at or before `address`.
 FARHEAP_INLINE std::uint32_t count_up_to(const LiveList& list, std::uint64_t address) {
   std::uint32_t low = 0;
   for (auto high = static_cast<std::uint32_t>(load_acquire(&list.count)); low < high;) {
@@ -48,8 +48,8 @@ FARHEAP_INLINE std::uint32_t count_up_to(const LiveList& list, std::uint64_t add
   return low;
 }
 
-/// Whether one allocation holds all the bytes, and `rank` has a share in it. A search that overlaps a change
-/// can miss, and is then made again.
+/// Whether one allocation holds all the bytes, and `rank` is in the team that made it. A search that overlaps
+/// a change of the list can miss, and is then repeated.
 FARHEAP_INLINE bool is_live(const LiveList& list, std::uint64_t address, std::uint64_t bytes, unsigned rank) {
   for (;;) {
     const auto version = static_cast<std::uint32_t>(load_acquire(&list.version));
@@ -65,14 +65,16 @@ FARHEAP_INLINE bool is_live(const LiveList& list, std::uint64_t address, std::ui
   }
 }
 
-/// Host threads are checked before they come to an operation, where a call can still be refused.
+/// Whether this caller's operations must call `check_bounds`. Those of host threads need not, because the
+/// library checks their arguments first, and can return an error without failing the job.
 template <class Caller>
 FARHEAP_INLINE bool is_checking(const JobContext& context) {
   return Caller::kOnGpu && context.live != nullptr;
 }
 
-/// Fails the job if `pointer` is into a heap, and `rank`'s twin of its bytes is not live. What is wrong in
-/// every mode is left for the operation to find.
+/// Fails the job and returns false if `pointer` is in a heap, but the bytes at the same address on `rank` are
+/// not in a live allocation. It leaves to the operation the mistakes that are detected without the checking
+/// mode.
 template <class Caller>
 FARHEAP_OUTLINE bool check_bounds(const JobContext& context, const void* pointer, std::uint64_t bytes,
                                   int rank) {

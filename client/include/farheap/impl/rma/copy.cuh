@@ -14,6 +14,7 @@ inline constexpr int kLoadsInFlight = 4;
 inline constexpr int kLoadsInFlight = 8;
 #endif
 
+/// A thread's index in its group, and the size of the group.
 struct Lanes {
   unsigned lane;
   unsigned count;
@@ -22,8 +23,8 @@ struct Lanes {
 /// How far ahead of its loads a copy prefetches.
 inline constexpr std::uint64_t kVectorsAhead = 2048;
 
-/// Whether a kernel has too few threads to hide the latency of memory even so. More threads would lose by
-/// prefetching, since its requests take their share of a multiprocessor's port.
+/// Whether the kernel has too few threads to hide memory latency with its loads alone, and so should
+/// prefetch. A larger kernel would lose by prefetching, because the prefetches compete with its loads.
 __device__ __forceinline__ bool is_sparse(Lanes lanes) {
   const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
   return lanes.count >= 32 && threads <= 256 && gridDim.y * gridDim.z == 1 && gridDim.x <= 8192 / 256;
@@ -67,6 +68,7 @@ __device__ __forceinline__ void copy_shifted(uint4* to, const uint4* from, unsig
   });
 }
 
+/// Copies one `Unit` at a time. Both pointers and `bytes` must be multiples of its size.
 template <class Unit>
 __device__ __forceinline__ void copy_units(unsigned char* to, const unsigned char* from, unsigned bytes,
                                            Lanes lanes) {
@@ -76,7 +78,7 @@ __device__ __forceinline__ void copy_units(unsigned char* to, const unsigned cha
   }
 }
 
-/// For the ends of a copy, which are shorter than 64 bytes.
+/// Copies the unaligned start or end of a copy, which is shorter than 64 bytes.
 __device__ __forceinline__ void copy_short(unsigned char* to, const unsigned char* from, unsigned bytes,
                                            Lanes lanes) {
   if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from) | bytes) % 4 == 0) {
@@ -86,6 +88,7 @@ __device__ __forceinline__ void copy_short(unsigned char* to, const unsigned cha
   }
 }
 
+/// Copies any number of bytes with any alignment. All but the ends are moved as 16-byte vectors.
 template <int kInFlight>
 FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
                                Lanes lanes) {
@@ -112,6 +115,8 @@ FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std
   copy_shifted<kInFlight, 3>(target, source, bits, vectors, lanes);
 }
 
+/// Copies with one volatile load and store if the bytes are exactly one aligned `Word`. Otherwise it returns
+/// false.
 template <class Word>
 __device__ __forceinline__ bool try_copy_word(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
   const std::uintptr_t addresses =
@@ -121,7 +126,8 @@ __device__ __forceinline__ bool try_copy_word(void* to, const void* from, std::u
   return true;
 }
 
-/// An aligned word is moved whole and past the caches, since another rank may be watching or changing it.
+/// Copies between any two addresses. An aligned word is moved whole and bypasses the caches, because another
+/// rank may be polling or changing it.
 template <int kInFlight>
 __device__ __forceinline__ void copy_bytes(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
   if (try_copy_word<std::uint64_t>(to, from, bytes, lanes) ||

@@ -1,5 +1,6 @@
-// The operations, written once for every kind of caller. Each takes the direct path if its target is mapped.
-// All return false if the job has failed.
+// The one-sided operations, written once for kernels and host threads. Each takes the direct path if its
+// target is mapped, and the proxied path otherwise. An operation returns false if it finds that the job has
+// failed.
 #pragma once
 
 #include "farheap/impl/rma/checking.hpp"
@@ -8,18 +9,21 @@
 
 namespace farheap::impl {
 
+/// The arguments of a put or a get.
 struct Copy {
   void* to;
   const void* from;
   std::uint64_t bytes;
   int rank;
   bool blocking;
-  /// If not null, the remote side is this far into registered memory, and its pointer is not used.
+  /// If this is not null, the remote side is at `offset` in this registered memory, and the remote pointer is
+  /// not used.
   const farheap_remote* registered = nullptr;
   std::uint64_t offset = 0;
 };
 
-/// An atomic on the caller's own pointer. With `Operator::count`, that is to a whole counter.
+/// The arguments of an atomic. `word` is the caller's own pointer. With `Operator::count`, it points to a
+/// whole counter.
 struct Atomic {
   Operator op;
   std::uint8_t width;
@@ -28,6 +32,7 @@ struct Atomic {
   std::uint64_t expected;
 };
 
+/// Returns the atomic that adds `amount` to a counter.
 FARHEAP_ANYWHERE Atomic counting(farheap_counter* counter, std::uint64_t amount) {
   return {Operator::count, 8, counter, amount, 0};
 }
@@ -35,18 +40,21 @@ FARHEAP_ANYWHERE Atomic counting(farheap_counter* counter, std::uint64_t amount)
 static_assert(static_cast<int>(Operator::set) == FARHEAP_ATOMIC_SET &&
               static_cast<int>(Operator::compare_swap) == FARHEAP_ATOMIC_COMPARE_SWAP);
 
+/// Converts an atomic from its form in the C interface.
 FARHEAP_ANYWHERE Atomic atomic_for(const farheap_update& update) {
   const bool adds_float = update.op == FARHEAP_ATOMIC_ADD && !is_integer(update.type);
   return {adds_float ? Operator::add_float : static_cast<Operator>(update.op),
           static_cast<std::uint8_t>(size_of(update.type)), update.word, update.operand, update.expected};
 }
 
+/// Fails the job because of an invalid rank or address, and returns false.
 FARHEAP_INLINE bool refuse(const JobContext& context, int rank) {
   const auto number = static_cast<std::uint32_t>(rank);
   return fail(context, is_rank(context, rank) ? Fault{Fault::Kind::bad_address, number, 0}
                                               : Fault{Fault::Kind::bad_rank, 0, number});
 }
 
+/// Returns a command with these fields, and zeros in the others.
 FARHEAP_INLINE Command command_for(Opcode opcode, int rank, Address remote, std::uint64_t bytes) {
   Command command{};
   command.opcode = opcode;
@@ -56,6 +64,8 @@ FARHEAP_INLINE Command command_for(Opcode opcode, int rank, Address remote, std:
   return command;
 }
 
+/// Returns the address of the remote side of `copy`, which is `pointer` unless the memory is registered. Its
+/// region is `none` if the bytes are out of range.
 FARHEAP_INLINE Address locate_remote(const JobContext& context, const Copy& copy, const void* pointer) {
   const farheap_remote* memory = copy.registered;
   if (memory == nullptr) return locate(context, pointer, copy.bytes);
@@ -64,20 +74,23 @@ FARHEAP_INLINE Address locate_remote(const JobContext& context, const Copy& copy
   return {fits ? static_cast<Region>(memory->region) : Region::none, copy.offset};
 }
 
+/// Returns the size of the word or the counter.
 FARHEAP_INLINE std::uint64_t bytes_of_word(const Atomic& atomic) {
   return atomic.op == Operator::count ? sizeof(farheap_counter) : atomic.width;
 }
 
-/// It has no region unless it is aligned.
+/// Returns the address of the atomic's word. Its region is `none` unless the word is aligned and in a heap.
 FARHEAP_INLINE Address locate_word(const JobContext& context, const Atomic& atomic) {
   Address word = locate(context, atomic.word, bytes_of_word(atomic));
   if (reinterpret_cast<std::uintptr_t>(atomic.word) % atomic.width != 0) word.region = Region::none;
   return word;
 }
 
-/// Where the caller itself applies `atomic`, or null if that is for the daemon. This is the rule that each
-/// word has one agent: CPUs for host memory; GPUs for GPU memory that all its ranks map, with native atomics;
-/// and the owner's daemon for the rest. A counter escapes it by having a word for each.
+/// Returns where the caller applies the atomic itself, or null if the daemon must apply it.
+///
+/// Each word has one agent that applies all its atomics. For host memory, that is the CPUs. For GPU memory
+/// that all its ranks have mapped with native atomics, it is the GPUs. For any other memory, it is the
+/// owner's daemon. A counter is the exception, because it has a separate word for each agent.
 template <class Caller>
 FARHEAP_INLINE unsigned char* native_word(const JobContext& context, Address word, Operator op, int rank) {
   if (word.region == Region::host_heap) {
@@ -89,12 +102,14 @@ FARHEAP_INLINE unsigned char* native_word(const JobContext& context, Address wor
   return native ? mapped(context, word, rank) : nullptr;
 }
 
+/// Returns the atomic in the form that the daemon applies.
 FARHEAP_INLINE Update update_for(const Atomic& atomic, Address word) {
   if (atomic.op == Operator::count) word.offset += sizeof(std::uint64_t) * kCpuWord;
   return {atomic.op, atomic.width, word, atomic.operand};
 }
 
-/// `signal` follows the data, unless its operator is `none`.
+/// Puts the data, and then applies `signal` unless its operator is `none`. The signal never takes effect
+/// before the data has arrived.
 template <class Caller>
 FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Atomic signal = {}) {
   const bool signals = signal.op != Operator::none;
@@ -130,6 +145,7 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
   return put_proxied(caller, context, command, copy.from, copy.blocking);
 }
 
+/// Gets the data. Unless `copy` is blocking, the data may arrive only by the next quiet.
 template <class Caller>
 FARHEAP_INLINE bool get(Caller caller, const JobContext& context, Copy copy) {
   if (is_checking<Caller>(context) && !(check_bounds<Caller>(context, copy.from, copy.bytes, copy.rank) &&
@@ -151,7 +167,8 @@ FARHEAP_INLINE bool get(Caller caller, const JobContext& context, Copy copy) {
   return true;
 }
 
-/// For a caller of one thread. `old` may be null.
+/// Applies an atomic, and stores the word's previous value at `old` unless that is null. The caller must be a
+/// single thread.
 template <class Caller>
 FARHEAP_INLINE bool apply(Caller caller, const JobContext& context, Atomic atomic, int rank, void* old,
                           bool blocking) {
@@ -172,13 +189,14 @@ FARHEAP_INLINE bool apply(Caller caller, const JobContext& context, Atomic atomi
                         : submit(caller, context, command, false);
 }
 
-/// The acquires pair with the release of a signal in `put`, and with the daemon's update of its word.
+/// Returns a counter's value. The acquires pair with the release of a signal in `put`, and with the daemon's
+/// update of its word.
 FARHEAP_INLINE std::uint64_t count_of(const farheap_counter* counter) {
   return load_acquire(&counter->opaque[kGpuWord]) + load_acquire(&counter->opaque[kCpuWord]);
 }
 
-/// The ring keeps its own order but for bulk transfers and loose values, so most fences queue nothing and
-/// wait for nothing.
+/// Orders the group's earlier puts and signals to a rank before its later ones. The ring keeps its commands
+/// in order, except for bulk transfers and relaxed puts. So most fences queue nothing and wait for nothing.
 template <class Caller>
 FARHEAP_INLINE bool fence(Caller caller, const JobContext& context) {
   caller.sync();
@@ -195,8 +213,11 @@ FARHEAP_INLINE bool fence(Caller caller, const JobContext& context) {
   });
 }
 
-/// The fences are as in `fence`, and acquire what gets have written, if another thread saw them complete. The
-/// first waits for the two loads and the caller's stores at once, and is all that the direct path needs.
+/// One thread waits until every command that has been queued so far has taken effect.
+///
+/// The memory fences order the caller's stores, as in `fence`. They also acquire the data of gets that
+/// another thread saw complete. The first fence waits for the two loads and the caller's stores together, and
+/// is all that the direct path needs.
 template <class Caller>
 FARHEAP_INLINE bool complete_all(const JobContext& context) {
   const Ticket end = load_producer_word(&context.producer->reserved);
@@ -208,12 +229,14 @@ FARHEAP_INLINE bool complete_all(const JobContext& context) {
   return completed;
 }
 
+/// Waits until the group's earlier operations have taken effect.
 template <class Caller>
 FARHEAP_INLINE bool quiet(Caller caller, const JobContext& context) {
   caller.sync();
   return on_leader(caller, [&] { return complete_all<Caller>(context); });
 }
 
+/// Waits until the counter is at least `at_least`. It also returns false if the timeout passes.
 template <class Caller>
 FARHEAP_INLINE bool wait(Caller caller, const JobContext& context, const farheap_counter* counter,
                          std::uint64_t at_least, std::uint64_t timeout_ns) {
@@ -223,6 +246,7 @@ FARHEAP_INLINE bool wait(Caller caller, const JobContext& context, const farheap
   });
 }
 
+/// Waits until the counter is `amount` higher than the total of all earlier takes.
 template <class Caller>
 FARHEAP_INLINE bool take(Caller caller, const JobContext& context, farheap_counter* counter,
                          std::uint64_t amount) {

@@ -1,5 +1,5 @@
-// Atomic accesses that mean the same in a kernel and on the host. All are at system scope unless they say
-// not, because the other side is another process, and often another kind of processor.
+// Atomic accesses that mean the same in a kernel and on the host. They have system scope unless a comment
+// says otherwise, because the other side is another process, and often another kind of processor.
 #pragma once
 
 #include "farheap/impl/commands.hpp"
@@ -46,19 +46,19 @@ FARHEAP_INLINE void fence_acquire() {
   fence_system();
 #endif
 }
-/// True for the first of one GPU's threads to ask.
+/// Sets the word to 1. Among the threads of one GPU, it returns true only to the first that does so.
 FARHEAP_INLINE bool claim(std::uint64_t* word) {
   return atomicExch(reinterpret_cast<unsigned long long*>(word), 1) == 0;
 }
 
-/// For the words of a `ProducerState`, which one GPU has to itself. What is stored after a load of one
-/// depends on its value, and a GPU does not store on speculation, so the load needs no acquire.
+/// These two access the words of a `ProducerState`, which only one GPU uses. The load needs no acquire,
+/// because the stores after it depend on its value, and a GPU does not store speculatively.
 FARHEAP_INLINE std::uint64_t load_producer_word(const std::uint64_t* word) { return load_relaxed(word); }
 FARHEAP_INLINE void raise_producer_word(std::uint64_t* word, std::uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(word), value);
 }
 
-/// With `after_writes`, the caller's earlier writes are visible to whoever sees the slot.
+/// Writes a slot. With `after_writes`, whoever sees the slot also sees the caller's earlier writes.
 FARHEAP_INLINE void store_slot(Slot* to, const Slot& slot, bool after_writes) {
   if (after_writes) fence_system();
   for (int i = 0; i < Slot::kWords; i += 2) {

@@ -1,17 +1,17 @@
 // Puts and gets on the proxied path: how a transfer becomes commands.
 //
-// A few bytes ride in the command. Memory in a heap is left for the daemon to copy, unless it is so short
-// that copying it here is quicker. Everything else is staged: it passes through the slots of a run of
-// tickets.
+// Up to 8 bytes travel in the command itself. The daemon copies a local buffer that is in a heap, unless the
+// buffer is so short that the caller can copy it faster. All other data is staged: the caller copies it
+// through the staging buffers of consecutive tickets.
 #pragma once
 
 #include "farheap/impl/rma/ring_writer.hpp"
 
 namespace farheap::impl {
 
-/// The tickets for the next part of a staged transfer.
+/// The consecutive tickets that carry the next part of a staged transfer.
 struct SlotRange {
-  /// Long enough to fill a frame, and short enough for several to be under way.
+  /// A range is long enough to fill a frame, and short enough for several ranges to be in flight.
   static constexpr std::uint64_t kMostBytes = 64 * Ring::kStagingBytes;
 
   Ticket first;
@@ -19,12 +19,14 @@ struct SlotRange {
   std::uint64_t start;  ///< its place in the transfer
   std::uint64_t bytes;
 
-  /// Its slots are adjacent except where the ring wraps, which is after this many bytes.
+  /// Returns how many of the bytes come before the ring wraps. The staging buffers up to there are adjacent.
   FARHEAP_INLINE std::uint64_t bytes_before_wrap() const {
     const std::uint64_t room = (Ring::kSlots - Ring::index(first)) * Ring::kStagingBytes;
     return bytes < room ? bytes : room;
   }
 
+  /// Returns the command for the ticket with this index in the range. `whole` is the command for the whole
+  /// transfer.
   FARHEAP_INLINE Command piece(Command whole, std::uint64_t index) const {
     const std::uint64_t offset = index * Ring::kStagingBytes;
     const std::uint64_t size = bytes - offset < Ring::kStagingBytes ? bytes - offset : Ring::kStagingBytes;
@@ -37,6 +39,8 @@ struct SlotRange {
   }
 };
 
+/// Reserves the tickets for up to `most_bytes` of a transfer, from the byte `start` on. The first ticket is
+/// `kNoTicket` if the job has failed.
 template <class Caller>
 FARHEAP_INLINE SlotRange reserve_slots(Caller caller, const JobContext& context, std::uint64_t start,
                                        std::uint64_t total, std::uint64_t most_bytes) {
@@ -45,8 +49,8 @@ FARHEAP_INLINE SlotRange reserve_slots(Caller caller, const JobContext& context,
   return {caller.share(caller.lane() == 0 ? reserve(caller, context, tickets) : 0), tickets, start, bytes};
 }
 
-/// Has a GPU thread keep `command` in memory. In registers, beside those of a copy, it would take a kernel
-/// past the 64 of a 1,024-thread block.
+/// Makes a GPU thread keep `command` in memory. In registers, together with those of a copy, it would take a
+/// kernel past the 64 registers that a block of 1,024 threads allows.
 FARHEAP_INLINE const Command& in_memory(const Command& command) {
   const Command* place = &command;
 #ifdef __CUDACC__
@@ -55,6 +59,7 @@ FARHEAP_INLINE const Command& in_memory(const Command& command) {
   return *place;
 }
 
+/// Copies the source into staging buffers, and queues a command for each buffer.
 template <class Caller>
 FARHEAP_INLINE bool put_staged(Caller caller, const JobContext& context, const Command& whole,
                                const unsigned char* from) {
@@ -75,12 +80,12 @@ FARHEAP_INLINE bool put_staged(Caller caller, const JobContext& context, const C
   return true;
 }
 
-/// Finishes before it returns, blocking or not: only the caller can empty the slots.
+/// Gets through staging buffers. It always finishes before it returns, because only the caller can empty
+/// them.
 template <class Caller>
 FARHEAP_INLINE bool get_staged(Caller caller, const JobContext& context, const Command& whole,
                                unsigned char* to) {
-  constexpr std::uint64_t kMostBytes =
-      4 * SlotRange::kMostBytes;  // more than for a put, as runs cannot overlap
+  constexpr std::uint64_t kMostBytes = 4 * SlotRange::kMostBytes;  // a get's ranges cannot overlap in time
   for (std::uint64_t start = 0; start < whole.bytes; start += kMostBytes) {
     const SlotRange range = reserve_slots(caller, context, start, whole.bytes, kMostBytes);
     if (range.first == kNoTicket) return false;
@@ -89,7 +94,7 @@ FARHEAP_INLINE bool get_staged(Caller caller, const JobContext& context, const C
     }
     caller.notify(context);
     caller.sync();
-    // Small commands for one rank are answered in order, so the last stands for them all.
+    // Small commands for one rank are answered in order, so it is enough to wait for the last.
     if (!on_leader(caller, [&] { return await_answer<Caller>(context, range.first + range.tickets - 1); }))
       return false;
 
@@ -104,11 +109,14 @@ FARHEAP_INLINE bool get_staged(Caller caller, const JobContext& context, const C
   return true;
 }
 
+/// Whether the daemon should copy the local buffer, instead of the caller.
 template <class Caller>
 FARHEAP_INLINE bool is_left_to_daemon(Caller caller, Address local, std::uint64_t bytes) {
   return local.region != Region::none && bytes > caller.staging_limit(local.region);
 }
 
+/// Queues one command that names the local buffer. If `blocking`, it waits until the daemon has finished with
+/// the buffer.
 template <class Caller>
 FARHEAP_INLINE bool leave_to_daemon(Caller caller, const JobContext& context, Command command, Address local,
                                     bool blocking) {
@@ -119,6 +127,7 @@ FARHEAP_INLINE bool leave_to_daemon(Caller caller, const JobContext& context, Co
   return on_leader(caller, [&] { return submit(caller, context, command, true); });
 }
 
+/// Queues a put, in the payload mode that suits its source.
 template <class Caller>
 FARHEAP_OUTLINE bool put_proxied(Caller caller, const JobContext& context, Command command, const void* from,
                                  bool blocking) {
@@ -132,11 +141,12 @@ FARHEAP_OUTLINE bool put_proxied(Caller caller, const JobContext& context, Comma
     command.payload_mode = PayloadMode::immediate;
     command.local = caller.read_word(from, command.bytes);
     command.is_relaxed = command.remote.region == Region::gpu_heap && command.update.op == Operator::none;
-    // A signal for a near rank follows data that the caller has stored.
+    // A signal without data may follow direct stores to a rank of this node, so it needs the fence.
     return submit(caller, context, command, command.bytes == 0);
   });
 }
 
+/// Queues a get, in the payload mode that suits its destination.
 template <class Caller>
 FARHEAP_OUTLINE bool get_proxied(Caller caller, const JobContext& context, Command command, void* to,
                                  bool blocking) {
@@ -148,12 +158,13 @@ FARHEAP_OUTLINE bool get_proxied(Caller caller, const JobContext& context, Comma
   return get_staged(caller, context, in_memory(Command(command)), static_cast<unsigned char*>(to));
 }
 
+/// A word that the daemon has returned. `has_arrived` is false if the job failed first.
 struct FetchResult {
   bool has_arrived;
   std::uint64_t word;
 };
 
-/// One thread sends a command, and waits for the word that answers it in its staging slot.
+/// One thread queues a command, and waits for the word that the daemon writes to its staging buffer.
 template <class Caller>
 FARHEAP_INLINE FetchResult submit_and_wait(Caller caller, const JobContext& context, const Command& command,
                                            bool after_writes) {
@@ -168,8 +179,8 @@ FARHEAP_INLINE FetchResult submit_and_wait(Caller caller, const JobContext& cont
   return {true, word};
 }
 
-/// One thread applies an update and gets the old value. Unless it blocks, the daemon delivers that into a
-/// heap.
+/// One thread queues an update, and gets the old value. If the call is non-blocking and `old` is in a heap,
+/// the daemon stores the value there later. Otherwise the call waits for the value.
 template <class Caller>
 FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const JobContext& context, Command command, void* old,
                                    bool blocking) {

@@ -1,13 +1,15 @@
-// The producer's side of a ring, the same for kernels and host threads. The daemon's side is its
-// `RingReader`.
+// The producer's side of a ring, which is the same for kernels and host threads. The consumer's side is the
+// daemon's `RingReader`.
 #pragma once
 
 #include "farheap/impl/rma/waiting.hpp"
 
 namespace farheap::impl {
 
+/// What `reserve` returns if the job has failed.
 inline constexpr Ticket kNoTicket = ~Ticket{0};
 
+/// Waits for the daemon until `ready` returns true. If the job's timeout passes first, the job fails.
 template <class Caller, class Ready>
 FARHEAP_INLINE bool await_proxy(const JobContext& context, Ready ready) {
   return await_or_fail<Caller>(context, {Fault::Kind::ring_expired, 0, 0}, ready);
@@ -24,7 +26,7 @@ FARHEAP_INLINE Ticket reserve(Caller caller, const JobContext& context, std::uin
   const bool has_room = await_proxy<Caller>(context, [&] {
     const Ticket room = load_producer_word(&producer.consumed) + Ring::kSlots;
     if (end <= room) return true;
-    if (first > room) return false;  // the thread at the head of the line looks for everyone
+    if (first > room) return false;                                 // the first thread in line polls for all
     const Ticket consumed = load_acquire(&context.ring->consumed);  // pairs with `RingReader::publish`
     raise_producer_word(&producer.consumed, consumed);
     return end <= consumed + Ring::kSlots;
@@ -32,19 +34,21 @@ FARHEAP_INLINE Ticket reserve(Caller caller, const JobContext& context, std::uin
   return has_room ? first : kNoTicket;
 }
 
-/// `after_writes` is needed if the command depends on memory that the caller has written. The release pairs
-/// with the acquire in `RingReader::take`.
+/// Writes the command into its slot. Pass `after_writes` if the command depends on memory that the caller has
+/// written. The release pairs with the acquire in `RingReader::take`.
 FARHEAP_INLINE void publish(const JobContext& context, Ticket ticket, const Command& command,
                             bool after_writes) {
   store_slot(&context.ring->slots[Ring::index(ticket)], pack(command, Ring::mark(ticket)), after_writes);
 }
 
+/// Reads the ring's `completed`, updates the producers' copy of it, and returns it.
 FARHEAP_INLINE Ticket refresh_completed(const JobContext& context) {
   const Ticket completed = load_acquire(&context.ring->completed);  // pairs with `RingReader::publish`
   raise_producer_word(&context.producer->completed, completed);
   return completed;
 }
 
+/// Waits until the daemon has finished with the local buffer of an awaited command.
 template <class Caller>
 FARHEAP_INLINE bool await_answer(const JobContext& context, Ticket ticket) {
   // Pairs with `RingReader::answer`.
@@ -73,7 +77,7 @@ FARHEAP_INLINE bool await_completion(const JobContext& context, Ticket end) {
   });
 }
 
-/// Remembers what a later fence must order this command against.
+/// Records a command for a rank of this node, so that a later fence waits for it.
 FARHEAP_INLINE void note_for_fence(const JobContext& context, Ticket ticket, Rank rank) {
   if (is_on_node(context, static_cast<int>(rank)))
     raise_producer_word(&context.producer->last_same_node, ticket + 1);

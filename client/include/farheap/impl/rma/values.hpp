@@ -1,17 +1,19 @@
-// Puts and gets of one aligned value of up to 8 bytes by one thread. They leave out the copy loops, so a
-// kernel that needs no more than these keeps its registers.
+// Puts and gets of one aligned value of up to 8 bytes, by one thread. They leave out the copy loops, so a
+// kernel that uses only these needs fewer registers.
 #pragma once
 
 #include "farheap/impl/rma/operations.hpp"
 
 namespace farheap::impl {
 
-/// The integer that carries a `T`, which itself may have no volatile copy.
+/// The unsigned integer of the same size as `T`. Values travel as these, because a volatile `T` may not be
+/// copyable.
 template <class T>
 using BitsOf =
     std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
                        std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
+/// Queues a put whose value is in the command.
 template <class Caller>
 FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const JobContext& context, int rank, Address remote,
                                        unsigned bytes, std::uint64_t value) {
@@ -22,6 +24,7 @@ FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const JobContext& context,
   return submit(caller, context, command, false);
 }
 
+/// Puts one value, with a single store if the target is mapped.
 template <class Caller, class Bits>
 FARHEAP_INLINE bool put_value(Caller caller, const JobContext& context, Bits* to, Bits value, int rank) {
   if (is_checking<Caller>(context) && !check_bounds<Caller>(context, to, sizeof value, rank)) return false;
@@ -33,6 +36,7 @@ FARHEAP_INLINE bool put_value(Caller caller, const JobContext& context, Bits* to
   return true;
 }
 
+/// Queues a get of one value, and waits for it.
 template <class Caller>
 FARHEAP_OUTLINE FetchResult get_value_proxied(Caller caller, const JobContext& context, int rank,
                                               Address remote, unsigned bytes) {
@@ -42,6 +46,7 @@ FARHEAP_OUTLINE FetchResult get_value_proxied(Caller caller, const JobContext& c
   return submit_and_wait(caller, context, command, true);
 }
 
+/// Gets one value, with a single load if the source is mapped.
 template <class Caller, class Bits>
 FARHEAP_INLINE bool get_value(Caller caller, const JobContext& context, Bits& value, const Bits* from,
                               int rank) {

@@ -1,7 +1,7 @@
-// The one loop in which every operation waits, and the status word that ends it when the job fails.
+// The one loop in which every operation waits, and the status word that ends the wait when the job fails.
 //
-// A `Caller` is the group of threads that makes an operation: groups.cuh has the kinds in a kernel, and the
-// library has one for a host thread.
+// A `Caller` is the group of threads that makes an operation. device/groups.cuh defines the callers in a
+// kernel, and the library defines `HostCaller` for a host thread.
 #pragma once
 
 #include "farheap/impl/job_context.hpp"
@@ -9,19 +9,20 @@
 
 namespace farheap::impl {
 
+/// Why a wait has ended. On the host, `failed` also stands for an interrupt.
 enum class WaitResult { ready, failed, expired };
 
 FARHEAP_INLINE bool has_failed(const JobContext& context) { return load_relaxed(context.status) != 0; }
 
-/// Fails the job, and returns false. If two faults race, either is the truth.
+/// Fails the job, and returns false. If two faults race, either may be the one that is reported.
 FARHEAP_INLINE bool fail(const JobContext& context, Fault fault) {
   if (!has_failed(context))
     store_release(context.status, fault.pack());  // pairs with the acquire in `JobState::throw_failure`
   return false;
 }
 
-/// A caller that sleeps may have missed what it waits for, and the job have failed or its time run out only
-/// since.
+/// Returns `result`, unless a last poll succeeds. While a caller slept, its condition may have come true
+/// before the job failed or the timeout passed.
 template <class Caller, class Ready>
 FARHEAP_INLINE WaitResult unless_ready(WaitResult result, Ready& ready) {
   if constexpr (Caller::Pacer::kSleeps) {
@@ -30,6 +31,8 @@ FARHEAP_INLINE WaitResult unless_ready(WaitResult result, Ready& ready) {
   return result;
 }
 
+/// Polls until `ready` returns true, the job fails, or `timeout_ns` passes. With a timeout of 0 it polls
+/// once.
 template <class Caller, class Ready>
 FARHEAP_INLINE WaitResult await(const JobContext& context, std::uint64_t timeout_ns, Ready ready) {
   FARHEAP_ROLLED
@@ -48,7 +51,8 @@ FARHEAP_INLINE WaitResult await(const JobContext& context, std::uint64_t timeout
   return WaitResult::ready;
 }
 
-/// A wait that cannot be taken up again, so that running out of time fails the job with `on_expiry`.
+/// Waits for up to the job's timeout. It is for a wait that cannot be retried, so a timeout fails the job
+/// with `on_expiry`.
 template <class Caller, class Ready>
 FARHEAP_INLINE bool await_or_fail(const JobContext& context, Fault on_expiry, Ready ready) {
   const WaitResult result = await<Caller>(context, context.timeout_ns, ready);
@@ -56,7 +60,7 @@ FARHEAP_INLINE bool await_or_fail(const JobContext& context, Fault on_expiry, Re
   return result == WaitResult::ready;
 }
 
-/// The caller's first thread does `work`, and all learn whether it succeeded.
+/// Runs `work` on the group's first thread, and returns its result to all threads.
 template <class Caller, class Work>
 FARHEAP_INLINE bool on_leader(Caller caller, Work work) {
   return caller.all(caller.lane() != 0 || work());

@@ -1,4 +1,4 @@
-// Waits on all, any or some of a rank's own words.
+// Waits until all, any or some of a rank's own words satisfy a comparison.
 #pragma once
 
 #include "farheap/impl/rma/waiting.hpp"
@@ -6,8 +6,10 @@
 
 namespace farheap::impl {
 
+/// Stands in place of a number of words if the condition does not hold.
 inline constexpr std::uint64_t kUnmet = ~std::uint64_t{0};
 
+/// Like `scan`, for words of a known type.
 template <class Word>
 FARHEAP_INLINE std::uint64_t scan_as(const farheap_watch& watch) {
   const auto* words = static_cast<const volatile Word*>(watch.words);
@@ -29,7 +31,8 @@ FARHEAP_INLINE std::uint64_t scan_as(const farheap_watch& watch) {
   return met == 0 && watches_any ? kUnmet : met;
 }
 
-/// Looks once. Returns how many words meet the condition, or `kUnmet`.
+/// Tests the condition once. It returns the number of words that it found to satisfy the comparison, or
+/// `kUnmet`.
 FARHEAP_INLINE std::uint64_t scan(const farheap_watch& watch) {
   switch (watch.type) {
     case FARHEAP_INT8:
@@ -51,6 +54,7 @@ FARHEAP_INLINE std::uint64_t scan(const farheap_watch& watch) {
   }
 }
 
+/// Waits for the condition, and returns the result of the last scan to all threads of the group.
 template <class Caller>
 FARHEAP_INLINE std::uint64_t wait_words(Caller caller, const JobContext& context, const farheap_watch& watch,
                                         std::uint64_t timeout_ns) {
