@@ -203,9 +203,9 @@ void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
   if (command.opcode == impl::Opcode::put_leave) command.opcode = impl::Opcode::put;
   auto& entry = source.channels[worker_index];
   if (!entry) {
-    const OutboundChannel::Context context{
-        source.reader, source.rank,  pool_,
-        lanes_,        worker_index, header_for(frame::Kind::request, source.id, worker_index)};
+    const OutboundContext context{source.reader, source.rank,
+                                  pool_,         lanes_,
+                                  worker_index,  header_for(frame::Kind::request, source.id, worker_index)};
     entry.reset(new Scheduled<OutboundChannel>{OutboundChannel(context)});
   }
   activate(*entry, source.active);
@@ -243,8 +243,8 @@ void ProxyJob::receive(const frame::Header& header, Incoming incoming) {
              layout_.worker_index_of[index(header.origin)] == worker_index) {
     auto& entry = inbound_[ring];
     if (!entry) {
-      const InboundChannel::Context context{ranks_, pool_, lanes_, layout_.workers[worker_index],
-                                            header_for(frame::Kind::reply, ring, worker_index)};
+      const InboundContext context{ranks_, pool_, lanes_, layout_.workers[worker_index],
+                                   header_for(frame::Kind::reply, ring, worker_index)};
       entry.reset(new Scheduled<InboundChannel>{InboundChannel(context)});
     }
     activate(*entry, active_inbound_);

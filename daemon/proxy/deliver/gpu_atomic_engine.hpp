@@ -11,7 +11,7 @@
 
 #include "common/cuda/copy_stream.hpp"
 #include "daemon/proxy/deliver/write_guard.hpp"
-#include "daemon/proxy/link/sharing.hpp"
+#include "daemon/proxy/link/time_slice.hpp"
 #include "transports/buffer_pool.hpp"
 
 namespace farheap::daemon {

@@ -11,20 +11,20 @@
 
 namespace farheap::daemon {
 
+struct RmaRequest {
+  bool pulls;
+  LocalRank& target;
+  impl::Address address;
+  std::uint32_t bytes;
+  Lane& lane;
+  std::uint64_t remote_address;
+  std::string_view key;
+};
+
 class RmaQueue {
  public:
   /// Counts hauls. 0 has always finished.
   using Serial = std::uint64_t;
-
-  struct RmaRequest {
-    bool pulls;
-    LocalRank& target;
-    impl::Address address;
-    std::uint32_t bytes;
-    Lane& lane;
-    std::uint64_t remote_address;
-    std::string_view key;
-  };
 
   explicit RmaQueue(BufferPool& pool) : pool_(pool) {}
 

@@ -8,8 +8,8 @@
 #include <map>
 #include <tuple>
 
+#include "daemon/proxy/link/inflight_limiter.hpp"
 #include "daemon/proxy/link/job_layout.hpp"
-#include "daemon/proxy/link/sharing.hpp"
 
 namespace farheap::daemon {
 
@@ -75,33 +75,6 @@ class Lanes {
   bool is_throttled_ = false;
   std::map<std::tuple<std::uint32_t, Rail, Rail>, Lane> lanes_;
   std::uint64_t last_check_tick_ = link_table_.ticks();
-};
-
-/// The lanes by which one rank reaches one station.
-class LaneSelector {
- public:
-  /// `rails` may change between calls of `replan`.
-  LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worker_index);
-
-  void replan();
-  /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while
-  /// none is, and this throws if that lasts.
-  Lane* pick(bool stripes);
-  /// Whether several connections share long transfers.
-  bool is_striped() const;
-
- private:
-  /// Adds the best `count` lanes from `rail` that are not yet in either list.
-  void add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count);
-  Lane* find_fallback();
-
-  Lanes& lanes_;
-  const Rails& rails_;
-  std::uint32_t station_;
-  std::vector<Lane*> preferred_;
-  std::vector<Lane*> fallbacks_;
-  std::size_t next_stripe_ = 0;
-  std::optional<std::uint64_t> no_path_since_;  // in ticks
 };
 
 }  // namespace farheap::daemon
