@@ -25,8 +25,11 @@ function(add_layer library folder)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   string(REPLACE / _ target farheap_${path})
   target_link_libraries(${library} PRIVATE ${ARGN})
-  # A unity build is quicker the fewer units it has, so there the library compiles the sources itself.
-  if(CMAKE_UNITY_BUILD OR NOT sources)
+  if(target STREQUAL library)
+    # The library is named after this folder, so it is the folder's target.
+    target_sources(${library} PRIVATE ${sources})
+  elseif(CMAKE_UNITY_BUILD OR NOT sources)
+    # A unity build is quicker the fewer units it has, so there the library compiles the sources itself.
     add_library(${target} INTERFACE)
     target_sources(${library} PRIVATE ${sources})
   else()

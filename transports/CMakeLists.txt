@@ -1,18 +1,15 @@
 # Both libraries are loaded at run time, so only their headers are needed.
 pkg_check_modules(UCX REQUIRED ucx>=1.13)
 pkg_check_modules(LIBFABRIC REQUIRED libfabric>=1.17)
+include_directories(SYSTEM ${UCX_INCLUDE_DIRS} ${LIBFABRIC_INCLUDE_DIRS})
 
-add_library(farheap_transports STATIC
-  striped/io_thread.cpp
-  striped/striped_transport.cpp
-  buffer_pool.cpp
-  libfabric/domain.cpp
-  libfabric/libfabric_transport.cpp
-  libfabric/provider.cpp
-  shared_library.cpp
-  transport.cpp
-  ucx/data_ports.cpp
-  ucx/ucx_context.cpp
-  ucx/ucx_transport.cpp)
-target_include_directories(farheap_transports SYSTEM PRIVATE ${UCX_INCLUDE_DIRS} ${LIBFABRIC_INCLUDE_DIRS})
+add_library(farheap_transports STATIC)
 target_link_libraries(farheap_transports PUBLIC farheap_common)
+
+# Each folder includes only those before it in this list.
+begin_layers(farheap_transports FOLDERS common LINKS farheap_common)
+add_layer(farheap_transports .)
+add_layer(farheap_transports libfabric)
+add_layer(farheap_transports ucx)
+add_layer(farheap_transports striped)
+add_layer(farheap_transports factory)

@@ -129,9 +129,4 @@ struct TransportRequest {
 
 using TransportFactory = std::function<std::unique_ptr<Transport>(const TransportRequest&, BufferPool&)>;
 
-/// Opens a transport that uses one NIC and no other. It takes nothing from `pool` until it is used, so any
-/// thread may open one. But the first call for a library sets defaults in the environment: make that before
-/// other threads read it.
-std::unique_ptr<Transport> open_transport(const TransportRequest& request, BufferPool& pool);
-
 }  // namespace farheap

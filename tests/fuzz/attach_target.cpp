@@ -13,6 +13,7 @@
 #include "proto/regions.hpp"
 #include "tests/fuzz/requests.hpp"
 #include "tests/fuzz/targets.hpp"
+#include "transports/factory/open_transport.hpp"
 
 namespace farheap::fuzz {
 namespace {

@@ -7,6 +7,7 @@
 #include "common/units.hpp"
 #include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/traffic.hpp"
+#include "transports/factory/open_transport.hpp"
 #include "transports/libfabric/provider.hpp"
 
 namespace farheap::testing {

@@ -5,6 +5,7 @@
 
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/traffic.hpp"
+#include "transports/factory/open_transport.hpp"
 
 namespace farheap::testing {
 namespace {

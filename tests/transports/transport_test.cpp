@@ -1,5 +1,5 @@
 // The choice of a transport and of its library, and what its windows let a peer do.
-#include "transports/transport.hpp"
+#include "transports/factory/open_transport.hpp"
 
 #include <sys/stat.h>
 

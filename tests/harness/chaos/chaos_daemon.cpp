@@ -8,6 +8,7 @@
 #include "common/environment.hpp"
 #include "common/failure.hpp"
 #include "daemon/app/program.hpp"
+#include "transports/factory/open_transport.hpp"
 
 namespace farheap {
 namespace {

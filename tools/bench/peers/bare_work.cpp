@@ -7,7 +7,7 @@
 
 #include "common/mapping.hpp"
 #include "pair.hpp"
-#include "transports/transport.hpp"
+#include "transports/factory/open_transport.hpp"
 
 namespace peers {
 namespace {

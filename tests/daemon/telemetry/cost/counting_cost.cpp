@@ -9,6 +9,7 @@
 
 #include "daemon/proxy/proxy_job.hpp"
 #include "farheap/impl/rma/ring_writer.hpp"
+#include "transports/factory/open_transport.hpp"
 
 namespace farheap::daemon {
 namespace {
