@@ -12,9 +12,9 @@ namespace farheap::daemon {
 namespace {
 
 /// Interrupts the thread that made it.
-class Alarm {
+class InterruptTimer {
  public:
-  Alarm() {
+  InterruptTimer() {
     struct sigaction action {};
     action.sa_handler = [](int) {};
     action.sa_flags = SA_RESTART;
@@ -30,17 +30,17 @@ class Alarm {
     event._sigev_un._tid = gettid();  // older glibc has no other name for it
     exists_ = timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0;
   }
-  Alarm(const Alarm&) = delete;
-  Alarm& operator=(const Alarm&) = delete;
-  ~Alarm() {
+  InterruptTimer(const InterruptTimer&) = delete;
+  InterruptTimer& operator=(const InterruptTimer&) = delete;
+  ~InterruptTimer() {
     if (exists_) timer_delete(timer_);
   }
 
   /// 0 stops it.
-  static void ring_every(long nanoseconds) {
-    static thread_local const Alarm alarm;
+  static void fire_every(long nanoseconds) {
+    static thread_local const InterruptTimer timer;
     const itimerspec times{.it_interval = {0, nanoseconds}, .it_value = {0, nanoseconds}};
-    if (alarm.exists_) timer_settime(alarm.timer_, 0, &times, nullptr);
+    if (timer.exists_) timer_settime(timer.timer_, 0, &times, nullptr);
   }
 
  private:
@@ -50,9 +50,9 @@ class Alarm {
 
 }  // namespace
 
-InterruptGuard::InterruptGuard() { Alarm::ring_every(1'000'000); }
+InterruptGuard::InterruptGuard() { InterruptTimer::fire_every(1'000'000); }
 
-InterruptGuard::~InterruptGuard() { Alarm::ring_every(0); }
+InterruptGuard::~InterruptGuard() { InterruptTimer::fire_every(0); }
 
 /// Only memory files have seals. What CUDA exports is a device or has no type, depending on the driver.
 bool may_be_memory(const Descriptor& descriptor) {

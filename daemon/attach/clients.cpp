@@ -75,13 +75,13 @@ void Clients::accept() {
     connection.watch = std::move(watch);
   } catch (const Failure& failure) {
     ++refusals_[failure.code()];
-    if (!socket) return turn_away(failure);
+    if (!socket) return refuse_with_spare_descriptor(failure);
     send_packet(socket, refusal(failure).SerializeAsString());
     hang_up(std::move(socket));
   }
 }
 
-void Clients::turn_away(const Failure& failure) {
+void Clients::refuse_with_spare_descriptor(const Failure& failure) {
   log::warning(failure.what());
   const InterruptGuard interrupt_guard;
   spare_ = {};
@@ -115,8 +115,8 @@ bool Clients::read(ClientId id, Connection& connection) {
   wire::Request request;
   if (!request.ParseFromString(packet_.bytes))
     throw Failure(Code::invalid_argument, "a message is not a farheap request");
-  if (!connection.greeted) {
-    greet(id, connection, request);
+  if (!connection.has_sent_hello) {
+    answer_hello(id, connection, request);
     return true;
   }
   // These may come while another request is open, and an answer would pass for that one's.
@@ -137,9 +137,9 @@ bool Clients::read(ClientId id, Connection& connection) {
   return true;
 }
 
-void Clients::greet(ClientId id, Connection& connection, const wire::Request& request) {
-  if (!request.has_hello()) throw Failure(Code::invalid_argument, "the first message must be a greeting");
-  if (!is_greeting_) throw Failure(Code::unavailable, "the daemon is stopping; try again once it is back");
+void Clients::answer_hello(ClientId id, Connection& connection, const wire::Request& request) {
+  if (!request.has_hello()) throw Failure(Code::invalid_argument, "the first message must be a Hello");
+  if (!accepts_hellos_) throw Failure(Code::unavailable, "the daemon is stopping; try again once it is back");
   const wire::Hello& hello = request.hello();
   if (hello.attach_version() != kAttachVersion || hello.layout_version() != impl::kLayoutVersion) {
     throw Failure(Code::incompatible, "the client (release ", quote(hello.release()), ") speaks protocol ",
@@ -147,7 +147,7 @@ void Clients::greet(ClientId id, Connection& connection, const wire::Request& re
                   ", and the daemon (release '" FARHEAP_RELEASE "') protocol ", kAttachVersion,
                   " with ring layout ", impl::kLayoutVersion, "; upgrade the older one");
   }
-  connection.greeted = true;
+  connection.has_sent_hello = true;
   wire::Reply reply;
   reply.mutable_welcome()->set_heartbeat_limit_ns(heartbeat_limit_.count());
   reply.mutable_welcome()->set_awaits_restart(awaits_restart_);
@@ -216,10 +216,10 @@ void Clients::send_heartbeats(const std::function<bool(ClientId)>& can_serve) {
   wire::Reply reply;
   reply.mutable_heartbeat();
   for (const auto& [id, connection] : connections_) {
-    if (connection.greeted && connection.unsent.empty() && can_serve(id)) send(id, reply);
+    if (connection.has_sent_hello && connection.unsent.empty() && can_serve(id)) send(id, reply);
   }
   std::erase_if(connections_, [&](const auto& entry) {
-    return !entry.second.greeted && Clock::now() - entry.second.since > heartbeat_limit_;
+    return !entry.second.has_sent_hello && Clock::now() - entry.second.since > heartbeat_limit_;
   });
 }
 

@@ -44,7 +44,7 @@ class Clients {
   /// have not greeted within the heartbeat limit.
   void send_heartbeats(const std::function<bool(ClientId)>& can_serve);
   /// So that a client that looks for a daemon does not settle on one that is leaving.
-  void stop_greeting() { is_greeting_ = false; }
+  void stop_greeting() { accepts_hellos_ = false; }
   /// Whether all that was sent to the client is in its socket.
   bool is_flushed(ClientId id) const;
   /// Whether the client has read all that, and all that it had sent by then has been read too.
@@ -62,22 +62,22 @@ class Clients {
     uid_t uid = 0;
     std::unique_ptr<EventLoop::Watch> watch;
     Clock::time_point since = Clock::now();
-    bool greeted = false;
+    bool has_sent_hello = false;
     bool request_open = false;
     std::deque<std::pair<std::string, Attachment>> unsent;
   };
 
   void accept();
-  void turn_away(const Failure& failure);
+  void refuse_with_spare_descriptor(const Failure& failure);
   void serve(ClientId id);
   bool read(ClientId id, Connection& connection);
-  void greet(ClientId id, Connection& connection, const wire::Request& request);
+  void answer_hello(ClientId id, Connection& connection, const wire::Request& request);
   static void flush(Connection& connection);
 
   EventLoop& loop_;
   Duration heartbeat_limit_;
   bool awaits_restart_;
-  bool is_greeting_ = true;
+  bool accepts_hellos_ = true;
   Quotas quotas_;
   Listener listener_;
   ListeningSocket socket_;

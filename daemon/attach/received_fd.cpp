@@ -6,7 +6,7 @@ namespace farheap::daemon {
 
 ReceivedFd::~ReceivedFd() {
   if (packet_ != nullptr && packet_->attachment)
-    async_close(std::move(packet_->attachment), std::move(disposal_));
+    async_close(std::move(packet_->attachment), std::move(reservation_));
 }
 
 const Descriptor& ReceivedFd::memory() const {

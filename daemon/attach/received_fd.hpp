@@ -9,8 +9,9 @@ namespace farheap::daemon {
 class ReceivedFd {
  public:
   ReceivedFd() = default;
-  /// `disposal` is held for as long as closing takes.
-  ReceivedFd(Packet& packet, QuotaReservation disposal) : packet_(&packet), disposal_(std::move(disposal)) {}
+  /// `reservation` is held for as long as closing takes.
+  ReceivedFd(Packet& packet, QuotaReservation reservation)
+      : packet_(&packet), reservation_(std::move(reservation)) {}
   ReceivedFd(const ReceivedFd&) = delete;
   ReceivedFd& operator=(const ReceivedFd&) = delete;
   ~ReceivedFd();
@@ -21,7 +22,7 @@ class ReceivedFd {
 
  private:
   Packet* packet_ = nullptr;
-  QuotaReservation disposal_;
+  QuotaReservation reservation_;
 };
 
 }  // namespace farheap::daemon

@@ -27,7 +27,7 @@ std::string parse_prefix(std::string_view path) {
 }  // namespace
 
 EtcdAddress EtcdAddress::parse(std::string_view text) {
-  if (!text.starts_with(kScheme) || is_meant_by(text.substr(kScheme.size()))) {
+  if (!text.starts_with(kScheme) || is_url(text.substr(kScheme.size()))) {
     throw Failure(
         Code::invalid_argument, quote(text),
         " is not etcd://HOST:PORT[,HOST:PORT...][/PREFIX]; for TLS, write it so and add --etcd-tls-dir");

@@ -29,9 +29,9 @@ void EventLoop::Watch::wait_for(bool input, bool output) {
 EventLoop::EventLoop() : epoll_(Descriptor::checked(epoll_create1(EPOLL_CLOEXEC), "create an event loop")) {}
 
 void EventLoop::run(Duration period, const Task& tick) {
-  const Watch mail(*this, mailbox_.descriptor(), [this] { mailbox_.run(); });
+  const Watch tasks(*this, mailbox_.descriptor(), [this] { mailbox_.run(); });
   stopping_ = false;
-  RunningClock::expect_readings_every(period);
+  RunningClock::expect_reads_every(period);
   Clock::time_point next_tick = Clock::now();
   while (!stopping_) {
     if (Clock::now() >= next_tick) {

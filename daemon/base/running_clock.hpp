@@ -16,21 +16,21 @@ class RunningClock {
 
   /// The loop reads the clock at least once in `period`. Of a longer gap between two readings, no more than
   /// twice that counts.
-  static void expect_readings_every(Duration period) {
+  static void expect_reads_every(Duration period) {
     now();
     longest_step_ = 2 * period;
   }
 
   static TimePoint now() {
-    const Clock::time_point reading = Clock::now();
-    elapsed_ += std::min<Duration>(reading - last_reading_, longest_step_);
-    last_reading_ = reading;
+    const Clock::time_point real_now = Clock::now();
+    elapsed_ += std::min<Duration>(real_now - last_read_, longest_step_);
+    last_read_ = real_now;
     return TimePoint(elapsed_);
   }
 
  private:
   static inline thread_local Duration longest_step_ = Duration::max();
-  static inline thread_local Clock::time_point last_reading_;
+  static inline thread_local Clock::time_point last_read_;
   static inline thread_local Duration elapsed_{};
 };
 

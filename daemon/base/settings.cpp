@@ -49,7 +49,7 @@ Duration duration_within(Text text, Duration least, Duration most) {
   return duration;
 }
 
-std::string plain(Text text) {
+std::string printable_text(Text text) {
   if (text.empty() || text.size() > 4096 || printable(text) != text) {
     throw Failure(Code::invalid_argument, quote(text), " is not 1 to 4096 bytes of printable text");
   }
@@ -96,14 +96,14 @@ std::string advertised_address(Text text) {
 }
 
 std::string registry_address(Text text) {
-  return EtcdAddress::is_meant_by(text) ? EtcdAddress::parse(text).text() : HostPort::parse(text).text();
+  return EtcdAddress::is_url(text) ? EtcdAddress::parse(text).text() : HostPort::parse(text).text();
 }
 
 constexpr std::array<Setting, 38> kSchema{{
     {"socket", "PATH", "",
      "Where clients attach; a leading @ names an abstract socket. Default: farheap.sock in /run/farheap for "
      "root, else in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
-     [](Settings& s, Text text) { s.socket = plain(text); }},
+     [](Settings& s, Text text) { s.socket = printable_text(text); }},
     {"node", "NAME", "", "This node's name, unique in its cluster. Default: the host name",
      [](Settings& s, Text text) { s.node = node_name(text); }},
     {"listen", "ADDR", "",
@@ -121,28 +121,28 @@ constexpr std::array<Setting, 38> kSchema{{
     {"tls_dir", "PATH", "",
      "A directory with ca.crt, tls.crt and tls.key, for mutual TLS with peers; see `farheap certs`. Changes "
      "take effect without a restart. Default: no TLS",
-     [](Settings& s, Text text) { s.tls_dir = plain(text); }},
+     [](Settings& s, Text text) { s.tls_dir = printable_text(text); }},
     {"etcd_tls_dir", "PATH", "",
      "The same for etcd: its ca.crt, and tls.crt and tls.key if it asks for them. Default: no TLS",
-     [](Settings& s, Text text) { s.etcd_tls_dir = plain(text); }},
+     [](Settings& s, Text text) { s.etcd_tls_dir = printable_text(text); }},
     {"secret_file", "PATH", "",
      "A file, the same on every node, whose contents authenticate peers. Default: none with TLS, else one "
      "made beside the default socket, which suits one user's daemons on one machine",
-     [](Settings& s, Text text) { s.secret_file = plain(text); }},
+     [](Settings& s, Text text) { s.secret_file = printable_text(text); }},
     {"insecure", "", "false", "Allow listening beyond loopback without TLS",
      [](Settings& s, Text text) { s.insecure = choose(text, kTruthNames) % 2 == 1; }},
     {"transport", "auto|ucx|libfabric", "auto", "What carries data between nodes",
      [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
     {"ucx_library", "PATH", "",
      "A site's own libucp.so, or the prefix that it is under. Default: the system's",
-     [](Settings& s, Text text) { s.ucx_library = plain(text); }},
+     [](Settings& s, Text text) { s.ucx_library = printable_text(text); }},
     {"libfabric_library", "PATH", "",
      "A site's own libfabric.so, or the prefix that it is under. Default: the system's",
-     [](Settings& s, Text text) { s.libfabric_library = plain(text); }},
+     [](Settings& s, Text text) { s.libfabric_library = printable_text(text); }},
     {"interface", "NAME,...", "",
      "The NICs that carry data. Default: those that `farheap topo` shows, or loopback if the listen address "
      "is",
-     [](Settings& s, Text text) { s.interface = plain(text); }},
+     [](Settings& s, Text text) { s.interface = printable_text(text); }},
     {"data_ports", "FIRST-LAST", "",
      "The TCP ports on which data is taken, on each NIC one for each worker and TCP thread. Default: any",
      [](Settings& s, Text text) { s.data_ports = port_range(text); }},
@@ -153,9 +153,9 @@ constexpr std::array<Setting, 38> kSchema{{
      "Whether that goes for GPU memory too, where library and hardware allow",
      [](Settings& s, Text text) { s.gpudirect = choose(text, kTruthNames) % 2 == 1; }},
     {"gpu_nics", "GPU=NIC,...", "", "The NICs of GPUs, like 0=mlx5_0,1=mlx5_1+mlx5_2. Default: the nearest",
-     [](Settings& s, Text text) { s.gpu_nics = plain(text); }},
+     [](Settings& s, Text text) { s.gpu_nics = printable_text(text); }},
     {"topology_file", "PATH", "", "An hwloc XML file that describes this machine. Default: ask the system",
-     [](Settings& s, Text text) { s.topology_file = plain(text); }},
+     [](Settings& s, Text text) { s.topology_file = printable_text(text); }},
     {"progress", "adaptive|polling|blocking", "adaptive",
      "Whether an idle worker spins for a while, always or never",
      [](Settings& s, Text text) { s.progress = static_cast<Progress>(choose(text, kProgressNames)); }},
@@ -243,7 +243,7 @@ void check_combination(const Settings& settings) {
     throw Failure(Code::invalid_argument, settings.registry.empty() ? "an advertised address" : "a registry",
                   " is set but no listen address, so no peer could answer; add --listen HOST:PORT");
   }
-  if (!settings.etcd_tls_dir.empty() && !EtcdAddress::is_meant_by(settings.registry)) {
+  if (!settings.etcd_tls_dir.empty() && !EtcdAddress::is_url(settings.registry)) {
     throw Failure(Code::invalid_argument,
                   "etcd_tls_dir is set but the registry is not etcd; add --registry etcd://HOST:PORT");
   }

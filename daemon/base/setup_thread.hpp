@@ -45,15 +45,15 @@ class SetupThread {
   template <class Object>
   std::shared_ptr<Object> keep(std::unique_ptr<Object> object, std::shared_ptr<void> reservation = {}) {
     return {object.release(), [this, reservation](Object* last) mutable {
-              mailbox_.post([last, paid = std::move(reservation)] { delete last; });
+              mailbox_.post([last, held = std::move(reservation)] { delete last; });
             }};
   }
 
  private:
   void run() {
     while (!stopping_) {
-      pollfd mail{.fd = mailbox_.descriptor(), .events = POLLIN};
-      poll(&mail, 1, -1);
+      pollfd tasks{.fd = mailbox_.descriptor(), .events = POLLIN};
+      poll(&tasks, 1, -1);
       mailbox_.run();
     }
   }

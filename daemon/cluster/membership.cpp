@@ -14,7 +14,7 @@ Membership::Membership(EventLoop& loop, MessageSender& message_sender, const Set
       heartbeat_limit_(settings.heartbeat_limit),
       refuse_(std::move(refuse)),
       registry_name_(settings.registry.empty() ? self_.address() : settings.registry) {
-  const bool uses_etcd = EtcdAddress::is_meant_by(settings.registry);
+  const bool uses_etcd = EtcdAddress::is_url(settings.registry);
   registry_ = uses_etcd ? Registry::in_etcd(loop, message_sender, settings, self_)
                         : Registry::embedded(message_sender, settings.heartbeat_limit);
   registry_address_ = uses_etcd ? self_.address() : registry_name_;
@@ -26,14 +26,14 @@ bool Membership::handle(const wire::PeerMessage& message) {
     case wire::PeerMessage::kMembers:
       update_members(message.members());
       knows_all_nodes_ = listed_since_ && Clock::now() - *listed_since_ >= heartbeat_limit_;
-      note_problem(message.members().error().text());
+      set_problem(message.members().error().text());
       return true;
     case wire::PeerMessage::kRejection:
-      if (const ClientId client{message.rejection().client()}; enrolling_.erase(client) > 0)
+      if (const ClientId client{message.rejection().client()}; joining_.erase(client) > 0)
         refuse_(client, to_failure(message.rejection().error()));
       return true;
     case wire::PeerMessage::kSuccession:
-      take_verdict(message.succession());
+      on_succession_reply(message.succession());
       return true;
     default:
       return false;
@@ -73,10 +73,10 @@ void Membership::on_peer_event(const PeerEvent& event) {
     message_sender_.send(registry_address_, std::move(message));
   }
   if (!lost && !restarted) return;
-  note_problem(cat("the registry at ", event.address, ' ', event.cause));
+  set_problem(cat("the registry at ", event.address, ' ', event.cause));
   while (!claiming_.empty()) refuse_claim(claiming_.begin()->first, problem_);
-  while (!enrolling_.empty()) {
-    const ClientId client = enrolling_.begin()->first;
+  while (!joining_.empty()) {
+    const ClientId client = joining_.begin()->first;
     withdraw(client);  // in case its enrolment did get through
     refuse_(client, Failure(Code::unavailable, problem_, "; check that daemon, and join again"));
   }
@@ -95,7 +95,7 @@ void Membership::join(wire::JoinRequest join_request) {
   *join_request.mutable_node() = self_;
   wire::PeerMessage message;
   *message.mutable_join() = join_request;
-  enrolling_[ClientId{join_request.client()}] = std::move(join_request);
+  joining_[ClientId{join_request.client()}] = std::move(join_request);
   message_sender_.send(registry_address_, std::move(message));
 }
 
@@ -108,14 +108,14 @@ void Membership::claim_succession(ClientId client, wire::Succession claim, Task 
   message_sender_.send(registry_address_, std::move(message));
 }
 
-void Membership::take_verdict(const wire::Succession& verdict) {
-  const ClientId client{verdict.client()};
+void Membership::on_succession_reply(const wire::Succession& reply) {
+  const ClientId client{reply.client()};
   const auto open = claiming_.find(client);
-  if (open == claiming_.end() || open->second.first.failed() != verdict.failed()) return;
-  if (verdict.has_error()) return refuse_claim(client, verdict.error().text());
+  if (open == claiming_.end() || open->second.first.failed() != reply.failed()) return;
+  if (reply.has_error()) return refuse_claim(client, reply.error().text());
   const auto [claim, on_granted] = std::move(claiming_.extract(open).mapped());
-  granted_.record(verdict);
-  if (verdict.successor() == claim.successor()) return on_granted();
+  granted_.record(reply);
+  if (reply.successor() == claim.successor()) return on_granted();
   refuse_(client,
           Failure(Code::unavailable, "the job has been regrouped already, by ranks that this node could ",
                   "not reach; join a job of a new name"));
@@ -128,7 +128,7 @@ void Membership::refuse_claim(ClientId client, std::string_view cause) {
 
 void Membership::withdraw(ClientId client) {
   claiming_.erase(client);
-  auto join_request = enrolling_.extract(client);
+  auto join_request = joining_.extract(client);
   if (!join_request) return;
   wire::PeerMessage message;
   *message.mutable_withdraw() = std::move(join_request.mapped());
@@ -140,7 +140,7 @@ const std::string& Membership::leader_address() const {
   return uses_etcd && !members_.nodes().empty() ? members_.nodes(0).address() : registry_address_;
 }
 
-void Membership::note_problem(const std::string& problem) {
+void Membership::set_problem(const std::string& problem) {
   if (problem == problem_) return;
   problem_ = problem;
   if (problem.empty()) {

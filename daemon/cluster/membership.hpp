@@ -30,7 +30,7 @@ class Membership {
 
   void join(wire::JoinRequest join_request);
   /// The client's job has formed. Returns false if the client has stopped waiting for that.
-  bool finish_join(ClientId client) { return enrolling_.erase(client) > 0; }
+  bool finish_join(ClientId client) { return joining_.erase(client) > 0; }
   void withdraw(ClientId client);
   /// Has the registry record a successor. Calls `on_granted` if it is the only one, and else refuses the
   /// client.
@@ -49,9 +49,9 @@ class Membership {
 
  private:
   void update_members(const wire::Members& update);
-  void take_verdict(const wire::Succession& verdict);
+  void on_succession_reply(const wire::Succession& reply);
   void refuse_claim(ClientId client, std::string_view cause);
-  void note_problem(const std::string& problem);
+  void set_problem(const std::string& problem);
 
   MessageSender& message_sender_;
   wire::Node self_;
@@ -67,7 +67,7 @@ class Membership {
   std::optional<Clock::time_point> listed_since_;
   // Judged only when the registry answers: while it is silent, time passes but the list learns nothing.
   bool knows_all_nodes_ = false;
-  std::map<ClientId, wire::JoinRequest> enrolling_;
+  std::map<ClientId, wire::JoinRequest> joining_;
   std::map<ClientId, std::pair<wire::Succession, Task>> claiming_;
   Successors granted_;  // to this node's ranks. A new registry is told of them again
 };

@@ -111,15 +111,16 @@ void Keeper::await_daemon() {
 }
 
 void Keeper::accept() {
-  Descriptor caller;
+  Descriptor connection;
   do {
-    caller = Descriptor(accept4(socket_.descriptor().get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  } while (caller && peer_uid(caller) != geteuid());
-  if (!caller) {
+    connection =
+        Descriptor(accept4(socket_.descriptor().get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  } while (connection && peer_uid(connection) != geteuid());
+  if (!connection) {
     if (regions_.empty() && start_ != KeeperStart::by_operator) loop_.post([this] { tick(); });
     return;
   }
-  daemon_ = std::move(caller);
+  daemon_ = std::move(connection);
   wire::KeeperMessage message;
   message.mutable_hello()->set_version(kKeeperVersion);
   message.mutable_hello()->set_capacity(keeper_capacity());

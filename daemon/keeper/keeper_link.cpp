@@ -101,7 +101,7 @@ void KeeperLink::connect() {
     connected_at_ = RunningClock::now();
   } catch (const Failure& failure) {
     socket_ = {};
-    note_problem(failure.what());
+    set_problem(failure.what());
     // Another user's keeper has nothing for this daemon.
     if (failure.code() == Code::forbidden && !is_restored_) finish_restoring();
   }
@@ -115,7 +115,7 @@ void KeeperLink::disconnect(const std::string& cause) {
     return changes_.clear();
   }
   state_ = State::disconnected;
-  if (!regions_.empty()) note_problem(cause);
+  if (!regions_.empty()) set_problem(cause);
   for (const Change& unsent : changes_) {
     if (!has(unsent.key)) dropped_.insert(unsent.key);
   }
@@ -132,15 +132,15 @@ void KeeperLink::read() {
     wire::KeeperMessage message;
     if (!message.ParseFromString(packet_.bytes))
       throw Failure(Code::incompatible, "what listens on ", quote(path_), " is not a keeper");
-    if (state_ == State::listing) take(message);
+    if (state_ == State::listing) on_list_message(message);
   } catch (const Failure& failure) {
-    note_problem(failure.what());
+    set_problem(failure.what());
     disconnect(failure.what());
   }
   packet_.attachment = {};
 }
 
-void KeeperLink::take(const wire::KeeperMessage& message) {
+void KeeperLink::on_list_message(const wire::KeeperMessage& message) {
   if (message.has_hello()) {
     if (message.hello().version() != kKeeperVersion) {
       throw Failure(Code::incompatible, "the keeper at ", quote(path_), " speaks protocol ",
@@ -149,17 +149,17 @@ void KeeperLink::take(const wire::KeeperMessage& message) {
     }
     capacity_ = message.hello().capacity();
   }
-  if (message.has_region() && !has(kept_key(message.region()))) take_region(message.region());
+  if (message.has_region() && !has(kept_key(message.region()))) adopt_region(message.region());
   if (message.end_of_list()) {
     state_ = State::ready;
     dropped_.clear();
-    note_problem("");
+    set_problem("");
     if (!is_restored_) finish_restoring();
     write();
   }
 }
 
-void KeeperLink::take_region(const wire::KeptRegion& region) {
+void KeeperLink::adopt_region(const wire::KeptRegion& region) {
   if (dropped_.contains(kept_key(region))) return changes_.push_back({kept_key(region)});
   if (!packet_.attachment) {
     return log::error("the daemon has no descriptor left for ", region.description(),
@@ -211,7 +211,7 @@ void KeeperLink::tick() {
   reap_children();
   const RunningClock::TimePoint now = RunningClock::now();
   const std::string silence = cat("the keeper at ", quote(path_), " does not answer");
-  if (state_ == State::listing && now - connected_at_ > settings_.heartbeat_limit) note_problem(silence);
+  if (state_ == State::listing && now - connected_at_ > settings_.heartbeat_limit) set_problem(silence);
 
   for (Change& unsent : changes_) {
     if (!unsent.done || now < unsent.deadline) continue;
@@ -241,7 +241,7 @@ std::vector<std::string> KeeperLink::describe_regions() const {
   return descriptions;
 }
 
-void KeeperLink::note_problem(const std::string& problem) {
+void KeeperLink::set_problem(const std::string& problem) {
   if (problem == problem_) return;
   problem_ = problem;
   if (problem.empty()) return log::info("the daemon has a keeper again");

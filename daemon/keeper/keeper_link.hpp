@@ -73,13 +73,13 @@ class KeeperLink {
   Descriptor dial() const;
   void disconnect(const std::string& cause);
   void read();
-  void take(const wire::KeeperMessage& message);
-  void take_region(const wire::KeptRegion& region);
+  void on_list_message(const wire::KeeperMessage& message);
+  void adopt_region(const wire::KeptRegion& region);
   void finish_restoring();
   void write();
   void finish(Done done, const std::optional<Failure>& failure);
   void reap_children();
-  void note_problem(const std::string& problem);
+  void set_problem(const std::string& problem);
 
   EventLoop& loop_;
   SetupThread& closer_;

@@ -26,8 +26,8 @@ Descriptor listen_as_keeper(const std::string& path) {
 }
 
 void log_dropped_regions(std::string_view cause, const std::vector<std::string>& descriptions) {
-  constexpr std::size_t kMostNamed = 100;
-  const std::size_t named = std::min(descriptions.size(), kMostNamed);
+  constexpr std::size_t kMaxNamed = 100;
+  const std::size_t named = std::min(descriptions.size(), kMaxNamed);
   for (std::size_t i = 0; i < named; ++i) log::warning(cause, ", and drops ", descriptions[i]);
   if (named < descriptions.size())
     log::warning(cause, ", and drops ", descriptions.size() - named, " more regions");

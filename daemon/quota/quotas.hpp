@@ -27,13 +27,13 @@ using QuotaReservation = std::shared_ptr<void>;
 /// Copies share their counts.
 class Quotas {
  public:
-  struct Holding {
+  struct UserMemory {
     std::uint64_t host_memory = 0;
     std::uint64_t gpu_memory = 0;
     std::map<std::string, std::uint64_t> by_gpu;  ///< the same, by UUID
   };
   struct Usage {
-    std::map<uid_t, Holding> users;  ///< those that hold memory
+    std::map<uid_t, UserMemory> users;  ///< those that hold memory
     Amounts all;
     Amounts limits_for_each;
     Amounts limits_for_all;
@@ -49,9 +49,9 @@ class Quotas {
   Usage usage() const;
 
  private:
-  struct Books;
+  struct State;
 
-  std::shared_ptr<Books> books_;
+  std::shared_ptr<State> state_;
 };
 
 /// The lowest memory limit of this process's cgroup and those above it. `root` stands for "/".

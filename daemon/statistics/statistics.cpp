@@ -4,8 +4,8 @@
 
 namespace farheap::daemon {
 
-Statistics::Statistics(bool is_wanted, std::size_t workers, std::size_t rails) {
-  while (is_wanted && workers_.size() < workers) workers_.push_back(std::make_shared<WorkerStats>(rails));
+Statistics::Statistics(bool is_enabled, std::size_t workers, std::size_t rails) {
+  while (is_enabled && workers_.size() < workers) workers_.push_back(std::make_shared<WorkerStats>(rails));
 }
 
 JobStats Statistics::stats_for(const JobLayout& layout) {
@@ -42,8 +42,8 @@ void Statistics::tick(const wire::Members& members, Clock::time_point now) {
     if (std::ranges::any_of(peer.flows, [](const auto& flow) { return flow.use_count() > 1; }))
       peer.last_used = now;
   }
-  std::erase_if(peers_, [&](const auto& peer) { return now - peer.second.last_used > kMemory; });
-  std::erase_if(contacts_, [&](const auto& contact) { return now - contact.second.last_known > kMemory; });
+  std::erase_if(peers_, [&](const auto& peer) { return now - peer.second.last_used > kRetention; });
+  std::erase_if(contacts_, [&](const auto& contact) { return now - contact.second.last_known > kRetention; });
 }
 
 /// Daemons call each other only while they share a job, so at other times only the registry knows that one

@@ -11,10 +11,10 @@ namespace farheap::daemon {
 class Statistics {
  public:
   /// A peer stays down, and one with no job keeps its counts, for this long after the last news of it.
-  static constexpr Duration kMemory = std::chrono::minutes(10);
+  static constexpr Duration kRetention = std::chrono::minutes(10);
 
-  /// Unless it `is_wanted` it keeps nothing, and workers count nothing for it.
-  Statistics(bool is_wanted, std::size_t workers, std::size_t rails);
+  /// Unless it `is_enabled` it keeps nothing, and workers count nothing for it.
+  Statistics(bool is_enabled, std::size_t workers, std::size_t rails);
 
   /// For the worker whose own station the layout names.
   JobStats stats_for(const JobLayout& layout);

@@ -68,14 +68,15 @@ class MetricsPage {
   std::map<std::string, prometheus::MetricFamily> families_;
 };
 
-/// The `kMostListed` entries of a map that weigh most.
-template <class Map, class Weigh>
-std::vector<const typename Map::value_type*> weightiest(const Map& map, Weigh weigh) {
+/// The `kMaxListed` entries of a map that weigh most.
+template <class Map, class SizeOf>
+std::vector<const typename Map::value_type*> largest_entries(const Map& map, SizeOf size_of) {
   std::vector<const typename Map::value_type*> entries;
   entries.reserve(map.size());
   for (const auto& entry : map) entries.push_back(&entry);
-  std::ranges::stable_sort(entries, std::greater(), [&](const auto* entry) { return weigh(entry->second); });
-  entries.resize(std::min(entries.size(), kMostListed));
+  std::ranges::stable_sort(entries, std::greater(),
+                           [&](const auto* entry) { return size_of(entry->second); });
+  entries.resize(std::min(entries.size(), kMaxListed));
   return entries;
 }
 
@@ -88,14 +89,14 @@ std::vector<const JobSnapshot*> listed_jobs(const std::vector<JobSnapshot>& jobs
   std::map<uid_t, std::set<std::pair<std::string, std::uint32_t>>> of_user;
   for (const auto& [serial, job] : by_age) {
     auto& own = of_user[job->uid];
-    if (listed.size() < kMostListed && own.size() < kMostListedForUser &&
+    if (listed.size() < kMaxListed && own.size() < kMaxListedPerUser &&
         own.emplace(printable(job->name), job->run).second)
       listed.push_back(job);
   }
   return listed;
 }
 
-void expose_daemon(MetricsPage& page, const MetricsSnapshot& snapshot) {
+void add_daemon_metrics(MetricsPage& page, const MetricsSnapshot& snapshot) {
   page.gauge("build_info", "Always 1. The label has the daemon's release.", {{"version", FARHEAP_RELEASE}},
              1);
   page.gauge("start_time_seconds", "When the daemon started, since the Unix epoch.", {},
@@ -108,8 +109,8 @@ void expose_daemon(MetricsPage& page, const MetricsSnapshot& snapshot) {
   page.gauge("cluster_nodes", "Nodes that the registry last listed.", {}, snapshot.cluster_nodes);
 }
 
-void expose_flow(MetricsPage& page, const std::string& of, const Labels& labels,
-                 const ByteCounts<std::uint64_t>& flow) {
+void add_traffic_metrics(MetricsPage& page, const std::string& of, const Labels& labels,
+                         const ByteCounts<std::uint64_t>& flow) {
   const std::string help = cat("Bytes of frames and RMA by ", of, ", whichever node asked for them.");
   page.counter(of + "_bytes", help, with(labels, "direction", "sent"), flow.sent_bytes);
   page.counter(of + "_bytes", help, with(labels, "direction", "received"), flow.received_bytes);
@@ -117,25 +118,25 @@ void expose_flow(MetricsPage& page, const std::string& of, const Labels& labels,
                flow.operations);
 }
 
-void expose_network(MetricsPage& page, const MetricsSnapshot& snapshot) {
+void add_network_metrics(MetricsPage& page, const MetricsSnapshot& snapshot) {
   for (const NicSnapshot& nic : snapshot.nics) {
     const Labels labels{{"nic", nic.name}, {"transport", snapshot.transport}};
     page.gauge("nic_up", "Whether the NIC has a link.", labels, nic.is_up);
-    expose_flow(page, "nic", labels, nic.flow);
+    add_traffic_metrics(page, "nic", labels, nic.flow);
   }
   const auto bytes = [](const ByteCounts<std::uint64_t>& flow) {
     return flow.sent_bytes + flow.received_bytes;
   };
-  for (const auto* peer : weightiest(snapshot.peer_flows, bytes))
-    expose_flow(page, "peer", {{"peer", peer->first}}, peer->second);
-  for (const auto* peer : weightiest(snapshot.peers_up, std::logical_not())) {
+  for (const auto* peer : largest_entries(snapshot.peer_flows, bytes))
+    add_traffic_metrics(page, "peer", {{"peer", peer->first}}, peer->second);
+  for (const auto* peer : largest_entries(snapshot.peers_up, std::logical_not())) {
     page.gauge("peer_up", "Whether a daemon that this one has called answered, and is still listed.",
                {{"peer", peer->first}}, peer->second);
   }
 }
 
 /// The node's series and each job's differ only in `prefix` and `labels`.
-void expose_work(MetricsPage& page, const std::string& prefix, const Labels& labels, const Work& work) {
+void add_work_metrics(MetricsPage& page, const std::string& prefix, const Labels& labels, const Work& work) {
   page.counter(prefix + "operations", "Operations that ranks here have sent by the proxied path.", labels,
                work.operations);
   constexpr std::string_view kData = "Data of those operations. The direct path is not counted.";
@@ -148,7 +149,7 @@ void expose_work(MetricsPage& page, const std::string& prefix, const Labels& lab
                labels, work.deferred_commands);
 }
 
-void expose_jobs(MetricsPage& page, const MetricsSnapshot& snapshot) {
+void add_job_metrics(MetricsPage& page, const MetricsSnapshot& snapshot) {
   const auto paused = std::ranges::count(snapshot.jobs, true, &JobSnapshot::is_paused);
   constexpr std::string_view kJobs = "Jobs that have ranks here.";
   page.gauge("jobs", kJobs, {{"state", "running"}}, std::ssize(snapshot.jobs) - paused);
@@ -156,7 +157,7 @@ void expose_jobs(MetricsPage& page, const MetricsSnapshot& snapshot) {
 
   for (const JobSnapshot* job : listed_jobs(snapshot.jobs)) {
     const Labels labels{{"job_name", job->name}, {"uid", cat(job->uid)}, {"run", hex(job->run).substr(2)}};
-    expose_work(page, "job_", labels, job->work);
+    add_work_metrics(page, "job_", labels, job->work);
     page.gauge("job_ranks", "The job's ranks here that have not left.", labels, job->ranks);
     page.gauge("job_paused", "Whether the job waits for a daemon.", labels, job->is_paused);
     page.gauge("job_ring_depth", "Commands that are not complete, in the job's deepest ring here.", labels,
@@ -169,10 +170,10 @@ void expose_jobs(MetricsPage& page, const MetricsSnapshot& snapshot) {
   }
 }
 
-void expose_memory(MetricsPage& page, const Quotas::Usage& usage) {
-  const auto bytes = [](const Quotas::Holding& held) { return held.host_memory + held.gpu_memory; };
+void add_memory_metrics(MetricsPage& page, const Quotas::Usage& usage) {
+  const auto bytes = [](const Quotas::UserMemory& held) { return held.host_memory + held.gpu_memory; };
   constexpr std::string_view kHeld = "Memory that counts against a user's quota.";
-  for (const auto* user : weightiest(usage.users, bytes)) {
+  for (const auto* user : largest_entries(usage.users, bytes)) {
     const Labels labels{{"uid", cat(user->first)}};
     page.gauge("user_memory_bytes", kHeld, with(labels, "memory", "host"), user->second.host_memory);
     for (const auto& [gpu, held] : user->second.by_gpu)
@@ -188,7 +189,7 @@ void expose_memory(MetricsPage& page, const Quotas::Usage& usage) {
 }
 
 /// Each cause has its series from the start, or Prometheus would miss the first increase.
-void expose_failures(MetricsPage& page, const MetricsSnapshot& snapshot) {
+void add_failure_metrics(MetricsPage& page, const MetricsSnapshot& snapshot) {
   for (std::size_t cause = 0; cause < kCauseNames.size(); ++cause) {
     page.counter("failed_jobs", "Jobs with ranks here that have failed.",
                  with({}, "cause", kCauseNames.at(cause)), snapshot.failures.at(cause));
@@ -210,15 +211,15 @@ void expose_failures(MetricsPage& page, const MetricsSnapshot& snapshot) {
 
 std::string format_metrics(const MetricsSnapshot& snapshot) {
   MetricsPage page(snapshot.node);
-  expose_daemon(page, snapshot);
-  expose_network(page, snapshot);
-  expose_work(page, "", {}, snapshot.work);
+  add_daemon_metrics(page, snapshot);
+  add_network_metrics(page, snapshot);
+  add_work_metrics(page, "", {}, snapshot.work);
   constexpr std::string_view kLatency = "From leaving its ring to completion, for a sample of operations.";
   page.histogram("completion_latency_seconds", kLatency, {{"size", "small"}}, snapshot.latencies[0]);
   page.histogram("completion_latency_seconds", kLatency, {{"size", "bulk"}}, snapshot.latencies[1]);
-  expose_jobs(page, snapshot);
-  expose_memory(page, snapshot.usage);
-  expose_failures(page, snapshot);
+  add_job_metrics(page, snapshot);
+  add_memory_metrics(page, snapshot.usage);
+  add_failure_metrics(page, snapshot);
   return std::move(page).text();
 }
 

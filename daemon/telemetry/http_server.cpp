@@ -39,8 +39,8 @@ struct HttpServer::Callbacks {
                            const char* /*version*/, const char* /*body*/, std::size_t* /*body_bytes*/,
                            void** /*state*/) {
     const bool reads = method == std::string_view("GET") || method == std::string_view("HEAD");
-    HttpAnswer answer = reads ? static_cast<HttpServer*>(server)->respond_(path)
-                              : HttpAnswer{MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n"};
+    HttpResponse answer = reads ? static_cast<HttpServer*>(server)->respond_(path)
+                                : HttpResponse{MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n"};
     const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> response(
         MHD_create_response_from_buffer(answer.body.size(), answer.body.data(), MHD_RESPMEM_MUST_COPY),
         MHD_destroy_response);
@@ -60,7 +60,7 @@ struct HttpServer::Callbacks {
       return;
     }
     connections.push_back(socket);
-    if (connections.size() <= kMostConnections) return;
+    if (connections.size() <= kMaxConnections) return;
     shutdown(connections.front(), SHUT_RDWR);
     connections.pop_front();
   }
@@ -74,7 +74,7 @@ HttpServer::HttpServer(HttpPort port, Respond respond)
                                  Callbacks::answer, this,                                          //
                                  MHD_OPTION_LISTEN_SOCKET, port.socket.get(),                      //
                                  MHD_OPTION_NOTIFY_CONNECTION, Callbacks::track, this,             //
-                                 MHD_OPTION_CONNECTION_LIMIT, 2 * kMostConnections,                //
+                                 MHD_OPTION_CONNECTION_LIMIT, 2 * kMaxConnections,                 //
                                  MHD_OPTION_CONNECTION_TIMEOUT, kSilentSeconds, MHD_OPTION_END));
   if (!server_) throw_errno(cat("serve metrics on ", port.address.text()));
   port.socket.release();  // the library closes it

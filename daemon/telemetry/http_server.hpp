@@ -23,7 +23,7 @@ struct HttpPort {
   HostPort address;
 };
 
-struct HttpAnswer {
+struct HttpResponse {
   unsigned status;
   std::string body;
   const char* type = "text/plain; charset=utf-8";
@@ -31,10 +31,10 @@ struct HttpAnswer {
 
 class HttpServer {
  public:
-  static constexpr unsigned kMostConnections = 64;
+  static constexpr unsigned kMaxConnections = 64;
 
   /// Is called on the server's thread.
-  using Respond = std::function<HttpAnswer(std::string_view path)>;
+  using Respond = std::function<HttpResponse(std::string_view path)>;
 
   HttpServer(HttpPort port, Respond respond);
 

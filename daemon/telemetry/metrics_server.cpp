@@ -22,16 +22,16 @@ Duration thread_time() {
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
 }
 
-HttpAnswer loop_is_silent(Duration patience) {
-  return {kHttpUnavailable, cat("the event loop has been silent for over ", format_duration(patience), '\n')};
+HttpResponse loop_is_silent(Duration timeout) {
+  return {kHttpUnavailable, cat("the event loop has been silent for over ", format_duration(timeout), '\n')};
 }
 
 }  // namespace
 
-MetricsServer::MetricsServer(EventLoop& loop, HttpPort port, Duration patience,
+MetricsServer::MetricsServer(EventLoop& loop, HttpPort port, Duration timeout,
                              std::function<MetricsSnapshot()> read)
     : loop_(loop),
-      patience_(patience),
+      timeout_(timeout),
       read_(std::move(read)),
       server_(std::move(port), [this](std::string_view path) { return respond(path); }) {}
 
@@ -43,53 +43,53 @@ MetricsServer::~MetricsServer() {
 
 void MetricsServer::tick(DaemonHealth health) {
   const std::scoped_lock lock(mutex_);
-  condition_ = std::move(health);
+  health_ = std::move(health);
   last_tick_ = Clock::now();
 }
 
-HttpAnswer MetricsServer::respond(std::string_view path) {
+HttpResponse MetricsServer::respond(std::string_view path) {
   if (path == "/metrics") return scrape();
   if (path == "/healthz" || path == "/readyz") return probe(path == "/readyz");
   return {kHttpNotFound, "farheapd serves /metrics, /healthz and /readyz\n"};
 }
 
-HttpAnswer MetricsServer::probe(bool asks_readiness) {
+HttpResponse MetricsServer::probe(bool asks_readiness) {
   const std::scoped_lock lock(mutex_);
-  if (Clock::now() - last_tick_ > patience_) return loop_is_silent(patience_);
-  if (asks_readiness ? condition_.is_ready : condition_.is_alive) return {kHttpOk, "ok\n"};
-  return {kHttpUnavailable, printable(condition_.summary) + '\n'};
+  if (Clock::now() - last_tick_ > timeout_) return loop_is_silent(timeout_);
+  if (asks_readiness ? health_.is_ready : health_.is_alive) return {kHttpOk, "ok\n"};
+  return {kHttpUnavailable, printable(health_.summary) + '\n'};
 }
 
-HttpAnswer MetricsServer::scrape() {
-  if (Clock::now() >= page_lapses_) {
+HttpResponse MetricsServer::scrape() {
+  if (Clock::now() >= page_expires_at_) {
     const Duration start = thread_time();
-    const std::optional<MetricsSnapshot> snapshot = fetch_reading();
-    if (!snapshot) return loop_is_silent(patience_);
+    const std::optional<MetricsSnapshot> snapshot = fetch_snapshot();
+    if (!snapshot) return loop_is_silent(timeout_);
     page_ = format_metrics(*snapshot);
     const std::scoped_lock lock(mutex_);
-    page_lapses_ = Clock::now() + kPageLifeByCost * (reading_cost_ + thread_time() - start);
+    page_expires_at_ = Clock::now() + kPageLifeByCost * (snapshot_cost_ + thread_time() - start);
   }
   return {kHttpOk, page_, kExpositionType};
 }
 
 /// A loop that hangs is asked once, and only the first scrape waits for it.
-std::optional<MetricsSnapshot> MetricsServer::fetch_reading() {
+std::optional<MetricsSnapshot> MetricsServer::fetch_snapshot() {
   std::unique_lock lock(mutex_);
   if (!asked_) {
     asked_ = Clock::now();
-    reading_.reset();
-    loop_.post([this] { take_reading(); });
+    snapshot_.reset();
+    loop_.post([this] { take_snapshot(); });
   }
-  changed_.wait_until(lock, *asked_ + patience_, [this] { return reading_ || is_closing_; });
-  return std::exchange(reading_, std::nullopt);
+  changed_.wait_until(lock, *asked_ + timeout_, [this] { return snapshot_ || is_closing_; });
+  return std::exchange(snapshot_, std::nullopt);
 }
 
-void MetricsServer::take_reading() {
+void MetricsServer::take_snapshot() {
   const Duration start = thread_time();
   MetricsSnapshot snapshot = read_();
   const std::scoped_lock lock(mutex_);
-  reading_ = std::move(snapshot);
-  reading_cost_ = thread_time() - start;
+  snapshot_ = std::move(snapshot);
+  snapshot_cost_ = thread_time() - start;
   asked_.reset();
   changed_.notify_one();
 }

@@ -4,14 +4,14 @@ namespace farheap::daemon {
 
 void MemberList::put(const wire::Node& node) {
   nodes_[node.name()] = node;
-  note_change(node.name());
+  record_change(node.name());
 }
 
 void MemberList::erase(const std::string& name) {
-  if (nodes_.erase(name) > 0) note_change(name);
+  if (nodes_.erase(name) > 0) record_change(name);
 }
 
-void MemberList::note_change(const std::string& name) {
+void MemberList::record_change(const std::string& name) {
   ++version_;
   changed_.push_back(name);
   while (changed_.size() > nodes_.size()) changed_.pop_front();

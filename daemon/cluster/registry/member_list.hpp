@@ -23,7 +23,7 @@ class MemberList {
   wire::Members since(std::uint64_t version) const;
 
  private:
-  void note_change(const std::string& name);
+  void record_change(const std::string& name);
 
   std::map<std::string, wire::Node> nodes_;
   std::uint64_t version_ = random_id();  // so that no edition of another list passes for one of this

@@ -18,10 +18,10 @@ class EmbeddedRegistry final : public Registry {
       : message_sender_(message_sender), heartbeat_limit_(heartbeat_limit), rendezvous_(message_sender) {}
 
   bool handle(const wire::PeerMessage& message) override {
-    if (message.has_announce()) answer(message.announce());
+    if (message.has_announce()) answer_announce(message.announce());
     if (message.has_join()) join(message.join());
     if (message.has_withdraw()) rendezvous_.withdraw(message.withdraw());
-    if (message.has_claim_succession()) judge(message.claim_succession());
+    if (message.has_claim_succession()) decide_succession(message.claim_succession());
     return message.has_announce() || message.has_join() || message.has_withdraw() ||
            message.has_claim_succession();
   }
@@ -29,18 +29,18 @@ class EmbeddedRegistry final : public Registry {
   void tick() override {
     const RunningClock::TimePoint now = RunningClock::now();
     if (!started_) started_ = now;
-    for (auto member = heard_.begin(); member != heard_.end();) {
+    for (auto member = last_heard_.begin(); member != last_heard_.end();) {
       const auto [name, heard] = *member++;
       if (now - heard > heartbeat_limit_)
-        expel(name, cat("has been silent for ", format_duration(heartbeat_limit_)));
+        remove_member(name, cat("has been silent for ", format_duration(heartbeat_limit_)));
     }
     rendezvous_.tick();
     successors_.tick();
   }
 
  private:
-  void answer(const wire::Announce& announcement) {
-    const std::optional<Failure> refusal = admit(announcement.node());
+  void answer_announce(const wire::Announce& announcement) {
+    const std::optional<Failure> refusal = add_member(announcement.node());
     wire::PeerMessage message;
     *message.mutable_members() = members_.since(announcement.known_version());
     if (refusal) *message.mutable_members()->mutable_error() = to_wire_error(*refusal);
@@ -48,14 +48,14 @@ class EmbeddedRegistry final : public Registry {
   }
 
   void join(const wire::JoinRequest& join_request) {
-    if (const std::optional<Failure> refusal = admit(join_request.node()))
+    if (const std::optional<Failure> refusal = add_member(join_request.node()))
       return rendezvous_.reject(join_request, *refusal);
     rendezvous_.join(join_request);
   }
 
   /// The registry before this one may have recorded a successor of a job that is older than this one. The
   /// nodes of that successor say so again within the heartbeat limit.
-  void judge(wire::Succession claim) {
+  void decide_succession(wire::Succession claim) {
     const Duration age = started_ ? RunningClock::now() - *started_ : Duration();
     const bool may_be_unaware =
         age < heartbeat_limit_ && claim.age_ns() > static_cast<std::uint64_t>(age.count());
@@ -71,13 +71,13 @@ class EmbeddedRegistry final : public Registry {
   }
 
   /// Returns why not, if it cannot.
-  std::optional<Failure> admit(const wire::Node& node) {
+  std::optional<Failure> add_member(const wire::Node& node) {
     const auto holder = members_.nodes().find(node.name());
     if (holder != members_.nodes().end() && holder->second.incarnation() != node.incarnation()) {
       if (holder->second.address() != node.address()) return name_clash(holder->second, node);
-      expel(node.name(), "has restarted");
+      remove_member(node.name(), "has restarted");
     }
-    if (heard_.insert_or_assign(node.name(), RunningClock::now()).second) {
+    if (last_heard_.insert_or_assign(node.name(), RunningClock::now()).second) {
       members_.put(node);
       if (!node.address().empty())
         log::info("node ", node.name(), " (", node.address(), ") is in the cluster");
@@ -85,18 +85,18 @@ class EmbeddedRegistry final : public Registry {
     return std::nullopt;
   }
 
-  void expel(const std::string& name, std::string_view cause) {
+  void remove_member(const std::string& name, std::string_view cause) {
     const wire::Node& node = members_.nodes().at(name);
     log::warning("node ", name, " (", node.address(), ") ", cause);
-    rendezvous_.lose(node, cause);
+    rendezvous_.fail_jobs_on(node, cause);
     members_.erase(name);
-    heard_.erase(name);
+    last_heard_.erase(name);
   }
 
   MessageSender& message_sender_;
   Duration heartbeat_limit_;
   MemberList members_;
-  std::map<std::string, RunningClock::TimePoint> heard_;  // for each member, by name
+  std::map<std::string, RunningClock::TimePoint> last_heard_;  // for each member, by name
   Rendezvous rendezvous_;
   Successors successors_;
   std::optional<RunningClock::TimePoint> started_;  // its first tick

@@ -21,7 +21,7 @@ class Registry {
 
   /// Sees every note that comes to the daemon, and returns true for one that was for the registry alone.
   virtual bool handle(const wire::PeerMessage& message) = 0;
-  virtual void on_peer_event(const PeerEvent& /*news*/) {}
+  virtual void on_peer_event(const PeerEvent& /*event*/) {}
   virtual void tick() = 0;
 };
 

@@ -34,13 +34,13 @@ void Rendezvous::add_rank(const wire::JoinRequest& join_request) {
   if (join.rank() >= join.size() || join.size() > kMaxRanks) {
     throw Failure(Code::invalid_argument, "there can be no rank ", join.rank(), " of ", join.size());
   }
-  const auto job = forming_.try_emplace(key_of(join_request)).first;
+  const auto job = pending_jobs_.try_emplace(key_of(join_request)).first;
   auto& ranks = job->second.ranks;
   if (!ranks.empty() && ranks.begin()->second.join().size() != join.size()) {
     const wire::JoinRequest& first = ranks.begin()->second;
     const Failure failure(Code::disagreement, "ranks disagree on the job's size: ", describe(first), " says ",
                           first.join().size(), " and ", describe(join_request), " says ", join.size());
-    dissolve(job, failure);
+    fail_job(job, failure);
     throw Failure(failure);
   }
   if (const auto [taken, is_new] = ranks.emplace(join.rank(), join_request); !is_new) {
@@ -50,15 +50,15 @@ void Rendezvous::add_rank(const wire::JoinRequest& join_request) {
   }
 
   if (++job->second.ranks_on[join_request.node().name()] > kMaxRanksPerNode) {
-    dissolve(job, Failure(Code::invalid_argument, "node ", join_request.node().name(),
+    fail_job(job, Failure(Code::invalid_argument, "node ", join_request.node().name(),
                           " has more than the limit of ", kMaxRanksPerNode,
                           " ranks of this job; spread them over more nodes"));
     return;
   }
 
-  const auto patience =
+  const auto timeout =
       static_cast<Duration::rep>(std::min<std::uint64_t>(join.timeout_ns(), std::uint64_t{1} << 61U));
-  job->second.deadline = std::min(job->second.deadline, Clock::now() + Duration(patience));
+  job->second.deadline = std::min(job->second.deadline, Clock::now() + Duration(timeout));
   if (ranks.size() < join.size()) return;
   form(job);
 }
@@ -68,43 +68,43 @@ void Rendezvous::form(Jobs::iterator job) {
   try {
     *message.mutable_formed() = make_roster(job->second.ranks);
   } catch (const Failure& failure) {
-    dissolve(job, failure);
+    fail_job(job, failure);
     return;
   }
-  forming_.erase(job);
+  pending_jobs_.erase(job);
   const std::string home = message.formed().nodes(0).address();
   message_sender_.send(home, std::move(message));
 }
 
 void Rendezvous::withdraw(const wire::JoinRequest& join_request) {
-  const auto job = forming_.find(key_of(join_request));
-  if (job == forming_.end()) return;
+  const auto job = pending_jobs_.find(key_of(join_request));
+  if (job == pending_jobs_.end()) return;
   const auto rank = job->second.ranks.find(join_request.join().rank());
   if (rank == job->second.ranks.end() || !same_client(rank->second, join_request)) return;
-  dissolve(job,
+  fail_job(job,
            Failure(Code::job_failed, describe(join_request), " disconnected before all ranks had joined"));
 }
 
-void Rendezvous::lose(const wire::Node& node, std::string_view cause) {
-  for (auto job = forming_.begin(); job != forming_.end();) {
+void Rendezvous::fail_jobs_on(const wire::Node& node, std::string_view cause) {
+  for (auto job = pending_jobs_.begin(); job != pending_jobs_.end();) {
     const auto& ranks = job->second.ranks;
     const bool affected = std::any_of(ranks.begin(), ranks.end(), [&](const auto& rank) {
       return rank.second.node().incarnation() == node.incarnation();
     });
-    job = affected ? dissolve(job, Failure(Code::job_failed, "node ", node.name(), ' ', cause))
+    job = affected ? fail_job(job, Failure(Code::job_failed, "node ", node.name(), ' ', cause))
                    : std::next(job);
   }
 }
 
-bool Rendezvous::gathers(std::uint32_t uid, const std::string& name) const {
-  const auto job = forming_.lower_bound({uid, name, 0, ""});
-  return job != forming_.end() && std::get<0>(job->first) == uid && std::get<1>(job->first) == name;
+bool Rendezvous::has_pending_job(std::uint32_t uid, const std::string& name) const {
+  const auto job = pending_jobs_.lower_bound({uid, name, 0, ""});
+  return job != pending_jobs_.end() && std::get<0>(job->first) == uid && std::get<1>(job->first) == name;
 }
 
-std::vector<wire::JoinRequest> Rendezvous::surrender(std::uint32_t uid, const std::string& name) {
+std::vector<wire::JoinRequest> Rendezvous::take_requests(std::uint32_t uid, const std::string& name) {
   std::vector<wire::JoinRequest> join_requests;
-  while (gathers(uid, name)) {
-    const auto job = forming_.extract(forming_.lower_bound({uid, name, 0, ""}));
+  while (has_pending_job(uid, name)) {
+    const auto job = pending_jobs_.extract(pending_jobs_.lower_bound({uid, name, 0, ""}));
     for (auto& [rank, join_request] : job.mapped().ranks) join_requests.push_back(std::move(join_request));
   }
   return join_requests;
@@ -113,7 +113,7 @@ std::vector<wire::JoinRequest> Rendezvous::surrender(std::uint32_t uid, const st
 std::vector<wire::Node> Rendezvous::nodes() const {
   std::vector<wire::Node> nodes;
   std::set<std::uint64_t> seen;
-  for (const auto& [key, job] : forming_) {
+  for (const auto& [key, job] : pending_jobs_) {
     for (const auto& [rank, join_request] : job.ranks) {
       if (seen.insert(join_request.node().incarnation()).second) nodes.push_back(join_request.node());
     }
@@ -123,8 +123,8 @@ std::vector<wire::Node> Rendezvous::nodes() const {
 
 void Rendezvous::tick() {
   const Clock::time_point now = Clock::now();
-  for (auto job = forming_.begin(); job != forming_.end();) {
-    job = now < job->second.deadline ? std::next(job) : dissolve(job, describe_timeout(job->second));
+  for (auto job = pending_jobs_.begin(); job != pending_jobs_.end();) {
+    job = now < job->second.deadline ? std::next(job) : fail_job(job, describe_timeout(job->second));
   }
 }
 
@@ -135,7 +135,7 @@ Failure Rendezvous::describe_timeout(const PendingJob& job) const {
     if (!job.ranks.contains(rank)) missing.push_back(rank);
   }
   const wire::JoinRequest& first = job.ranks.begin()->second;
-  const bool is_split = std::any_of(forming_.begin(), forming_.end(), [&](const auto& other) {
+  const bool is_split = std::any_of(pending_jobs_.begin(), pending_jobs_.end(), [&](const auto& other) {
     const auto& [uid, name, number, secret] = other.first;
     return uid == first.uid() && name == first.join().name() && number != first.join().number();
   });
@@ -155,9 +155,9 @@ void Rendezvous::reject(const wire::JoinRequest& join_request, const Failure& fa
   message_sender_.send(join_request.node().address(), std::move(message));
 }
 
-Rendezvous::Jobs::iterator Rendezvous::dissolve(Jobs::iterator job, const Failure& failure) {
+Rendezvous::Jobs::iterator Rendezvous::fail_job(Jobs::iterator job, const Failure& failure) {
   for (const auto& [rank, join_request] : job->second.ranks) reject(join_request, failure);
-  return forming_.erase(job);
+  return pending_jobs_.erase(job);
 }
 
 }  // namespace farheap::daemon

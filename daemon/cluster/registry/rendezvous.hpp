@@ -25,14 +25,14 @@ class Rendezvous {
   void withdraw(const wire::JoinRequest& join_request);
   void reject(const wire::JoinRequest& join_request, const Failure& failure);
   /// Gives up on the jobs that have a rank there.
-  void lose(const wire::Node& node, std::string_view cause);
+  void fail_jobs_on(const wire::Node& node, std::string_view cause);
   /// Gives up on jobs whose ranks have waited as long as they asked to.
   void tick();
 
   /// Whether any job of this user and name is forming.
-  bool gathers(std::uint32_t uid, const std::string& name) const;
+  bool has_pending_job(std::uint32_t uid, const std::string& name) const;
   /// Forgets those jobs, and tells nobody.
-  std::vector<wire::JoinRequest> surrender(std::uint32_t uid, const std::string& name);
+  std::vector<wire::JoinRequest> take_requests(std::uint32_t uid, const std::string& name);
   /// Those on which ranks wait.
   std::vector<wire::Node> nodes() const;
 
@@ -51,10 +51,10 @@ class Rendezvous {
   Failure describe_timeout(const PendingJob& job) const;
   void add_rank(const wire::JoinRequest& join_request);
   void form(Jobs::iterator job);
-  Jobs::iterator dissolve(Jobs::iterator job, const Failure& failure);
+  Jobs::iterator fail_job(Jobs::iterator job, const Failure& failure);
 
   MessageSender& message_sender_;
-  Jobs forming_;
+  Jobs pending_jobs_;
 };
 
 }  // namespace farheap::daemon

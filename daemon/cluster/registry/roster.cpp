@@ -7,12 +7,12 @@
 namespace farheap::daemon {
 namespace {
 
-void check_can_talk(const wire::JoinRequest& a, const wire::JoinRequest& b) {
+void check_same_wire_protocol(const wire::JoinRequest& a, const wire::JoinRequest& b) {
   if (a.worker_address().wire_protocol() == b.worker_address().wire_protocol()) return;
   throw Failure(Code::incompatible, "node ", a.node().name(), " speaks ", a.worker_address().wire_protocol(),
                 " and node ", b.node().name(), ' ', b.worker_address().wire_protocol(),
                 ", so they cannot exchange data; `farheap status` on ",
-                "each says why, and the same transport, interface and library on both mend it");
+                "each says why. To fix it, use the same transport, interface and library on both");
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ wire::Roster make_roster(const std::map<std::uint32_t, wire::JoinRequest>& ranks
 
   std::map<std::uint64_t, std::uint32_t> nodes;  // by incarnation
   for (const auto& [rank, join_request] : ranks) {
-    check_can_talk(first, join_request);
+    check_same_wire_protocol(first, join_request);
     if (nodes.emplace(join_request.node().incarnation(), roster.nodes_size()).second)
       *roster.add_nodes() = join_request.node();
   }
@@ -59,8 +59,8 @@ JobLayout make_layout(JobId id, const wire::Roster& roster) {
                                                   {},
                                                   listed.supports_rndv(),
                                                   listed.never_pulls()});
-    for (const wire::WorkerAddress::NicAddress& port : listed.nics())
-      worker_address.nics.push_back({port.nic(), port.network(), port.address(), port.is_near()});
+    for (const wire::WorkerAddress::NicAddress& nic : listed.nics())
+      worker_address.nics.push_back({nic.nic(), nic.network(), nic.address(), nic.is_near()});
   }
   for (const wire::Roster::RankEntry& entry : roster.ranks())
     layout.worker_index_of.push_back(entry.is_lost() ? JobLayout::kLost : entry.worker_index());

@@ -3,11 +3,11 @@
 namespace farheap::daemon {
 namespace {
 
-constexpr std::size_t kMostSuccessorsOfUser = 4096;
+constexpr std::size_t kMaxSuccessorsPerUser = 4096;
 
 }  // namespace
 
-void Successors::OfUser::forget_oldest() {
+void Successors::UserRecords::forget_oldest() {
   successors.erase(history.front().first);
   history.pop_front();
 }
@@ -21,8 +21,8 @@ std::uint64_t Successors::find(const wire::Succession& claim) const {
 
 std::uint64_t Successors::record(const wire::Succession& claim) {
   if (const std::uint64_t known = find(claim); known != 0) return known;
-  OfUser& user = users_[claim.uid()];
-  if (user.history.size() == kMostSuccessorsOfUser) user.forget_oldest();
+  UserRecords& user = users_[claim.uid()];
+  if (user.history.size() == kMaxSuccessorsPerUser) user.forget_oldest();
   user.successors[claim.failed()] = claim.successor();
   user.history.emplace_back(claim.failed(), Clock::now());
   return claim.successor();
@@ -44,7 +44,7 @@ std::vector<wire::Succession> Successors::claims() const {
 void Successors::tick() {
   const Clock::time_point now = Clock::now();
   for (auto& [uid, user] : users_) {
-    while (!user.history.empty() && now - user.history.front().second > kLongestKept) user.forget_oldest();
+    while (!user.history.empty() && now - user.history.front().second > kRetention) user.forget_oldest();
   }
   std::erase_if(users_, [](const auto& user) { return user.second.history.empty(); });
 }

@@ -12,7 +12,7 @@ namespace farheap::daemon {
 class Successors {
  public:
   /// As long as a daemon remembers a failed job, and so lets its ranks regroup.
-  static constexpr Duration kLongestKept = std::chrono::hours(24);
+  static constexpr Duration kRetention = std::chrono::hours(24);
 
   /// The tag of the successor that is on record for the claim's failed job, or 0.
   std::uint64_t find(const wire::Succession& claim) const;
@@ -24,14 +24,14 @@ class Successors {
 
  private:
   /// Each user's are apart, so that nobody's jobs push out another's.
-  struct OfUser {
+  struct UserRecords {
     std::map<std::uint64_t, std::uint64_t> successors;                // by the failed job
     std::deque<std::pair<std::uint64_t, Clock::time_point>> history;  // the failed jobs, oldest first
 
     void forget_oldest();
   };
 
-  std::map<std::uint32_t, OfUser> users_;
+  std::map<std::uint32_t, UserRecords> users_;
 };
 
 }  // namespace farheap::daemon

@@ -102,7 +102,7 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
 }  // namespace
 
 Connector::Connector(EventLoop& loop, const std::string& directory, PeerKind peer_kind)
-    : peer_kind_(peer_kind), side_(loop) {
+    : peer_kind_(peer_kind), background_(loop) {
   if (!variable("GRPC_VERBOSITY")) gpr_set_log_function(log_for_grpc);
   if (directory.empty()) {
     credentials_ = grpc::InsecureChannelCredentials();
@@ -113,10 +113,10 @@ Connector::Connector(EventLoop& loop, const std::string& directory, PeerKind pee
 
 void Connector::use(TlsFiles files) {
   files.check();
-  adopt(std::make_shared<const TlsFiles>(std::move(files)));
+  switch_to(std::make_shared<const TlsFiles>(std::move(files)));
 }
 
-void Connector::adopt(std::shared_ptr<const TlsFiles> files) {
+void Connector::switch_to(std::shared_ptr<const TlsFiles> files) {
   credentials_ = credentials_of(*files);
   const std::scoped_lock lock(mutex_);
   files_ = std::move(files);
@@ -136,7 +136,7 @@ bool Connector::prepare(Connection& connection, const std::string& address) cons
       (connection.credentials == credentials_ || connection.channel->GetState(false) == GRPC_CHANNEL_READY))
     return false;
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kLongestMessage);
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL,
@@ -157,27 +157,27 @@ void Connector::explain(const Connection& connection, const std::string& address
   // In any other state the other side is silent or has answered, and a second look would only wait as well.
   if (connection.channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return done("");
   const auto cause = std::make_shared<std::string>();
-  side_.submit([this, address, cause] { *cause = diagnose(address, peer_kind_, files().get()); },
-               [cause, done](const std::optional<Failure>& /*never*/) { done(*cause); });
+  background_.submit([this, address, cause] { *cause = diagnose(address, peer_kind_, files().get()); },
+                     [cause, done](const std::optional<Failure>& /*never*/) { done(*cause); });
 }
 
 void Connector::tick() {
-  if (!uses_tls() || files()->directory.empty() || std::exchange(looking_, true)) return;
+  if (!uses_tls() || files()->directory.empty() || std::exchange(is_checking_files_, true)) return;
   const auto changed = std::make_shared<std::shared_ptr<const TlsFiles>>();
-  side_.submit([this, changed] { *changed = look_for_changes(); },
-               [this, changed](const std::optional<Failure>& failure) {
-                 looking_ = false;
-                 const std::string problem = failure ? failure->what() : "";
-                 if (std::exchange(problem_, problem) != problem && failure)
-                   log::error(problem, "; until then, the files that were loaded before stay in use");
-                 if (!*changed) return;
-                 adopt(*changed);
-                 log::info("new connections use what is now in ", quote((*changed)->directory), ": ",
-                           describe());
-               });
+  background_.submit([this, changed] { *changed = check_for_changes(); },
+                     [this, changed](const std::optional<Failure>& failure) {
+                       is_checking_files_ = false;
+                       const std::string problem = failure ? failure->what() : "";
+                       if (std::exchange(problem_, problem) != problem && failure)
+                         log::error(problem, "; until then, the files that were loaded before stay in use");
+                       if (!*changed) return;
+                       switch_to(*changed);
+                       log::info("new connections use what is now in ", quote((*changed)->directory), ": ",
+                                 describe());
+                     });
 }
 
-std::shared_ptr<const TlsFiles> Connector::look_for_changes() {
+std::shared_ptr<const TlsFiles> Connector::check_for_changes() {
   const std::shared_ptr<const TlsFiles> current = files();
   TlsFiles found = TlsFiles::read(current->directory, peer_kind_);
   // Three files do not change at one moment, so they count only once they have been the same twice.

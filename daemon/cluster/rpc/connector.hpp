@@ -22,7 +22,7 @@ namespace farheap::daemon {
 
 class Connector {
  public:
-  static constexpr int kLongestMessage = 64 << 20;
+  static constexpr int kMaxMessageBytes = 64 << 20;
 
   /// A channel to one address.
   struct Connection {
@@ -52,9 +52,9 @@ class Connector {
   std::shared_ptr<const TlsFiles> files() const;
 
  private:
-  void adopt(std::shared_ptr<const TlsFiles> files);
+  void switch_to(std::shared_ptr<const TlsFiles> files);
   /// Runs on the side thread. Returns null if nothing is new.
-  std::shared_ptr<const TlsFiles> look_for_changes();
+  std::shared_ptr<const TlsFiles> check_for_changes();
 
   PeerKind peer_kind_;
   mutable std::mutex mutex_;
@@ -62,11 +62,11 @@ class Connector {
   std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::shared_ptr<grpc::ServerCredentials> server_credentials_;  // a server keeps only a pointer into them
   std::string problem_;
-  bool looking_ = false;
+  bool is_checking_files_ = false;
   // The side thread's.
   TlsFiles last_seen_{};
   std::chrono::system_clock::time_point check_again_;  // although nothing has changed
-  SetupThread side_;
+  SetupThread background_;
 };
 
 }  // namespace farheap::daemon

@@ -10,7 +10,7 @@
 namespace farheap::daemon {
 namespace {
 
-constexpr timeval kPatience{.tv_sec = 1};
+constexpr timeval kSocketTimeout{.tv_sec = 1};
 constexpr std::array<unsigned char, 3> kHttp2{2, 'h', '2'};
 
 Descriptor dial(const HostPort& address) {
@@ -26,7 +26,7 @@ Descriptor dial(const HostPort& address) {
     auto stream =
         Descriptor::checked(socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
     for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
-      setsockopt(stream.get(), SOL_SOCKET, option, &kPatience, sizeof kPatience);
+      setsockopt(stream.get(), SOL_SOCKET, option, &kSocketTimeout, sizeof kSocketTimeout);
     if (connect(stream.get(), entry->ai_addr, entry->ai_addrlen) == 0) return stream;
     error = errno == EINPROGRESS ? ETIMEDOUT : errno;
   }
@@ -34,30 +34,30 @@ Descriptor dial(const HostPort& address) {
 }
 
 /// Keeps the first fault of the other side's chain, and lets the handshake go on.
-struct Verdict {
+struct ChainCheck {
   int error = X509_V_OK;
-  openssl::Certificate culprit;
+  openssl::Certificate bad_certificate;
   bool saw_certificate = false;
 
-  static int judge(X509_STORE_CTX* chain, void* self) {
-    Verdict& verdict = *static_cast<Verdict*>(self);
-    verdict.saw_certificate = true;
+  static int verify(X509_STORE_CTX* chain, void* self) {
+    ChainCheck& chain_check = *static_cast<ChainCheck*>(self);
+    chain_check.saw_certificate = true;
     if (X509_verify_cert(chain) != 1) {
-      verdict.error = X509_STORE_CTX_get_error(chain);
-      verdict.culprit.reset(X509_dup(X509_STORE_CTX_get_current_cert(chain)));
+      chain_check.error = X509_STORE_CTX_get_error(chain);
+      chain_check.bad_certificate.reset(X509_dup(X509_STORE_CTX_get_current_cert(chain)));
     }
     return 1;
   }
 };
 
-std::string shake_hands(const HostPort& address, PeerKind peer_kind, const TlsFiles* own) {
+std::string try_handshake(const HostPort& address, PeerKind peer_kind, const TlsFiles* own) {
   const Descriptor stream = dial(address);
   const auto context = own != nullptr
                            ? own->client_context()
                            : std::shared_ptr<SSL_CTX>(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
   openssl::check(context != nullptr, "set up TLS");
-  Verdict verdict;
-  SSL_CTX_set_cert_verify_callback(context.get(), Verdict::judge, &verdict);
+  ChainCheck chain_check;
+  SSL_CTX_set_cert_verify_callback(context.get(), ChainCheck::verify, &chain_check);
   SSL_CTX_set_alpn_protos(context.get(), kHttp2.data(), kHttp2.size());
   const openssl::Owned<SSL, SSL_free> session(SSL_new(context.get()));
   openssl::check(session && SSL_set_fd(session.get(), stream.get()) == 1, "set up TLS");
@@ -72,11 +72,12 @@ std::string shake_hands(const HostPort& address, PeerKind peer_kind, const TlsFi
 
   const char* flag = peer_kind == PeerKind::etcd ? "--etcd-tls-dir" : "--tls-dir";
   if (own == nullptr)
-    return verdict.saw_certificate ? cat("uses TLS and this daemon does not; give this one ", flag) : "";
-  if (verdict.culprit)
-    return cat("has a certificate that ", describe_fault(verdict.error, verdict.culprit.get(), *own));
+    return chain_check.saw_certificate ? cat("uses TLS and this daemon does not; give this one ", flag) : "";
+  if (chain_check.bad_certificate)
+    return cat("has a certificate that ",
+               describe_fault(chain_check.error, chain_check.bad_certificate.get(), *own));
   if (!hung_up) return "";
-  if (!verdict.saw_certificate)
+  if (!chain_check.saw_certificate)
     return cat("does not use TLS, and this daemon has ", flag, "; use TLS on both");
   if (own->chain.empty())
     return cat("asks for a certificate; put tls.crt and tls.key in ", quote(own->directory));
@@ -89,7 +90,7 @@ std::string shake_hands(const HostPort& address, PeerKind peer_kind, const TlsFi
 std::string diagnose(const std::string& address, PeerKind peer_kind, const TlsFiles* own) {
   try {
     if (own != nullptr) own->check();
-    return shake_hands(HostPort::parse(address), peer_kind, own);
+    return try_handshake(HostPort::parse(address), peer_kind, own);
   } catch (const Failure& failure) {
     return cat("cannot be reached: ", failure.what());
   }

@@ -45,7 +45,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     int port = 0;
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.SetMaxReceiveMessageSize(Connector::kLongestMessage);
+    builder.SetMaxReceiveMessageSize(Connector::kMaxMessageBytes);
     builder.AddListeningPort(settings.listen, connector_.server_credentials(), &port);
     builder.RegisterService(this);
     server_ = builder.BuildAndStart();
@@ -80,8 +80,9 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
   }
 
   bool is_flushed() const override {
-    return std::ranges::none_of(
-        links_, [](const auto& entry) { return entry.second.call && entry.second.heard != Incarnation{}; });
+    return std::ranges::none_of(links_, [](const auto& entry) {
+      return entry.second.call && entry.second.incarnation != Incarnation{};
+    });
   }
 
   void tick() override {
@@ -112,7 +113,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     std::unique_ptr<wire::Peer::Stub> stub;
     std::deque<wire::PeerMessage> waiting;
     std::unique_ptr<Call> call;
-    Incarnation heard{};
+    Incarnation incarnation{};
     Clock::time_point last_answer;
   };
 
@@ -127,7 +128,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
 
   grpc::Status unseal(const wire::Envelope& envelope, wire::MessageBatch& batch) const {
     const bool genuine =
-        secret_ ? secret_->signed_this(envelope.body(), envelope.signature()) : envelope.signature().empty();
+        secret_ ? secret_->verify(envelope.body(), envelope.signature()) : envelope.signature().empty();
     if (!genuine || !batch.ParseFromString(envelope.body())) {
       return {grpc::UNAUTHENTICATED, "the daemons' secrets differ; give both the same --secret-file"};
     }
@@ -166,23 +167,23 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
       link.stub = wire::Peer::NewStub(link.connection.channel);
     Call& call = *(link.call = std::make_unique<Call>());
     call.deadline = RunningClock::now() + limit_;
-    call.context.set_wait_for_ready(link.heard == Incarnation{});  // daemons may start in any order
+    call.context.set_wait_for_ready(link.incarnation == Incarnation{});  // daemons may start in any order
     call.reader = link.stub->AsyncDeliver(&call.context, seal(std::move(batch)), completions_.queue());
     call.reader->Finish(&call.answer, &call.status,
-                        completions_.then([this, address](bool) { take_answer(address); }));
+                        completions_.then([this, address](bool) { on_call_finished(address); }));
   }
 
-  void take_answer(const std::string& address) {
+  void on_call_finished(const std::string& address) {
     Link& link = links_.at(address);
     wire::MessageBatch batch;
     const grpc::Status status = link.call->status.ok() ? unseal(link.call->answer, batch) : link.call->status;
     if (!status.ok()) return give_up(address, link, status);
     link.call.reset();
     link.last_answer = Clock::now();
-    const Incarnation heard{batch.incarnation()};
-    const bool is_news = std::exchange(link.heard, heard) != heard;
+    const Incarnation incarnation{batch.incarnation()};
+    const bool is_new_daemon = std::exchange(link.incarnation, incarnation) != incarnation;
     if (!link.waiting.empty()) call(address, link);
-    if (is_news) listener_.on_peer_event({address, heard, "has restarted"});
+    if (is_new_daemon) listener_.on_peer_event({address, incarnation, "has restarted"});
   }
 
   /// The link keeps its call until the cause is known, so that nothing more is sent on it.
@@ -193,7 +194,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
       links_.erase(address);
       listener_.on_peer_event({address, {}, cause.empty() ? symptom : cause, is_silence});
     };
-    if (link.heard != Incarnation{}) return report("");
+    if (link.incarnation != Incarnation{}) return report("");
     connector_.explain(link.connection, route_to(address), report);
   }
 

@@ -62,7 +62,7 @@ std::string Secret::sign(std::string_view body) const {
   return {digest.begin(), digest.begin() + size};
 }
 
-bool Secret::signed_this(std::string_view body, std::string_view signature) const {
+bool Secret::verify(std::string_view body, std::string_view signature) const {
   const std::string expected = sign(body);
   return signature.size() == expected.size() &&
          CRYPTO_memcmp(signature.data(), expected.data(), expected.size()) == 0;

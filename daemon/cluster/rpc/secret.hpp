@@ -12,7 +12,7 @@ class Secret {
   explicit Secret(const std::string& path);
 
   std::string sign(std::string_view body) const;
-  bool signed_this(std::string_view body, std::string_view signature) const;
+  bool verify(std::string_view body, std::string_view signature) const;
 
  private:
   std::string key_;

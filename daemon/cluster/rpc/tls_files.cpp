@@ -114,15 +114,16 @@ std::string TlsFiles::describe() const {
              openssl::describe(X509_get0_notAfter(own)));
 }
 
-std::string describe_fault(long error, const X509* culprit, const TlsFiles& own) {
-  const std::string subject = openssl::describe(X509_get_subject_name(culprit));
+std::string describe_fault(long error, const X509* bad_certificate, const TlsFiles& own) {
+  const std::string subject = openssl::describe(X509_get_subject_name(bad_certificate));
   switch (error) {
     case X509_V_ERR_CERT_HAS_EXPIRED:
-      return cat("has expired: ", subject, " held until ", openssl::describe(X509_get0_notAfter(culprit)),
+      return cat("has expired: ", subject, " held until ",
+                 openssl::describe(X509_get0_notAfter(bad_certificate)),
                  "; renew it, as `farheap certs --renew` does");
     case X509_V_ERR_CERT_NOT_YET_VALID:
       return cat("is not yet valid: ", subject, " holds from ",
-                 openssl::describe(X509_get0_notBefore(culprit)), "; check this machine's clock");
+                 openssl::describe(X509_get0_notBefore(bad_certificate)), "; check this machine's clock");
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
     case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY:
     case X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE:
@@ -130,8 +131,9 @@ std::string describe_fault(long error, const X509* culprit, const TlsFiles& own)
     case X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN:
     case X509_V_ERR_CERT_SIGNATURE_FAILURE:
       if (own.directory.empty()) return "is not from this unique id; give all ranks the same id";
-      return cat("is from another CA, ", openssl::describe(X509_get_issuer_name(culprit)), ", than those in ",
-                 quote(own.path("ca.crt")), "; add its root there, or use certificates from one CA");
+      return cat("is from another CA, ", openssl::describe(X509_get_issuer_name(bad_certificate)),
+                 ", than those in ", quote(own.path("ca.crt")),
+                 "; add its root there, or use certificates from one CA");
     case X509_V_ERR_INVALID_PURPOSE:
       return "is not for this use; a node's needs both the usages `server auth` and `client auth`";
     case X509_V_ERR_HOSTNAME_MISMATCH:

@@ -39,8 +39,8 @@ struct TlsFiles {
   std::string path(const char* name) const { return directory + '/' + name; }
 };
 
-/// Completes "the certificate ..." for an X509_V_ERR code, with the fix. `culprit` is the one in the chain
-/// that has the fault.
-std::string describe_fault(long error, const x509_st* culprit, const TlsFiles& own);
+/// Completes "the certificate ..." for an X509_V_ERR code, with the fix. `bad_certificate` is the one in the
+/// chain that has the fault.
+std::string describe_fault(long error, const x509_st* bad_certificate, const TlsFiles& own);
 
 }  // namespace farheap::daemon

@@ -105,11 +105,11 @@ TEST(Attach, MemoryThatCouldFaultTheDaemonIsNotAdopted) {
   expect_service(cluster);
 }
 
-TEST(Attach, WhatIsNotAGreetingOfThisVersionIsRefusedWithAReason) {
+TEST(Attach, WhatIsNotAHelloOfThisVersionIsRefusedWithAReason) {
   const Cluster cluster(1);
   wire::Request request;
   request.mutable_status();
-  expect_words(refusal_of(cluster, request.SerializeAsString()), {"must be a greeting"});
+  expect_words(refusal_of(cluster, request.SerializeAsString()), {"must be a Hello"});
   request.mutable_hello()->set_attach_version(9);
   request.mutable_hello()->set_layout_version(8);
   expect_words(refusal_of(cluster, request.SerializeAsString()),

@@ -284,7 +284,7 @@ TEST_F(Etcd, AJoinThatTimesOutListsTheMissingRanks) {
   await_count("forming", 0);
 }
 
-TEST_F(Etcd, TheDeathOfTheGathererFailsTheJoinButNotTheNext) {
+TEST_F(Etcd, TheDeathOfTheClaimOwnerFailsTheJoinButNotTheNext) {
   for (const char* name : {"b", "a"}) start_node(name);
   auto ranks = wait_in_job(rank_on("a", 0, 3), rank_on("b", 1, 3), losing("a"));
   daemons_.pop_back();
@@ -306,7 +306,7 @@ TEST_F(Etcd, ANodeThatAdvertisesAWrongAddressIsToldSo) {
   expect_success(second);
 }
 
-TEST_F(Etcd, TheDeathOfANodeFailsTheJoinAtTheGatherer) {
+TEST_F(Etcd, TheDeathOfANodeFailsTheJoinAtTheClaimOwner) {
   for (const char* name : {"a", "b"}) start_node(name);
   auto ranks = wait_in_job(rank_on("a", 0, 3), rank_on("b", 1, 3), losing("b"));
   daemons_.pop_back();

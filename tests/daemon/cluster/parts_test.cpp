@@ -60,7 +60,7 @@ TEST(EtcdEntries, ANewFieldIsIgnoredAndAnythingElseIsRefused) {
   }
 }
 
-TEST(MemberList, ANodeThatKnowsAnEditionGetsOnlyWhatHasChanged) {
+TEST(MemberList, ANodeThatKnowsAVersionGetsOnlyWhatHasChanged) {
   daemon::MemberList list;
   for (int node = 0; node < 1024; ++node) list.put(node_named(cat("gpu-", node)));
   const wire::Members whole = list.since(0);

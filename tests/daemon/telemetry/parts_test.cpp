@@ -16,7 +16,7 @@ namespace farheap::testing {
 namespace {
 
 using daemon::format_metrics;
-using daemon::kMostListed;
+using daemon::kMaxListed;
 using daemon::MetricsSnapshot;
 using daemon::Statistics;
 
@@ -31,9 +31,9 @@ TEST(Exposition, ListsOnlySoManyJobsPeersAndUsers) {
   std::ranges::reverse(snapshot.jobs);
   const Scrape scrape(format_metrics(snapshot));
   for (const char* name : {"job_ranks", "peer_operations_total", "peer_up", "user_memory_bytes"})
-    EXPECT_EQ(scrape.series(name).size(), kMostListed) << name;
+    EXPECT_EQ(scrape.series(name).size(), kMaxListed) << name;
   EXPECT_EQ(scrape.sum("jobs"), 1000);
-  EXPECT_EQ(scrape.series("job_ranks", {{"uid", "0"}}).size(), daemon::kMostListedForUser);
+  EXPECT_EQ(scrape.series("job_ranks", {{"uid", "0"}}).size(), daemon::kMaxListedPerUser);
   EXPECT_EQ(scrape.series("job_ranks", {{"job_name", "job 0"}}).size(), 1) << "the oldest";
   EXPECT_EQ(scrape.sum("peer_bytes_total", {{"peer", "peer 999"}}), 999) << "the busiest";
   EXPECT_EQ(scrape.sum("peer_up", {{"peer", "peer 777"}}), 0) << "one that is down";
@@ -102,7 +102,7 @@ TEST(Exposition, TheManualListsEveryMetricAndTheRulesAndDashboardUseNoOther) {
   }
 }
 
-MetricsSnapshot reading_of(const Statistics& statistics) {
+MetricsSnapshot snapshot_of(const Statistics& statistics) {
   MetricsSnapshot snapshot{.nics = {{}}};
   statistics.add_to(snapshot);
   return snapshot;
@@ -117,15 +117,15 @@ TEST(Statistics, APeersCountsLastWhileAJobHasItAndAWhileLonger) {
     layout.stats = statistics.stats_for(layout);
     for (const std::size_t station : {1, 2}) layout.stats.count(0, station, {.sent_bytes = 10});
   }
-  const Clock::time_point later = Clock::now() + 2 * Statistics::kMemory;
+  const Clock::time_point later = Clock::now() + 2 * Statistics::kRetention;
   statistics.tick({}, later);
   layout.stats = {};
-  statistics.tick({}, later + Statistics::kMemory / 2);
-  ASSERT_EQ(reading_of(statistics).peer_flows.size(), 1);
-  EXPECT_EQ(reading_of(statistics).peer_flows.at("there").sent_bytes, 20);
-  statistics.tick({}, later + 2 * Statistics::kMemory);
-  EXPECT_TRUE(reading_of(statistics).peer_flows.empty());
-  EXPECT_EQ(reading_of(statistics).nics[0].flow.sent_bytes, 40);
+  statistics.tick({}, later + Statistics::kRetention / 2);
+  ASSERT_EQ(snapshot_of(statistics).peer_flows.size(), 1);
+  EXPECT_EQ(snapshot_of(statistics).peer_flows.at("there").sent_bytes, 20);
+  statistics.tick({}, later + 2 * Statistics::kRetention);
+  EXPECT_TRUE(snapshot_of(statistics).peer_flows.empty());
+  EXPECT_EQ(snapshot_of(statistics).nics[0].flow.sent_bytes, 40);
 }
 
 TEST(Statistics, APeerIsDownOnceItFailsACallOrLeavesTheRegistry) {
@@ -140,13 +140,13 @@ TEST(Statistics, APeerIsDownOnceItFailsACallOrLeavesTheRegistry) {
       node.set_incarnation(incarnation);
     }
     statistics.tick(members, now);
-    const MetricsSnapshot snapshot = reading_of(statistics);
+    const MetricsSnapshot snapshot = snapshot_of(statistics);
     return snapshot.peers_up.empty() ? std::nullopt : std::optional(snapshot.peers_up.at("there"));
   };
   EXPECT_EQ(state_if_listed_as(1), std::nullopt) << "it has never been called";
   statistics.on_peer_event({"there:1", Incarnation{1}}, now);
   EXPECT_EQ(state_if_listed_as(1), true);
-  now += 2 * Statistics::kMemory;
+  now += 2 * Statistics::kRetention;
   EXPECT_EQ(state_if_listed_as(1), true);
   statistics.on_peer_event({"there:1", {}}, now);
   EXPECT_EQ(state_if_listed_as(1), false) << "though the registry reaches it";
@@ -154,7 +154,7 @@ TEST(Statistics, APeerIsDownOnceItFailsACallOrLeavesTheRegistry) {
   EXPECT_EQ(state_if_listed_as(0), false);
   EXPECT_EQ(state_if_listed_as(2), true);
   EXPECT_EQ(state_if_listed_as(0), false);
-  now += 2 * Statistics::kMemory;
+  now += 2 * Statistics::kRetention;
   EXPECT_EQ(state_if_listed_as(0), std::nullopt);
 }
 
@@ -186,10 +186,10 @@ TEST(LatencySampler, TimesTheOperationThatItPickedAndFewOthers) {
 
 /// Its loop runs only when the test says so.
 struct ServerRig {
-  ServerRig(const std::string& host, Duration patience) : port(host + ":0"), address(port.address.text()) {
-    server.emplace(loop, std::move(port), patience, [this] {
-      for (const std::clock_t start = std::clock(); (std::clock() - start) * 1us < reading_cost;) continue;
-      return MetricsSnapshot{.node = cat(++readings)};
+  ServerRig(const std::string& host, Duration timeout) : port(host + ":0"), address(port.address.text()) {
+    server.emplace(loop, std::move(port), timeout, [this] {
+      for (const std::clock_t start = std::clock(); (std::clock() - start) * 1us < snapshot_cost;) continue;
+      return MetricsSnapshot{.node = cat(++snapshots)};
     });
   }
 
@@ -208,8 +208,8 @@ struct ServerRig {
   daemon::EventLoop loop;
   daemon::HttpPort port;
   std::string address;
-  int readings = 0;
-  Duration reading_cost{};  ///< in CPU time
+  int snapshots = 0;
+  Duration snapshot_cost{};  ///< in CPU time
   std::optional<daemon::MetricsServer> server;
 };
 
@@ -222,7 +222,7 @@ TEST(MetricsServer, ALoopThatHangsFailsEveryProbeUntilItGoesOn) {
     expect_words(response.body, {"the event loop has been silent"});
   }
   rig.get_while_running("/healthz");
-  EXPECT_EQ(rig.readings, 1) << "the scrapes must not pile up";
+  EXPECT_EQ(rig.snapshots, 1) << "the scrapes must not pile up";
   const Response scrape = rig.get_while_running("/metrics");
   expect_words(scrape.head, {"version=0.0.4"});
   EXPECT_TRUE(Scrape(scrape.body).series("build_info", {{"node", "1"}}).empty()) << "that reading is stale";
@@ -231,7 +231,7 @@ TEST(MetricsServer, ALoopThatHangsFailsEveryProbeUntilItGoesOn) {
 TEST(MetricsServer, ClientsThatNeverFinishMakeRoomForOthers) {
   ServerRig rig("127.0.0.1", 1h);
   std::vector<Descriptor> slow;
-  for (unsigned i = 0; i < 5 * daemon::HttpServer::kMostConnections; ++i) {
+  for (unsigned i = 0; i < 5 * daemon::HttpServer::kMaxConnections; ++i) {
     const std::string_view start = "GET /metrics HTTP/1.1\r\nHost";
     send(slow.emplace_back(connect_to(rig.address)).get(), start.data(), start.size(), MSG_NOSIGNAL);
   }
@@ -240,16 +240,16 @@ TEST(MetricsServer, ClientsThatNeverFinishMakeRoomForOthers) {
     char byte = 0;
     return recv(client.get(), &byte, 1, flags) == 0 || errno != EAGAIN;
   };
-  EXPECT_TRUE(is_closed(slow[slow.size() - daemon::HttpServer::kMostConnections], 0));
+  EXPECT_TRUE(is_closed(slow[slow.size() - daemon::HttpServer::kMaxConnections], 0));
   EXPECT_FALSE(is_closed(slow.back(), MSG_DONTWAIT)) << "it must not have taken a timeout";
 }
 
 TEST(MetricsServer, AFloodOfScrapesGetsLittleOfTheLoop) {
   ServerRig rig("127.0.0.1", 1h);
-  rig.reading_cost = 10ms;
+  rig.snapshot_cost = 10ms;
   const Clock::time_point start = Clock::now();
   for (int i = 0; i < 30; ++i) rig.get_while_running("/metrics");
-  EXPECT_LE((rig.readings - 1) * rig.reading_cost * 15, Clock::now() - start) << rig.readings;
+  EXPECT_LE((rig.snapshots - 1) * rig.snapshot_cost * 15, Clock::now() - start) << rig.snapshots;
 }
 
 TEST(MetricsServer, OtherRequestsAreRefused) {

@@ -22,8 +22,8 @@ Descriptor connect_to(const std::string& address) {
     throw Failure(Code::invalid_argument, address, " is not numeric");
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   auto stream = Descriptor::checked(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
-  const timeval patience{.tv_sec = kTestTimeout.count()};
-  setsockopt(stream.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const timeval timeout{.tv_sec = kTestTimeout.count()};
+  setsockopt(stream.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   return connect(stream.get(), found->ai_addr, found->ai_addrlen) == 0 ? std::move(stream) : Descriptor();
 }
 

@@ -30,7 +30,7 @@ class GrpcEtcdClient final : public EtcdClient {
       : endpoints_(EtcdAddress::parse(settings.registry).endpoints),
         current_(random_id() % endpoints_.size()),
         // A lease must outlast the wait for a member that has hung.
-        patience_(settings.heartbeat_limit / std::min<int>(static_cast<int>(endpoints_.size()), 3)),
+        timeout_(settings.heartbeat_limit / std::min<int>(static_cast<int>(endpoints_.size()), 3)),
         connector_(loop, settings.etcd_tls_dir, PeerKind::etcd),
         completions_(loop) {}
 
@@ -39,7 +39,7 @@ class GrpcEtcdClient final : public EtcdClient {
     stop_watching();
   }
 
-  void call(std::string method, std::string request, std::function<void(const Answer&)> done) override {
+  void call(std::string method, std::string request, std::function<void(const Result&)> done) override {
     request_ = {std::move(method), std::move(request), std::move(done)};
     attempt();
   }
@@ -48,8 +48,8 @@ class GrpcEtcdClient final : public EtcdClient {
 
   void call_and_wait(const std::string& method, const std::string& request) override {
     grpc::CompletionQueue queue;
-    const auto patience = std::clamp<Duration>(patience_, std::chrono::seconds(1), std::chrono::seconds(5));
-    const auto last = start(method, request, patience, &queue, nullptr);
+    const auto timeout = std::clamp<Duration>(timeout_, std::chrono::seconds(1), std::chrono::seconds(5));
+    const auto last = start(method, request, timeout, &queue, nullptr);
     queue.Shutdown();
     void* tag = nullptr;
     for (bool ok = false; queue.Next(&tag, &ok);) continue;
@@ -61,7 +61,7 @@ class GrpcEtcdClient final : public EtcdClient {
     require_leader(watch->context);
     watch->stream = stub().PrepareCall(&watch->context, "/etcdserverpb.Watch/Watch", completions_.queue());
     watch->stream->StartCall(while_open(watch, [this, request] {
-      watch_->stream->Write(to_buffer(request), while_open(watch_, [this] { read_on(); }));
+      watch_->stream->Write(to_buffer(request), while_open(watch_, [this] { read_next(); }));
     }));
   }
 
@@ -77,7 +77,7 @@ class GrpcEtcdClient final : public EtcdClient {
   struct Request {
     std::string method;
     std::string body;
-    std::function<void(const Answer&)> done;
+    std::function<void(const Result&)> done;
     std::map<std::size_t, std::string> failures = {};  // by endpoint
   };
 
@@ -101,10 +101,10 @@ class GrpcEtcdClient final : public EtcdClient {
   }
 
   /// On the wire, a stream of one request and one response is no different, so this renews leases too.
-  std::unique_ptr<Attempt> start(const std::string& method, const std::string& request, Duration patience,
+  std::unique_ptr<Attempt> start(const std::string& method, const std::string& request, Duration timeout,
                                  grpc::CompletionQueue* queue, void* tag) {
     auto attempt = std::make_unique<Attempt>();
-    attempt->context.set_deadline(std::chrono::system_clock::now() + patience);
+    attempt->context.set_deadline(std::chrono::system_clock::now() + timeout);
     // An election is worth waiting for. At the last member to be tried, it is worth more to be told of it.
     if (!request_ || request_->failures.size() + 1 == endpoints_.size()) require_leader(attempt->context);
     attempt->reader = stub().PrepareUnaryCall(&attempt->context, method, to_buffer(request), queue);
@@ -114,13 +114,13 @@ class GrpcEtcdClient final : public EtcdClient {
   }
 
   void attempt() {
-    attempt_ = start(request_->method, request_->body, patience_, completions_.queue(),
-                     completions_.then([this](bool) { conclude(*std::exchange(attempt_, nullptr)); }));
+    attempt_ = start(request_->method, request_->body, timeout_, completions_.queue(),
+                     completions_.then([this](bool) { finish_attempt(*std::exchange(attempt_, nullptr)); }));
   }
 
-  void conclude(const Attempt& attempt) {
-    if (attempt.status.ok()) return finish({Answer::Kind::done, to_bytes(attempt.response)});
-    if (attempt.status.error_code() == grpc::NOT_FOUND) return finish({Answer::Kind::no_such_lease});
+  void finish_attempt(const Attempt& attempt) {
+    if (attempt.status.ok()) return finish({Result::Kind::done, to_bytes(attempt.response)});
+    if (attempt.status.error_code() == grpc::NOT_FOUND) return finish({Result::Kind::no_such_lease});
     connector_.explain(connection_, endpoints_[current_],
                        [this, symptom = describe(attempt.status)](const std::string& cause) {
                          try_next_member(cause.empty() ? symptom : cause);
@@ -136,14 +136,14 @@ class GrpcEtcdClient final : public EtcdClient {
     std::string causes;
     for (const auto& [endpoint, failure] : request_->failures)
       causes += cat(causes.empty() ? "etcd at " : ", and at ", endpoints_[endpoint], ' ', failure);
-    finish({Answer::Kind::failed, causes});
+    finish({Result::Kind::failed, causes});
   }
 
-  void finish(const Answer& answer) { std::exchange(request_, std::nullopt)->done(answer); }
+  void finish(const Result& result) { std::exchange(request_, std::nullopt)->done(result); }
 
   std::string describe(const grpc::Status& status) const {
     if (status.error_code() == grpc::DEADLINE_EXCEEDED)
-      return cat("has not answered for ", format_duration(patience_));
+      return cat("has not answered for ", format_duration(timeout_));
     if (status.error_code() == grpc::UNIMPLEMENTED) return "does not serve etcd's v3 API";
     if (status.error_code() == grpc::UNAVAILABLE && !status.error_message().starts_with("etcdserver"))
       return "is gone: its connection closed";
@@ -157,17 +157,17 @@ class GrpcEtcdClient final : public EtcdClient {
     });
   }
 
-  void read_on() {
+  void read_next() {
     watch_->stream->Read(&watch_->response, while_open(watch_, [this] {
       const std::shared_ptr<Watch> watch = watch_;
       watch->on_response(to_bytes(watch->response));
-      if (watch == watch_) read_on();
+      if (watch == watch_) read_next();
     }));
   }
 
   std::vector<std::string> endpoints_;
   std::size_t current_;
-  Duration patience_;
+  Duration timeout_;
   Connector connector_;
   Connector::Connection connection_;
   std::optional<Request> request_;

@@ -14,7 +14,7 @@ namespace farheap::daemon {
 /// returned.
 class EtcdClient {
  public:
-  struct Answer {
+  struct Result {
     enum class Kind { done, no_such_lease, failed } kind;
     std::string text;  ///< the response, or why there is none
   };
@@ -23,7 +23,7 @@ class EtcdClient {
   virtual ~EtcdClient() = default;
 
   /// Tries each member once. So etcd may carry out a request twice, or although the call fails.
-  virtual void call(std::string method, std::string request, std::function<void(const Answer&)> done) = 0;
+  virtual void call(std::string method, std::string request, std::function<void(const Result&)> done) = 0;
   virtual bool busy() const = 0;
   /// For a daemon that stops. Waits for a second at most.
   virtual void call_and_wait(const std::string& method, const std::string& request) = 0;

@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t kLongestValue = 16384;
+constexpr std::size_t kMaxValueBytes = 16384;
 
 /// As in a URL, since a job's name is any bytes.
 std::string escape(const std::string& name) {
@@ -63,7 +63,7 @@ std::string encode(const wire::Node& writer, std::uint64_t successor) {
 
 std::uint64_t successor_in(const std::string& key, const std::string& value) {
   owner_of(key, value);  // which checks the form and the version
-  const Json successor = Json::parse(value.substr(0, kLongestValue)).value("successor", Json());
+  const Json successor = Json::parse(value.substr(0, kMaxValueBytes)).value("successor", Json());
   return parse_id(successor.is_string() ? successor.get<std::string>() : successor.dump());
 }
 
@@ -78,7 +78,7 @@ std::string encode(const wire::Roster& roster) {
 wire::Node owner_of(const std::string& key, const std::string& value) {
   std::int64_t version = 0;
   try {
-    const Json entry = Json::parse(value.substr(0, kLongestValue));
+    const Json entry = Json::parse(value.substr(0, kMaxValueBytes));
     version = entry.at("version").get<std::int64_t>();
     if (version == kVersion) {
       wire::Node owner;

@@ -22,51 +22,52 @@ class EtcdRegistry final : public Registry {
                const wire::Node& self)
       : message_sender_(message_sender),
         self_(self),
-        patience_(3 * settings.heartbeat_limit),
+        ack_timeout_(3 * settings.heartbeat_limit),
         rendezvous_(message_sender),
         session_(loop, settings, self,
-                 {.on_won = [this](const std::string& key) { gather(key); },
-                  .on_lost = [this](const std::string& key, const wire::Node& owner) { yield(key, owner); },
+                 {.on_acquired = [this](const std::string& key) { admit_waiting(key); },
+                  .on_owned_by_other = [this](const std::string& key,
+                                              const wire::Node& owner) { redirect_to_owner(key, owner); },
                   .on_unreadable = [this](const std::string& key,
-                                          const Failure& failure) { refuse(key, failure); },
-                  .on_setback =
+                                          const Failure& failure) { reject_waiting(key, failure); },
+                  .on_error =
                       [this](const Failure& failure) {
-                        for (const auto& [key, claim] : claims_) refuse(key, failure);
+                        for (const auto& [key, claim] : claims_) reject_waiting(key, failure);
                       }}) {}
 
   bool handle(const wire::PeerMessage& message) override {
     switch (message.kind_case()) {
       case wire::PeerMessage::kAnnounce:
-        answer(message.announce());
+        answer_announce(message.announce());
         return true;
       case wire::PeerMessage::kJoin:
-        place(message.join());
+        route(message.join());
         return true;
       case wire::PeerMessage::kWithdraw:
         withdraw(message.withdraw());
         return true;
       case wire::PeerMessage::kClaimSuccession:
-        judge(message.claim_succession());
+        decide_succession(message.claim_succession());
         return true;
       case wire::PeerMessage::kCounted:
         if (const auto sent = forwarded_.find(message.counted()); sent != forwarded_.end())
           sent->second.counted = true;
         return true;
       case wire::PeerMessage::kMisdirected:
-        place_again(message.misdirected());
+        route_again(message.misdirected());
         return true;
       default:
-        overhear(message);
+        observe(message);
         return false;
     }
   }
 
   void on_peer_event(const PeerEvent& event) override {
     for (const wire::Node& node : rendezvous_.nodes()) {
-      if (event.implies_loss_of(node)) rendezvous_.lose(node, event.cause);
+      if (event.implies_loss_of(node)) rendezvous_.fail_jobs_on(node, event.cause);
     }
     for (auto& [client, sent] : forwarded_) {
-      if (sent.gatherer && event.implies_loss_of(*sent.gatherer)) lose_gatherer(sent, event);
+      if (sent.claim_owner && event.implies_loss_of(*sent.claim_owner)) on_claim_owner_lost(sent, event);
     }
   }
 
@@ -80,12 +81,12 @@ class EtcdRegistry final : public Registry {
     for (const wire::Node& node : rendezvous_.nodes()) depended_on.insert(node.address());
     for (auto next = forwarded_.begin(); next != forwarded_.end();) {
       auto& [client, sent] = *next++;
-      if (sent.gatherer && !sent.counted && Clock::now() - sent.last_sent > patience_) {
-        give_up(sent, *std::exchange(sent.gatherer, std::nullopt),
+      if (sent.claim_owner && !sent.counted && Clock::now() - sent.last_sent > ack_timeout_) {
+        give_up(sent, *std::exchange(sent.claim_owner, std::nullopt),
                 cat("takes calls but has not called back; check that it can reach ", self_.address()));
       }
-      if (sent.gatherer) depended_on.insert(sent.gatherer->address());
-      if (sent.stranded) place_again(client);
+      if (sent.claim_owner) depended_on.insert(sent.claim_owner->address());
+      if (sent.needs_routing) route_again(client);
     }
     for (const std::string& address : depended_on) message_sender_.send(address, {});
   }
@@ -102,10 +103,10 @@ class EtcdRegistry final : public Registry {
   struct Forwarded {
     wire::JoinRequest join_request;
     Clock::time_point since = Clock::now();
-    std::optional<wire::Node> gatherer = {};
+    std::optional<wire::Node> claim_owner = {};
     Clock::time_point last_sent = {};
     bool counted = false;
-    bool stranded = false;  // its gatherer never answered, so it is to be placed again
+    bool needs_routing = false;  // its gatherer never answered, so it is to be placed again
   };
 
   bool is_own(const wire::JoinRequest& join_request) const {
@@ -116,7 +117,7 @@ class EtcdRegistry final : public Registry {
     return entries::claim_key(session_.prefix(), join_request.uid(), join_request.join().name());
   }
 
-  void answer(const wire::Announce& announcement) {
+  void answer_announce(const wire::Announce& announcement) {
     wire::PeerMessage message;
     wire::Members& members = *message.mutable_members();
     if (announcement.node().incarnation() == self_.incarnation()) {
@@ -130,7 +131,7 @@ class EtcdRegistry final : public Registry {
     message_sender_.send(announcement.node().address(), std::move(message));
   }
 
-  void judge(const wire::Succession& claim) {
+  void decide_succession(const wire::Succession& claim) {
     wire::PeerMessage message;
     *message.mutable_succession() = claim;
     const std::string key = entries::successor_key(session_.prefix(), claim.uid(), claim.failed());
@@ -142,19 +143,19 @@ class EtcdRegistry final : public Registry {
       *message.mutable_succession()->mutable_error() = to_wire_error(failure);
       message_sender_.send(self_.address(), message);
     };
-    const auto lifetime = std::chrono::ceil<std::chrono::seconds>(Successors::kLongestKept);
+    const auto lifetime = std::chrono::ceil<std::chrono::seconds>(Successors::kRetention);
     session_.store_once({key, entries::encode(self_, claim.successor()), lifetime, on_stored, on_failure});
   }
 
-  void place(const wire::JoinRequest& join_request) {
+  void route(const wire::JoinRequest& join_request) {
     const std::string key = key_of(join_request);
     Claim& claim =
         claims_.try_emplace(key, Claim{join_request.uid(), join_request.join().name()}).first->second;
     claim.waiting.push_back(join_request);
-    session_.holds(key) ? gather(key) : session_.want(key, entries::encode(self_));
+    session_.holds(key) ? admit_waiting(key) : session_.want(key, entries::encode(self_));
   }
 
-  void place_again(std::uint64_t client) {
+  void route_again(std::uint64_t client) {
     const auto found = forwarded_.find(client);
     if (found == forwarded_.end()) return;
     Forwarded& sent = found->second = {found->second.join_request, found->second.since};
@@ -162,7 +163,7 @@ class EtcdRegistry final : public Registry {
     const std::uint64_t timeout = join_request.join().timeout_ns();
     const auto waited = static_cast<std::uint64_t>(Duration(Clock::now() - sent.since).count());
     join_request.mutable_join()->set_timeout_ns(timeout - std::min(timeout, waited));
-    place(join_request);
+    route(join_request);
   }
 
   std::vector<wire::JoinRequest> take_waiting(const std::string& key) {
@@ -171,7 +172,7 @@ class EtcdRegistry final : public Registry {
                                   : std::exchange(claim->second.waiting, {});
   }
 
-  void gather(const std::string& key) {
+  void admit_waiting(const std::string& key) {
     for (const wire::JoinRequest& join_request : take_waiting(key)) {
       wire::PeerMessage message;
       message.set_counted(join_request.client());
@@ -182,18 +183,18 @@ class EtcdRegistry final : public Registry {
   }
 
   /// Ranks have been gathered here already if the claim went with a lease, and another daemon was quicker.
-  void yield(const std::string& key, const wire::Node& owner) {
+  void redirect_to_owner(const std::string& key, const wire::Node& owner) {
     const auto claim = claims_.extract(key);
     if (!claim) return;
     std::vector<wire::JoinRequest> join_requests =
-        rendezvous_.surrender(claim.mapped().uid, claim.mapped().name);
+        rendezvous_.take_requests(claim.mapped().uid, claim.mapped().name);
     join_requests.insert(join_requests.end(), claim.mapped().waiting.begin(), claim.mapped().waiting.end());
     for (const wire::JoinRequest& join_request : join_requests) {
       wire::PeerMessage message;
       if (is_own(join_request)) {
         Forwarded& sent =
             forwarded_.try_emplace(join_request.client(), Forwarded{join_request}).first->second;
-        sent.gatherer = owner;
+        sent.claim_owner = owner;
         sent.last_sent = Clock::now();
         *message.mutable_join() = join_request;
         message_sender_.send(owner.address(), std::move(message));
@@ -204,7 +205,7 @@ class EtcdRegistry final : public Registry {
     }
   }
 
-  void refuse(const std::string& key, const Failure& failure) {
+  void reject_waiting(const std::string& key, const Failure& failure) {
     for (const wire::JoinRequest& join_request : take_waiting(key)) rendezvous_.reject(join_request, failure);
   }
 
@@ -215,31 +216,31 @@ class EtcdRegistry final : public Registry {
     rendezvous_.withdraw(join_request);
     release_idle_claims();
     if (!is_own(join_request)) return;
-    if (const auto sent = forwarded_.extract(join_request.client()); sent && sent.mapped().gatherer) {
+    if (const auto sent = forwarded_.extract(join_request.client()); sent && sent.mapped().claim_owner) {
       wire::PeerMessage message;
       *message.mutable_withdraw() = join_request;
-      message_sender_.send(sent.mapped().gatherer->address(), std::move(message));
+      message_sender_.send(sent.mapped().claim_owner->address(), std::move(message));
     }
   }
 
-  void lose_gatherer(Forwarded& sent, const PeerEvent& event) {
+  void on_claim_owner_lost(Forwarded& sent, const PeerEvent& event) {
     if (!sent.counted &&
         event.incarnation != Incarnation{}) {  // its successor has the enrolment, and will see to it
-      return sent.gatherer->set_incarnation(static_cast<std::uint64_t>(event.incarnation));
+      return sent.claim_owner->set_incarnation(static_cast<std::uint64_t>(event.incarnation));
     }
-    const wire::Node gatherer = *std::exchange(sent.gatherer, std::nullopt);
+    const wire::Node claim_owner = *std::exchange(sent.claim_owner, std::nullopt);
     // The claim may be that of a daemon that died before this rank came. If so, it goes with its lease.
-    sent.stranded =
+    sent.needs_routing =
         !sent.counted && sent.last_sent - sent.since < session_.lease_time() + std::chrono::seconds(1);
-    if (!sent.stranded) give_up(sent, gatherer, event.cause);
+    if (!sent.needs_routing) give_up(sent, claim_owner, event.cause);
   }
 
   /// The gatherer may be alive and have the enrolment, which would then keep the rank from joining again.
-  void give_up(const Forwarded& sent, const wire::Node& gatherer, const std::string& cause) {
+  void give_up(const Forwarded& sent, const wire::Node& claim_owner, const std::string& cause) {
     wire::PeerMessage message;
     *message.mutable_withdraw() = sent.join_request;
-    message_sender_.send(gatherer.address(), std::move(message));
-    const Failure failure(Code::job_failed, "node ", gatherer.name(), " (", gatherer.address(),
+    message_sender_.send(claim_owner.address(), std::move(message));
+    const Failure failure(Code::job_failed, "node ", claim_owner.name(), " (", claim_owner.address(),
                           "), which gathers the job's ranks, ", cause);
     log::error(failure.what());
     rendezvous_.reject(sent.join_request, failure);
@@ -248,14 +249,14 @@ class EtcdRegistry final : public Registry {
   void release_idle_claims() {
     std::erase_if(claims_, [&](const auto& entry) {
       const auto& [key, claim] = entry;
-      const bool idle = claim.waiting.empty() && !rendezvous_.gathers(claim.uid, claim.name);
+      const bool idle = claim.waiting.empty() && !rendezvous_.has_pending_job(claim.uid, claim.name);
       if (idle) session_.release(key);
       return idle;
     });
   }
 
   /// Follows the end of each enrolment, and keeps an entry for each job whose home is here.
-  void overhear(const wire::PeerMessage& message) {
+  void observe(const wire::PeerMessage& message) {
     if (message.has_rejection()) forwarded_.erase(message.rejection().client());
     for (const wire::Roster::RankEntry& entry : message.start().ranks()) {
       if (message.start().nodes(static_cast<int>(entry.node())).incarnation() == self_.incarnation())
@@ -268,7 +269,7 @@ class EtcdRegistry final : public Registry {
 
   MessageSender& message_sender_;
   wire::Node self_;
-  Duration patience_;  // for a gatherer to count an enrolment
+  Duration ack_timeout_;  // for a gatherer to count an enrolment
   Rendezvous rendezvous_;
   std::map<std::string, Claim> claims_;           // by key
   std::map<std::uint64_t, Forwarded> forwarded_;  // by client

@@ -13,14 +13,14 @@ constexpr const char* kGrant = "/etcdserverpb.Lease/LeaseGrant";
 constexpr const char* kKeepAlive = "/etcdserverpb.Lease/LeaseKeepAlive";
 constexpr const char* kRevoke = "/etcdserverpb.Lease/LeaseRevoke";
 
-etcd::LeaseRequest about_lease(std::int64_t id) {
+etcd::LeaseRequest lease_request(std::int64_t id) {
   etcd::LeaseRequest request;
   request.set_id(id);
   return request;
 }
 
 template <class Range>
-void cover_nodes(Range& range, const std::string& prefix) {
+void select_nodes(Range& range, const std::string& prefix) {
   range.set_key(entries::nodes_prefix(prefix));
   range.set_range_end(range.key());
   ++range.mutable_range_end()->back();
@@ -46,7 +46,7 @@ etcd::TxnRequest put_if_absent(const std::string& key, const std::string& value,
 }
 
 /// For such a request that has not succeeded.
-const etcd::KeyValue& entry_in_the_way(const std::string& key, const etcd::TxnResponse& response) {
+const etcd::KeyValue& existing_entry(const std::string& key, const etcd::TxnResponse& response) {
   if (response.responses().empty() || response.responses(0).range().kvs().empty())
     throw Failure(Code::unavailable, "etcd says that ", quote(key),
                   " is taken, but not by whom; see its log");
@@ -63,17 +63,17 @@ EtcdSession::EtcdSession(EventLoop& loop, const Settings& settings, wire::Node s
       etcd_(EtcdClient::open(loop, settings)) {}
 
 EtcdSession::~EtcdSession() {
-  if (lease_ != 0) etcd_->call_and_wait(kRevoke, about_lease(lease_).SerializeAsString());
+  if (lease_ != 0) etcd_->call_and_wait(kRevoke, lease_request(lease_).SerializeAsString());
 }
 
 void EtcdSession::want(const std::string& key, const std::string& value) {
-  if (wanted_.try_emplace(key, value).second) unsettled_.insert(key);
+  if (wanted_.try_emplace(key, value).second) unsynced_.insert(key);
   advance();
 }
 
 void EtcdSession::release(const std::string& key) {
   if (wanted_.erase(key) == 0) return;
-  unsettled_.insert(key);
+  unsynced_.insert(key);
   if (!problem_) advance();
 }
 
@@ -89,49 +89,49 @@ void EtcdSession::advance() {
   if (lease_ == 0) return grant_lease();
   if (Clock::now() >= renew_at_) return renew_lease();
   if (unwanted_lease_ != 0) return revoke_unwanted_lease();
-  if (!entered_) return enter_node();
+  if (!is_node_registered_) return register_node();
   if (!etcd_->watching() && may_watch_) {
     if (revision_ == 0) return list_nodes();
     watch_nodes();
   }
-  if (!unsettled_.empty()) return settle(*unsettled_.begin());
+  if (!unsynced_.empty()) return sync_key(*unsynced_.begin());
   problem_.reset();
   if (!records_.empty()) look_for_record();
 }
 
 template <class Response, class Handler>
-void EtcdSession::ask(const char* method, const google::protobuf::MessageLite& request, Handler handler) {
-  etcd_->call(method, request.SerializeAsString(), [this, handler](const EtcdClient::Answer& answer) {
-    using Kind = EtcdClient::Answer::Kind;
+void EtcdSession::call(const char* method, const google::protobuf::MessageLite& request, Handler handler) {
+  etcd_->call(method, request.SerializeAsString(), [this, handler](const EtcdClient::Result& result) {
+    using Kind = EtcdClient::Result::Kind;
     try {
       Response response;
-      if (answer.kind == Kind::no_such_lease) {
+      if (result.kind == Kind::no_such_lease) {
         unwanted_lease_ = 0;  // either it is that one, or a renewal will show that it is ours
         renew_at_ = {};
-      } else if (answer.kind == Kind::done && response.ParseFromString(answer.text)) {
+      } else if (result.kind == Kind::done && response.ParseFromString(result.text)) {
         handler(response);
       } else {
         throw Failure(Code::unavailable,
-                      answer.kind == Kind::done ? "etcd's answer cannot be read" : answer.text,
+                      result.kind == Kind::done ? "etcd's answer cannot be read" : result.text,
                       "; no job can form without etcd, and those that run go on");
       }
     } catch (const Failure& failure) {
-      return set_back(failure);
+      return report_error(failure);
     }
     advance();
   });
 }
 
-void EtcdSession::set_back(const Failure& failure) {
+void EtcdSession::report_error(const Failure& failure) {
   problem_ = failure;
   renew_at_ = {};
   for (const Record& record : std::exchange(records_, {})) record.on_failure(failure);
-  listener_.on_setback(failure);
+  listener_.on_error(failure);
 }
 
-void EtcdSession::doubt_entries() {
-  entered_ = false;
-  for (const auto& [key, value] : wanted_) unsettled_.insert(key);
+void EtcdSession::invalidate_entries() {
+  is_node_registered_ = false;
+  for (const auto& [key, value] : wanted_) unsynced_.insert(key);
   etcd_->stop_watching();
   revision_ = 0;
   may_watch_ = true;
@@ -140,7 +140,7 @@ void EtcdSession::doubt_entries() {
 void EtcdSession::grant_lease() {
   etcd::GrantRequest request;
   request.set_ttl(lease_time_.count());
-  ask<etcd::LeaseResponse>(kGrant, request, [this](const etcd::LeaseResponse& granted) {
+  call<etcd::LeaseResponse>(kGrant, request, [this](const etcd::LeaseResponse& granted) {
     lease_ = lease_in(granted);
     lease_time_ = std::chrono::seconds(granted.ttl());  // etcd has a minimum
     renew_at_ = Clock::now() + Duration(lease_time_) / 4;
@@ -148,48 +148,49 @@ void EtcdSession::grant_lease() {
 }
 
 void EtcdSession::renew_lease() {
-  ask<etcd::LeaseResponse>(
-      kKeepAlive, about_lease(lease_), [this, known = revision_](const etcd::LeaseResponse& renewed) {
+  call<etcd::LeaseResponse>(
+      kKeepAlive, lease_request(lease_), [this, known = revision_](const etcd::LeaseResponse& renewed) {
         renew_at_ = Clock::now() + Duration(lease_time_) / 4;
         if (renewed.ttl() <= 0) {
           log::warning("etcd has let this node's lease expire, or has lost it; the node enters itself again");
           lease_ = 0;
         }
         const bool restored_from_backup = renewed.header().revision() < known;
-        if (lease_ == 0 || restored_from_backup) doubt_entries();
+        if (lease_ == 0 || restored_from_backup) invalidate_entries();
       });
 }
 
 void EtcdSession::revoke_unwanted_lease() {
-  ask<etcd::LeaseResponse>(kRevoke, about_lease(unwanted_lease_),
-                           [this](const etcd::LeaseResponse&) { unwanted_lease_ = 0; });
+  call<etcd::LeaseResponse>(kRevoke, lease_request(unwanted_lease_),
+                            [this](const etcd::LeaseResponse&) { unwanted_lease_ = 0; });
 }
 
-void EtcdSession::enter_node() {
-  take(entries::nodes_prefix(prefix_) + self_.name(), entries::encode(self_),
-       [this](const etcd::KeyValue* other) {
-         entered_ = other == nullptr;
-         if (entered_) return;
-         if (const std::optional<wire::Node> rival = find_rival(*other)) throw name_clash(*rival, self_);
-       });
+void EtcdSession::register_node() {
+  acquire(entries::nodes_prefix(prefix_) + self_.name(), entries::encode(self_),
+          [this](const etcd::KeyValue* other) {
+            is_node_registered_ = other == nullptr;
+            if (is_node_registered_) return;
+            if (const std::optional<wire::Node> other_owner = find_other_owner(*other))
+              throw name_clash(*other_owner, self_);
+          });
 }
 
-void EtcdSession::settle(const std::string& key) {
+void EtcdSession::sync_key(const std::string& key) {
   if (const auto wanted = wanted_.find(key); wanted != wanted_.end()) {
-    return take(key, wanted->second, [this, key](const etcd::KeyValue* other) {
+    return acquire(key, wanted->second, [this, key](const etcd::KeyValue* other) {
       if (!wanted_.contains(key)) return;  // released meanwhile
       const auto give_up = [&] {
         wanted_.erase(key);
-        unsettled_.erase(key);
+        unsynced_.erase(key);
       };
       if (other == nullptr) {
-        unsettled_.erase(key);
-        return listener_.on_won(key);
+        unsynced_.erase(key);
+        return listener_.on_acquired(key);
       }
       try {
-        if (const std::optional<wire::Node> rival = find_rival(*other)) {
+        if (const std::optional<wire::Node> other_owner = find_other_owner(*other)) {
           give_up();
-          listener_.on_lost(key, *rival);
+          listener_.on_owned_by_other(key, *other_owner);
         }
       } catch (const Failure& failure) {
         give_up();
@@ -203,19 +204,19 @@ void EtcdSession::settle(const std::string& key) {
   ours.set_target(etcd::TxnRequest::Equals::LEASE);
   ours.set_lease(lease_);
   request.add_success()->mutable_delete_range()->set_key(key);
-  ask<etcd::TxnResponse>(kTxn, request, [this, key](const etcd::TxnResponse&) {
-    if (!wanted_.contains(key)) unsettled_.erase(key);
+  call<etcd::TxnResponse>(kTxn, request, [this, key](const etcd::TxnResponse&) {
+    if (!wanted_.contains(key)) unsynced_.erase(key);
   });
 }
 
-void EtcdSession::take(const std::string& key, const std::string& value,
-                       const std::function<void(const etcd::KeyValue*)>& done) {
-  ask<etcd::TxnResponse>(kTxn, put_if_absent(key, value, lease_),
-                         [this, key, done](const etcd::TxnResponse& response) {
-                           if (response.succeeded()) return done(nullptr);
-                           const etcd::KeyValue& entry = entry_in_the_way(key, response);
-                           done(entry.lease() == lease_ ? nullptr : &entry);
-                         });
+void EtcdSession::acquire(const std::string& key, const std::string& value,
+                          const std::function<void(const etcd::KeyValue*)>& done) {
+  call<etcd::TxnResponse>(kTxn, put_if_absent(key, value, lease_),
+                          [this, key, done](const etcd::TxnResponse& response) {
+                            if (response.succeeded()) return done(nullptr);
+                            const etcd::KeyValue& entry = existing_entry(key, response);
+                            done(entry.lease() == lease_ ? nullptr : &entry);
+                          });
 }
 
 void EtcdSession::store_once(Record record) {
@@ -227,25 +228,25 @@ void EtcdSession::store_once(Record record) {
 void EtcdSession::look_for_record() {
   etcd::Keys request;
   request.set_key(records_.front().key);
-  ask<etcd::RangeResponse>(kRange, request, [this](const etcd::RangeResponse& found) {
+  call<etcd::RangeResponse>(kRange, request, [this](const etcd::RangeResponse& found) {
     if (!found.kvs().empty()) return finish_record(found.kvs(0).value());
     etcd::GrantRequest grant;
     grant.set_ttl(records_.front().lifetime.count());
-    ask<etcd::LeaseResponse>(kGrant, grant,
-                             [this](const etcd::LeaseResponse& granted) { store_record(lease_in(granted)); });
+    call<etcd::LeaseResponse>(
+        kGrant, grant, [this](const etcd::LeaseResponse& granted) { store_record(lease_in(granted)); });
   });
 }
 
 void EtcdSession::store_record(std::int64_t lease) {
   const Record& record = records_.front();
-  ask<etcd::TxnResponse>(kTxn, put_if_absent(record.key, record.value, lease),
-                         [this, lease](const etcd::TxnResponse& response) {
-                           if (response.succeeded())
-                             return finish_record(std::string(records_.front().value));
-                           const etcd::KeyValue& entry = entry_in_the_way(records_.front().key, response);
-                           if (entry.lease() != lease) unwanted_lease_ = lease;
-                           finish_record(entry.value());
-                         });
+  call<etcd::TxnResponse>(kTxn, put_if_absent(record.key, record.value, lease),
+                          [this, lease](const etcd::TxnResponse& response) {
+                            if (response.succeeded())
+                              return finish_record(std::string(records_.front().value));
+                            const etcd::KeyValue& entry = existing_entry(records_.front().key, response);
+                            if (entry.lease() != lease) unwanted_lease_ = lease;
+                            finish_record(entry.value());
+                          });
 }
 
 void EtcdSession::finish_record(const std::string& value) {
@@ -253,7 +254,7 @@ void EtcdSession::finish_record(const std::string& value) {
   records_.pop_front();
 }
 
-std::optional<wire::Node> EtcdSession::find_rival(const etcd::KeyValue& entry) {
+std::optional<wire::Node> EtcdSession::find_other_owner(const etcd::KeyValue& entry) {
   wire::Node owner = entries::owner_of(entry.key(), entry.value());
   if (entry.lease() == 0) {
     throw Failure(Code::incompatible, "etcd's key ", quote(entry.key()),
@@ -266,17 +267,17 @@ std::optional<wire::Node> EtcdSession::find_rival(const etcd::KeyValue& entry) {
 
 void EtcdSession::list_nodes() {
   etcd::Keys request;
-  cover_nodes(request, prefix_);
-  ask<etcd::RangeResponse>(kRange, request, [this](const etcd::RangeResponse& response) {
+  select_nodes(request, prefix_);
+  call<etcd::RangeResponse>(kRange, request, [this](const etcd::RangeResponse& response) {
     members_ = {};
-    for (const etcd::KeyValue& entry : response.kvs()) note_node(entry, true);
+    for (const etcd::KeyValue& entry : response.kvs()) update_node(entry, true);
     revision_ = std::max<std::int64_t>(response.header().revision(), 1);
   });
 }
 
 void EtcdSession::watch_nodes() {
   etcd::WatchRequest request;
-  cover_nodes(*request.mutable_create(), prefix_);
+  select_nodes(*request.mutable_create(), prefix_);
   request.mutable_create()->set_start_revision(revision_ + 1);
   may_watch_ = false;
   etcd_->watch(request.SerializeAsString(), [this](const std::string& bytes) {
@@ -286,14 +287,14 @@ void EtcdSession::watch_nodes() {
       return etcd_->stop_watching();
     }
     for (const etcd::WatchResponse::Event& event : response.events()) {
-      note_node(event.kv(), event.type() == etcd::WatchResponse::Event::PUT);
+      update_node(event.kv(), event.type() == etcd::WatchResponse::Event::PUT);
       revision_ = event.kv().mod_revision();
     }
-    if (!members_.nodes().contains(self_.name())) doubt_entries();
+    if (!members_.nodes().contains(self_.name())) invalidate_entries();
   });
 }
 
-void EtcdSession::note_node(const etcd::KeyValue& entry, bool present) {
+void EtcdSession::update_node(const etcd::KeyValue& entry, bool present) {
   const std::string name =
       entry.key().substr(std::min(entries::nodes_prefix(prefix_).size(), entry.key().size()));
   members_.erase(name);

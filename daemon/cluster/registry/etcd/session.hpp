@@ -22,12 +22,12 @@ namespace farheap::daemon {
 class EtcdSession {
  public:
   struct Listener {
-    std::function<void(const std::string& key)> on_won;
+    std::function<void(const std::string& key)> on_acquired;
     /// The key is another daemon's, or its entry cannot be read. Either way it is no longer wanted.
-    std::function<void(const std::string& key, const wire::Node& owner)> on_lost;
+    std::function<void(const std::string& key, const wire::Node& owner)> on_owned_by_other;
     std::function<void(const std::string& key, const Failure&)> on_unreadable;
     /// Nothing can be won for now. The session tries again at each tick.
-    std::function<void(const Failure&)> on_setback;
+    std::function<void(const Failure&)> on_error;
   };
 
   struct Record {
@@ -46,7 +46,7 @@ class EtcdSession {
   /// Stores the entry unless the key is taken, and again whenever etcd forgets it.
   void want(const std::string& key, const std::string& value);
   void release(const std::string& key);
-  bool holds(const std::string& key) const { return wanted_.contains(key) && !unsettled_.contains(key); }
+  bool holds(const std::string& key) const { return wanted_.contains(key) && !unsynced_.contains(key); }
   /// Stores the record unless its key is taken. Unlike the other entries it outlives this daemon.
   void store_once(Record record);
   void tick();
@@ -62,28 +62,28 @@ class EtcdSession {
   /// Makes the next request, if any is due and none is under way.
   void advance();
   template <class Response, class Handler>
-  void ask(const char* method, const google::protobuf::MessageLite& request, Handler handler);
-  void set_back(const Failure& failure);
-  void doubt_entries();
+  void call(const char* method, const google::protobuf::MessageLite& request, Handler handler);
+  void report_error(const Failure& failure);
+  void invalidate_entries();
 
   void grant_lease();
   void renew_lease();
   void revoke_unwanted_lease();
-  void enter_node();
-  void settle(const std::string& key);
+  void register_node();
+  void sync_key(const std::string& key);
   void look_for_record();
   void store_record(std::int64_t lease);
   void finish_record(const std::string& value);
   /// `done` is given the entry that is in the way, or null if the key is ours.
-  void take(const std::string& key, const std::string& value,
-            const std::function<void(const etcd::KeyValue*)>& done);
+  void acquire(const std::string& key, const std::string& value,
+               const std::function<void(const etcd::KeyValue*)>& done);
   /// Returns the entry's owner, unless that is a daemon that was here before, whose lease is then to be
   /// revoked.
-  std::optional<wire::Node> find_rival(const etcd::KeyValue& entry);
+  std::optional<wire::Node> find_other_owner(const etcd::KeyValue& entry);
 
   void list_nodes();
   void watch_nodes();
-  void note_node(const etcd::KeyValue& entry, bool present);
+  void update_node(const etcd::KeyValue& entry, bool present);
 
   wire::Node self_;
   Listener listener_;
@@ -95,9 +95,9 @@ class EtcdSession {
   std::int64_t lease_ = 0;
   Clock::time_point renew_at_;
   std::int64_t unwanted_lease_ = 0;  // of the daemon that was here before, or of a record that came second
-  bool entered_ = false;             // this node's own entry is there
+  bool is_node_registered_ = false;  // this node's own entry is there
   std::map<std::string, std::string> wanted_;  // the other entries
-  std::set<std::string> unsettled_;            // keys for which etcd may not agree with `wanted_`
+  std::set<std::string> unsynced_;             // keys for which etcd may not agree with `wanted_`
   std::deque<Record> records_;                 // yet to be stored
 
   MemberList members_;
