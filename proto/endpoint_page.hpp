@@ -1,5 +1,5 @@
-// The memory that an endpoint shares with its daemon for all of its ties together. It says which ties have
-// work, so that neither side looks at the idle ones, and so that one doorbell serves them all.
+// The page that an endpoint shares with its daemon for all of its sessions. It says which sessions have work,
+// so that neither side polls idle sessions and one doorbell serves them all.
 #pragma once
 
 #include <array>
@@ -10,18 +10,20 @@
 
 namespace farheap {
 
+/// The layout of the page, which the library and the daemon must agree on.
 struct EndpointPage {
-  /// The library gives each tie a slot. Ties that have just ended may still have theirs.
+  /// The library gives each session a slot. There are spare slots because a session that has just ended may
+  /// still have one.
   static constexpr std::size_t kSlots = 2 * kMaxSessions;
-  /// Where a peer finds the page: in the endpoint's host heap, after the inbox.
+  /// A peer finds the page at this offset in the endpoint's host heap, after the inbox.
   static constexpr std::uint64_t kOffset = kInboxBytes;
 
-  /// A bit for each slot.
+  /// A set with one bit for each slot, which several processes may change at once.
   struct SlotSet {
     static constexpr std::size_t word_of(std::size_t slot) { return slot / 64; }
     static constexpr std::uint64_t bit_of(std::size_t slot) { return std::uint64_t{1} << (slot % 64); }
 
-    /// The release pairs with the acquire in `take_each`.
+    /// Adds a slot. The release pairs with the acquire in `take_each`.
     void add(std::size_t slot) {
       std::atomic_ref(words[word_of(slot)]).fetch_or(bit_of(slot), std::memory_order_release);
     }
@@ -39,11 +41,11 @@ struct EndpointPage {
     std::array<std::uint64_t, kSlots / 64> words;
   };
 
-  /// A peer adds its tie once it has written to the inbox.
+  /// A peer adds its session's slot once it has written to the inbox.
   SlotSet has_news;
-  /// The library adds a tie whose worker is asleep, and then rings the doorbell.
+  /// The library adds the slot of a session whose worker is asleep, and then rings the doorbell.
   SlotSet has_commands;
-  /// The library writes the id of each slot's tie here.
+  /// The library writes the id of each slot's session here.
   std::array<std::uint64_t, kSlots> sessions;
 };
 

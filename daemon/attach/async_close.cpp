@@ -11,7 +11,7 @@
 namespace farheap::daemon {
 namespace {
 
-/// Interrupts the thread that made it.
+/// A timer that sends SIGURG to the thread that created it.
 class InterruptTimer {
  public:
   InterruptTimer() {
@@ -36,7 +36,7 @@ class InterruptTimer {
     if (exists_) timer_delete(timer_);
   }
 
-  /// 0 stops it.
+  /// Sets the period of the calling thread's timer. A period of 0 stops the timer.
   static void fire_every(long nanoseconds) {
     static thread_local const InterruptTimer timer;
     const itimerspec times{.it_interval = {0, nanoseconds}, .it_value = {0, nanoseconds}};

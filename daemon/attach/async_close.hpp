@@ -1,6 +1,8 @@
-// Closing what a client has sent can take for ever: a socket may linger, a file's server may be the client,
-// and the last descriptor of a large memory file frees all its pages. So the daemon keeps only descriptors
-// that can be memory, and its event loop closes none.
+// Closes descriptors that came from clients without blocking the event loop.
+//
+// Closing such a descriptor can take arbitrarily long: a socket may linger, the client may be the FUSE server
+// of the file, and the last descriptor of a large memfd frees all its pages. So the daemon keeps only
+// descriptors that can be memory, and closes the rest on other threads.
 #pragma once
 
 #include "common/descriptor.hpp"
@@ -8,9 +10,9 @@
 
 namespace farheap::daemon {
 
-/// While it lives, a signal ends this thread's waits within a millisecond. The kernel itself closes
-/// descriptors that a socket has no room for, or that are unread when the socket closes, and a signal ends
-/// their lingering.
+/// While a guard exists, a signal interrupts the calling thread every millisecond. The kernel itself closes
+/// passed descriptors that do not fit in a receive call, or that are unread when a socket closes, and only a
+/// signal stops it from lingering on them.
 class InterruptGuard {
  public:
   InterruptGuard();
@@ -19,10 +21,10 @@ class InterruptGuard {
   ~InterruptGuard();
 };
 
-/// Asks no file system.
+/// Returns whether the descriptor could be a memfd or exported GPU memory. It never waits for a file system.
 bool may_be_memory(const Descriptor& descriptor);
 
-/// Closes it on a thread of its own, which holds `reservation` until then.
+/// Closes the descriptor on a new thread, which holds `reservation` until the close returns.
 void async_close(Descriptor descriptor, QuotaReservation reservation);
 
 }  // namespace farheap::daemon

@@ -31,8 +31,8 @@ void hang_up(Descriptor socket, QuotaReservation reservation = {}) {
   async_close(std::move(socket), std::move(reservation));
 }
 
-/// Returns false if there is no room. A client that has closed may have said why, so it is left to be read to
-/// the end.
+/// Returns false if the socket is full. The connection of a client that has closed stays, because the client
+/// may have sent a reason that the daemon has yet to read.
 bool try_send(const Descriptor& socket, const std::string& bytes, const Attachment& attachment) {
   const Delivery result = send_packet(socket, bytes, attachment ? attachment->get() : -1);
   if (result == Delivery::closed) shutdown(socket.get(), SHUT_RDWR);
@@ -119,7 +119,8 @@ bool Clients::read(ClientId id, Connection& connection) {
     answer_hello(id, connection, request);
     return true;
   }
-  // These may come while another request is open, and an answer would pass for that one's.
+  // These requests may arrive while another is open, and the client would take an answer to them for the
+  // answer to that one.
   const bool is_answered =
       !request.has_abandon() && !request.has_close() && !request.has_released() && !request.has_allocate();
   if (is_answered && std::exchange(connection.request_open, true))

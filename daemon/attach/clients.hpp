@@ -1,8 +1,8 @@
-// The connections on the attach socket: greeting, framing and back-pressure.
+// The connections on the attach socket: the version handshake, framing and back-pressure.
 //
-// A client is its connection and its uid. Apart from its votes in allocations it has one request open at a
-// time, and it is not read while replies to it are waiting, so it can neither stall the loop nor fill the
-// daemon's memory.
+// A client is identified by its connection and its uid. Apart from allocation requests, it may have one
+// request open at a time. The daemon does not read from a client while replies to it are queued, so a client
+// can neither stall the event loop nor fill the daemon's memory.
 #pragma once
 
 #include <deque>
@@ -18,39 +18,49 @@
 
 namespace farheap::daemon {
 
+/// Identifies a connection. A daemon never reuses an id.
 enum class ClientId : std::uint64_t {};
 
-/// A descriptor that stays open until it has been sent.
+/// A descriptor to pass with a reply. It stays open until the reply has been sent.
 using Attachment = std::shared_ptr<const Descriptor>;
 
+/// Accepts clients, passes their requests to a listener, and sends the replies. The methods that send never
+/// call the listener, and they ignore a client that has disconnected.
 class Clients {
  public:
+  /// Both callbacks run on the event loop.
   struct Listener {
-    /// If it throws, the request is refused.
+    /// If this callback throws a `Failure`, the client receives it as a refusal.
     std::function<void(ClientId, uid_t, const wire::Request&, ReceivedFd&)> on_request;
     std::function<void(ClientId)> on_closed;
   };
 
+  /// Starts to listen on the socket that the settings name, and throws if that fails.
   Clients(EventLoop& loop, const Settings& settings, Quotas quotas, Listener listener);
 
-  // These never call the listener, and ignore a client that has gone.
-  /// Sends a reply that leaves the request open, one that was not asked for, or the answer to a vote.
+  /// Sends a reply that does not finish the open request: a partial answer, a notification, or the answer to
+  /// an allocation request.
   void send(ClientId id, const wire::Reply& reply, Attachment attachment = {});
-  /// Sends the last reply to a request.
+  /// Sends the last reply to the open request, after which the client may send another request.
   void answer(ClientId id, const wire::Reply& reply, Attachment attachment = {});
+  /// Finishes the open request with `done`.
   void answer_done(ClientId id, Attachment attachment = {});
+  /// Finishes the open request with an error.
   void refuse(ClientId id, const Failure& failure);
-  /// To the clients that the daemon `can_serve`, so that the others give it up. Also drops connections that
-  /// have not greeted within the heartbeat limit.
+  /// Sends a heartbeat to each client for which `can_serve` is true, so the other clients will time out. It
+  /// also drops connections that have sent no `Hello` within the heartbeat limit.
   void send_heartbeats(const std::function<bool(ClientId)>& can_serve);
-  /// So that a client that looks for a daemon does not settle on one that is leaving.
+  /// Refuses every later `Hello`, so that a client that looks for a daemon does not choose one that is
+  /// stopping.
   void stop_greeting() { accepts_hellos_ = false; }
-  /// Whether all that was sent to the client is in its socket.
+  /// Returns whether every reply to the client has been written to its socket.
   bool is_flushed(ClientId id) const;
-  /// Whether the client has read all that, and all that it had sent by then has been read too.
+  /// Returns whether the client has read every reply, and the daemon has read every request.
   bool is_caught_up(ClientId id) const;
+  /// Returns the user and the groups of a connected client, as the kernel reports them.
   wire::Credentials credentials(ClientId id) const;
   bool empty() const { return connections_.empty(); }
+  /// Returns how many requests have been refused with each code.
   const std::map<Code, std::uint64_t>& refusals() const { return refusals_; }
 
  private:
@@ -82,7 +92,7 @@ class Clients {
   Listener listener_;
   ListeningSocket socket_;
   EventLoop::Watch watch_;
-  Descriptor spare_;  // given up for a moment to tell a client that descriptors have run out
+  Descriptor spare_;  // closed briefly, to tell a client that descriptors have run out
   std::map<ClientId, Connection> connections_;
   std::uint64_t last_id_ = 0;
   std::map<Code, std::uint64_t> refusals_;

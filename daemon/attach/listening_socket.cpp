@@ -23,8 +23,9 @@ ListeningSocket::ListeningSocket(std::string path) : path_(std::move(path)), soc
                   "; choose a --socket in a directory that exists and is writable");
   }
   file_ = named_file();
-  // Nobody can connect before `listen`, so the mode is right from the start.
-  const bool serves_all = geteuid() == 0 || path_ == system_socket_path();  // whose directory root gives out
+  // Nobody can connect before `listen`, so the mode is right from the start. Only root can give a daemon the
+  // directory of the system's socket.
+  const bool serves_all = geteuid() == 0 || path_ == system_socket_path();
   if (!is_abstract() && chmod(path_.c_str(), serves_all ? 0666 : 0600) != 0)
     throw_errno("set the socket's mode");
   if (listen(socket_.get(), SOMAXCONN) != 0) throw_errno(cat("listen on ", quote(path_)));

@@ -1,4 +1,4 @@
-// The attach socket's name: taken over from a dead daemon, never from a live one, and removed at the end.
+// The socket on which the daemon listens for clients.
 #pragma once
 
 #include <sys/types.h>
@@ -10,22 +10,26 @@
 
 namespace farheap::daemon {
 
+/// Owns the socket and its file, which the destructor removes.
 class ListeningSocket {
  public:
+  /// Listens on `path`. It replaces the socket file of a dead daemon, and throws if a live daemon listens
+  /// there.
   explicit ListeningSocket(std::string path);
   ListeningSocket(const ListeningSocket&) = delete;
   ListeningSocket& operator=(const ListeningSocket&) = delete;
   ~ListeningSocket();
 
-  /// A file's mode admits everyone to root's daemon and to the system's, and only the owner to any other. An
-  /// abstract socket has no mode, so it admits only the daemon's own user.
+  /// Returns whether a user who has connected may stay. For a socket file the mode has decided that already:
+  /// everyone may use root's daemon and the system's, and only the owner may use any other. An abstract
+  /// socket has no mode, so it admits only the daemon's own user.
   bool admits(uid_t uid) const { return !is_abstract() || uid == geteuid(); }
   const Descriptor& descriptor() const { return socket_; }
 
  private:
   bool is_abstract() const { return path_.starts_with('@'); }
   void remove_if_stale() const;
-  /// The device and inode of what has the name now, or zeros.
+  /// Returns the device and inode of the file at the path, or zeros if there is none.
   std::pair<dev_t, ino_t> named_file() const;
 
   std::string path_;

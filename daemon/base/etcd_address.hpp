@@ -1,4 +1,4 @@
-// The form of the `registry` setting that names etcd.
+// Parses and prints a value of the `registry` setting that names an etcd cluster.
 #pragma once
 
 #include <string>
@@ -7,14 +7,18 @@
 
 namespace farheap::daemon {
 
+/// The members of an etcd cluster, and the prefix under which farheap keeps its keys there.
 struct EtcdAddress {
   std::vector<std::string> endpoints;
-  std::string prefix;  ///< of every key; it starts with a slash and does not end with one
+  std::string prefix;  ///< It starts with a slash and does not end with one.
 
-  /// True for any URL, so that one of the wrong kind gets advice.
+  /// Returns true for a URL of any scheme, so that `parse` can explain what is wrong with one like
+  /// "https://".
   static bool is_url(std::string_view text) { return text.find("://") != std::string_view::npos; }
-  /// "etcd://10.0.0.1:2379,[fd00::2]:2379/training". The prefix is /farheap if there is none.
+  /// Parses a text like "etcd://10.0.0.1:2379,[fd00::2]:2379/training", and throws if it is malformed. The
+  /// prefix is /farheap if the text has none.
   static EtcdAddress parse(std::string_view text);
+  /// Returns the canonical form, which `parse` accepts.
   std::string text() const;
 };
 

@@ -1,4 +1,4 @@
-// The loop that owns all control state. Nothing that runs on it may block.
+// The daemon's event loop. Its thread owns all control state, so nothing that runs on it may block.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +9,10 @@
 
 namespace farheap::daemon {
 
+/// Runs descriptor callbacks, posted tasks and a periodic tick on one thread.
 class EventLoop {
  public:
-  /// Calls a task while a descriptor is ready, for as long as the watch lives. The task may destroy the
+  /// Calls a task whenever a descriptor is ready, until the watch is destroyed. The task may destroy the
   /// watch.
   class Watch {
    public:
@@ -20,7 +21,7 @@ class EventLoop {
     Watch& operator=(const Watch&) = delete;
     ~Watch();
 
-    /// At first a watch waits for input. A hang-up is always reported.
+    /// Chooses the events to wait for. A new watch waits for input, and a hang-up is always reported.
     void wait_for(bool input, bool output);
 
    private:
@@ -31,12 +32,16 @@ class EventLoop {
 
   EventLoop();
 
-  /// The one call that other threads may make.
+  /// Queues `task` to run on the loop, after all tasks posted before it. This is the only method that other
+  /// threads may call.
   void post(Task task) { mailbox_.post(std::move(task)); }
-  /// Runs until `stop`, and calls `tick` once every `period`. It can then run again.
+  /// Runs the loop until `stop` is called, and calls `tick` once every `period`. It may be called again
+  /// afterwards.
   void run(Duration period, const Task& tick);
+  /// Makes `run` return once the events that are already ready have been handled.
   void stop() { stopping_ = true; }
-  /// After the loop has stopped, lets go of what the tasks that never ran hold.
+  /// Destroys the tasks that never ran, which releases what they captured. Call it after the loop has
+  /// stopped.
   void discard_posts() { mailbox_.take(); }
 
  private:

@@ -24,7 +24,8 @@ spdlog::level::level_enum translate(Level level) {
   return kLevels.at(static_cast<std::size_t>(level));
 }
 
-/// The variable is inherited, also by a process whose output has been sent elsewhere.
+/// JOURNAL_STREAM is inherited even by a process whose output was redirected, so it is compared with the
+/// actual stream.
 bool leads_to_journal() {
   struct stat stream {};
   return fstat(STDERR_FILENO, &stream) == 0 &&

@@ -1,4 +1,5 @@
-// How the daemon's threads talk: each has a mailbox, and any other may post work to it.
+// The task queue through which the daemon's threads communicate. Each thread has one, and any thread may post
+// to it.
 #pragma once
 
 #include <sys/eventfd.h>
@@ -14,8 +15,10 @@ namespace farheap::daemon {
 
 using Task = std::function<void()>;
 
+/// A queue of tasks with many producers and one consumer. An eventfd wakes the consumer.
 class Mailbox {
  public:
+  /// Appends a task. Any thread may call it.
   void post(Task task) {
     const std::scoped_lock lock(mutex_);
     tasks_.push_back(std::move(task));
@@ -24,14 +27,14 @@ class Mailbox {
     eventfd_write(event_.get(), 1);
   }
 
-  /// Runs what has been posted, in order, and returns whether there was any. Takes no lock when there is
-  /// none.
+  /// Runs the posted tasks in order, and returns whether there were any. It takes no lock if there are none.
   bool run() {
     if (!waiting_.load(std::memory_order_relaxed)) return false;
     for (Task& task : take()) std::exchange(task, nullptr)();
     return true;
   }
 
+  /// Removes and returns the posted tasks without running them.
   std::vector<Task> take() {
     const std::scoped_lock lock(mutex_);
     waiting_.store(false, std::memory_order_relaxed);
@@ -40,7 +43,7 @@ class Mailbox {
     return std::exchange(tasks_, {});
   }
 
-  /// Readable while tasks wait.
+  /// Returns a descriptor that is readable while tasks are waiting.
   int descriptor() const { return event_.get(); }
 
  private:

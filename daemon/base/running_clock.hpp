@@ -1,5 +1,5 @@
-// The time for which the event loop has been able to listen. Whoever judges another's silence uses it, so
-// that a daemon which was suspended together with its peers and its ranks does not blame them when it wakes.
+// A clock that advances only while the event loop runs. Timeouts on peers and clients use it, so that a
+// daemon which was suspended together with its peers and ranks does not declare them dead when it wakes.
 #pragma once
 
 #include <algorithm>
@@ -8,19 +8,20 @@
 
 namespace farheap::daemon {
 
-/// Only the event loop's thread may use it.
+/// Each thread has its own time, so only the event loop's thread may use this clock.
 class RunningClock {
  public:
-  /// Its own type, so that it cannot be compared with a time of `Clock`.
+  /// This is a distinct type, so that it cannot be compared with a time of `Clock` by mistake.
   using TimePoint = std::chrono::time_point<RunningClock, Duration>;
 
-  /// The loop reads the clock at least once in `period`. Of a longer gap between two readings, no more than
-  /// twice that counts.
+  /// Declares that the loop reads the clock at least once in `period`. A longer gap between two reads then
+  /// counts as at most twice the period.
   static void expect_reads_every(Duration period) {
     now();
     longest_step_ = 2 * period;
   }
 
+  /// Returns the running time, which never goes backwards.
   static TimePoint now() {
     const Clock::time_point real_now = Clock::now();
     elapsed_ += std::min<Duration>(real_now - last_read_, longest_step_);

@@ -1,4 +1,5 @@
-// A thread for slow calls (the driver's, zeroing, unmapping), which keeps them off the loop and the workers.
+// A thread for slow calls, such as CUDA driver calls, zeroing and unmapping. It keeps them off the event loop
+// and the workers.
 #pragma once
 
 #include <poll.h>
@@ -11,23 +12,24 @@
 
 namespace farheap::daemon {
 
-/// What became of work that ran elsewhere: nothing if it went well.
+/// Receives the result of asynchronous work: a failure, or nothing if the work succeeded.
 using Done = std::function<void(const std::optional<Failure>&)>;
 
+/// Runs tasks one at a time, in the order in which they were submitted.
 class SetupThread {
  public:
   explicit SetupThread(EventLoop& loop) : loop_(loop), thread_([this] { run(); }) {}
   ~SetupThread() { stop(); }
 
-  /// Finishes all work. Whatever is handed over later waits for the next call, and runs on its caller's
-  /// thread.
+  /// Finishes all work and joins the thread. Work that is submitted afterwards runs in the next call to
+  /// `stop`, on the caller's thread.
   void stop() {
     mailbox_.post([this] { stopping_ = true; });
     if (thread_.joinable()) thread_.join();
     while (mailbox_.run()) continue;
   }
 
-  /// Runs `work` on the thread, and then `done` on the loop.
+  /// Runs `work` on this thread, and then `done` on the event loop with any `Failure` that `work` threw.
   void submit(Task work, Done done) {
     mailbox_.post([this, work = std::move(work), done = std::move(done)]() mutable {
       std::optional<Failure> failure;
@@ -40,8 +42,8 @@ class SetupThread {
     });
   }
 
-  /// Shares `object` so that, whichever thread lets go of it last, it is destroyed on this one. `reservation`
-  /// lasts until then.
+  /// Returns a shared pointer whose object is destroyed on this thread, whichever thread drops the last
+  /// reference. `reservation` is held until the object has been destroyed.
   template <class Object>
   std::shared_ptr<Object> keep(std::unique_ptr<Object> object, std::shared_ptr<void> reservation = {}) {
     return {object.release(), [this, reservation](Object* last) mutable {

@@ -44,7 +44,7 @@ void Membership::update_members(const wire::Members& update) {
   if (update.version() == members_.version()) return;
   std::map<std::string, wire::Node> nodes;
   if (update.since() != 0) {
-    if (update.since() != members_.version()) return;  // an answer that another has overtaken
+    if (update.since() != members_.version()) return;  // a newer answer has arrived already
     for (const wire::Node& node : members_.nodes()) nodes[node.name()] = node;
   }
   for (const std::string& name : update.departed()) nodes.erase(name);
@@ -77,7 +77,7 @@ void Membership::on_peer_event(const PeerEvent& event) {
   while (!claiming_.empty()) refuse_claim(claiming_.begin()->first, problem_);
   while (!joining_.empty()) {
     const ClientId client = joining_.begin()->first;
-    withdraw(client);  // in case its enrolment did get through
+    withdraw(client);  // in case its join request did arrive
     refuse_(client, Failure(Code::unavailable, problem_, "; check that daemon, and join again"));
   }
 }

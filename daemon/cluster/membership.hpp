@@ -1,4 +1,5 @@
-// This daemon's dealings with the registry: keeps the node listed, and enrols its clients in their jobs.
+// This daemon's side of the registry: it keeps the node listed, and forwards the join requests of its
+// clients.
 #pragma once
 
 #include <functional>
@@ -15,36 +16,47 @@
 
 namespace farheap::daemon {
 
+/// The client of the registry, which also owns this daemon's own `Registry`. It runs on the event loop.
 class Membership {
  public:
   using Refuse = std::function<void(ClientId, const Failure&)>;
 
-  /// `refuse` is called for a client whose enrolment has come to nothing.
+  /// `refuse` is called for a client whose join request or claim of succession has failed.
   Membership(EventLoop& loop, MessageSender& message_sender, const Settings& settings, wire::Node self,
              Refuse refuse);
 
-  /// Returns false if the note is neither to nor from a registry.
+  /// Handles a message to or from a registry, and returns false for any other message.
   bool handle(const wire::PeerMessage& message);
+  /// Fails the open join requests and claims if the event shows that the registry is lost or has restarted.
   void on_peer_event(const PeerEvent& event);
+  /// Announces this node to the registry. Call it several times within the heartbeat limit.
   void tick();
 
+  /// Sends a client's join request to the registry. The request stays open until `finish_join`, `withdraw` or
+  /// a refusal.
   void join(wire::JoinRequest join_request);
-  /// The client's job has formed. Returns false if the client has stopped waiting for that.
+  /// Closes the client's join request because its job has formed. It returns false if the client was not
+  /// waiting.
   bool finish_join(ClientId client) { return joining_.erase(client) > 0; }
+  /// Cancels the client's open join request or claim. A job that was forming with this client fails.
   void withdraw(ClientId client);
-  /// Has the registry record a successor. Calls `on_granted` if it is the only one, and else refuses the
-  /// client.
+  /// Asks the registry to record a job as the successor of a failed job. It calls `on_granted` if no other
+  /// successor is on record, and otherwise refuses the client.
   void claim_succession(ClientId client, wire::Succession claim, Task on_granted);
 
+  /// Returns the `registry` setting, or this daemon's address if that is not set.
   const std::string& registry() const { return registry_name_; }
-  /// The address of a daemon that all nodes agree on: the registry, or under etcd the first that is listed.
+  /// Returns the address of one daemon that all nodes agree on. That is the registry's daemon, or with etcd
+  /// the first node in the list.
   const std::string& leader_address() const;
-  /// Empty while the registry answers and lists this node.
+  /// Returns what is wrong with the registry. It is empty while the registry answers and lists this node.
   const std::string& problem() const { return problem_; }
+  /// Returns the nodes that the registry last listed.
   const wire::Members& members() const { return members_; }
   bool is_listed() const { return problem_.empty() && listed_since_; }
-  /// Whether every node that works has had time to get into `members`. That takes a registry which has listed
-  /// this one for the heartbeat limit: the daemon's own age says nothing of what it has heard.
+  /// Returns whether every working node has had time to appear in `members`. That is so once the registry has
+  /// listed this node for the heartbeat limit. The daemon's own age would not do, since the registry may have
+  /// been unreachable.
   bool knows_all_nodes() const { return knows_all_nodes_; }
 
  private:
@@ -57,19 +69,20 @@ class Membership {
   wire::Node self_;
   Duration heartbeat_limit_;
   Refuse refuse_;
-  // Every daemon has one, so that all nodes can share settings that name one of them.
+  // Every daemon runs a registry, so that all nodes can share one settings file that names one of them.
   std::unique_ptr<Registry> registry_;
   std::string registry_name_;
-  std::string registry_address_;  // this daemon's own with etcd, for which `registry_` stands in
+  std::string registry_address_;  // With etcd it is this daemon's own, since `registry_` does the work.
   Incarnation registry_incarnation_{};
   std::string problem_;
   wire::Members members_;
   std::optional<Clock::time_point> listed_since_;
-  // Judged only when the registry answers: while it is silent, time passes but the list learns nothing.
+  // It is updated only when the registry answers, because the list does not improve while the registry is
+  // silent.
   bool knows_all_nodes_ = false;
   std::map<ClientId, wire::JoinRequest> joining_;
   std::map<ClientId, std::pair<wire::Succession, Task>> claiming_;
-  Successors granted_;  // to this node's ranks. A new registry is told of them again
+  Successors granted_;  // The claims granted to this node's ranks, which are repeated to a new registry.
 };
 
 }  // namespace farheap::daemon

@@ -39,7 +39,7 @@ class KeeperSocket {
 
   const Descriptor& descriptor() const { return socket_; }
   bool has_lost_file() const { return owns_file_ && (file_ == FileId() || named_file() != file_); }
-  /// Throws, and changes nothing, if the path cannot be had.
+  /// Throws, and changes nothing, if it cannot bind the path.
   void listen_again() {
     socket_ = listen_as_keeper(path_);
     file_ = named_file();
@@ -67,8 +67,8 @@ std::uint64_t keeper_capacity() {
   return limit.rlim_cur - std::min(limit.rlim_cur, kOwnDescriptors);
 }
 
-/// It reads one daemon's connection to the end before it accepts the next. So whatever a daemon has written
-/// to its socket reaches the next daemon, even if the first crashes at once.
+/// The keeper reads one daemon's connection to the end before it accepts the next. So whatever a daemon has
+/// written to its socket reaches the next daemon, even if the first daemon crashes at once.
 class Keeper {
  public:
   Keeper(EventLoop& loop, const std::string& path, KeeperStart start)
@@ -168,7 +168,7 @@ void Keeper::read() {
   await_daemon();
 }
 
-/// A message of a later release that this one does not know is passed over.
+/// An unknown message, which a later release may send, is ignored.
 void Keeper::apply(const wire::KeeperMessage& message) {
   Descriptor memory = std::move(packet_.attachment);
   if (message.has_region() && memory)
@@ -192,7 +192,7 @@ void Keeper::tick() {
     if (!daemon_ && socket_.has_lost_file()) return loop_.stop();
     if (!daemon_) await_daemon();
   }
-  if (daemon_) return;  // which ends the regions that expire
+  if (daemon_) return;  // The daemon removes the regions that expire.
 
   std::erase_if(regions_, [](const auto& entry) {
     const wire::KeptRegion& region = entry.second.region;

@@ -1,6 +1,4 @@
-// The daemon's connection to its keeper. It learns what the keeper has held for this daemon, and from then on
-// keeps the keeper's regions the same as its own. A keeper that ends is replaced, and is given them all
-// again.
+// The daemon's connection to its keeper.
 #pragma once
 
 #include <deque>
@@ -16,40 +14,49 @@
 
 namespace farheap::daemon {
 
+/// First receives the regions that the keeper holds from the previous daemon, and then sends the keeper every
+/// change. If the keeper ends, the link finds or starts another and sends it all regions again.
 class KeeperLink {
  public:
-  /// Its one piece has the region's descriptor.
+  /// A list with one piece, which has the region's descriptor.
   using Memory = std::shared_ptr<std::vector<Piece>>;
 
   struct Listener {
-    /// For each region of the daemon before. That can be late, if its keeper did not answer at first.
+    /// Is called for each region of the previous daemon. That can happen late, if its keeper did not answer
+    /// at first.
     std::function<void(const wire::KeptRegion&, const Memory&)> on_region;
-    /// Once, after the last of them, or when there is no keeper.
+    /// Is called once, after the last region, or when it is clear that there is no keeper.
     Task on_restored;
   };
 
-  /// Descriptors of memory are closed on `closer`.
+  /// The descriptors of regions are closed on `closer`, since that can be slow.
   KeeperLink(EventLoop& loop, SetupThread& closer, const Settings& settings, KeeperMode mode,
              Listener listener);
 
-  /// Looks for the keeper of the daemon before. It may call the listener at once.
+  /// Starts to look for the keeper of the previous daemon. It may call the listener before it returns.
   void restore();
-  /// `done` is called once, from the loop, when the region would outlive a crash or when that has failed.
+  /// Gives the keeper a region. `done` is called once, from the event loop, when the region would survive a
+  /// crash or when that has failed.
   void put(const wire::KeptRegion& region, Memory memory, Done done = {});
-  /// `done` is called likewise, when no later daemon can get the region.
+  /// Takes a region from the keeper. `done` is called once, from the event loop, when no later daemon can get
+  /// the region or when that has failed.
   void drop(const RegionKey& key, Done done = {});
-  /// The daemon is stopping for good.
+  /// Tells the keeper to drop every region, because the daemon is stopping permanently. Any later `put`
+  /// fails.
   void drop_all();
-  /// Replaces a keeper that has ended.
+  /// Finds or starts a keeper if none is connected and one is needed.
   void reconnect();
+  /// Fails the changes that have waited for the heartbeat limit, and disconnects from a keeper that holds
+  /// nothing.
   void tick();
 
   bool has(const RegionKey& key) const { return regions_.contains(key); }
+  /// Returns a description of each region, for the log.
   std::vector<std::string> describe_regions() const;
-  /// Whether a keeper has heard of every change. After `drop_all`, whether it has hung up, and has ended if
-  /// this daemon started it.
+  /// Returns whether every change has been sent to a keeper. After `drop_all`, it returns whether the keeper
+  /// has disconnected and, if this daemon started it, has exited.
   bool is_flushed();
-  /// Whether this daemon has started the keeper, which is then in the daemon's cgroup.
+  /// Returns whether this daemon started the keeper, which is then in the daemon's cgroup.
   bool has_started_keeper() const { return has_started_keeper_; }
 
  private:
@@ -60,7 +67,8 @@ class KeeperLink {
     Memory memory;
   };
 
-  /// The keeper is sent the region as it is by then, or is told to drop it.
+  /// A region to tell the keeper about. The message is made when it is sent: it has the region's state at
+  /// that time, or drops the region.
   struct Change {
     RegionKey key;
     Done done = {};
@@ -96,7 +104,7 @@ class KeeperLink {
   std::string problem_;
   std::map<RegionKey, Kept> regions_;
   std::deque<Change> changes_;
-  std::set<RegionKey> dropped_;  // those that the next keeper to list its regions may still have
+  std::set<RegionKey> dropped_;  // regions to drop if the next keeper lists them
   Descriptor socket_;
   std::optional<EventLoop::Watch> watch_;
   Packet packet_;

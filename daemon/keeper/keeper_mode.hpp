@@ -1,4 +1,4 @@
-// Where a daemon's keeper comes from.
+// Says where a daemon's keeper comes from.
 #pragma once
 
 namespace farheap::daemon {

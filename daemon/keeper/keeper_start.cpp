@@ -45,8 +45,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-/// Whoever reads the daemon's log through a pipe or a socket waits for its end, which must not wait for the
-/// keeper's.
+/// A process that reads the daemon's log from a pipe or a socket waits until all writers have closed it. So
+/// the keeper, which outlives the daemon, shares only a file or a terminal.
 bool may_share_log() {
   struct stat status {};
   return fstat(STDERR_FILENO, &status) == 0 && (S_ISREG(status.st_mode) || S_ISCHR(status.st_mode));

@@ -1,4 +1,4 @@
-// How a daemon starts a keeper: as a second process of its own program, which shares nothing else with it.
+// Starts a keeper as a second process of the daemon's own program. The two processes share nothing else.
 #pragma once
 
 #include <sys/types.h>
@@ -10,13 +10,15 @@
 
 namespace farheap::daemon {
 
-/// What `ps` shows, so that a command which ends every farheapd by its name spares the keeper.
+/// The name that `ps` shows. It differs from the daemon's, so that killing every farheapd by name spares the
+/// keeper.
 inline constexpr const char* kKeeperProgramName = "farheap-keeper";
 
-/// Returns the id of the new child process, which listens on `socket`.
+/// Starts a keeper that listens on `socket`, and returns its process id. The caller must reap the child.
 pid_t start_keeper(const Settings& settings, const Descriptor& socket);
 
-/// The descriptor that `kLauncherPipeVariable` names, if that is a pipe.
+/// Returns the descriptor that `kLauncherPipeVariable` names, if it is a pipe. The keeper exits when that
+/// pipe closes.
 std::optional<int> launcher_pipe();
 
 }  // namespace farheap::daemon

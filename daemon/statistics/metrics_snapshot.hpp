@@ -1,4 +1,5 @@
-// All that the metrics say, at one moment. The event loop takes it, and it shares nothing with the daemon.
+// Plain copies of the values behind the metrics and the health probes. They share no memory with the daemon,
+// so another thread can format them.
 #pragma once
 
 #include <map>
@@ -12,7 +13,7 @@
 
 namespace farheap::daemon {
 
-/// What ranks have asked of the proxy. The fields are those of `Traffic`.
+/// Counts what ranks have asked of the proxy. The fields are those of `Traffic`.
 struct Work {
   std::uint64_t operations = 0;
   std::uint64_t put_bytes = 0;
@@ -31,11 +32,11 @@ struct Work {
   }
 };
 
-/// This node's part in a job.
+/// The metrics of one job, counting only its ranks on this node.
 struct JobSnapshot {
   std::string name;
   uid_t uid = 0;
-  std::uint32_t run = 0;  ///< tells it from others of its name, alike on all of its nodes
+  std::uint32_t run = 0;  ///< It tells jobs of one name apart, and is the same on all nodes of the job.
   std::uint64_t serial = 0;
   bool is_paused = false;
   std::uint64_t ranks = 0;
@@ -46,12 +47,14 @@ struct JobSnapshot {
   Work work;
 };
 
+/// The metrics of one NIC.
 struct NicSnapshot {
   std::string name;
   bool is_up = false;
   ByteCounts<std::uint64_t> flow;
 };
 
+/// The values of all metrics at one moment. The event loop fills it in.
 struct MetricsSnapshot {
   using Time = std::chrono::system_clock::time_point;
 
@@ -66,7 +69,7 @@ struct MetricsSnapshot {
   std::map<std::string, ByteCounts<std::uint64_t>> peer_flows;
   std::vector<NicSnapshot> nics;
 
-  Work work;  ///< of the jobs that have ended too
+  Work work;  ///< It includes the jobs that have ended.
   std::array<Latencies<std::uint64_t>, 2> latencies;
   std::vector<JobSnapshot> jobs;
   std::array<std::uint64_t, kCauseNames.size()> failures{};
@@ -74,7 +77,8 @@ struct MetricsSnapshot {
   Quotas::Usage usage;
 };
 
-/// Whether a daemon can take jobs, and what it is doing in a few words. These name no job and no user.
+/// Says whether a daemon can take jobs, and in a few words what it is doing. The summary names no job and no
+/// user.
 struct DaemonHealth {
   bool is_ready = false;
   std::string summary;

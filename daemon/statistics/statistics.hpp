@@ -1,5 +1,5 @@
-// The part of the metrics that outlasts jobs: the workers' meters, what ended jobs did, and the state of
-// peers. It belongs to the event loop.
+// The counters that outlast jobs: those of the workers, the totals of ended jobs, and the state of other
+// daemons.
 #pragma once
 
 #include "daemon/cluster/rpc/message_sender.hpp"
@@ -8,23 +8,26 @@
 
 namespace farheap::daemon {
 
+/// Only the event loop may call this class. The workers update the counters that it gives them.
 class Statistics {
  public:
-  /// A peer stays down, and one with no job keeps its counts, for this long after the last news of it.
+  /// A peer that is down, or that shares no job with this node, stays in the metrics for this long.
   static constexpr Duration kRetention = std::chrono::minutes(10);
 
-  /// Unless it `is_enabled` it keeps nothing, and workers count nothing for it.
+  /// If `is_enabled` is false, nothing is recorded about workers and peers, and the workers do not count.
   Statistics(bool is_enabled, std::size_t workers, std::size_t rails);
 
-  /// For the worker whose own station the layout names.
+  /// Returns the counters that the worker at the layout's `own_index` updates for this job.
   JobStats stats_for(const JobLayout& layout);
-  /// `failure` is empty if the job has finished.
+  /// Adds an ended job to the totals. `failure` is empty if the job finished normally.
   void count_end(const Work& work, std::optional<Cause> failure);
+  /// Records whether a daemon that this one has called is up.
   void on_peer_event(const PeerEvent& event, Clock::time_point now);
-  /// `members` are the nodes that the registry lists.
+  /// Updates the state of peers from `members`, the nodes that the registry lists, and forgets peers after
+  /// `kRetention`.
   void tick(const wire::Members& members, Clock::time_point now);
 
-  /// `snapshot` has its NICs.
+  /// Adds the counters to a snapshot, whose `nics` must have an entry for each rail already.
   void add_to(MetricsSnapshot& snapshot) const;
 
  private:
@@ -38,7 +41,7 @@ class Statistics {
     std::string name;  // empty until the registry has listed it
     Incarnation listed_as{};
     bool is_up = false;
-    Clock::time_point last_known;  // when there was last news of it, or it was last listed while up
+    Clock::time_point last_known;  // of the last event about it, or when it was last listed while up
   };
 
   void follow_registry(const wire::Members& members, Clock::time_point now);

@@ -68,7 +68,7 @@ class MetricsPage {
   std::map<std::string, prometheus::MetricFamily> families_;
 };
 
-/// The `kMaxListed` entries of a map that weigh most.
+/// Returns the `kMaxListed` entries of a map for which `size_of` is largest.
 template <class Map, class SizeOf>
 std::vector<const typename Map::value_type*> largest_entries(const Map& map, SizeOf size_of) {
   std::vector<const typename Map::value_type*> entries;
@@ -80,8 +80,8 @@ std::vector<const typename Map::value_type*> largest_entries(const Map& map, Siz
   return entries;
 }
 
-/// The oldest, so that a job keeps its series once it has them. A rank that says it has come back from a
-/// restart chooses its job's tag, and so could make two jobs look alike.
+/// Chooses the oldest jobs, so that a job keeps its series once it has them. Duplicates are left out, because
+/// a rank that reattaches after a restart chooses its job's tag and so could give two jobs the same labels.
 std::vector<const JobSnapshot*> listed_jobs(const std::vector<JobSnapshot>& jobs) {
   std::map<std::uint64_t, const JobSnapshot*> by_age;
   for (const JobSnapshot& job : jobs) by_age[job.serial] = &job;

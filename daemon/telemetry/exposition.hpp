@@ -1,4 +1,4 @@
-// The names, labels and meanings of the metrics. docs/metrics.md lists them, and none can be taken back.
+// Formats the metrics for Prometheus. Their names and labels are public, and docs/metrics.md lists them.
 #pragma once
 
 #include <string>
@@ -7,13 +7,15 @@
 
 namespace farheap::daemon {
 
+/// The HTTP content type of the text that `format_metrics` returns.
 inline constexpr const char* kExpositionType = "text/plain; version=0.0.4; charset=utf-8";
 
-/// How many jobs, peers and users have series of their own; and how many of the jobs may be one user's.
+/// At most this many jobs, peers and users get series of their own.
 inline constexpr std::size_t kMaxListed = 256;
+/// At most this many of the listed jobs belong to one user.
 inline constexpr std::size_t kMaxListedPerUser = 64;
 
-/// In Prometheus's text format.
+/// Returns the snapshot in Prometheus's text exposition format.
 std::string format_metrics(const MetricsSnapshot& snapshot);
 
 }  // namespace farheap::daemon

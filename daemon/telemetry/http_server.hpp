@@ -1,5 +1,4 @@
-// A small HTTP server for GET and HEAD, on a thread of its own. No client can hold it up: it waits for none,
-// and when it has too many the oldest makes room.
+// A small HTTP server for GET and HEAD requests.
 #pragma once
 
 #include <functional>
@@ -14,26 +13,29 @@ struct MHD_Daemon;
 
 namespace farheap::daemon {
 
-/// A TCP socket that listens, and where.
+/// A listening TCP socket and its address.
 struct HttpPort {
-  /// Port 0 picks one.
+  /// Listens on the HOST:PORT `wanted`, and throws if that fails. Port 0 picks a free port.
   explicit HttpPort(const std::string& wanted);
 
   Descriptor socket;
   HostPort address;
 };
 
+/// The status, body and content type of a response.
 struct HttpResponse {
   unsigned status;
   std::string body;
   const char* type = "text/plain; charset=utf-8";
 };
 
+/// Serves requests on a thread of its own. No client can stall it: it never blocks on a socket, and beyond
+/// `kMaxConnections` it closes the oldest connection.
 class HttpServer {
  public:
   static constexpr unsigned kMaxConnections = 64;
 
-  /// Is called on the server's thread.
+  /// Produces the response for a path. It is called on the server's thread.
   using Respond = std::function<HttpResponse(std::string_view path)>;
 
   HttpServer(HttpPort port, Respond respond);

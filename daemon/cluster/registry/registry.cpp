@@ -53,8 +53,9 @@ class EmbeddedRegistry final : public Registry {
     rendezvous_.join(join_request);
   }
 
-  /// The registry before this one may have recorded a successor of a job that is older than this one. The
-  /// nodes of that successor say so again within the heartbeat limit.
+  /// A previous registry may have recorded a successor for a job that is older than this registry. The
+  /// successor's nodes repeat that claim within the heartbeat limit, so until then an unknown claim cannot be
+  /// decided.
   void decide_succession(wire::Succession claim) {
     const Duration age = started_ ? RunningClock::now() - *started_ : Duration();
     const bool may_be_unaware =
@@ -70,7 +71,7 @@ class EmbeddedRegistry final : public Registry {
     message_sender_.send(claim.asker(), std::move(message));
   }
 
-  /// Returns why not, if it cannot.
+  /// Lists the node, or notes that it is still alive. It returns the reason if the node cannot be listed.
   std::optional<Failure> add_member(const wire::Node& node) {
     const auto holder = members_.nodes().find(node.name());
     if (holder != members_.nodes().end() && holder->second.incarnation() != node.incarnation()) {

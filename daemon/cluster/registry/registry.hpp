@@ -1,5 +1,5 @@
-// A registry lists the nodes, brings the ranks of each job together, and records the one successor of a job
-// that has failed. A running job does not need it.
+// The interface of a registry. A registry lists the nodes, runs the rendezvous of each job's ranks, and
+// records the one successor of a failed job. A running job does not need it.
 #pragma once
 
 #include <memory>
@@ -10,6 +10,8 @@
 
 namespace farheap::daemon {
 
+/// A registry receives its requests as peer messages, and answers with peer messages. It runs on the event
+/// loop.
 class Registry {
  public:
   /// Serves every node that names this daemon as its registry.
@@ -19,9 +21,11 @@ class Registry {
                                            const Settings& settings, const wire::Node& self);
   virtual ~Registry() = default;
 
-  /// Sees every note that comes to the daemon, and returns true for one that was for the registry alone.
+  /// Sees every message that the daemon receives, and returns true if the message was only for the registry.
   virtual bool handle(const wire::PeerMessage& message) = 0;
+  /// Tells the registry that another daemon has answered, restarted or been lost.
   virtual void on_peer_event(const PeerEvent& /*event*/) {}
+  /// Handles timeouts. Call it several times within the heartbeat limit.
   virtual void tick() = 0;
 };
 

@@ -1,5 +1,5 @@
-// Gathers the ranks of jobs until all are there. It then hands the roster to the job's home and forgets the
-// job, so a running job does not need it.
+// The rendezvous of a job's ranks. It collects join requests until all ranks are there, sends the roster to
+// the job's coordinator, and forgets the job. A running job does not need it.
 #pragma once
 
 #include <map>
@@ -13,27 +13,33 @@
 
 namespace farheap::daemon {
 
+/// Returns whether both requests come from the same connection to the same daemon.
 inline bool same_client(const wire::JoinRequest& one, const wire::JoinRequest& other) {
   return one.client() == other.client() && one.node().incarnation() == other.node().incarnation();
 }
 
+/// Holds the jobs that are still forming. A job is identified by its user, name, number and secret.
 class Rendezvous {
  public:
   explicit Rendezvous(MessageSender& message_sender) : message_sender_(message_sender) {}
 
+  /// Adds a rank, and forms the job if it was the last. An invalid request is rejected with a message to its
+  /// node, and a repeated request is ignored.
   void join(const wire::JoinRequest& join_request);
+  /// Fails the pending job that has this request, if there is one.
   void withdraw(const wire::JoinRequest& join_request);
+  /// Tells the request's node that the request has failed.
   void reject(const wire::JoinRequest& join_request, const Failure& failure);
-  /// Gives up on the jobs that have a rank there.
+  /// Fails every pending job that has a rank on `node`.
   void fail_jobs_on(const wire::Node& node, std::string_view cause);
-  /// Gives up on jobs whose ranks have waited as long as they asked to.
+  /// Fails every pending job in which a rank's timeout has passed.
   void tick();
 
-  /// Whether any job of this user and name is forming.
+  /// Returns whether any job of this user and name is forming.
   bool has_pending_job(std::uint32_t uid, const std::string& name) const;
-  /// Forgets those jobs, and tells nobody.
+  /// Forgets the pending jobs of this user and name without failing them, and returns their requests.
   std::vector<wire::JoinRequest> take_requests(std::uint32_t uid, const std::string& name);
-  /// Those on which ranks wait.
+  /// Returns the nodes on which ranks are waiting.
   std::vector<wire::Node> nodes() const;
 
  private:

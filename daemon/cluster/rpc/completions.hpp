@@ -1,4 +1,4 @@
-// Brings the ends of asynchronous gRPC operations to the event loop.
+// Delivers the completions of asynchronous gRPC operations to the event loop.
 #pragma once
 
 #include <grpcpp/completion_queue.h>
@@ -11,16 +11,18 @@
 
 namespace farheap::daemon {
 
+/// A gRPC completion queue, with a thread that waits on it.
 class Completions {
  public:
   using Handler = std::function<void(bool ok)>;
 
   explicit Completions(EventLoop& loop) : collector_([this, &loop] { collect(loop); }) {}
-  /// Waits for every operation, so cancel them first.
+  /// Waits for every pending operation, so cancel them first.
   ~Completions() { queue_.Shutdown(); }
 
   grpc::CompletionQueue* queue() { return &queue_; }
-  /// The tag for one operation, after which `handler` runs on the loop.
+  /// Returns the tag to pass to one gRPC operation. `handler` runs on the event loop when that operation
+  /// completes.
   void* then(Handler handler) {
     auto owned = std::make_unique<Handler>(std::move(handler));
     void* const tag = owned.get();
@@ -37,7 +39,7 @@ class Completions {
   }
 
   grpc::CompletionQueue queue_;
-  std::map<void*, std::unique_ptr<Handler>> pending_;  // the loop's
+  std::map<void*, std::unique_ptr<Handler>> pending_;  // Only the event loop uses it.
   std::jthread collector_;
 };
 

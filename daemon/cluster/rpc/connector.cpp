@@ -30,8 +30,8 @@ std::string target_of(const std::string& address) {
   return cat(numeric ? "ipv4:" : "dns:///", address);
 }
 
-/// gRPC has a line for every attempt that fails. It is all that a server learns of a handshake, so one of
-/// those is passed on now and then. The daemon reports the rest in its own words.
+/// gRPC logs every failed attempt. Its line is all that a server learns about a failed handshake, so one such
+/// line a minute becomes a warning. The daemon reports other failures itself.
 void log_for_grpc(gpr_log_func_args* entry) {
   static std::atomic<Clock::time_point> quiet_until;
   const std::string_view text = entry->message;
@@ -139,8 +139,8 @@ bool Connector::prepare(Connection& connection, const std::string& address) cons
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL,
-                   1);  // a new line does not inherit an old one's back-off
+  // A new channel must not inherit the back-off of an old one.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
   connection = {grpc::CreateCustomChannel(target_of(address), credentials_, arguments), credentials_};

@@ -1,7 +1,8 @@
-// Makes gRPC's connections, plain or with the certificates of a directory, and says why one cannot be made.
+// Creates gRPC channels and server credentials, with or without TLS, and explains why a connection has
+// failed.
 //
-// The directory is read again at every tick. What has changed and is fit for use serves new connections;
-// those that are open stay as they are, so no change of certificates can fail a running job.
+// The TLS directory is read again at every tick. Changed files that are valid are used for new connections.
+// Open connections stay as they are, so a change of certificates cannot fail a running job.
 #pragma once
 
 #include <functional>
@@ -20,40 +21,45 @@ class ServerCredentials;
 
 namespace farheap::daemon {
 
+/// Holds the current TLS credentials. Only the event loop may call it, except for `files`.
 class Connector {
  public:
   static constexpr int kMaxMessageBytes = 64 << 20;
 
-  /// A channel to one address.
+  /// A channel to one address, with the credentials that it was created with.
   struct Connection {
     std::shared_ptr<grpc::Channel> channel;
     std::shared_ptr<grpc::ChannelCredentials> credentials;
   };
 
-  /// With an empty `directory` there is no TLS. Throws if its files are not fit for use.
+  /// Loads the files in `directory`, and throws if they are invalid. An empty `directory` means no TLS.
   Connector(EventLoop& loop, const std::string& directory, PeerKind peer_kind);
-  /// Takes up files that are in no directory, and never change. Call it before anything else.
+  /// Uses credentials that come from no directory and never change. Call it before any other method.
   void use(TlsFiles files);
 
-  /// Gives the line a new channel and returns true, unless the one that it has will do.
+  /// Gives the connection a new channel if it has none, or if its channel is not connected and has outdated
+  /// credentials. It returns whether the channel is new.
   bool prepare(Connection& connection, const std::string& address) const;
-  /// For one server, which the connector must outlive.
+  /// Returns the credentials for one server, which the connector must outlive.
   std::shared_ptr<grpc::ServerCredentials> server_credentials();
-  /// After a call has failed, calls `done` as `diagnose` would answer: at once or later, on the loop.
+  /// Finds out why a call has failed, and passes the result of `diagnose` to `done`. `done` runs on the event
+  /// loop, at once or later.
   void explain(const Connection& connection, const std::string& address,
                const std::function<void(const std::string&)>& done);
+  /// Starts a check of the TLS directory on a background thread, unless one is running.
   void tick();
 
   bool uses_tls() const { return files() != nullptr; }
-  /// The certificate in use, and what is wrong with the directory if anything is.
+  /// Describes the certificate in use, followed by any problem with the directory. Call it only with TLS.
   std::string describe() const;
+  /// Returns why the files in the directory are not in use, or an empty string.
   const std::string& problem() const { return problem_; }
-  /// Those in use, or null. Any thread may ask.
+  /// Returns the files in use, or null without TLS. Any thread may call it.
   std::shared_ptr<const TlsFiles> files() const;
 
  private:
   void switch_to(std::shared_ptr<const TlsFiles> files);
-  /// Runs on the side thread. Returns null if nothing is new.
+  /// Runs on the background thread, and returns null if nothing has changed.
   std::shared_ptr<const TlsFiles> check_for_changes();
 
   PeerKind peer_kind_;
@@ -63,9 +69,10 @@ class Connector {
   std::shared_ptr<grpc::ServerCredentials> server_credentials_;  // a server keeps only a pointer into them
   std::string problem_;
   bool is_checking_files_ = false;
-  // The side thread's.
+  // Only the background thread uses these two.
   TlsFiles last_seen_{};
-  std::chrono::system_clock::time_point check_again_;  // although nothing has changed
+  std::chrono::system_clock::time_point
+      check_again_;  // when to validate the files even if they are unchanged
   SetupThread background_;
 };
 

@@ -33,7 +33,7 @@ Descriptor dial(const HostPort& address) {
   throw Failure(Code::unavailable, describe_errno(error));
 }
 
-/// Keeps the first fault of the other side's chain, and lets the handshake go on.
+/// Records the first fault in the peer's certificate chain, and lets the handshake continue.
 struct ChainCheck {
   int error = X509_V_OK;
   openssl::Certificate bad_certificate;

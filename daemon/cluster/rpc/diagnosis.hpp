@@ -1,5 +1,5 @@
-// Finds out why no connection to an address can be made. gRPC says only that it failed, so this dials by
-// itself and watches the handshake.
+// Finds out why a connection to an address fails. gRPC reports only that it failed, so this code connects by
+// itself and observes the TLS handshake.
 #pragma once
 
 #include <string>
@@ -8,8 +8,8 @@
 
 namespace farheap::daemon {
 
-/// Returns words to follow the other side's name, or none if it finds no fault. `own` is null without TLS.
-/// Blocks for up to a few seconds.
+/// Returns the cause as words to follow the peer's name, or an empty string if it finds no fault. `own` is
+/// null without TLS. It blocks for up to a few seconds.
 std::string diagnose(const std::string& address, PeerKind peer_kind, const TlsFiles* own);
 
 }  // namespace farheap::daemon

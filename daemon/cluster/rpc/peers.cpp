@@ -103,8 +103,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     std::unique_ptr<grpc::ClientAsyncResponseReader<wire::Envelope>> reader;
     wire::Envelope answer;
     grpc::Status status;
-    RunningClock::TimePoint
-        deadline;  // gRPC's own would also count the time for which the daemon is suspended
+    // gRPC's own deadline would also count the time for which the daemon is suspended.
+    RunningClock::TimePoint deadline;
     bool has_expired = false;
   };
 
@@ -113,7 +113,7 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     std::unique_ptr<wire::Peer::Stub> stub;
     std::deque<wire::PeerMessage> waiting;
     std::unique_ptr<Call> call;
-    Incarnation incarnation{};
+    Incarnation incarnation{};  // of the daemon that last answered, or 0
     Clock::time_point last_answer;
   };
 

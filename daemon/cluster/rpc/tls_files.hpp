@@ -1,5 +1,4 @@
-// The contents of a TLS directory, whose files are named as in a Kubernetes TLS secret, and whether they are
-// fit for use.
+// Reads and validates a TLS directory, whose files are named as in a Kubernetes TLS secret.
 #pragma once
 
 #include <chrono>
@@ -11,10 +10,11 @@ struct x509_st;
 
 namespace farheap::daemon {
 
-/// Who is at the other end. A daemon is anyone with a certificate from a trusted CA, at whatever address.
-/// etcd's certificate must name its host, and it may not ask for ours.
+/// Who is at the other end of a connection. A daemon may be anyone with a certificate from a trusted CA, at
+/// any address. The certificate of etcd must name its host, and etcd need not ask for a client certificate.
 enum class PeerKind { daemon, etcd };
 
+/// The contents of the three files, in PEM.
 struct TlsFiles {
   PeerKind peer_kind;
   std::string directory;    ///< empty if they are derived
@@ -22,25 +22,27 @@ struct TlsFiles {
   std::string chain;        ///< tls.crt: this node's certificate, then those of intermediate CAs
   std::string key;          ///< tls.key
 
+  /// Reads a directory. It throws if a required file is missing, or if other users can open the key.
   static TlsFiles read(const std::string& directory, PeerKind peer_kind);
-  /// With no files: a new key for `node`, and a certificate from the CA that all derive from `secret`.
+  /// Creates credentials without files: a new key for `node`, and a certificate from the CA that every daemon
+  /// derives from `secret`.
   static TlsFiles derive(const std::string& secret, const std::string& node);
   bool operator==(const TlsFiles&) const = default;
 
-  /// Throws unless the files are whole, belong together and are valid now.
+  /// Throws unless the files are complete, belong together and are valid at this moment.
   void check() const;
-  /// When the certificate ends, if there is one.
+  /// Returns when the certificate expires, or the latest possible time if there is no certificate.
   std::chrono::system_clock::time_point expiry() const;
-  /// Whom the certificate names, who signed it, and until when it holds.
+  /// Returns the certificate's subject, issuer and expiry in words.
   std::string describe() const;
-  /// For connections that OpenSSL makes without gRPC.
+  /// Returns an OpenSSL context with these files, for connections that are made without gRPC.
   std::shared_ptr<ssl_ctx_st> client_context() const;
 
   std::string path(const char* name) const { return directory + '/' + name; }
 };
 
-/// Completes "the certificate ..." for an X509_V_ERR code, with the fix. `bad_certificate` is the one in the
-/// chain that has the fault.
+/// Explains an X509_V_ERR code and its fix, in words that follow "the certificate". `bad_certificate` is the
+/// certificate in the chain that has the fault.
 std::string describe_fault(long error, const x509_st* bad_certificate, const TlsFiles& own);
 
 }  // namespace farheap::daemon

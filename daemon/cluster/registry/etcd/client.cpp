@@ -21,7 +21,7 @@ std::string to_bytes(const grpc::ByteBuffer& buffer) {
   return buffer.DumpToSingleSlice(&slice).ok() ? std::string(slice.begin(), slice.end()) : "";
 }
 
-/// A member that is cut off from the others then refuses, where it would otherwise keep us waiting.
+/// Makes a member that is cut off from the others refuse the call, instead of keeping it waiting.
 void require_leader(grpc::ClientContext& context) { context.AddMetadata("hasleader", "true"); }
 
 class GrpcEtcdClient final : public EtcdClient {
@@ -100,12 +100,14 @@ class GrpcEtcdClient final : public EtcdClient {
     return grpc::GenericStub(connection_.channel);
   }
 
-  /// On the wire, a stream of one request and one response is no different, so this renews leases too.
+  /// On the wire, a unary call looks like a stream with one request and one response, so this also serves to
+  /// renew a lease.
   std::unique_ptr<Attempt> start(const std::string& method, const std::string& request, Duration timeout,
                                  grpc::CompletionQueue* queue, void* tag) {
     auto attempt = std::make_unique<Attempt>();
     attempt->context.set_deadline(std::chrono::system_clock::now() + timeout);
-    // An election is worth waiting for. At the last member to be tried, it is worth more to be told of it.
+    // It is worth waiting for an election to end. But at the last member to be tried, the refusal is more
+    // useful, since it names the cause.
     if (!request_ || request_->failures.size() + 1 == endpoints_.size()) require_leader(attempt->context);
     attempt->reader = stub().PrepareUnaryCall(&attempt->context, method, to_buffer(request), queue);
     attempt->reader->StartCall();
@@ -150,7 +152,8 @@ class GrpcEtcdClient final : public EtcdClient {
     return cat("refuses: ", printable(status.error_message()));
   }
 
-  /// The tag for a step of a watch. It keeps the stream until gRPC is done with it.
+  /// Returns the completion tag for one step of a watch. The tag keeps the stream alive until gRPC has
+  /// finished with it.
   void* while_open(const std::shared_ptr<Watch>& watch, Task next) {
     return completions_.then([this, watch, next = std::move(next)](bool ok) {
       if (watch == watch_) ok ? next() : stop_watching();
@@ -173,7 +176,7 @@ class GrpcEtcdClient final : public EtcdClient {
   std::optional<Request> request_;
   std::unique_ptr<Attempt> attempt_;
   std::shared_ptr<Watch> watch_;
-  Completions completions_;  // last, since it waits for those two
+  Completions completions_;  // last, since its destructor waits for `attempt_` and `watch_`
 };
 
 }  // namespace

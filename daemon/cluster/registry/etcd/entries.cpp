@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 
 constexpr std::size_t kMaxValueBytes = 16384;
 
-/// As in a URL, since a job's name is any bytes.
+/// Escapes a name as in a URL, since a job's name may contain any bytes.
 std::string escape(const std::string& name) {
   std::string text;
   for (const unsigned char c : name) {

@@ -1,11 +1,10 @@
-// The registry over etcd. Each daemon has one, which takes its own node's enrolments to where they are
-// gathered.
+// The first daemon to see a rank of a job claims the job's name in etcd, and runs the rendezvous. The other
+// daemons find that claim and forward their join requests to its owner. The owner releases the claim when no
+// job of that name is forming.
 //
-// The first daemon to see a rank claims the job's name in etcd and gathers the ranks; the others find its
-// claim and forward theirs. It releases the claim when no job of that name is forming. An enrolment can
-// therefore arrive where there is no claim any more, and is then treated like a first one: that daemon claims
-// the name again, or learns that another has and sends the enrolment back. etcd sees neither enrolments nor
-// secrets.
+// A join request can therefore arrive at a daemon that has released its claim. That daemon treats it like a
+// first request: it claims the name again, or it learns that another daemon has done so and sends the request
+// back. etcd sees neither join requests nor secrets.
 #include "daemon/cluster/registry/etcd/entries.hpp"
 #include "daemon/cluster/registry/etcd/session.hpp"
 #include "daemon/cluster/registry/registry.hpp"
@@ -76,7 +75,7 @@ class EtcdRegistry final : public Registry {
     rendezvous_.tick();
     release_idle_claims();
 
-    // A note that says nothing still has to be answered, so each side learns if the other dies.
+    // Even an empty message must be answered, so each side learns if the other dies.
     std::set<std::string> depended_on;
     for (const wire::Node& node : rendezvous_.nodes()) depended_on.insert(node.address());
     for (auto next = forwarded_.begin(); next != forwarded_.end();) {
@@ -92,21 +91,21 @@ class EtcdRegistry final : public Registry {
   }
 
  private:
-  /// On one user's job name, whether won yet or not.
+  /// This daemon's claim on one user's job name, which etcd may not have granted yet.
   struct Claim {
     std::uint32_t uid;
     std::string name;
     std::vector<wire::JoinRequest> waiting;  // for etcd's answer
   };
 
-  /// An enrolment of this node's that has been sent to another.
+  /// A join request of this node that has been sent to the daemon that owns the claim.
   struct Forwarded {
     wire::JoinRequest join_request;
     Clock::time_point since = Clock::now();
     std::optional<wire::Node> claim_owner = {};
     Clock::time_point last_sent = {};
     bool counted = false;
-    bool needs_routing = false;  // its gatherer never answered, so it is to be placed again
+    bool needs_routing = false;  // The claim's owner never answered, so the request must be routed again.
   };
 
   bool is_own(const wire::JoinRequest& join_request) const {
@@ -182,7 +181,8 @@ class EtcdRegistry final : public Registry {
     release_idle_claims();
   }
 
-  /// Ranks have been gathered here already if the claim went with a lease, and another daemon was quicker.
+  /// Passes on the requests for a name that another daemon has claimed. The rendezvous may have some already,
+  /// if this daemon's claim expired with its lease and the other daemon was quicker to claim the name again.
   void redirect_to_owner(const std::string& key, const wire::Node& owner) {
     const auto claim = claims_.extract(key);
     if (!claim) return;
@@ -224,8 +224,8 @@ class EtcdRegistry final : public Registry {
   }
 
   void on_claim_owner_lost(Forwarded& sent, const PeerEvent& event) {
-    if (!sent.counted &&
-        event.incarnation != Incarnation{}) {  // its successor has the enrolment, and will see to it
+    if (!sent.counted && event.incarnation != Incarnation{}) {
+      // The daemon that has replaced the owner received the request, and will handle it.
       return sent.claim_owner->set_incarnation(static_cast<std::uint64_t>(event.incarnation));
     }
     const wire::Node claim_owner = *std::exchange(sent.claim_owner, std::nullopt);
@@ -235,7 +235,8 @@ class EtcdRegistry final : public Registry {
     if (!sent.needs_routing) give_up(sent, claim_owner, event.cause);
   }
 
-  /// The gatherer may be alive and have the enrolment, which would then keep the rank from joining again.
+  /// Fails a forwarded request. It is also withdrawn, because the claim's owner may be alive and would
+  /// otherwise refuse the rank when it joins again.
   void give_up(const Forwarded& sent, const wire::Node& claim_owner, const std::string& cause) {
     wire::PeerMessage message;
     *message.mutable_withdraw() = sent.join_request;
@@ -255,7 +256,8 @@ class EtcdRegistry final : public Registry {
     });
   }
 
-  /// Follows the end of each enrolment, and keeps an entry for each job whose home is here.
+  /// Forgets forwarded requests once they are answered, and keeps an entry in etcd for each job that this
+  /// daemon coordinates.
   void observe(const wire::PeerMessage& message) {
     if (message.has_rejection()) forwarded_.erase(message.rejection().client());
     for (const wire::Roster::RankEntry& entry : message.start().ranks()) {
@@ -269,7 +271,7 @@ class EtcdRegistry final : public Registry {
 
   MessageSender& message_sender_;
   wire::Node self_;
-  Duration ack_timeout_;  // for a gatherer to count an enrolment
+  Duration ack_timeout_;  // for the claim's owner to acknowledge a join request
   Rendezvous rendezvous_;
   std::map<std::string, Claim> claims_;           // by key
   std::map<std::uint64_t, Forwarded> forwarded_;  // by client

@@ -45,7 +45,7 @@ etcd::TxnRequest put_if_absent(const std::string& key, const std::string& value,
   return request;
 }
 
-/// For such a request that has not succeeded.
+/// Returns the entry that made a `put_if_absent` request fail.
 const etcd::KeyValue& existing_entry(const std::string& key, const etcd::TxnResponse& response) {
   if (response.responses().empty() || response.responses(0).range().kvs().empty())
     throw Failure(Code::unavailable, "etcd says that ", quote(key),
@@ -106,7 +106,8 @@ void EtcdSession::call(const char* method, const google::protobuf::MessageLite& 
     try {
       Response response;
       if (result.kind == Kind::no_such_lease) {
-        unwanted_lease_ = 0;  // either it is that one, or a renewal will show that it is ours
+        // The missing lease is the unwanted one, or else the renewal will show that it is this daemon's.
+        unwanted_lease_ = 0;
         renew_at_ = {};
       } else if (result.kind == Kind::done && response.ParseFromString(result.text)) {
         handler(response);
@@ -224,7 +225,7 @@ void EtcdSession::store_once(Record record) {
   advance();
 }
 
-/// Most who store a record find it there, and need no lease.
+/// The record is usually there already, so the session looks before it asks for a lease.
 void EtcdSession::look_for_record() {
   etcd::Keys request;
   request.set_key(records_.front().key);

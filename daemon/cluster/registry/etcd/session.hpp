@@ -1,8 +1,8 @@
-// This daemon's presence in etcd: a lease, the entries under it, and a copy of the list of nodes.
+// This daemon's state in etcd: a lease, the entries under that lease, and a copy of the list of nodes.
 //
-// It knows what should be so and what is known to be, and makes one request at a time to close the gap. Each
-// request can be repeated. So an outage, an expired lease and an etcd that has lost its data are all mended
-// in the way that the daemon first came in.
+// The session compares the entries that it wants with those that it knows etcd to have, and makes one request
+// at a time until they agree. Every request can be repeated safely. So the same steps that register a new
+// daemon also recover from an outage, an expired lease, and an etcd that has lost its data.
 #pragma once
 
 #include <deque>
@@ -19,43 +19,50 @@ class KeyValue;
 
 namespace farheap::daemon {
 
+/// Keeps this node registered in etcd, and acquires keys under the node's lease. It runs on the event loop.
 class EtcdSession {
  public:
   struct Listener {
+    /// A wanted key is stored under this daemon's lease.
     std::function<void(const std::string& key)> on_acquired;
-    /// The key is another daemon's, or its entry cannot be read. Either way it is no longer wanted.
+    /// Another daemon owns a wanted key. The session stops trying to acquire it.
     std::function<void(const std::string& key, const wire::Node& owner)> on_owned_by_other;
+    /// A wanted key has a value that this release cannot read. The session stops trying to acquire it.
     std::function<void(const std::string& key, const Failure&)> on_unreadable;
-    /// Nothing can be won for now. The session tries again at each tick.
+    /// A request to etcd has failed. The session tries again at each tick.
     std::function<void(const Failure&)> on_error;
   };
 
+  /// An entry with a lease of its own, which outlives this daemon.
   struct Record {
     std::string key;
     std::string value;
     std::chrono::seconds lifetime;
-    /// Gets the value that the key has in the end. If it throws, `on_failure` hears.
+    /// Receives the value that the key ends up with. If it throws, `on_failure` is called.
     std::function<void(const std::string& value)> on_stored;
     std::function<void(const Failure&)> on_failure;
   };
 
   EtcdSession(EventLoop& loop, const Settings& settings, wire::Node self, Listener listener);
-  /// Gives up the lease, and with it every entry.
+  /// Revokes the lease, which removes every entry under it.
   ~EtcdSession();
 
-  /// Stores the entry unless the key is taken, and again whenever etcd forgets it.
+  /// Stores the entry unless the key is taken, and stores it again whenever etcd loses it.
   void want(const std::string& key, const std::string& value);
+  /// Stops wanting a key, and deletes its entry if this daemon owns it.
   void release(const std::string& key);
+  /// Returns whether etcd is known to have the key under this daemon's lease.
   bool holds(const std::string& key) const { return wanted_.contains(key) && !unsynced_.contains(key); }
-  /// Stores the record unless its key is taken. Unlike the other entries it outlives this daemon.
+  /// Stores the record unless its key is taken.
   void store_once(Record record);
+  /// Renews the lease when that is due, and retries after an error.
   void tick();
 
   const std::string& prefix() const { return prefix_; }
-  /// How long a dead daemon's entries stay.
+  /// Returns how long the entries of a dead daemon stay in etcd.
   std::chrono::seconds lease_time() const { return lease_time_; }
   const MemberList& members() const { return members_; }
-  /// Nothing while etcd answers and lists this node.
+  /// Returns the last error, or nothing while etcd answers and lists this node.
   const std::optional<Failure>& problem() const { return problem_; }
 
  private:
@@ -74,11 +81,12 @@ class EtcdSession {
   void look_for_record();
   void store_record(std::int64_t lease);
   void finish_record(const std::string& value);
-  /// `done` is given the entry that is in the way, or null if the key is ours.
+  /// Stores the entry if the key is free. `done` receives the existing entry of another lease, or null if the
+  /// key is this daemon's.
   void acquire(const std::string& key, const std::string& value,
                const std::function<void(const etcd::KeyValue*)>& done);
-  /// Returns the entry's owner, unless that is a daemon that was here before, whose lease is then to be
-  /// revoked.
+  /// Returns the entry's owner. If the owner is an earlier daemon at this address, it returns nothing and
+  /// schedules that daemon's lease to be revoked.
   std::optional<wire::Node> find_other_owner(const etcd::KeyValue& entry);
 
   void list_nodes();
@@ -94,8 +102,8 @@ class EtcdSession {
 
   std::int64_t lease_ = 0;
   Clock::time_point renew_at_;
-  std::int64_t unwanted_lease_ = 0;  // of the daemon that was here before, or of a record that came second
-  bool is_node_registered_ = false;  // this node's own entry is there
+  std::int64_t unwanted_lease_ = 0;            // of an earlier daemon, or of a record whose key was taken
+  bool is_node_registered_ = false;            // this node's own entry is there
   std::map<std::string, std::string> wanted_;  // the other entries
   std::set<std::string> unsynced_;             // keys for which etcd may not agree with `wanted_`
   std::deque<Record> records_;                 // yet to be stored
