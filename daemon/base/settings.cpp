@@ -101,117 +101,134 @@ std::string registry_address(Text text) {
 
 constexpr std::array<Setting, 38> kSchema{{
     {"socket", "PATH", "",
-     "Where clients attach; a leading @ names an abstract socket. Default: farheap.sock in /run/farheap for "
-     "root, else in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
+     "The Unix socket on which clients attach. A leading @ names an abstract socket. Default: farheap.sock "
+     "in /run/farheap for root, and otherwise in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
      [](Settings& s, Text text) { s.socket = printable_text(text); }},
-    {"node", "NAME", "", "This node's name, unique in its cluster. Default: the host name",
+    {"node", "NAME", "", "This node's name, which must be unique in its cluster. Default: the host name",
      [](Settings& s, Text text) { s.node = node_name(text); }},
     {"listen", "ADDR", "",
-     "The HOST:PORT where peers reach this daemon; port 0 picks one. Default: open no port",
+     "The HOST:PORT on which the daemon listens for other daemons. Port 0 picks a free port. Default: open "
+     "no port",
      [](Settings& s, Text text) { s.listen = HostPort::parse(text).text(); }},
     {"advertise", "ADDR", "",
-     "The HOST or HOST:PORT that peers are told, which lets the daemon listen on 0.0.0.0 or [::]. Default: "
-     "the "
-     "listen address",
+     "The HOST or HOST:PORT at which other daemons reach this one. Set it to listen on 0.0.0.0 or [::]. "
+     "Default: the listen address",
      [](Settings& s, Text text) { s.advertise = advertised_address(text); }},
     {"registry", "ADDR", "",
-     "What brings jobs together: a daemon's HOST:PORT, or etcd://HOST:PORT[,HOST:PORT...][/PREFIX]. Default: "
-     "this daemon",
+     "The registry, where the ranks of a job find each other. It is a daemon's HOST:PORT, or "
+     "etcd://HOST:PORT[,HOST:PORT...][/PREFIX]. Default: this daemon",
      [](Settings& s, Text text) { s.registry = registry_address(text); }},
     {"tls_dir", "PATH", "",
-     "A directory with ca.crt, tls.crt and tls.key, for mutual TLS with peers; see `farheap certs`. Changes "
-     "take effect without a restart. Default: no TLS",
+     "A directory with ca.crt, tls.crt and tls.key for mutual TLS between daemons, as `farheap certs` makes "
+     "it. The daemon picks up changed files without a restart. Default: no TLS",
      [](Settings& s, Text text) { s.tls_dir = printable_text(text); }},
     {"etcd_tls_dir", "PATH", "",
-     "The same for etcd: its ca.crt, and tls.crt and tls.key if it asks for them. Default: no TLS",
+     "A directory with the ca.crt of etcd, and with tls.crt and tls.key if etcd asks for a client "
+     "certificate. Default: no TLS",
      [](Settings& s, Text text) { s.etcd_tls_dir = printable_text(text); }},
     {"secret_file", "PATH", "",
-     "A file, the same on every node, whose contents authenticate peers. Default: none with TLS, else one "
-     "made beside the default socket, which suits one user's daemons on one machine",
+     "A file with a secret that authenticates daemons to each other. It must be the same on every node. "
+     "Default: none with TLS. Without TLS, a secret is created beside the default socket, which suits one "
+     "user's daemons on one machine",
      [](Settings& s, Text text) { s.secret_file = printable_text(text); }},
-    {"insecure", "", "false", "Allow listening beyond loopback without TLS",
+    {"insecure", "", "false", "Allows the daemon to listen beyond loopback without TLS",
      [](Settings& s, Text text) { s.insecure = choose(text, kTruthNames) % 2 == 1; }},
-    {"transport", "auto|ucx|libfabric", "auto", "What carries data between nodes",
+    {"transport", "auto|ucx|libfabric", "auto", "The library that carries data between nodes",
      [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
     {"ucx_library", "PATH", "",
-     "A site's own libucp.so, or the prefix that it is under. Default: the system's",
+     "The libucp.so to load, or the prefix under which UCX is installed. Default: the system's library",
      [](Settings& s, Text text) { s.ucx_library = printable_text(text); }},
     {"libfabric_library", "PATH", "",
-     "A site's own libfabric.so, or the prefix that it is under. Default: the system's",
+     "The libfabric.so to load, or the prefix under which libfabric is installed. Default: the system's "
+     "library",
      [](Settings& s, Text text) { s.libfabric_library = printable_text(text); }},
     {"interface", "NAME,...", "",
-     "The NICs that carry data. Default: those that `farheap topo` shows, or loopback if the listen address "
-     "is",
+     "The NICs that carry data. Default: the NICs that `farheap topo` shows, or loopback if the daemon "
+     "listens on loopback",
      [](Settings& s, Text text) { s.interface = printable_text(text); }},
     {"data_ports", "FIRST-LAST", "",
-     "The TCP ports on which data is taken, on each NIC one for each worker and TCP thread. Default: any",
+     "The TCP ports on which the daemon receives data. On each NIC it needs one port for each worker and "
+     "TCP thread. Default: any free ports",
      [](Settings& s, Text text) { s.data_ports = port_range(text); }},
     {"bulk", "auto|rma|messages", "auto",
-     "Whether the NIC reads and writes the memory of long transfers itself",
+     "How long transfers travel. With rma the NIC reads and writes the memory directly, and with messages "
+     "the data is sent in messages",
      [](Settings& s, Text text) { s.bulk = static_cast<Bulk>(choose(text, kBulkNames)); }},
     {"gpudirect", "true|false", "true",
-     "Whether that goes for GPU memory too, where library and hardware allow",
+     "Whether the NIC may also read and write GPU memory directly, where the library and the hardware allow "
+     "it",
      [](Settings& s, Text text) { s.gpudirect = choose(text, kTruthNames) % 2 == 1; }},
-    {"gpu_nics", "GPU=NIC,...", "", "The NICs of GPUs, like 0=mlx5_0,1=mlx5_1+mlx5_2. Default: the nearest",
+    {"gpu_nics", "GPU=NIC,...", "",
+     "The NICs that each GPU uses, like 0=mlx5_0,1=mlx5_1+mlx5_2. Default: the nearest NICs",
      [](Settings& s, Text text) { s.gpu_nics = printable_text(text); }},
-    {"topology_file", "PATH", "", "An hwloc XML file that describes this machine. Default: ask the system",
+    {"topology_file", "PATH", "",
+     "An hwloc XML file that describes this machine. Default: detect the topology",
      [](Settings& s, Text text) { s.topology_file = printable_text(text); }},
     {"progress", "adaptive|polling|blocking", "adaptive",
-     "Whether an idle worker spins for a while, always or never",
+     "What an idle worker does. With adaptive it spins briefly and then sleeps, with polling it always "
+     "spins, and with blocking it sleeps at once",
      [](Settings& s, Text text) { s.progress = static_cast<Progress>(choose(text, kProgressNames)); }},
-    {"poll_period", "TIME", "200us", "The longest that a worker sleeps while kernels may write to its rings",
+    {"poll_period", "TIME", "200us",
+     "The longest time that a worker sleeps while GPU kernels may write commands to its rings",
      [](Settings& s, Text text) { s.poll_period = duration_within(text, 10us, 100ms); }},
-    {"workers", "COUNT", "1", "Proxy threads on each NUMA node that has a NIC",
+    {"workers", "COUNT", "1", "The number of proxy threads on each NUMA node that has a NIC",
      [](Settings& s, Text text) { s.workers = parse_count(text, 1, 64); }},
     {"tcp_threads", "COUNT", "",
-     "Further threads of each worker on each NIC, which share long transfers over TCP. Default: up to 4, or "
-     "0 with data_ports",
+     "The number of extra threads that share long transfers over TCP, for each worker and NIC. Default: up "
+     "to 4, or 0 if data_ports is set",
      [](Settings& s, Text text) { s.tcp_threads = parse_count(text, 0, 16); }},
     {"heartbeat_limit", "TIME", "5s",
-     "How long a daemon may be silent before its peers and clients give it up",
+     "How long a daemon may be silent before other daemons and its clients consider it lost",
      [](Settings& s, Text text) { s.heartbeat_limit = duration_within(text, 100ms, 1h); }},
     {"restart_grace", "TIME", "120s",
-     "How long jobs wait for a new daemon after SIGTERM; with 0 they never survive this one",
+     "How long jobs wait for a new daemon after this one gets SIGTERM. With 0, jobs never survive a restart",
      [](Settings& s, Text text) { s.restart_grace = duration_within(text, 0s, 24h); }},
-    {"max_heap", "SIZE", "512GiB", "How far each heap of a rank can grow. It costs address space only",
+    {"max_heap", "SIZE", "512GiB",
+     "The size to which each heap of a rank can grow. A high value costs only address space",
      [](Settings& s, Text text) { s.max_heap = heap_limit(text); }},
-    {"user_gpu_memory", "SIZE", "0", "How much GPU memory the daemon allocates for one user; 0 is any amount",
+    {"user_gpu_memory", "SIZE", "0",
+     "How much GPU memory the daemon allocates for one user. 0 means no limit",
      [](Settings& s, Text text) { s.user_gpu_memory = parse_size(text); }},
     {"user_pinned_memory", "SIZE", "0",
-     "How much host memory one user may have in heaps, rings and registrations; 0 is any amount",
+     "How much host memory one user may have in heaps, rings and registrations. 0 means no limit",
      [](Settings& s, Text text) { s.user_pinned_memory = parse_size(text); }},
-    {"user_regions", "COUNT", "40000", "How many chunks and registrations one user may have; 0 is any number",
+    {"user_regions", "COUNT", "40000",
+     "How many heap chunks and registrations one user may have. 0 means no limit",
      [](Settings& s, Text text) { s.user_regions = parse_count(text, 0, UINT32_MAX); }},
-    {"user_connections", "COUNT", "2048", "How many connections one user may have; 0 is any number",
+    {"user_connections", "COUNT", "2048",
+     "How many connections to the daemon one user may have. 0 means no limit",
      [](Settings& s, Text text) { s.user_connections = parse_count(text, 0, UINT32_MAX); }},
     {"total_pinned_memory", "SIZE", "0",
-     "How much host memory all users may have together; never more than 7/8 of the daemon's cgroup limit",
+     "How much host memory all users may have together. The daemon never allows more than 7/8 of its "
+     "cgroup's memory limit, and 0 sets no other limit",
      [](Settings& s, Text text) { s.total_pinned_memory = parse_size(text); }},
-    {"gpu_linger", "TIME", "60s", "How long a GPU stays open after its last job",
+    {"gpu_linger", "TIME", "60s",
+     "How long the daemon keeps a GPU open after the last job on that GPU has ended",
      [](Settings& s, Text text) { s.gpu_linger = parse_duration(text); }},
     {"idle_exit", "TIME", "0",
-     "How long the daemon stays once no job and no other node needs it; 0 is for ever",
+     "The daemon exits when no job and no other node has needed it for this long. 0 means that it never "
+     "exits",
      [](Settings& s, Text text) { s.idle_exit = parse_duration(text); }},
     {"gpu_peers", "none|nvlink|switch|all", "switch",
-     "The links over which a GPU maps another's memory. The level switch is NVLink, or one PCIe switch with "
-     "no IOMMU and no hypervisor. Other PCIe links can corrupt data silently",
+     "The links over which one GPU may map another's memory. The level switch allows NVLink, and a single "
+     "PCIe switch if there is no IOMMU and no hypervisor. Other PCIe links can corrupt data silently",
      [](Settings& s, Text text) { s.gpu_peers = gpu_peer_level(text); }},
     {"scatter", "auto|kernel|writes", "auto",
-     "How floods of single values reach GPU memory. Under MPS auto means writes, since a kernel would wait "
-     "for "
-     "ever behind one that fills the GPU",
+     "How the daemon writes many single values to GPU memory: with a kernel, or with one write each. Under "
+     "MPS, auto means writes, because the daemon's kernel could wait for ever behind a kernel that fills "
+     "the GPU",
      [](Settings& s, Text text) { s.scatter = static_cast<Scatter>(choose(text, kScatterNames)); }},
-    {"foreign_ipc", "", "false", "Let other users than the daemon's own register cudaMalloc memory",
+    {"foreign_ipc", "", "false", "Allows users other than the daemon's own to register cudaMalloc memory",
      [](Settings& s, Text text) { s.foreign_ipc = choose(text, kTruthNames) % 2 == 1; }},
     {"metrics", "ADDR", "",
-     "The HOST:PORT of /metrics, /healthz and /readyz, which show the names and uids of jobs to anyone who "
-     "can "
-     "connect. Default: open no port",
+     "The HOST:PORT on which the daemon serves /metrics, /healthz and /readyz. Anyone who can connect sees "
+     "the names and uids of jobs. Default: open no port",
      [](Settings& s, Text text) { s.metrics = HostPort::parse(text).text(); }},
     {"log", "debug|info|warning|error", "info",
-     "The least that is worth a line on standard error. SIGHUP takes it from the settings file again",
+     "The lowest level of message that the daemon writes to standard error. On SIGHUP it reads this setting "
+     "from the settings file again",
      [](Settings& s, Text text) { s.log = static_cast<log::Level>(choose(text, kLevelNames)); }},
-    {"log_format", "text|json", "text", "Whether those lines are for people, or each a JSON object",
+    {"log_format", "text|json", "text", "Whether each line of the log is plain text or a JSON object",
      [](Settings& s, Text text) { s.log_format = static_cast<log::Format>(choose(text, kFormatNames)); }},
 }};
 
