@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "daemon/base/etcd_address.hpp"
+#include "daemon/cluster/registry/embedded_registry.hpp"
+#include "daemon/cluster/registry/etcd/etcd_registry.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
@@ -15,8 +17,8 @@ Membership::Membership(EventLoop& loop, MessageSender& message_sender, const Set
       refuse_(std::move(refuse)),
       registry_name_(settings.registry.empty() ? self_.address() : settings.registry) {
   const bool uses_etcd = EtcdAddress::is_url(settings.registry);
-  registry_ = uses_etcd ? Registry::in_etcd(loop, message_sender, settings, self_)
-                        : Registry::embedded(message_sender, settings.heartbeat_limit);
+  registry_ = uses_etcd ? make_etcd_registry(loop, message_sender, settings, self_)
+                        : make_embedded_registry(message_sender, settings.heartbeat_limit);
   registry_address_ = uses_etcd ? self_.address() : registry_name_;
 }
 

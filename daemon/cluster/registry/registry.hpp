@@ -2,10 +2,6 @@
 // records the one successor of a failed job. A running job does not need it.
 #pragma once
 
-#include <memory>
-
-#include "daemon/base/event_loop.hpp"
-#include "daemon/base/settings.hpp"
 #include "daemon/cluster/rpc/message_sender.hpp"
 
 namespace farheap::daemon {
@@ -14,11 +10,6 @@ namespace farheap::daemon {
 /// loop.
 class Registry {
  public:
-  /// Serves every node that names this daemon as its registry.
-  static std::unique_ptr<Registry> embedded(MessageSender& message_sender, Duration heartbeat_limit);
-  /// Serves this node, from what all nodes keep in etcd.
-  static std::unique_ptr<Registry> in_etcd(EventLoop& loop, MessageSender& message_sender,
-                                           const Settings& settings, const wire::Node& self);
   virtual ~Registry() = default;
 
   /// Sees every message that the daemon receives, and returns true if the message was only for the registry.

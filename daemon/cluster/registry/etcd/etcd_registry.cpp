@@ -5,9 +5,10 @@
 // A join request can therefore arrive at a daemon that has released its claim. That daemon treats it like a
 // first request: it claims the name again, or it learns that another daemon has done so and sends the request
 // back. etcd sees neither join requests nor secrets.
+#include "daemon/cluster/registry/etcd/etcd_registry.hpp"
+
 #include "daemon/cluster/registry/etcd/entries.hpp"
 #include "daemon/cluster/registry/etcd/session.hpp"
-#include "daemon/cluster/registry/registry.hpp"
 #include "daemon/cluster/registry/rendezvous.hpp"
 #include "daemon/cluster/registry/successors.hpp"
 #include "proto/wire_error.hpp"
@@ -280,8 +281,8 @@ class EtcdRegistry final : public Registry {
 
 }  // namespace
 
-std::unique_ptr<Registry> Registry::in_etcd(EventLoop& loop, MessageSender& message_sender,
-                                            const Settings& settings, const wire::Node& self) {
+std::unique_ptr<Registry> make_etcd_registry(EventLoop& loop, MessageSender& message_sender,
+                                             const Settings& settings, const wire::Node& self) {
   return std::make_unique<EtcdRegistry>(loop, message_sender, settings, self);
 }
 

@@ -1,8 +1,8 @@
-// The embedded registry, which lists a node for as long as it hears from it.
-#include "daemon/cluster/registry/registry.hpp"
+#include "daemon/cluster/registry/embedded_registry.hpp"
 
 #include <optional>
 
+#include "daemon/base/log.hpp"
 #include "daemon/base/running_clock.hpp"
 #include "daemon/cluster/registry/member_list.hpp"
 #include "daemon/cluster/registry/rendezvous.hpp"
@@ -105,7 +105,7 @@ class EmbeddedRegistry final : public Registry {
 
 }  // namespace
 
-std::unique_ptr<Registry> Registry::embedded(MessageSender& message_sender, Duration heartbeat_limit) {
+std::unique_ptr<Registry> make_embedded_registry(MessageSender& message_sender, Duration heartbeat_limit) {
   return std::make_unique<EmbeddedRegistry>(message_sender, heartbeat_limit);
 }
 
