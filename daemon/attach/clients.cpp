@@ -123,8 +123,11 @@ bool Clients::read(ClientId id, Connection& connection) {
   // answer to that one.
   const bool is_answered =
       !request.has_abandon() && !request.has_close() && !request.has_released() && !request.has_allocate();
-  if (is_answered && std::exchange(connection.request_open, true))
-    throw Failure(Code::invalid_argument, "a request came before the last one was answered");
+  if (is_answered) {
+    if (connection.request_open)
+      throw Failure(Code::invalid_argument, "a request came before the last one was answered");
+    connection.request_open = true;
+  }
   try {
     listener_.on_request(id, connection.uid, request, received_fd);
   } catch (const Failure& failure) {

@@ -46,8 +46,10 @@ void EventLoop::run(Duration period, const Task& tick) {
         epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(std::max<long>(wait, 0)));
     for (int i = 0; i < ready; ++i) {
       const std::uint64_t id = events.at(i).data.u64;
-      // The handler is copied, because it may end its own watch.
-      if (const auto handler = handlers_.find(id); handler != handlers_.end()) Task(handler->second)();
+      const auto found = handlers_.find(id);
+      if (found == handlers_.end()) continue;
+      const Task handler = found->second;  // a copy, because it may destroy its own watch
+      handler();
     }
   }
 }

@@ -30,7 +30,10 @@ class Mailbox {
   /// Runs the posted tasks in order, and returns whether there were any. It takes no lock if there are none.
   bool run() {
     if (!waiting_.load(std::memory_order_relaxed)) return false;
-    for (Task& task : take()) std::exchange(task, nullptr)();
+    for (Task& task : take()) {
+      task();
+      task = nullptr;  // releases what it captured before the next task runs
+    }
     return true;
   }
 

@@ -34,10 +34,13 @@ std::size_t choose(Text text, std::span<const Text> names) {
   throw Failure(Code::invalid_argument, quote(text), " is not one of ", known);
 }
 
+/// In `kTruthNames` the words for false and true alternate.
+bool parse_bool(Text text) { return choose(text, kTruthNames) % 2 == 1; }
+
 /// Settings files may also say true, which is the default level, or false.
 GpuPeers gpu_peer_level(Text text) {
   if (std::ranges::count(kTruthNames, text) == 0) return static_cast<GpuPeers>(choose(text, kGpuPeerNames));
-  return choose(text, kTruthNames) % 2 == 1 ? GpuPeers::pcie_switch : GpuPeers::none;
+  return parse_bool(text) ? GpuPeers::pcie_switch : GpuPeers::none;
 }
 
 Duration duration_within(Text text, Duration least, Duration most) {
@@ -132,7 +135,7 @@ constexpr std::array<Setting, 38> kSchema{{
      "user's daemons on one machine",
      [](Settings& s, Text text) { s.secret_file = printable_text(text); }},
     {"insecure", "", "false", "Allows the daemon to listen beyond loopback without TLS",
-     [](Settings& s, Text text) { s.insecure = choose(text, kTruthNames) % 2 == 1; }},
+     [](Settings& s, Text text) { s.insecure = parse_bool(text); }},
     {"transport", "auto|ucx|libfabric", "auto", "The library that carries data between nodes",
      [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
     {"ucx_library", "PATH", "",
@@ -157,7 +160,7 @@ constexpr std::array<Setting, 38> kSchema{{
     {"gpudirect", "true|false", "true",
      "Whether the NIC may also read and write GPU memory directly, where the library and the hardware allow "
      "it",
-     [](Settings& s, Text text) { s.gpudirect = choose(text, kTruthNames) % 2 == 1; }},
+     [](Settings& s, Text text) { s.gpudirect = parse_bool(text); }},
     {"gpu_nics", "GPU=NIC,...", "",
      "The NICs that each GPU uses, like 0=mlx5_0,1=mlx5_1+mlx5_2. Default: the nearest NICs",
      [](Settings& s, Text text) { s.gpu_nics = printable_text(text); }},
@@ -219,7 +222,7 @@ constexpr std::array<Setting, 38> kSchema{{
      "the GPU",
      [](Settings& s, Text text) { s.scatter = static_cast<Scatter>(choose(text, kScatterNames)); }},
     {"foreign_ipc", "", "false", "Allows users other than the daemon's own to register cudaMalloc memory",
-     [](Settings& s, Text text) { s.foreign_ipc = choose(text, kTruthNames) % 2 == 1; }},
+     [](Settings& s, Text text) { s.foreign_ipc = parse_bool(text); }},
     {"metrics", "ADDR", "",
      "The HOST:PORT on which the daemon serves /metrics, /healthz and /readyz. Anyone who can connect sees "
      "the names and uids of jobs. Default: open no port",

@@ -69,11 +69,7 @@ void Membership::on_peer_event(const PeerEvent& event) {
   const bool restarted =
       !lost && registry_incarnation_ != Incarnation{} && registry_incarnation_ != event.incarnation;
   registry_incarnation_ = event.incarnation;
-  for (const wire::Succession& claim : lost ? std::vector<wire::Succession>() : granted_.claims()) {
-    wire::PeerMessage message;
-    *message.mutable_claim_succession() = claim;
-    message_sender_.send(registry_address_, std::move(message));
-  }
+  if (!lost) repeat_granted_claims();
   if (!lost && !restarted) return;
   set_problem(cat("the registry at ", event.address, ' ', event.cause));
   while (!claiming_.empty()) refuse_claim(claiming_.begin()->first, problem_);
@@ -81,6 +77,14 @@ void Membership::on_peer_event(const PeerEvent& event) {
     const ClientId client = joining_.begin()->first;
     withdraw(client);  // in case its join request did arrive
     refuse_(client, Failure(Code::unavailable, problem_, "; check that daemon, and join again"));
+  }
+}
+
+void Membership::repeat_granted_claims() {
+  for (const wire::Succession& claim : granted_.claims()) {
+    wire::PeerMessage message;
+    *message.mutable_claim_succession() = claim;
+    message_sender_.send(registry_address_, std::move(message));
   }
 }
 

@@ -62,6 +62,7 @@ class Membership {
  private:
   void update_members(const wire::Members& update);
   void on_succession_reply(const wire::Succession& reply);
+  void repeat_granted_claims();
   void refuse_claim(ClientId client, std::string_view cause);
   void set_problem(const std::string& problem);
 

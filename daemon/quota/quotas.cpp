@@ -93,7 +93,9 @@ QuotaReservation Quotas::reserve(uid_t uid, const Amounts& amounts, const std::s
   for (const Resource& resource : kResources) {
     for (Amounts* held : {&user, &state_->all}) held->*resource.amount += amounts.*resource.amount;
   }
-  std::uint64_t* on_gpu = &(state_->gpu_memory[{uid, gpu}] += amounts.gpu_memory);
+  std::uint64_t* on_gpu = &state_->gpu_memory[{uid, gpu}];
+  *on_gpu += amounts.gpu_memory;
+  // The pointer owns nothing. Its deleter gives the amounts back.
   return {&user, [state = state_, amounts, on_gpu](Amounts* owner) {
             const std::scoped_lock again(state->mutex);
             *on_gpu -= amounts.gpu_memory;
@@ -120,9 +122,11 @@ Quotas::Usage Quotas::usage() const {
 std::optional<std::uint64_t> cgroup_memory_limit(const std::filesystem::path& root) {
   std::optional<std::uint64_t> lowest;
   std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string id, controllers, group; std::getline(groups, id, ':') &&
-                                           std::getline(groups, controllers, ':') &&
-                                           std::getline(groups, group);) {
+  std::string id;
+  std::string controllers;
+  std::string group;
+  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, group)) {
     if (!controllers.empty() && cat(',', controllers, ',').find(",memory,") == std::string::npos) continue;
     const std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
     for (auto path = std::filesystem::path(group).relative_path();; path = path.parent_path()) {

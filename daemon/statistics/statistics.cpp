@@ -55,8 +55,8 @@ void Statistics::follow_registry(const wire::Members& members, Clock::time_point
     if (entry == contacts_.end()) continue;
     Contact& contact = entry->second;
     const Incarnation incarnation{node.incarnation()};
-    const Incarnation last = std::exchange(contact.listed_as, incarnation);
-    const bool is_back = !contact.name.empty() && last != incarnation;
+    const bool is_back = !contact.name.empty() && contact.listed_as != incarnation;
+    contact.listed_as = incarnation;
     contact.name = node.name();
     contact.is_up |= is_back;
     if (contact.is_up) contact.last_known = now;

@@ -40,7 +40,8 @@ class MetricsPage {
     for (std::size_t i = 0; i < latencies.buckets.size(); ++i) {
       const double bound = i < kLatencyBounds.size() ? in_seconds(kLatencyBounds.at(i))
                                                      : std::numeric_limits<double>::infinity();
-      histogram.bucket.push_back({histogram.sample_count += latencies.buckets.at(i), bound});
+      histogram.sample_count += latencies.buckets.at(i);
+      histogram.bucket.push_back({histogram.sample_count, bound});
     }
   }
 

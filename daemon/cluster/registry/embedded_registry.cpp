@@ -30,7 +30,8 @@ class EmbeddedRegistry final : public Registry {
     const RunningClock::TimePoint now = RunningClock::now();
     if (!started_) started_ = now;
     for (auto member = last_heard_.begin(); member != last_heard_.end();) {
-      const auto [name, heard] = *member++;
+      const auto [name, heard] = *member;
+      ++member;  // before `remove_member` erases the entry
       if (now - heard > heartbeat_limit_)
         remove_member(name, cat("has been silent for ", format_duration(heartbeat_limit_)));
     }

@@ -49,7 +49,9 @@ void Rendezvous::add_rank(const wire::JoinRequest& join_request) {
                   " has already joined; give each process its own rank, and each job its own name");
   }
 
-  if (++job->second.ranks_on[join_request.node().name()] > kMaxRanksPerNode) {
+  std::size_t& ranks_on_node = job->second.ranks_on[join_request.node().name()];
+  ++ranks_on_node;
+  if (ranks_on_node > kMaxRanksPerNode) {
     fail_job(job, Failure(Code::invalid_argument, "node ", join_request.node().name(),
                           " has more than the limit of ", kMaxRanksPerNode,
                           " ranks of this job; spread them over more nodes"));

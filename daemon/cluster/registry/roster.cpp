@@ -40,7 +40,11 @@ wire::Roster make_roster(const std::map<std::uint32_t, wire::JoinRequest>& ranks
         (is_new && nodes.size() == 1 ? first : join_request).worker_address();
     const auto [position, is_first] =
         workers.emplace(std::pair(node, worker_address.worker()), roster.workers_size());
-    if (is_first) (*roster.add_workers() = worker_address).set_node(node);
+    if (is_first) {
+      wire::WorkerAddress& added = *roster.add_workers();
+      added = worker_address;
+      added.set_node(node);
+    }
     wire::Roster::RankEntry& entry = *roster.mutable_ranks(static_cast<int>(rank));
     entry.set_node(node);
     entry.set_client(join_request.client());

@@ -34,7 +34,11 @@ class Completions {
   void collect(EventLoop& loop) {
     void* tag = nullptr;
     for (bool ok = false; queue_.Next(&tag, &ok);) {
-      loop.post([this, tag, ok] { (*pending_.extract(tag).mapped())(ok); });
+      loop.post([this, tag, ok] {
+        const auto entry = pending_.extract(tag);
+        const Handler& handler = *entry.mapped();
+        handler(ok);
+      });
     }
   }
 

@@ -88,7 +88,8 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
     auto& self = *static_cast<ReloadingCredentials*>(context);
     const std::scoped_lock lock(self.mutex_);
     const std::shared_ptr<const TlsFiles> files = self.connector_.files();
-    if (std::exchange(self.served_, files) == files) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    if (self.served_ == files) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    self.served_ = files;
     const grpc_ssl_pem_key_cert_pair identity{files->key.c_str(), files->chain.c_str()};
     *config = grpc_ssl_server_certificate_config_create(files->authorities.c_str(), &identity, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
@@ -149,7 +150,8 @@ bool Connector::prepare(Connection& connection, const std::string& address) cons
 
 std::shared_ptr<grpc::ServerCredentials> Connector::server_credentials() {
   if (!uses_tls()) return grpc::InsecureServerCredentials();
-  return server_credentials_ = std::make_shared<ReloadingCredentials>(*this);
+  server_credentials_ = std::make_shared<ReloadingCredentials>(*this);
+  return server_credentials_;
 }
 
 void Connector::explain(const Connection& connection, const std::string& address,
@@ -162,14 +164,16 @@ void Connector::explain(const Connection& connection, const std::string& address
 }
 
 void Connector::tick() {
-  if (!uses_tls() || files()->directory.empty() || std::exchange(is_checking_files_, true)) return;
+  if (!uses_tls() || files()->directory.empty() || is_checking_files_) return;
+  is_checking_files_ = true;
   const auto changed = std::make_shared<std::shared_ptr<const TlsFiles>>();
   background_.submit([this, changed] { *changed = check_for_changes(); },
                      [this, changed](const std::optional<Failure>& failure) {
                        is_checking_files_ = false;
                        const std::string problem = failure ? failure->what() : "";
-                       if (std::exchange(problem_, problem) != problem && failure)
+                       if (failure && problem != problem_)
                          log::error(problem, "; until then, the files that were loaded before stay in use");
+                       problem_ = problem;
                        if (!*changed) return;
                        switch_to(*changed);
                        log::info("new connections use what is now in ", quote((*changed)->directory), ": ",
@@ -181,7 +185,10 @@ std::shared_ptr<const TlsFiles> Connector::check_for_changes() {
   const std::shared_ptr<const TlsFiles> current = files();
   TlsFiles found = TlsFiles::read(current->directory, peer_kind_);
   // Three files do not change at one moment, so they count only once they have been the same twice.
-  if (std::exchange(last_seen_, found) != found) return nullptr;
+  if (found != last_seen_) {
+    last_seen_ = found;
+    return nullptr;
+  }
   const bool changed = found != *current;
   if (!changed && std::chrono::system_clock::now() < check_again_) return nullptr;
   found.check();

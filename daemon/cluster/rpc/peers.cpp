@@ -165,7 +165,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     }
     if (connector_.prepare(link.connection, route_to(address)))
       link.stub = wire::Peer::NewStub(link.connection.channel);
-    Call& call = *(link.call = std::make_unique<Call>());
+    link.call = std::make_unique<Call>();
+    Call& call = *link.call;
     call.deadline = RunningClock::now() + limit_;
     call.context.set_wait_for_ready(link.incarnation == Incarnation{});  // daemons may start in any order
     call.reader = link.stub->AsyncDeliver(&call.context, seal(std::move(batch)), completions_.queue());
@@ -181,7 +182,8 @@ class GrpcPeers final : public Peers, wire::Peer::Service {
     link.call.reset();
     link.last_answer = Clock::now();
     const Incarnation incarnation{batch.incarnation()};
-    const bool is_new_daemon = std::exchange(link.incarnation, incarnation) != incarnation;
+    const bool is_new_daemon = link.incarnation != incarnation;
+    link.incarnation = incarnation;
     if (!link.waiting.empty()) call(address, link);
     if (is_new_daemon) listener_.on_peer_event({address, incarnation, "has restarted"});
   }

@@ -56,7 +56,8 @@ class GrpcEtcdClient final : public EtcdClient {
   }
 
   void watch(const std::string& request, std::function<void(const std::string&)> on_response) override {
-    const auto watch = watch_ = std::make_shared<Watch>();
+    const auto watch = std::make_shared<Watch>();
+    watch_ = watch;
     watch->on_response = std::move(on_response);
     require_leader(watch->context);
     watch->stream = stub().PrepareCall(&watch->context, "/etcdserverpb.Watch/Watch", completions_.queue());
@@ -141,7 +142,12 @@ class GrpcEtcdClient final : public EtcdClient {
     finish({Result::Kind::failed, causes});
   }
 
-  void finish(const Result& result) { std::exchange(request_, std::nullopt)->done(result); }
+  /// The client is idle before `done` runs, since `done` may make the next call.
+  void finish(const Result& result) {
+    const Request request = std::move(*request_);
+    request_.reset();
+    request.done(result);
+  }
 
   std::string describe(const grpc::Status& status) const {
     if (status.error_code() == grpc::DEADLINE_EXCEEDED)
@@ -156,7 +162,12 @@ class GrpcEtcdClient final : public EtcdClient {
   /// finished with it.
   void* while_open(const std::shared_ptr<Watch>& watch, Task next) {
     return completions_.then([this, watch, next = std::move(next)](bool ok) {
-      if (watch == watch_) ok ? next() : stop_watching();
+      if (watch != watch_) return;
+      if (ok) {
+        next();
+      } else {
+        stop_watching();
+      }
     });
   }
 

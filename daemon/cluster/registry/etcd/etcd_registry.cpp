@@ -80,9 +80,12 @@ class EtcdRegistry final : public Registry {
     std::set<std::string> depended_on;
     for (const wire::Node& node : rendezvous_.nodes()) depended_on.insert(node.address());
     for (auto next = forwarded_.begin(); next != forwarded_.end();) {
-      auto& [client, sent] = *next++;
+      auto& [client, sent] = *next;
+      ++next;
       if (sent.claim_owner && !sent.counted && Clock::now() - sent.last_sent > ack_timeout_) {
-        give_up(sent, *std::exchange(sent.claim_owner, std::nullopt),
+        const wire::Node claim_owner = *sent.claim_owner;
+        sent.claim_owner.reset();
+        give_up(sent, claim_owner,
                 cat("takes calls but has not called back; check that it can reach ", self_.address()));
       }
       if (sent.claim_owner) depended_on.insert(sent.claim_owner->address());
@@ -152,13 +155,18 @@ class EtcdRegistry final : public Registry {
     Claim& claim =
         claims_.try_emplace(key, Claim{join_request.uid(), join_request.join().name()}).first->second;
     claim.waiting.push_back(join_request);
-    session_.holds(key) ? admit_waiting(key) : session_.want(key, entries::encode(self_));
+    if (session_.holds(key)) {
+      admit_waiting(key);
+    } else {
+      session_.want(key, entries::encode(self_));
+    }
   }
 
   void route_again(std::uint64_t client) {
     const auto found = forwarded_.find(client);
     if (found == forwarded_.end()) return;
-    Forwarded& sent = found->second = {found->second.join_request, found->second.since};
+    Forwarded& sent = found->second;
+    sent = {sent.join_request, sent.since};  // forgets the earlier attempt
     wire::JoinRequest join_request = sent.join_request;
     const std::uint64_t timeout = join_request.join().timeout_ns();
     const auto waited = static_cast<std::uint64_t>(Duration(Clock::now() - sent.since).count());
@@ -229,7 +237,8 @@ class EtcdRegistry final : public Registry {
       // The daemon that has replaced the owner received the request, and will handle it.
       return sent.claim_owner->set_incarnation(static_cast<std::uint64_t>(event.incarnation));
     }
-    const wire::Node claim_owner = *std::exchange(sent.claim_owner, std::nullopt);
+    const wire::Node claim_owner = *sent.claim_owner;
+    sent.claim_owner.reset();
     // The claim may be that of a daemon that died before this rank came. If so, it goes with its lease.
     sent.needs_routing =
         !sent.counted && sent.last_sent - sent.since < session_.lease_time() + std::chrono::seconds(1);
