@@ -18,17 +18,17 @@ class Directory {
  public:
   explicit Directory(const NodeContext& node) : node_(node) { forget_all(); }
 
-  void handle(const wire::DirectoryRequest& directory_request);
+  void handle(const wire::DirectoryRequest& request);
   void tick();
 
  private:
-  struct Source {
+  struct NodeState {
     wire::Node node;
     wire::WorkerAddress worker_address;
     std::uint64_t epoch = 0;
     std::uint64_t next = 0;
     wire::DirectoryRequest::Stage stage = wire::DirectoryRequest::RESTORING;
-    RunningClock::TimePoint heard = RunningClock::now();
+    RunningClock::TimePoint last_heard = RunningClock::now();
     Duration silence{};               // as of the last tick, so that `expire` has seen whatever it says
     std::set<RegionKey> published;    // its published regions
     std::set<RegionKey> transient;    // all else, which ends with its process
@@ -38,30 +38,29 @@ class Directory {
 
   struct Entry {
     wire::RegionRecord record;
-    Source* source;
+    NodeState* state;
   };
 
   /// Null if the petition is out of sequence.
-  Source* admit(const wire::DirectoryRequest& directory_request);
-  void start_epoch(Source& source, const wire::DirectoryRequest& directory_request);
-  void note_stage(Source& source, wire::DirectoryRequest::Stage stage);
-  void claim(Source& source, const wire::DirectoryRequest& directory_request);
-  void find(const Source& source, const wire::DirectoryRequest& directory_request);
-  void list_all(const Source& source, const wire::DirectoryRequest& directory_request);
-  void list(Source& source, const wire::RegionRecord& record);
+  NodeState* admit(const wire::DirectoryRequest& request);
+  void start_epoch(NodeState& state, const wire::DirectoryRequest& request);
+  void set_stage(NodeState& state, wire::DirectoryRequest::Stage stage);
+  void claim(NodeState& state, const wire::DirectoryRequest& request);
+  void find(const NodeState& state, const wire::DirectoryRequest& request);
+  void list_all(const NodeState& state, const wire::DirectoryRequest& request);
+  void list(NodeState& state, const wire::RegionRecord& record);
   void erase(const RegionKey& key);
-  void answer(const Source& source, const wire::DirectoryRequest& directory_request,
-              wire::DirectoryReply directory_reply = {});
+  void answer(const NodeState& state, const wire::DirectoryRequest& request, wire::DirectoryReply reply = {});
 
   /// Nodes name an embedded registry themselves, perhaps by an alias. Under etcd the office follows their
   /// list.
-  bool is_named_by_all() const;
-  bool is_in_office() const;
+  bool has_fixed_leader() const;
+  bool is_leader() const;
   /// Whether every node that works has had time to speak.
   bool is_settled() const;
   /// Whether it can say yet that something is not there. If not, it does not answer, and is asked again.
-  bool knows_what_exists(const Source& asker) const;
-  bool is_away(const Source& source) const { return source.silence > node_.settings.heartbeat_limit; }
+  bool knows_what_exists(const NodeState& asker) const;
+  bool is_away(const NodeState& state) const { return state.silence > node_.settings.heartbeat_limit; }
   /// Whether the entry's node is about to say if it still has the region.
   bool is_in_doubt(const Entry& entry) const;
   /// "node gpu-1, which has been away for 20 s; ..."
@@ -72,18 +71,18 @@ class Directory {
 
   void forget_all();
   /// Returns whether nothing is left of it.
-  bool expire(Source& source);
+  bool expire(NodeState& state);
   void update_nodes_with_regions();
 
   const NodeContext& node_;
-  std::map<std::string, Source> sources_;  // by name
-  Names<Entry> entries_;
+  std::map<std::string, NodeState> nodes_;  // by name
+  RegionIndex<Entry> entries_;
   /// The nodes that may have names which this directory has never heard of, and since when it has waited for
   /// each.
   std::map<std::string, RunningClock::TimePoint> awaited_;
   wire::NodesWithRegions nodes_with_regions_;
-  int ticks_in_office_ = 0;
-  RunningClock::TimePoint in_office_since_;
+  int ticks_as_leader_ = 0;
+  RunningClock::TimePoint leader_since_;
   bool has_waited_for_nodes_ = false;
 };
 

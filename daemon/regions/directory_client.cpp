@@ -12,63 +12,63 @@ constexpr Duration kReattachTime = std::chrono::milliseconds(300);
 
 }  // namespace
 
-void DirectoryClient::claim(const wire::RegionRecord& record, Answer answer) {
-  wire::DirectoryRequest directory_request;
-  *directory_request.mutable_claim() = record;
-  ask(std::move(directory_request),
-      [this, record, answer = std::move(answer)](const wire::DirectoryReply& directory_reply) {
-        if (!directory_reply.has_error()) listed_[key_of(record)] = {record, Clock::time_point::min()};
-        answer(directory_reply);
-      });
+void DirectoryClient::claim(const wire::RegionRecord& record, OnReply on_reply) {
+  wire::DirectoryRequest request;
+  *request.mutable_claim() = record;
+  submit(std::move(request),
+         [this, record, on_reply = std::move(on_reply)](const wire::DirectoryReply& reply) {
+           if (!reply.has_error()) listed_[key_of(record)] = {record, Clock::time_point::min()};
+           on_reply(reply);
+         });
 }
 
-void DirectoryClient::list(const wire::RegionRecord& record, Answer answer) {
-  wire::DirectoryRequest directory_request;
-  *directory_request.mutable_list() = record;
+void DirectoryClient::list(const wire::RegionRecord& record, OnReply on_reply) {
+  wire::DirectoryRequest request;
+  *request.mutable_list() = record;
   Listed& listed = listed_[key_of(record)];
   if (listed.record.name() != record.name()) listed.named_at = Clock::now();
   listed.record = record;
   // An open question about the region would list it as it was when it is repeated.
-  for (auto& [number, question] : questions_) {
-    if (question.directory_request && key_of(question.directory_request->list()) == key_of(record))
-      *question.directory_request->mutable_list() = record;
+  for (auto& [id, pending] : pending_) {
+    if (pending.request && key_of(pending.request->list()) == key_of(record))
+      *pending.request->mutable_list() = record;
   }
-  ask(std::move(directory_request), std::move(answer));
+  submit(std::move(request), std::move(on_reply));
 }
 
 /// An open question about the region would list it again when it is repeated.
-void DirectoryClient::unlist(const wire::RegionRecord& record, Answer answer) {
+void DirectoryClient::unlist(const wire::RegionRecord& record, OnReply on_reply) {
   listed_.erase(key_of(record));
-  for (const auto& [number, question] : questions_) {
-    const std::optional<wire::DirectoryRequest>& open = question.directory_request;
-    if (open && (key_of(open->claim()) == key_of(record) || key_of(open->list()) == key_of(record)))
-      give_up(number, Failure(Code::removed, describe(record), " has gone meanwhile"));
+  for (const auto& [id, pending] : pending_) {
+    const std::optional<wire::DirectoryRequest>& request = pending.request;
+    if (request && (key_of(request->claim()) == key_of(record) || key_of(request->list()) == key_of(record)))
+      fail_request(id, Failure(Code::removed, describe(record), " has gone meanwhile"));
   }
-  wire::DirectoryRequest directory_request;
-  *directory_request.mutable_unlist() = query_for(record);
-  ask(std::move(directory_request), std::move(answer));
+  wire::DirectoryRequest request;
+  *request.mutable_unlist() = query_for(record);
+  submit(std::move(request), std::move(on_reply));
 }
 
-void DirectoryClient::find(const wire::RegionQuery& query, const wire::Credentials& asker, Answer answer) {
-  wire::DirectoryRequest directory_request;
-  *directory_request.mutable_find() = query;
-  *directory_request.mutable_asker() = asker;
-  ask(std::move(directory_request), std::move(answer));
+void DirectoryClient::find(const wire::RegionQuery& query, const wire::Credentials& asker, OnReply on_reply) {
+  wire::DirectoryRequest request;
+  *request.mutable_find() = query;
+  *request.mutable_asker() = asker;
+  submit(std::move(request), std::move(on_reply));
 }
 
-void DirectoryClient::list_all(const wire::Credentials& asker, Answer answer) {
-  wire::DirectoryRequest directory_request;
-  directory_request.mutable_list_all();
-  *directory_request.mutable_asker() = asker;
-  ask(std::move(directory_request), std::move(answer));
+void DirectoryClient::list_all(const wire::Credentials& asker, OnReply on_reply) {
+  wire::DirectoryRequest request;
+  request.mutable_list_all();
+  *request.mutable_asker() = asker;
+  submit(std::move(request), std::move(on_reply));
 }
 
-void DirectoryClient::remove(const wire::RegionLocation& location, Answer answer) {
+void DirectoryClient::remove(const wire::RegionLocation& location, OnReply on_reply) {
   wire::PeerMessage message;
   *message.mutable_removal()->mutable_region() = query_for(location.record());
   message.mutable_removal()->set_incarnation(location.node().incarnation());
-  message.mutable_removal()->set_question(
-      expect({std::nullopt, cat("node ", location.node().name()), std::move(answer)}));
+  message.mutable_removal()->set_request_id(
+      add_pending({std::nullopt, cat("node ", location.node().name()), std::move(on_reply)}));
   node_.message_sender.send(location.node().address(), std::move(message));
 }
 
@@ -88,7 +88,7 @@ void DirectoryClient::note_predecessor() {
 /// Without a grace for restarts, a daemon that finds no sign of another is taken to be the first of its node.
 void DirectoryClient::note_restored(bool has_found_regions) {
   restored_at_ = RunningClock::now();
-  last_handed_back_ = *restored_at_;
+  last_client_restore_ = *restored_at_;
   if (has_found_regions) has_predecessor_ = true;
   if (!has_predecessor_ && node_.settings.restart_grace == Duration())
     stage_ = wire::DirectoryRequest::REATTACHING;
@@ -100,38 +100,38 @@ void DirectoryClient::advance_stage() {
   const RunningClock::TimePoint now = RunningClock::now();
   if (now - *restored_at_ >= node_.settings.heartbeat_limit) {
     stage_ = wire::DirectoryRequest::COMPLETE;
-  } else if (now - last_handed_back_ >= kReattachTime) {
+  } else if (now - last_client_restore_ >= kReattachTime) {
     stage_ = wire::DirectoryRequest::REATTACHING;
   }
 }
 
-void DirectoryClient::ask(wire::DirectoryRequest directory_request, Answer answer) {
+void DirectoryClient::submit(wire::DirectoryRequest request, OnReply on_reply) {
   if (directory_ != node_.membership.leader_address()) start_epoch();
-  if (answer) {
-    directory_request.set_question(last_question_ + 1);
-    expect({directory_request, cat("the directory of regions at ", *directory_), std::move(answer)});
+  if (on_reply) {
+    request.set_request_id(last_request_id_ + 1);
+    add_pending({request, cat("the directory of regions at ", *directory_), std::move(on_reply)});
   }
-  send(std::move(directory_request));
+  send(std::move(request));
 }
 
-std::uint64_t DirectoryClient::expect(Question question) {
-  question.deadline = RunningClock::now() + node_.reply_timeout();
-  questions_.emplace(++last_question_, std::move(question));
-  return last_question_;
+std::uint64_t DirectoryClient::add_pending(PendingRequest pending) {
+  pending.deadline = RunningClock::now() + node_.reply_timeout();
+  pending_.emplace(++last_request_id_, std::move(pending));
+  return last_request_id_;
 }
 
-void DirectoryClient::send(wire::DirectoryRequest directory_request) {
-  directory_request.set_sent_ns(Duration(Clock::now().time_since_epoch()).count());
-  send_unconfirmable(std::move(directory_request));
+void DirectoryClient::send(wire::DirectoryRequest request) {
+  request.set_sent_ns(Duration(Clock::now().time_since_epoch()).count());
+  send_unconfirmable(std::move(request));
 }
 
-void DirectoryClient::send_unconfirmable(wire::DirectoryRequest directory_request) {
-  *directory_request.mutable_node() = node_.self;
-  directory_request.set_epoch(epoch_);
-  directory_request.set_sequence(sequence_++);
-  directory_request.mutable_nodes_with_regions()->set_version(nodes_with_regions_.version());
+void DirectoryClient::send_unconfirmable(wire::DirectoryRequest request) {
+  *request.mutable_node() = node_.self;
+  request.set_epoch(epoch_);
+  request.set_sequence(sequence_++);
+  request.mutable_nodes_with_regions()->set_version(nodes_with_regions_.version());
   wire::PeerMessage message;
-  *message.mutable_directory_request() = std::move(directory_request);
+  *message.mutable_directory_request() = std::move(request);
   node_.message_sender.send(*directory_, std::move(message));
 }
 
@@ -145,11 +145,11 @@ void DirectoryClient::start_epoch() {
   *first.mutable_nodes_with_regions() = nodes_with_regions_;
   send_unconfirmable(std::move(first));
   for (const auto& [key, listed] : listed_) {
-    wire::DirectoryRequest directory_request;
-    *directory_request.mutable_list() = listed.record;
-    send_unconfirmable(std::move(directory_request));
+    wire::DirectoryRequest request;
+    *request.mutable_list() = listed.record;
+    send_unconfirmable(std::move(request));
   }
-  for (auto& [number, question] : questions_) question.directory_reply.clear_locations();
+  for (auto& [id, pending] : pending_) pending.reply.clear_locations();
   report_stage();
 }
 
@@ -159,11 +159,11 @@ void DirectoryClient::report() {
 }
 
 void DirectoryClient::report_stage() {
-  wire::DirectoryRequest directory_request;
-  directory_request.set_stage(stage_);
-  send(std::move(directory_request));
-  for (const auto& [number, question] : questions_) {
-    if (question.directory_request) send(*question.directory_request);
+  wire::DirectoryRequest request;
+  request.set_stage(stage_);
+  send(std::move(request));
+  for (const auto& [id, pending] : pending_) {
+    if (pending.request) send(*pending.request);
   }
 }
 
@@ -179,46 +179,46 @@ void DirectoryClient::on_peer_event(const PeerEvent& event) {
     has_directory_ended_ = true;
 }
 
-void DirectoryClient::take_confirmation(const wire::DirectoryReply& directory_reply) {
-  for (const wire::RegionQuery& region : directory_reply.displaced()) {
+void DirectoryClient::apply_confirmation(const wire::DirectoryReply& reply) {
+  for (const wire::RegionQuery& region : reply.displaced()) {
     // A region that has been named anew since that petition has lost only its old name.
     const auto listed = listed_.find({region.owner(), region.id()});
-    const Clock::time_point sent_at{Duration(directory_reply.confirmed_ns())};
+    const Clock::time_point sent_at{Duration(reply.confirmed_ns())};
     if (listed != listed_.end() && listed->second.named_at <= sent_at)
       on_displaced_(RegionKey(listed->first));
   }
-  confirmed_at_ = Clock::time_point(Duration(directory_reply.confirmed_ns()));
+  confirmed_at_ = Clock::time_point(Duration(reply.confirmed_ns()));
   has_directory_ended_ = false;
-  if (directory_reply.has_nodes_with_regions()) nodes_with_regions_ = directory_reply.nodes_with_regions();
+  if (reply.has_nodes_with_regions()) nodes_with_regions_ = reply.nodes_with_regions();
 }
 
 /// What a directory has granted in an earlier epoch does not count, and the question has been asked again.
-void DirectoryClient::take(const wire::DirectoryReply& directory_reply) {
-  if (directory_reply.epoch() != 0 && directory_reply.epoch() != epoch_) return;
-  if (directory_reply.confirmed_ns() != 0) take_confirmation(directory_reply);
-  const auto open = questions_.find(directory_reply.question());
-  if (open == questions_.end()) return;
-  open->second.directory_reply.MergeFrom(directory_reply);
-  if (directory_reply.has_more()) return;
-  const Question question = std::move(questions_.extract(open).mapped());
-  question.answer(question.directory_reply);
+void DirectoryClient::on_directory_reply(const wire::DirectoryReply& reply) {
+  if (reply.epoch() != 0 && reply.epoch() != epoch_) return;
+  if (reply.confirmed_ns() != 0) apply_confirmation(reply);
+  const auto found = pending_.find(reply.request_id());
+  if (found == pending_.end()) return;
+  found->second.reply.MergeFrom(reply);
+  if (reply.has_more()) return;
+  const PendingRequest pending = std::move(pending_.extract(found).mapped());
+  pending.on_reply(pending.reply);
 }
 
 /// The answer comes later, so that no caller is called back in the middle of its own change.
-void DirectoryClient::give_up(std::uint64_t question, const Failure& failure) {
-  Question& open = questions_.at(question);
-  open.directory_request.reset();
-  *open.directory_reply.mutable_error() = to_wire_error(failure);
+void DirectoryClient::fail_request(std::uint64_t request_id, const Failure& failure) {
+  PendingRequest& pending = pending_.at(request_id);
+  pending.request.reset();
+  *pending.reply.mutable_error() = to_wire_error(failure);
   wire::PeerMessage message;
-  message.mutable_directory_reply()->set_question(question);
+  message.mutable_directory_reply()->set_request_id(request_id);
   node_.message_sender.send(node_.self.address(), std::move(message));
 }
 
 void DirectoryClient::tick() {
-  for (const auto& [number, question] : questions_) {
-    if (RunningClock::now() < question.deadline) continue;
-    give_up(number, Failure(Code::unavailable, question.of_whom, " has not answered for ",
-                            format_duration(node_.reply_timeout()), "; check that daemon, and try again"));
+  for (const auto& [id, pending] : pending_) {
+    if (RunningClock::now() < pending.deadline) continue;
+    fail_request(id, Failure(Code::unavailable, pending.addressee, " has not answered for ",
+                             format_duration(node_.reply_timeout()), "; check that daemon, and try again"));
   }
   advance_stage();
   report();

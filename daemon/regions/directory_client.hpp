@@ -10,21 +10,21 @@ namespace farheap::daemon {
 class DirectoryClient {
  public:
   /// It is called once, from the loop, with a problem if no answer comes in time.
-  using Answer = std::function<void(const wire::DirectoryReply&)>;
+  using OnReply = std::function<void(const wire::DirectoryReply&)>;
   /// Something else has the name of this region. It must be unlisted, or listed under another name.
   using OnDisplaced = std::function<void(const RegionKey&)>;
 
   DirectoryClient(const NodeContext& node, OnDisplaced on_displaced)
       : node_(node), on_displaced_(std::move(on_displaced)) {}
 
-  void claim(const wire::RegionRecord& record, Answer answer);
+  void claim(const wire::RegionRecord& record, OnReply on_reply);
   // These two take effect whether or not the directory can be reached now.
-  void list(const wire::RegionRecord& record, Answer answer = {});
-  void unlist(const wire::RegionRecord& record, Answer answer = {});
-  void find(const wire::RegionQuery& query, const wire::Credentials& asker, Answer answer);
-  void list_all(const wire::Credentials& asker, Answer answer);
+  void list(const wire::RegionRecord& record, OnReply on_reply = {});
+  void unlist(const wire::RegionRecord& record, OnReply on_reply = {});
+  void find(const wire::RegionQuery& query, const wire::Credentials& asker, OnReply on_reply);
+  void list_all(const wire::Credentials& asker, OnReply on_reply);
   /// This one goes to the node that has the region.
-  void remove(const wire::RegionLocation& location, Answer answer);
+  void remove(const wire::RegionLocation& location, OnReply on_reply);
 
   /// Whether the directory cannot have given the name of this node's region to anything else.
   bool holds_name(const wire::RegionRecord& record) const;
@@ -33,9 +33,9 @@ class DirectoryClient {
   /// All that was kept for this daemon has been listed.
   void note_restored(bool has_found_regions);
   /// A client has brought something back from the daemon before, and may bring more.
-  void note_handed_back() { last_handed_back_ = RunningClock::now(); }
+  void note_client_restored() { last_client_restore_ = RunningClock::now(); }
 
-  void take(const wire::DirectoryReply& directory_reply);
+  void on_directory_reply(const wire::DirectoryReply& reply);
   void relist(std::uint64_t epoch);
   void on_peer_event(const PeerEvent& event);
   void tick();
@@ -46,33 +46,33 @@ class DirectoryClient {
     Clock::time_point named_at;  // when it was first listed under its name without a claim
   };
 
-  struct Question {
-    std::optional<wire::DirectoryRequest> directory_request;  // which can be repeated
-    std::string of_whom;
-    Answer answer;
+  struct PendingRequest {
+    std::optional<wire::DirectoryRequest> request;  // which can be repeated
+    std::string addressee;
+    OnReply on_reply;
     RunningClock::TimePoint deadline;
-    wire::DirectoryReply directory_reply = {};
+    wire::DirectoryReply reply = {};
   };
 
-  void ask(wire::DirectoryRequest directory_request, Answer answer);
-  std::uint64_t expect(Question question);
-  void send(wire::DirectoryRequest directory_request);
+  void submit(wire::DirectoryRequest request, OnReply on_reply);
+  std::uint64_t add_pending(PendingRequest pending);
+  void send(wire::DirectoryRequest request);
   /// For the petitions that come before the directory has all of the epoch's list.
-  void send_unconfirmable(wire::DirectoryRequest directory_request);
+  void send_unconfirmable(wire::DirectoryRequest request);
   void start_epoch();
   /// Starts an epoch if the directory has moved, and in any case reports the stage.
   void report();
   /// Says that the node is there and at which stage, and repeats the open questions.
   void report_stage();
   void advance_stage();
-  void take_confirmation(const wire::DirectoryReply& directory_reply);
-  void give_up(std::uint64_t question, const Failure& failure);
+  void apply_confirmation(const wire::DirectoryReply& reply);
+  void fail_request(std::uint64_t request_id, const Failure& failure);
 
   const NodeContext& node_;
   OnDisplaced on_displaced_;
   std::map<RegionKey, Listed> listed_;
-  std::map<std::uint64_t, Question> questions_;
-  std::uint64_t last_question_ = 0;
+  std::map<std::uint64_t, PendingRequest> pending_;
+  std::uint64_t last_request_id_ = 0;
   std::optional<std::string> directory_;
   std::uint64_t epoch_ = 0;
   std::uint64_t sequence_ = 0;
@@ -81,7 +81,7 @@ class DirectoryClient {
   wire::DirectoryRequest::Stage stage_ = wire::DirectoryRequest::RESTORING;
   bool has_predecessor_ = false;
   std::optional<RunningClock::TimePoint> restored_at_;
-  RunningClock::TimePoint last_handed_back_;
+  RunningClock::TimePoint last_client_restore_;
   // A lease runs on while this daemon is suspended, so it is timed by `Clock`.
   std::optional<Clock::time_point> confirmed_at_;  // when the latest petition that was confirmed was sent
   bool has_directory_ended_ = false;

@@ -21,7 +21,7 @@ Endpoints::Endpoints(const NodeContext& node, KeeperMode keeper)
     : node_(node),
       store_(node_, directory_client_, keeper, [this](const StoredRegion& region, const Failure& why) {
         sessions_.end_region(region, why);
-        tell_holders(region, why);
+        notify_closed(region, why);
       }) {}
 
 void Endpoints::serve(ClientId client, const wire::EndpointRequest& request, ReceivedFd& received_fd) {
@@ -49,8 +49,8 @@ void Endpoints::serve(ClientId client, const wire::EndpointRequest& request, Rec
       });
     case wire::EndpointRequest::kConnect:
       return find(client, request.connect().target(),
-                  [this, client, session = request.connect()](const wire::RegionLocation& target) {
-                    sessions_.call(client, endpoints_.at(client).credentials, session, target);
+                  [this, client, connect = request.connect()](const wire::RegionLocation& target) {
+                    sessions_.connect(client, endpoints_.at(client).credentials, connect, target);
                   });
     default:
       throw Failure(Code::incompatible,
@@ -85,28 +85,28 @@ void Endpoints::add_region(ClientId client, std::uint64_t ref, wire::AddRegion r
   const wire::RegionRecord& record = request.record();
   StoredRegion* known = store_.regions().find(key_of(record));
   if (may_be_kept && known != nullptr && !known->maker && may_open(known->record, endpoint.credentials)) {
-    directory_client_.note_handed_back();
-    return take_hold(client, ref, *known, false);
+    directory_client_.note_client_restored();
+    return add_ref(client, ref, *known, false);
   }
   if (may_be_kept) RegionStore::check_not_removed(record, *offers);
-  check_may_shelve(endpoint, request);
+  check_may_add(endpoint, request);
   if (known != nullptr) {
     // Its maker has given this daemon up for its silence, and the old connection is not yet read to its end.
     if (!request.is_restored() || !known->maker)
       throw Failure(Code::invalid_argument, "the region's id is in use");
     store_.end(key_of(record), Failure(Code::unavailable, describe(record), " was cut off from its daemon"));
   }
-  check_may_hold(endpoint, ref);
+  check_may_add_ref(endpoint, ref);
   if (record.kind() == wire::RegionRecord::EXPORT && sessions_.count_exports(client) == kMaxExports)
     throw Failure(Code::exhausted, "an endpoint has up to ", kMaxExports,
                   " exports; make fewer and larger ones");
-  take_hold(client, ref, store_.add(request, std::move(offers), client), false);
+  add_ref(client, ref, store_.add(request, std::move(offers), client), false);
 }
 
-void Endpoints::check_may_shelve(EndpointState& endpoint, const wire::AddRegion& request) const {
+void Endpoints::check_may_add(EndpointState& endpoint, const wire::AddRegion& request) const {
   const wire::RegionRecord& record = request.record();
   if (record.owner() != endpoint.credentials.uid())
-    throw Failure(Code::forbidden, "only a process of its owner can hand a region back");
+    throw Failure(Code::forbidden, "only a process of its owner can restore a region");
   if (record.is_shared() && !request.is_restored() &&
       std::ranges::count(endpoint.credentials.groups(), record.group()) == 0) {
     throw Failure(Code::forbidden, "this process is not in group ", record.group(),
@@ -118,8 +118,9 @@ void Endpoints::check_may_shelve(EndpointState& endpoint, const wire::AddRegion&
   endpoint.gpu = record.gpu();
 }
 
-void Endpoints::check_may_hold(const EndpointState& endpoint, std::uint64_t ref) {
-  if (endpoint.refs.contains(ref)) throw Failure(Code::invalid_argument, "the number of the hold is in use");
+void Endpoints::check_may_add_ref(const EndpointState& endpoint, std::uint64_t ref) {
+  if (endpoint.refs.contains(ref))
+    throw Failure(Code::invalid_argument, "the number of the region reference is in use");
   if (endpoint.refs.size() == kMaxRegionRefs)
     throw Failure(Code::exhausted, "an endpoint holds up to ", kMaxRegionRefs, " regions; close some");
 }
@@ -128,20 +129,20 @@ void Endpoints::open(ClientId client, std::uint64_t ref, const wire::RegionQuery
   find(client, query, [this, client, ref](const wire::RegionLocation& location) {
     StoredRegion* here =
         store_.regions().find(query_for(location.record()), endpoints_.at(client).credentials);
-    if (here != nullptr && here->is(wire::RegionRecord::NAMED)) return take_hold(client, ref, *here, true);
+    if (here != nullptr && here->is(wire::RegionRecord::NAMED)) return add_ref(client, ref, *here, true);
     node_.clients.answer(client, found_at(location.node(), location.record()));
   });
 }
 
-void Endpoints::take_hold(ClientId client, std::uint64_t ref, StoredRegion& region, bool encloses_memory) {
+void Endpoints::add_ref(ClientId client, std::uint64_t ref, StoredRegion& region, bool passes_memory) {
   EndpointState& endpoint = endpoints_.at(client);
-  check_may_hold(endpoint, ref);
+  check_may_add_ref(endpoint, ref);
   endpoint.refs.emplace(ref, key_of(region.record));
   region.refs.emplace(client, ref);
   RegionStore::when_ready(
-      region, [this, client, &region, encloses_memory](const std::optional<Failure>& failure) {
+      region, [this, client, &region, passes_memory](const std::optional<Failure>& failure) {
         if (failure) return node_.clients.refuse(client, *failure);
-        if (encloses_memory) {
+        if (passes_memory) {
           wire::Reply reply;
           reply.mutable_passed_fd();
           node_.clients.send(client, reply, region.descriptor());
@@ -152,7 +153,7 @@ void Endpoints::take_hold(ClientId client, std::uint64_t ref, StoredRegion& regi
       });
 }
 
-StoredRegion& Endpoints::held(ClientId client, std::uint64_t ref) {
+StoredRegion& Endpoints::referenced_region(ClientId client, std::uint64_t ref) {
   const auto& refs = endpoints_.at(client).refs;
   const auto found = refs.find(ref);
   if (found == refs.end()) throw Failure(Code::removed, "the region is no longer there; close it");
@@ -161,7 +162,7 @@ StoredRegion& Endpoints::held(ClientId client, std::uint64_t ref) {
 
 /// The rule is that of jobs. Only an open GPU says what it can reach.
 void Endpoints::check_path(ClientId client, std::uint64_t ref, const wire::BindGpu& reader) {
-  const std::shared_ptr<GpuQueue> owner = held(client, ref).gpu_queue;
+  const std::shared_ptr<GpuQueue> owner = referenced_region(client, ref).gpu_queue;
   if (!owner) throw Failure(Code::invalid_argument, "the region is not in GPU memory");
   const std::vector<std::string> openable(reader.openable().begin(), reader.openable().end());
   const Gpus::Opened decide = [this, client, openable, to = owner->gpu->links](
@@ -181,7 +182,7 @@ void Endpoints::check_path(ClientId client, std::uint64_t ref, const wire::BindG
 
 void Endpoints::publish(ClientId client, std::uint64_t ref, std::uint64_t time_to_live_ns) {
   constexpr std::uint64_t kLongestLife = std::uint64_t{1} << 62U;
-  const StoredRegion& region = held(client, ref);
+  const StoredRegion& region = referenced_region(client, ref);
   if (!region.is(wire::RegionRecord::NAMED) || !region.is_ready)
     throw Failure(Code::invalid_argument, "only a named region is published");
   const auto announce = [this, client, key = key_of(region.record)](const std::optional<Failure>& failure) {
@@ -195,7 +196,7 @@ void Endpoints::publish(ClientId client, std::uint64_t ref, std::uint64_t time_t
 }
 
 void Endpoints::withdraw(ClientId client, std::uint64_t ref) {
-  StoredRegion& region = held(client, ref);
+  StoredRegion& region = referenced_region(client, ref);
   if (!region.is(wire::RegionRecord::EXPORT))
     throw Failure(Code::invalid_argument, "only an export is withdrawn");
   region.lifetime->on_end = [&loop = node_.loop, &clients = node_.clients, client] {
@@ -222,9 +223,10 @@ void Endpoints::remove(ClientId client, const std::string& name) {
 /// A region that this daemon has listed and no longer has was removed by somebody else, which is as good. One
 /// that the daemon before has listed may still be on its way back.
 void Endpoints::remove_here(const std::string& asker, const wire::Removal& removal) {
-  const Done answer = [this, asker, question = removal.question()](const std::optional<Failure>& failure) {
+  const Done answer = [this, asker,
+                       request_id = removal.request_id()](const std::optional<Failure>& failure) {
     wire::PeerMessage message;
-    message.mutable_directory_reply()->set_question(question);
+    message.mutable_directory_reply()->set_request_id(request_id);
     if (failure) *message.mutable_directory_reply()->mutable_error() = to_wire_error(*failure);
     node_.message_sender.send(asker, std::move(message));
   };
@@ -240,8 +242,8 @@ void Endpoints::remove_here(const std::string& asker, const wire::Removal& remov
 
 void Endpoints::list(ClientId client) {
   directory_client_.list_all(endpoints_.at(client).credentials,
-                             for_client(client, [this, client](const wire::DirectoryReply& directory_reply) {
-                               for (const wire::RegionLocation& location : directory_reply.locations())
+                             for_client(client, [this, client](const wire::DirectoryReply& reply) {
+                               for (const wire::RegionLocation& location : reply.locations())
                                  node_.clients.send(client, found_at(location.node(), location.record()));
                                node_.clients.answer_done(client);
                              }));
@@ -263,19 +265,19 @@ void Endpoints::find(ClientId client, const wire::RegionQuery& query,
     *location.mutable_worker_address() = node_.network.worker_address(NodeContext::kSessionWorker);
     return then(location);
   }
-  directory_client_.find(
-      plain, asker, for_client(client, [then = std::move(then)](const wire::DirectoryReply& directory_reply) {
-        if (directory_reply.locations().empty())
-          throw Failure(Code::internal, "the directory's answer is empty");
-        then(directory_reply.locations(0));
-      }));
+  directory_client_.find(plain, asker,
+                         for_client(client, [then = std::move(then)](const wire::DirectoryReply& reply) {
+                           if (reply.locations().empty())
+                             throw Failure(Code::internal, "the directory's answer is empty");
+                           then(reply.locations(0));
+                         }));
 }
 
-DirectoryClient::Answer Endpoints::for_client(ClientId client, DirectoryClient::Answer then) {
-  return [this, client, then = std::move(then)](const wire::DirectoryReply& directory_reply) {
+DirectoryClient::OnReply Endpoints::for_client(ClientId client, DirectoryClient::OnReply then) {
+  return [this, client, then = std::move(then)](const wire::DirectoryReply& reply) {
     std::optional<Failure> failure;
-    if (directory_reply.has_error()) failure = to_failure(directory_reply.error());
-    step_for(client, failure, [&] { then(directory_reply); });
+    if (reply.has_error()) failure = to_failure(reply.error());
+    step_for(client, failure, [&] { then(reply); });
   };
 }
 
@@ -311,7 +313,7 @@ void Endpoints::forget(ClientId client) {
   endpoints_.erase(client);
 }
 
-void Endpoints::tell_holders(const StoredRegion& region, const Failure& why) {
+void Endpoints::notify_closed(const StoredRegion& region, const Failure& why) {
   wire::Reply reply;
   *reply.mutable_closed()->mutable_error() = to_wire_error(why);
   for (const auto& [client, ref] : region.refs) {
@@ -327,7 +329,7 @@ bool Endpoints::handle(const std::string& sender, const wire::PeerMessage& messa
       directory_.handle(message.directory_request());
       return true;
     case wire::PeerMessage::kDirectoryReply:
-      directory_client_.take(message.directory_reply());
+      directory_client_.on_directory_reply(message.directory_reply());
       return true;
     case wire::PeerMessage::kRelist:
       directory_client_.relist(message.relist());

@@ -38,8 +38,8 @@ class Endpoints {
   Offers take_offers(EndpointState& endpoint) const;
   void offer(ClientId client, std::uint64_t bytes, ReceivedFd& memory);
   void add_region(ClientId client, std::uint64_t ref, wire::AddRegion request);
-  void check_may_shelve(EndpointState& endpoint, const wire::AddRegion& request) const;
-  static void check_may_hold(const EndpointState& endpoint, std::uint64_t ref);
+  void check_may_add(EndpointState& endpoint, const wire::AddRegion& request) const;
+  static void check_may_add_ref(const EndpointState& endpoint, std::uint64_t ref);
   void open(ClientId client, std::uint64_t ref, const wire::RegionQuery& query);
   void check_path(ClientId client, std::uint64_t ref, const wire::BindGpu& reader);
   void publish(ClientId client, std::uint64_t ref, std::uint64_t time_to_live_ns);
@@ -53,14 +53,14 @@ class Endpoints {
   void find(ClientId client, const wire::RegionQuery& query,
             std::function<void(const wire::RegionLocation&)> then);
   /// Refuses the client if the finding has a problem, or `then` throws. Does nothing if the client has gone.
-  DirectoryClient::Answer for_client(ClientId client, DirectoryClient::Answer then);
+  DirectoryClient::OnReply for_client(ClientId client, DirectoryClient::OnReply then);
   /// The same for a step that has no finding.
   void step_for(ClientId client, const std::optional<Failure>& failure, const Task& step);
   /// Answers the client once the region is ready.
-  void take_hold(ClientId client, std::uint64_t ref, StoredRegion& region, bool encloses_memory);
-  StoredRegion& held(ClientId client, std::uint64_t ref);
+  void add_ref(ClientId client, std::uint64_t ref, StoredRegion& region, bool passes_memory);
+  StoredRegion& referenced_region(ClientId client, std::uint64_t ref);
   void release(ClientId client, std::uint64_t ref, Code code, std::string_view how);
-  void tell_holders(const StoredRegion& region, const Failure& why);
+  void notify_closed(const StoredRegion& region, const Failure& why);
 
   NodeContext node_;
   Directory directory_{node_};

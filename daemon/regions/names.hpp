@@ -28,7 +28,7 @@ inline Duration name_lease(const wire::RegionRecord& record, const Settings& set
 /// An `Entry` has a `record`, whose key does not change. Two can have one name until the directory has
 /// decided between them, and a search then finds the older.
 template <class Entry>
-class Names {
+class RegionIndex {
  public:
   const std::map<RegionKey, Entry>& all() const { return entries_; }
 

@@ -41,7 +41,7 @@ wire::Register whole_of(const Record& record) {
 }
 
 /// The daemon keeps the file after its user has gone, so it must stay the size that was charged for.
-void check_lasting_file(const Descriptor& file, std::uint64_t bytes) {
+void check_sealed_file(const Descriptor& file, std::uint64_t bytes) {
   if (size_of_offered_file(file) != bytes || (fcntl(file.get(), F_GET_SEALS) & F_SEAL_GROW) == 0)
     throw Failure(Code::invalid_argument, "a named region's file must be sealed at the region's size");
   check_fits_in_host(bytes, 1);
@@ -50,7 +50,7 @@ void check_lasting_file(const Descriptor& file, std::uint64_t bytes) {
 }  // namespace
 
 template <class Step>
-auto RegionStore::while_shelved(const StoredRegion& region, Step step) {
+auto RegionStore::while_stored(const StoredRegion& region, Step step) {
   return [this, key = key_of(region.record), lifetime = std::weak_ptr(region.lifetime),
           step](auto&&... arguments) {
     StoredRegion* still = regions_.find(key);
@@ -97,14 +97,14 @@ void RegionStore::finish_restoring() {
   is_restored_ = true;
   const std::size_t count =
       std::ranges::count_if(regions_.all(), [](const auto& entry) { return !entry.second.maker; });
-  if (count > 0) log::info("has taken back ", count, count == 1 ? " published region" : " published regions");
+  if (count > 0) log::info("has restored ", count, count == 1 ? " published region" : " published regions");
   directory_client_.note_restored(count > 0);
-  for (const Task& then : std::exchange(awaiting_restoration_, {})) then();
+  for (const Task& then : std::exchange(restore_waiters_, {})) then();
 }
 
 void RegionStore::when_restored(Task then) {
   if (is_restored_) return then();
-  awaiting_restoration_.push_back(std::move(then));
+  restore_waiters_.push_back(std::move(then));
 }
 
 void RegionStore::check_not_removed(const Record& record, const std::vector<Piece>& offers) {
@@ -143,7 +143,7 @@ void RegionStore::check(const wire::AddRegion& request, const std::vector<Piece>
     return;
   }
   require(offers.size() == 1, "one piece of memory must be offered");
-  if (record.gpu().empty()) check_lasting_file(offers[0].memory, record.bytes());
+  if (record.gpu().empty()) check_sealed_file(offers[0].memory, record.bytes());
   require(record.gpu().empty() || offers[0].bytes == round_up(record.bytes(), kChunkStep),
           "its memory is not of its size");
 }
@@ -157,38 +157,36 @@ StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, st
   wire::Register memory = is_named ? whole_of(record) : request.memory();
   memory.set_bytes(record.bytes());
 
-  wire::Join place;
-  place.mutable_affinity_hints()->set_nics(request.nics());
-  const RankPlacement berth(node_.network, record.owner(), place);
+  wire::Join hints;
+  hints.mutable_affinity_hints()->set_nics(request.nics());
+  const RankPlacement placement(node_.network, record.owner(), hints);
   for (Piece& piece : *offers) piece.reservation.reset();  // the region's takes their place
   const auto lifetime = std::make_shared<RegionLifetime>();
   lifetime->reservation =
       node_.quotas.reserve(record.owner(), {.pinned_memory = record.gpu().empty() ? record.bytes() : 0,
                                             .regions = std::max<std::size_t>(offers->size(), 1)});
 
-  const bool is_lasting = is_named && is_published(record);
+  const bool is_persistent = is_named && is_published(record);
   StoredRegion& region =
-      regions_.insert({record, is_lasting ? std::nullopt : maker, impl::Region{request.local_region()},
-                       berth.rails, std::move(offers), lifetime});
+      regions_.insert({record, is_persistent ? std::nullopt : maker, impl::Region{request.local_region()},
+                       placement.rails, std::move(offers), lifetime});
   if (record.expires_unix_ns() != 0) expiries_.emplace(record.expires_unix_ns(), key_of(record));
-  if (is_lasting && maker) {
-    when_ready(region,
-               while_shelved(region, [this](const StoredRegion& ready, const std::optional<Failure>&) {
+  if (is_persistent && maker) {
+    when_ready(region, while_stored(region, [this](const StoredRegion& ready, const std::optional<Failure>&) {
                  persistence_.put(ready.record, ready.offers);
                }));
   }
-  const auto go_on = while_shelved(
-      region, [this, memory](const StoredRegion& claimed, const wire::DirectoryReply& directory_reply) {
-        if (directory_reply.has_error())
-          return end(key_of(claimed.record), to_failure(directory_reply.error()));
+  const auto on_claimed =
+      while_stored(region, [this, memory](const StoredRegion& claimed, const wire::DirectoryReply& reply) {
+        if (reply.has_error()) return end(key_of(claimed.record), to_failure(reply.error()));
         open_gpu_queue(key_of(claimed.record), memory);
       });
   if (request.is_restored()) {
     directory_client_.list(record);
-    directory_client_.note_handed_back();
-    node_.loop.post([go_on] { go_on(wire::DirectoryReply()); });
+    directory_client_.note_client_restored();
+    node_.loop.post([on_claimed] { on_claimed(wire::DirectoryReply()); });
   } else {
-    directory_client_.claim(record, go_on);
+    directory_client_.claim(record, on_claimed);
   }
   return region;
 }
@@ -196,14 +194,15 @@ StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, st
 void RegionStore::open_gpu_queue(const RegionKey& key, const wire::Register& memory) {
   StoredRegion& region = *regions_.find(key);
   const std::string& uuid = region.record.gpu();
-  if (const auto open = ports_.find(uuid); open != ports_.end()) region.gpu_queue = open->second.lock();
+  if (const auto open = gpu_queues_.find(uuid); open != gpu_queues_.end())
+    region.gpu_queue = open->second.lock();
   if (uuid.empty() || region.gpu_queue) return map(region, memory);
   node_.gpus.open_gpu_queue(
       uuid,
-      while_shelved(region, [this, memory](StoredRegion& waiting, const std::shared_ptr<GpuQueue>& gpu_queue,
-                                           const std::optional<Failure>& failure) {
+      while_stored(region, [this, memory](StoredRegion& waiting, const std::shared_ptr<GpuQueue>& gpu_queue,
+                                          const std::optional<Failure>& failure) {
         if (failure) return end(key_of(waiting.record), *failure);
-        std::weak_ptr<GpuQueue>& shared = ports_[waiting.record.gpu()];
+        std::weak_ptr<GpuQueue>& shared = gpu_queues_[waiting.record.gpu()];
         if (shared.expired()) shared = gpu_queue;
         waiting.gpu_queue = shared.lock();
         map(waiting, memory);
@@ -213,9 +212,9 @@ void RegionStore::open_gpu_queue(const RegionKey& key, const wire::Register& mem
 void RegionStore::map(StoredRegion& region, const wire::Register& memory) {
   const std::shared_ptr<OpenGpu> gpu = region.gpu_queue ? region.gpu_queue->gpu : nullptr;
   if (gpu && !region.rails.is_strict) {
-    RankPlacement berth(node_.network, region.record.owner(), {});
-    berth.bind_gpu(node_.network, gpu->bus_id);
-    region.rails = berth.rails;
+    RankPlacement placement(node_.network, region.record.owner(), {});
+    placement.bind_gpu(node_.network, gpu->bus_id);
+    region.rails = placement.rails;
   }
   const RegistrationPlan registration_plan =
       node_.network.nics().empty()
@@ -240,7 +239,7 @@ void RegionStore::map(StoredRegion& region, const wire::Register& memory) {
           made->first =
               thread.keep(std::make_unique<Registered>(memory, *offers, gpu, registration_plan), lifetime);
       },
-      while_shelved(region, [this, made](StoredRegion& mapped, const std::optional<Failure>& failure) {
+      while_stored(region, [this, made](StoredRegion& mapped, const std::optional<Failure>& failure) {
         if (failure) return end(key_of(mapped.record), *failure);
         std::tie(mapped.memory, mapped.counter) = std::move(*made);
         if (!mapped.is(Record::NAMED)) mapped.offers.reset();
@@ -279,7 +278,7 @@ void RegionStore::publish(const StoredRegion& region, Duration time_to_live, Don
   persistence_.put(record, region.offers, finish);
 }
 
-void RegionStore::end(const RegionKey& key, const Failure& why, DirectoryClient::Answer then) {
+void RegionStore::end(const RegionKey& key, const Failure& why, DirectoryClient::OnReply then) {
   const StoredRegion ended = *regions_.find(key);
   regions_.erase(key_of(ended.record));
   expiries_.erase({ended.record.expires_unix_ns(), key_of(ended.record)});
@@ -309,10 +308,10 @@ void RegionStore::remove(const RegionKey& key, std::string_view how, Done then) 
     if (*steps_left == 0) then(failure);
   };
   persistence_.drop(record, finish_step);
-  const DirectoryClient::Answer on_unlisted = [finish_step](const wire::DirectoryReply&) {
+  const DirectoryClient::OnReply on_unlisted = [finish_step](const wire::DirectoryReply&) {
     finish_step(std::nullopt);
   };
-  end(key, why, awaits_directory ? on_unlisted : DirectoryClient::Answer());
+  end(key, why, awaits_directory ? on_unlisted : DirectoryClient::OnReply());
 }
 
 void RegionStore::displace(const RegionKey& key) {
@@ -331,15 +330,15 @@ void RegionStore::displace(const RegionKey& key) {
 /// A process that has a region open hands it to any later daemon, so that region's name stays taken.
 bool RegionStore::drop_published() {
   persistence_.drop_all();
-  std::vector<RegionKey> unheld;
+  std::vector<RegionKey> unreferenced;
   for (const auto& [key, region] : regions_.all()) {
-    if (!region.maker && region.refs.empty()) unheld.push_back(key);
+    if (!region.maker && region.refs.empty()) unreferenced.push_back(key);
   }
-  for (const RegionKey& key : unheld) {
+  for (const RegionKey& key : unreferenced) {
     const Record& record = regions_.find(key)->record;
     end(key, Failure(Code::removed, describe(record), " has gone, as its daemon was stopped; close it"));
   }
-  return !unheld.empty();
+  return !unreferenced.empty();
 }
 
 void RegionStore::tick() {

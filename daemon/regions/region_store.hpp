@@ -59,11 +59,11 @@ class RegionStore {
   /// Publishes the region once it would outlive a crash. After a failure it is as it was.
   void publish(const StoredRegion& region, Duration time_to_live, Done then);
   /// `then` is called once all nodes can find the region as it is now.
-  void list(const StoredRegion& region, DirectoryClient::Answer then) {
+  void list(const StoredRegion& region, DirectoryClient::OnReply then) {
     directory_client_.list(region.record, std::move(then));
   }
   /// `then` is called once the name is free.
-  void end(const RegionKey& key, const Failure& why, DirectoryClient::Answer then = {});
+  void end(const RegionKey& key, const Failure& why, DirectoryClient::OnReply then = {});
   /// As `end`, and for good: `then` is called once nothing can bring it back.
   void remove(const RegionKey& key, std::string_view how, Done then = {});
   /// The directory has given the region's name to something else. A published region gets a new name, and
@@ -74,7 +74,7 @@ class RegionStore {
   /// The daemon is stopping for good. Returns whether that frees any name.
   bool drop_published();
 
-  Names<StoredRegion>& regions() { return regions_; }
+  RegionIndex<StoredRegion>& regions() { return regions_; }
   RegionPersistence& persistence() { return persistence_; }
   bool is_restored() const { return is_restored_; }
   void tick();
@@ -87,16 +87,16 @@ class RegionStore {
   void map(StoredRegion& region, const wire::Register& memory);
   /// Wraps a step so that it is skipped if the region has ended, even if another has come under its key.
   template <class Step>
-  auto while_shelved(const StoredRegion& region, Step step);
+  auto while_stored(const StoredRegion& region, Step step);
 
   const NodeContext& node_;
   DirectoryClient& directory_client_;
   OnEnd on_end_;
-  Names<StoredRegion> regions_;
-  std::map<std::string, std::weak_ptr<GpuQueue>> ports_;  // by UUID
+  RegionIndex<StoredRegion> regions_;
+  std::map<std::string, std::weak_ptr<GpuQueue>> gpu_queues_;  // by UUID
   std::set<std::pair<std::uint64_t, RegionKey>> expiries_;
   bool is_restored_ = false;
-  std::vector<Task> awaiting_restoration_;
+  std::vector<Task> restore_waiters_;
   RegionPersistence persistence_;
 };
 

@@ -20,8 +20,8 @@ class Sessions {
   ~Sessions();
 
   /// Answers the client, unless it throws.
-  void call(ClientId client, const wire::Credentials& asker, const wire::Connect& request,
-            const wire::RegionLocation& target);
+  void connect(ClientId client, const wire::Credentials& asker, const wire::Connect& request,
+               const wire::RegionLocation& target);
   void handle(const std::string& sender, JobId id, const wire::SessionMessage& message);
 
   /// Makes an export a local side in all the ties of its endpoint, and calls `then` once it is.
@@ -43,19 +43,19 @@ class Sessions {
     std::optional<ClientId> client;  // none at a region
     RegionKey target;
     std::uint64_t peer;  // the endpoint at the other end, if it is one
-    std::string far_name;
-    wire::Node far_node;
+    std::string remote_name;
+    wire::Node remote_node;
     QuotaReservation reservation;
-    std::optional<Producer> producer;    // none at a region
-    std::vector<Attachment> enclosures;  // until its client has been given them
-    std::uint64_t serial = 0;            // in the order of opening
+    std::optional<Producer> producer;     // none at a region
+    std::vector<Attachment> descriptors;  // until its client has been given them
+    std::uint64_t serial = 0;             // in the order of opening
 
     /// Kernels stage their local side.
     bool uses_exports() const { return producer == Producer::host; }
   };
 
   /// The ends that lead to one other daemon, and have been accepted.
-  struct FarNode {
+  struct RemoteNode {
     std::map<std::uint64_t, EndId> ends;  // by serial
     bool has_lost_one = false;
   };
@@ -70,29 +70,30 @@ class Sessions {
   };
 
   /// Throws before it has changed anything. `producer` is empty for the end at a region.
-  void open_end(EndId id, End end, const wire::SessionMessage::Call& call, std::optional<Producer> producer,
+  void open_end(EndId id, End end, const wire::SessionMessage::Open& open, std::optional<Producer> producer,
                 const Rails& rails);
   const std::shared_ptr<EndpointDoorbell>& doorbell_of(ClientId client);
   void start_probing(EndId id);
   void stop_probing(const End& end);
-  void end_unanswered_calls();
-  void lend(EndId id, const StoredRegion& region);
-  void accept(JobId id, const wire::SessionMessage::Call& call);
-  void accept_at(const StoredRegion& target, JobId id, const wire::SessionMessage::Call& call);
-  void hand_over(EndId id);
+  void time_out_connects();
+  void install_gpu_export(EndId id, const StoredRegion& region);
+  void accept(JobId id, const wire::SessionMessage::Open& open);
+  void accept_at(const StoredRegion& target, JobId id, const wire::SessionMessage::Open& open);
+  void send_to_client(EndId id);
   /// `here` is for this end's client, and `there` for the other's.
   void close(EndId id, const std::optional<wire::Closed>& here, const std::optional<wire::Closed>& there);
-  void tell(const std::string& address, EndId to, wire::SessionMessage message);
+  void send(const std::string& address, EndId to, wire::SessionMessage message);
   /// Runs `task` on the loop once the worker has made the changes so far.
   void after_worker(Task task);
 
   const NodeContext& node_;
   RegionStore& store_;
   std::map<EndId, End> ends_;
-  std::set<std::pair<RegionKey, JobId>> callees_;  // those ends, by their target
+  std::set<std::pair<RegionKey, JobId>> by_target_;  // those ends, by their target
   std::map<ClientId, EndpointSessions> endpoints_;
-  std::map<EndId, RunningClock::TimePoint> calls_;  // that the callee has yet to accept, with their deadlines
-  std::map<std::string, FarNode> far_nodes_;        // by address
+  std::map<EndId, RunningClock::TimePoint>
+      connecting_;                                  // that the callee has yet to accept, with their deadlines
+  std::map<std::string, RemoteNode> remote_nodes_;  // by address
   std::uint64_t last_serial_ = 0;
 };
 

@@ -352,7 +352,7 @@ TEST_F(Keeper, HoldsAllThatAnEndpointWithFewDescriptorsCanMakeAtASteadyCost) {
   use([](const Endpoint& endpoint) {
     for (std::size_t i = 1; i < kLimit; i += 127) EXPECT_EQ(*endpoint.open(cat(i)).data<std::uint64_t>(), i);
   });
-  expect_words(log(), {"has taken back 16384 published regions"});
+  expect_words(log(), {"has restored 16384 published regions"});
 }
 
 }  // namespace
