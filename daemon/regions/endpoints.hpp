@@ -2,8 +2,8 @@
 // behind this.
 #pragma once
 
-#include "daemon/regions/directory.hpp"
-#include "daemon/regions/sessions.hpp"
+#include "daemon/regions/directory/directory.hpp"
+#include "daemon/regions/session/sessions.hpp"
 
 namespace farheap::daemon {
 

@@ -4,9 +4,9 @@
 // what has kept it for this daemon. So all three take one path and the same checks.
 #pragma once
 
-#include "daemon/regions/directory_client.hpp"
-#include "daemon/regions/names.hpp"
-#include "daemon/regions/persistence.hpp"
+#include "daemon/regions/directory/directory_client.hpp"
+#include "daemon/regions/directory/region_index.hpp"
+#include "daemon/regions/store/persistence.hpp"
 
 namespace farheap::daemon {
 

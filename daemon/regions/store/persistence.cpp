@@ -1,4 +1,4 @@
-#include "daemon/regions/persistence.hpp"
+#include "daemon/regions/store/persistence.hpp"
 
 namespace farheap::daemon {
 namespace {

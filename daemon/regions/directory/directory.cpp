@@ -1,4 +1,4 @@
-#include "daemon/regions/directory.hpp"
+#include "daemon/regions/directory/directory.hpp"
 
 #include <algorithm>
 

@@ -10,7 +10,7 @@
 
 #include "daemon/base/running_clock.hpp"
 #include "daemon/context/node_context.hpp"
-#include "daemon/regions/names.hpp"
+#include "daemon/regions/directory/region_index.hpp"
 
 namespace farheap::daemon {
 

@@ -1,4 +1,4 @@
-#include "daemon/regions/sessions.hpp"
+#include "daemon/regions/session/sessions.hpp"
 
 #include <future>
 

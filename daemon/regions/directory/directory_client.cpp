@@ -1,7 +1,7 @@
-#include "daemon/regions/directory_client.hpp"
+#include "daemon/regions/directory/directory_client.hpp"
 
 #include "common/random.hpp"
-#include "daemon/regions/names.hpp"
+#include "daemon/regions/directory/region_index.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::daemon {

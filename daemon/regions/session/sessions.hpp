@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/base/running_clock.hpp"
-#include "daemon/regions/region_store.hpp"
+#include "daemon/regions/store/region_store.hpp"
 
 namespace farheap::daemon {
 

@@ -6,7 +6,7 @@
 
 #include "daemon/context/node_context.hpp"
 #include "daemon/keeper/keeper_link.hpp"
-#include "daemon/regions/descriptor_store.hpp"
+#include "daemon/regions/store/descriptor_store.hpp"
 
 namespace farheap::daemon {
 

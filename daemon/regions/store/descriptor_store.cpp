@@ -1,4 +1,4 @@
-#include "daemon/regions/descriptor_store.hpp"
+#include "daemon/regions/store/descriptor_store.hpp"
 
 #include <sys/mman.h>
 #include <systemd/sd-daemon.h>

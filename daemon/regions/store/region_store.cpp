@@ -1,4 +1,4 @@
-#include "daemon/regions/region_store.hpp"
+#include "daemon/regions/store/region_store.hpp"
 
 #include <fcntl.h>
 
