@@ -14,22 +14,22 @@ constexpr std::size_t kHeaps = 3;
 }  // namespace
 
 void AllocationTable::note_chunk(std::uint64_t allocation, const wire::Chunk& chunk) {
-  const auto vote = votes_.find(allocation);
-  if (vote == votes_.end()) return;
-  wire::Chunk& kept = accounts_[team_of(vote->second)].chunks[start_of(chunk.extent())];
+  const auto request = open_requests_.find(allocation);
+  if (request == open_requests_.end()) return;
+  wire::Chunk& kept = teams_[team_of(request->second)].chunks[start_of(chunk.extent())];
   *kept.mutable_extent() = chunk.extent();
   kept.set_adopted(chunk.adopted());
 }
 
 void AllocationTable::note_answer(const wire::Reply& answer) {
-  const auto entry = votes_.extract(answer.allocation());
+  const auto entry = open_requests_.extract(answer.allocation());
   if (!entry) return;
-  const wire::Allocate& vote = entry.mapped();
-  const auto account = accounts_.find(team_of(vote));
-  if (account != accounts_.end() && answer.decision() != 0) account->second.decision = answer.decision();
+  const wire::Allocate& request = entry.mapped();
+  const auto known = teams_.find(team_of(request));
+  if (known != teams_.end() && answer.decision() != 0) known->second.decision = answer.decision();
   if (const wire::Extent& extent = answer.allocated(); answer.has_allocated()) {
     allocations_[start_of(extent)] = extent.bytes();
-    if (vote.is_workspace() && extent.heap() == wire::HOST_HEAP) workspaces_.insert(extent.offset());
+    if (request.is_workspace() && extent.heap() == wire::HOST_HEAP) workspaces_.insert(extent.offset());
   }
 }
 
@@ -41,31 +41,31 @@ bool AllocationTable::note_release(const wire::Extent& allocation) {
 void AllocationTable::note_retired(const wire::Retired& retired) {
   std::set<Start> starts;
   for (const wire::Extent& chunk : retired.chunks()) starts.insert(start_of(chunk));
-  for (auto& [team, account] : accounts_)
-    std::erase_if(account.chunks, [&](const auto& chunk) { return starts.contains(chunk.first); });
-  std::erase_if(accounts_, [](const auto& account) { return account.second.chunks.empty(); });
+  for (auto& [team, known] : teams_)
+    std::erase_if(known.chunks, [&](const auto& chunk) { return starts.contains(chunk.first); });
+  std::erase_if(teams_, [](const auto& known) { return known.second.chunks.empty(); });
 }
 
 std::size_t AllocationTable::chunks() const {
   std::size_t count = 0;
-  for (const auto& [team, account] : accounts_) count += account.chunks.size();
+  for (const auto& [team, known] : teams_) count += known.chunks.size();
   return count;
 }
 
 std::size_t AllocationTable::team_entries() const {
   std::size_t count = 0;
-  for (const auto& [team, account] : accounts_) count += team.size();
+  for (const auto& [team, known] : teams_) count += team.size();
   return count;
 }
 
 std::vector<wire::AllocationTablePage> AllocationTable::pages() const {
   std::vector<wire::AllocationTablePage> pages;
-  for (const auto& [team, account] : accounts_) {
+  for (const auto& [team, known] : teams_) {
     wire::AllocationTablePage blank;
     blank.mutable_team()->Add(team.begin(), team.end());
-    blank.set_decision(account.decision);
+    blank.set_decision(known.decision);
     pages.push_back(blank);
-    for (const auto& [start, chunk] : account.chunks) {
+    for (const auto& [start, chunk] : known.chunks) {
       if (pages.back().chunks_size() == kEntriesOfPage) pages.push_back(blank);
       *pages.back().add_chunks() = chunk;
     }
@@ -85,10 +85,10 @@ std::vector<wire::AllocationTablePage> AllocationTable::pages() const {
 
 void AllocationTable::add(const wire::AllocationTablePage& page) {
   if (page.decision() != 0) {
-    Account& account = accounts_[Team(page.team().begin(), page.team().end())];
-    account.decision = page.decision();
+    TeamAllocations& known = teams_[Team(page.team().begin(), page.team().end())];
+    known.decision = page.decision();
     for (const wire::Chunk& chunk : page.chunks()) {
-      wire::Chunk& kept = account.chunks[start_of(chunk.extent())];
+      wire::Chunk& kept = known.chunks[start_of(chunk.extent())];
       kept.mutable_extent()->set_heap(chunk.extent().heap());
       kept.mutable_extent()->set_offset(chunk.extent().offset());
       kept.mutable_extent()->set_bytes(chunk.extent().bytes());
@@ -100,7 +100,7 @@ void AllocationTable::add(const wire::AllocationTablePage& page) {
     if (allocations_.contains({wire::HOST_HEAP, offset})) workspaces_.insert(offset);
   }
 
-  if (accounts_.size() > kHeaps * kMaxChunks || chunks() > kHeaps * kMaxChunks ||
+  if (teams_.size() > kHeaps * kMaxChunks || chunks() > kHeaps * kMaxChunks ||
       allocations_.size() > kHeaps * kMaxAllocations)
     throw Failure(Code::invalid_argument, "its ledger has more teams, chunks or allocations than a job can");
 }

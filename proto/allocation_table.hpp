@@ -14,7 +14,7 @@ namespace farheap {
 class AllocationTable {
  public:
   /// Noting the same vote again changes nothing.
-  void note_request(const wire::Allocate& vote) { votes_[vote.id()] = vote; }
+  void note_request(const wire::Allocate& request) { open_requests_[request.id()] = request; }
   /// A chunk of the rank's own, which comes with the answer to its vote in `allocation`.
   void note_chunk(std::uint64_t allocation, const wire::Chunk& chunk);
   void note_answer(const wire::Reply& answer);
@@ -24,7 +24,7 @@ class AllocationTable {
 
   bool holds(const wire::Extent& allocation) const { return allocations_.contains(start_of(allocation)); }
   /// Those that have no answer yet, by their ids.
-  const std::map<std::uint64_t, wire::Allocate>& open_requests() const { return votes_; }
+  const std::map<std::uint64_t, wire::Allocate>& open_requests() const { return open_requests_; }
   /// Their offsets in the host heap.
   const std::set<std::uint64_t>& workspaces() const { return workspaces_; }
   std::size_t allocations() const { return allocations_.size(); }
@@ -41,16 +41,18 @@ class AllocationTable {
   using Start = std::pair<wire::Heap, std::uint64_t>;
   using Team = std::vector<std::uint32_t>;
 
-  struct Account {
+  struct TeamAllocations {
     std::uint64_t decision = 0;
     std::map<Start, wire::Chunk> chunks;
   };
 
   static Start start_of(const wire::Extent& extent) { return {extent.heap(), extent.offset()}; }
-  static Team team_of(const wire::Allocate& vote) { return {vote.team().begin(), vote.team().end()}; }
+  static Team team_of(const wire::Allocate& request) {
+    return {request.team().begin(), request.team().end()};
+  }
 
-  std::map<std::uint64_t, wire::Allocate> votes_;
-  std::map<Team, Account> accounts_;
+  std::map<std::uint64_t, wire::Allocate> open_requests_;
+  std::map<Team, TeamAllocations> teams_;
   std::map<Start, std::uint64_t> allocations_;  // with their sizes
   std::set<std::uint64_t> workspaces_;
 };

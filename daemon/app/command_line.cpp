@@ -26,7 +26,7 @@ CommandLine parse_command_line(int argc, char** argv) {
       ->excludes(keeper);
   app.add_flag("--inherited-socket", result.inherits_socket)->group("")->needs(keeper);
   // These two are for libfarheap, and the help leaves them out.
-  CLI::Option* own = app.add_flag("--own", result.is_own)->group("");
+  CLI::Option* own = app.add_flag("--own", result.is_auto_started)->group("");
   app.add_option("--registry-route", result.registry_route)->group("")->needs(own);
   for (const Setting& setting : schema()) {
     const std::string help = setting.initial.empty() ? std::string(setting.help)

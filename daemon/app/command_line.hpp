@@ -11,7 +11,7 @@ struct CommandLine {
   std::optional<int> exit_code;  ///< set if help, the version or an error has been printed
   std::string settings_file;
   bool check_only = false;
-  bool is_own = false;  ///< started by libfarheap
+  bool is_auto_started = false;  ///< started by libfarheap
   bool is_keeper = false;
   bool inherits_socket = false;  ///< for a keeper that a daemon has started
   bool has_external_keeper = false;

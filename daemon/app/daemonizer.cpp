@@ -44,7 +44,7 @@ bool add_cpus_of_step(CpuMask& cpus) {
 }
 
 /// The kernel keeps both within the cgroup, and a container may forbid either.
-void shed_pinning() {
+void reset_affinity() {
   CpuMask cpus{};
   if (!add_cpus_of_step(cpus)) {
     for (std::size_t cpu = 0; cpu < kMostCpus; ++cpu) CPU_SET_S(cpu, sizeof cpus, cpus.data());
@@ -68,7 +68,7 @@ Daemonizer::Daemonizer(std::string socket) : socket_(std::move(socket)), lock_(k
   if (daemon < 0) throw_errno("start a process");
   if (daemon > 0) _exit(0);
   dup2(log_.get(), STDERR_FILENO);
-  shed_pinning();
+  reset_affinity();
 }
 
 Daemonizer::~Daemonizer() { remove_daemon_files(socket_, lock_); }

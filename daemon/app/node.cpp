@@ -38,8 +38,8 @@ Node::Node(EventLoop& loop, const Settings& settings, const std::optional<LocalA
                 [this](ClientId client) { forget_client(client); }}),
       membership_(loop, *this, settings, self_,
                   [this](ClientId client, const Failure& failure) { clients_.refuse(client, failure); }),
-      reunions_(*this, membership_, settings.heartbeat_limit),
-      chronicle_(*this, clients_, settings.heartbeat_limit),
+      rendezvous_(*this, membership_, settings.heartbeat_limit),
+      history_(*this, clients_, settings.heartbeat_limit),
       endpoints_(std::make_unique<Endpoints>(context_, keeper)) {
   for (std::size_t rail = 0; rail < network_.nics().size(); ++rail) tell_workers_of(static_cast<Rail>(rail));
   for (const auto& worker : workers_) watchdogs_.emplace_back(*worker, settings.heartbeat_limit);
@@ -117,10 +117,11 @@ void Node::with_job(JobId id, const std::function<void(LocalJob&)>& action) {
 
 bool Node::has_ended(const LocalJob& job) {
   if (!job.over()) return false;
-  chronicle_.remember(job.record());
+  history_.remember(job.record());
   statistics_.count_end(job.snapshot().work, job.cause());
-  if (const auto home = homes_.find(job.id()); home != homes_.end() && home->second.is_paused())
-    homes_.erase(home);
+  if (const auto coordinator = coordinators_.find(job.id());
+      coordinator != coordinators_.end() && coordinator->second.is_paused())
+    coordinators_.erase(coordinator);
   return true;
 }
 
@@ -137,30 +138,30 @@ std::shared_ptr<LocalJob> Node::find_job(uid_t uid, std::uint64_t token) const {
 
 std::function<bool(JobId)> Node::is_home_still() {
   return [this](JobId id) {
-    const auto home = homes_.find(id);
-    return home == homes_.end() || home->second.is_still();
+    const auto coordinator = coordinators_.find(id);
+    return coordinator == coordinators_.end() || coordinator->second.is_quiesced();
   };
 }
 
 void Node::tick() {
   if (!serving_since_) serving_since_ = RunningClock::now();
   membership_.tick();
-  for (auto& [id, home] : homes_) home.tick();
+  for (auto& [id, coordinator] : coordinators_) coordinator.tick();
   watch_workers();
   drop_ended_jobs();  // in callbacks
   for (const auto& [id, job] : jobs_) job->tick();
   drop_ended_jobs();
-  reunions_.tick();
+  rendezvous_.tick();
   endpoints_->tick();
   // Ending a tie takes its worker, so endpoints can learn that it is stuck only from the daemon's silence.
   const bool serves_endpoints = !watchdogs_.at(NodeContext::kSessionWorker).is_stuck();
   clients_.send_heartbeats([&](ClientId client) { return serves_endpoints || bindings_.contains(client); });
-  chronicle_.tick();
+  history_.tick();
   statistics_.tick(membership_.members(), Clock::now());
   gpus_.close_unused();
   network_.tick(host_setup_, [this](Rail rail) { tell_workers_of(rail); });
   if (peers_) peers_->tick();
-  if (!jobs_.empty() || !homes_.empty() || !berths_.empty() || endpoints_->has_regions())
+  if (!jobs_.empty() || !coordinators_.empty() || !placements_.empty() || endpoints_->has_regions())
     last_needed_ = Clock::now();
 }
 
@@ -205,13 +206,13 @@ void Node::route(const std::string& sender, const wire::PeerMessage& message) {
     case wire::PeerMessage::kReattachQuery:
       return answer_reattach_query(sender, message);
     case wire::PeerMessage::kResumeRequest:
-      return reunions_.admit(JobId{message.job()}, message.resume_request());
+      return rendezvous_.handle_request(JobId{message.job()}, message.resume_request());
     case wire::PeerMessage::kSurvivorQuery:
       return answer_survivor_query(sender, message.survivor_query());
     case wire::PeerMessage::kReportQuery:
       return answer_inquiry(sender, JobId{message.job()}, message.report_query());
     case wire::PeerMessage::kQueryReply:
-      return chronicle_.take_account(sender, message.query_reply());
+      return history_.take_account(sender, message.query_reply());
     default:
       return route_to_job(sender, message);
   }
@@ -220,18 +221,18 @@ void Node::route(const std::string& sender, const wire::PeerMessage& message) {
 /// A reunion can form twice, and only the first roster finds the job still waiting.
 void Node::open_home(JobId id, const wire::Roster& roster) {
   if (roster.previous_ids().empty() || resume_job(id, roster))
-    homes_.try_emplace(id, static_cast<MessageSender&>(*this), id, roster, settings_.max_heap);
+    coordinators_.try_emplace(id, static_cast<MessageSender&>(*this), id, roster, settings_.max_heap);
 }
 
 void Node::route_to_home(const std::string& sender, const wire::PeerMessage& message) {
   const JobId id{message.job()};
-  const auto home = homes_.find(id);
-  if (home == homes_.end())
+  const auto coordinator = coordinators_.find(id);
+  if (coordinator == coordinators_.end())
     return message.has_probe_coordinator() ? answer_stray_probe(sender, message) : void();
-  home->second.handle(message);
-  if (home->second.over()) {
-    homes_.erase(home);
-  } else if (home->second.is_paused()) {
+  coordinator->second.handle(message);
+  if (coordinator->second.over()) {
+    coordinators_.erase(coordinator);
+  } else if (coordinator->second.is_paused()) {
     with_job(id, [](LocalJob& job) { job.proceed(); });
   }
 }
@@ -244,7 +245,7 @@ void Node::route_to_job(const std::string& sender, const wire::PeerMessage& mess
 /// A link can fail in one direction only, and a daemon can restart between two probes. A probe for a job that
 /// is not here is how the other side then finds out.
 void Node::answer_stray_probe(const std::string& sender, const wire::PeerMessage& probe) {
-  const JobRecord* ended = chronicle_.find(JobId{probe.job()});
+  const JobRecord* ended = history_.find(JobId{probe.job()});
   const bool has_failed = ended != nullptr && !ended->report.failure().empty();
   const std::string reason = has_failed
                                  ? ended->report.failure()
@@ -262,10 +263,10 @@ void Node::answer_stray_probe(const std::string& sender, const wire::PeerMessage
 }
 
 void Node::on_peer_event(const PeerEvent& event) {
-  for (auto& [id, home] : homes_) home.on_peer_event(event);
+  for (auto& [id, coordinator] : coordinators_) coordinator.on_peer_event(event);
   for (const auto& [id, job] : jobs_) job->on_peer_event(event);
   drop_ended_jobs();
-  chronicle_.on_peer_event(event);
+  history_.on_peer_event(event);
   endpoints_->on_peer_event(event);
   statistics_.on_peer_event(event, Clock::now());
   membership_.on_peer_event(event);

@@ -67,7 +67,7 @@ class Node final : MessageSender {
   void start_job(JobId id, const wire::Roster& roster);
   void forget_client(ClientId client);
 
-  void take_back(ClientId client, uid_t uid, const wire::Reattach& comeback);
+  void take_back(ClientId client, uid_t uid, const wire::Reattach& reattach);
   /// Returns false unless a job here was waiting for that roster.
   bool resume_job(JobId id, const wire::Roster& roster);
   void route_pause(const std::string& sender, const wire::PeerMessage& message);
@@ -122,15 +122,15 @@ class Node final : MessageSender {
   Clients clients_;
 
   Membership membership_;
-  ResumeRendezvous reunions_;
-  JobHistory chronicle_;
+  ResumeRendezvous rendezvous_;
+  JobHistory history_;
   Statistics statistics_{!settings_.metrics.empty(), workers_.size(), network_.nics().size()};
   NodeContext context_{settings_, self_,       loop_,    *this,    clients_,          membership_, quotas_,
                        gpus_,     host_setup_, network_, workers_, *workers_.front(), statistics_};
   std::unique_ptr<Endpoints> endpoints_;
-  std::map<ClientId, RankPlacement> berths_;  // of those that are enrolling
+  std::map<ClientId, RankPlacement> placements_;  // of those that are enrolling
   std::map<ClientId, ClientBinding> bindings_;
-  std::map<JobId, JobCoordinator> homes_;
+  std::map<JobId, JobCoordinator> coordinators_;
   std::map<JobId, std::shared_ptr<LocalJob>> jobs_;
 };
 

@@ -59,10 +59,10 @@ void Node::explain(ClientId client, uid_t uid, const std::string& name) {
     if (job->name() == name) return inquire(client, job->outline(), JobHistory::Question::reports);
     known.push_back(job->name());
   }
-  if (const JobRecord* ended = chronicle_.find(uid, name))
+  if (const JobRecord* ended = history_.find(uid, name))
     return inquire(client, *ended, JobHistory::Question::reports);
 
-  std::ranges::copy(chronicle_.names(uid), std::back_inserter(known));
+  std::ranges::copy(history_.names(uid), std::back_inserter(known));
   std::string list;
   for (std::size_t i = 0; i < std::min<std::size_t>(known.size(), 10); ++i)
     list += cat(i > 0 ? ", " : "", quote(known[i]));
@@ -72,15 +72,15 @@ void Node::explain(ClientId client, uid_t uid, const std::string& name) {
 
 void Node::answer_inquiry(const std::string& asker, JobId id, std::uint64_t inquiry) {
   const auto job = jobs_.find(id);
-  if (job == jobs_.end()) return chronicle_.give_account(asker, inquiry, chronicle_.find(id));
+  if (job == jobs_.end()) return history_.give_account(asker, inquiry, history_.find(id));
   const JobRecord record = job->second->record();
-  chronicle_.give_account(asker, inquiry, &record);
+  history_.give_account(asker, inquiry, &record);
 }
 
 void Node::report_standings(ClientId client, uid_t uid, std::uint64_t serial) {
   for (const auto& [id, job] : jobs_) {
     if (job->serial() == serial && may_see(uid, job->uid()))
-      return inquire(client, job->outline(), JobHistory::Question::standings);
+      return inquire(client, job->outline(), JobHistory::Question::progress);
   }
   throw Failure(Code::job_failed, "the job has ended");
 }
@@ -88,7 +88,7 @@ void Node::report_standings(ClientId client, uid_t uid, std::uint64_t serial) {
 void Node::query_survivors(ClientId client, uid_t uid, std::uint64_t token) {
   drop_ended_jobs();
   if (const auto job = find_job(uid, token))
-    return inquire(client, job->outline(), JobHistory::Question::standings);
+    return inquire(client, job->outline(), JobHistory::Question::progress);
   const JobRecord& ended = recall_ended_job(uid, token);
   if (ended.nodes.empty() && peers_ && !membership_.knows_all_nodes()) {
     const std::string& problem = membership_.problem();
@@ -96,7 +96,7 @@ void Node::query_survivors(ClientId client, uid_t uid, std::uint64_t token) {
                   " does not know the cluster's nodes, so it cannot tell who has survived",
                   problem.empty() ? "" : ": ", problem, "; check with `farheap status`, and ask again");
   }
-  inquire(client, ended, JobHistory::Question::standings);
+  inquire(client, ended, JobHistory::Question::progress);
 }
 
 /// Groups of survivors that cannot reach each other may each have formed a job. The registry lets one stand.
@@ -110,13 +110,13 @@ void Node::note_regrouping(ClientId client, uid_t uid, const wire::Regrouped& re
   if (claim.successor() == 0) throw Failure(Code::invalid_argument, "a regrouping must name its new job");
   membership_.claim_succession(client, std::move(claim),
                                [this, client, uid, token = regrouped.token(), rank = Rank{regrouped.rank()}] {
-                                 chronicle_.note_regrouping(uid, token, rank);
+                                 history_.note_regrouping(uid, token, rank);
                                  clients_.answer_done(client);
                                });
 }
 
 const JobRecord& Node::recall_ended_job(uid_t uid, std::uint64_t token) const {
-  if (const JobRecord* ended = chronicle_.find(uid, token)) return *ended;
+  if (const JobRecord* ended = history_.find(uid, token)) return *ended;
   throw Failure(Code::unavailable, "the daemon of node ", self_.name(),
                 " has restarted since the job failed, or has forgotten it; join a job of a new name");
 }
@@ -127,28 +127,27 @@ void Node::inquire(ClientId client, JobRecord job, JobHistory::Question question
     job.nodes.assign(membership_.members().nodes().begin(), membership_.members().nodes().end());
     if (std::ranges::count(job.nodes, self_.address(), &wire::Node::address) == 0) job.nodes.push_back(self_);
   }
-  chronicle_.inquire(client, job, question);
+  history_.inquire(client, job, question);
 }
 
 void Node::answer_survivor_query(const std::string& asker, const wire::SurvivorQuery& survivor_query) {
   drop_ended_jobs();
-  std::map<Rank, wire::RankProgress> standings;
+  std::map<Rank, wire::RankProgress> progress;
   if (const auto job = find_job(survivor_query.uid(), survivor_query.token())) {
-    for (wire::RankProgress& standing : job->standings())
-      standings[Rank{standing.rank()}] = std::move(standing);
-  } else if (const JobRecord* ended = chronicle_.find(survivor_query.uid(), survivor_query.token())) {
-    for (const Rank rank : ended->departed) standings[rank].set_has_left(true);
-    for (const Rank rank : ended->regrouped) standings[rank].set_has_regrouped(true);
+    for (wire::RankProgress& entry : job->progress()) progress[Rank{entry.rank()}] = std::move(entry);
+  } else if (const JobRecord* ended = history_.find(survivor_query.uid(), survivor_query.token())) {
+    for (const Rank rank : ended->departed) progress[rank].set_has_left(true);
+    for (const Rank rank : ended->regrouped) progress[rank].set_has_regrouped(true);
   }
   for (const auto& [client, binding] : bindings_) {
     if (binding.uid == survivor_query.uid() && binding.token == survivor_query.token())
-      standings[binding.rank].set_is_connected(true);
+      progress[binding.rank].set_is_connected(true);
   }
   wire::PeerMessage message;
   message.mutable_query_reply()->set_query_id(survivor_query.query_id());
-  for (auto& [rank, standing] : standings) {
-    standing.set_rank(index(rank));
-    *message.mutable_query_reply()->add_progress() = std::move(standing);
+  for (auto& [rank, entry] : progress) {
+    entry.set_rank(index(rank));
+    *message.mutable_query_reply()->add_progress() = std::move(entry);
   }
   send(asker, std::move(message));
 }

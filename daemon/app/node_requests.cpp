@@ -71,27 +71,27 @@ void Node::join(ClientId client, uid_t uid, const wire::Join& join) {
   join_request.set_client(static_cast<std::uint64_t>(client));
   *join_request.mutable_join() = join;
   join_request.mutable_join()->clear_affinity_hints();
-  const RankPlacement& berth =
-      berths_.insert_or_assign(client, RankPlacement(network_, uid, join)).first->second;
-  *join_request.mutable_worker_address() = network_.worker_address(berth.worker);
+  const RankPlacement& placement =
+      placements_.insert_or_assign(client, RankPlacement(network_, uid, join)).first->second;
+  *join_request.mutable_worker_address() = network_.worker_address(placement.worker);
   membership_.join(std::move(join_request));
 }
 
 void Node::start_job(JobId id, const wire::Roster& roster) {
   const std::optional<std::uint32_t> own_node = find_node(roster, self_.incarnation());
   if (!own_node || jobs_.contains(id)) return;  // meant for the daemon that was here before
-  std::map<Rank, RankPlacement> berths;
+  std::map<Rank, RankPlacement> placements;
   for (int rank = 0; rank < roster.ranks_size(); ++rank) {
     if (roster.ranks(rank).node() != own_node) continue;
-    auto berth =
-        berths_.extract(ClientId{roster.ranks(rank).client()});  // there is none if the client has gone
-    berths.emplace(static_cast<Rank>(rank),
-                   berth ? std::move(berth.mapped()) : RankPlacement(network_, roster.uid(), {}));
+    auto placement =
+        placements_.extract(ClientId{roster.ranks(rank).client()});  // there is none if the client has gone
+    placements.emplace(static_cast<Rank>(rank),
+                       placement ? std::move(placement.mapped()) : RankPlacement(network_, roster.uid(), {}));
   }
-  jobs_[id] = std::make_shared<LocalJob>(context_, reunions_, is_home_still(), id, roster, berths);
+  jobs_[id] = std::make_shared<LocalJob>(context_, rendezvous_, is_home_still(), id, roster, placements);
 
   with_job(id, [&](LocalJob& job) {
-    for (const auto& [rank, berth] : berths) {
+    for (const auto& [rank, placement] : placements) {
       const ClientId client{roster.ranks(static_cast<int>(rank)).client()};
       if (membership_.finish_join(client)) {
         bindings_[client] = {job.weak_from_this(), rank, job.uid(), job.token()};
@@ -108,7 +108,7 @@ void Node::start_job(JobId id, const wire::Roster& roster) {
 
 void Node::forget_client(ClientId client) {
   membership_.withdraw(client);
-  berths_.erase(client);
+  placements_.erase(client);
   endpoints_->forget(client);
   const auto binding = bindings_.extract(client);
   if (const std::shared_ptr<LocalJob> bound_job = binding ? binding.mapped().job.lock() : nullptr)

@@ -37,25 +37,25 @@ bool Node::fail_jobs(bool spares_drained) {
 }
 
 /// A rank that is refused keeps its seat, and so still counts as a survivor.
-void Node::take_back(ClientId client, uid_t uid, const wire::Reattach& comeback) {
+void Node::take_back(ClientId client, uid_t uid, const wire::Reattach& reattach) {
   if (are_jobs_suspended_) {
     wire::Reply reply;
     reply.set_restarting(settings_.restart_grace.count());
     clients_.send(client, reply);
   }
-  check_may_join(client, comeback.join());
+  check_may_join(client, reattach.join());
   last_needed_ = Clock::now();
-  const std::uint64_t token = comeback.joined().token();
+  const std::uint64_t token = reattach.joined().token();
   drop_ended_jobs();
   std::shared_ptr<LocalJob> job = find_job(uid, token);
-  const JobRecord* ended = job ? nullptr : chronicle_.find(uid, token);
-  ClientBinding& binding = bindings_[client] = {{}, Rank{comeback.join().rank()}, uid, token};
+  const JobRecord* ended = job ? nullptr : history_.find(uid, token);
+  ClientBinding& binding = bindings_[client] = {{}, Rank{reattach.join().rank()}, uid, token};
   if (ended != nullptr)
     throw Failure(Code::job_failed,
                   ended->report.failure().empty() ? "the job has ended" : ended->report.failure());
 
-  if (!job) job = std::make_shared<LocalJob>(context_, reunions_, is_home_still(), uid, comeback);
-  job->take_back(client, comeback);
+  if (!job) job = std::make_shared<LocalJob>(context_, rendezvous_, is_home_still(), uid, reattach);
+  job->take_back(client, reattach);
   binding.job = jobs_[job->id()] = job;
 }
 
@@ -63,7 +63,7 @@ bool Node::resume_job(JobId id, const wire::Roster& roster) {
   const std::optional<std::uint32_t> node = find_node(roster, self_.incarnation());
   const auto former = node ? jobs_.find(JobId{roster.previous_ids(static_cast<int>(*node))}) : jobs_.end();
   if (former == jobs_.end() || !former->second->can_resume() || former->second->over()) return false;
-  homes_.erase(former->first);
+  coordinators_.erase(former->first);
   auto entry = jobs_.extract(former);
   entry.key() = id;
   jobs_.insert(std::move(entry)).position->second->resume(id, roster);
@@ -77,7 +77,7 @@ void Node::answer_reattach_query(const std::string& sender, const wire::PeerMess
   const Duration limit = settings_.heartbeat_limit;
   const bool is_settled = serving_since_ && RunningClock::now() - *serving_since_ > limit && !is_stopping_;
   if (query.node().name() != self_.name() || !is_settled || find_job(query.uid(), query.token()) ||
-      chronicle_.find(query.uid(), query.token()) != nullptr)
+      history_.find(query.uid(), query.token()) != nullptr)
     return;
   wire::PeerMessage answer = message_for(JobId{message.job()});
   const auto& ranks = query.node().ranks();

@@ -24,7 +24,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Service managers kill a process that has not stopped after 30 s or more.
-constexpr Duration kLongestHearing = 1s;
+constexpr Duration kLongestNotice = 1s;
 constexpr Duration kLongestDrain = 20s;
 constexpr Duration kLongestFlush = 1s;
 constexpr Duration kLongestHandOver = 5s;
@@ -79,7 +79,7 @@ void linger(EventLoop& loop, const Task& tick, Duration period, Duration limit,
 }
 
 void serve(const Settings& settings, const std::optional<LocalAddress>& listening,
-           const TransportFactory& open_transport, const std::optional<Daemonizer>& detachment,
+           const TransportFactory& open_transport, const std::optional<Daemonizer>& daemonizer,
            KeeperMode keeper, Reloader::Load load_again) {
   const Descriptor signals = catch_signals();
   raise_soft_limits();
@@ -87,18 +87,18 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   if (!settings.metrics.empty()) metrics_port.emplace(settings.metrics);
 
   EventLoop loop;
-  SystemdNotifier supervisor;
+  SystemdNotifier systemd;
   Reloader reloader(loop, settings, std::move(load_again));
-  bool is_for_good = settings.restart_grace == Duration();
-  bool drops_regions = is_for_good;
+  bool is_final = settings.restart_grace == Duration();
+  bool drops_regions = is_final;
   const EventLoop::Watch on_signal(loop, signals.get(), [&] {
     signalfd_siginfo signal{};
     if (read(signals.get(), &signal, sizeof signal) <= 0) return;
     if (signal.ssi_signo == SIGHUP) {
-      supervisor.report_reloading();
-      return reloader.reload([&] { supervisor.report_reloaded(); });
+      systemd.report_reloading();
+      return reloader.reload([&] { systemd.report_reloaded(); });
     }
-    if (signal.ssi_signo == SIGINT) is_for_good = true;
+    if (signal.ssi_signo == SIGINT) is_final = true;
     if (signal.ssi_signo != SIGTERM) drops_regions = true;
     loop.stop();
   });
@@ -113,7 +113,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   }
   const auto report_condition = [&] {
     const DaemonHealth health = node.health();
-    supervisor.tick(health.summary, health.is_alive);
+    systemd.tick(health.summary, health.is_alive);
     if (metrics) metrics->tick(health);
   };
   const auto tick = [&] {
@@ -121,13 +121,13 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
     report_condition();
   };
 
-  if (detachment) detachment->report_ready();
+  if (daemonizer) daemonizer->report_ready();
   SystemdNotifier::report_ready();
-  const Duration period = std::min<Duration>({settings.heartbeat_limit / 5, 1s, supervisor.longest_period()});
+  const Duration period = std::min<Duration>({settings.heartbeat_limit / 5, 1s, systemd.longest_period()});
   const Clock::time_point first_client_by = Clock::now() + period;
   loop.run(period, [&] {
     tick();
-    if (detachment) detachment->trim_log();
+    if (daemonizer) daemonizer->trim_log();
     if (settings.idle_exit == Duration{} || Clock::now() < first_client_by ||
         !node.has_idled_for(settings.idle_exit))
       return;
@@ -135,17 +135,16 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
     loop.stop();
   });
   log::info("stopping");
-  supervisor.report_stopping();
+  systemd.report_stopping();
   RegionPersistence& persistence = node.endpoints().persistence();
   persistence.prepare_to_stop();
-  if (!is_for_good && node.suspend_jobs()) {
+  if (!is_final && node.suspend_jobs()) {
     report_condition();
-    linger(loop, tick, period, kLongestHearing, [&] { return is_for_good || node.have_ranks_heard(); });
+    linger(loop, tick, period, kLongestNotice, [&] { return is_final || node.have_ranks_heard(); });
     linger(loop, tick, period, kLongestDrain,
-           [&] { return is_for_good || (node.are_jobs_drained() && node.is_flushed()); });
+           [&] { return is_final || (node.are_jobs_drained() && node.is_flushed()); });
   }
-  if (node.fail_jobs(!is_for_good))
-    linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
+  if (node.fail_jobs(!is_final)) linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
 
   if (drops_regions && node.endpoints().drop_regions())
     linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
@@ -166,11 +165,11 @@ void serve_as_keeper(const Settings& settings, bool inherits_socket) {
 
 int run_program(int argc, char** argv, const TransportFactory& open_transport) {
   reserve_standard_descriptors();
-  std::optional<Daemonizer> detachment;
+  std::optional<Daemonizer> daemonizer;
   try {
     CommandLine command_line = parse_command_line(argc, argv);
     if (command_line.exit_code) return *command_line.exit_code;
-    if (command_line.is_own) detachment.emplace(command_line.flags["socket"]);
+    if (command_line.is_auto_started) daemonizer.emplace(command_line.flags["socket"]);
     const auto load = [&] { return load_settings(command_line.flags, command_line.settings_file); };
     Settings settings = load();
     if (command_line.check_only) return 0;
@@ -179,11 +178,11 @@ int run_program(int argc, char** argv, const TransportFactory& open_transport) {
       serve_as_keeper(settings, command_line.inherits_socket);
       return 0;
     }
-    if (detachment) settings.cluster_secret = detachment->secret();
+    if (daemonizer) settings.cluster_secret = daemonizer->secret();
     settings.registry_route = command_line.registry_route;
     const std::optional<LocalAddress> listening = resolve_network(settings);
     const KeeperMode keeper = command_line.has_external_keeper ? KeeperMode::external : KeeperMode::on_demand;
-    serve(settings, listening, open_transport, detachment, keeper, load);
+    serve(settings, listening, open_transport, daemonizer, keeper, load);
     return 0;
   } catch (const Failure& failure) {
     const std::string line = cat("farheapd: ", printable(failure.what()), '\n');
@@ -193,7 +192,7 @@ int run_program(int argc, char** argv, const TransportFactory& open_transport) {
       std::cerr << line;
     }
     SystemdNotifier::report_failure(failure.what());
-    if (detachment) std::cout << line << std::flush;
+    if (daemonizer) std::cout << line << std::flush;
     return failure.code() == Code::invalid_argument ? 2 : 1;
   }
 }

@@ -33,14 +33,14 @@ JobSnapshot LocalJob::snapshot() const {
                   .run = static_cast<std::uint32_t>(roster_.tag()),
                   .serial = serial_,
                   .is_paused = interruption_.has_value()};
-  for (const auto& [rank, member] : members_) {
-    job.ranks += member.present ? 1 : 0;
-    job.host_heap_bytes += size_of(member.heaps[wire::HOST_HEAP]);
-    job.gpu_heap_bytes += size_of(member.heaps[wire::GPU_HEAP]);
-    for (const auto& ring : member.rings) {
+  for (const auto& [rank, state] : ranks_) {
+    job.ranks += state.present ? 1 : 0;
+    job.host_heap_bytes += size_of(state.heaps[wire::HOST_HEAP]);
+    job.gpu_heap_bytes += size_of(state.heaps[wire::GPU_HEAP]);
+    for (const auto& ring : state.rings) {
       if (ring) add_ring_to(job, ring->ring());
     }
-    const Traffic& traffic = *member.traffic;
+    const Traffic& traffic = *state.traffic;
     for (const Traffic::Peer& peer : traffic.peers)
       job.work += {peer.operations, peer.put_bytes, peer.got_bytes};
     job.work += {.gpudirect_bytes = traffic.gpudirect_bytes,

@@ -7,12 +7,12 @@ void Reloader::reload(Task done) {
   const auto fresh = std::make_shared<Settings>();
   reader_->submit([this, fresh] { *fresh = load_(); },
                   [this, fresh, done = std::move(done)](const std::optional<Failure>& failure) {
-                    failure ? log::error("the settings stay as they were: ", failure->what()) : adopt(*fresh);
+                    failure ? log::error("the settings stay as they were: ", failure->what()) : apply(*fresh);
                     done();
                   });
 }
 
-void Reloader::adopt(const Settings& fresh) const {
+void Reloader::apply(const Settings& fresh) const {
   log::change(fresh.log, fresh.log_format);
   const Settings::Choice& level = fresh.choices.at("log");
   log::info("read the settings again: log is ", level.text, " (", level.origin, ')');

@@ -20,7 +20,7 @@ class Reloader {
   void reload(Task done);
 
  private:
-  void adopt(const Settings& fresh) const;
+  void apply(const Settings& fresh) const;
 
   EventLoop& loop_;
   const Settings& running_;

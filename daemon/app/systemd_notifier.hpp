@@ -13,7 +13,7 @@ class SystemdNotifier {
   SystemdNotifier();
 
   /// How often `tick` must be called at least.
-  Duration longest_period() const { return feeding_period_; }
+  Duration longest_period() const { return watchdog_period_; }
   /// Feeds the watchdog if the daemon `is_alive`. Only the event loop calls it, so a daemon whose loop hangs
   /// is restarted too.
   void tick(const std::string& status, bool is_alive);
@@ -27,8 +27,8 @@ class SystemdNotifier {
   static void report_failure(const std::string& reason);
 
  private:
-  Duration feeding_period_ = Duration::max();
-  Clock::time_point last_fed_;
+  Duration watchdog_period_ = Duration::max();
+  Clock::time_point last_watchdog_ping_;
   std::string status_;
   bool is_stopping_ = false;
 };

@@ -13,12 +13,12 @@ namespace {
 std::uint64_t affordable_heap(const wire::Roster& roster, std::uint64_t max_heap) {
   std::map<std::uint32_t, std::uint64_t> ranks_on;
   std::uint64_t most = 1;
-  for (const auto& seat : roster.ranks()) most = std::max(most, ++ranks_on[seat.node()]);
+  for (const auto& entry : roster.ranks()) most = std::max(most, ++ranks_on[entry.node()]);
   return std::min(max_heap, std::bit_floor(kMaxHeapBytes / most));
 }
 
 /// Gives a new job what it keeps through all its homes.
-wire::Roster found(wire::Roster roster, std::uint64_t max_heap) {
+wire::Roster initialise_roster(wire::Roster roster, std::uint64_t max_heap) {
   roster.set_max_heap(affordable_heap(roster, max_heap));
   roster.set_tag(random_id());
   roster.set_token(random_id());
@@ -31,11 +31,12 @@ JobCoordinator::JobCoordinator(MessageSender& message_sender, JobId id, wire::Ro
                                std::uint64_t max_heap)
     : message_sender_(message_sender),
       id_(id),
-      roster_(roster.previous_ids().empty() ? found(std::move(roster), max_heap) : std::move(roster)),
+      roster_(roster.previous_ids().empty() ? initialise_roster(std::move(roster), max_heap)
+                                            : std::move(roster)),
       allocations_(message_sender, id, roster_, departed_) {
   if (!roster_.previous_ids().empty()) {
     recovery_.emplace(roster_.ranks_size());
-    unheard_ = roster_.nodes_size();
+    unreported_nodes_ = roster_.nodes_size();
   }
   for (int rank = 0; rank < roster_.ranks_size(); ++rank) {
     if (roster_.ranks(rank).is_lost()) departed_.insert(rank);
@@ -47,13 +48,13 @@ JobCoordinator::JobCoordinator(MessageSender& message_sender, JobId id, wire::Ro
 
 void JobCoordinator::handle(const wire::PeerMessage& message) {
   try {
-    if (message.has_alloc_request()) allocations_.count_vote(message.alloc_request());
+    if (message.has_alloc_request()) allocations_.add_request(message.alloc_request());
     if (message.has_prepared()) allocations_.count_prepared(message.prepared());
     if (message.has_left()) count_departure(message.left());
     if (message.has_report_failure()) fail(message.report_failure(), message.blame());
     if (message.has_pause()) pause(message.pause());
     if (message.has_heap_report() && recovery_) recovery_->add(message.heap_report());
-    if (message.has_heap_reports_done() && recovery_) count_testified(message.heap_reports_done());
+    if (message.has_heap_reports_done() && recovery_) count_finished_report(message.heap_reports_done());
   } catch (const Failure& failure) {
     fail(failure.what());
   }
@@ -64,8 +65,8 @@ void JobCoordinator::handle(const wire::PeerMessage& message) {
 void JobCoordinator::on_peer_event(const PeerEvent& event) {
   const std::size_t known = lost_.size();
   for (const std::uint32_t rank : departed_) {
-    const wire::Roster::RankEntry& seat = roster_.ranks(static_cast<int>(rank));
-    if (!seat.is_lost() && event.implies_loss_of(roster_.nodes(static_cast<int>(seat.node()))))
+    const wire::Roster::RankEntry& entry = roster_.ranks(static_cast<int>(rank));
+    if (!entry.is_lost() && event.implies_loss_of(roster_.nodes(static_cast<int>(entry.node()))))
       lost_.insert(rank);
   }
   if (pause_ && lost_.size() > known) announce_pause();
@@ -94,9 +95,9 @@ void JobCoordinator::announce_pause() {
   broadcast(message);
 }
 
-void JobCoordinator::count_testified(const wire::Ranks& departed) {
+void JobCoordinator::count_finished_report(const wire::Ranks& departed) {
   for (const std::uint32_t rank : departed.ranks()) count_departure(rank);
-  if (--unheard_ > 0 || pause_) return;
+  if (--unreported_nodes_ > 0 || pause_) return;
   recovery_->restore(allocations_.heaps(), departed_);
   recovery_.reset();
   wire::PeerMessage message = message_for(id_);
@@ -106,7 +107,7 @@ void JobCoordinator::count_testified(const wire::Ranks& departed) {
 
 void JobCoordinator::count_departure(std::uint32_t rank) {
   departed_.insert(rank);
-  allocations_.refuse_hopeless();
+  allocations_.refuse_impossible();
   if (static_cast<int>(departed_.size()) < roster_.ranks_size()) return;
   wire::PeerMessage message = message_for(id_);
   message.mutable_finished();

@@ -23,10 +23,10 @@ class JobCoordinator {
   bool over() const { return over_; }
   bool is_paused() const { return pause_.has_value(); }
   /// Whether it is paused, and all its plans have been carried out.
-  bool is_still() const { return pause_ && allocations_.is_idle(); }
+  bool is_quiesced() const { return pause_ && allocations_.is_idle(); }
 
  private:
-  void count_testified(const wire::Ranks& departed);
+  void count_finished_report(const wire::Ranks& departed);
   void pause(const wire::Pause& pause);
   void announce_pause();
   void count_departure(std::uint32_t rank);
@@ -40,7 +40,7 @@ class JobCoordinator {
   std::set<std::uint32_t> lost_;  // of those, the ones whose daemon has gone
   AllocationCoordinator allocations_;
   std::optional<HeapRecovery> recovery_;  // while some nodes have yet to send their ranks' ledgers
-  int unheard_ = 0;                       // how many those are
+  int unreported_nodes_ = 0;              // how many those are
   std::optional<wire::Pause> pause_;
   bool over_ = false;
 };

@@ -55,7 +55,7 @@ std::vector<std::string> JobHistory::names(uid_t uid) const {
 }
 
 void JobHistory::inquire(ClientId client, const JobRecord& job, Question question) {
-  Inquiry& inquiry = inquiries_[++last_inquiry_] = {client, job.report, {}, Clock::now() + patience_};
+  Inquiry& inquiry = inquiries_[++last_inquiry_] = {client, job.report, {}, Clock::now() + timeout_};
   inquiry.report.set_age_ns((Clock::now() - job.since).count());
   wire::PeerMessage message = message_for(job.id);
   if (question == Question::reports) {
@@ -87,8 +87,8 @@ void JobHistory::take_account(const std::string& sender, const wire::QueryReply&
     *reply.mutable_rank_report() = rank;
     clients_.send(inquiry->second.client, reply);
   }
-  for (const wire::RankProgress& standing : account.progress()) {
-    *reply.mutable_rank_progress() = standing;
+  for (const wire::RankProgress& entry : account.progress()) {
+    *reply.mutable_rank_progress() = entry;
     clients_.send(inquiry->second.client, reply);
   }
   const bool is_roll_call = inquiry->second.report.name().empty();

@@ -30,7 +30,7 @@ struct JobRecord {
 class JobHistory {
  public:
   JobHistory(MessageSender& message_sender, Clients& clients, Duration heartbeat_limit)
-      : message_sender_(message_sender), clients_(clients), patience_(2 * heartbeat_limit) {}
+      : message_sender_(message_sender), clients_(clients), timeout_(2 * heartbeat_limit) {}
 
   void remember(JobRecord ended);
   /// The last of this name that the user may see, or null.
@@ -42,7 +42,7 @@ class JobHistory {
   /// The latest first.
   std::vector<std::string> names(uid_t uid) const;
 
-  enum class Question { reports, standings };
+  enum class Question { reports, progress };
   /// Asks the job's nodes, and passes what they say on to the client. For a job with no name it is a roll
   /// call.
   void inquire(ClientId client, const JobRecord& job, Question question);
@@ -66,7 +66,7 @@ class JobHistory {
 
   MessageSender& message_sender_;
   Clients& clients_;
-  Duration patience_;
+  Duration timeout_;
   std::deque<JobRecord> ended_;  // the latest first
   std::map<std::uint64_t, Inquiry> inquiries_;
   std::uint64_t last_inquiry_ = 0;

@@ -25,12 +25,12 @@ namespace farheap::daemon {
 
 class LocalJob : public std::enable_shared_from_this<LocalJob> {
  public:
-  /// A new job. `berths` has this node's ranks.
-  LocalJob(const NodeContext& node, ResumeRendezvous& reunions, std::function<bool(JobId)> is_home_still,
-           JobId id, wire::Roster roster, const std::map<Rank, RankPlacement>& berths);
+  /// A new job. `placements` has this node's ranks.
+  LocalJob(const NodeContext& node, ResumeRendezvous& rendezvous, std::function<bool(JobId)> is_home_still,
+           JobId id, wire::Roster roster, const std::map<Rank, RankPlacement>& placements);
   /// A job of the daemon before this one, as the first rank to come back describes it.
-  LocalJob(const NodeContext& node, ResumeRendezvous& reunions, std::function<bool(JobId)> is_home_still,
-           uid_t uid, const wire::Reattach& comeback);
+  LocalJob(const NodeContext& node, ResumeRendezvous& rendezvous, std::function<bool(JobId)> is_home_still,
+           uid_t uid, const wire::Reattach& reattach);
   LocalJob(const LocalJob&) = delete;
   LocalJob& operator=(const LocalJob&) = delete;
   ~LocalJob();
@@ -59,7 +59,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   bool can_resume() const { return phase_ == Phase::paused && is_quiet_ && preparations_.empty(); }
   void resume(JobId id, wire::Roster roster);
   /// Throws unless that rank is awaited.
-  void take_back(ClientId client, const wire::Reattach& comeback);
+  void take_back(ClientId client, const wire::Reattach& reattach);
   static std::string describe_absence(const std::vector<std::uint32_t>& ranks, const std::string& node,
                                       Duration limit);
 
@@ -74,7 +74,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   /// Without the reports of its ranks.
   JobRecord outline() const;
   JobRecord record() const;
-  std::vector<wire::RankProgress> standings() const;
+  std::vector<wire::RankProgress> progress() const;
   JobSnapshot snapshot() const;
   /// Nothing unless it has failed.
   std::optional<Cause> cause() const { return cause_; }
@@ -85,18 +85,18 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
 
   enum class Phase { running, paused, resuming };
 
-  struct Member {
+  struct RankState {
     ClientId client;
-    RankPlacement berth;
+    RankPlacement placement;
     std::shared_ptr<Traffic> traffic;
     bool present = true;
-    bool is_handing_back = false;
+    bool is_restoring = false;
     QuotaReservation overhead;
     std::array<std::shared_ptr<SharedRing>, 2> rings;  // by `Producer`
     std::shared_ptr<GpuQueue> gpu;
     GpuLinks links;
     std::array<Chunks, 2> heaps;  // by wire::Heap, each sorted by offset
-    AllocationTable ledger;
+    AllocationTable table;
     std::set<std::pair<wire::Heap, std::uint64_t>> unreported;   // releases that no home has been told of
     std::map<std::uint64_t, std::shared_ptr<Pieces>> adoptions;  // the memory that came with each open vote
     std::shared_ptr<Pieces> offered;                             // closed on a set-up thread
@@ -125,34 +125,34 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   /// What lasts from a pause until the job runs again, however many rosters that takes.
   struct Interruption {
     std::string reason;
-    Duration patience;
+    Duration timeout;
     RunningClock::TimePoint deadline;
     std::string missing;  // the ranks that its reunion lacks
   };
 
   /// What this node has yet to tell a new home.
   struct Deposition {
-    std::map<Rank, Member>::const_iterator next;
+    std::map<Rank, RankState>::const_iterator next;
     Rank rank{};
     std::vector<wire::AllocationTablePage> pages;  // of that rank
   };
 
-  Member& add_member(Rank rank, ClientId client, const RankPlacement& berth);
+  RankState& add_rank(Rank rank, ClientId client, const RankPlacement& placement);
   void open_stations();
   void open_station(JobLayout layout);
   bool has_roster() const { return !roster_.workers().empty(); }
-  Worker& worker_of(Rank rank) const { return *node_.workers[members_.at(rank).berth.worker]; }
+  Worker& worker_of(Rank rank) const { return *node_.workers[ranks_.at(rank).placement.worker]; }
   /// Has each of the job's workers do `work`, which calls its task when it is done; and then runs `then`
   /// here.
   void on_every_worker(const std::function<void(ProxyJob&, const Task&)>& work, Task then);
-  RegistrationPlan exposure_of(const Member& member) const;
+  RegistrationPlan exposure_of(const RankState& state) const;
 
   /// It is new unless there is a `file`.
   std::shared_ptr<SharedRing> make_ring(Producer producer, Descriptor file = {}) const;
-  void welcome(Rank rank, Member& member);
+  void welcome(Rank rank, RankState& state);
   void bind_gpu(Rank rank, const wire::BindGpu& request);
   void finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue);
-  void give_gpu(Member& member, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue) const;
+  void give_gpu(RankState& state, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue) const;
   void leave(Rank rank);
   void finish_leaving(Rank rank);
 
@@ -163,9 +163,9 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void prepare(const wire::Plan& plan);
   void retire(const wire::Plan& plan);
   void prepare_rank(Rank rank, const wire::Plan& plan, Preparation& preparation);
-  SetupThread& thread_for(const Member& member, bool on_gpu) const;
+  SetupThread& thread_for(const RankState& state, bool on_gpu) const;
   /// Work for that thread. The chunk is new memory unless there is a `file`.
-  Task chunk_maker(const Member& member, const wire::Extent& extent, Descriptor file, bool is_adopted,
+  Task chunk_maker(const RankState& state, const wire::Extent& extent, Descriptor file, bool is_adopted,
                    const std::shared_ptr<NewChunk>& made) const;
   static std::uint64_t size_of(const Chunks& heap);
   void count_prepared(Preparation& preparation);
@@ -179,7 +179,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
     return (region & 0xffffU) > static_cast<std::uint32_t>(impl::Region::gpu_heap);
   }
   void offer(Rank rank, std::uint64_t bytes, ReceivedFd& memory);
-  std::shared_ptr<Pieces> take_offers(Member& member) const;
+  std::shared_ptr<Pieces> take_offers(RankState& state) const;
   /// Maps what the rank has offered. `then` runs unless that fails, which `otherwise` hears.
   void map_region(Rank rank, const wire::Register& request,
                   std::function<void(std::shared_ptr<Registered>)> then,
@@ -201,7 +201,7 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void tick_while_paused();
   wire::NodeRanks next_node() const;
   void query_next_node();
-  void furnish(Rank rank, const Member& member);
+  void furnish(Rank rank, const RankState& state);
   void testify(const std::shared_ptr<Deposition>& rest);
   void go_on();
 
@@ -211,19 +211,19 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   void take_back_chunk(Rank rank, const wire::Chunk& chunk, ReceivedFd& file);
   void take_back_region(Rank rank, const wire::RestoreItem::Region& region);
   void take_back_page(Rank rank, const wire::AllocationTablePage& page);
-  QuotaReservation reserve_overhead(const AllocationTable& ledger) const;
+  QuotaReservation reserve_overhead(const AllocationTable& table) const;
   void ask_for_time();
   void fail_comeback(Rank rank, const Failure& failure);
   /// Of the daemon before this one, and not yet connected.
   std::vector<std::uint32_t> awaited_ranks() const;
 
-  wire::RankReport report(Rank rank, const Member& member) const;
-  wire::Placement placement(const Member& member) const;
+  wire::RankReport report(Rank rank, const RankState& state) const;
+  wire::Placement describe_placement(const RankState& state) const;
 
   void end_in_failure(const std::string& reason, Cause cause, const wire::Blame& blame);
   bool has_anyone_present() const;
-  void tell_ranks(const wire::Reply& reply);
-  void tell_home(wire::PeerMessage message) {
+  void send_to_ranks(const wire::Reply& reply);
+  void send_to_coordinator(wire::PeerMessage message) {
     node_.message_sender.send(roster_.nodes(0).address(), std::move(message));
   }
   std::string describe(Rank rank) const;
@@ -245,13 +245,13 @@ class LocalJob : public std::enable_shared_from_this<LocalJob> {
   static inline std::uint64_t last_serial_ = 0;
 
   const NodeContext& node_;
-  ResumeRendezvous& reunions_;
+  ResumeRendezvous& rendezvous_;
   std::function<bool(JobId)> is_home_still_;
   JobId id_;
   wire::Roster roster_;
   bool spans_nodes_;  // when it was formed
   std::uint64_t serial_ = ++last_serial_;
-  std::map<Rank, Member> members_;
+  std::map<Rank, RankState> ranks_;
   std::vector<Worker*> workers_;
   Clock::time_point started_ = Clock::now();
   RunningClock::TimePoint running_since_ = RunningClock::now();

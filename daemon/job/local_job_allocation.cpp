@@ -45,8 +45,8 @@ wire::Allocate trimmed(const wire::Allocate& vote) {
 /// While the job is paused the vote is only noted, and `go_on` sends it.
 void LocalJob::vote(Rank rank, wire::Allocate allocate, ReceivedFd& adopted) {
   allocate = trimmed(allocate);
-  Member& member = members_.at(rank);
-  const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !member.gpu && !allocate.has_error();
+  RankState& state = ranks_.at(rank);
+  const bool lacks_gpu = allocate.heap() == wire::GPU_HEAP && !state.gpu && !allocate.has_error();
   if (!wire::Heap_IsValid(allocate.heap()) || lacks_gpu) {
     throw Failure(Code::invalid_argument,
                   "an allocation must name the host heap, or the GPU heap once a GPU is bound");
@@ -55,11 +55,11 @@ void LocalJob::vote(Rank rank, wire::Allocate allocate, ReceivedFd& adopted) {
     throw Failure(Code::invalid_argument,
                   "a team must list ranks of the job in rising order, the caller among them");
   }
-  if (member.ledger.open_requests().contains(allocate.id()))
+  if (state.table.open_requests().contains(allocate.id()))
     return fail(cat(describe(rank), " voted again before its last vote was answered"), Cause::rank_error);
   if (!has_room_for(allocate,
-                    member.ledger.open_requests())) {  // a refusal would leave the other ranks waiting
-    return fail(cat(describe(rank), " is in more than ", member.ledger.open_requests().size(),
+                    state.table.open_requests())) {  // a refusal would leave the other ranks waiting
+    return fail(cat(describe(rank), " is in more than ", state.table.open_requests().size(),
                     " allocations at once; allocate on fewer threads"),
                 Cause::rank_error);
   }
@@ -68,48 +68,48 @@ void LocalJob::vote(Rank rank, wire::Allocate allocate, ReceivedFd& adopted) {
     if (allocate.adopts() && !allocate.has_error()) {
       std::shared_ptr<Pieces> offered = node_.host_setup.keep(std::make_unique<Pieces>());
       add_offer(*offered, allocate.bytes(), adopted, node_.quotas, uid());
-      member.adoptions[allocate.id()] = std::move(offered);
+      state.adoptions[allocate.id()] = std::move(offered);
     }
   } catch (const Failure& failure) {
     *allocate.mutable_error() = to_wire_error(failure);
   }
-  member.ledger.note_request(allocate);
+  state.table.note_request(allocate);
   if (phase_ == Phase::running) send_vote(rank, &allocate);
 }
 
 void LocalJob::note_releases(Rank rank, const wire::Released& released) {
-  Member& member = members_.at(rank);
+  RankState& state = ranks_.at(rank);
   for (const wire::Extent& extent : released.allocations()) {
-    if (member.ledger.holds(extent)) member.unreported.emplace(extent.heap(), extent.offset());
+    if (state.table.holds(extent)) state.unreported.emplace(extent.heap(), extent.offset());
   }
-  const bool can_wait = released.precedes_allocate() && member.unreported.size() < kMaxReleasesPerRequest;
+  const bool can_wait = released.precedes_allocate() && state.unreported.size() < kMaxReleasesPerRequest;
   if (phase_ == Phase::running && !can_wait) send_vote(rank, nullptr);
 }
 
 /// A release leaves the ledger just when a home is told of it. So this home or the next counts it, not both.
 void LocalJob::send_vote(Rank rank, const wire::Allocate* allocate) {
-  Member& member = members_.at(rank);
-  while (allocate != nullptr || !member.unreported.empty()) {
+  RankState& state = ranks_.at(rank);
+  while (allocate != nullptr || !state.unreported.empty()) {
     wire::PeerMessage message = message_for(id_);
     wire::AllocRequest& vote = *message.mutable_alloc_request();
     vote.set_rank(index(rank));
-    while (!member.unreported.empty() && vote.released_size() < static_cast<int>(kMaxReleasesPerRequest)) {
-      const auto [heap, offset] = member.unreported.extract(member.unreported.begin()).value();
+    while (!state.unreported.empty() && vote.released_size() < static_cast<int>(kMaxReleasesPerRequest)) {
+      const auto [heap, offset] = state.unreported.extract(state.unreported.begin()).value();
       wire::Extent& extent = *vote.add_released();
       extent.set_heap(heap);
       extent.set_offset(offset);
-      member.ledger.note_release(extent);
+      state.table.note_release(extent);
     }
-    if (allocate != nullptr && member.unreported.empty()) {
+    if (allocate != nullptr && state.unreported.empty()) {
       *vote.mutable_allocate() = *allocate;
       allocate = nullptr;
     }
-    if (member.gpu) {
-      vote.mutable_gpu()->set_ordinal(member.links.ordinal);
-      vote.mutable_gpu()->set_maps(member.links.maps);
-      vote.mutable_gpu()->set_native_atomics(member.links.native_atomics);
+    if (state.gpu) {
+      vote.mutable_gpu()->set_ordinal(state.links.ordinal);
+      vote.mutable_gpu()->set_maps(state.links.maps);
+      vote.mutable_gpu()->set_native_atomics(state.links.native_atomics);
     }
-    tell_home(std::move(message));
+    send_to_coordinator(std::move(message));
   }
 }
 
@@ -119,7 +119,7 @@ void LocalJob::prepare(const wire::Plan& plan) {
   preparation.outcome.set_allocation(plan.allocation());
   preparation.changes_workers = plan.has_grow() || (plan.heap() == wire::GPU_HEAP && plan.zero().bytes() > 0);
   for (const std::uint32_t rank : plan.team()) {
-    if (members_.contains(Rank{rank})) preparation.ranks.push_back(Rank{rank});
+    if (ranks_.contains(Rank{rank})) preparation.ranks.push_back(Rank{rank});
   }
   preparation.unprepared = preparation.ranks.size();
   for (const Rank rank : preparation.ranks) prepare_rank(rank, plan, preparation);
@@ -136,34 +136,34 @@ void LocalJob::retire(const wire::Plan& plan) {
   wire::Reply event;
   *event.mutable_retired() = plan.retire();
   std::vector<Rank> owners;
-  for (auto& [rank, member] : members_) {
-    Chunks& chunks = member.heaps.at(plan.heap());
+  for (auto& [rank, state] : ranks_) {
+    Chunks& chunks = state.heaps.at(plan.heap());
     for (const std::shared_ptr<Chunk>& chunk : chunks) {
       if (is_retired(chunk)) chunk->discard_with_last_use();
     }
     if (std::erase_if(chunks, is_retired) == 0) continue;
     owners.push_back(rank);
-    member.ledger.note_retired(plan.retire());
-    if (member.present) node_.clients.send(member.client, event);
+    state.table.note_retired(plan.retire());
+    if (state.present) node_.clients.send(state.client, event);
   }
   wire::Outcome outcome;
   outcome.set_allocation(plan.allocation());
   publish_chunks(owners, plan.heap(), unless_over([this, outcome] { report_prepared(outcome); }));
 }
 
-SetupThread& LocalJob::thread_for(const Member& member, bool on_gpu) const {
-  return on_gpu ? member.gpu->gpu->thread : node_.host_setup;
+SetupThread& LocalJob::thread_for(const RankState& state, bool on_gpu) const {
+  return on_gpu ? state.gpu->gpu->thread : node_.host_setup;
 }
 
 /// The charge is made on that thread too, after it has destroyed what was given up before.
-Task LocalJob::chunk_maker(const Member& member, const wire::Extent& extent, Descriptor file, bool is_adopted,
-                           const std::shared_ptr<NewChunk>& made) const {
+Task LocalJob::chunk_maker(const RankState& state, const wire::Extent& extent, Descriptor file,
+                           bool is_adopted, const std::shared_ptr<NewChunk>& made) const {
   const bool on_gpu = extent.heap() == wire::GPU_HEAP;
   const Amounts amounts{.gpu_memory = on_gpu && !is_adopted ? extent.bytes() : 0,
                         .pinned_memory = on_gpu ? 0 : extent.bytes(),
                         .regions = 1};
-  return [=, &thread = thread_for(member, on_gpu), &quotas = node_.quotas, uid = uid(),
-          gpu = on_gpu ? member.gpu->gpu : nullptr, registration_plan = exposure_of(member),
+  return [=, &thread = thread_for(state, on_gpu), &quotas = node_.quotas, uid = uid(),
+          gpu = on_gpu ? state.gpu->gpu : nullptr, registration_plan = exposure_of(state),
           file = std::make_shared<Descriptor>(std::move(file))] {
     QuotaReservation reservation = quotas.reserve(uid, amounts, gpu ? gpu->uuid : "");
     auto chunk =
@@ -174,24 +174,24 @@ Task LocalJob::chunk_maker(const Member& member, const wire::Extent& extent, Des
 }
 
 void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& preparation) {
-  Member& member = members_.at(rank);
-  Chunks& chunks = member.heaps.at(plan.heap());
+  RankState& state = ranks_.at(rank);
+  Chunks& chunks = state.heaps.at(plan.heap());
   const bool on_gpu = plan.heap() == wire::GPU_HEAP;
   const auto made = std::make_shared<NewChunk>();
 
   Task work;
   if (plan.has_grow() && plan.adopts()) {
-    const auto offered = member.adoptions.extract(plan.allocation());
-    work = chunk_maker(member, plan.grow(), std::move(offered.mapped()->front().memory), true, made);
+    const auto offered = state.adoptions.extract(plan.allocation());
+    work = chunk_maker(state, plan.grow(), std::move(offered.mapped()->front().memory), true, made);
   } else if (plan.has_grow()) {
     work = [on_gpu, bytes = plan.grow().bytes(), ranks = preparation.ranks.size(),
-            make = chunk_maker(member, plan.grow(), {}, false, made)] {
+            make = chunk_maker(state, plan.grow(), {}, false, made)] {
       if (!on_gpu) check_fits_in_host(bytes, ranks);
       make();
     };
   } else if (const wire::Extent& dirty = plan.zero(); dirty.bytes() > 0) {
     const bool pinned = std::any_of(preparation.ranks.begin(), preparation.ranks.end(),
-                                    [&](Rank mate) { return members_.at(mate).gpu != nullptr; });
+                                    [&](Rank mate) { return ranks_.at(mate).gpu != nullptr; });
     const auto after = std::ranges::upper_bound(chunks, dirty.offset(), {}, offset_of);
     if (after != chunks.begin() && after[-1]->holds(dirty.offset(), dirty.bytes()))
       work = [chunk = after[-1], dirty, pinned] { chunk->zero(dirty.offset(), dirty.bytes(), pinned); };
@@ -209,7 +209,7 @@ void LocalJob::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& prep
     }
     count_prepared(preparation);
   };
-  thread_for(member, on_gpu).submit(std::move(work), unless_over(note_result));
+  thread_for(state, on_gpu).submit(std::move(work), unless_over(note_result));
 }
 
 /// A signal can arrive the moment the allocation returns anywhere. So the workers must first know a new
@@ -224,12 +224,12 @@ void LocalJob::count_prepared(Preparation& preparation) {
 void LocalJob::report_prepared(const wire::Outcome& outcome) {
   wire::PeerMessage message = message_for(id_);
   *message.mutable_prepared() = outcome;
-  tell_home(std::move(message));
+  send_to_coordinator(std::move(message));
 }
 
 void LocalJob::publish_chunks(const std::vector<Rank>& ranks, wire::Heap heap, Task then) {
   std::map<Rank, Chunks> heaps;
-  for (const Rank rank : ranks) heaps[rank] = members_.at(rank).heaps.at(heap);
+  for (const Rank rank : ranks) heaps[rank] = ranks_.at(rank).heaps.at(heap);
   const auto region = heap == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap;
   on_every_worker(
       [heaps = std::move(heaps), region](ProxyJob& job, const Task& done) {
@@ -254,15 +254,15 @@ void LocalJob::announce(const wire::Outcome& outcome) {
   auto entry = preparations_.extract(outcome.allocation());  // there is none unless memory was to be provided
   if (entry && !outcome.has_allocated()) withdraw_proposed_chunks(entry.mapped());
   for (const std::uint32_t rank : outcome.team()) {
-    const auto found = members_.find(Rank{rank});
-    if (found == members_.end()) continue;
-    Member& member = found->second;
+    const auto found = ranks_.find(Rank{rank});
+    if (found == ranks_.end()) continue;
+    RankState& state = found->second;
     if (entry && outcome.has_allocated()) send_proposed_chunks(found->first, entry.mapped());
     if (!outcome.has_awaited()) {
-      member.adoptions.erase(outcome.allocation());
-      member.ledger.note_answer(reply);
+      state.adoptions.erase(outcome.allocation());
+      state.table.note_answer(reply);
     }
-    node_.clients.send(member.client, reply);
+    node_.clients.send(state.client, reply);
   }
   if (entry) proceed();
 }
@@ -270,17 +270,17 @@ void LocalJob::announce(const wire::Outcome& outcome) {
 void LocalJob::withdraw_proposed_chunks(Preparation& preparation) {
   if (preparation.proposed.empty()) return;
   for (const auto& [rank, made] : preparation.proposed)
-    std::erase(members_.at(rank).heaps.at(preparation.heap), made.chunk);
+    std::erase(ranks_.at(rank).heaps.at(preparation.heap), made.chunk);
   preparation.proposed.clear();
   publish_chunks(preparation.ranks, preparation.heap, [] {});
 }
 
 void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
-  Member& receiver = members_.at(rank);
+  RankState& receiver = ranks_.at(rank);
   for (const auto& [other, made] : preparation.proposed) {
     const bool crosses_gpus = preparation.heap == wire::GPU_HEAP && other != rank;
     const GpuPath path =
-        crosses_gpus ? choose_path(receiver.links, members_.at(other).links) : GpuPath{true, true, ""};
+        crosses_gpus ? choose_path(receiver.links, ranks_.at(other).links) : GpuPath{true, true, ""};
 
     wire::Reply reply;
     wire::Chunk& chunk = *reply.mutable_chunk();
@@ -291,7 +291,7 @@ void LocalJob::send_proposed_chunks(Rank rank, const Preparation& preparation) {
     chunk.mutable_extent()->set_heap(preparation.heap);
     chunk.mutable_extent()->set_offset(made.chunk->offset());
     chunk.mutable_extent()->set_bytes(made.chunk->bytes());
-    if (other == rank) receiver.ledger.note_chunk(preparation.outcome.allocation(), chunk);
+    if (other == rank) receiver.table.note_chunk(preparation.outcome.allocation(), chunk);
     node_.clients.send(receiver.client, reply, path.direct ? made.file : nullptr);
   }
 }

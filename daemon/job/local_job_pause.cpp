@@ -23,7 +23,7 @@ void LocalJob::suspect(const std::string& reason, Cause cause) {
   wire::PeerMessage message = message_for(id_);
   message.mutable_pause()->set_reason(reason);
   message.mutable_pause()->set_timeout_ns(node_.settings.heartbeat_limit.count());
-  tell_home(message);
+  send_to_coordinator(message);
   pause(message.pause());
 }
 
@@ -31,16 +31,16 @@ void LocalJob::suspend() {
   is_suspended_ = true;
   wire::Reply reply;
   reply.set_restarting(node_.settings.restart_grace.count());
-  tell_ranks(reply);
+  send_to_ranks(reply);
   // A rank that could not come back says so before it reads on, so once it has read this it has had its say.
   reply.mutable_heartbeat();
-  tell_ranks(reply);
+  send_to_ranks(reply);
   if (has_roster()) ask_nodes_to_pause();
 }
 
 bool LocalJob::have_ranks_heard() const {
-  return std::ranges::all_of(members_, [&](const auto& member) {
-    return !member.second.present || node_.clients.is_caught_up(member.second.client);
+  return std::ranges::all_of(ranks_, [&](const auto& state) {
+    return !state.second.present || node_.clients.is_caught_up(state.second.client);
   });
 }
 
@@ -49,8 +49,8 @@ void LocalJob::ask_nodes_to_pause() {
   wire::Pause& request = *message.mutable_pause();
   request.set_reason(cat("the daemon of node ", node_.self.name(), " was stopped"));
   request.set_timeout_ns(node_.settings.restart_grace.count());
-  for (const auto& [rank, member] : members_) {
-    if (!member.present) request.add_lost(index(rank));
+  for (const auto& [rank, state] : ranks_) {
+    if (!state.present) request.add_lost(index(rank));
   }
   for (const wire::Node& node : roster_.nodes()) {
     request.set_ack_from(node.incarnation());
@@ -61,17 +61,17 @@ void LocalJob::ask_nodes_to_pause() {
 
 bool LocalJob::is_drained() const {
   const auto is_settled = [&](const wire::Node& node) { return settled_.contains(node.address()); };
-  const auto is_flushed = [&](const auto& member) { return node_.clients.is_flushed(member.second.client); };
-  return is_suspended_ && std::ranges::all_of(members_, is_flushed) &&
+  const auto is_flushed = [&](const auto& state) { return node_.clients.is_flushed(state.second.client); };
+  return is_suspended_ && std::ranges::all_of(ranks_, is_flushed) &&
          (!has_roster() || (is_still() && std::ranges::all_of(roster_.nodes(), is_settled)));
 }
 
 /// Only a daemon that stops or starts can put the deadline off, or trouble that went round would never end
 /// the job.
 void LocalJob::pause(const wire::Pause& pause) {
-  const Duration patience(pause.timeout_ns());
-  if (!interruption_ || (pause.ack_from() != 0 && RunningClock::now() + patience > interruption_->deadline))
-    interruption_ = {pause.reason(), patience, RunningClock::now() + patience};
+  const Duration timeout(pause.timeout_ns());
+  if (!interruption_ || (pause.ack_from() != 0 && RunningClock::now() + timeout > interruption_->deadline))
+    interruption_ = {pause.reason(), timeout, RunningClock::now() + timeout};
   lose(pause.lost());
   if (std::exchange(phase_, Phase::paused) == Phase::paused) return proceed();
 
@@ -98,7 +98,7 @@ void LocalJob::lose(const google::protobuf::RepeatedField<std::uint32_t>& ranks)
   for (const std::uint32_t rank : ranks) {
     if (lost_.insert(rank).second) event.mutable_absent()->add_ranks(rank);
   }
-  if (event.has_absent()) tell_ranks(event);
+  if (event.has_absent()) send_to_ranks(event);
 }
 
 bool LocalJob::is_still() const { return can_resume() && is_home_still_(id_); }
@@ -126,15 +126,15 @@ wire::ResumeRequest LocalJob::attendance() const {
 void LocalJob::attend() {
   wire::ResumeRequest present = attendance();
   present.mutable_lost()->Add(lost_.begin(), lost_.end());
-  for (const auto& [rank, member] : members_) {
+  for (const auto& [rank, state] : ranks_) {
     wire::JoinRequest& join_request = *present.add_ranks();
     join_request.mutable_join()->set_rank(index(rank));
     join_request.mutable_join()->set_size(present.size());
     *join_request.mutable_node() = node_.self;
-    join_request.set_client(static_cast<std::uint64_t>(member.client));
-    *join_request.mutable_worker_address() = node_.network.worker_address(member.berth.worker);
+    join_request.set_client(static_cast<std::uint64_t>(state.client));
+    *join_request.mutable_worker_address() = node_.network.worker_address(state.placement.worker);
   }
-  reunions_.attend(id_, std::move(present), spans_nodes_);
+  rendezvous_.send_request(id_, std::move(present), spans_nodes_);
 }
 
 std::string LocalJob::describe_absence(const std::vector<std::uint32_t>& ranks, const std::string& node,
@@ -152,11 +152,11 @@ void LocalJob::tick_while_paused() {
                 blame_on(awaited.front()));
   }
   ask_for_time();
-  if (const auto& [reason, patience, deadline, missing] = *interruption_; RunningClock::now() > deadline) {
+  if (const auto& [reason, timeout, deadline, missing] = *interruption_; RunningClock::now() > deadline) {
     if (has_roster() && !is_still())
       return fail(cat(reason, ", and what was under way did not complete"), Cause::node_lost);
     return fail(cat(reason, ", and ", missing.empty() ? "the job's nodes" : missing,
-                    " did not come back within ", format_duration(patience)),
+                    " did not come back within ", format_duration(timeout)),
                 Cause::node_lost);
   }
   query_next_node();
@@ -217,45 +217,45 @@ void LocalJob::resume(JobId id, wire::Roster roster) {
   lose(lost.ranks());
 
   open_stations();
-  for (const auto& [rank, member] : members_) furnish(rank, member);
+  for (const auto& [rank, state] : ranks_) furnish(rank, state);
   if (is_suspended_) return ask_nodes_to_pause();
   // A frame for a job that its worker does not have would be dropped, so no node goes on before all have it.
   on_every_worker([](ProxyJob&, const Task& done) { done(); }, with_this_roster([this] {
-                    testify(std::make_shared<Deposition>(Deposition{members_.begin()}));
+                    testify(std::make_shared<Deposition>(Deposition{ranks_.begin()}));
                   }));
 }
 
-void LocalJob::furnish(Rank rank, const Member& member) {
+void LocalJob::furnish(Rank rank, const RankState& state) {
   worker_of(rank).install_rank(id_, rank,
-                               {.gpu_queue = member.gpu,
-                                .host_heap = member.heaps[wire::HOST_HEAP],
-                                .gpu_heap = member.heaps[wire::GPU_HEAP],
-                                .regions = {member.regions.begin(), member.regions.end()},
-                                .host_ring = member.rings[0],
-                                .gpu_ring = member.rings[1],
-                                .has_left = !member.present});
+                               {.gpu_queue = state.gpu,
+                                .host_heap = state.heaps[wire::HOST_HEAP],
+                                .gpu_heap = state.heaps[wire::GPU_HEAP],
+                                .regions = {state.regions.begin(), state.regions.end()},
+                                .host_ring = state.rings[0],
+                                .gpu_ring = state.rings[1],
+                                .has_left = !state.present});
 }
 
 /// One page in each turn of the loop, since a ledger can have thousands.
 void LocalJob::testify(const std::shared_ptr<Deposition>& rest) {
   if (phase_ != Phase::resuming) return;
   wire::PeerMessage message = message_for(id_);
-  if (rest->pages.empty() && rest->next == members_.end()) {
+  if (rest->pages.empty() && rest->next == ranks_.end()) {
     wire::Ranks& departed = *message.mutable_heap_reports_done();
-    for (const auto& [rank, member] : members_) {
-      if (!member.present) departed.add_ranks(index(rank));
+    for (const auto& [rank, state] : ranks_) {
+      if (!state.present) departed.add_ranks(index(rank));
     }
-    return tell_home(std::move(message));
+    return send_to_coordinator(std::move(message));
   }
   if (rest->pages.empty()) {
-    const auto& [rank, member] = *rest->next++;
+    const auto& [rank, state] = *rest->next++;
     rest->rank = rank;
-    rest->pages = member.ledger.pages();
+    rest->pages = state.table.pages();
   }
   message.mutable_heap_report()->set_rank(index(rest->rank));
   *message.mutable_heap_report()->mutable_page() = std::move(rest->pages.back());
   rest->pages.pop_back();
-  tell_home(std::move(message));
+  send_to_coordinator(std::move(message));
   node_.loop.post(with_this_roster([this, rest] { testify(rest); }));
 }
 
@@ -265,15 +265,15 @@ void LocalJob::go_on() {
   phase_ = Phase::running;
   interruption_.reset();
   for (Worker* worker : workers_) worker->change_job(id_, [](ProxyJob& job) { job.set_held(false); });
-  for (auto& [rank, member] : members_) {
+  for (auto& [rank, state] : ranks_) {
     try {
       send_vote(rank, nullptr);
-      for (const auto& [id, vote] : member.ledger.open_requests()) send_vote(rank, &vote);
-      if (member.leaving_region != impl::Region::none) deregister(rank, member.leaving_region);
+      for (const auto& [id, vote] : state.table.open_requests()) send_vote(rank, &vote);
+      if (state.leaving_region != impl::Region::none) deregister(rank, state.leaving_region);
       ReceivedFd none;
-      if (const auto request = std::exchange(member.deferred, {})) handle(rank, *request, none);
+      if (const auto request = std::exchange(state.deferred, {})) handle(rank, *request, none);
     } catch (const Failure& failure) {
-      node_.clients.refuse(member.client, failure);
+      node_.clients.refuse(state.client, failure);
     }
   }
 }

@@ -102,11 +102,11 @@ wire::JobStatus LocalJob::status() const {
   if (interruption_) status.set_pause(interruption_->reason.substr(0, kMaxReasonBytes));
   status.set_age_ns((Clock::now() - started_).count());
   std::vector<const Traffic*> traffic;
-  for (const auto& [rank, member] : members_) {
-    traffic.push_back(member.traffic.get());
-    if (member.present) status.add_local_ranks(index(rank));
-    status.set_host_bytes(status.host_bytes() + size_of(member.heaps[wire::HOST_HEAP]));
-    status.set_gpu_bytes(status.gpu_bytes() + size_of(member.heaps[wire::GPU_HEAP]));
+  for (const auto& [rank, state] : ranks_) {
+    traffic.push_back(state.traffic.get());
+    if (state.present) status.add_local_ranks(index(rank));
+    status.set_host_bytes(status.host_bytes() + size_of(state.heaps[wire::HOST_HEAP]));
+    status.set_gpu_bytes(status.gpu_bytes() + size_of(state.heaps[wire::GPU_HEAP]));
   }
   if (has_roster()) report_flows(traffic, roster_, node_.network, status);
   return status;
@@ -127,53 +127,53 @@ JobRecord LocalJob::outline() const {
 
 JobRecord LocalJob::record() const {
   JobRecord record = outline();
-  for (const auto& [rank, member] : members_) {
-    record.ranks.push_back(report(rank, member));
-    if (!member.present) record.departed.push_back(rank);
+  for (const auto& [rank, state] : ranks_) {
+    record.ranks.push_back(report(rank, state));
+    if (!state.present) record.departed.push_back(rank);
   }
   return record;
 }
 
-std::vector<wire::RankProgress> LocalJob::standings() const {
-  std::vector<wire::RankProgress> standings;
-  for (const auto& [rank, member] : members_) {
-    wire::RankProgress& standing = standings.emplace_back();
-    standing.set_rank(index(rank));
-    standing.set_has_left(!member.present);
-    if (const auto& votes = member.ledger.open_requests(); !votes.empty()) {
-      standing.set_is_allocating(true);
-      *standing.mutable_allocates_with() = votes.begin()->second.team();
+std::vector<wire::RankProgress> LocalJob::progress() const {
+  std::vector<wire::RankProgress> progress;
+  for (const auto& [rank, state] : ranks_) {
+    wire::RankProgress& entry = progress.emplace_back();
+    entry.set_rank(index(rank));
+    entry.set_has_left(!state.present);
+    if (const auto& votes = state.table.open_requests(); !votes.empty()) {
+      entry.set_is_allocating(true);
+      *entry.mutable_allocates_with() = votes.begin()->second.team();
     }
-    for (const std::uint64_t workspace : member.ledger.workspaces()) {
-      if (standing.teams_size() == kMostTeamsOfRank) break;
-      wire::RankProgress::Team& team = *standing.add_teams();
+    for (const std::uint64_t workspace : state.table.workspaces()) {
+      if (entry.teams_size() == kMostTeamsOfRank) break;
+      wire::RankProgress::Team& team = *entry.add_teams();
       team.set_workspace(workspace);
-      team.set_barriers(peek(member.heaps[wire::HOST_HEAP], workspace));
+      team.set_barriers(peek(state.heaps[wire::HOST_HEAP], workspace));
     }
   }
-  return standings;
+  return progress;
 }
 
-wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
+wire::RankReport LocalJob::report(Rank rank, const RankState& state) const {
   const Network& network = node_.network;
-  const RankPlacement& berth = member.berth;
+  const RankPlacement& placement = state.placement;
   wire::RankReport report;
   report.set_rank(index(rank));
   report.set_node(node_.self.name());
-  report.set_gpu(member.gpu ? cat(berth.gpu, ' ', member.gpu->gpu->description) : berth.gpu);
-  report.set_cpus(topology::describe(berth.cpus).substr(0, 1024));
-  for (const Rail rail : berth.rails.preferred) {
+  report.set_gpu(state.gpu ? cat(placement.gpu, ' ', state.gpu->gpu->description) : placement.gpu);
+  report.set_cpus(topology::describe(placement.cpus).substr(0, 1024));
+  for (const Rail rail : placement.rails.preferred) {
     if (spans_nodes_) report.add_nics(network.nics()[rail].name);
   }
-  report.set_nic_reason(spans_nodes_ ? berth.reason : "the job has one node");
-  report.set_worker(network.worker_resources()[berth.worker].describe());
-  report.set_warning(berth.warning(network, spans_nodes_));
-  report.set_host_heap_bytes(size_of(member.heaps[wire::HOST_HEAP]));
-  report.set_gpu_heap_bytes(size_of(member.heaps[wire::GPU_HEAP]));
-  report.set_host_bulk(verdict_on(member.heaps[wire::HOST_HEAP]));
-  report.set_gpu_bulk(verdict_on(member.heaps[wire::GPU_HEAP]));
+  report.set_nic_reason(spans_nodes_ ? placement.reason : "the job has one node");
+  report.set_worker(network.worker_resources()[placement.worker].describe());
+  report.set_warning(placement.warning(network, spans_nodes_));
+  report.set_host_heap_bytes(size_of(state.heaps[wire::HOST_HEAP]));
+  report.set_gpu_heap_bytes(size_of(state.heaps[wire::GPU_HEAP]));
+  report.set_host_bulk(verdict_on(state.heaps[wire::HOST_HEAP]));
+  report.set_gpu_bulk(verdict_on(state.heaps[wire::GPU_HEAP]));
 
-  const Traffic& traffic = *member.traffic;
+  const Traffic& traffic = *state.traffic;
   report.set_gpudirect_bytes(traffic.gpudirect_bytes);
   report.set_gpu_staged_bytes(traffic.gpu_staged_bytes);
   report_peers(traffic, report);
@@ -184,9 +184,9 @@ wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
     link.set_sent_bytes(traffic.nics[rail].sent_bytes);
     link.set_received_bytes(traffic.nics[rail].received_bytes);
   }
-  for (const auto& [other, mate] : members_) {
-    if (other == rank || !member.gpu || !mate.gpu) continue;
-    if (const GpuPath path = choose_path(member.links, mate.links); !path.direct) {
+  for (const auto& [other, mate] : ranks_) {
+    if (other == rank || !state.gpu || !mate.gpu) continue;
+    if (const GpuPath path = choose_path(state.links, mate.links); !path.direct) {
       wire::RankReport::Unmapped& unmapped = *report.add_unmapped();
       unmapped.set_rank(index(other));
       unmapped.set_reason(path.why_proxied);
@@ -195,16 +195,17 @@ wire::RankReport LocalJob::report(Rank rank, const Member& member) const {
   return report;
 }
 
-wire::Placement LocalJob::placement(const Member& member) const {
-  const RankPlacement& berth = member.berth;
-  const std::string nics =
-      topology::name_nics(node_.network.nics(), {berth.rails.preferred.begin(), berth.rails.preferred.end()});
-  wire::Placement placement;
-  placement.set_summary(cat(berth.gpu.empty() ? "no GPU yet" : "GPU " + berth.gpu, ", CPUs ",
-                            topology::describe(berth.cpus).substr(0, 1024), ", ",
-                            spans_nodes_ ? cat("NIC ", nics, " (", berth.reason, ')') : "no NIC is needed"));
-  placement.set_warning(berth.warning(node_.network, spans_nodes_));
-  return placement;
+wire::Placement LocalJob::describe_placement(const RankState& state) const {
+  const RankPlacement& placement = state.placement;
+  const std::string nics = topology::name_nics(
+      node_.network.nics(), {placement.rails.preferred.begin(), placement.rails.preferred.end()});
+  wire::Placement summary;
+  summary.set_summary(
+      cat(placement.gpu.empty() ? "no GPU yet" : "GPU " + placement.gpu, ", CPUs ",
+          topology::describe(placement.cpus).substr(0, 1024), ", ",
+          spans_nodes_ ? cat("NIC ", nics, " (", placement.reason, ')') : "no NIC is needed"));
+  summary.set_warning(placement.warning(node_.network, spans_nodes_));
+  return summary;
 }
 
 }  // namespace farheap::daemon

@@ -39,24 +39,24 @@ wire::Outcome retry_with(std::uint32_t shortages) {
 
 std::uint32_t AllocationCoordinator::Allocation::shortages() const {
   std::uint32_t most = 0;
-  for (const auto& [rank, vote] : votes) most = std::max(most, vote.allocate().shortages());
+  for (const auto& [rank, request] : requests) most = std::max(most, request.allocate().shortages());
   return most;
 }
 
-void AllocationCoordinator::count_vote(const wire::AllocRequest& vote) {
-  for (const wire::Extent& extent : vote.released()) heaps_.count_release(extent);
-  if (!vote.released().empty()) refuse_hopeless();
-  if (!vote.has_allocate() || is_paused_) return;
+void AllocationCoordinator::add_request(const wire::AllocRequest& request) {
+  for (const wire::Extent& extent : request.released()) heaps_.count_release(extent);
+  if (!request.released().empty()) refuse_impossible();
+  if (!request.has_allocate() || is_paused_) return;
 
-  const Id id = vote.allocate().id();
-  const RankSet team = to_rank_set(vote.allocate().team(), roster_.ranks_size());
+  const Id id = request.allocate().id();
+  const RankSet team = to_rank_set(request.allocate().team(), roster_.ranks_size());
   Allocation& allocation = allocations_.try_emplace(id, Allocation{team}).first->second;
-  if (allocation.team != team || allocation.phase != Allocation::Phase::voting)
-    throw Failure(Code::invalid_argument, "rank ", vote.rank(), " has voted in another team's allocation");
-  allocation.votes[vote.rank()] = vote;
+  if (allocation.team != team || allocation.phase != Allocation::Phase::collecting)
+    throw Failure(Code::invalid_argument, "rank ", request.rank(), " has voted in another team's allocation");
+  allocation.requests[request.rank()] = request;
   if (const std::optional<Failure> obstacle = find_obstacle(allocation))
     return decide(id, refusal_for(*obstacle));
-  if (allocation.votes.size() < team.size()) return;
+  if (allocation.requests.size() < team.size()) return;
   allocation.phase = Allocation::Phase::queued;
   queues_[team].push_back(id);
   advance(team);
@@ -70,8 +70,8 @@ std::optional<Failure> AllocationCoordinator::find_obstacle(const Allocation& al
     return Failure(Code::disagreement, "allocation needs every rank of the team, but ", describe_ranks(left),
                    " left the job");
   }
-  const wire::Allocate& request = allocation.request();
-  if (!request.is_workspace() && heaps_.is_partly_released(wire::HOST_HEAP, request.workspace())) {
+  const wire::Allocate& allocate = allocation.first_request();
+  if (!allocate.is_workspace() && heaps_.is_partly_released(wire::HOST_HEAP, allocate.workspace())) {
     return Failure(Code::disagreement,
                    "allocation needs every rank of the team, but a rank has released the ",
                    "team; keep it on every rank until the last allocation has returned");
@@ -79,28 +79,28 @@ std::optional<Failure> AllocationCoordinator::find_obstacle(const Allocation& al
   return std::nullopt;
 }
 
-void AllocationCoordinator::refuse_hopeless() {
+void AllocationCoordinator::refuse_impossible() {
   if (is_paused_) return;
   for (auto next = allocations_.begin(); next != allocations_.end();) {
     const auto& [id, allocation] = *next++;
-    if (allocation.phase != Allocation::Phase::voting) continue;
+    if (allocation.phase != Allocation::Phase::collecting) continue;
     if (const std::optional<Failure> obstacle = find_obstacle(allocation)) decide(id, refusal_for(*obstacle));
   }
 }
 
 void AllocationCoordinator::tick() {
   for (auto& [id, allocation] : allocations_) {
-    if (allocation.phase != Allocation::Phase::voting) continue;
+    if (allocation.phase != Allocation::Phase::collecting) continue;
     if (allocation.ticks++ % kTicksBetweenReminders != 1) continue;
     RankSet awaited;
     for (const std::uint32_t rank : allocation.team) {
-      if (!allocation.votes.contains(rank)) awaited.push_back(rank);
+      if (!allocation.requests.contains(rank)) awaited.push_back(rank);
     }
     wire::Outcome reminder;
     reminder.set_awaited(describe_ranks(awaited));
     // Of several, any may have voted by the time that the reminder is used.
     if (awaited.size() == 1) reminder.mutable_blame()->set_rank(awaited.front());
-    tell_voters(id, allocation, std::move(reminder));
+    send_to_requesters(id, allocation, std::move(reminder));
   }
 }
 
@@ -109,16 +109,16 @@ bool AllocationCoordinator::is_idle() const {
       allocations_, [](const auto& entry) { return entry.second.phase == Allocation::Phase::preparing; });
 }
 
-void AllocationCoordinator::check_votes(const Allocation& allocation) const {
+void AllocationCoordinator::check_requests(const Allocation& allocation) const {
   if (const std::optional<Failure> obstacle = find_obstacle(allocation)) throw Failure(*obstacle);
   std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, RankSet> groups;
-  for (const auto& [rank, vote] : allocation.votes) {
-    const wire::Allocate& request = vote.allocate();
-    if (request.has_error()) {
-      const Failure failure = to_failure(request.error());
+  for (const auto& [rank, request] : allocation.requests) {
+    const wire::Allocate& allocate = request.allocate();
+    if (allocate.has_error()) {
+      const Failure failure = to_failure(allocate.error());
       throw Failure(failure.code(), "rank ", rank, ": ", failure.what());
     }
-    groups[{request.heap(), request.bytes(), request.alignment(), request.adopts()}].push_back(rank);
+    groups[{allocate.heap(), allocate.bytes(), allocate.alignment(), allocate.adopts()}].push_back(rank);
   }
   if (groups.size() > 1) {
     std::string values;
@@ -129,7 +129,7 @@ void AllocationCoordinator::check_votes(const Allocation& allocation) const {
     }
     throw Failure(Code::disagreement, "ranks disagree: ", values, "every rank must make the same call");
   }
-  const std::uint64_t alignment = allocation.request().alignment();
+  const std::uint64_t alignment = allocation.first_request().alignment();
   if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
     throw Failure(Code::invalid_argument, "the alignment is ", alignment,
                   " and must be a power of two up to ", kMaxAlignment);
@@ -150,29 +150,29 @@ void AllocationCoordinator::advance(const RankSet& team) {
 }
 
 HeapMap& AllocationCoordinator::choose_heap(const Allocation& allocation) {
-  if (allocation.request().heap() == wire::HOST_HEAP) return heaps_.host();
+  if (allocation.first_request().heap() == wire::HOST_HEAP) return heaps_.host();
   std::vector<PlacedGpu> gpus;
-  for (const auto& [rank, vote] : allocation.votes) {
+  for (const auto& [rank, request] : allocation.requests) {
     gpus.push_back({roster_.ranks(static_cast<int>(rank)).node(),
-                    {vote.gpu().ordinal(), vote.gpu().maps(), vote.gpu().native_atomics()}});
+                    {request.gpu().ordinal(), request.gpu().maps(), request.gpu().native_atomics()}});
   }
   return heaps_.gpu(choose_agent(gpus));
 }
 
 void AllocationCoordinator::plan(Id id, Allocation& allocation) {
-  check_votes(allocation);
-  const wire::Allocate& request = allocation.request();
+  check_requests(allocation);
+  const wire::Allocate& allocate = allocation.first_request();
   const bool is_short = allocation.shortages() > 0;
   if (is_short) {
-    const HeapMap::Retired retired = heaps_.retire_empty(request.heap());
+    const HeapMap::Retired retired = heaps_.retire_empty(allocate.heap());
     if (!retired.chunks.empty()) return plan_retirement(id, allocation, retired);
   }
 
   HeapMap::Growth growth = is_short ? HeapMap::Growth::exact : HeapMap::Growth::geometric;
-  if (request.adopts()) growth = HeapMap::Growth::adopted;
+  if (allocate.adopts()) growth = HeapMap::Growth::adopted;
   HeapMap& heap = choose_heap(allocation);
-  HeapMap::Placement placement = heap.allocate(std::max<std::uint64_t>(request.bytes(), 1),
-                                               request.alignment(), heaps_.pool_of(allocation.team), growth);
+  HeapMap::Placement placement = heap.allocate(std::max<std::uint64_t>(allocate.bytes(), 1),
+                                               allocate.alignment(), heaps_.pool_of(allocation.team), growth);
   if (!placement.retired.chunks.empty()) {
     // The new chunk may only fit once the old ones are gone from every process, so the ranks ask again.
     heap.undo(placement);
@@ -182,21 +182,21 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
   wire::PeerMessage message = message_for(job_);
   wire::Plan& plan = *message.mutable_prepare();
   plan.set_allocation(id);
-  plan.set_heap(request.heap());
-  plan.set_adopts(request.adopts());
+  plan.set_heap(allocate.heap());
+  plan.set_adopts(allocate.adopts());
   plan.mutable_team()->Add(allocation.team.begin(), allocation.team.end());
   if (placement.chunk) {
-    *plan.mutable_grow() = to_extent(request.heap(), *placement.chunk);
+    *plan.mutable_grow() = to_extent(allocate.heap(), *placement.chunk);
   } else {
-    *plan.mutable_zero() = to_extent(request.heap(), placement.dirty);
+    *plan.mutable_zero() = to_extent(allocate.heap(), placement.dirty);
   }
   allocation.placement = std::move(placement);
   allocation.phase = Allocation::Phase::preparing;
-  allocation.unprepared = tell_nodes_of(allocation.team, message);
+  allocation.unprepared = send_to_nodes_of(allocation.team, message);
 }
 
 void AllocationCoordinator::plan_retirement(Id id, Allocation& allocation, const HeapMap::Retired& retired) {
-  const wire::Heap heap = allocation.request().heap();
+  const wire::Heap heap = allocation.first_request().heap();
   wire::PeerMessage message = message_for(job_);
   wire::Plan& plan = *message.mutable_prepare();
   plan.set_allocation(id);
@@ -213,7 +213,7 @@ void AllocationCoordinator::plan_retirement(Id id, Allocation& allocation, const
     heaps_.forget_if_unused(pool);
   }
   allocation.phase = Allocation::Phase::preparing;
-  allocation.unprepared = tell_nodes_of(ranks, message);
+  allocation.unprepared = send_to_nodes_of(ranks, message);
 }
 
 void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
@@ -225,7 +225,7 @@ void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
   if (--allocation.unprepared > 0) return;
 
   const RankSet team = allocation.team;
-  const wire::Heap heap = allocation.request().heap();
+  const wire::Heap heap = allocation.first_request().heap();
   if (!allocation.placement) {
     decide(id, retry_with(allocation.shortages()));
   } else if (allocation.failure) {
@@ -240,16 +240,16 @@ void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
 }
 
 bool AllocationCoordinator::is_worth_retrying(const Allocation& allocation) const {
-  const std::uint64_t wanted = allocation.request().bytes();
+  const std::uint64_t wanted = allocation.first_request().bytes();
   if (allocation.shortages() >= kMostShortages || wanted > roster_.max_heap()) return false;
   if (allocation.shortages() == 0) return true;  // without spare room, and without empty chunks
 
   std::uint64_t returning = heaps_.partly_released_bytes();
   if (Clock::now() - retired_at_ < kTimeToUnmap) returning += retired_bytes_;
-  for (const auto& [rank, vote] : allocation.votes)
-    returning += std::min(vote.allocate().settling_bytes(), kMaxHeapBytes);
+  for (const auto& [rank, request] : allocation.requests)
+    returning += std::min(request.allocate().settling_bytes(), kMaxHeapBytes);
   if (returning > 0 && returning >= wanted / kLeastShareWorthAWait) return true;
-  return heaps_.has_empty_chunks(allocation.request().heap());  // which they have become since the plan
+  return heaps_.has_empty_chunks(allocation.first_request().heap());  // which they have become since the plan
 }
 
 wire::Outcome AllocationCoordinator::outcome_of(const Allocation& allocation, const Failure& failure) const {
@@ -261,30 +261,30 @@ wire::Outcome AllocationCoordinator::outcome_of(const Allocation& allocation, co
 void AllocationCoordinator::decide(Id id, wire::Outcome outcome) {
   const auto entry = allocations_.extract(id);
   const Allocation& allocation = entry.mapped();
-  if (allocation.phase != Allocation::Phase::voting) {
+  if (allocation.phase != Allocation::Phase::collecting) {
     const auto queue = queues_.find(allocation.team);
     queue->second.pop_front();
     if (queue->second.empty()) queues_.erase(queue);
     heaps_.forget_if_unused(heaps_.pool_of(allocation.team));
     if (!outcome.has_retry()) outcome.set_decision(++last_decision_);
   }
-  tell_voters(id, allocation, std::move(outcome));
+  send_to_requesters(id, allocation, std::move(outcome));
 }
 
-void AllocationCoordinator::tell_voters(Id id, const Allocation& allocation, wire::Outcome outcome) {
+void AllocationCoordinator::send_to_requesters(Id id, const Allocation& allocation, wire::Outcome outcome) {
   outcome.set_allocation(id);
-  for (const auto& [rank, vote] : allocation.votes) outcome.add_team(rank);
+  for (const auto& [rank, request] : allocation.requests) outcome.add_team(rank);
   wire::PeerMessage message = message_for(job_);
   *message.mutable_decided() = std::move(outcome);
-  tell_nodes_of(message.decided().team(), message);
+  send_to_nodes_of(message.decided().team(), message);
 }
 
 template <class Ranks>
-std::size_t AllocationCoordinator::tell_nodes_of(const Ranks& ranks, const wire::PeerMessage& message) {
+std::size_t AllocationCoordinator::send_to_nodes_of(const Ranks& ranks, const wire::PeerMessage& message) {
   std::set<std::uint32_t> nodes;
   for (const std::uint32_t rank : ranks) {
-    const wire::Roster::RankEntry& seat = roster_.ranks(static_cast<int>(rank));
-    if (!seat.is_lost()) nodes.insert(seat.node());
+    const wire::Roster::RankEntry& entry = roster_.ranks(static_cast<int>(rank));
+    if (!entry.is_lost()) nodes.insert(entry.node());
   }
   for (const std::uint32_t node : nodes)
     message_sender_.send(roster_.nodes(static_cast<int>(node)).address(), message);

@@ -35,10 +35,10 @@ class AllocationCoordinator {
   JobHeaps& heaps() { return heaps_; }
 
   /// Throws if the vote cannot be that of a correct rank.
-  void count_vote(const wire::AllocRequest& vote);
+  void add_request(const wire::AllocRequest& request);
   void count_prepared(const wire::Outcome& outcome);
   /// Refuses the allocations that wait for a rank which has left the job or the team.
-  void refuse_hopeless();
+  void refuse_impossible();
   /// Tells the ranks that have waited since the last call whom they are waiting for.
   void tick();
 
@@ -51,24 +51,24 @@ class AllocationCoordinator {
   using Id = std::uint64_t;
 
   struct Allocation {
-    enum class Phase { voting, queued, preparing };
+    enum class Phase { collecting, queued, preparing };
 
     RankSet team;
-    Phase phase = Phase::voting;
-    std::map<std::uint32_t, wire::AllocRequest> votes = {};  // by rank
-    std::uint64_t ticks = 0;                                 // since the first vote
+    Phase phase = Phase::collecting;
+    std::map<std::uint32_t, wire::AllocRequest> requests = {};  // by rank
+    std::uint64_t ticks = 0;                                    // since the first vote
     // These are for the phase of preparing.
     std::size_t unprepared = 0;                        // nodes
     std::optional<HeapMap::Placement> placement = {};  // none if the plan only retires chunks
     std::optional<Failure> failure = {};               // the first that a node has reported
 
     /// The first vote, which stands for all once they are known to agree.
-    const wire::Allocate& request() const { return votes.begin()->second.allocate(); }
+    const wire::Allocate& first_request() const { return requests.begin()->second.allocate(); }
     std::uint32_t shortages() const;
   };
 
   std::optional<Failure> find_obstacle(const Allocation& allocation) const;
-  void check_votes(const Allocation& allocation) const;
+  void check_requests(const Allocation& allocation) const;
   /// Plans that set's queued allocations until one is under way.
   void advance(const RankSet& team);
   HeapMap& choose_heap(const Allocation& allocation);
@@ -80,10 +80,10 @@ class AllocationCoordinator {
   wire::Outcome outcome_of(const Allocation& allocation, const Failure& failure) const;
   /// Announces the outcome, and forgets the allocation.
   void decide(Id id, wire::Outcome outcome);
-  void tell_voters(Id id, const Allocation& allocation, wire::Outcome outcome);
+  void send_to_requesters(Id id, const Allocation& allocation, wire::Outcome outcome);
   /// Sends the note to the nodes of these ranks, and returns how many those are.
   template <class Ranks>
-  std::size_t tell_nodes_of(const Ranks& ranks, const wire::PeerMessage& message);
+  std::size_t send_to_nodes_of(const Ranks& ranks, const wire::PeerMessage& message);
 
   MessageSender& message_sender_;
   JobId job_;

@@ -16,7 +16,7 @@ class HeapRecovery {
   explicit HeapRecovery(int job_size) : job_size_(job_size) {}
 
   /// These two throw if the ledgers do not fit together.
-  void add(const wire::HeapReport& testimony);
+  void add(const wire::HeapReport& report);
   /// Fills `heaps`, which are new. A team that has lost a rank will never allocate again, so its ranks need
   /// not agree.
   void restore(JobHeaps& heaps, const std::set<std::uint32_t>& departed) const;
@@ -25,13 +25,13 @@ class HeapRecovery {
   using Ranks = std::set<std::uint32_t>;
 
   /// What the ranks of one set remember.
-  struct Account {
+  struct TeamAllocations {
     std::map<std::uint64_t, Ranks> decisions;
     std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, Ranks> chunks;  // the last: adopted
   };
 
   int job_size_;
-  std::map<RankSet, Account> accounts_;
+  std::map<RankSet, TeamAllocations> teams_;
   std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t>, std::size_t> holders_;  // of each allocation
 };
 

@@ -7,112 +7,114 @@ namespace farheap::daemon {
 namespace {
 
 /// Without its epitaph a job still fails, only later.
-constexpr std::size_t kMostEpitaphs = 256;
+constexpr std::size_t kMostFailureNotices = 256;
 
 }  // namespace
 
 /// A job on one node needs no other.
-void ResumeRendezvous::attend(JobId former, wire::ResumeRequest attendance, bool spans_nodes) {
-  const std::string host = spans_nodes ? membership_.leader_address() : attendance.ranks(0).node().address();
-  wire::PeerMessage message = message_for(former);
-  *message.mutable_resume_request() = std::move(attendance);
+void ResumeRendezvous::send_request(JobId previous_id, wire::ResumeRequest request, bool spans_nodes) {
+  const std::string host = spans_nodes ? membership_.leader_address() : request.ranks(0).node().address();
+  wire::PeerMessage message = message_for(previous_id);
+  *message.mutable_resume_request() = std::move(request);
   message_sender_.send(host, std::move(message));
 }
 
-void ResumeRendezvous::mourn(wire::ResumeRequest epitaph, Clock::time_point until) {
-  if (epitaphs_.size() == kMostEpitaphs) epitaphs_.pop_front();
-  attend({}, epitaphs_.emplace_back(std::move(epitaph), until).first, true);
+void ResumeRendezvous::announce_failure(wire::ResumeRequest notice, Clock::time_point until) {
+  if (failure_notices_.size() == kMostFailureNotices) failure_notices_.pop_front();
+  send_request({}, failure_notices_.emplace_back(std::move(notice), until).first, true);
 }
 
-void ResumeRendezvous::admit(JobId former, const wire::ResumeRequest& attendance) {
-  const wire::Roster& job = attendance.job();
-  const auto entry = hosted_.try_emplace({job.uid(), job.token(), attendance.size()}).first;
-  Reunion& reunion = entry->second;
-  reunion.last_attended = Clock::now();
-  if (reunion.failure.empty()) reunion.failure = attendance.failure();
-  if (!attendance.ranks().empty()) seat(reunion, former, attendance);
-  if (attendance.is_restoring()) {
+void ResumeRendezvous::handle_request(JobId previous_id, const wire::ResumeRequest& request) {
+  const wire::Roster& job = request.job();
+  const auto entry = hosted_.try_emplace({job.uid(), job.token(), request.size()}).first;
+  PausedJob& paused = entry->second;
+  paused.last_request = Clock::now();
+  if (paused.failure.empty()) paused.failure = request.failure();
+  if (!request.ranks().empty()) add_participant(paused, previous_id, request);
+  if (request.is_restoring()) {
     wire::PeerMessage message;
     message.mutable_extend_deadline();
-    tell_guests(reunion, std::move(message));
+    send_to_participants(paused, std::move(message));
   }
 
   try {
-    if (!reunion.failure.empty()) throw Failure(Code::job_failed, reunion.failure);
-    if (reunion.ranks.empty() || reunion.ranks.size() + reunion.lost.size() < attendance.size() ||
-        !missing_from(reunion, attendance.size()).empty())
+    if (!paused.failure.empty()) throw Failure(Code::job_failed, paused.failure);
+    if (paused.ranks.empty() || paused.ranks.size() + paused.lost.size() < request.size() ||
+        !missing_from(paused, request.size()).empty())
       return;
-    form(reunion, job);
+    form(paused, job);
     hosted_.erase(entry);
   } catch (const Failure& failure) {
     wire::PeerMessage message;
-    message.set_failed(reunion.failure = failure.what());
-    tell_guests(reunion, std::move(message));
-    reunion.guests.clear();
-    reunion.ranks.clear();
+    message.set_failed(paused.failure = failure.what());
+    send_to_participants(paused, std::move(message));
+    paused.participants.clear();
+    paused.ranks.clear();
   }
 }
 
 /// Whoever had one of these ranks before was the daemon that this one has replaced, or this one.
-void ResumeRendezvous::seat(Reunion& reunion, JobId former, const wire::ResumeRequest& attendance) {
-  const wire::Node& node = attendance.ranks(0).node();
-  const auto known = reunion.guests.find(node.incarnation());
-  reunion.lost.insert(attendance.lost().begin(), attendance.lost().end());
-  if (known != reunion.guests.end() && known->second.former == former) return;
+void ResumeRendezvous::add_participant(PausedJob& paused, JobId previous_id,
+                                       const wire::ResumeRequest& request) {
+  const wire::Node& node = request.ranks(0).node();
+  const auto known = paused.participants.find(node.incarnation());
+  paused.lost.insert(request.lost().begin(), request.lost().end());
+  if (known != paused.participants.end() && known->second.previous_id == previous_id) return;
 
   std::set<std::uint64_t> replaced;
-  if (known != reunion.guests.end()) replaced.insert(node.incarnation());
-  for (const wire::JoinRequest& join_request : attendance.ranks()) {
-    if (const auto holder = reunion.ranks.find(join_request.join().rank()); holder != reunion.ranks.end())
+  if (known != paused.participants.end()) replaced.insert(node.incarnation());
+  for (const wire::JoinRequest& join_request : request.ranks()) {
+    if (const auto holder = paused.ranks.find(join_request.join().rank()); holder != paused.ranks.end())
       replaced.insert(holder->second.node().incarnation());
   }
   for (const std::uint64_t incarnation : replaced) {
-    reunion.guests.erase(incarnation);
-    std::erase_if(reunion.ranks,
+    paused.participants.erase(incarnation);
+    std::erase_if(paused.ranks,
                   [&](const auto& rank) { return rank.second.node().incarnation() == incarnation; });
   }
-  reunion.guests[node.incarnation()] = {node.address(), former};
-  for (const wire::JoinRequest& join_request : attendance.ranks())
-    reunion.ranks[join_request.join().rank()] = join_request;
+  paused.participants[node.incarnation()] = {node.address(), previous_id};
+  for (const wire::JoinRequest& join_request : request.ranks())
+    paused.ranks[join_request.join().rank()] = join_request;
 }
 
-std::vector<std::uint32_t> ResumeRendezvous::missing_from(const Reunion& reunion, std::uint32_t size) {
+std::vector<std::uint32_t> ResumeRendezvous::missing_from(const PausedJob& paused, std::uint32_t size) {
   std::vector<std::uint32_t> missing;
   for (std::uint32_t rank = 0; rank < size; ++rank) {
-    if (!reunion.ranks.contains(rank) && !reunion.lost.contains(rank)) missing.push_back(rank);
+    if (!paused.ranks.contains(rank) && !paused.lost.contains(rank)) missing.push_back(rank);
   }
   return missing;
 }
 
-void ResumeRendezvous::form(const Reunion& reunion, const wire::Roster& job) {
+void ResumeRendezvous::form(const PausedJob& paused, const wire::Roster& job) {
   wire::PeerMessage message = message_for(JobId{random_id()});
-  wire::Roster& roster = *message.mutable_formed() = make_roster(reunion.ranks, false);
+  wire::Roster& roster = *message.mutable_formed() = make_roster(paused.ranks, false);
   roster.MergeFrom(job);
   for (const wire::Node& node : roster.nodes())
-    roster.add_previous_ids(static_cast<std::uint64_t>(reunion.guests.at(node.incarnation()).former));
-  const std::string home = roster.nodes(0).address();
-  message_sender_.send(home, std::move(message));
+    roster.add_previous_ids(
+        static_cast<std::uint64_t>(paused.participants.at(node.incarnation()).previous_id));
+  const std::string coordinator = roster.nodes(0).address();
+  message_sender_.send(coordinator, std::move(message));
 }
 
-void ResumeRendezvous::tell_guests(const Reunion& reunion, wire::PeerMessage message) {
-  for (const auto& [incarnation, guest] : reunion.guests) {
-    message.set_job(static_cast<std::uint64_t>(guest.former));
-    message_sender_.send(guest.address, message);
+void ResumeRendezvous::send_to_participants(const PausedJob& paused, wire::PeerMessage message) {
+  for (const auto& [incarnation, participant] : paused.participants) {
+    message.set_job(static_cast<std::uint64_t>(participant.previous_id));
+    message_sender_.send(participant.address, message);
   }
 }
 
 void ResumeRendezvous::tick() {
   const Clock::time_point now = Clock::now();
-  std::erase_if(epitaphs_, [&](const auto& epitaph) { return now > epitaph.second; });
-  for (const auto& [epitaph, until] : epitaphs_) attend({}, epitaph, true);
+  std::erase_if(failure_notices_, [&](const auto& notice) { return now > notice.second; });
+  for (const auto& [notice, until] : failure_notices_) send_request({}, notice, true);
 
   std::erase_if(hosted_,
-                [&](const auto& entry) { return now - entry.second.last_attended > heartbeat_limit_; });
-  for (const auto& [key, reunion] : hosted_) {
-    if (reunion.guests.empty()) continue;
+                [&](const auto& entry) { return now - entry.second.last_request > heartbeat_limit_; });
+  for (const auto& [key, paused] : hosted_) {
+    if (paused.participants.empty()) continue;
     wire::PeerMessage message;
-    message.set_missing(describe_ranks(missing_from(reunion, std::get<2>(key))));
-    tell_guests(reunion, std::move(message));
+    message.set_missing(describe_ranks(missing_from(paused, std::get<2>(key))));
+    send_to_participants(paused, std::move(message));
   }
 }
 

@@ -19,41 +19,41 @@ class ResumeRendezvous {
   ResumeRendezvous(MessageSender& message_sender, const Membership& membership, Duration heartbeat_limit)
       : message_sender_(message_sender), membership_(membership), heartbeat_limit_(heartbeat_limit) {}
 
-  /// For this node's part in a job, which has the id `former` here.
-  void attend(JobId former, wire::ResumeRequest attendance, bool spans_nodes);
+  /// For this node's part in a job, which has the id `previous_id` here.
+  void send_request(JobId previous_id, wire::ResumeRequest request, bool spans_nodes);
   /// The job has failed, which daemons that come back before `until` should learn at once.
-  void mourn(wire::ResumeRequest epitaph, Clock::time_point until);
+  void announce_failure(wire::ResumeRequest notice, Clock::time_point until);
 
   /// As the host.
-  void admit(JobId former, const wire::ResumeRequest& attendance);
+  void handle_request(JobId previous_id, const wire::ResumeRequest& request);
   void tick();
 
  private:
   using Key = std::tuple<std::uint32_t, std::uint64_t, std::uint32_t>;  // uid, pass, size
 
-  struct Guest {
+  struct Participant {
     std::string address;
-    JobId former;
+    JobId previous_id;
   };
 
-  struct Reunion {
+  struct PausedJob {
     std::map<std::uint32_t, wire::JoinRequest> ranks;
-    std::map<std::uint64_t, Guest> guests;  // by incarnation
+    std::map<std::uint64_t, Participant> participants;  // by incarnation
     std::set<std::uint32_t> lost;
     std::string failure;
-    Clock::time_point last_attended;
+    Clock::time_point last_request;
   };
 
-  static void seat(Reunion& reunion, JobId former, const wire::ResumeRequest& attendance);
-  static std::vector<std::uint32_t> missing_from(const Reunion& reunion, std::uint32_t size);
-  void form(const Reunion& reunion, const wire::Roster& job);
-  void tell_guests(const Reunion& reunion, wire::PeerMessage message);
+  static void add_participant(PausedJob& paused, JobId previous_id, const wire::ResumeRequest& request);
+  static std::vector<std::uint32_t> missing_from(const PausedJob& paused, std::uint32_t size);
+  void form(const PausedJob& paused, const wire::Roster& job);
+  void send_to_participants(const PausedJob& paused, wire::PeerMessage message);
 
   MessageSender& message_sender_;
   const Membership& membership_;
   Duration heartbeat_limit_;
-  std::deque<std::pair<wire::ResumeRequest, Clock::time_point>> epitaphs_;
-  std::map<Key, Reunion> hosted_;
+  std::deque<std::pair<wire::ResumeRequest, Clock::time_point>> failure_notices_;
+  std::map<Key, PausedJob> hosted_;
 };
 
 }  // namespace farheap::daemon
