@@ -109,7 +109,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   if (metrics_port) {
     log::info("metrics are at http://", metrics_port->address.text(), "/metrics");
     metrics.emplace(loop, std::move(*metrics_port), settings.heartbeat_limit,
-                    [&] { return node.snapshot(); });
+                    [&] { return node.admin().snapshot(); });
   }
   const auto report_condition = [&] {
     const DaemonHealth health = node.health();
@@ -138,13 +138,15 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   systemd.report_stopping();
   RegionPersistence& persistence = node.endpoints().persistence();
   persistence.prepare_to_stop();
-  if (!is_final && node.suspend_jobs()) {
+  if (!is_final && node.shutdown().suspend_jobs()) {
     report_condition();
-    linger(loop, tick, period, kLongestNotice, [&] { return is_final || node.have_ranks_heard(); });
+    linger(loop, tick, period, kLongestNotice,
+           [&] { return is_final || node.shutdown().have_ranks_read_notice(); });
     linger(loop, tick, period, kLongestDrain,
-           [&] { return is_final || (node.are_jobs_drained() && node.is_flushed()); });
+           [&] { return is_final || (node.shutdown().are_jobs_drained() && node.is_flushed()); });
   }
-  if (node.fail_jobs(!is_final)) linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
+  if (node.shutdown().fail_jobs(!is_final))
+    linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
 
   if (drops_regions && node.endpoints().drop_regions())
     linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });

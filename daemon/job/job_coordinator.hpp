@@ -20,7 +20,7 @@ class JobCoordinator {
   void handle(const wire::PeerMessage& message);
   void on_peer_event(const PeerEvent& event);
   void tick();
-  bool over() const { return over_; }
+  bool is_over() const { return over_; }
   bool is_paused() const { return pause_.has_value(); }
   /// Whether it is paused, and all its plans have been carried out.
   bool is_quiesced() const { return pause_ && allocations_.is_idle(); }

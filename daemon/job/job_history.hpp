@@ -1,16 +1,17 @@
-// Remembers the jobs that ended lately, and gathers what a job's nodes know of its ranks.
+// Remembers the jobs that have ended on this node lately, for `farheap explain` and for their survivors.
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstdint>
 #include <deque>
-#include <functional>
-#include <map>
-#include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
-#include "daemon/attach/clients.hpp"
-#include "daemon/cluster/rpc/message_sender.hpp"
-#include "daemon/context/visibility.hpp"
+#include "common/units.hpp"
+#include "proto/frame.hpp"
+#include "proto/peer.pb.h"
 
 namespace farheap::daemon {
 
@@ -19,57 +20,34 @@ struct JobRecord {
   JobId id;
   std::uint64_t token;
   std::uint64_t tag;
-  Clock::time_point since;  ///< when it started, or if it has ended when it did
+  Clock::time_point since;  ///< When the job ended, or when it started if it has not ended.
   wire::JobReport report;
-  std::vector<wire::Node> nodes;  ///< none if this daemon has never learnt them
+  std::vector<wire::Node> nodes;  ///< Empty if this daemon never had the job's roster.
   std::vector<wire::RankReport> ranks;
-  std::vector<Rank> departed;
-  std::set<Rank> regrouped;
+  std::vector<Rank> departed;  ///< The ranks that left in good order.
+  std::set<Rank> regrouped;    ///< The ranks that have joined a job of survivors since.
 };
 
 class JobHistory {
  public:
-  JobHistory(MessageSender& message_sender, Clients& clients, Duration heartbeat_limit)
-      : message_sender_(message_sender), clients_(clients), timeout_(2 * heartbeat_limit) {}
-
+  /// Keeps the record. If its user has too many, their oldest is dropped.
   void remember(JobRecord ended);
-  /// The last of this name that the user may see, or null.
+  /// Returns the latest job of this name that the user may see, or null.
   const JobRecord* find(uid_t uid, const std::string& name) const;
+  /// Returns the job that had this id when it ended, or null.
   const JobRecord* find(JobId id) const;
+  /// Returns the user's own job with this token, or null.
   const JobRecord* find(uid_t uid, std::uint64_t token) const;
-  /// Ignores a job that it does not know, and more ranks than a node can have.
-  void note_regrouping(uid_t uid, std::uint64_t token, Rank rank);
-  /// The latest first.
+  /// Returns the names of the jobs that the user may see, with the latest first.
   std::vector<std::string> names(uid_t uid) const;
-
-  enum class Question { reports, progress };
-  /// Asks the job's nodes, and passes what they say on to the client. For a job with no name it is a roll
-  /// call.
-  void inquire(ClientId client, const JobRecord& job, Question question);
-  /// `job` is null if this node has forgotten it.
-  void give_account(const std::string& asker, std::uint64_t inquiry, const JobRecord* job);
-  void take_account(const std::string& sender, const wire::QueryReply& account);
-  void on_peer_event(const PeerEvent& event);
+  /// Records that the rank has joined a job of survivors. It ignores an unknown job, and more ranks than a
+  /// node can have.
+  void note_regrouping(uid_t uid, std::uint64_t token, Rank rank);
+  /// Forgets the records that have grown old.
   void tick();
 
  private:
-  struct Inquiry {
-    ClientId client;
-    wire::JobReport report;
-    std::map<std::string, std::string> unheard;  // the nodes' names, by address
-    Clock::time_point deadline;
-  };
-
-  /// `gap` says why the node's ranks are missing, if they are.
-  static void strike_off(Inquiry& inquiry, const std::string& address, const std::string& gap);
-  void conclude();
-
-  MessageSender& message_sender_;
-  Clients& clients_;
-  Duration timeout_;
   std::deque<JobRecord> ended_;  // the latest first
-  std::map<std::uint64_t, Inquiry> inquiries_;
-  std::uint64_t last_inquiry_ = 0;
 };
 
 }  // namespace farheap::daemon
