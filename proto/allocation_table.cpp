@@ -6,9 +6,9 @@
 namespace farheap {
 namespace {
 
-/// This many leave room in a packet for the longest team.
+/// This many entries leave room in a packet for the longest team.
 constexpr int kEntriesOfPage = 256;
-/// The host's, and a GPU heap for each agent.
+/// A job has a host heap, and a GPU heap for each of the two agents for atomics.
 constexpr std::size_t kHeaps = 3;
 
 }  // namespace
@@ -102,7 +102,8 @@ void AllocationTable::add(const wire::AllocationTablePage& page) {
 
   if (teams_.size() > kHeaps * kMaxChunks || chunks() > kHeaps * kMaxChunks ||
       allocations_.size() > kHeaps * kMaxAllocations)
-    throw Failure(Code::invalid_argument, "its ledger has more teams, chunks or allocations than a job can");
+    throw Failure(Code::invalid_argument,
+                  "its allocation table has more teams, chunks or allocations than a job can");
 }
 
 }  // namespace farheap

@@ -1,6 +1,6 @@
 // What one rank knows of its job's heaps: its chunks, the allocations that it has not released, and the last
-// decision of each set of ranks that has chunks. The rank and its daemon each keep one, and the ledgers of
-// all ranks are what a new home rebuilds the heaps from.
+// decision of each set of ranks that has chunks. The rank and its daemon each keep a table. After a restart,
+// the job's new coordinator rebuilds the heaps from the tables of all ranks.
 #pragma once
 
 #include <map>
@@ -13,28 +13,32 @@ namespace farheap {
 
 class AllocationTable {
  public:
-  /// Noting the same vote again changes nothing.
+  /// Keeps the request until it is answered. Noting the same request again changes nothing.
   void note_request(const wire::Allocate& request) { open_requests_[request.id()] = request; }
-  /// A chunk of the rank's own, which comes with the answer to its vote in `allocation`.
+  /// Adds a chunk of the rank's own, which has come with the answer to its request with the id `allocation`.
   void note_chunk(std::uint64_t allocation, const wire::Chunk& chunk);
+  /// Closes the request that this reply answers, and adds the allocation if there is one.
   void note_answer(const wire::Reply& answer);
-  /// Returns false unless the rank had that allocation.
+  /// Removes the allocation. Returns false unless the rank had it.
   bool note_release(const wire::Extent& allocation);
+  /// Removes these chunks, and the teams that then have none.
   void note_retired(const wire::Retired& retired);
 
+  /// Whether the rank has an allocation that starts there.
   bool holds(const wire::Extent& allocation) const { return allocations_.contains(start_of(allocation)); }
-  /// Those that have no answer yet, by their ids.
+  /// The requests that have no answer yet, by their ids.
   const std::map<std::uint64_t, wire::Allocate>& open_requests() const { return open_requests_; }
-  /// Their offsets in the host heap.
+  /// The offsets of the teams' workspaces in the host heap.
   const std::set<std::uint64_t>& workspaces() const { return workspaces_; }
+  /// These two return how many there are.
   std::size_t allocations() const { return allocations_.size(); }
   std::size_t chunks() const;
-  /// The ranks in the lists of all its teams.
+  /// Returns the total length of its teams' lists of ranks.
   std::size_t team_entries() const;
 
-  /// Each fits in a packet.
+  /// Returns the table, without its open requests, as at least one page. Each page fits in a packet.
   std::vector<wire::AllocationTablePage> pages() const;
-  /// Throws if the ledger then holds more than any can.
+  /// Adds a page of another table. Throws if this table then holds more than any rank's can.
   void add(const wire::AllocationTablePage& page);
 
  private:

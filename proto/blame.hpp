@@ -7,12 +7,13 @@
 
 namespace farheap {
 
+/// The failure of a job, with the rank that caused it if that is known.
 class BlamedFailure : public Failure {
  public:
   BlamedFailure(const std::string& reason, const wire::Blame& blame)
       : Failure(Code::job_failed, reason), blame_(std::make_shared<wire::Blame>(blame)) {}
 
-  /// It is empty for any other failure.
+  /// Returns the blame of a `BlamedFailure`, and an empty blame for any other failure.
   static wire::Blame blame_in(const Failure& failure) {
     const auto* blamed = dynamic_cast<const BlamedFailure*>(&failure);
     return blamed != nullptr ? *blamed->blame_ : wire::Blame();
@@ -22,20 +23,21 @@ class BlamedFailure : public Failure {
   std::shared_ptr<const wire::Blame> blame_;  // so that copying the exception cannot throw
 };
 
+/// Returns a blame that names this rank, and says nothing else.
 inline wire::Blame blame_on(std::uint32_t rank) {
   wire::Blame blame;
   blame.set_rank(rank);
   return blame;
 }
 
-/// A copy without the unknown fields that a client may have added, which could be of any length.
+/// Returns a copy without the unknown fields that a client may have added, which could be of any length.
 inline wire::Blame checked_blame(const wire::Blame& claimed) {
   wire::Blame blame = claimed.has_rank() ? blame_on(claimed.rank()) : wire::Blame();
   if (claimed.has_waiter()) blame.set_waiter(claimed.waiter());
   return blame;
 }
 
-/// `owner` is the rank whose status word holds the fault.
+/// Returns the blame for a fault. `owner` is the rank whose status word holds the fault.
 inline wire::Blame blame_for(impl::Fault fault, std::uint32_t owner) {
   using Kind = impl::Fault::Kind;
   wire::Blame blame;

@@ -7,6 +7,7 @@
 
 namespace farheap {
 
+/// Returns the failure's code and text. A text that is too long for a message is cut short.
 inline wire::Error to_wire_error(const Failure& failure) {
   wire::Error error;
   error.set_code(static_cast<std::uint32_t>(failure.code()));
@@ -14,6 +15,8 @@ inline wire::Error to_wire_error(const Failure& failure) {
   return error;
 }
 
+/// Accepts any error from another process. A code that cannot travel becomes `internal`, and the text is cut
+/// short and made printable.
 inline Failure to_failure(const wire::Error& error) {
   const bool known = error.code() >= 1 && error.code() <= static_cast<std::uint32_t>(Code::peer_lost) &&
                      error.code() != static_cast<std::uint32_t>(Code::interrupted);

@@ -7,6 +7,7 @@
 
 namespace farheap::daemon {
 
+/// What the arguments of farheapd ask for.
 struct CommandLine {
   std::optional<int> exit_code;  ///< set if help, the version or an error has been printed
   std::string settings_file;
@@ -16,9 +17,10 @@ struct CommandLine {
   bool inherits_socket = false;  ///< for a keeper that a daemon has started
   bool has_external_keeper = false;
   std::string registry_route;
-  std::map<std::string, std::string> flags;  ///< by key
+  std::map<std::string, std::string> flags;  ///< the settings that were given, by key
 };
 
+/// Prints the help, the version or a usage error by itself, and then sets `exit_code`.
 CommandLine parse_command_line(int argc, char** argv);
 
 }  // namespace farheap::daemon

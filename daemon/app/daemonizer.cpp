@@ -30,7 +30,7 @@ bool add_cpus_of_step(CpuMask& cpus) {
   if (!variable("SLURM_CPU_BIND_TYPE").value_or("").starts_with("mask_cpu")) return false;
   std::istringstream masks(variable("SLURM_CPU_BIND_LIST").value_or(""));
   for (std::string mask; std::getline(masks, mask, ',');) {
-    mask.resize(std::min(mask.find('*'), mask.size()));  // how often it repeats
+    mask.resize(std::min(mask.find('*'), mask.size()));  // A star precedes a repeat count.
     for (std::size_t place = 0; place < mask.size(); ++place) {
       const char* digit = &mask[mask.size() - 1 - place];
       unsigned bits = 0;
@@ -43,7 +43,8 @@ bool add_cpus_of_step(CpuMask& cpus) {
   return CPU_COUNT_S(sizeof cpus, cpus.data()) > 0;
 }
 
-/// The kernel keeps both within the cgroup, and a container may forbid either.
+/// Resets the CPU affinity and the memory policy. The kernel keeps both within the cgroup. Errors are
+/// ignored, since a container may forbid either call.
 void reset_affinity() {
   CpuMask cpus{};
   if (!add_cpus_of_step(cpus)) {
@@ -73,7 +74,7 @@ Daemonizer::Daemonizer(std::string socket) : socket_(std::move(socket)), lock_(k
 
 Daemonizer::~Daemonizer() { remove_daemon_files(socket_, lock_); }
 
-/// The directory changes last, since settings may hold relative paths.
+/// The working directory changes only here, since settings may hold relative paths.
 void Daemonizer::report_ready() const {
   const auto nothing = Descriptor::checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
   if (chdir("/") != 0) throw_errno("change to the root directory");
@@ -82,7 +83,7 @@ void Daemonizer::report_ready() const {
   dup2(log_.get(), STDOUT_FILENO);
 }
 
-/// In place, because other daemons append to the same file.
+/// The log is trimmed in place, because other daemons append to the same file.
 void Daemonizer::trim_log() const {
   struct stat status {};
   if (fstat(log_.get(), &status) != 0 || status.st_size <= kLongestLog) return;

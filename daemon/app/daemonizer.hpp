@@ -1,5 +1,5 @@
-// How an own daemon parts from the rank that started it: it takes no share in that rank's fate, its CPUs, its
-// memory policy or its output.
+// Detaches an auto-started daemon from the rank that started it. The daemon outlives that rank, and inherits
+// neither its CPU affinity, nor its memory policy, nor its output.
 #pragma once
 
 #include <string>
@@ -8,8 +8,9 @@
 
 namespace farheap::daemon {
 
-/// The library has made a session, chosen the variables and closed the descriptors. It has left the daemon's
-/// lock at `kDaemonLockDescriptor`, and a connection to itself as standard input and output.
+/// The client library has made a new Unix session, chosen the environment and closed the descriptors. It has
+/// left the daemon's lock at `kDaemonLockDescriptor`, and a connection to itself as standard input and
+/// output.
 class Daemonizer {
  public:
   /// Returns in a new process, which is nobody's child and whose standard error is the log. There must be no
@@ -20,9 +21,9 @@ class Daemonizer {
   /// Removes the daemon's files.
   ~Daemonizer();
 
-  /// The secret of the cluster, or nothing for a daemon that has none.
+  /// The secret of the cluster, or an empty string for a daemon that has none.
   const std::string& secret() const { return secret_; }
-  /// Tells the library, and hangs up.
+  /// Tells the library that clients can attach, and closes the connection to it.
   void report_ready() const;
   /// Drops the older lines of a log that has grown long.
   void trim_log() const;

@@ -1,4 +1,4 @@
-// farheapd.
+// The entry point of farheapd.
 #include "daemon/app/program.hpp"
 #include "transports/factory/open_transport.hpp"
 

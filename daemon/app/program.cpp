@@ -23,13 +23,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Service managers kill a process that has not stopped after 30 s or more.
+/// The limits for the steps of stopping. They add up to less than 30 s, which is the earliest that service
+/// managers kill a process that has not stopped.
 constexpr Duration kLongestNotice = 1s;
 constexpr Duration kLongestDrain = 20s;
 constexpr Duration kLongestFlush = 1s;
 constexpr Duration kLongestHandOver = 5s;
 
-/// Fixes the listen address, and refuses to expose traffic unasked.
+/// Resolves the listen address. Throws if data would travel on a network that the settings do not allow.
 std::optional<LocalAddress> resolve_network(Settings& settings) {
   if (settings.listen.empty()) return std::nullopt;
   const LocalAddress local = resolve_listen_address(settings);
@@ -38,7 +39,7 @@ std::optional<LocalAddress> resolve_network(Settings& settings) {
   return local;
 }
 
-/// Threads inherit the mask, so this comes before any of them.
+/// Threads inherit the mask, so this must run before any thread starts.
 Descriptor catch_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // a log that has reached `ulimit -f` loses lines, and no more
@@ -83,12 +84,14 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
            KeeperMode keeper, Reloader::Load load_again) {
   const Descriptor signals = catch_signals();
   raise_soft_limits();
-  std::optional<HttpPort> metrics_port;  // before the node, which a taken port should not have to undo
+  // The port is opened before the node starts, so that nothing must be undone if the port is taken.
+  std::optional<HttpPort> metrics_port;
   if (!settings.metrics.empty()) metrics_port.emplace(settings.metrics);
 
   EventLoop loop;
   SystemdNotifier systemd;
   Reloader reloader(loop, settings, std::move(load_again));
+  // A final stop fails the jobs, instead of leaving them to the next daemon.
   bool is_final = settings.restart_grace == Duration();
   bool drops_regions = is_final;
   const EventLoop::Watch on_signal(loop, signals.get(), [&] {
@@ -111,14 +114,14 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
     metrics.emplace(loop, std::move(*metrics_port), settings.heartbeat_limit,
                     [&] { return node.admin().snapshot(); });
   }
-  const auto report_condition = [&] {
+  const auto report_health = [&] {
     const DaemonHealth health = node.health();
     systemd.tick(health.summary, health.is_alive);
     if (metrics) metrics->tick(health);
   };
   const auto tick = [&] {
     node.tick();
-    report_condition();
+    report_health();
   };
 
   if (daemonizer) daemonizer->report_ready();
@@ -139,7 +142,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   RegionPersistence& persistence = node.endpoints().persistence();
   persistence.prepare_to_stop();
   if (!is_final && node.shutdown().suspend_jobs()) {
-    report_condition();
+    report_health();
     linger(loop, tick, period, kLongestNotice,
            [&] { return is_final || node.shutdown().have_ranks_read_notice(); });
     linger(loop, tick, period, kLongestDrain,

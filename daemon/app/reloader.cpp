@@ -5,11 +5,15 @@ namespace farheap::daemon {
 void Reloader::reload(Task done) {
   if (!reader_) reader_.emplace(loop_);
   const auto fresh = std::make_shared<Settings>();
-  reader_->submit([this, fresh] { *fresh = load_(); },
-                  [this, fresh, done = std::move(done)](const std::optional<Failure>& failure) {
-                    failure ? log::error("the settings stay as they were: ", failure->what()) : apply(*fresh);
-                    done();
-                  });
+  const auto on_loaded = [this, fresh, done = std::move(done)](const std::optional<Failure>& failure) {
+    if (failure) {
+      log::error("the settings stay as they were: ", failure->what());
+    } else {
+      apply(*fresh);
+    }
+    done();
+  };
+  reader_->submit([this, fresh] { *fresh = load_(); }, on_loaded);
 }
 
 void Reloader::apply(const Settings& fresh) const {

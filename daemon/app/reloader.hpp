@@ -1,4 +1,5 @@
-// Reads the settings again while the daemon runs. Those of the log take effect, and other changes are named.
+// Reads the settings again while the daemon runs. The settings of the log take effect at once. Any other
+// change is only logged, and takes effect at the next start.
 #pragma once
 
 #include <functional>
@@ -16,7 +17,8 @@ class Reloader {
   Reloader(EventLoop& loop, const Settings& running, Load load)
       : loop_(loop), running_(running), load_(std::move(load)) {}
 
-  /// Calls `done` on the loop. If the settings are at fault it says so in the log, and nothing changes.
+  /// Reads the settings, and then calls `done` on the loop. If they are invalid, it logs why and changes
+  /// nothing.
   void reload(Task done);
 
  private:

@@ -20,7 +20,7 @@ std::string status_assignment(const std::string& text) {
 
 }  // namespace
 
-/// Ticks come at least once in a feeding period, so two feedings are at most half of the limit apart.
+/// Ticks come at least once in `watchdog_period_`, so two pings are at most half of the limit apart.
 SystemdNotifier::SystemdNotifier() {
   if (std::uint64_t limit = 0; sd_watchdog_enabled(0, &limit) > 0) {
     using std::chrono::microseconds;
@@ -29,7 +29,10 @@ SystemdNotifier::SystemdNotifier() {
 }
 
 void SystemdNotifier::tick(const std::string& status, bool is_alive) {
-  if (status != status_) notify_systemd(status_assignment(status_ = status));
+  if (status != status_) {
+    status_ = status;
+    notify_systemd(status_assignment(status));
+  }
   if (!is_alive || Clock::now() - last_watchdog_ping_ < watchdog_period_) return;
   last_watchdog_ping_ = Clock::now();
   notify_systemd("WATCHDOG=1");

@@ -1,5 +1,5 @@
-// What the daemon tells the service manager that started it, by systemd's notify protocol. With none,
-// nothing.
+// Tells the service manager that started the daemon how the daemon is doing, by systemd's notify protocol.
+// Without a service manager it does nothing.
 #pragma once
 
 #include <string>
@@ -10,20 +10,23 @@ namespace farheap::daemon {
 
 class SystemdNotifier {
  public:
+  /// Reads the watchdog's limit from the environment.
   SystemdNotifier();
 
-  /// How often `tick` must be called at least.
+  /// The longest time that may pass between two calls of `tick`.
   Duration longest_period() const { return watchdog_period_; }
-  /// Feeds the watchdog if the daemon `is_alive`. Only the event loop calls it, so a daemon whose loop hangs
-  /// is restarted too.
+  /// Reports a changed status, and pings the watchdog if the daemon `is_alive`. Only the event loop calls it,
+  /// so a daemon whose loop hangs is restarted too.
   void tick(const std::string& status, bool is_alive);
 
-  /// Clients can attach.
+  /// Reports that clients can attach.
   static void report_ready();
+  /// These two report the start and the end of a reload, unless the daemon is stopping.
   void report_reloading() const;
   void report_reloaded() const;
+  /// Reports that the daemon has begun to stop.
   void report_stopping();
-  /// Why the daemon ends, for `systemctl status`.
+  /// Reports why the daemon ends, for `systemctl status`.
   static void report_failure(const std::string& reason);
 
  private:

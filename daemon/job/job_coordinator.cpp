@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
+#include <utility>
 
 #include "common/random.hpp"
 #include "proto/limits.hpp"
@@ -9,15 +11,16 @@
 namespace farheap::daemon {
 namespace {
 
-/// Address space is not free without limit: each rank reserves a heap's worth for every rank of its node.
+/// Each rank reserves the address space of a heap for every rank of its node, and address space is limited.
 std::uint64_t affordable_heap(const wire::Roster& roster, std::uint64_t max_heap) {
   std::map<std::uint32_t, std::uint64_t> ranks_on;
   std::uint64_t most = 1;
-  for (const auto& entry : roster.ranks()) most = std::max(most, ++ranks_on[entry.node()]);
+  for (const auto& entry : roster.ranks()) ++ranks_on[entry.node()];
+  for (const auto& [node, ranks] : ranks_on) most = std::max(most, ranks);
   return std::min(max_heap, std::bit_floor(kMaxHeapBytes / most));
 }
 
-/// Gives a new job what it keeps through all its homes.
+/// Gives a new job the values that it keeps through all its rosters.
 wire::Roster initialise_roster(wire::Roster roster, std::uint64_t max_heap) {
   roster.set_max_heap(affordable_heap(roster, max_heap));
   roster.set_tag(random_id());
@@ -60,8 +63,8 @@ void JobCoordinator::handle(const wire::PeerMessage& message) {
   }
 }
 
-/// Whether the job pauses or fails is for its part on this node to say. Only the home knows who need not be
-/// waited for.
+/// The `LocalJob` on this node decides whether the job pauses or fails. But only the coordinator knows which
+/// ranks of other nodes have left.
 void JobCoordinator::on_peer_event(const PeerEvent& event) {
   const std::size_t known = lost_.size();
   for (const std::uint32_t rank : departed_) {
@@ -84,7 +87,7 @@ void JobCoordinator::pause(const wire::Pause& pause) {
   if (pause_) return;
   pause_ = pause;
   allocations_.pause();
-  if (pause.ack_from() == 0) announce_pause();  // a daemon that stops tells every node itself
+  if (pause.ack_from() == 0) announce_pause();  // A daemon that stops tells every node itself.
 }
 
 void JobCoordinator::announce_pause() {
@@ -97,7 +100,8 @@ void JobCoordinator::announce_pause() {
 
 void JobCoordinator::count_finished_report(const wire::Ranks& departed) {
   for (const std::uint32_t rank : departed.ranks()) count_departure(rank);
-  if (--unreported_nodes_ > 0 || pause_) return;
+  --unreported_nodes_;
+  if (unreported_nodes_ > 0 || pause_) return;
   recovery_->restore(allocations_.heaps(), departed_);
   recovery_.reset();
   wire::PeerMessage message = message_for(id_);

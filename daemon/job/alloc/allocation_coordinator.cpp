@@ -10,7 +10,7 @@
 namespace farheap::daemon {
 namespace {
 
-/// Released memory is waited for only if it is at least this fraction of what is wanted.
+/// An allocation waits for released memory only if that is at least one part in this many of its size.
 constexpr std::uint64_t kLeastShareWorthAWait = 8;
 constexpr Duration kTimeToUnmap = std::chrono::seconds(2);
 constexpr std::uint64_t kTicksBetweenReminders = 5;
@@ -52,7 +52,8 @@ void AllocationCoordinator::add_request(const wire::AllocRequest& request) {
   const RankSet team = to_rank_set(request.allocate().team(), roster_.ranks_size());
   Allocation& allocation = allocations_.try_emplace(id, Allocation{team}).first->second;
   if (allocation.team != team || allocation.phase != Allocation::Phase::collecting)
-    throw Failure(Code::invalid_argument, "rank ", request.rank(), " has voted in another team's allocation");
+    throw Failure(Code::invalid_argument, "rank ", request.rank(),
+                  " has taken part in another team's allocation");
   allocation.requests[request.rank()] = request;
   if (const std::optional<Failure> obstacle = find_obstacle(allocation))
     return decide(id, refusal_for(*obstacle));
@@ -62,7 +63,7 @@ void AllocationCoordinator::add_request(const wire::AllocRequest& request) {
   advance(team);
 }
 
-/// Why the allocation will never have all its votes, if that is so.
+/// Returns why the allocation will never have all its requests, if that is so.
 std::optional<Failure> AllocationCoordinator::find_obstacle(const Allocation& allocation) const {
   RankSet left;
   std::ranges::set_intersection(departed_, allocation.team, std::back_inserter(left));
@@ -82,7 +83,8 @@ std::optional<Failure> AllocationCoordinator::find_obstacle(const Allocation& al
 void AllocationCoordinator::refuse_impossible() {
   if (is_paused_) return;
   for (auto next = allocations_.begin(); next != allocations_.end();) {
-    const auto& [id, allocation] = *next++;
+    const auto& [id, allocation] = *next;
+    ++next;  // `decide` erases the entry.
     if (allocation.phase != Allocation::Phase::collecting) continue;
     if (const std::optional<Failure> obstacle = find_obstacle(allocation)) decide(id, refusal_for(*obstacle));
   }
@@ -91,14 +93,16 @@ void AllocationCoordinator::refuse_impossible() {
 void AllocationCoordinator::tick() {
   for (auto& [id, allocation] : allocations_) {
     if (allocation.phase != Allocation::Phase::collecting) continue;
-    if (allocation.ticks++ % kTicksBetweenReminders != 1) continue;
+    const bool is_due = allocation.ticks % kTicksBetweenReminders == 1;
+    ++allocation.ticks;
+    if (!is_due) continue;
     RankSet awaited;
     for (const std::uint32_t rank : allocation.team) {
       if (!allocation.requests.contains(rank)) awaited.push_back(rank);
     }
     wire::Outcome reminder;
     reminder.set_awaited(describe_ranks(awaited));
-    // Of several, any may have voted by the time that the reminder is used.
+    // If several ranks are awaited, any one of them may have arrived by the time that the reminder is used.
     if (awaited.size() == 1) reminder.mutable_blame()->set_rank(awaited.front());
     send_to_requesters(id, allocation, std::move(reminder));
   }
@@ -222,7 +226,8 @@ void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
   if (entry == allocations_.end() || entry->second.phase != Allocation::Phase::preparing) return;
   Allocation& allocation = entry->second;
   if (outcome.has_error() && !allocation.failure) allocation.failure = to_failure(outcome.error());
-  if (--allocation.unprepared > 0) return;
+  --allocation.unprepared;
+  if (allocation.unprepared > 0) return;
 
   const RankSet team = allocation.team;
   const wire::Heap heap = allocation.first_request().heap();
@@ -242,14 +247,16 @@ void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
 bool AllocationCoordinator::is_worth_retrying(const Allocation& allocation) const {
   const std::uint64_t wanted = allocation.first_request().bytes();
   if (allocation.shortages() >= kMostShortages || wanted > roster_.max_heap()) return false;
-  if (allocation.shortages() == 0) return true;  // without spare room, and without empty chunks
+  // The second attempt gives up empty chunks first, and asks for no spare room.
+  if (allocation.shortages() == 0) return true;
 
   std::uint64_t returning = heaps_.partly_released_bytes();
   if (Clock::now() - retired_at_ < kTimeToUnmap) returning += retired_bytes_;
   for (const auto& [rank, request] : allocation.requests)
     returning += std::min(request.allocate().settling_bytes(), kMaxHeapBytes);
   if (returning > 0 && returning >= wanted / kLeastShareWorthAWait) return true;
-  return heaps_.has_empty_chunks(allocation.first_request().heap());  // which they have become since the plan
+  // Chunks may have become empty since the plan was made.
+  return heaps_.has_empty_chunks(allocation.first_request().heap());
 }
 
 wire::Outcome AllocationCoordinator::outcome_of(const Allocation& allocation, const Failure& failure) const {

@@ -37,7 +37,10 @@ HeapMap::Retired JobHeaps::retire_empty(wire::Heap heap) {
 
 HeapMap::Pool JobHeaps::pool_of(const RankSet& ranks) {
   const auto [entry, is_new] = pools_.try_emplace(ranks, last_pool_ + 1);
-  if (is_new) ranks_[++last_pool_] = &entry->first;
+  if (is_new) {
+    ++last_pool_;
+    ranks_[last_pool_] = &entry->first;
+  }
   return entry->second;
 }
 
@@ -54,7 +57,8 @@ void JobHeaps::count_release(const wire::Extent& allocation) {
   const auto [holders, is_first] =
       holders_.try_emplace({allocation.heap(), allocation.offset()}, ranks_of(*pool).size());
   if (is_first) partly_released_bytes_ += bytes;
-  if (--holders->second > 0) return;
+  --holders->second;
+  if (holders->second > 0) return;
   holders_.erase(holders);
   partly_released_bytes_ -= bytes;
   map.release(allocation.offset());

@@ -1,5 +1,5 @@
-// A job's heaps as its home knows them: where everything lies, which set of ranks each pool stands for, and
-// how many ranks still hold each allocation.
+// A job's heaps as its coordinator knows them: where everything lies, which set of ranks each pool stands
+// for, and how many ranks still hold each allocation.
 #pragma once
 
 #include <array>
@@ -15,33 +15,36 @@ namespace farheap::daemon {
 /// Ranks of a job, in rising order.
 using RankSet = std::vector<std::uint32_t>;
 
-/// The ranks that a vote or a ledger lists, where an empty list means all `size` of them.
+/// Returns the ranks that a request or an allocation table lists. An empty list means all `size` ranks.
 RankSet to_rank_set(const google::protobuf::RepeatedField<std::uint32_t>& listed, int size);
 
 class JobHeaps {
  public:
+  /// The host heap, and each half of the GPU heap, can grow to `max_heap` bytes.
   explicit JobHeaps(std::uint64_t max_heap);
 
   HeapMap& host() { return maps_[0]; }
+  /// Returns the half of the GPU heap in which this agent applies the atomics.
   HeapMap& gpu(AtomicAgent agent) { return maps_.at(1 + static_cast<std::size_t>(agent)); }
-  /// The one that has this offset.
+  /// Returns the map of this heap that contains the offset.
   HeapMap& at(wire::Heap heap, std::uint64_t offset);
-  /// These two cover both halves of the GPU heap.
+  /// Whether the heap has a chunk without allocations. For the GPU heap it looks at both halves.
   bool has_empty_chunks(wire::Heap heap) const;
+  /// Gives up all those chunks, and returns them.
   HeapMap::Retired retire_empty(wire::Heap heap);
 
-  /// Makes a pool if these ranks have none.
+  /// Returns the pool of these ranks, and makes one if they have none.
   HeapMap::Pool pool_of(const RankSet& ranks);
   const RankSet& ranks_of(HeapMap::Pool pool) const { return *ranks_.at(pool); }
   /// Forgets the pool unless it has a chunk.
   void forget_if_unused(HeapMap::Pool pool);
 
-  /// One more rank has released the allocation. Its space is free once all have. Ignores what is no
-  /// allocation.
+  /// One more rank has released the allocation. Its space is free once all have. An extent that is no
+  /// allocation is ignored.
   void count_release(const wire::Extent& allocation);
-  /// For an allocation that has been restored, and that `holders` ranks have not released.
+  /// Records that `holders` ranks have not released an allocation that has just been restored.
   void restore_holders(wire::Heap heap, std::uint64_t offset, std::size_t holders);
-  /// Whether some ranks have released it, and others have not.
+  /// Whether some ranks have released the allocation, and others have not.
   bool is_partly_released(wire::Heap heap, std::uint64_t offset) const {
     return holders_.contains({heap, offset});
   }

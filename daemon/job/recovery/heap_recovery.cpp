@@ -9,6 +9,7 @@
 namespace farheap::daemon {
 namespace {
 
+/// A job has a host heap and two halves of a GPU heap.
 constexpr std::size_t kHeapsOfJob = 3;
 
 void require_consistent(bool condition) {

@@ -1,5 +1,6 @@
-// How a job's new home learns its heaps from the ranks' ledgers. Those have come from clients, so nothing in
-// them is taken on trust; and a daemon that was killed may have answered some ranks of a team and not others.
+// Rebuilds a job's heaps on its new coordinator from the ranks' allocation tables. The tables are checked
+// against each other, for two reasons. They may have come from clients, and a daemon that was killed may have
+// answered some ranks of a team but not the others.
 #pragma once
 
 #include <map>
@@ -15,24 +16,26 @@ class HeapRecovery {
  public:
   explicit HeapRecovery(int job_size) : job_size_(job_size) {}
 
-  /// These two throw if the ledgers do not fit together.
+  /// Adds one page of one rank's table. Throws if no job can have what has been added.
   void add(const wire::HeapReport& report);
-  /// Fills `heaps`, which are new. A team that has lost a rank will never allocate again, so its ranks need
-  /// not agree.
+  /// Fills `heaps`, which must be empty. Throws if the tables disagree. A team that has lost a rank will
+  /// never allocate again, so its ranks need not agree.
   void restore(JobHeaps& heaps, const std::set<std::uint32_t>& departed) const;
 
  private:
   using Ranks = std::set<std::uint32_t>;
 
-  /// What the ranks of one set remember.
+  /// What the ranks of one team remember: for each decision and each chunk, the ranks that know of it.
   struct TeamAllocations {
     std::map<std::uint64_t, Ranks> decisions;
-    std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, Ranks> chunks;  // the last: adopted
+    // The key is the chunk's heap, offset and size, and whether it is adopted.
+    std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t, bool>, Ranks> chunks;
   };
 
   int job_size_;
   std::map<RankSet, TeamAllocations> teams_;
-  std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t>, std::size_t> holders_;  // of each allocation
+  // How many ranks hold each allocation, by its heap, offset and size.
+  std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t>, std::size_t> holders_;
 };
 
 }  // namespace farheap::daemon

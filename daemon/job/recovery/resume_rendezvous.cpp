@@ -6,12 +6,11 @@
 namespace farheap::daemon {
 namespace {
 
-/// Without its epitaph a job still fails, only later.
+/// A job whose notice is dropped still fails on the other nodes, only later.
 constexpr std::size_t kMostFailureNotices = 256;
 
 }  // namespace
 
-/// A job on one node needs no other.
 void ResumeRendezvous::send_request(JobId previous_id, wire::ResumeRequest request, bool spans_nodes) {
   const std::string host = spans_nodes ? membership_.leader_address() : request.ranks(0).node().address();
   wire::PeerMessage message = message_for(previous_id);
@@ -21,7 +20,8 @@ void ResumeRendezvous::send_request(JobId previous_id, wire::ResumeRequest reque
 
 void ResumeRendezvous::announce_failure(wire::ResumeRequest notice, Clock::time_point until) {
   if (failure_notices_.size() == kMostFailureNotices) failure_notices_.pop_front();
-  send_request({}, failure_notices_.emplace_back(std::move(notice), until).first, true);
+  failure_notices_.emplace_back(notice, until);
+  send_request({}, std::move(notice), true);
 }
 
 void ResumeRendezvous::handle_request(JobId previous_id, const wire::ResumeRequest& request) {
@@ -46,14 +46,16 @@ void ResumeRendezvous::handle_request(JobId previous_id, const wire::ResumeReque
     hosted_.erase(entry);
   } catch (const Failure& failure) {
     wire::PeerMessage message;
-    message.set_failed(paused.failure = failure.what());
+    paused.failure = failure.what();
+    message.set_failed(paused.failure);
     send_to_participants(paused, std::move(message));
     paused.participants.clear();
     paused.ranks.clear();
   }
 }
 
-/// Whoever had one of these ranks before was the daemon that this one has replaced, or this one.
+/// A participant that already has one of the request's ranks is the sender itself, or a daemon that the
+/// sender has replaced. The request takes its place.
 void ResumeRendezvous::add_participant(PausedJob& paused, JobId previous_id,
                                        const wire::ResumeRequest& request) {
   const wire::Node& node = request.ranks(0).node();
@@ -87,7 +89,8 @@ std::vector<std::uint32_t> ResumeRendezvous::missing_from(const PausedJob& pause
 
 void ResumeRendezvous::form(const PausedJob& paused, const wire::Roster& job) {
   wire::PeerMessage message = message_for(JobId{random_id()});
-  wire::Roster& roster = *message.mutable_formed() = make_roster(paused.ranks, false);
+  wire::Roster& roster = *message.mutable_formed();
+  roster = make_roster(paused.ranks, false);
   roster.MergeFrom(job);
   for (const wire::Node& node : roster.nodes())
     roster.add_previous_ids(

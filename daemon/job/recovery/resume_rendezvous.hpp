@@ -1,7 +1,8 @@
-// Where the nodes of a paused job find each other again, whichever of its daemons have been replaced.
+// Where the nodes of a paused job find each other again, whichever of their daemons have been replaced. The
+// cluster's leader hosts the rendezvous, and makes the job's new roster once all its nodes have asked.
 //
-// Each attends on every tick until the job has a new roster. So nothing here needs to survive, and the daemon
-// that hosts a reunion can restart like any other.
+// Each node repeats its request on every tick until the job has a new roster. So nothing here needs to
+// survive, and the daemon that hosts a rendezvous can restart like any other.
 #pragma once
 
 #include <deque>
@@ -19,17 +20,22 @@ class ResumeRendezvous {
   ResumeRendezvous(MessageSender& message_sender, const Membership& membership, Duration heartbeat_limit)
       : message_sender_(message_sender), membership_(membership), heartbeat_limit_(heartbeat_limit) {}
 
-  /// For this node's part in a job, which has the id `previous_id` here.
+  /// Sends this node's request to the host. `previous_id` is the id that the job has on this node. A job on
+  /// one node is hosted by that node, and so needs no other.
   void send_request(JobId previous_id, wire::ResumeRequest request, bool spans_nodes);
-  /// The job has failed, which daemons that come back before `until` should learn at once.
+  /// Tells the host that the job has failed, and repeats that until `until`. A daemon that asks for a roster
+  /// in that time learns of the failure at once.
   void announce_failure(wire::ResumeRequest notice, Clock::time_point until);
 
-  /// As the host.
+  /// Takes a node's request as the host. If that completes the job, the new roster goes to its first node. If
+  /// the job has failed, its nodes are told so.
   void handle_request(JobId previous_id, const wire::ResumeRequest& request);
+  /// Repeats the failure notices, forgets the jobs whose nodes have stopped asking, and tells the nodes of
+  /// the others which ranks are missing.
   void tick();
 
  private:
-  using Key = std::tuple<std::uint32_t, std::uint64_t, std::uint32_t>;  // uid, pass, size
+  using Key = std::tuple<std::uint32_t, std::uint64_t, std::uint32_t>;  // uid, token, size
 
   struct Participant {
     std::string address;
