@@ -145,9 +145,11 @@ Nic saved_rdma_device(hwloc_obj_t device) {
 
 std::string describe(const Cpus& cpus) {
   std::string text;
-  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+  for (std::size_t first = 0; first < cpus.size();) {
+    std::size_t last = first;
     while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
     text += cat(first > 0 ? "," : "", cpus[first], last > first ? cat('-', cpus[last]) : "");
+    first = last + 1;
   }
   return text;
 }

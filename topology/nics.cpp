@@ -144,7 +144,8 @@ Nic read_verbs_device(const fs::path& device, const std::map<std::string, Nic>& 
           .at = {.bus_id = target_of(device / "device")}};
   for (const unsigned port : {1, 2, 3, 4, 1}) {
     nic.port = port;
-    if ((nic.is_up = is_link_up(nic))) break;
+    nic.is_up = is_link_up(nic);
+    if (nic.is_up) break;
   }
   const fs::path port = device / "ports" / cat(nic.port);
   nic.megabits = static_cast<std::uint64_t>(1000 * std::strtod(first_line(port / "rate").c_str(), nullptr));

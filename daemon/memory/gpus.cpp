@@ -64,8 +64,10 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
 
   auto gpu = std::make_shared<OpenGpu>(loop_, ordinal);
   gpu->pinned_arenas = pinned_arenas_.lock();
-  if (!gpu->pinned_arenas)
-    pinned_arenas_ = gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
+  if (!gpu->pinned_arenas) {
+    gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
+    pinned_arenas_ = gpu->pinned_arenas;
+  }
   gpu->description = cat(gpu->device.name(), " (", uuid, ')');
   gpu->links = keep_trusted(find_links(ordinal), peers_, gpu->all_bus_ids, pci_tree_);
   try {

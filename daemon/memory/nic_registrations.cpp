@@ -57,7 +57,8 @@ void NicRegistrations::open(const RegistrationPlan& plan, std::span<std::byte> m
   if (obstacle.empty() && gpu != nullptr) obstacle = why_no_gpudirect(plan, *gpu);
   if (obstacle.empty() && gpu == nullptr && plan.pins) {
     pinned_ = memory.size();
-    if ((pinned_in_all += pinned_) > most_pinned())
+    const std::uint64_t total = pinned_in_all.fetch_add(pinned_) + pinned_;
+    if (total > most_pinned())
       obstacle = cat("NICs may pin half of the host's memory, which is ", format_size(most_pinned()));
   }
   try {

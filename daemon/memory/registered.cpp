@@ -73,8 +73,10 @@ std::uint64_t Registered::map_pieces(const std::vector<Piece>& pieces) {
   }
   cuda::Reservation& range = pieces_.emplace(gpu_->device, total);
   std::uint64_t offset = 0;
-  for (const Piece& piece : pieces)
-    range.place(std::exchange(offset, offset + piece.bytes), piece.memory, piece.bytes);
+  for (const Piece& piece : pieces) {
+    range.place(offset, piece.memory, piece.bytes);
+    offset += piece.bytes;
+  }
   data_ = range.data();
   return total;
 }

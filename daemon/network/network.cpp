@@ -112,7 +112,9 @@ void Network::try_transport(const topology::Selection& selection, Library librar
   for (std::size_t rail = 0; rail < nics().size(); ++rail) {
     Nic& nic = selection_.nics[rail];
     try {
-      if (std::exchange(nic.is_up, false)) install(static_cast<Rail>(rail), open(request_for(nic)));
+      if (!nic.is_up) continue;
+      nic.is_up = false;  // `install` sets it again, unless opening the NIC throws.
+      install(static_cast<Rail>(rail), open(request_for(nic)));
     } catch (const Failure& failure) {
       if (failure.code() == Code::invalid_argument || !settings_.interface.empty()) throw;
       problem = selection_.skipped[nic.name] = failure.what();

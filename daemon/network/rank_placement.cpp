@@ -12,7 +12,7 @@ constexpr std::size_t kLongestCpuMask = 1024;
 topology::Cpus unpack_cpus(std::string_view mask) {
   topology::Cpus cpus;
   for (unsigned cpu = 0; cpu < 8 * std::min(mask.size(), kLongestCpuMask); ++cpu) {
-    if ((mask[cpu / 8] >> cpu % 8 & 1) != 0) cpus.push_back(cpu);
+    if (((mask[cpu / 8] >> (cpu % 8)) & 1) != 0) cpus.push_back(cpu);
   }
   return cpus;
 }

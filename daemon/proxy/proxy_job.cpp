@@ -16,7 +16,9 @@ constexpr std::size_t kLongestBacklog = 16384;
 
 template <class Entry>
 void activate(Entry& entry, std::vector<Entry*>& active) {
-  if (!std::exchange(entry.active, true)) active.push_back(&entry);
+  if (entry.active) return;
+  entry.active = true;
+  active.push_back(&entry);
 }
 
 /// Serves entries until one has worked and the turn is over. Those that it did not reach are first next time.
@@ -25,7 +27,8 @@ bool serve_round_robin(std::vector<Entry*>& entries, const TimeSlice& slice, Ser
   bool worked = false;
   auto next = entries.begin();
   while (next != entries.end()) {
-    worked |= serve(**next++);
+    worked |= serve(**next);
+    ++next;
     if (worked && slice.is_over()) break;
   }
   std::rotate(entries.begin(), next, entries.end());
@@ -34,7 +37,10 @@ bool serve_round_robin(std::vector<Entry*>& entries, const TimeSlice& slice, Ser
 
 template <class Entry>
 void drop_idle(std::vector<Entry*>& active) {
-  std::erase_if(active, [](Entry* entry) { return !(entry->active = !entry->channel.idle()); });
+  std::erase_if(active, [](Entry* entry) {
+    entry->active = !entry->channel.idle();
+    return !entry->active;
+  });
 }
 
 }  // namespace

@@ -123,7 +123,11 @@ void Worker::remove_job(JobId id, Task when_quiesced) {
     drop(id);
     if (!when_quiesced) return;
     const auto draining = std::ranges::find(draining_, id, &DrainingJob::id);
-    draining == draining_.end() ? when_quiesced() : draining->when_quiesced.push_back(when_quiesced);
+    if (draining == draining_.end()) {
+      when_quiesced();
+    } else {
+      draining->when_quiesced.push_back(when_quiesced);
+    }
   });
 }
 
@@ -153,7 +157,8 @@ void Worker::run(const std::vector<unsigned>& cpus) {
   bool worked = false;
   while (!stopping_ || !draining_.empty()) {
     const Clock::time_point now = Clock::now();
-    if (std::exchange(worked, round(now))) last_work = now;
+    if (worked) last_work = now;  // The previous round has only just ended.
+    worked = round(now);
     if (worked) continue;
     if (progress_ == Progress::polling || (progress_ == Progress::adaptive && now - last_work < kSpin)) {
       sched_yield();  // lets ranks run where there are fewer cores than threads
@@ -183,12 +188,19 @@ bool Worker::round(Clock::time_point now) {
     const auto entry = next++;  // a failure or a doze takes it away
     guard(entry->first, [&] { worked |= run_job(entry->first, entry->second, now); });
   }
-  for (; !failed_jobs_.empty(); failed_jobs_.pop_back()) {
-    drop(failed_jobs_.back().first);
-    listener_.on_failure(failed_jobs_.back().first, Failure(Code::unavailable, failed_jobs_.back().second));
+  while (!failed_jobs_.empty()) {
+    const auto [id, reason] = std::move(failed_jobs_.back());
+    failed_jobs_.pop_back();
+    drop(id);
+    listener_.on_failure(id, Failure(Code::unavailable, reason));
   }
-  for (auto draining = draining_.begin(); draining != draining_.end();)
-    draining = try_finish_draining(*draining, now) ? draining_.erase(draining) : std::next(draining);
+  for (auto draining = draining_.begin(); draining != draining_.end();) {
+    if (try_finish_draining(*draining, now)) {
+      draining = draining_.erase(draining);
+    } else {
+      ++draining;
+    }
+  }
   return worked;
 }
 
@@ -233,7 +245,8 @@ void Worker::answer(const EndpointDoorbell& doorbell) {
 }
 
 void Worker::note_work(JobId id, Clock::time_point now) {
-  if (std::exchange(last_to_work_, id) != id) shared_until_ = last_worked_ + kSharingMemory;
+  if (id != last_to_work_) shared_until_ = last_worked_ + kSharingMemory;
+  last_to_work_ = id;
   last_worked_ = now;
 }
 

@@ -101,8 +101,8 @@ class FabricTransport final : public Transport {
 
   bool try_send(const std::shared_ptr<Peer>& peer, Buffer& message, const GatherSegment& segment = {}) {
     if (peer->posts == kMostPostsToPeer) return false;
-    Operation& operation =
-        operations_.take() = {.peer = peer, .message = std::move(message), .segment_owner = segment.owner};
+    Operation& operation = operations_.take();
+    operation = {.peer = peer, .message = std::move(message), .segment_owner = segment.owner};
     const Buffer& sent = operation.message;
     const bool is_taken = attempt(operation, [&] {
       fid_ep* endpoint = domain_->endpoint.get();
@@ -124,7 +124,8 @@ class FabricTransport final : public Transport {
 
   void try_start(const std::shared_ptr<Peer>& peer, const std::shared_ptr<Rma>& transfer) {
     if (peer->posts == kMostPostsToPeer) return;
-    Operation& operation = operations_.take() = {.peer = peer, .transfer = transfer};
+    Operation& operation = operations_.take();
+    operation = {.peer = peer, .transfer = transfer};
     transfer->state = Rma::State::in_flight;
     const bool is_taken = attempt(operation, [&] {
       const iovec local{transfer->local.data(), transfer->local.size()};
@@ -196,7 +197,8 @@ class FabricTransport final : public Transport {
 
   bool post_receive() {
     Operation& operation = operations_.take();
-    const Buffer& buffer = operation.message = pool_.take(pool_.max_bytes());
+    operation.message = pool_.take(pool_.max_bytes());
+    const Buffer& buffer = operation.message;
     const bool is_taken = attempt(operation, [&] {
       const ssize_t result = fi_recv(domain_->endpoint.get(), buffer.data(), buffer.size(),
                                      describe_buffer(buffer, operation), FI_ADDR_UNSPEC, &operation);
@@ -225,7 +227,11 @@ class FabricTransport final : public Transport {
   }
 
   void end(Operation& operation, long error) {
-    --(operation.peer ? operation.peer->posts : posted_);
+    if (operation.peer) {
+      --operation.peer->posts;
+    } else {
+      --posted_;
+    }
     if (error != 0 && operation.peer && operation.peer->failure.empty())
       operation.peer->failure = describe(error);
     if (operation.transfer) operation.transfer->state = error == 0 ? Rma::State::done : Rma::State::failed;

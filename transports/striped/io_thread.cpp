@@ -14,7 +14,8 @@ constexpr Duration kPollPeriod = std::chrono::microseconds(50);
 
 bool try_send_with_segment(TransportConnection& connection, Buffer& message, GatherSegment& segment) {
   if (!segment.bytes.empty() && connection.try_send_iov(message, segment)) return true;
-  std::exchange(segment, {}).copy_into(message);
+  segment.copy_into(message);
+  segment = {};
   return connection.try_send(message);
 }
 

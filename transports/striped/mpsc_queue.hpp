@@ -18,7 +18,8 @@ class MpscQueue {
     std::unique_lock lock(mutex_);
     items_.push_back(std::move(item));
     size_.store(items_.size(), std::memory_order_relaxed);
-    if (!std::exchange(is_awaited_, false)) return;
+    if (!is_awaited_) return;
+    is_awaited_ = false;
     lock.unlock();  // or the sleeper would wake only to wait for it
     eventfd_write(event_.get(), 1);
   }

@@ -118,7 +118,8 @@ class StripedTransport final : public Transport {
 
  private:
   void start_io_threads() {
-    if (std::exchange(has_started_, true)) return;
+    if (has_started_) return;
+    has_started_ = true;
     for (IoThread& io_thread : io_threads_) io_thread.start();
   }
 

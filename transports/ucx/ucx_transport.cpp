@@ -53,7 +53,9 @@ class UcxTransport final : public Transport {
 
   /// Lets closed endpoints finish closing.
   ~UcxTransport() override {
-    for (int round = 0; round < 100 && api().ucp_worker_progress(worker_.get()) != 0;) ++round;
+    for (int round = 0; round < 100; ++round) {
+      if (api().ucp_worker_progress(worker_.get()) == 0) break;
+    }
   }
 
   const Traits& traits() const override { return context_->traits(); }
@@ -90,7 +92,8 @@ class UcxTransport final : public Transport {
 
   void send(ucp_ep_h endpoint, const SharedError& error, Buffer message) {
     Operation& operation = begin(error);
-    const Buffer& sent = operation.message = std::move(message);
+    operation.message = std::move(message);
+    const Buffer& sent = operation.message;
     const UcxRegistration* registration = registration_around(sent);
     ucp_request_param_t param = parameters(operation, registration);
     // Without this, messages still arrive after the peer has closed its end, while RMA is silently dropped.
@@ -149,7 +152,9 @@ class UcxTransport final : public Transport {
   };
 
   Operation& begin(const SharedError& error) {
-    return operations_.take() = {.transport = this, .error = error, .steps = 1};
+    Operation& operation = operations_.take();
+    operation = {.transport = this, .error = error, .steps = 1};
+    return operation;
   }
 
   static void await(Operation& operation, ucs_status_ptr_t request) {

@@ -39,7 +39,8 @@ bool GpuAtomicEngine::apply_without_reading(const Request& request) {
   if (request.op == Operator::count) {
     const auto count = counts_.find(request.word);
     if (count == counts_.end()) return false;
-    value = count->second += value;
+    count->second += value;
+    value = count->second;
   } else if (request.op != Operator::set) {
     return false;
   }
@@ -63,12 +64,15 @@ void GpuAtomicEngine::read_batch(std::size_t most) {
   cells_.erase(std::unique(cells_.begin(), cells_.end()), cells_.end());
 
   values_ = pool_.take(8 * cells_.size());
-  for (std::size_t first = 0, end = 1; first < cells_.size(); first = end++) {
+  for (std::size_t first = 0; first < cells_.size();) {
+    // Adjacent cells within a page are within one chunk, so they take one copy.
+    std::size_t end = first + 1;
     while (end < cells_.size() && cells_[end] == cells_[end - 1] + 8 &&
            reinterpret_cast<std::uintptr_t>(cells_[end]) % 4096 != 0) {
-      ++end;  // neighbours within a page are within a chunk, and take one copy
+      ++end;
     }
     stream_.copy(values_.data() + 8 * first, cells_[first], 8 * (end - first));
+    first = end;
   }
   read_ = stream_.tail();
 }
@@ -94,7 +98,8 @@ void GpuAtomicEngine::apply_batch() {
     }
   }
   requests_.erase(requests_.begin(), requests_.begin() + static_cast<std::ptrdiff_t>(batch_size_));
-  applied_ += std::exchange(batch_size_, 0);
+  applied_ += batch_size_;
+  batch_size_ = 0;
   values_ = {};
 }
 

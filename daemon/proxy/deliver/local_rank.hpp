@@ -14,7 +14,9 @@ struct LocalRank {
 
   /// `by_nic` is false if the daemon copies them.
   void count_gpu_bytes(const ResolvedAddress& place, std::uint64_t bytes, bool by_nic) const {
-    if (place.on_gpu) (by_nic ? traffic->gpudirect_bytes : traffic->gpu_staged_bytes) += bytes;
+    if (!place.on_gpu) return;
+    Counter64& counter = by_nic ? traffic->gpudirect_bytes : traffic->gpu_staged_bytes;
+    counter += bytes;
   }
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/proxy/deliver/rank_memory.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "daemon/memory/gpus.hpp"
 
@@ -13,7 +14,9 @@ void RankMemory::attach_gpu(std::shared_ptr<GpuQueue> gpu_queue) {
   gpu_queue_ = std::move(gpu_queue);
   stream_ = &gpu_queue_->stream;
   atomics_ = gpu_queue_->atomics.lock();
-  if (!atomics_) gpu_queue_->atomics = atomics_ = std::make_shared<GpuAtomicEngine>(*stream_, pool_);
+  if (atomics_) return;
+  atomics_ = std::make_shared<GpuAtomicEngine>(*stream_, pool_);
+  gpu_queue_->atomics = atomics_;
 }
 
 void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chunks) {
@@ -28,7 +31,7 @@ const std::shared_ptr<Chunk>* RankMemory::find_chunk(impl::Address address) cons
   const auto after =
       std::upper_bound(chunks.begin(), chunks.end(), address.offset,
                        [](std::uint64_t offset, const auto& chunk) { return offset < chunk->offset(); });
-  return after == chunks.begin() ? nullptr : &after[-1];
+  return after == chunks.begin() ? nullptr : &*std::prev(after);
 }
 
 ResolvedAddress RankMemory::resolve(impl::Address address, std::uint64_t bytes) const {
@@ -98,7 +101,9 @@ bool RankMemory::scatters_at_once() const { return gpu_queue_ && gpu_queue_->sca
 RankMemory::Mark RankMemory::remove_region(Region region) {
   auto entry = regions_.extract(region);
   if (entry.empty() || !busy()) return 0;
-  return removed_.emplace_back(stream_->tail(), std::move(entry.mapped())).first;
+  const Mark last_use = stream_->tail();
+  removed_.emplace_back(last_use, std::move(entry.mapped()));
+  return last_use;
 }
 
 bool RankMemory::progress(const TimeSlice& slice) {

@@ -9,7 +9,8 @@ bool RmaQueue::try_add(const RmaRequest& request) {
   if (added_ - finished_ == kMost || (registration == nullptr && staged_ == kMostStaged)) return false;
   if (!ops_) ops_ = std::make_unique<std::array<RmaOp, kMost>>();
 
-  RmaOp& added = op(added_++);
+  RmaOp& added = op(added_);
+  ++added_;
   added = {std::move(added.transfer), request.lane.link.get(), &memory, place, 0, false};
   Rma& transfer = *added.transfer;
   transfer.reads = request.pulls;
@@ -73,7 +74,8 @@ void RmaQueue::deliver(RmaOp& op, const RankMemory*& flushed) {
   if (!transfer.reads) return;
   if (transfer.staging) {
     op.copy = op.memory->write(op.place, transfer.local.data(), transfer.local.size());
-  } else if (op.place.on_gpu && std::exchange(flushed, op.memory) != op.memory) {
+  } else if (op.place.on_gpu && flushed != op.memory) {
+    flushed = op.memory;
     op.memory->stream().flush_nic_writes();
   }
 }

@@ -17,7 +17,10 @@ LaneSelector::LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worke
 void LaneSelector::replan() {
   preferred_.clear();
   fallbacks_.clear();
-  if (station_ == lanes_.layout().own_index) return preferred_.push_back(&lanes_.lane(station_, 0, 0));
+  if (station_ == lanes_.layout().own_index) {
+    preferred_.push_back(&lanes_.lane(station_, 0, 0));
+    return;
+  }
   for (const Rail rail : rails_.preferred) add_lanes(preferred_, rail, 1);
 }
 
@@ -47,10 +50,12 @@ void LaneSelector::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t co
 Lane* LaneSelector::pick(bool stripes) {
   Lane* picked = nullptr;
   for (std::size_t step = 0; step < preferred_.size() && picked == nullptr; ++step) {
-    Lane* lane = preferred_[(stripes ? next_stripe_++ : step) % preferred_.size()];
+    const std::size_t position = stripes ? next_stripe_++ : step;
+    Lane* lane = preferred_[position % preferred_.size()];
     if (lane->is_open()) picked = lane;
   }
-  if (picked == nullptr && (picked = find_fallback()) == nullptr) return nullptr;
+  if (picked == nullptr) picked = find_fallback();
+  if (picked == nullptr) return nullptr;
   no_path_since_.reset();
   picked->has_carried = true;
   return picked;

@@ -54,7 +54,8 @@ void Lanes::send(Lane& lane, Buffer frame, const GatherSegment& segment) {
 }
 
 void Lanes::check_counts() {
-  if (std::exchange(last_check_tick_, link_table_.ticks()) == link_table_.ticks()) return;
+  if (last_check_tick_ == link_table_.ticks()) return;
+  last_check_tick_ = link_table_.ticks();
   for (const auto& [key, lane] : lanes_) {
     if (lane.link && lane.sent > 0) send_count(frame::Kind::count_check, lane);
   }
@@ -64,7 +65,8 @@ void Lanes::check_counts() {
 void Lanes::on_count_check(const frame::Header& header, Lane& lane) {
   if (!lane.link) return;
   if (header.kind == frame::Kind::count_check) send_count(frame::Kind::count_reply, lane);
-  const bool has_grown = std::exchange(lane.received_at_last_check, lane.received) != lane.received;
+  const bool has_grown = lane.received != lane.received_at_last_check;
+  lane.received_at_last_check = lane.received;
   if (lane.received >= lane.expected) lane.expected = header.sequence;
   if (has_grown || lane.received >= lane.expected) {
     lane.checks_short = 0;

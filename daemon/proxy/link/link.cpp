@@ -13,7 +13,7 @@ constexpr int kCopyAt = 56;
 
 void Link::send(Buffer frame, const GatherSegment& segment) {
   is_used_ = true;
-  has_dropped_ |= !connect();
+  if (!connect()) has_dropped_ = true;
   if (!segment.bytes.empty() && connection_ && refused_.empty() && connection_->try_send_iov(frame, segment))
     return;
   segment.copy_into(frame);
@@ -26,7 +26,8 @@ void Link::try_start(const std::shared_ptr<Rma>& transfer) {
 }
 
 void Link::offer(Buffer frame) {
-  if (!connect() || (refused_.empty() && connection_->try_send(frame))) return;
+  if (!connect()) return;
+  if (refused_.empty() && connection_->try_send(frame)) return;
   if (refused_.empty()) last_taken_ = last_retry_ = Clock::now();
   refused_.push(std::move(frame));
 }
@@ -42,7 +43,8 @@ bool Link::connect() {
 
 Link::Serial Link::ping() {
   is_used_ = false;
-  offer(make_control_frame(frame::Kind::ping, ++pings_, nic_.address));
+  ++pings_;
+  offer(make_control_frame(frame::Kind::ping, pings_, nic_.address));
   for (std::size_t io_thread = 0; io_thread < io_threads(); ++io_thread)
     connection_->send_on_io_thread(
         io_thread, make_control_frame(frame::Kind::ping, pings_ | (io_thread + 1) << kCopyAt, nic_.address));

@@ -30,8 +30,9 @@ const std::shared_ptr<Link>& LinkTable::link(Rail rail, WorkerId far, Rail far_r
                                   .sender_worker = self_.worker,
                                   .sender_rail = rail};
   linked_rails_ |= std::uint64_t{1} << rail;
-  return links_[{rail, far, far_rail}] =
-             std::make_shared<Link>(local_nics_.at(rail), pool_, ping_header, std::string(far_address));
+  std::shared_ptr<Link>& made = links_[{rail, far, far_rail}];
+  made = std::make_shared<Link>(local_nics_.at(rail), pool_, ping_header, std::string(far_address));
+  return made;
 }
 
 /// A rail with no link can only bring a first probe, so those take turns.
@@ -72,7 +73,11 @@ void LinkTable::on_ping_or_pong(Rail rail, const frame::Header& header, const Bu
   const std::string_view address(reinterpret_cast<const char*>(frame.data()) + sizeof header,
                                  frame.size() - sizeof header);
   Link& target = *link(rail, key.far, key.far_rail, address);
-  header.kind == frame::Kind::ping ? target.pong(header.sequence) : target.on_pong(header.sequence);
+  if (header.kind == frame::Kind::ping) {
+    target.pong(header.sequence);
+  } else {
+    target.on_pong(header.sequence);
+  }
 }
 
 bool LinkTable::maintain_links(Clock::time_point now) {

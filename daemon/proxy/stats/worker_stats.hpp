@@ -95,7 +95,8 @@ class LatencySampler {
     const Clock::time_point now = Clock::now();
     latencies_->add(now - started_);
     // A fixed gap could fall in step with a program's loop, and time the same operation in every lap.
-    countdown_ = 1 + ((now.time_since_epoch().count() + frame) * kScrambler >> 32U & gap_mask_);
+    const std::uint64_t noise = ((now.time_since_epoch().count() + frame) * kScrambler) >> 32U;
+    countdown_ = 1 + (noise & gap_mask_);
   }
 
  private:
