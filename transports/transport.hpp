@@ -71,7 +71,7 @@ class TransportConnection {
   /// Takes `message`, or leaves it and returns false if there is no room now.
   virtual bool try_send(Buffer& message) = 0;
   /// Likewise, but false also if the transport cannot gather. It keeps the splice's owner while it reads.
-  virtual bool try_send_iov(Buffer& /*message*/, const GatherSegment& /*splice*/) { return false; }
+  virtual bool try_send_iov(Buffer& /*message*/, const GatherSegment& /*segment*/) { return false; }
   /// Leaves `transfer` waiting if there is no room now. One that fails breaks the connection.
   virtual void try_start(const std::shared_ptr<Rma>& transfer) = 0;
   /// Empty until the connection breaks. From then on messages are dropped.
@@ -80,7 +80,7 @@ class TransportConnection {
   /// How many further connections it has, which long messages take by themselves.
   virtual std::size_t io_threads() const { return 0; }
   /// For a message that must take a certain one.
-  virtual void send_on_io_thread(std::size_t /*strand*/, Buffer /*message*/) {}
+  virtual void send_on_io_thread(std::size_t /*io_thread*/, Buffer /*message*/) {}
 };
 
 struct Traits {

@@ -72,8 +72,8 @@ void Worker::guard(JobId id, Action action) {
   }
 }
 
-void Worker::set_local_nic(Rail rail, LocalNic outlet) {
-  mailbox_.post([this, rail, outlet = std::move(outlet)] { link_table_.set_local_nic(rail, outlet); });
+void Worker::set_local_nic(Rail rail, LocalNic nic) {
+  mailbox_.post([this, rail, nic = std::move(nic)] { link_table_.set_local_nic(rail, nic); });
 }
 
 void Worker::add_job(JobLayout layout, std::vector<RankDesc> ranks, bool is_held) {

@@ -32,7 +32,7 @@ class Worker {
   ~Worker();
 
   /// The transport outlives the worker.
-  void set_local_nic(Rail rail, LocalNic outlet);
+  void set_local_nic(Rail rail, LocalNic nic);
   /// Starts to serve those of `ranks` that the layout places on this worker. They are in ascending order.
   /// With
   /// `is_held`, the job takes no commands until `ProxyJob::set_held` releases it.

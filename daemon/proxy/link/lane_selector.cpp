@@ -10,15 +10,15 @@
 namespace farheap::daemon {
 
 LaneSelector::LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worker_index)
-    : lanes_(lanes), rails_(rails), station_(worker_index) {
+    : lanes_(lanes), rails_(rails), worker_index_(worker_index) {
   replan();
 }
 
 void LaneSelector::replan() {
   preferred_.clear();
   fallbacks_.clear();
-  if (station_ == lanes_.layout().own_index) {
-    preferred_.push_back(&lanes_.lane(station_, 0, 0));
+  if (worker_index_ == lanes_.layout().own_index) {
+    preferred_.push_back(&lanes_.lane(worker_index_, 0, 0));
     return;
   }
   for (const Rail rail : rails_.preferred) add_lanes(preferred_, rail, 1);
@@ -28,7 +28,7 @@ void LaneSelector::replan() {
 /// its worker, and then the one in the same position, which on most clusters is on the same switch.
 void LaneSelector::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count) {
   const NicAddress& own = lanes_.layout().own().nics[rail];
-  const std::vector<NicAddress>& nics = lanes_.layout().workers[station_].nics;
+  const std::vector<NicAddress>& nics = lanes_.layout().workers[worker_index_].nics;
   std::vector<Rail> partners;
   for (std::size_t step = 0; step < nics.size() && !own.address.empty(); ++step) {
     const auto far = static_cast<Rail>((rail + step) % nics.size());
@@ -42,7 +42,7 @@ void LaneSelector::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t co
   if (!partners.empty() && is_local(partners.front())) std::erase_if(partners, std::not_fn(is_local));
   partners.resize(std::min(partners.size(), count));
   for (const Rail far : partners) {
-    Lane* lane = &lanes_.lane(station_, rail, far);
+    Lane* lane = &lanes_.lane(worker_index_, rail, far);
     if (std::ranges::count(preferred_, lane) == 0) list.push_back(lane);
   }
 }
@@ -90,7 +90,7 @@ Lane* LaneSelector::find_fallback() {
         tried += cat(", from ", lanes_.describe(*lane), " (", failure.empty() ? "no answer" : failure, ')');
     }
   }
-  throw Failure(Code::unavailable, "no link to node ", lanes_.layout().workers[station_].node, " works",
+  throw Failure(Code::unavailable, "no link to node ", lanes_.layout().workers[worker_index_].node, " works",
                 tried, "; check the cables and routes, and that no firewall closes the data_ports");
 }
 

@@ -31,7 +31,7 @@ class LaneSelector {
 
   Lanes& lanes_;
   const Rails& rails_;
-  std::uint32_t station_;
+  std::uint32_t worker_index_;
   std::vector<Lane*> preferred_;
   std::vector<Lane*> fallbacks_;
   std::size_t next_stripe_ = 0;
