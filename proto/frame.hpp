@@ -1,10 +1,13 @@
 // The frames that daemons exchange through a transport. All numbers are little-endian.
 //
-// A request is a header and records, each followed by its payload padded to 8 bytes. Its reply is a header
-// and what its gets and fetches read, in the same order and padded likewise. A probe is a header and its
-// sender's address, and its echo a header alone; they belong to no job. An audit is a header whose
-// `sequence` counts the requests and replies that its job has sent over that link, and asks for a
-// counter-audit.
+// A request is a header followed by records. Each record is followed by its payload, which is padded to 8
+// bytes. The reply is a header followed by what the request's gets and fetches have read, in the same order
+// and padded likewise.
+//
+// The other frames check that a link works. A ping is a header and its sender's address, and the pong that
+// answers it is a header alone. Neither belongs to a job. A count check is a header whose `sequence` is the
+// number of requests and replies that its job has sent over that link. The peer answers with a count reply,
+// which gives its own number.
 #pragma once
 
 #include <array>
@@ -17,84 +20,98 @@ namespace farheap {
 
 using impl::Rank;
 
-/// Random, and known only to the job's daemons, so a frame that carries it comes from one of them.
+/// A job's id is random and known only to the job's daemons, so a frame that carries it comes from one of
+/// them.
 enum class JobId : std::uint64_t {};
-/// Random, and new each time a daemon starts.
+/// Names one run of a daemon. It is random, and new each time the daemon starts.
 enum class Incarnation : std::uint64_t {};
 
 constexpr std::uint32_t index(Rank rank) { return static_cast<std::uint32_t>(rank); }
 
-/// Each rank has a ring for each.
+/// Who writes the commands of a ring. Each rank has one ring for its host threads and one for its kernels.
 enum class Producer : std::uint8_t { host, gpu };
 
 namespace frame {
 
+/// A daemon drops frames of any other version.
 inline constexpr std::uint16_t kVersion = 2;
-/// A channel's credit: it sends frame `n + kWindow` only when it has the replies up to `n`.
+/// A channel's credit: it sends frame `n + kWindow` only once it has the replies up to frame `n`.
 inline constexpr std::uint64_t kWindow = 16;
 /// The most data that one record moves.
 inline constexpr std::uint32_t kPieceBytes = 256 * 1024;
-/// Room for a whole piece, and for the header and the signal that go with it.
+/// The longest frame. It has room for a whole piece, and for the header and the signal that go with that.
 inline constexpr std::uint32_t kMaxBytes = kPieceBytes + 4096;
 
+/// The kinds of frame, which the top of this file describes.
 enum class Kind : std::uint8_t { request = 1, reply, ping, pong, count_check, count_reply };
 
-/// Counts the NICs of a daemon.
+/// The position of a NIC in its daemon's list of NICs.
 using Rail = std::uint8_t;
 
+/// Every frame starts with this.
 struct Header {
   std::uint16_t version;
   Kind kind;
-  Producer producer;  ///< with `origin`, the ring that the commands came from
+  /// This and `origin` name the ring that the commands came from.
+  Producer producer;
   Rank origin;
   JobId job;
   Incarnation sender;
   Incarnation receiver;
-  std::uint64_t sequence;      ///< counts a channel's requests or a link's probes; an answer repeats it
-  std::uint32_t sender_index;  ///< an index into the job's roster
-  std::uint32_t reply_bytes;   ///< the size that the reply will have, with its header
-  std::uint32_t sender_worker;
+  /// Numbers the requests of a channel, or the pings of a link. A reply or a pong repeats the number.
+  std::uint64_t sequence;
+  std::uint32_t sender_index;   ///< The sender's position in the job's list of workers.
+  std::uint32_t reply_bytes;    ///< The size that the reply will have, with its header.
+  std::uint32_t sender_worker;  ///< The sender's position among its daemon's workers.
   Rail sender_rail;
   std::array<std::uint8_t, 3> unused;
 };
 
+/// What a record asks its target to do.
 enum class Action : std::uint8_t {
-  write = 1,  ///< the payload is the data
-  read,       ///< no payload
-  update,     ///< the payload is `Operands`
-  fetch,      ///< as `update`, and the reply gets the old value in 8 bytes
-  pull,  ///< as `write`, but the payload is a `RndvDescriptor` of the data, which the target reads by RMA
-  push,  ///< as `read`, but the payload is a `RndvDescriptor` of the place to which the target writes it
+  write = 1,  ///< The payload is the data.
+  read,       ///< There is no payload, and the reply gets the data.
+  update,     ///< The payload is the `Operands` of an atomic.
+  fetch,      ///< Like `update`, and the reply gets the old value in 8 bytes.
+  pull,       ///< A `write` by rendezvous: the target reads the data by RMA.
+  push,       ///< A `read` by rendezvous: the target writes the data by RMA.
 };
 
+/// One operation on `bytes` at `offset` in a region of the target `rank`.
 struct Record {
   Action action;
   impl::Operator op;
-  std::uint8_t is_fenced;  ///< a `pull` or `push` that may not overlap those before it
-  std::uint8_t
-      is_relaxed;  ///< a value that may land before the one before it, and whatever that may overtake
+  /// Set on a `pull` or `push` that may not start until the earlier ones have finished.
+  std::uint8_t is_fenced;
+  /// Set on a value that may reach memory before the previous value does, and before any that the previous
+  /// value may pass.
+  std::uint8_t is_relaxed;
   Rank rank;
   impl::Region region;
   std::uint32_t bytes;
   std::uint64_t offset;
 };
 
-/// Of a `write` of up to 8 bytes, with its payload.
+/// The size of a record that writes up to 8 bytes, with its payload.
 inline constexpr std::uint32_t kValueBytes = sizeof(Record) + 8;
 
+/// The payload of `update` and `fetch`. Only a compare-and-swap uses `expected`.
 struct Operands {
   std::uint64_t operand;
   std::uint64_t expected;
 };
 
-/// Memory of the sender that the target may use until it replies, through the NIC that sent the frame.
+/// The payload of `pull` and `push`. It names memory of the sender, which the target may use until it
+/// replies, through the NIC that sent the frame.
 struct RndvDescriptor {
   std::uint64_t address;
-  std::uint64_t key_bytes;  ///< the key follows
+  std::uint64_t key_bytes;  ///< The key follows the descriptor.
 };
 
+/// Memory whose key is longer than this does not travel by rendezvous.
 inline constexpr std::uint64_t kLongestKey = 1024;
 
+/// Rounds a size up to a multiple of 8.
 constexpr std::uint64_t padded(std::uint64_t bytes) { return (bytes + 7) / 8 * 8; }
 
 static_assert(std::endian::native == std::endian::little);

@@ -1,4 +1,4 @@
-// What each atomic operator computes, and how a CPU applies one: the same in ranks and in the daemon.
+// What each atomic operator computes, and how a CPU applies one. The ranks and the daemon share this code.
 #pragma once
 
 #include <atomic>
@@ -37,8 +37,8 @@ Word updated(Word old, Operator op, frame::Operands operands) {
   }
 }
 
-/// Applies `op` with the CPU's atomics, and returns the old value. Gives up and returns false if ranks keep
-/// changing the word, so that they cannot hold a worker in a loop.
+/// Applies `op` with the CPU's atomics, and puts the old value in `result`. If ranks keep changing the word,
+/// it gives up and returns false, so that they cannot hold a worker in a loop.
 template <class Word>
 bool try_update_host_word(std::byte* address, Operator op, frame::Operands operands, std::uint64_t& result) {
   // The release pairs with the acquire in a rank's wait, which then sees the data that was written before.

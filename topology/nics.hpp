@@ -5,10 +5,10 @@
 
 namespace farheap::topology {
 
-/// In the order of their names. Of its location, each has only its PCI address.
+/// Returns all NICs, sorted by name. Each location has only its PCI address filled in.
 std::vector<Nic> list_nics();
 
-/// Quick enough to ask every second.
+/// Asks the kernel whether the NIC's link is up. This is quick enough to call every second.
 bool is_link_up(const Nic& nic);
 
 }  // namespace farheap::topology

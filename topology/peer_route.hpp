@@ -9,23 +9,25 @@
 
 namespace farheap::topology {
 
-/// NVIDIA documents that all but the first can corrupt data silently, even where the driver allows peer
-/// access: an IOMMU can drop a transfer, and a host bridge can reorder its writes.
+/// NVIDIA documents that every route but `one_switch` can corrupt data silently, even where the driver allows
+/// peer access. An IOMMU can drop a transfer, and a host bridge can reorder its writes.
 enum class PeerRoute : std::uint8_t {
   one_switch,
-  unknown,          ///< a GPU is missing from the machine's description
-  virtual_machine,  ///< where the switches that it shows need not be real, and the host has an IOMMU
+  unknown,          ///< A GPU is missing from the machine's description.
+  virtual_machine,  ///< Its switches need not be real, and its host has an IOMMU.
   host_bridge,
-  iommu  ///< in any mode, since Linux then has switches send all transfers through the host bridge
+  /// With an IOMMU in any mode, Linux makes switches send all transfers through the host bridge.
+  iommu
 };
 
 /// The GPUs of a machine, and what lies between them.
 struct PciTree {
   std::vector<Gpu> gpus;
-  std::vector<std::string> behind_iommu;  ///< PCI addresses
+  /// The PCI addresses of the GPUs that are behind an IOMMU.
+  std::vector<std::string> behind_iommu;
   bool is_virtual = false;
 
-  /// Between the GPUs with these PCI addresses.
+  /// Returns the route between the GPUs with these PCI addresses.
   PeerRoute route(const std::string& from, const std::string& to) const;
 };
 

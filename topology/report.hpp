@@ -6,7 +6,8 @@
 
 namespace farheap::topology {
 
-/// `choices` is by GPU, and counts positions in `selection`.
+/// Describes the machine and the choice of NICs. `choices` has an entry for each GPU, whose NICs are
+/// positions in `selection`.
 wire::Topology report(const Machine& machine, const Selection& selection, const std::vector<Choice>& choices);
 
 }  // namespace farheap::topology

@@ -1,4 +1,4 @@
-// The buffers that messages are built in and arrive in. Any thread may take one or let one go.
+// The buffers that messages are built in and arrive in. Any thread may take a buffer or destroy one.
 #pragma once
 
 #include <array>
@@ -14,6 +14,7 @@ namespace farheap {
 
 class BufferPool;
 
+/// Owns some bytes, and returns them to its pool when it is destroyed. The pool must outlive it.
 class Buffer {
  public:
   Buffer() = default;
@@ -31,6 +32,7 @@ class Buffer {
 
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
+  /// Makes the buffer shorter. Its memory stays where it is.
   void shrink(std::size_t size) { size_ = size; }
   explicit operator bool() const { return data_ != nullptr; }
 
@@ -43,15 +45,16 @@ class Buffer {
   std::size_t size_ = 0;
 };
 
-/// Buffers come from one arena, which a GPU can pin and a NIC can register once. When the arena is used up
-/// they come from the C++ heap, which is slower but means that one stalled job cannot starve another. Credits
-/// bound how many a job can hold.
+/// Buffers come from one arena, which a GPU can pin and a NIC can register once. When the arena is used up,
+/// they come from the C++ heap. That is slower, but it means that one stalled job cannot starve another. The
+/// credit of its channels limits how many buffers a job can hold.
 class BufferPool {
  public:
-  /// Each of the `transports` may keep some buffers posted.
+  /// The arena has extra buffers for the receives that each of the `transports` may keep posted.
   explicit BufferPool(std::size_t max_bytes, std::size_t transports = 0);
 
-  /// `bytes` is at most `max_bytes()`.
+  /// Returns a buffer of `bytes`, which is at most `max_bytes()`. The buffer may still hold an earlier
+  /// message.
   Buffer take(std::size_t bytes);
 
   std::size_t max_bytes() const { return size_classes_.back().bytes; }
@@ -73,7 +76,7 @@ class BufferPool {
 
   std::array<SizeClass, 2> size_classes_;
   Mapping arena_;
-  std::mutex mutex_;  // for what is free
+  std::mutex mutex_;  // It guards the lists of free buffers.
 };
 
 inline Buffer::~Buffer() {

@@ -1,4 +1,4 @@
-// A library that is loaded at run time, so that a site can choose its build and a node needs only one of
+// Loads UCX or libfabric at run time, so that a site can choose its own build and a node needs only one of
 // them.
 #pragma once
 
@@ -7,14 +7,16 @@
 
 namespace farheap {
 
-/// It is never closed, because these libraries leave threads and hooks behind.
+/// A loaded library. It is never closed, because these libraries leave threads and hooks behind.
 class SharedLibrary {
  public:
-  /// `where` is empty for the system's `soname`, or else its file, its directory or its prefix, as the
-  /// daemon's `setting` gave it. `siblings` are what it needs from that same directory, in order.
+  /// Loads the library, or throws an error that names the daemon's `setting`. `where` is that setting's
+  /// value: the library's file, its directory or its prefix. If `where` is empty, the system's `soname` is
+  /// loaded. `siblings` are libraries from the same directory that must be loaded first, in order.
   SharedLibrary(const char* soname, const std::string& where, const char* setting,
                 std::initializer_list<const char*> siblings = {});
 
+  /// Returns the function of that name. Throws if the library has none.
   template <class Function>
   Function* find(const char* name) const {
     return reinterpret_cast<Function*>(find_symbol(name));

@@ -1,5 +1,5 @@
-// One rank's share of one step in a heap's growth: the memory, its descriptor, and the daemon's view of it.
-// A chunk serves a single job, because whoever has seen its descriptor may have kept it.
+// One rank's share of one step in a heap's growth: the memory, its descriptor, and the daemon's mapping of
+// it. A chunk serves a single job, because any process that has seen its descriptor may have kept it.
 #pragma once
 
 #include <cstdint>
@@ -15,26 +15,28 @@ namespace farheap::daemon {
 struct OpenGpu;
 class Registered;
 
-/// Host pages are taken when first touched, so the kernel would accept a size that it can never provide.
+/// Throws if the host has too little memory and swap for `ranks` chunks of that size. Host pages are taken
+/// when they are first touched, so the kernel itself would accept a size that it can never provide.
 void check_fits_in_host(std::uint64_t bytes_each, std::uint64_t ranks);
 
-/// Slow to make, zero and destroy, so all three happen on a set-up thread.
+/// A chunk is slow to make, zero and destroy, so all three happen on a set-up thread.
 class Chunk {
  public:
-  /// Zero-filled host memory, or memory of `gpu` if there is one. Or the rank's own, if it has `offered`
-  /// some.
+  /// Allocates zero-filled memory on `gpu`, or on the host if that is null. If the rank has `offered` its own
+  /// memory, the chunk adopts that instead. The memory is registered with the NICs of the plan.
   Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu> gpu,
         const RegistrationPlan& plan = {}, Descriptor offered = {});
-  /// Makes a region the start of a heap. This one is quick.
+  /// Presents a registered region as the start of a heap. This constructor is quick.
   explicit Chunk(const std::shared_ptr<Registered>& region);
   ~Chunk();
 
-  /// Has its host pages go back to the system with it, though ranks may still have them mapped.
+  /// Makes the destructor return the host pages to the system, even if ranks still have them mapped.
   void discard_with_last_use() { is_discarded_ = true; }
-  /// Host pages that no GPU has `pinned`, and no NIC, are handed back to the system instead of being written.
+  /// Zeroes a range. Whole host pages are returned to the system instead of being written, unless a GPU has
+  /// them `pinned` or a NIC has pinned them.
   void zero(std::uint64_t offset, std::uint64_t bytes, bool pinned);
 
-  /// Offsets count from the start of the heap.
+  /// This and all other offsets count from the start of the heap.
   std::uint64_t offset() const { return offset_; }
   std::uint64_t bytes() const { return bytes_; }
   bool holds(std::uint64_t offset, std::uint64_t bytes) const {
@@ -44,7 +46,8 @@ class Chunk {
 
   bool is_adopted() const { return is_adopted_; }
   const Descriptor& descriptor() const { return descriptor_; }
-  /// The chunk itself needs no descriptor, so a heap need not cost the daemon one for each.
+  /// Takes the descriptor out. The chunk works without it, so the daemon need not keep one open for each
+  /// chunk.
   Descriptor take_descriptor() { return std::move(descriptor_); }
   const NicRegistrations& nic_registrations() const {
     return region_registrations_ ? *region_registrations_ : registrations_;
@@ -61,7 +64,7 @@ class Chunk {
   std::optional<cuda::Reservation> gpu_view_;
   std::byte* data_ = nullptr;
   NicRegistrations registrations_;
-  std::shared_ptr<const NicRegistrations> region_registrations_;  // and with them the region
+  std::shared_ptr<const NicRegistrations> region_registrations_;  // It keeps the region alive too.
 };
 
 }  // namespace farheap::daemon

@@ -12,43 +12,53 @@
 
 namespace farheap::daemon {
 
-/// A rank's GPU. The masks have a bit for each ordinal of its node's daemon, its own included.
+/// What a rank's GPU can reach. Each mask has a bit for each GPU ordinal of the node's daemon, including its
+/// own.
 struct GpuLinks {
   std::uint32_t ordinal = 0;
-  std::uint64_t maps = 0;            ///< whose memory it can map; none if the setting `gpu_peers` is none
-  std::uint64_t native_atomics = 0;  ///< on whose memory its atomics are atomic with the owner's
-  std::uint64_t barred = 0;          ///< those that are not in `maps` only because its container lacks them
-  std::uint64_t untrusted = 0;       ///< those that are not in `maps` only because of `gpu_peers`
-  std::array<topology::PeerRoute, 64> routes{};  ///< to those that are untrusted
+  /// The GPUs whose memory it can map. There are none if the setting `gpu_peers` is none.
+  std::uint64_t maps = 0;
+  /// The GPUs on whose memory its atomics are atomic with those of the owner.
+  std::uint64_t native_atomics = 0;
+  /// The GPUs that are missing from `maps` only because the rank's container lacks them.
+  std::uint64_t barred = 0;
+  /// The GPUs that are missing from `maps` only because of the setting `gpu_peers`.
+  std::uint64_t untrusted = 0;
+  /// The PCIe route to each untrusted GPU.
+  std::array<topology::PeerRoute, 64> routes{};
 };
 
-/// `links` as the driver gives them, without those that `level` does not trust. `node` is the PCI addresses
-/// of the GPUs, by ordinal.
+/// Takes `links` as the driver gives them, and removes those that `level` does not trust. `node` lists the
+/// PCI addresses of the GPUs by ordinal.
 GpuLinks keep_trusted(GpuLinks links, GpuPeers level, const std::vector<std::string>& node,
                       const topology::PciTree& tree);
 
-/// `links` for a rank that may open only some GPUs. Both lists are of PCI addresses, and `node` is by
-/// ordinal. A list that lacks the rank's own GPU says nothing.
+/// Removes the links to GPUs that the rank may not open. Both lists hold PCI addresses, and `node` is indexed
+/// by ordinal. If `openable` lacks the rank's own GPU, it is ignored.
 GpuLinks confine(GpuLinks links, const std::vector<std::string>& node,
                  const std::vector<std::string>& openable);
 
+/// Whether one GPU maps another's memory, and the reason if it does not.
 struct GpuPath {
   bool direct;
   bool native_atomics;
   std::string why_proxied;
 };
 
-/// From one rank to the GPU memory of another on its node.
+/// Returns the path from one rank to the GPU memory of another rank on the same node.
 GpuPath choose_path(const GpuLinks& from, const GpuLinks& to);
 
+/// Who applies the atomics on an allocation in GPU memory.
 enum class AtomicAgent { daemon, gpus };
 
+/// A rank's GPU, and the node that it is in.
 struct PlacedGpu {
   std::uint32_t node;
   GpuLinks links;
 };
 
-/// For GPU memory that these ranks allocate together: the GPUs, if each has native atomics on every other's.
+/// Chooses the agent for GPU memory that these ranks allocate together. That is the GPUs if each has native
+/// atomics on the memory of every other, and otherwise the daemon.
 AtomicAgent choose_agent(const std::vector<PlacedGpu>& ranks);
 
 }  // namespace farheap::daemon

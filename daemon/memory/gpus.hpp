@@ -1,5 +1,5 @@
-// The GPUs that this daemon has open. A context costs about 0.5 GiB, so each is opened on first need and
-// closed a while after the last.
+// The GPUs that this daemon has open. A CUDA context costs about 0.5 GiB, so each GPU is opened on first use
+// and closed a while after its last use.
 #pragma once
 
 #include <map>
@@ -15,45 +15,53 @@
 
 namespace farheap::daemon {
 
-/// Whatever uses `device` holds the `OpenGpu`, and is made and destroyed on its `thread`.
+/// The daemon's context on one GPU. Every object that uses `device` must hold the `OpenGpu`, and be made and
+/// destroyed on its `thread`.
 struct OpenGpu {
   OpenGpu(EventLoop& loop, cuda::Ordinal ordinal) : device(ordinal), zeroing(device), thread(loop) {}
 
   cuda::Gpu device;
   cuda::CopyStream zeroing;
-  std::unique_ptr<cuda::Kernels> scatter_kernel;  ///< if it may be used
+  std::unique_ptr<cuda::Kernels> scatter_kernel;  ///< This is null if the kernel may not be used.
   std::shared_ptr<void> pinned_arenas;
   std::string description;
   std::string bus_id = device.bus_id();
   std::string uuid = device.uuid();
-  GpuLinks links;  ///< only those that the setting `gpu_peers` trusts
+  GpuLinks links;  ///< These are only the links that the setting `gpu_peers` trusts.
   std::vector<std::string> all_bus_ids = cuda::Gpu::all_bus_ids();
   SetupThread thread;
 };
 
 class GpuAtomicEngine;
 
-/// The queue through which one worker reaches GPU memory: a rank's, or all that belongs to no job.
+/// The stream through which one worker reaches GPU memory. Each rank has one, and all memory on a GPU that
+/// belongs to no job shares one.
 struct GpuQueue {
   explicit GpuQueue(std::shared_ptr<OpenGpu> open) : gpu(std::move(open)), stream(gpu->device) {}
 
   std::shared_ptr<OpenGpu> gpu;
   cuda::CopyStream stream;
   Scatterer scatterer{stream, gpu->scatter_kernel.get()};
-  std::weak_ptr<GpuAtomicEngine> atomics;  ///< the worker's own; all who use the port share it
+  /// The worker makes it, and all users of the queue share it.
+  std::weak_ptr<GpuAtomicEngine> atomics;
 };
 
+/// Opens and closes GPUs on a set-up thread. Only the event loop may call it.
 class Gpus {
  public:
+  /// Receives either a queue or a failure, on the event loop.
   using Opened = std::function<void(std::shared_ptr<GpuQueue>, const std::optional<Failure>&)>;
 
   Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& machine);
   ~Gpus();
 
-  /// `arena` stays pinned while any GPU is open. Call this before the first `open_gpu_queue`.
+  /// Keeps `arena` pinned while any GPU is open. Call this before the first `open_gpu_queue`.
   void pin_while_open(std::span<std::byte> arena) { arenas_.push_back(arena); }
+  /// Makes a new queue on the GPU with that UUID, and opens the GPU first if need be.
   void open_gpu_queue(const std::string& uuid, Opened done);
+  /// Closes the GPUs that nothing has used for the setting `gpu_linger`. Call this regularly.
   void close_unused();
+  /// Returns the name and UUID of each open GPU.
   std::vector<std::string> describe() const;
 
  private:
@@ -72,7 +80,7 @@ class Gpus {
   std::vector<std::span<std::byte>> arenas_;
   std::map<std::string, Entry> open_;  // by UUID
 
-  // The opener's own.
+  // Only the thread of `opener_` uses these.
   std::map<std::string, std::weak_ptr<OpenGpu>> opened_;
   std::weak_ptr<void> pinned_arenas_;
   SetupThread opener_;

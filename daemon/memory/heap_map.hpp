@@ -15,6 +15,7 @@
 
 namespace farheap::daemon {
 
+/// A range of offsets in a heap.
 struct Range {
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
@@ -26,8 +27,10 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// The chunks, allocations and gaps of one heap.
 class HeapMap {
  public:
+  /// Stands for a set of ranks. The caller chooses the numbers.
   using Pool = std::size_t;
 
   /// Empty chunks that the heap has given up, and the pools that had them.
@@ -36,22 +39,25 @@ class HeapMap {
     std::set<Pool> pools;
   };
 
+  /// Where an allocation goes, and what the nodes must do to provide it.
   struct Placement {
     Range allocation;
-    Retired retired;             ///< because they were adopted, or to make way for `chunk`
-    std::optional<Range> chunk;  ///< a new chunk
-    Range dirty;                 ///< the part of the allocation that has been used before
+    Retired retired;             ///< These were adopted, or make way for `chunk`.
+    std::optional<Range> chunk;  ///< The new chunk, if the heap must grow.
+    Range dirty;                 ///< The part of the allocation that has been used before.
   };
 
+  /// How the heap grows for an allocation.
   enum class Growth {
-    geometric,
-    exact,    ///< by no more than it must
-    adopted,  ///< always, by a chunk of the ranks' own that serves this allocation alone
+    geometric,  ///< If it must grow, it doubles the pool, by up to 256 MiB.
+    exact,      ///< If it must grow, it adds no more than the allocation needs.
+    adopted,    ///< It always adds a chunk of the ranks' own memory, for this allocation alone.
   };
 
   explicit HeapMap(Range addresses) : addresses_(addresses) {}
 
-  /// `bytes` is not 0, and `alignment` is a power of two up to `kMaxAlignment`. Changes nothing if it throws.
+  /// Places an allocation. `bytes` is not 0, and `alignment` is a power of two up to `kMaxAlignment`. If the
+  /// heap is full, this throws and changes nothing.
   ///
   /// Before it grows, the heap gives up the pool's empty chunks. It keeps those of other pools while they are
   /// few and small, so that teams which take turns do not make each other's heaps grow every time.
@@ -59,18 +65,20 @@ class HeapMap {
                      Growth growth = Growth::geometric);
   /// Takes back a placement that some node could not provide. Retired chunks stay retired.
   void undo(const Placement& placement);
+  /// Frees the allocation that starts at `offset`, if there is one. Its chunk stays in the heap.
   void release(std::uint64_t offset);
   /// Gives up every empty chunk.
   Retired retire_empty();
 
   /// The pool of the allocation that starts at `offset`, if there is one.
   std::optional<Pool> pool_at(std::uint64_t offset) const;
-  /// `offset` starts an allocation.
+  /// Returns the size of the allocation that starts at `offset`, which must exist.
   std::uint64_t bytes_at(std::uint64_t offset) const { return allocations_.at(offset); }
   bool has_chunks(Pool pool) const { return pools_.contains(pool); }
   bool has_empty_chunks() const { return !empty_.empty(); }
 
-  /// These rebuild a map from what ranks remember, chunks first. They return false for what cannot have been.
+  /// These two rebuild a map from what the ranks remember, chunks first. They return false for a range that
+  /// no map could have had.
   [[nodiscard]] bool restore_chunk(Range range, Pool pool, bool is_adopted);
   [[nodiscard]] bool restore_allocation(Range range);
 

@@ -17,8 +17,8 @@ std::span<std::byte> whole_pages(std::span<std::byte> memory) {
   return {memory.data() - before, round_up(before + memory.size(), page)};
 }
 
-/// Of host memory, by all windows. A rank can register a sparse file of any size, and a NIC takes all its
-/// pages.
+/// The bytes of host memory that all registrations pin. This needs a limit, because a rank can register a
+/// sparse file of any size, and a NIC then takes all of its pages.
 std::atomic<std::uint64_t> pinned_in_all = 0;
 
 std::uint64_t most_pinned() {

@@ -1,4 +1,4 @@
-// What a client may offer of its own memory, in a job or outside one.
+// The limits on the memory of its own that a client may offer to the daemon, in a job or outside one.
 #pragma once
 
 #include "daemon/attach/received_fd.hpp"
@@ -7,6 +7,8 @@
 
 namespace farheap::daemon {
 
+/// Adds a piece to `offers`, and charges it to the user's quota. Throws if there are too many pieces or the
+/// quota is used up.
 inline void add_offer(std::vector<Piece>& offers, std::uint64_t bytes, ReceivedFd& memory,
                       const Quotas& quotas, uid_t uid) {
   if (offers.size() == kMaxRegisteredPieces)
@@ -15,6 +17,7 @@ inline void add_offer(std::vector<Piece>& offers, std::uint64_t bytes, ReceivedF
   offers.push_back({memory.take(), bytes, std::move(reservation)});
 }
 
+/// Throws unless the daemon may map cudaMalloc memory of that user.
 inline void check_may_take_ipc(uid_t uid, const Settings& settings) {
   if (uid == geteuid() || settings.foreign_ipc) return;
   throw Failure(

@@ -19,19 +19,23 @@ namespace farheap::daemon {
 
 struct OpenGpu;
 
+/// One descriptor that a client has offered, with the size that it claims and the quota that pays for it.
 struct Piece {
   Descriptor memory;
   std::uint64_t bytes;
   std::shared_ptr<void> reservation = {};
 };
 
-/// Throws for a file that could shrink, or lose its huge pages, which would let its owner fault the daemon.
+/// Returns the size of a host file. Throws if the file could shrink or lose its huge pages, since its owner
+/// could then make the daemon fault.
 std::uint64_t size_of_offered_file(const Descriptor& file);
 
-/// Slow to make and destroy, so both happen on a set-up thread.
+/// Owns the daemon's mapping of one registered region. Mapping and unmapping are slow, so both happen on a
+/// set-up thread.
 class Registered {
  public:
-  /// `gpu` is null for a host file.
+  /// Maps the memory and registers it with the NICs of the plan. Throws if the request does not match the
+  /// memory. `gpu` is null for a host file.
   Registered(const wire::Register& request, const std::vector<Piece>& pieces, std::shared_ptr<OpenGpu> gpu,
              const RegistrationPlan& plan);
 
@@ -41,7 +45,7 @@ class Registered {
   std::byte* data() const { return data_; }
   std::uint64_t bytes() const { return bytes_; }
   bool on_gpu() const { return gpu_ != nullptr; }
-  /// Empty unless the daemon made the memory.
+  /// The cuIpc handle of memory that the daemon has allocated. It is empty for any other memory.
   const std::string& cuda_ipc() const { return cuda_ipc_; }
   const NicRegistrations& nic_registrations() const { return registrations_; }
 

@@ -1,4 +1,4 @@
-// The kernel with which a `Scatterer` delivers a flood.
+// The kernel with which a `Scatterer` writes many values at once.
 #include "daemon/memory/scatter_call.hpp"
 
 extern "C" __global__ void scatter(farheap::daemon::ScatterCall call) {

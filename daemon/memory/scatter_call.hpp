@@ -11,11 +11,11 @@ struct Value {
   std::uint64_t bits;
 };
 
-/// A thread for each value.
+/// The kernel runs one thread for each value. All values have the same `width` in bytes.
 struct ScatterCall {
   static constexpr const char* kKernel = "scatter";
 
-  const Value* values;  ///< in pinned memory
+  const Value* values;  ///< These are in pinned memory.
   std::uint32_t count;
   std::uint32_t width;
 };

@@ -9,9 +9,10 @@ FARHEAP_EMBED_IMAGE(farheap_scatter_image, FARHEAP_IMAGE);
 namespace farheap::daemon {
 namespace {
 
-/// The stream takes about a time slice for this many.
+/// The stream needs about one GPU time slice for this many values.
 constexpr std::size_t kMinKernelValues = 2048;
-/// Behind a launch there is no more time to lose. The stream writes this many in the time of another.
+/// Behind an unfinished launch, the wait for the time slice has been paid anyway. The stream writes this many
+/// values in the time that another launch takes.
 constexpr std::size_t kMinKernelValuesBehindLaunch = 8;
 constexpr unsigned kThreads = 256;
 

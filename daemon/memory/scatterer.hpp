@@ -1,7 +1,8 @@
 // Writes runs of scattered values into GPU memory.
 //
-// A stream writes about a million a second. A kernel writes any number at once, but may first sit out the
-// time slice of a kernel that is waiting for them, so it pays only for a flood.
+// A stream writes about a million values a second. A kernel writes any number at once, but may first have to
+// wait out the GPU time slice of a kernel that is waiting for those values. So the kernel pays only for long
+// runs.
 #pragma once
 
 #include <span>
@@ -12,15 +13,17 @@
 
 namespace farheap::daemon {
 
+/// Chooses between the stream and the kernel for each run.
 class Scatterer {
  public:
-  /// Null if the daemon was built without the CUDA Toolkit.
+  /// Loads the kernel on that GPU. Returns null if the daemon was built without the CUDA Toolkit.
   static std::unique_ptr<cuda::Kernels> load_kernel(const cuda::Gpu& gpu);
 
-  /// `kernel` may be null.
+  /// If `kernel` is null, all values go through the stream.
   Scatterer(cuda::CopyStream& stream, const cuda::Kernels* kernel) : stream_(stream), kernel_(kernel) {}
 
-  /// They land in any order, but together take one place in the stream's. `values` must last until then.
+  /// Queues the values as one step of the stream. Within that step they may be written in any order. `values`
+  /// must stay valid until the stream has passed the step, and only pinned values can go to the kernel.
   void write(std::span<const Value> values, std::uint32_t width, bool are_pinned);
   bool has_kernel() const { return kernel_ != nullptr; }
 

@@ -11,8 +11,9 @@
 
 namespace farheap::daemon {
 
+/// The daemon's mapping of a ring that it shares with one client.
 struct SharedRing {
-  /// `memory` is sealed, and large enough.
+  /// `memory` must be sealed, and large enough for a ring. Only a host ring gets a doorbell.
   explicit SharedRing(Producer producer,
                       Descriptor memory = create_sealed_memory("farheap-ring", sizeof(impl::Ring)))
       : file(std::move(memory)) {
@@ -22,8 +23,8 @@ struct SharedRing {
   }
 
   impl::Ring& ring() const { return *reinterpret_cast<impl::Ring*>(view.data()); }
-  /// Ends the rank's waits and refuses its calls, as its library does once it has read why the job has
-  /// failed.
+  /// Sets the status word, which ends the rank's waits and makes its calls fail. The rank's library does the
+  /// same once it has read why the job has failed.
   void set_failed() const {
     std::uint64_t no_fault = 0;
     const impl::Fault told{.kind = impl::Fault::Kind::host_reported};
@@ -32,8 +33,8 @@ struct SharedRing {
 
   Descriptor file;
   Mapping view = Mapping::shared(file, sizeof(impl::Ring));
-  /// The daemon waits for its edges and never reads it: the client shares its flags and could make a read
-  /// block.
+  /// The daemon waits for the edges of this eventfd and never reads it. The client shares its flags, and
+  /// could make a read block.
   Descriptor doorbell;
 };
 

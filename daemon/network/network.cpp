@@ -15,7 +15,7 @@ namespace {
 
 using topology::Nic;
 
-/// Longer than a strand waits between the pieces of a transfer.
+/// This is longer than an I/O thread waits between two pieces of one transfer.
 constexpr Duration kIoThreadSpin = std::chrono::microseconds(500);
 
 std::size_t count_own_cpus() {
@@ -39,7 +39,7 @@ std::vector<Library> libraries_for(Medium medium, const std::string& setting) {
   return {Library::libfabric};
 }
 
-/// The listen address itself, or else one of its family, or else any.
+/// The best address is the listen address itself, or else one of the same family, or else any.
 void put_best_address_first(Nic& nic, const std::string& listen_host) {
   const auto is_ipv6 = [](const std::string& host) { return host.find(':') != std::string::npos; };
   std::ranges::stable_sort(nic.addresses, {}, [&](const topology::IpAddress& address) {
@@ -136,8 +136,8 @@ void Network::make_workers() {
   for (const auto& [numa, cpus] : places) workers_.emplace_back(numa, cpus, nics().size(), io_threads_);
 }
 
-/// By default they may take a quarter of the CPUs, and no ports from a range that was sized without them. One
-/// alone would only stand in for its worker.
+/// By default the I/O threads may take a quarter of the CPUs. There are none if `data_ports` is set, since
+/// that range may have no ports for them. A single thread would gain nothing over the worker alone.
 std::size_t Network::choose_io_threads(std::size_t workers) const {
   if (nics().empty() || nics().front().medium != Medium::tcp) return 0;
   if (settings_.tcp_threads) return *settings_.tcp_threads;

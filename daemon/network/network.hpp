@@ -1,4 +1,4 @@
-// The NICs of this daemon: which are used and through which library, which are up, and each worker's share.
+// The NICs of this daemon: which are used and through which library, which are up, and what each worker gets.
 #pragma once
 
 #include <deque>
@@ -14,46 +14,57 @@
 
 namespace farheap::daemon {
 
-/// What one worker is given. It has every NIC, so that a rank whose own are down can use another.
+/// The CPUs, buffers and transports of one worker. Every worker has a transport on every NIC, so that a rank
+/// whose own NICs are down can use another.
 struct WorkerResources {
+  /// Makes the pool, on that NUMA node if it can. The transports are null until the `Network` opens them.
   WorkerResources(int its_numa, topology::Cpus its_cpus, std::size_t rails, std::size_t io_threads);
 
-  int numa;  ///< -1 if the worker may run anywhere
+  int numa;  ///< This is -1 if the worker may run anywhere.
   topology::Cpus cpus;
   BufferPool pool;
-  std::vector<std::unique_ptr<Transport>> transports;  ///< by rail
+  /// This and `local_nics` are indexed by rail.
+  std::vector<std::unique_ptr<Transport>> transports;
   std::vector<LocalNic> local_nics;
 
+  /// Says where the worker runs, such as "on any CPU".
   std::string describe() const;
 };
 
+/// Owns the transports of all workers, and so must outlive the workers. Only the event loop calls it.
 class Network {
  public:
+  /// This is called with each NIC whose link has gone up or down.
   using OnChange = std::function<void(Rail)>;
 
-  /// `listening` is how peers reach the daemon, if they do. Throws, with the reasons, if nothing can carry
-  /// data.
+  /// Chooses the NICs and the library, and opens the transports. `listening` is the address at which peers
+  /// reach the daemon, if it has peers. Throws, with the reasons, if nothing can carry data.
   Network(const Settings& settings, const std::optional<LocalAddress>& listening,
           TransportFactory open_transport);
 
-  /// Looks at the links. A NIC that has come up for the first time is opened on `thread`.
+  /// Checks whether each NIC's link is up. A NIC that has come up for the first time is opened on `thread`.
   void tick(SetupThread& thread, const OnChange& on_change);
 
   std::deque<WorkerResources>& worker_resources() { return workers_; }
   const std::deque<WorkerResources>& worker_resources() const { return workers_; }
   const topology::Machine& machine() const { return machine_; }
-  /// By rail.
+  /// The NICs that are in use, indexed by rail.
   const std::vector<topology::Nic>& nics() const { return selection_.nics; }
-  /// By GPU of the machine.
+  /// The NICs of each GPU, in the order of `machine().gpus`.
   const std::vector<topology::Choice>& gpu_nics() const { return gpu_nics_; }
 
+  /// Returns what peers must know to reach that worker.
   wire::WorkerAddress worker_address(std::uint32_t worker) const;
+  /// Returns where to register the memory of a rank that has that worker and those rails. The daemon must
+  /// have a NIC.
   RegistrationPlan registration_plan(std::uint32_t worker, const Rails& rails) const;
+  /// Fills in the fields of `status` that concern workers and NICs.
   void describe(wire::DaemonStatus& status) const;
+  /// Returns what `farheap topo` shows.
   wire::Topology describe_topology() const;
 
  private:
-  using Transports = std::vector<std::unique_ptr<Transport>>;  // by post
+  using Transports = std::vector<std::unique_ptr<Transport>>;  // one for each worker
 
   void choose_transport(const LocalAddress& listening);
   void try_transport(const topology::Selection& selection, Library library);

@@ -5,19 +5,21 @@
 
 namespace farheap::daemon {
 
+/// A rank's NICs and worker, which are chosen from its affinity hints when it joins.
 struct RankPlacement {
-  /// For a rank that is joining. Throws if it asks for a NIC that it cannot have.
+  /// Places a rank that is joining. Throws if the rank asks for a NIC that it cannot have.
   RankPlacement(const Network& network, uid_t uid, const wire::Join& join);
 
-  /// The NICs follow the GPU, unless the rank chose them. The worker cannot, as it holds the rank's channels.
+  /// Chooses NICs for the rank's GPU, unless the rank named its own. The worker stays the same, because it
+  /// holds the rank's channels.
   void bind_gpu(const Network& network, const std::string& bus_id);
-  /// What is wrong with the rank's place, if anything.
+  /// Says why the rank's place is slow and how to fix that, or returns an empty string.
   std::string warning(const Network& network, bool uses_nics) const;
 
   topology::Cpus cpus;
-  std::string gpu;  ///< its PCI address, if the rank has chosen one
+  std::string gpu;  ///< The PCI address of its GPU, if the rank has chosen one.
   Rails rails;
-  std::string reason;  ///< for the rails
+  std::string reason;  ///< Why those rails were chosen.
   std::uint32_t worker = 0;
 
  private:

@@ -1,4 +1,4 @@
-// The one doorbell of all the rings of an endpoint, and the page that says which of them have commands.
+// All rings of an endpoint share one doorbell. A shared page says which of those rings have commands.
 #pragma once
 
 #include <sys/eventfd.h>
@@ -9,8 +9,10 @@
 
 namespace farheap::daemon {
 
+/// The daemon's side of that doorbell and that page.
 struct EndpointDoorbell {
-  /// Calls `wake` with each tie that has rung. The client writes the ids, so they may be anything.
+  /// Calls `wake` with the id of each session that has rung. The client writes the ids, so they may be
+  /// anything.
   template <class Wake>
   void answer(Wake wake) const {
     auto& shared = *reinterpret_cast<EndpointPage*>(page.at(page.offset()));
@@ -19,7 +21,8 @@ struct EndpointDoorbell {
     });
   }
 
-  /// What the worker knows it by, in the place of a job's id.
+  /// The worker's epoll set reports the doorbell under this id, as it reports a job's doorbell under the
+  /// job's id.
   std::uint64_t id = random_id();
   /// As with `SharedRing::doorbell`, the daemon never reads it.
   Descriptor event = Descriptor::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create a doorbell");

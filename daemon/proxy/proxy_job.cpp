@@ -9,7 +9,8 @@
 namespace farheap::daemon {
 namespace {
 
-/// A ring's share of one round, so that a busy one delays no other for long.
+/// The most commands that are taken from a ring in one round, so that a busy ring does not hold up the
+/// others.
 constexpr std::size_t kCommandsPerRound = 256;
 /// How many of a ring's commands may wait in the daemon's memory. The rest wait in the ring.
 constexpr std::size_t kLongestBacklog = 16384;
@@ -21,7 +22,8 @@ void activate(Entry& entry, std::vector<Entry*>& active) {
   active.push_back(&entry);
 }
 
-/// Serves entries until one has worked and the turn is over. Those that it did not reach are first next time.
+/// Serves the entries in order, until one has worked and the slice is over. Those that were not reached go
+/// first next time.
 template <class Entry, class Serve>
 bool serve_round_robin(std::vector<Entry*>& entries, const TimeSlice& slice, Serve serve) {
   bool worked = false;
@@ -113,7 +115,8 @@ bool ProxyJob::serve_rings(const TimeSlice& slice) {
   });
 }
 
-/// A refused write is never acknowledged. The rank that has refused it tells the daemon why, or has hung up.
+/// A write that a `WriteGuard` has refused is never acknowledged. The rank whose status word is set tells the
+/// daemon the cause by itself, or has disconnected.
 bool ProxyJob::serve(const TimeSlice& slice) {
   try {
     if (!is_halted_) {
@@ -128,7 +131,8 @@ bool ProxyJob::serve(const TimeSlice& slice) {
 }
 
 bool ProxyJob::progress(const TimeSlice& slice) {
-  // An engine whose queue never runs dry keeps to it for a millisecond at a time, whatever else is waiting.
+  // A copy engine whose queue never empties serves that queue for a millisecond at a time, whatever else is
+  // waiting. So a job that shares the worker queues no more work until its GPUs have caught up.
   const auto has_caught_up = [](LocalRank& served) { return served.memory.has_caught_up(); };
   awaits_gpu_ = slice.is_shared() && !std::ranges::all_of(ranks_, has_caught_up);
   if (awaits_gpu_) return false;

@@ -1,5 +1,4 @@
-// All that a worker holds for one job: its ranks' rings and memory, and its channels.
-// Whatever throws in here fails this job and no other.
+// All that a worker holds for one job: the rings and memory of its ranks, and its channels.
 #pragma once
 
 #include <functional>
@@ -13,6 +12,8 @@
 
 namespace farheap::daemon {
 
+/// Moves one job's operations. Only the worker's thread may use it. A `Failure` that it throws fails this job
+/// and no other.
 class ProxyJob {
  public:
   /// `ranks` is in ascending order. Those that the layout places on another worker are ignored.
@@ -23,54 +24,65 @@ class ProxyJob {
   /// Gives a rank of this worker its memory and its rings.
   void install_rank(Rank rank, const RankResources& resources);
   bool serves(Rank rank) const { return layout_.worker_index_of[index(rank)] == layout_.own_index; }
+  /// Returns the memory of a rank that this worker serves.
   RankMemory& memory(Rank rank) { return local(rank).memory; }
 
+  /// Gives a frame to its channel. Drops it if its sender is not a worker of the job, and throws if it is
+  /// malformed.
   void receive(const frame::Header& header, Incoming incoming);
+  /// Applies the peers' frames and serves the rings, until `slice` is over. Returns whether it did anything.
   bool progress(const TimeSlice& slice = {});
-  /// Throws if the job was using the link.
+  /// Throws if the job has used the link.
   void check_unaffected(const Link& broken) const { lanes_.check_unaffected(broken); }
 
   /// Calls `then` in the first round in which `condition` holds.
   void when(std::function<bool()> condition, std::function<void()> then);
   /// Calls `then` once the commands that are now in the rings have completed.
   void when_drained(std::function<void()> then);
-  /// The region is about to leave `shared`. Ranks that share those keep it for the commands now in the rings.
+  /// Call this before removing `region` from `shared`. Each rank that shares those regions keeps this one
+  /// until the commands that are now in the rings have completed.
   void keep_until_drained(const RankMemory::Regions& shared, impl::Region region);
 
-  /// A job that is held takes no more commands, and serves its peers as before. Once it is also quiet it
-  /// leaves its rings alone, so that another can read them.
+  /// A held job takes no more commands, and still serves its peers. Once it is also quiet it does not touch
+  /// its rings, so that another `ProxyJob` can take them over.
   void set_held(bool is_held) { is_held_ = is_held; }
-  /// Whether all the commands that it has taken are complete.
+  /// Whether all the commands that the job has taken are complete.
   bool is_quiet() const;
 
   /// Whether work can appear without a doorbell or a frame. A GPU's store or copy wakes nobody.
   bool needs_polling() const;
-  /// Whether it has nothing under way, and only a doorbell, a frame or a call can give it work.
+  /// Whether the job has nothing under way, so that only a doorbell, a frame or a call can give it work.
   bool can_park() const;
+  /// Tells the ranks' host threads whether they must ring the doorbell after writing a command.
   void set_asleep(bool asleep);
-  /// For a job that is over. Returns whether its GPUs have finished with its memory.
+  /// Call this instead of `progress` once the job is over. Returns whether its GPUs have finished with its
+  /// memory.
   bool drain();
-  /// Whether a peer may be using its memory.
+  /// Whether a peer may be doing RMA on the job's memory.
   bool has_rndv_in_flight() const;
-  /// Whether a NIC of this node is.
+  /// Whether a NIC of this node is doing RMA on the job's memory.
   bool has_rma_in_flight() const;
 
+  /// Returns the descriptors of the doorbells that its rings have.
   std::vector<int> doorbells() const;
 
  private:
   using RingId = std::pair<Rank, Producer>;
 
+  /// A channel, and whether it is in a list of those that have work.
   template <class Channel>
   struct Scheduled {
     Channel channel;
     bool active = false;
   };
 
+  /// One ring, and the channels that carry its commands.
   struct Source {
     RingId id;
     LocalRank& rank;
     RingReader reader;
-    std::vector<std::unique_ptr<Scheduled<OutboundChannel>>> channels;  // by station, made on first need
+    // These are indexed by worker, and made on first use.
+    std::vector<std::unique_ptr<Scheduled<OutboundChannel>>> channels;
     std::vector<Scheduled<OutboundChannel>*> active;
   };
 
@@ -91,13 +103,13 @@ class ProxyJob {
   Lanes lanes_;
   std::vector<LocalRank> ranks_;
   std::map<RingId, std::unique_ptr<Source>> sources_;
-  std::vector<Source*> rotation_;  // the same, in the order of their next turns
+  std::vector<Source*> rotation_;  // the same sources, in the order in which they are served next
   std::map<RingId, std::unique_ptr<Scheduled<InboundChannel>>> inbound_;
   std::vector<Scheduled<InboundChannel>*> active_inbound_;
   std::vector<std::pair<std::function<bool()>, std::function<void()>>> pending_callbacks_;
   bool is_held_ = false;
-  bool is_halted_ = false;   // for good, by a rank that knows that the job has failed
-  bool awaits_gpu_ = false;  // and so has passed up its turn
+  bool is_halted_ = false;   // Set for good when a rank that knows of a failure has refused a write.
+  bool awaits_gpu_ = false;  // The job has skipped its slice to let its GPUs catch up.
 };
 
 }  // namespace farheap::daemon

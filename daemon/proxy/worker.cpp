@@ -16,13 +16,14 @@ namespace {
 
 /// How long an adaptive worker, and any job, stays awake after its last work.
 constexpr Duration kSpin = 1ms;
-/// How often a worker that is awake listens for the jobs that doze. Waking from sleep takes it longer.
+/// How often a worker that is awake polls the doorbells of parked jobs. Waking from sleep takes it longer
+/// than this.
 constexpr Duration kDoorbellPeriod = 10us;
 constexpr Duration kShortestSleep = 10us;
 /// Jobs share the worker for as long as two of them have worked within this time.
 constexpr Duration kSharingMemory = 1s;
 
-/// A daemon that is confined to other CPUs stays where it is.
+/// Moves the calling thread to `cpus`. If the daemon may use none of them, the thread stays where it is.
 void run_on(const std::vector<unsigned>& cpus) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
@@ -140,8 +141,9 @@ void Worker::drop(JobId id) {
   draining_.push_back({id, std::move(job), Clock::now() + rndv_grace_, has_rndv_in_flight});
 }
 
-/// RMA on a window that has closed would break its link for other jobs too. When it lapses, the peer has
-/// heard.
+/// A peer's RMA on memory that has been deregistered would break the link, for other jobs too. So a job with
+/// a rendezvous in flight is kept until `rma_deadline`, by which time the peer has learnt that the job is
+/// over.
 bool Worker::try_finish_draining(DrainingJob& draining, Clock::time_point now) const {
   const bool is_past_deadline = stopping_ || now >= draining.rma_deadline;
   if (!draining.job->drain() || (draining.job->has_rma_in_flight() && !is_past_deadline)) return false;
@@ -185,7 +187,7 @@ bool Worker::round(Clock::time_point now) {
     worked |= answer_doorbells();
   }
   for (auto next = active_.begin(); next != active_.end();) {
-    const auto entry = next++;  // a failure or a doze takes it away
+    const auto entry = next++;  // Failing or parking the job removes its entry.
     guard(entry->first, [&] { worked |= run_job(entry->first, entry->second, now); });
   }
   while (!failed_jobs_.empty()) {
@@ -208,7 +210,8 @@ bool Worker::run_job(JobId id, ActiveJob& active, Clock::time_point now) {
   ProxyJob& job = *active.job;
   const bool is_idle = now >= active.parks_at && progress_ != Progress::polling;
   const bool may_park = is_idle && job.can_park();
-  if (may_park) job.set_asleep(true);  // a command is either found in this turn or followed by a doorbell
+  // A new command is either found by this `progress` or followed by a doorbell.
+  if (may_park) job.set_asleep(true);
   const bool is_shared = active_.size() + parked_.size() > 1 && now < shared_until_;
   const bool worked = job.progress(is_shared ? TimeSlice::shared() : TimeSlice());
   if (worked || is_idle) active.parks_at = now + kSpin;

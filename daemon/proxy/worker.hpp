@@ -1,7 +1,8 @@
 // A proxy thread. It drives a transport on each NIC, owns the rings of the ranks that it serves, and never
-// blocks while it has work. Other threads reach it only by posting to it.
+// blocks while it has work.
 //
-// A job that has been idle for a while dozes: it is left out of the rounds, and so costs the others nothing.
+// A job that has been idle for a while is parked. It is left out of the worker's rounds until a doorbell or a
+// frame wakes it, and so costs the other jobs nothing.
 #pragma once
 
 #include <map>
@@ -16,45 +17,49 @@ namespace farheap::daemon {
 
 struct EndpointDoorbell;
 
+/// Other threads may call the public functions. Those post their work to the worker's thread and return at
+/// once, and the worker does that work in the order in which it was posted.
 class Worker {
  public:
-  /// Both are called on the worker's thread.
+  /// Both functions are called on the worker's thread.
   struct Listener {
-    /// The worker has dropped the job.
+    /// The job has failed, and the worker has dropped it.
     std::function<void(JobId, const Failure&)> on_failure;
-    /// A link of the job has broken while it had no command under way, and the worker is holding it.
+    /// A link of the job has broken while the job had no command under way. The worker is holding the job.
     std::function<void(JobId, const std::string& reason)> on_link_broken;
   };
 
-  /// It runs on `cpus`, unless that is empty.
+  /// Starts the thread. It runs on `cpus`, or anywhere if that is empty.
   Worker(const Settings& settings, BufferPool& pool, WorkerId self, std::size_t rails,
          std::vector<unsigned> cpus, Listener listener);
+  /// Drops all jobs, waits until their GPUs have finished with their memory, and ends the thread.
   ~Worker();
 
-  /// The transport outlives the worker.
+  /// Installs a NIC, or records that it has gone up or down. Its transport must outlive the worker.
   void set_local_nic(Rail rail, LocalNic nic);
-  /// Starts to serve those of `ranks` that the layout places on this worker. They are in ascending order.
-  /// With
-  /// `is_held`, the job takes no commands until `ProxyJob::set_held` releases it.
+  /// Starts to serve those of `ranks` that the layout places on this worker. `ranks` is in ascending order.
+  /// If `is_held` is set, the job takes no commands until `ProxyJob::set_held` releases it.
   void add_job(JobLayout layout, std::vector<RankDesc> ranks, bool is_held = false);
   /// Gives a rank of the job its memory and its rings, all between two rounds. It may be called again as the
   /// rank gets more. It does nothing if the job has ended.
   void install_rank(JobId id, Rank rank, RankResources resources);
-  /// For rings that have no doorbell of their own. Throws if it cannot be watched.
+  /// Watches the doorbell of an endpoint, whose rings have none of their own. Throws if it cannot be watched.
   void add_doorbell(std::shared_ptr<const EndpointDoorbell> doorbell);
+  /// Stops watching the doorbell of an endpoint.
   void remove_doorbell(const EndpointDoorbell& doorbell);
   /// Runs `change` on the worker's thread, unless the job has ended.
   void change_job(JobId id, std::function<void(ProxyJob&)> change);
-  /// Runs `change` for every job that does not doze. The ties that have rung `doorbell`, unless that is null,
-  /// wake first.
+  /// Runs `change` on the worker's thread for every job that is not parked. Unless `doorbell` is null, the
+  /// sessions that have rung it are woken first.
   void change_awake_jobs(std::shared_ptr<const EndpointDoorbell> doorbell,
                          std::function<void(ProxyJob&)> change);
-  /// `when_quiesced` runs on the worker's thread, once neither a GPU nor a NIC of this node writes for the
-  /// job.
+  /// Drops the job. `when_quiesced` then runs on the worker's thread, once no GPU or NIC of this node is
+  /// writing for the job.
   void remove_job(JobId id, Task when_quiesced = {});
   /// Runs `task` on the worker's thread, after the changes that have been asked for so far.
   void after_changes(Task task) { mailbox_.post(std::move(task)); }
-  /// Grows several times within the heartbeat limit, unless the worker is stuck. Any thread may ask.
+  /// Counts the worker's rounds. The count grows several times within the heartbeat limit, unless the worker
+  /// is stuck.
   std::uint64_t rounds() const { return rounds_.load(std::memory_order_relaxed); }
 
  private:
@@ -63,7 +68,7 @@ class Worker {
     Clock::time_point parks_at;
   };
 
-  /// A job that is over.
+  /// A job that is over, but whose memory a GPU, a NIC or a peer may still be using.
   struct DrainingJob {
     JobId id;
     std::unique_ptr<ProxyJob> job;
@@ -77,7 +82,7 @@ class Worker {
   bool run_job(JobId id, ActiveJob& active, Clock::time_point now);
   /// Returns the job, or null if it has ended.
   ProxyJob* wake(JobId id);
-  /// Returns whether any had rung.
+  /// Wakes the jobs whose doorbells have rung, and returns whether there were any.
   bool answer_doorbells();
   void answer(const EndpointDoorbell& doorbell);
   void note_work(JobId id, Clock::time_point now);
@@ -86,7 +91,7 @@ class Worker {
   template <class Action>
   void guard(JobId id, Action action);
   void drop(JobId id);
-  /// Returns whether they can go.
+  /// Returns whether the job can be destroyed.
   bool try_finish_draining(DrainingJob& draining, Clock::time_point now) const;
 
   Progress progress_;
@@ -105,8 +110,8 @@ class Worker {
   std::map<JobId, ActiveJob> parked_;
   Clock::time_point next_doorbell_poll_;
   std::vector<DrainingJob> draining_;  // a GPU or a peer may still use their memory
-  std::vector<std::pair<JobId, std::string>>
-      failed_jobs_;  // by a link that broke while another job had its turn
+  // These have failed because a link broke, which can happen while another job is running.
+  std::vector<std::pair<JobId, std::string>> failed_jobs_;
   JobId last_to_work_{};
   Clock::time_point last_worked_;
   Clock::time_point shared_until_;

@@ -1,4 +1,5 @@
-// Notices a worker that has stopped making rounds, as one does that a driver or a transport has blocked.
+// Notices a worker that has stopped making rounds, which happens when a driver or a transport blocks its
+// thread.
 #pragma once
 
 #include "daemon/base/running_clock.hpp"
@@ -6,17 +7,20 @@
 
 namespace farheap::daemon {
 
+/// Watches one worker from another thread.
 class WorkerWatchdog {
  public:
-  /// A worker that is well makes several rounds within `limit`, even when it is idle.
+  /// A healthy worker makes several rounds within `limit`, even when it is idle.
   WorkerWatchdog(const Worker& worker, Duration limit) : worker_(worker), limit_(limit) {}
 
+  /// Looks at the worker again. Call this several times within the limit.
   void tick() {
     const std::uint64_t rounds = worker_.rounds();
     if (rounds != rounds_) last_round_ = RunningClock::now();
     rounds_ = rounds;
     is_stuck_ = RunningClock::now() - last_round_ > limit_;
   }
+  /// Whether the worker had made no round for longer than the limit at the last `tick`.
   bool is_stuck() const { return is_stuck_; }
   const Worker& worker() const { return worker_; }
 

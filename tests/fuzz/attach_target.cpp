@@ -35,7 +35,8 @@ class RunningNode {
     loop_.post([this] { node_.tick(); });
   }
 
-  /// Returns when the loop has had enough turns to read what was sent, and the notes that follow from it.
+  /// Returns when the loop has had enough turns to read what was sent, and the peer messages that follow from
+  /// it.
   void settle() {
     const auto done = std::make_shared<std::promise<void>>();
     after_turns(8, [done] { done->set_value(); });

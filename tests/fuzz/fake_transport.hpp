@@ -1,4 +1,4 @@
-// A transport whose far side is played by a fuzz target.
+// A transport with no network behind it. A fuzz target acts as the peer.
 #pragma once
 
 #include <set>

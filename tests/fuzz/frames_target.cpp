@@ -1,4 +1,4 @@
-// Fuzzes a switchboard and a job's proxy with the frames of a peer: requests, replies, probes and audits,
+// Fuzzes a link table and a job's proxy with the frames of a peer: requests, replies, pings and count checks,
 // mostly valid, in any order, over two NICs that stall and break.
 #include "tests/fuzz/fake_transport.hpp"
 #include "tests/fuzz/proxy_rig.hpp"

@@ -58,7 +58,8 @@ ProxyRig::ProxyRig(BufferPool& pool, const std::vector<Transport*>& transports, 
     all[rail] = rail;
   }
 
-  // Rank 0 has every NIC, and windows on them. Rank 1 has the last NIC and no window.
+  // Rank 0 has every NIC, and its memory is registered with them. Rank 1 has the last NIC and no
+  // registration.
   const auto traffic = [&] {
     return std::make_shared<daemon::Traffic>(layout.worker_index_of.size(), rails);
   };

@@ -1,4 +1,5 @@
-// Braids of real transports: which of them carries what, and how a failure and a wake-up come through.
+// Striped transports over real ones: which of those carries what, and how a failure and a wake-up come
+// through.
 #include "transports/striped/striped_transport.hpp"
 
 #include <atomic>
@@ -60,7 +61,7 @@ struct End {
   }
 
   BufferPool pool{2 * kLongMessage, 4};
-  std::vector<std::atomic<std::size_t>> counts;  // the core's, and then the strands'
+  std::vector<std::atomic<std::size_t>> counts;  // the primary's, and then each I/O thread's
   std::unique_ptr<Transport> transport;
   std::vector<Buffer> arrivals;
 };

@@ -1,4 +1,4 @@
-// The choice of a transport and of its library, and what its windows let a peer do.
+// The choice of a transport and of its library, and what its memory registrations let a peer do.
 #include "transports/factory/open_transport.hpp"
 
 #include <sys/stat.h>
@@ -118,8 +118,8 @@ TEST_P(RndvTransfers, OfARankThatDiesBreakNoLinkOfAnotherJob) {
 
 INSTANTIATE_TEST_SUITE_P(Over, RndvTransfers, ::testing::Values("ucx", "libfabric"), own_name);
 
-/// A peer of ours does RMA on a window with the key and the range that `tamper` leaves. Returns whether that
-/// worked.
+/// A peer of ours does RMA on a registration with the key and the range that `tamper` leaves. Returns whether
+/// that worked.
 bool can_write(const std::function<void(Rma&)>& tamper) {
   BufferPool pool(64 * kKiB);
   const TransportRequest request{.library = Library::libfabric,

@@ -8,6 +8,7 @@
 
 namespace farheap::libfabric {
 
+/// The deleter of any libfabric object.
 struct Close {
   template <class Object>
   void operator()(Object* object) const {
@@ -15,13 +16,16 @@ struct Close {
   }
 };
 
+/// Closes its libfabric object when it is destroyed.
 template <class Object>
 using Owner = std::unique_ptr<Object, Close>;
 
-/// It includes the endpoint, since some providers bind memory to that.
+/// Everything that is opened on one NIC. That includes the endpoint, since some providers bind memory to it.
 struct Domain {
+  /// Opens and enables all of the objects, or throws.
   explicit Domain(Provider found);
 
+  /// Whether the provider requires this `FI_MR_` mode.
   bool needs(int mr_mode) const { return (provider.info->domain_attr->mr_mode & mr_mode) != 0; }
 
   Provider provider;
@@ -29,17 +33,18 @@ struct Domain {
   Owner<fid_domain> domain;
   Owner<fid_av> addresses;
   Owner<fid_cq> completions;
-  Owner<fid_eq> events;  ///< on EFA only
+  Owner<fid_eq> events;  ///< Only EFA has this.
   Owner<fid_ep> endpoint;
-  int wakeup = -1;  ///< if the provider has a descriptor to sleep on
+  int wakeup = -1;  ///< The descriptor to sleep on, if the provider has one.
 
  private:
   void prepare_efa();
 };
 
+/// A libfabric memory region. It keeps its domain open.
 class Registration final : public MemoryRegistration {
  public:
-  /// Peers can reach it only if it is `remote`.
+  /// Registers the memory, or throws. Peers can reach the memory only if `remote` is true.
   Registration(std::shared_ptr<const Domain> domain, const MemoryDesc& memory, bool remote);
 
   std::string_view key() const override { return {reinterpret_cast<const char*>(&key_), sizeof key_}; }
@@ -47,6 +52,7 @@ class Registration final : public MemoryRegistration {
     return reinterpret_cast<std::uintptr_t>(data) - origin_;
   }
   std::string_view method() const override { return method_; }
+  /// What libfabric calls take to name the memory as their local side.
   void* descriptor() const { return fi_mr_desc(region_.get()); }
 
  private:

@@ -16,19 +16,20 @@
 namespace farheap::libfabric {
 namespace {
 
-/// Any of them may get the longest message. What comes beyond them waits in the provider.
+/// Each posted receive can take the longest message. Messages beyond this number wait in the provider.
 constexpr std::size_t kPostedReceives = 8;
 /// A message up to this long is copied out, so that it does not hold a long buffer.
 constexpr std::size_t kShortMessage = 8 * kKiB;
-/// Far fewer than a provider takes in all, so that a peer that has stalled leaves room for the others.
+/// This is far fewer than a provider takes in all, so that a stalled peer leaves room for the others.
 constexpr std::size_t kMostPostsToPeer = 256;
 
-/// Operations share it, since they can end after their endpoint.
+/// The state of one connection. Operations share it, since they can end after the connection is closed.
 struct Peer {
   std::string name;
   fi_addr_t address = FI_ADDR_NOTAVAIL;
-  std::size_t posts = 0;     ///< that have not ended
-  bool was_refused = false;  ///< the last post to this address, by any endpoint
+  std::size_t posts = 0;  ///< The operations that have been posted and have not ended.
+  /// Whether the last post to this address, by any connection, was refused.
+  bool was_refused = false;
   std::string failure;
 };
 
@@ -49,7 +50,7 @@ class FabricTransport final : public Transport {
     if (domain_->needs(FI_MR_LOCAL)) arena_ = register_locally(pool.arena());
   }
 
-  /// Windows keep the rest of the domain, and the endpoint too where they are bound to it.
+  /// Registrations keep the rest of the domain open, and the endpoint too if they are bound to it.
   ~FabricTransport() override {
     if (!domain_->needs(FI_MR_ENDPOINT)) domain_->endpoint.reset();
   }
@@ -84,7 +85,7 @@ class FabricTransport final : public Transport {
   }
 
   bool prepare_to_sleep(std::vector<int>& descriptors) override {
-    // What goes wrong there shows as a link that falls silent.
+    // Errors in the event queue are dropped, because they also show as a link that falls silent.
     if (fi_eq_err_entry dropped{}; domain_->events) fi_eq_readerr(domain_->events.get(), &dropped, 0);
     fid* queue = &domain_->completions->fid;
     if (domain_->wakeup < 0 || posted_ < kPostedReceives || fi_trywait(domain_->fabric.get(), &queue, 1) != 0)
@@ -93,7 +94,7 @@ class FabricTransport final : public Transport {
     return true;
   }
 
-  /// Other providers would want the spliced memory registered.
+  /// Only TCP gathers, because other providers would need the segment's memory to be registered.
   bool supports_iov() const {
     return domain_->provider.medium == Medium::tcp && !arena_ &&
            domain_->provider.info->tx_attr->iov_limit >= 3;
@@ -156,8 +157,9 @@ class FabricTransport final : public Transport {
     return peer;
   }
 
-  /// Removing an address closes its connection. But rxm crashes if it has tried to make one and has none,
-  /// which only a refused post betrays. And EFA would number the peer's messages from 0 again, unknown to it.
+  /// Removing an address closes its connection. In two cases the address is kept instead. The rxm provider
+  /// crashes if it has tried to connect and has no connection, and a refused post is the only sign of that.
+  /// EFA would number the peer's messages from 0 again without telling the peer.
   void remove(Peer& peer) {
     if (peer.was_refused || domain_->provider.medium == Medium::efa) {
       kept_addresses_[peer.name] = peer.address;

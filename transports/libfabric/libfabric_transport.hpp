@@ -5,6 +5,7 @@
 
 namespace farheap {
 
+/// Does what `open_transport` does, for libfabric.
 std::unique_ptr<Transport> open_libfabric_transport(const TransportRequest& request, BufferPool& pool);
 
 }  // namespace farheap

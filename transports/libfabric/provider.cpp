@@ -16,7 +16,7 @@
 namespace farheap::libfabric {
 namespace {
 
-/// The first with FI_MR_DMABUF, and the last whose structures are known here.
+/// This is the first version with FI_MR_DMABUF, and the last one whose structures are known here.
 constexpr std::uint32_t kNewestApi = FI_VERSION(1, 20);
 
 /// The rest of libfabric is reached through its objects.

@@ -7,8 +7,10 @@
 
 namespace farheap::libfabric {
 
+/// Owns one description of a provider.
 using Info = std::unique_ptr<fi_info, void (*)(fi_info*)>;
 
+/// A provider that can drive the requested NIC.
 struct Provider {
   Info info;
   Traits traits;
@@ -16,13 +18,16 @@ struct Provider {
   bool takes_dma_buf;
 };
 
-/// Finds one that carries messages of `longest` bytes whole. Throws, with the reason, if there is none.
+/// Loads libfabric and finds a provider that carries messages of `longest` bytes whole. Throws, with the
+/// reason, if there is none.
 Provider find_provider(const TransportRequest& request, std::size_t longest);
 
-// These need a `Provider` to have been found.
+// The functions below may be called only after `find_provider` has loaded the library.
+/// Calls `fi_fabric`, and returns its result.
 int open_fabric(const Provider& provider, fid_fabric** fabric);
-/// `error` may have either sign.
+/// Returns libfabric's text for an error number of either sign.
 std::string describe(long error);
+/// Throws "libfabric cannot `action`" if `result` is negative.
 void check(long result, std::string_view action);
 
 }  // namespace farheap::libfabric

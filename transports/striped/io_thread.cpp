@@ -7,9 +7,9 @@
 namespace farheap {
 namespace {
 
-/// Beyond this many that nobody has taken, messages wait in the network.
+/// While this many arrivals have not been taken, further messages wait in the network.
 constexpr std::size_t kMostArrivals = 64;
-/// For a transport that has nothing to sleep on.
+/// How long the thread sleeps if its transport has no descriptor to wake it.
 constexpr Duration kPollPeriod = std::chrono::microseconds(50);
 
 bool try_send_with_segment(TransportConnection& connection, Buffer& message, GatherSegment& segment) {
@@ -81,8 +81,8 @@ void IoThread::handle(Request& request, Clock::time_point now) {
   progress_route(route, now);
 }
 
-/// Offers the queue to the transport. Where nobody listens each offer is a new attempt to connect, so they
-/// thin out.
+/// Offers the route's queued messages to the transport. If nobody listens at the peer's address, each offer
+/// is a new attempt to connect, so the offers become rarer the longer they fail.
 bool IoThread::progress_route(Route& route, Clock::time_point now) {
   if (const std::string& cause = route.connection_->failure(); !cause.empty()) route.fail(cause);
   auto& queue = route.queue_;

@@ -1,4 +1,5 @@
-// Hands items from any thread to one that polls for them, and wakes that only if it has gone to sleep.
+// A queue from any number of threads to one consumer. The consumer polls it, and a producer makes a system
+// call only if the consumer has gone to sleep.
 #pragma once
 
 #include <sys/eventfd.h>
@@ -11,23 +12,25 @@
 
 namespace farheap {
 
+/// The queue has no limit, and keeps the order in which items were put.
 template <class Item>
 class MpscQueue {
  public:
+  /// Appends an item, and wakes the consumer if it is asleep.
   void put(Item item) {
     std::unique_lock lock(mutex_);
     items_.push_back(std::move(item));
     size_.store(items_.size(), std::memory_order_relaxed);
     if (!is_awaited_) return;
     is_awaited_ = false;
-    lock.unlock();  // or the sleeper would wake only to wait for it
+    lock.unlock();  // Otherwise the consumer would wake only to wait for the lock.
     eventfd_write(event_.get(), 1);
   }
 
-  /// Only a hint: the mutex orders the items.
+  /// This is only a hint, because it does not take the lock.
   std::size_t size() const { return size_.load(std::memory_order_relaxed); }
 
-  /// Appends the items to `taken`, and returns whether there were any.
+  /// Moves all items to the end of `taken`, and returns whether there were any.
   bool take(std::vector<Item>& taken) {
     if (size() == 0) return false;
     const std::scoped_lock lock(mutex_);

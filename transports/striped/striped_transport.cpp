@@ -8,14 +8,15 @@
 namespace farheap {
 namespace {
 
-// A braid's address is the core's and then the strands', each after its length in decimal and a colon.
+// The address of a striped transport is that of its primary, followed by those of its I/O threads. Each part
+// is preceded by its length in decimal and a colon.
 
 std::string address_part(const Transport& transport) {
   const std::string address = transport.address();
   return cat(address.size(), ':', address);
 }
 
-/// Empty if it is malformed.
+/// Splits an address into its parts. Returns none if it is malformed.
 std::vector<std::string_view> address_parts(std::string_view address) {
   std::vector<std::string_view> parts;
   while (!address.empty()) {

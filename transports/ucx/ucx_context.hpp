@@ -46,16 +46,20 @@ struct Api {
 #undef FARHEAP_FIND
 };
 
-/// The library that the first `Context` loaded.
+/// Returns the library that the first `Context` loaded.
 const Api& api();
 
+/// Throws "UCX cannot `action`" unless `status` is UCS_OK.
 void check(ucs_status_t status, std::string_view action);
 
+/// Destroys its UCX object with the given function.
 template <class Object>
 using Owner = std::unique_ptr<Object, void (*)(Object*)>;
 
+/// A UCP context that uses only the requested NIC.
 class Context {
  public:
+  /// Loads UCX if need be. Throws, with the reason, if UCX cannot safely drive the NIC.
   explicit Context(const TransportRequest& request);
 
   ucp_context_h get() const { return context_.get(); }
@@ -66,15 +70,17 @@ class Context {
   Traits traits_;
 };
 
+/// Memory that `ucp_mem_map` has registered. It keeps its context open.
 class UcxRegistration final : public MemoryRegistration {
  public:
+  /// Registers the memory and packs its key, or throws.
   UcxRegistration(std::shared_ptr<const Context> context, const MemoryDesc& memory);
 
   std::string_view key() const override { return key_; }
   std::uint64_t address_of(const std::byte* data) const override {
     return reinterpret_cast<std::uintptr_t>(data);
   }
-  /// UCX makes its own dma-buf if it can, and does not say.
+  /// UCX makes its own dma-buf if it can, and does not say whether it has.
   std::string_view method() const override { return "ucp_mem_map"; }
 
   ucp_mem_h handle() const { return handle_.get(); }

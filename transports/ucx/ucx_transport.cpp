@@ -11,7 +11,8 @@ namespace {
 
 constexpr unsigned kMessageId = 1;
 
-/// Empty while the connection is well. Operations share it, since they can end after their endpoint.
+/// A connection's first error, or empty if it has had none. Operations share it, since they can end after the
+/// connection is closed.
 using SharedError = std::shared_ptr<std::string>;
 
 void record_status(const SharedError& error, ucs_status_t status) {
@@ -129,7 +130,8 @@ class UcxTransport final : public Transport {
   }
 
  private:
-  /// Keeps what UCX is reading or writing. It has a step for each request, and one for its making.
+  /// Keeps the memory that UCX is reading or writing. It counts one step for each UCX request, and one that
+  /// ends when all requests have been made.
   struct Operation {
     UcxTransport* transport = nullptr;
     SharedError error;                          // none for a message that is arriving
@@ -196,7 +198,8 @@ class UcxTransport final : public Transport {
     return param;
   }
 
-  /// With `is_rndv`, `data` only stands for a long message that is still at its sender.
+  /// If `is_rndv` is set, the message is still at its sender, and `data` is only UCX's handle for fetching
+  /// it.
   void receive(void* data, std::size_t bytes, bool is_rndv) {
     if (bytes > pool_.max_bytes()) return;
     if (!is_rndv) {

@@ -1,4 +1,5 @@
-// What makes a command from a ring acceptable. The target's daemon checks the remote bounds.
+// Checks the commands that come from a ring, which a client can fill with anything. The target's daemon
+// checks the remote bounds.
 #pragma once
 
 #include "common/failure.hpp"

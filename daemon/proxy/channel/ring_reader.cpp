@@ -18,7 +18,8 @@ bool is_answered_in_staging(const impl::Command& command) {
 
 }  // namespace
 
-/// The slots that are not yet consumed still hold their commands, which say whether they await collection.
+/// The slots that are not yet consumed still hold their commands, which show whether a result awaits
+/// collection.
 RingReader::RingReader(std::shared_ptr<SharedRing> shared)
     : shared_(std::move(shared)),
       ring_(shared_->ring()),

@@ -1,5 +1,5 @@
-// The consumer's side of a ring: takes commands out, and tells producers how far each has come.
-// Once it is made it keeps its positions to itself, so nothing that a client writes can steer it.
+// The consumer's side of a ring. It takes commands out, and tells the producers how far each command has
+// come.
 #pragma once
 
 #include <array>
@@ -12,48 +12,58 @@ namespace farheap::daemon {
 
 using impl::Ticket;
 
+/// After its constructor the reader never reads its own positions from the ring, so nothing that a client
+/// writes there can steer it.
 class RingReader {
  public:
-  /// Goes on from where the ring's last reader stopped, which must have completed all that it took.
+  /// Goes on from where the ring's last reader stopped. That reader must have completed all that it took.
   explicit RingReader(std::shared_ptr<SharedRing> shared);
 
-  /// Copies the next command out, if it is there. It is still unchecked.
+  /// Copies the next command out and returns true, if there is one. The command has not been validated.
   bool take(Ticket& ticket, impl::Command& command);
+  /// Returns the staging slot that belongs to the ticket.
   std::byte* staging(Ticket ticket) const {
     return reinterpret_cast<std::byte*>(ring_.staging[impl::Ring::index(ticket)]);
   }
 
-  // Each ticket needs `free_slot` or `hand_over`, and `complete`, in any order.
+  // Each ticket needs two calls, in any order: either `free_slot` or `hand_over`, and `complete`.
+  /// Lets producers reuse the ticket's slot, and its staging slot.
   void free_slot(Ticket ticket) { state(ticket) |= kFree; }
-  /// The staging slot holds an answer, and is free once the producer has collected it.
+  /// Tells the producer that the staging slot holds its result. The slot is free once the producer has
+  /// collected that.
   void hand_over(Ticket ticket);
-  /// Wakes a producer that awaits the ticket. Comes before `free_slot`.
+  /// Wakes a producer that waits for the ticket. Call this before `free_slot`.
   void answer(Ticket ticket);
+  /// Records that the command has taken effect at its target.
   void complete(Ticket ticket) { state(ticket) |= kComplete; }
 
-  /// Advances `consumed` and `completed`, and returns whether either moved.
+  /// Advances `consumed` and `completed` in the ring, and returns whether either moved.
   bool publish();
-  /// Whether a slot is waiting to be collected, which rings no doorbell.
+  /// Whether a producer has yet to collect a result. Collecting rings no doorbell, so the reader must be
+  /// polled.
   bool awaits_collection() const { return uncollected_ > 0; }
 
-  /// One more than the last ticket that has been published.
+  /// Returns one more than the last ticket that producers have published.
   Ticket published() const;
   Ticket completed() const { return completed_; }
-  /// Whether all that it has taken is complete.
+  /// Whether all commands that have been taken are complete.
   bool is_quiet() const { return completed_ == next_; }
 
+  /// Tells host threads whether they must ring the doorbell after writing a command.
   void set_asleep(bool asleep);
+  /// Returns the rank's status word, which is 0 or a packed `impl::Fault`.
   std::uint64_t status() const;
   const Descriptor& doorbell() const { return shared_->doorbell; }
 
  private:
-  /// How far commands can run ahead of one that is incomplete: a channel's whole credit in values.
-  static constexpr Ticket kWindow = 128 * impl::Ring::kSlots;
+  /// How far commands can run ahead of one that is incomplete. This many values fill a channel's whole
+  /// credit.
+  static constexpr Ticket kMostIncomplete = 128 * impl::Ring::kSlots;
   static constexpr std::uint8_t kFree = 1;
   static constexpr std::uint8_t kHandedOver = 2;
   static constexpr std::uint8_t kComplete = 4;
 
-  std::uint8_t& state(Ticket ticket) { return states_[ticket % kWindow]; }
+  std::uint8_t& state(Ticket ticket) { return states_[ticket % kMostIncomplete]; }
   /// Returns false if the slot does not hold that ticket's command.
   bool read(Ticket ticket, impl::Command& command) const;
   bool is_reusable(Ticket ticket);
@@ -64,7 +74,7 @@ class RingReader {
   Ticket consumed_ = 0;
   Ticket completed_ = 0;
   std::size_t uncollected_ = 0;
-  std::array<std::uint8_t, kWindow> states_;  // each is set before it is read
+  std::array<std::uint8_t, kMostIncomplete> states_;  // each is set before it is read
 };
 
 // These two are here so that a command stays in registers on its way to a frame.
@@ -85,13 +95,14 @@ inline bool RingReader::read(Ticket ticket, impl::Command& command) const {
 }
 
 inline bool RingReader::take(Ticket& ticket, impl::Command& command) {
-  if (next_ - consumed_ == impl::Ring::kSlots || next_ - completed_ == kWindow || !read(next_, command))
+  if (next_ - consumed_ == impl::Ring::kSlots || next_ - completed_ == kMostIncomplete ||
+      !read(next_, command))
     return false;
   ticket = next_++;
   state(ticket) = 0;
   std::atomic_ref(ring_.taken).store(next_, std::memory_order_relaxed);
-  std::atomic_signal_fence(
-      std::memory_order_seq_cst);  // pairs with SIGKILL: no effect comes before the store
+  // If the daemon is killed, `taken` must already cover every command that has had an effect.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   return true;
 }
 

@@ -32,7 +32,8 @@ GpuAtomicEngine::Serial GpuAtomicEngine::submit(const Request& request) {
   return submitted_;
 }
 
-/// Most signals take this way, which halves their latency.
+/// A set needs no read, and neither does adding to a counter whose value is cached. Most signals are one of
+/// those, which halves their latency.
 bool GpuAtomicEngine::apply_without_reading(const Request& request) {
   if (request.result != nullptr) return false;
   std::uint64_t value = request.operands.operand;

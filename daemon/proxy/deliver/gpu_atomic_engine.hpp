@@ -1,8 +1,8 @@
-// The daemon as the one agent for atomics on a rank's GPU memory.
+// Applies atomics to a rank's GPU memory on behalf of the daemon.
 //
-// It runs no kernel, since a waiting kernel may hold the GPU. It reads the words of a batch, applies the
-// batch on the CPU and writes the results back, all through one ordered stream. That is atomic because no one
-// else applies atomics to these words.
+// The engine runs no kernel, because a waiting kernel may hold the GPU. It reads the words of a batch,
+// applies the batch on the CPU and writes the results back, all through one ordered stream. That is atomic
+// because the daemon is the only agent that applies atomics to these words.
 #pragma once
 
 #include <cstdint>
@@ -16,29 +16,35 @@
 
 namespace farheap::daemon {
 
+/// Applies requests in the order in which they are submitted.
 class GpuAtomicEngine {
  public:
+  /// One atomic on an aligned word of 4 or 8 bytes.
   struct Request {
     std::byte* word;
     std::uint32_t width;
     Operator op;
     frame::Operands operands;
-    std::byte* result;                  ///< gets the old value in 8 bytes, unless null
-    const WriteGuard* guard = nullptr;  ///< if it has closed by the request's turn, the word stays as it is
+    /// Unless this is null, it gets the old value in 8 bytes.
+    std::byte* result;
+    /// If this guard refuses writes by the time the request is applied, the word stays as it is.
+    const WriteGuard* guard = nullptr;
   };
-  /// Counts requests. 0 has always been applied.
+  /// Numbers the requests. 0 counts as applied.
   using Serial = std::uint64_t;
 
   GpuAtomicEngine(cuda::CopyStream& stream, BufferPool& pool) : stream_(stream), pool_(pool) {}
 
+  /// Queues a request, or applies it at once if the word need not be read first. Returns its number.
   Serial submit(const Request& request);
   /// Whether the request has its result, and its write is in the stream.
   bool applied(Serial serial) const { return serial <= applied_; }
   Serial submitted() const { return submitted_; }
   bool idle() const { return requests_.empty(); }
+  /// Applies the batch that has been read, and starts to read the next. Returns whether it did either.
   bool progress(const TimeSlice& slice = {});
 
-  /// Call when memory is zeroed or remapped.
+  /// Drops the cached values of counters. Call this when memory is zeroed or remapped.
   void forget_counts() { counts_.clear(); }
 
  private:

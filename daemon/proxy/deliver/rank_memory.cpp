@@ -122,7 +122,8 @@ bool RankMemory::has_caught_up() {
   return false;
 }
 
-/// What is lent or hauled is kept by its transfer. No other region need wait for that, which may take long.
+/// Memory that RMA is using is kept by that operation. So the other regions need not wait for the RMA, which
+/// may take long.
 bool RankMemory::drain() {
   if (!drain_gpu()) return false;
   regions_.clear();

@@ -17,78 +17,88 @@ namespace farheap::daemon {
 
 struct GpuQueue;
 
+/// A rank's address as the daemon has it mapped.
 struct ResolvedAddress {
   std::byte* data;
   bool on_gpu;
   const NicRegistrations* nic_registrations;
 };
 
+/// Translates addresses, and orders all work on the rank's GPU through one stream. Only the worker's thread
+/// uses it.
 class RankMemory {
  public:
+  /// A point in the GPU's stream. 0 counts as reached, and is what work on host memory returns.
   using Mark = cuda::CopyStream::Mark;
   using Regions = std::unordered_map<impl::Region, std::shared_ptr<Registered>>;
 
   RankMemory(Rank rank, BufferPool& pool) : rank_(rank), pool_(pool) {}
 
-  /// Does nothing if it has one.
+  /// Gives the rank the queue for its GPU memory. Does nothing if the rank already has one.
   void attach_gpu(std::shared_ptr<GpuQueue> gpu_queue);
   /// Replaces the chunks of a heap. `chunks` is sorted by offset.
   void set_chunks(impl::Region heap, std::vector<std::shared_ptr<Chunk>> chunks);
 
-  /// From now on a write throws `WriteRefused` once this word is set.
+  /// From now on, a write throws `WriteRefused` if this word is set.
   void watch_status(std::shared_ptr<const std::uint64_t> status) {
     guard_ = WriteGuard(status.get());
     status_ = std::move(status);
   }
+  /// Allows writes whatever the status word holds.
   void ignore_status() { guard_ = {}; }
-  /// For those who write to a place by themselves.
+  /// Code that writes to a resolved address by itself must do so through this guard.
   const WriteGuard& guard() const { return guard_; }
 
+  /// Makes registered memory addressable under that number.
   void add_region(impl::Region region, std::shared_ptr<Registered> memory) {
     regions_[region] = std::move(memory);
   }
-  /// It also has these regions, which are in host memory and which other ranks of this worker have too.
+  /// Also gives the rank these regions, which are in host memory and which other ranks of this worker have
+  /// too.
   void share_regions(std::shared_ptr<const Regions> regions) { shared_regions_ = std::move(regions); }
   bool shares(const Regions& regions) const { return shared_regions_.get() == &regions; }
-  /// The GPU may use the memory until the returned mark is reached.
+  /// Makes the region's addresses invalid. The GPU may use its memory until the returned mark is reached.
   Mark remove_region(impl::Region region);
 
-  /// Throws unless all of the bytes are in one chunk. The result holds only until the next `set_chunks`.
+  /// Translates an address. Throws unless all of the bytes are in one chunk or one registered region. The
+  /// result is valid only until the next `set_chunks`.
   ResolvedAddress resolve(impl::Address address, std::uint64_t bytes) const;
-  /// Keeps the memory at an address that resolves, whatever becomes of the job.
+  /// Returns an owner that keeps the memory at a valid address mapped, whatever happens to the job.
   std::shared_ptr<void> keep(impl::Address address) const;
 
-  // Copies between a place and host memory, which have happened once their mark is reached.
+  // These two copy between the rank's memory and a buffer. The copy is done once the returned mark is
+  // reached.
   Mark read(std::byte* to, const ResolvedAddress& from, std::size_t bytes);
   Mark write(const ResolvedAddress& to, const std::byte* from, std::size_t bytes);
-  /// As `Scatterer::write`.
+  /// Writes values to GPU memory as `Scatterer::write` does.
   Mark scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned);
-  /// Whether that takes the worker no longer for many values than for a few.
+  /// Whether `scatter` has a kernel, and so takes the worker no longer for many values than for a few.
   bool scatters_at_once() const;
 
-  /// These two exist once any place is on a GPU.
+  /// The stream and the atomic engine exist only after `attach_gpu`.
   cuda::CopyStream& stream() { return *stream_; }
   GpuAtomicEngine& atomics() { return *atomics_; }
   bool reached(Mark mark) const { return mark == 0 || stream_->reached(mark); }
 
   /// Starts the GPU work queued since the last call. Throws if the GPU has faulted.
   bool progress(const TimeSlice& slice);
-  /// Whether the GPU has done what was started by the end of the last shared turn. Throws if it has faulted.
+  /// Whether the GPU has finished what was started by the end of the last shared time slice. Throws if it has
+  /// faulted.
   bool has_caught_up();
   /// Whether the GPU may still touch a chunk or a buffer.
   bool busy() const { return stream_ != nullptr && !stream_->reached(stream_->tail()); }
   bool has_gpu() const { return stream_ != nullptr; }
-  /// Whether it keeps a region only until the GPU has finished with it.
+  /// Whether a removed region is being kept until the GPU has finished with it.
   bool is_removing() const { return !removed_.empty(); }
-  /// As `progress`, for a job that is over. Returns whether its memory can go.
+  /// Call this instead of `progress` once the job is over. Returns whether the memory can be released.
   bool drain();
 
   Rank rank() const { return rank_; }
 
  private:
-  /// The last that starts at or before the address, or null.
+  /// Returns the last chunk that starts at or before the address, or null.
   const std::shared_ptr<Chunk>* find_chunk(impl::Address address) const;
-  /// Null if it has none of that number.
+  /// Returns null if the rank has no region of that number.
   const std::shared_ptr<Registered>* find_region(impl::Region region) const;
   ResolvedAddress resolve_registered(impl::Address address, std::uint64_t bytes) const;
   bool drain_gpu();
@@ -106,7 +116,8 @@ class RankMemory {
   std::shared_ptr<GpuQueue> gpu_queue_;
   cuda::CopyStream* stream_ = nullptr;
   std::shared_ptr<GpuAtomicEngine> atomics_;
-  // What `drain` waits for. Others may keep the port busy for ever.
+  // What `drain` waits for. It cannot wait for an empty stream, because other jobs may keep the queue busy
+  // for ever.
   std::optional<GpuAtomicEngine::Serial> last_update_;
   std::optional<Mark> last_copy_;
   Mark end_of_slice_ = 0;

@@ -30,7 +30,7 @@ bool RmaQueue::try_add(const RmaRequest& request) {
   return true;
 }
 
-/// One that fails breaks its link, which fails the job.
+/// An operation that fails needs no handling here: it breaks its link, which fails the job.
 bool RmaQueue::progress() {
   bool worked = false;
   // Whatever has completed did so before this pass, so one flush covers all of a GPU's.

@@ -1,7 +1,7 @@
-// The RMA that a target does on the memory that an inbound channel's frames have lent it.
+// The target's side of rendezvous: the RMA that it does on the origin's memory for one inbound channel.
 //
-// The NIC uses the target's own memory if that has a window on it, and otherwise a buffer that the worker
-// fills or empties. Hauls overlap, but count as finished in order, and only once their effects are visible.
+// If the target's memory is registered with the NIC, the NIC uses it directly. Otherwise the NIC uses a
+// buffer, which the worker fills or empties.
 #pragma once
 
 #include <array>
@@ -11,8 +11,10 @@
 
 namespace farheap::daemon {
 
+/// One rendezvous record. `address` is in the target's memory, and `remote_address` and `key` name the
+/// origin's.
 struct RmaRequest {
-  bool pulls;
+  bool pulls;  ///< True for a put, whose data the target reads from the origin.
   LocalRank& target;
   impl::Address address;
   std::uint32_t bytes;
@@ -21,21 +23,24 @@ struct RmaRequest {
   std::string_view key;
 };
 
+/// Operations overlap. But they count as finished in order, and only once their effects are visible.
 class RmaQueue {
  public:
-  /// Counts hauls. 0 has always finished.
+  /// Numbers the operations. 0 counts as finished.
   using Serial = std::uint64_t;
 
   explicit RmaQueue(BufferPool& pool) : pool_(pool) {}
 
-  /// Returns false if too many are under way.
+  /// Queues an operation for `progress` to start. Returns false if too many are under way, and throws if the
+  /// target's address is out of bounds.
   bool try_add(const RmaRequest& request);
+  /// Starts operations, and delivers those that the NIC has completed. Returns whether it did anything.
   bool progress();
 
   Serial last() const { return added_; }
   bool has_finished(Serial serial) const { return serial <= finished_; }
   bool idle() const { return finished_ == added_; }
-  /// Whether the transport is at work on one.
+  /// Whether the transport is working on any operation.
   bool has_ops_in_flight() const;
 
  private:

@@ -1,9 +1,9 @@
 // Keeps the daemon from writing into the memory of a rank that knows its job has failed.
 //
-// The rank may have given this daemon up while it was stopped, and be copying from its arrays by the time the
-// daemon runs again. A test of the rank's status word before each write would still let through the write
-// that the stop interrupted. So on x86-64 the test and the write are one restartable sequence: when the
-// kernel has preempted or stopped the thread within it, the thread goes back to the test.
+// The rank may have given up on this daemon while the daemon was stopped, and may be copying from its arrays
+// by the time the daemon runs again. Testing the rank's status word before each write would still let through
+// the write that the stop interrupted. So on x86-64 the test and the write are one restartable sequence: if
+// the kernel preempts or stops the thread within it, the thread goes back to the test.
 #pragma once
 
 #if defined(__x86_64__) && __has_include(<sys/rseq.h>)
@@ -20,23 +20,27 @@
 
 namespace farheap::daemon {
 
-/// Thrown in place of a write. It is no `Failure`, because the job's real cause is reported by other means.
+/// This is thrown in place of a write. It is not a `Failure`, because the job's real cause is reported by
+/// other means.
 struct WriteRefused {};
 
+/// Allows writes to a rank's memory as long as the rank's status word is 0.
 class WriteGuard {
  public:
-  /// One that refuses nothing.
+  /// Makes a guard that allows every write.
   WriteGuard() = default;
   /// `status` is the rank's status word, which outlives the guard.
   explicit WriteGuard(const std::uint64_t* status) : status_(status) {}
 
   bool is_open() const { return __atomic_load_n(status_, __ATOMIC_RELAXED) == 0; }
-  /// For a write that a GPU, a NIC or an atomic instruction is about to make.
+  /// Throws `WriteRefused` if writes are refused. Call this before a GPU, a NIC or an atomic instruction
+  /// writes.
   void check() const {
     if (!is_open()) throw WriteRefused();
   }
 
-  /// Writes an aligned word whole, and after everything written before, as a rank that waits on it expects.
+  /// Copies to host memory, or throws `WriteRefused`. The bytes become visible after all earlier writes, and
+  /// an aligned word is written whole, as a rank that waits on it expects.
   void write_host(std::byte* to, const std::byte* from, std::size_t bytes) const {
     std::atomic_thread_fence(std::memory_order_release);  // pairs with the acquire in that rank's wait
     const auto address = reinterpret_cast<std::uintptr_t>(to);

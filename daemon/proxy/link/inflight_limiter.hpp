@@ -9,14 +9,17 @@
 
 namespace farheap::daemon {
 
-/// What one job has in flight to one station. Its channels stand in line for room, so none starves another.
+/// Counts the bytes that one job has in flight to one worker. The job's channels are admitted in the order in
+/// which they asked, so none starves another.
 class InflightLimiter {
  public:
+  /// A throttled job opens no frame while it has this many bytes in flight.
   static constexpr std::uint64_t kThrottledBytes = 512 * kKiB;
-  /// A channel's place in the line, if it has one.
+  /// A channel's place in the queue, if it is waiting.
   using QueueTicket = std::optional<std::uint64_t>;
 
-  /// Whether the channel may open a frame. If not, it must ask again until it may.
+  /// Whether the channel may open a frame. If it may not, it must keep asking with the same ticket until it
+  /// may, because it holds up the channels behind it.
   bool try_admit(QueueTicket& ticket, bool is_throttled) {
     if (!ticket) ticket = issued_++;
     if (*ticket != admitted_ || (is_throttled && in_flight_ >= kThrottledBytes)) return false;
@@ -24,6 +27,7 @@ class InflightLimiter {
     ++admitted_;
     return true;
   }
+  /// Counts a frame from when it is sealed until `give_back`.
   void take(std::uint64_t bytes) { in_flight_ += bytes; }
   void give_back(std::uint64_t bytes) { in_flight_ -= bytes; }
 

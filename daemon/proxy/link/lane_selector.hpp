@@ -11,21 +11,23 @@
 
 namespace farheap::daemon {
 
-/// The lanes by which one rank reaches one station.
+/// Holds the lanes by which one rank reaches one worker.
 class LaneSelector {
  public:
-  /// `rails` may change between calls of `replan`.
+  /// `rails` outlives the selector. Call `replan` after changing it.
   LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worker_index);
 
+  /// Chooses a lane for each preferred rail, and forgets the fallbacks.
   void replan();
-  /// The lane for the next frame: the first that is open, or with `stripes` each in turn. It is null while
-  /// none is, and this throws if that lasts.
+  /// Returns the lane for the next frame. That is the first open lane, or with `stripes` each open lane in
+  /// turn. Returns null while no lane is open, and throws if that lasts for more than `Link::kSilentTicks` +
+  /// 2 ticks.
   Lane* pick(bool stripes);
   /// Whether several connections share long transfers.
   bool is_striped() const;
 
  private:
-  /// Adds the best `count` lanes from `rail` that are not yet in either list.
+  /// Adds the best `count` lanes from `rail` to `list`, except those that are already preferred.
   void add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count);
   Lane* find_fallback();
 

@@ -61,7 +61,8 @@ void Lanes::check_counts() {
   }
 }
 
-/// An audit can overtake frames, so a shortfall counts only if it lasts while nothing comes.
+/// A count check can overtake frames, so frames count as lost only if they stay missing while no others
+/// arrive.
 void Lanes::on_count_check(const frame::Header& header, Lane& lane) {
   if (!lane.link) return;
   if (header.kind == frame::Kind::count_check) send_count(frame::Kind::count_reply, lane);
@@ -70,9 +71,11 @@ void Lanes::on_count_check(const frame::Header& header, Lane& lane) {
   if (lane.received >= lane.expected) lane.expected = header.sequence;
   if (has_grown || lane.received >= lane.expected) {
     lane.checks_short = 0;
-  } else if (++lane.checks_short == 2 * Link::kSilentTicks) {  // each end may ask once in a tick
-    throw_broken(lane, "a frame was lost with its connection");
+    return;
   }
+  ++lane.checks_short;
+  // Each end sends one check in a tick, so this end sees two.
+  if (lane.checks_short == 2 * Link::kSilentTicks) throw_broken(lane, "a frame was lost with its connection");
 }
 
 void Lanes::send_count(frame::Kind kind, const Lane& lane) {

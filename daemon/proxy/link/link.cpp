@@ -6,7 +6,8 @@
 namespace farheap::daemon {
 namespace {
 
-/// A probe's sequence is its serial, and from this bit on the number of the copy.
+/// The `sequence` of a ping holds its serial in the low bits, and the number of the copy from this bit
+/// upwards.
 constexpr int kCopyAt = 56;
 
 }  // namespace
@@ -79,7 +80,8 @@ Buffer Link::make_control_frame(frame::Kind kind, std::uint64_t sequence, std::s
   return frame;
 }
 
-/// Where nobody listens, each try is a new attempt to connect, so they thin out.
+/// If nobody listens at the peer's address, each retry is a new attempt to connect, so the retries become
+/// rarer.
 std::optional<Clock::time_point> Link::retry_time() const {
   if (refused_.empty()) return std::nullopt;
   return last_retry_ + (last_retry_ - last_taken_) / 8;

@@ -35,7 +35,7 @@ const std::shared_ptr<Link>& LinkTable::link(Rail rail, WorkerId far, Rail far_r
   return made;
 }
 
-/// A rail with no link can only bring a first probe, so those take turns.
+/// A rail that has no link can only bring a first ping, so only one such rail is polled in each round.
 bool LinkTable::progress(std::vector<Incoming>& frames, Clock::time_point now) {
   frames.clear();
   frames.swap(looped_back_);
@@ -49,7 +49,8 @@ bool LinkTable::progress(std::vector<Incoming>& frames, Clock::time_point now) {
   return happened || !frames.empty();
 }
 
-/// Drops what is not for this daemon: it was meant for the one before, or comes from a stranger.
+/// Drops the frames that are not for this daemon. They were meant for its predecessor, or come from a
+/// stranger.
 bool LinkTable::poll(Rail rail, std::vector<Incoming>& frames) {
   Transport* transport = local_nics_[rail].transport;
   if (transport == nullptr || !transport->progress(arrivals_)) return false;

@@ -7,6 +7,7 @@
 
 namespace farheap::daemon {
 
+/// A circular buffer that doubles when it is full, and never shrinks.
 template <class Item>
 class Queue {
  public:
@@ -23,6 +24,7 @@ class Queue {
     items_[wrap(head_ + size_++)] = std::move(item);
   }
 
+  /// Removes and returns the oldest item. The queue must not be empty.
   Item pop() {
     Item item = std::move(front());
     head_ = wrap(head_ + 1);

@@ -10,20 +10,23 @@
 
 namespace farheap::daemon {
 
+/// The time that one job has in one round of its worker.
 class TimeSlice {
  public:
   static constexpr Duration kLength = std::chrono::microseconds(50);
-  /// As many as the driver reads or writes, one by one, in about that time.
+  /// The driver reads or writes about this many GPU words in `kLength`, if it takes them one by one.
   static constexpr std::size_t kFewGpuWords = 16;
 
-  /// Of a job that has the worker to itself. It costs no look at the clock.
+  /// A slice that never ends, for a job that has the worker to itself. It never reads the clock.
   TimeSlice() = default;
+  /// A slice that ends `kLength` from now.
   static TimeSlice shared() { return TimeSlice(Clock::now() + kLength); }
 
   bool is_shared() const { return end_.has_value(); }
   bool is_over() const { return end_ && Clock::now() >= *end_; }
 
-  /// For a loop whose steps are mostly quicker than the clock, but may each be a call of the GPU's driver.
+  /// Like `is_over`, but reads the clock only at every eighth step. It suits a loop whose steps are mostly
+  /// quicker than the clock, but may each call the GPU's driver.
   bool is_over_after(std::size_t steps) const { return steps % 8 == 0 && steps > 0 && is_over(); }
 
  private:

@@ -1,4 +1,4 @@
-// How the daemon reads and writes the words of frames.
+// Reads and writes the fields of frames, at any alignment.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 
 namespace farheap::daemon {
 
+/// Copies a value out of a frame.
 template <class Value>
 Value load(const std::byte* bytes) {
   Value value;
@@ -15,11 +16,13 @@ Value load(const std::byte* bytes) {
   return value;
 }
 
+/// Copies a value into a frame.
 template <class Value>
 void store(std::byte* bytes, const Value& value) {
   std::memcpy(bytes, &value, sizeof value);
 }
 
+/// Whether a byte from a ring or a frame names an atomic operator.
 constexpr bool is_operator(Operator op) { return op > Operator::none && op <= Operator::add_float; }
 
 }  // namespace farheap::daemon

@@ -7,7 +7,8 @@
 
 namespace farheap::daemon {
 
-/// With one writer it needs no atomic addition, and it orders nothing.
+/// A counter that one thread adds to and any thread reads. With one writer it needs no atomic addition, and
+/// it orders no other memory.
 class Counter64 {
  public:
   void operator+=(std::uint64_t amount) { value_.store(*this + amount, std::memory_order_relaxed); }
@@ -17,8 +18,9 @@ class Counter64 {
   std::atomic<std::uint64_t> value_ = 0;
 };
 
-/// The fields are those of `wire::RankReport`.
+/// The counts of one rank. The fields are those of `wire::RankReport`.
 struct Traffic {
+  /// What the rank has sent to or fetched from one other rank.
   struct Peer {
     Counter64 operations;
     Counter64 put_bytes;
@@ -26,6 +28,7 @@ struct Traffic {
     Counter64 staged_bytes;
     Counter64 rma_bytes;
   };
+  /// What the rank's operations have moved through one NIC.
   struct Nic {
     Counter64 sent_bytes;
     Counter64 received_bytes;
@@ -37,7 +40,8 @@ struct Traffic {
   std::vector<Nic> nics;
   Counter64 gpudirect_bytes;
   Counter64 gpu_staged_bytes;
-  Counter64 deferred_commands;  ///< for the metrics alone: those that went into a backlog
+  /// The commands that had to wait in a backlog. Only the metrics show this.
+  Counter64 deferred_commands;
 };
 
 }  // namespace farheap::daemon

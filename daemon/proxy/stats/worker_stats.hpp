@@ -1,5 +1,5 @@
 // What a worker counts for the metrics, beyond each rank's `Traffic`: its frames, and how long operations
-// take. Nothing here is done for each operation but a countdown and a comparison.
+// take. For each operation this costs only a countdown and a comparison.
 #pragma once
 
 #include <algorithm>
@@ -12,12 +12,12 @@
 
 namespace farheap::daemon {
 
-/// What has crossed one NIC, or gone to and from one peer. Bytes are those of frames and of RMA.
+/// What has crossed one NIC, or gone to and from one peer. The bytes are those of frames and of RMA.
 template <class Count>
 struct ByteCounts {
   Count sent_bytes{};
   Count received_bytes{};
-  Count operations{};  ///< of this node's ranks
+  Count operations{};  ///< Those that this node's ranks have issued.
 
   template <class Other>
   void operator+=(const ByteCounts<Other>& more) {
@@ -34,6 +34,7 @@ inline constexpr auto kLatencyBounds = [] {
                                   5ms,    10ms, 25ms, 50ms, 100ms, 250ms, 500ms, 1s,    2500ms, 10s});
 }();
 
+/// A histogram of latencies over `kLatencyBounds`, with their sum.
 template <class Count>
 struct Latencies {
   std::array<Count, kLatencyBounds.size() + 1> buckets{};
@@ -50,19 +51,23 @@ struct Latencies {
   }
 };
 
-/// These outlast jobs. The worker alone writes them.
+/// The counts of one worker, which outlast its jobs. Only the worker writes them.
 struct WorkerStats {
   explicit WorkerStats(std::size_t rails) : nics(rails) {}
 
   std::vector<ByteCounts<Counter64>> nics;
-  std::array<Latencies<Counter64>, 2> latencies;  ///< of small operations, and of bulk
+  /// The first is for small operations, the second for bulk.
+  std::array<Latencies<Counter64>, 2> latencies;
 };
 
-/// Where one worker counts one job. It is empty, and counts nothing, while the daemon serves no metrics.
+/// Where one worker counts one job's traffic. It is empty, and counts nothing, if the daemon serves no
+/// metrics.
 struct JobStats {
   std::shared_ptr<WorkerStats> worker;
-  std::vector<std::shared_ptr<ByteCounts<Counter64>>> peers;  ///< by station; null for those of this node
+  /// These are indexed by worker, and null for the workers of this node.
+  std::vector<std::shared_ptr<ByteCounts<Counter64>>> peers;
 
+  /// Adds traffic to the counts of its NIC and of its peer.
   void count(std::size_t rail, std::size_t worker_index, const ByteCounts<std::uint64_t>& flow) const {
     if (!worker) return;
     worker->nics[rail] += flow;
@@ -70,25 +75,29 @@ struct JobStats {
   }
 };
 
-/// Times some of a channel's operations, one at a time, from when they are submitted until they are complete.
+/// Times a sample of a channel's operations, one at a time, from when they are submitted until they are
+/// complete.
 class LatencySampler {
  public:
+  /// The sampler times nothing if `stats` is empty.
   LatencySampler(const JobStats& stats, bool times_bulk)
       : latencies_(stats.worker ? &stats.worker->latencies.at(times_bulk ? 1 : 0) : nullptr),
         gap_mask_(times_bulk ? 7 : 255),
         countdown_(stats.worker ? 1 : 0) {}
 
+  /// Starts to time the operation if it is the next sample.
   void submit(std::uint64_t ticket) {
     if (--countdown_ != 0) [[likely]]
       return;
     ticket_ = ticket;
     started_ = Clock::now();
   }
-  /// The operation's last record is in that frame.
+  /// Notes that the operation's last record is in the frame with that sequence number.
   void finish(std::uint64_t ticket, std::uint64_t frame) {
     if (ticket == ticket_) [[unlikely]]
       frame_ = frame;
   }
+  /// Notes that the frame is complete, and records the latency if the frame holds the sample.
   void retire(std::uint64_t frame) {
     if (frame != frame_) [[likely]]
       return;

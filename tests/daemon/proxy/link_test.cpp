@@ -1,4 +1,4 @@
-// What a link and a job's lanes conclude from echoes and audits that come late, or not at all.
+// What a link and a job's lanes conclude from pongs and count checks that come late, or not at all.
 #include "daemon/proxy/link/lanes.hpp"
 #include "daemon/proxy/link/unaligned.hpp"
 #include "tests/harness/cluster.hpp"

@@ -49,7 +49,7 @@ class ChaosTransport final : public Transport {
     return std::make_unique<ChaosConnection>(real_->connect(address), random_, late_);
   }
 
-  /// Daemons differ in which they refuse, so that a window meets memory that has none.
+  /// Daemons differ in which registrations they refuse, so that registered memory meets memory that is not.
   std::unique_ptr<MemoryRegistration> register_memory(const MemoryDesc& memory) override {
     if (++registrations_ % 3 == 0) throw Failure(Code::exhausted, "the NIC is full");
     return real_->register_memory(memory);
