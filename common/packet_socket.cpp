@@ -36,7 +36,9 @@ ssize_t receive(const Descriptor& socket, msghdr& header, int flags) {
   // A peer's end can be reported before its last packets: as a reset if it had not read all of ours, and as
   // the end itself if it sent them and closed during the call.
   const bool has_ended = size < 0 ? errno == ECONNRESET : size == 0 && header.msg_controllen == 0;
-  return has_ended ? recvmsg(socket.get(), &(header = fresh), flags) : size;
+  if (!has_ended) return size;
+  header = fresh;
+  return recvmsg(socket.get(), &header, flags);
 }
 
 ucred peer_credentials(const Descriptor& socket) {

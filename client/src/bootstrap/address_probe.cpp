@@ -73,7 +73,10 @@ std::vector<std::string> own_addresses() {
   const std::string towards_master = address_towards_master();
   const std::string outwards = default_interface();
 
-  std::vector<std::pair<std::tuple<bool, bool, bool, bool, bool>, std::string>> found;  // by its drawbacks
+  // An address is ranked by its drawbacks, the worst first: its interface is not named, it does not lead to
+  // MASTER_ADDR, it is not on the default route, its interface is virtual, and it is IPv6.
+  using Drawbacks = std::tuple<bool, bool, bool, bool, bool>;
+  std::vector<std::pair<Drawbacks, std::string>> found;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     const std::string host = numeric_host(entry->ifa_addr);
     const bool is_named = names.find(cat(',', entry->ifa_name, ',')) != std::string::npos;

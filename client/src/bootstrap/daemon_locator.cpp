@@ -21,7 +21,8 @@ constexpr Duration kLongestRestart = 2s;
 
 std::optional<std::string> await_persistent_daemon(const Hooks& hooks) {
   const Backoff backoff(hooks, kLongestRestart);
-  for (bool has_died = false;;) {
+  bool has_died = false;
+  for (;;) {
     if (auto socket = find_persistent_daemon()) return socket;
     has_died = has_died || access(system_socket_path().c_str(), W_OK) == 0;
     if (!has_died || !backoff.pause()) return std::nullopt;
@@ -73,7 +74,8 @@ void DaemonLocator::locate() {
     return;
   }
   claim_private_directory(auto_started_directory(), "set XDG_RUNTIME_DIR to a directory of yours");
-  if (identity_.may_span_machines) return identity_.id ? locate_by_id(*identity_.id) : locate_by_file();
+  if (identity_.may_span_machines && identity_.id) return locate_by_id(*identity_.id);
+  if (identity_.may_span_machines) return locate_by_file();
   advice_ =
       ". If some are on other machines, in other containers or in other steps of Slurm, set FARHEAP_MACHINES";
   attach({local_daemon_socket(), "30s", naming_flags("")}, "for this machine");

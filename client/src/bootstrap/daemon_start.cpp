@@ -141,7 +141,8 @@ class IntermediateChild {
 /// All that it says until it hangs up, or nothing if that takes too long.
 std::optional<std::string> read_until_closed(const Descriptor& channel, const Backoff& backoff) {
   std::string words;
-  for (std::array<char, 1024> piece{};;) {
+  std::array<char, 1024> piece{};
+  for (;;) {
     const ssize_t got = recv(channel.get(), piece.data(), piece.size(), MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN)) return words;
     if (got > 0) words.append(piece.data(), got);

@@ -150,7 +150,8 @@ Identity identify(const farheap_options* options) {
   identity.join_timeout_ns = timeout(given.join_timeout_ns, "FARHEAP_JOIN_TIMEOUT", identity.join_timeout_ns);
   identity.timeout_ns = timeout(given.timeout_ns, "FARHEAP_TIMEOUT", FARHEAP_FOREVER);
   identity.wait_report_ns = timeout(0, "FARHEAP_WAIT_REPORT", 60'000'000'000);
-  identity.checks = choice("FARHEAP_CHECK", {"0", "1", "false", "true"}, 0) % 2 == 1;
+  const std::size_t checks = choice("FARHEAP_CHECK", {"0", "1", "false", "true"}, 0);
+  identity.checks = checks == 1 || checks == 3;
 
   const std::optional<Launcher> launcher = find_launcher();
   if (given.size == 0 && given.rank == 0) read_rank_and_size(choose_source(launcher), identity);
@@ -159,7 +160,8 @@ Identity identify(const farheap_options* options) {
                   "; a size is from 1 to ", kMaxRanks, ", and ranks count from 0");
   }
 
-  const std::optional<UniqueId>& id = identity.id = read_unique_id(given.unique_id);
+  identity.id = read_unique_id(given.unique_id);
+  const std::optional<UniqueId>& id = identity.id;
   identity.may_span_machines = may_span_machines(given.machines, launcher, identity);
   identity.name = id ? "id-" + id->name : "";
   identity.secret = id ? id->secret : variable("FARHEAP_JOB_SECRET").value_or("");

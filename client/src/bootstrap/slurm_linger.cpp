@@ -55,7 +55,10 @@ void linger_at_exit_for(const std::string& socket) {
   if (!variable("SLURM_STEP_ID")) return;
   LingerState& state = linger_state();
   const std::scoped_lock lock(state.mutex);
-  if (std::exchange(state.generation, process_generation()) != process_generation()) state.sockets.clear();
+  if (state.generation != process_generation()) {  // a forked child does not wait for its parent's daemons
+    state.generation = process_generation();
+    state.sockets.clear();
+  }
   state.sockets.insert(socket);
 }
 

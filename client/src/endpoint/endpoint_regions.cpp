@@ -113,11 +113,14 @@ RegionAccess EndpointRegions::export_memory(const farheap_region_options& option
                   " and this endpoint has bound GPU ", gpu->gpu().ordinal(), "; attach another for it");
   }
   Shared shared;
-  std::unique_ptr<RegionMemory> memory =
-      own == nullptr ? RegionMemory::make(options.bytes, gpu, shared) : nullptr;
-  if (own != nullptr)
-    shared =
-        on_gpu ? share_gpu_memory(gpu->gpu(), own, options.bytes) : share_host_memory(own, options.bytes);
+  std::unique_ptr<RegionMemory> memory;
+  if (own == nullptr) {
+    memory = RegionMemory::make(options.bytes, gpu, shared);
+  } else if (on_gpu) {
+    shared = share_gpu_memory(gpu->gpu(), own, options.bytes);
+  } else {
+    shared = share_host_memory(own, options.bytes);
+  }
   shared.pieces.emplace_back(create_sealed_memory("farheap-counter", kCounterBytes), kCounterBytes);
   ref->counter = Mapping::shared(shared.pieces.back().first, kCounterBytes);
   const impl::Region number = random_local_region();

@@ -41,7 +41,8 @@ class Parts {
   void each(std::uint64_t offset, std::uint64_t bytes, Use use) const {
     for (std::uint64_t done = 0; done < bytes;) {
       const LocalBuffer slice = at(offset + done, bytes - done);
-      use(slice, std::exchange(done, done + slice.bytes));
+      use(slice, done);
+      done += slice.bytes;
     }
   }
 

@@ -58,18 +58,20 @@ std::vector<Receive*> PostedQueue::find_all_from(farheap_peer peer) const {
 
 void UnexpectedQueue::insert(std::shared_ptr<RxMessage> message) {
   for (Index& index : indexes_) index.entries.emplace(key_in(index.pattern, *message), message.get());
-  MessageSource& source = *message->source;
-  (source.channel != nullptr ? source.queued_bytes : orphaned_bytes_) += footprint(*message);
+  bytes_counter(*message->source) += footprint(*message);
   const std::uint64_t sequence = message->sequence;
   by_sequence_.emplace(sequence, std::move(message));
 }
 
 void UnexpectedQueue::erase(const RxMessage& message) {
   for (Index& index : indexes_) index.entries.erase(key_in(index.pattern, message));
-  MessageSource& source = *message.source;
-  (source.channel != nullptr ? source.queued_bytes : orphaned_bytes_) -= footprint(message);
+  bytes_counter(*message.source) -= footprint(message);
   const std::uint64_t sequence = message.sequence;
   by_sequence_.erase(sequence);
+}
+
+std::uint64_t& UnexpectedQueue::bytes_counter(MessageSource& source) {
+  return source.channel != nullptr ? source.queued_bytes : orphaned_bytes_;
 }
 
 void UnexpectedQueue::orphan(MessageSource& source) {

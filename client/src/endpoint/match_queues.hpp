@@ -73,6 +73,8 @@ class UnexpectedQueue {
   };
 
   const Entries& index_for(const MatchPattern& pattern);
+  /// Returns the total that the memory of the source's messages counts towards.
+  std::uint64_t& bytes_counter(MessageSource& source);
 
   std::map<std::uint64_t, std::shared_ptr<RxMessage>> by_sequence_;
   std::list<Index> indexes_;  // the one that was used last comes first

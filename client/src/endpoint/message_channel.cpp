@@ -89,7 +89,8 @@ bool MessageChannel::write() {
   if ((must_open_ || must_announce_epoch_) && !stream_.can_start()) return false;
   if (must_open_) stream_.open(takes_eager_);
   if (must_announce_epoch_) stream_.announce_epoch(epoch_);
-  must_open_ = must_announce_epoch_ = false;
+  must_open_ = false;
+  must_announce_epoch_ = false;
   if (!stream_.is_peer_open()) return false;
   const bool has_answered = incoming_.write();
   return outgoing_.write() || has_answered;
@@ -118,7 +119,8 @@ void MessageChannel::cancel(Send& send) {
 }
 
 void MessageChannel::take_eager() {
-  takes_eager_ = must_open_ = true;
+  takes_eager_ = true;
+  must_open_ = true;
   engine_.schedule(*this);
 }
 

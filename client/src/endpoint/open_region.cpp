@@ -79,7 +79,8 @@ std::shared_ptr<Session> OpenRegion::session() {
       access_.session ? std::optional(access_.session->failure()) : std::nullopt;
   if (before && before->code() == Code::removed) throw Failure(*before);
   try {
-    return access_.session = endpoint_->sessions().connect_to_region(query_for(record()), false);
+    access_.session = endpoint_->sessions().connect_to_region(query_for(record()), false);
+    return access_.session;
   } catch (const Failure& failure) {
     if (failure.code() == Code::stale && before && before->code() == Code::peer_lost) throw Failure(*before);
     throw;
@@ -106,7 +107,11 @@ std::shared_ptr<Operation> OpenRegion::transfer(std::span<const farheap_block> b
   if (is_direct()) {
     for (const auto& [offset, local] : locals) {
       const LocalBuffer there = access_.memory->whole().slice(offset, local.bytes);
-      puts ? there.copy_from(local) : local.copy_from(there);
+      if (puts) {
+        there.copy_from(local);
+      } else {
+        local.copy_from(there);
+      }
     }
     const auto done = std::make_shared<AsyncOp>();
     done->finish();
@@ -116,7 +121,11 @@ std::shared_ptr<Operation> OpenRegion::transfer(std::span<const farheap_block> b
   const std::shared_ptr<Session> through = session();
   for (const auto& [offset, local] : locals) {
     const impl::Address there{data_of(record()).region, offset};
-    puts ? through->put(there, local) : through->get(local, there);
+    if (puts) {
+      through->put(there, local);
+    } else {
+      through->get(local, there);
+    }
   }
   if (signal != 0) {
     through->fence();
@@ -159,7 +168,11 @@ std::shared_ptr<Operation> OpenRegion::expect(std::uint64_t at_least) {
     if (!is_reached && ref->has_ended) throw Failure(*ref->end);
     return is_reached;
   };
-  count() >= at_least ? op->finish() : endpoint_->engine().post(op);
+  if (count() >= at_least) {
+    op->finish();
+  } else {
+    endpoint_->engine().post(op);
+  }
   return op;
 }
 
@@ -188,13 +201,12 @@ void OpenRegion::prepare_for_kernels() {
     kernel_accesses_.back().session->close(kernel_accesses_.back().session->failure());
 
   std::list<KernelAccess> made;
-  GpuContext& gpu_context =
-      made.emplace_back(endpoint_->sessions().connect_to_region(query_for(record()), true), gpu.ordinal())
-          .gpu_context;
+  made.emplace_back(endpoint_->sessions().connect_to_region(query_for(record()), true), gpu.ordinal());
+  GpuContext& gpu_context = made.back().gpu_context;
   const int heap = impl::heap_index(data_of(record()).region);
   std::array<impl::Peer, 2> peers{};
   if (is_direct()) {
-    peers[1].heaps[0] = remote_address({impl::Region::host_heap, 0});  // so that it counts as near
+    peers[1].heaps[0] = remote_address({impl::Region::host_heap, 0});  // so that it counts as on this node
     peers[1].heaps[heap] = static_cast<unsigned char*>(info_.data);
   }
   impl::JobContext context{

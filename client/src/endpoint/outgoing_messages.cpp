@@ -18,8 +18,10 @@ void OutgoingMessages::cancel(Send& send) {
   }
   if (stage == Send::Stage::offered) {
     offered_.erase(send.id);
+  } else if (stage == Send::Stage::waiting) {
+    waiting_.erase(send.position);
   } else {
-    (stage == Send::Stage::waiting ? waiting_ : streaming_).erase(send.position);
+    streaming_.erase(send.position);
   }
 }
 
@@ -106,7 +108,8 @@ bool OutgoingMessages::write_slice(Send& send) {
   const bool is_direct = segment.region != 0;
   LocalBuffer slice = memory_.refreshed(send.parts.at(send.sent, segment.bytes));
   if (!is_direct || !slice.is_exported()) slice.bytes = std::min(slice.bytes, ByteStream::kMostBytes);
-  if (is_direct ? !stream_.can_start() : !stream_.can_write(sizeof(RecordHeader) + slice.bytes)) return false;
+  const bool fits = is_direct ? stream_.can_start() : stream_.can_write(sizeof(RecordHeader) + slice.bytes);
+  if (!fits) return false;
 
   if (is_direct && !stream_.claim(send.claim_slot, send.id)) {
     send.segments = {{send.parts.bytes() - send.sent, 0, 0}};
@@ -132,11 +135,14 @@ bool OutgoingMessages::write_slice(Send& send) {
 
 bool OutgoingMessages::finish_delivered() {
   const std::size_t before = committed_.size() + draining_.size();
-  for (; !committed_.empty() && stream_.is_delivered(committed_.front().first); committed_.pop_front())
+  while (!committed_.empty() && stream_.is_delivered(committed_.front().first)) {
     committed_.front().second->finish();
-  for (; !draining_.empty() && stream_.session().has_completed(draining_.front().first);
-       draining_.pop_front())
+    committed_.pop_front();
+  }
+  while (!draining_.empty() && stream_.session().has_completed(draining_.front().first)) {
     draining_.front().second->finish(cancellation());
+    draining_.pop_front();
+  }
   return committed_.size() + draining_.size() != before;
 }
 

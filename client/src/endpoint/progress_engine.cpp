@@ -104,8 +104,15 @@ bool ProgressEngine::poll_counters() {
   bool worked = false;
   for (auto next = poll_ops_.begin(); next != poll_ops_.end();) {
     PollOp::Queue& queue = next->second;
-    for (; !queue.empty() && try_finish(*queue.begin()->second); queue.erase(queue.begin())) worked = true;
-    next = queue.empty() ? poll_ops_.erase(next) : std::next(next);
+    while (!queue.empty() && try_finish(*queue.begin()->second)) {
+      queue.erase(queue.begin());
+      worked = true;
+    }
+    if (queue.empty()) {
+      next = poll_ops_.erase(next);
+    } else {
+      ++next;
+    }
   }
   return worked;
 }

@@ -60,8 +60,10 @@ class Record {
 /// Writes as many of the records as fit, in order. Returns whether any did.
 inline bool write_queued(std::deque<Record>& records, ByteStream& stream) {
   const std::size_t before = records.size();
-  for (; !records.empty() && records.front().fits(stream); records.pop_front())
+  while (!records.empty() && records.front().fits(stream)) {
     records.front().write_to(stream);
+    records.pop_front();
+  }
   return records.size() != before;
 }
 

@@ -12,7 +12,9 @@ RegionMemory::RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuCon
     on_host_ = Mapping::shared(memory, bytes);
     share_with_children();
   } else {
-    on_gpu_.emplace(gpu->gpu(), round_up(bytes, kChunkStep)).place(0, memory, round_up(bytes, kChunkStep));
+    const std::uint64_t mapped = round_up(bytes, kChunkStep);
+    on_gpu_.emplace(gpu->gpu(), mapped);
+    on_gpu_->place(0, memory, mapped);
   }
   whole_.data = on_gpu_ ? on_gpu_->data() : on_host_.data();
 }
@@ -31,8 +33,12 @@ std::unique_ptr<RegionMemory> RegionMemory::make(std::uint64_t bytes, GpuContext
   Descriptor memory = gpu != nullptr ? cuda::create_shareable_memory(gpu->gpu(), taken)
                                      : create_sealed_memory("farheap-region", taken);
   auto made = std::make_unique<RegionMemory>(memory, bytes, gpu);
-  if (gpu != nullptr) gpu->zero(made->whole().data, taken);
-  gpu != nullptr ? shared.memory.mutable_gpu_pieces() : shared.memory.mutable_host_file();
+  if (gpu != nullptr) {
+    gpu->zero(made->whole().data, taken);
+    shared.memory.mutable_gpu_pieces();
+  } else {
+    shared.memory.mutable_host_file();
+  }
   shared.pieces.emplace_back(std::move(memory), taken);
   return made;
 }

@@ -121,7 +121,10 @@ std::uint64_t Session::fetch(const impl::Update& update, std::uint64_t expected)
   fetch.update = update;
   fetch.local = expected;
   impl::FetchResult result{};
-  attempt([&] { return (result = impl::submit_and_wait(caller({}), context_, fetch, false)).has_arrived; });
+  attempt([&] {
+    result = impl::submit_and_wait(caller({}), context_, fetch, false);
+    return result.has_arrived;
+  });
   return result.word;
 }
 

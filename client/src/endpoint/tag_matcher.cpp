@@ -81,7 +81,11 @@ void TagMatcher::supersede_earlier(Receive& receive) {
   if (!entry) return;
   Receive& earlier = *entry.mapped();
   earlier.is_superseded = true;
-  receive.predecessor = evict(earlier) ? earlier.predecessor : unfinished_.at(earlier.number);
+  if (evict(earlier)) {
+    receive.predecessor = earlier.predecessor;
+  } else {
+    receive.predecessor = unfinished_.at(earlier.number);
+  }
 }
 
 void TagMatcher::place(Receive& receive, const std::optional<Failure>& connect_failure) {
