@@ -70,7 +70,7 @@ farheap_status move_blocks(farheap_region* region, const farheap_block* blocks, 
   });
 }
 
-/// A rank that cannot attach says so with a 0, and so the others get an error instead of waiting.
+/// A rank that could not attach passes 0, so the other ranks get an error instead of waiting.
 std::vector<farheap_peer> gather_peers(farheap_job& job, farheap_peer own) {
   const auto size = static_cast<std::size_t>(job.state.size());
   auto* all = static_cast<farheap_peer*>(job.teams.world().allocate({FARHEAP_HOST, size * sizeof own}));

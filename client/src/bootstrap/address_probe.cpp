@@ -38,7 +38,8 @@ std::string local_address(const Descriptor& socket) {
   return numeric_host(reinterpret_cast<sockaddr*>(&own));
 }
 
-/// The address from which this machine would send to PyTorch's store. Connecting UDP only asks for the route.
+/// Returns the address from which this machine would send to PyTorch's store. Connecting a UDP socket only
+/// looks up the route.
 std::string address_towards_master() {
   const auto master = variable("MASTER_ADDR");
   const Resolved target = master ? resolve(*master, 1, 0) : Resolved(nullptr, freeaddrinfo);
@@ -63,7 +64,8 @@ bool is_virtual_interface(std::string_view interface) {
   return std::ranges::any_of(kinds, [&](const char* kind) { return interface.starts_with(kind); });
 }
 
-/// The likeliest first. Those of FARHEAP_INTERFACE are the only ones, unless it names RDMA devices alone.
+/// Returns this machine's addresses, the likeliest first. If FARHEAP_INTERFACE names interfaces that have
+/// addresses, it returns only those.
 std::vector<std::string> own_addresses() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) throw_errno("list network interfaces");
@@ -96,8 +98,8 @@ std::vector<std::string> own_addresses() {
   return hosts.empty() ? std::vector<std::string>{kLoopback} : hosts;
 }
 
-/// Nothing holds it until a daemon listens. So it is below those that Linux and Kubernetes hand out, and
-/// those that PyTorch's users choose.
+/// Nothing reserves the port until a daemon listens on it. So it is chosen below the ports that Linux and
+/// Kubernetes hand out, and below those that PyTorch's users choose.
 std::uint16_t free_port(const std::string& host) {
   constexpr std::uint64_t kFirst = 13000;
   constexpr std::uint64_t kCount = 16000;
@@ -160,7 +162,7 @@ std::optional<Route> find_route(const UniqueId& id, const Hooks& hooks) {
     if (connect(stream.get(), target->ai_addr, target->ai_addrlen) == 0 || errno == EINPROGRESS)
       attempts.push_back({host, std::move(stream)});
   }
-  // So that machines choose alike, a later address counts only once those before it have had their time.
+  // A later address counts only after those before it have had this long, so that all machines choose alike.
   constexpr auto kHeadStart = std::chrono::milliseconds(200);
   const Backoff backoff(hooks, std::chrono::seconds(1));
   do {

@@ -9,7 +9,7 @@
 namespace farheap::client {
 namespace {
 
-/// As `wire::AffinityHints` has them, or nothing if the kernel will not say.
+/// Returns the bitmap for `wire::AffinityHints`, which is empty if the kernel does not give it.
 std::string allowed_cpus() {
   for (std::vector<cpu_set_t> sets(1); sets.size() <= 64; sets.resize(2 * sets.size())) {
     const std::size_t bytes = sets.size() * sizeof(cpu_set_t);

@@ -14,9 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long a daemon may take to start or to leave. Its libraries may be on a slow file system.
+/// How long a daemon may take to start or to exit. Its libraries may be on a slow file system.
 constexpr Duration kLongestStart = 2min;
-/// How long a system's daemon that has died may take to come back.
+/// How long the system's daemon may take to restart after it has died.
 constexpr Duration kLongestRestart = 2s;
 
 std::optional<std::string> await_persistent_daemon(const Hooks& hooks) {
@@ -29,7 +29,7 @@ std::optional<std::string> await_persistent_daemon(const Hooks& hooks) {
   }
 }
 
-/// Network namespaces and containers may have one host name, so the daemons of a cluster add to it.
+/// Network namespaces and containers may share a host name, so the daemons of a cluster add a suffix to it.
 std::vector<std::string> naming_flags(const std::string& suffix) {
   if (variable("FARHEAP_NODE")) return {};
   std::string name = host_name();
@@ -121,17 +121,17 @@ void DaemonLocator::locate_by_file() {
   advice_ += cat(". If the home directory is not shared, ", RendezvousFile::kFix);
 }
 
-/// An id counts if a daemon answers where it says, for rank 0 as for the others. So all treat a stale notice
-/// alike: they pass it over, or they all use the daemons that are left.
-///
-/// Ranks that join again keep their cluster, since rank 0 may not yet have removed the notice of the job
-/// before. But until a job has formed, only rank 0 can be sure of the id that it had.
+/// An id counts only if a daemon answers at its address, for rank 0 as for the other ranks. So all ranks
+/// treat a stale rendezvous file alike: either all ignore it, or all use the daemons that are still running.
+/// Ranks that join again keep their cluster, since rank 0 may not have removed the previous job's file yet.
+/// But until a job has formed, only rank 0 can be sure of the id that it had.
 std::optional<DaemonLocator::Cluster> DaemonLocator::find_cluster() const {
   const auto if_alive = [&](const std::optional<UniqueId>& id) -> std::optional<Cluster> {
     const std::optional<Route> route = id ? find_route(*id, identity_.hooks) : std::nullopt;
     if (!route) return std::nullopt;
     if (!was_made_here(*id)) return Cluster{*id, route};
-    if (!is_listened_on(cluster_daemon_socket(id->name))) return std::nullopt;  // a stranger has the port
+    if (!is_listened_on(cluster_daemon_socket(id->name)))
+      return std::nullopt;  // another program has the port
     return Cluster{*id, std::nullopt};
   };
   const std::string last = recall_id(rendezvous_file_->path());
@@ -162,7 +162,8 @@ void DaemonLocator::attach_to_cluster(const Cluster& cluster) {
   linger_at_exit_for(options.socket);
 }
 
-/// Whoever gets the lock starts the daemon. Until then one is starting, running or leaving.
+/// The process that gets the lock starts the daemon. While the lock is taken, a daemon is starting, running
+/// or exiting.
 void DaemonLocator::attach(const SpawnOptions& options, const std::string& purpose) {
   identity_.socket = options.socket;
   const Backoff backoff(identity_.hooks, kLongestStart);
@@ -187,7 +188,7 @@ void DaemonLocator::attach(const SpawnOptions& options, const std::string& purpo
   }
 }
 
-/// A daemon that has greeted a client does not leave while that is connected.
+/// A daemon that has completed the handshake with a client does not exit while that client is connected.
 bool DaemonLocator::try_to_connect(const std::string& socket) {
   connection_.emplace(create_packet_socket);
   try {

@@ -1,8 +1,9 @@
-// The daemon through which a rank joins: one that is named, one that stands, or else one of the user's own,
-// which it starts if no other rank has.
+// Finds the daemon through which a process joins a job or attaches an endpoint. It prefers a socket that the
+// user has named, and then a persistent daemon. Otherwise it uses an auto-started daemon, which it starts if
+// no other process has.
 //
-// Jobs on one machine share an own daemon that opens no port. A job on several has an own daemon on each, and
-// those form a cluster by its unique id.
+// Jobs on one machine share an auto-started daemon that opens no port. A job on several machines has an
+// auto-started daemon on each, and those daemons form a cluster by the job's unique id.
 #pragma once
 
 #include <optional>
@@ -16,20 +17,23 @@
 
 namespace farheap::client {
 
-/// It must live until the join has ended. So long an own daemon stays, and so does rank 0's notice.
+/// Keep it alive until the join has ended. It keeps an auto-started daemon from exiting, and it keeps rank
+/// 0's rendezvous file in place.
 class DaemonLocator {
  public:
+  /// Finds or starts the daemon, and throws if that fails or takes longer than the join timeout.
   explicit DaemonLocator(Identity identity);
 
-  /// With the daemon's socket, and what is left of the time to join.
+  /// The identity, with the daemon's socket and with what is left of the join timeout.
   const Identity& identity() const { return identity_; }
-  /// Adds to the failure of a join what may have kept own daemons apart.
+  /// If a join has timed out, adds to its failure what may have kept the auto-started daemons from finding
+  /// each other.
   Failure with_advice(const Failure& failure) const;
 
  private:
   struct Cluster {
     UniqueId id;
-    std::optional<Route> route;  ///< to the registry, unless this machine's daemon is that
+    std::optional<Route> route;  ///< The route to the registry, unless this machine's daemon is the registry.
   };
 
   void locate();
@@ -45,7 +49,7 @@ class DaemonLocator {
   Identity identity_;
   std::string advice_;
   std::optional<RendezvousFile> rendezvous_file_;
-  std::optional<UninheritedDescriptor> connection_;  // a connection, which keeps a daemon from leaving
+  std::optional<UninheritedDescriptor> connection_;  // it keeps the daemon from exiting
 };
 
 }  // namespace farheap::client

@@ -29,7 +29,8 @@ fs::path find_library() noexcept {
              : "";
 }
 
-/// Found as the library is loaded, since the name by which it was may be relative.
+/// It is found when the library is loaded, since the library's path may be relative to that moment's
+/// directory.
 const fs::path kLibrary = find_library();
 
 std::string find_farheapd() {
@@ -46,8 +47,8 @@ std::string find_farheapd() {
                 " nor on the PATH; install it there, or point FARHEAP_SOCKET at a daemon");
 }
 
-/// The daemon outlives this rank and serves others, so it gets what tunes it and its libraries, and no more.
-/// `entry` is NAME=VALUE.
+/// The daemon outlives this rank and serves others, so it gets only the variables that tune it and its
+/// libraries. `entry` is NAME=VALUE.
 bool is_passed_on(std::string_view entry) {
   constexpr std::array kTuning{
       "FARHEAP_",
@@ -87,13 +88,14 @@ std::vector<char*> to_pointers(std::vector<std::string>& words) {
   return pointers;
 }
 
-/// A copy whose number is none of those that the daemon gets, as it could be if this process has closed some.
+/// Returns a copy whose number is above those that the daemon is given. The original may be among those
+/// numbers, if this process has closed some of its standard descriptors.
 Descriptor copy_above_reserved(const Descriptor& descriptor) {
   return Descriptor::checked(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, kDaemonLockDescriptor + 1),
                              "copy a descriptor");
 }
 
-/// The child, which forks the daemon and ends at once.
+/// The child process, which forks the daemon and exits at once.
 class IntermediateChild {
  public:
   IntermediateChild(std::vector<std::string> command, std::vector<std::string> variables, int channel,
@@ -127,7 +129,7 @@ class IntermediateChild {
   IntermediateChild(const IntermediateChild&) = delete;
   IntermediateChild& operator=(const IntermediateChild&) = delete;
 
-  /// The program may have reaped it, and then the number is no longer ours to signal.
+  /// If the program has reaped the child, its pid may belong to another process and must not be signalled.
   ~IntermediateChild() {
     if (waitpid(id_, nullptr, WNOHANG) != 0) return;
     kill(id_, SIGKILL);
@@ -138,7 +140,7 @@ class IntermediateChild {
   pid_t id_ = -1;
 };
 
-/// All that it says until it hangs up, or nothing if that takes too long.
+/// Returns all that the daemon writes until it closes the socket, or nothing if that takes too long.
 std::optional<std::string> read_until_closed(const Descriptor& channel, const Backoff& backoff) {
   std::string words;
   std::array<char, 1024> piece{};
@@ -162,7 +164,8 @@ void start_daemon(const SpawnOptions& options, const Descriptor& lock, const Bac
     if (is_passed_on(*entry)) variables.emplace_back(*entry);
   }
 
-  // If another thread's fork kept the daemon's end or the lock, the wait for either would not end.
+  // If another thread's fork kept the daemon's end of the socket or the lock open, a wait for either would
+  // never end.
   Descriptor channel;
   std::optional<UninheritedDescriptor> its_end(std::in_place, [&] {
     std::array<int, 2> ends{};
@@ -172,7 +175,7 @@ void start_daemon(const SpawnOptions& options, const Descriptor& lock, const Bac
   });
   const UninheritedDescriptor its_lock([&] { return copy_above_reserved(lock); });
   const std::string line = options.secret + '\n';
-  if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) throw_errno("brief a daemon");
+  if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) throw_errno("send a daemon its secret");
   const IntermediateChild child(command, std::move(variables), its_end->get().get(), its_lock.get().get());
   its_end.reset();
 

@@ -1,5 +1,5 @@
-// Starts farheapd as an own daemon, from a process that may have threads, a GPU and signal handlers. The
-// daemon's half is daemon/app/daemonizer.cpp.
+// Starts an auto-started daemon, from a process that may have threads, a GPU and signal handlers. The
+// daemon's half of the start is its `Daemonizer`.
 #pragma once
 
 #include <string>
@@ -10,14 +10,16 @@
 
 namespace farheap::client {
 
+/// What the daemon is started with.
 struct SpawnOptions {
   std::string socket;
-  std::string idle_exit;  ///< unless the variable of that setting is set
+  std::string idle_exit;  ///< The value of --idle-exit, which is used unless FARHEAP_IDLE_EXIT is set.
   std::vector<std::string> flags;
-  std::string secret;  ///< of its cluster, if it has one
+  std::string secret;  ///< The secret of the daemon's cluster, if it has one.
 };
 
-/// Returns when it is ready, and throws with its own words if it fails. It shares `lock` from then on.
+/// Starts farheapd, and returns when it is ready. If it fails, the error quotes its output. The daemon gets a
+/// copy of `lock`, and holds it until it has exited.
 void start_daemon(const SpawnOptions& options, const Descriptor& lock, const Backoff& backoff);
 
 }  // namespace farheap::client

@@ -38,12 +38,13 @@ std::uint64_t timeout(std::uint64_t given, const char* variable_name, std::uint6
   return given != 0 ? given : otherwise;
 }
 
-/// The user's own variables, as if they were a launcher's.
+/// The variables that a user sets by hand, treated as if they were a launcher's.
 constexpr Launcher kByHand{"FARHEAP_RANK", "FARHEAP_RANK", "FARHEAP_RANKS",
                            "launch it with `farheap run -n N`, srun, mpirun or torchrun, "
                            "set both FARHEAP_RANK and FARHEAP_RANKS, or pass a rank and a size"};
 
-/// `farheap run -n 1 -- mpirun ...` only lends its daemon to the launcher inside it.
+/// In `farheap run -n 1 -- mpirun ...`, the inner launcher numbers the ranks and `farheap run` only provides
+/// the daemon.
 bool is_inside_run() {
   const auto run = variable(kRunVariable);
   return run && variable("FARHEAP_RANKS") == "1" && !run->starts_with(launcher_env());
@@ -86,8 +87,8 @@ std::optional<UniqueId> read_unique_id(const char* given) {
   return value ? std::optional(parse_variable("FARHEAP_UNIQUE_ID", *value, parse_unique_id)) : std::nullopt;
 }
 
-/// Ranks that were numbered by hand may come from several launches, so theirs speaks for their job only if it
-/// is as large.
+/// Ranks that were numbered by hand may come from several launches. So a launch stands for their job only if
+/// it has the job's size.
 bool is_whole_launch(const std::optional<Launcher>& launcher, const Identity& identity) {
   if (!launcher) return false;
   const bool knows_size = launcher->size_variable != std::string_view(kByHand.size_variable);
@@ -95,7 +96,8 @@ bool is_whole_launch(const std::optional<Launcher>& launcher, const Identity& id
          (knows_size && variable(launcher->size_variable) == cat(identity.size));
 }
 
-/// In doubt it may, if there is any sign: daemons that are ready for several machines also serve one.
+/// Any sign of a second machine is enough, since daemons that are set up for several machines also work on
+/// one.
 bool may_span_machines(std::uint64_t machines, const std::optional<Launcher>& launcher,
                        const Identity& identity) {
   if (const auto value = variable("FARHEAP_MACHINES"); machines == 0 && value) {
@@ -120,7 +122,7 @@ std::string default_name(const std::optional<Launcher>& launcher, const Identity
   return chosen.value_or("default");
 }
 
-/// The index of the variable's value among `words`, or `otherwise`.
+/// Returns the index of the variable's value in `words`, or `otherwise` if the variable is not set.
 std::size_t choice(const char* name, const std::vector<std::string>& words, std::size_t otherwise) {
   const auto value = variable(name);
   if (!value) return otherwise;

@@ -1,4 +1,4 @@
-// Who a process is in its job, from its options and then its environment.
+// Works out a process's job, rank and settings, from its options and then from its environment.
 #pragma once
 
 #include <cstdint>
@@ -10,29 +10,31 @@
 
 namespace farheap::client {
 
+/// All that a process needs to know before it connects to a daemon.
 struct Identity {
-  std::string socket;  ///< empty unless one is named
+  std::string socket;  ///< It is empty until the user has named one, or a daemon has been found.
   std::string name;
   std::string secret;
   int rank = 0;
   int size = 0;
-  std::string source;  ///< of the rank and the size
+  std::string source;  ///< Where the rank and the size came from.
   std::optional<UniqueId> id;
-  bool may_span_machines = false;  ///< all ranks of a job agree on it
+  bool may_span_machines = false;  ///< All ranks of a job agree on it.
   std::string nics;
   std::uint64_t join_timeout_ns = 0;
   std::uint64_t timeout_ns = 0;
-  std::uint64_t wait_report_ns = 0;  ///< how often a collective call logs whom it waits for
+  std::uint64_t wait_report_ns = 0;  ///< How often a collective call logs whom it waits for.
   Hooks hooks;
   bool checks = false;
-  /// Set for a job of survivors: how long this try to join it may take. Its secret is new, so it is not
-  /// counted among the joins of its name.
+  /// For a job of survivors, how long this attempt to join it may take. Such a job has a new secret, so it
+  /// does not count among the joins of its name.
   std::optional<std::uint64_t> regroup_ns;
 };
 
-/// For a process that is in no job. Its size is 0.
+/// Returns the identity of a process that is in no job. Its size is 0. `socket` may be null.
 Identity identify_process(const char* socket, const farheap_hooks& hooks);
-/// `options` may be null. A rank and a size are never guessed.
+/// Returns the identity of a rank. `options` may be null. It never guesses a rank or a size, and throws if
+/// they are missing or if a value is invalid.
 Identity identify(const farheap_options* options);
 
 }  // namespace farheap::client

@@ -51,8 +51,8 @@ std::string unique_endpoint(const std::string& endpoint) {
   return cat(endpoint, '-', boot.substr(0, 13), '-', network);
 }
 
-/// Since Open MPI 5 the namespace holds mpirun's host and PID. Before, it has a 16-bit hash of them, but each
-/// launch also draws a random key.
+/// Since Open MPI 5, the PMIx namespace holds mpirun's host and pid. Earlier releases give only a 16-bit hash
+/// of them, but each launch also has a random key.
 std::string open_mpi_job() {
   const auto old_id = variable("OMPI_MCA_ess_base_jobid");
   const auto key = variable("OMPI_MCA_orte_precondition_transports");
@@ -67,7 +67,7 @@ std::string parent_of(const std::string& process) {
   return "0";
 }
 
-/// The command line of the nearest ancestor whose program's name holds `program`, or nothing.
+/// Returns the command line of the nearest ancestor whose program name contains `program`, or an empty one.
 std::vector<std::string> find_ancestor(std::string_view program) {
   for (std::string process = parent_of("self"); process != "0"; process = parent_of(process)) {
     std::vector<std::string> words = read_fields(cat("/proc/", process, "/cmdline"), '\0');
@@ -114,8 +114,9 @@ std::string kubernetes_job() {
   return cat("kubernetes-", space, '.', host.substr(0, host.size() - index.size()));
 }
 
-/// A batch script and the shell of salloc have SLURM_PROCID too. The shell's step has one of the highest
-/// numbers. The script has none, unless sbatch passed on those of a step from which it was called.
+/// A batch script and the shell of salloc have SLURM_PROCID too, but are not tasks. The shell's step has one
+/// of the highest numbers. The script has no step number, unless sbatch passed on the variables of a step
+/// that called it.
 bool is_slurm_task() {
   const auto step = variable("SLURM_STEP_ID");
   if (!step || std::strtoull(step->c_str(), nullptr, 10) >= 0xfffffff0) return false;
@@ -130,8 +131,9 @@ bool is_torch_of_slurm() {
          is_slurm_task();
 }
 
-/// The restart count is left out: each node's agent keeps its own, and they differ once one has failed. The
-/// address does not tell jobs apart if nothing listens there, or if it is a name within a namespace of pods.
+/// The name leaves out the restart count, since each node's agent keeps its own and they differ after a
+/// failure. The address alone does not tell jobs apart if nothing listens there, or if it is a name within a
+/// namespace of pods.
 std::string torch_job() {
   if (is_torch_of_slurm()) return slurm_job();
   const std::string run = variable("TORCHELASTIC_RUN_ID").value_or("none");

@@ -1,4 +1,5 @@
-// The launchers that farheap knows: which one started this process, and how it tells its launches apart.
+// The launchers that farheap knows. It finds which one started this process, and how that one tells its
+// launches apart.
 #pragma once
 
 #include <optional>
@@ -6,18 +7,21 @@
 
 namespace farheap::client {
 
+/// How to read the variables of one launcher.
 struct Launcher {
   const char* name;
   const char* rank_variable;
   const char* size_variable;
-  const char* advice;  ///< what to do if one of the two is not set
-  /// The same on all ranks of a launch, and in no other that runs meanwhile. Throws if there is none.
+  const char* advice;  ///< What the user should do if one of the two variables is not set.
+  /// Returns a name that is the same on all ranks of a launch, and differs from that of any other running
+  /// launch. Throws if the launcher offers nothing to make such a name from.
   std::string (*job_name)() = nullptr;
-  /// False unless it says that all ranks of the launch are.
+  /// Returns true only if the launcher says that all ranks of the launch are on one machine.
   bool (*is_on_one_machine)() = [] { return false; };
 };
 
-/// The innermost, if there is any. A process inherits the variables of those around it too.
+/// Returns the innermost launcher, if there is one. A process also inherits the variables of the launchers
+/// around that one.
 std::optional<Launcher> find_launcher();
 
 }  // namespace farheap::client

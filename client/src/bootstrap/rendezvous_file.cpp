@@ -63,7 +63,7 @@ void RendezvousFile::publish(const UniqueId& id) {
                 home_advice());
 }
 
-/// Most names never come again, so nothing else would replace what a killed rank has left.
+/// Most job names are never used again, so nothing else would replace the file that a killed rank has left.
 void RendezvousFile::remove_old_files() const {
   namespace fs = std::filesystem;
   const auto long_ago = fs::file_time_type::clock::now() - std::chrono::days(7);

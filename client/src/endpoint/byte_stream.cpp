@@ -12,7 +12,7 @@ impl::Update on_peer_word(impl::Operator op, std::uint64_t offset, std::uint64_t
 
 }  // namespace
 
-/// Until the first commit is answered, it is as if that had found an empty inbox sealed.
+/// Until the first commit is answered, the stream acts as if that commit had found an empty, sealed inbox.
 ByteStream::ByteStream(std::shared_ptr<Session> session) : session_(std::move(session)) {
   own_word(kLastCommitFound) = kSealed;
 }
@@ -62,7 +62,7 @@ ByteStream::Commit ByteStream::commit() {
   return commit;
 }
 
-/// A commit that has found the word unsealed has succeeded, and so have all before it.
+/// A commit that found the word unsealed has succeeded, and so have all the commits before it.
 bool ByteStream::is_delivered(const Commit& commit) const {
   const std::uint64_t found = word(kLastCommitFound);
   return (found & kSealed) != 0 ? commit.end <= (found & ~kSealed) : commit.start <= found;

@@ -1,4 +1,5 @@
-// The library's side of an `EndpointPage`: the doorbell that all ties to one daemon share, and their slots.
+// The library's side of an `EndpointPage`. All sessions through one daemon share one doorbell, and each has a
+// slot in the page.
 #pragma once
 
 #include <mutex>
@@ -12,22 +13,25 @@ namespace farheap::client {
 /// Any thread may use it.
 class Doorbell {
  public:
+  /// Takes the eventfd and the page that the daemon has sent.
   Doorbell(Descriptor event, const Descriptor& page);
 
-  /// Throws if every slot is taken.
+  /// Gives the session with that id a slot, and throws if every slot is taken.
   std::size_t take_slot(std::uint64_t session);
+  /// Lets a later session have the slot.
   void free_slot(std::size_t slot);
 
-  /// Wakes the worker for the tie in that slot.
+  /// Wakes the daemon's worker for the session in that slot.
   void ring(std::size_t slot) const;
-  EndpointPage::SlotSet& news() const { return page().has_news; }
+  /// The slots whose sessions have been written to by their peer, or have ended.
+  EndpointPage::SlotSet& updated_slots() const { return page().has_news; }
 
  private:
   EndpointPage& page() const { return *reinterpret_cast<EndpointPage*>(page_.data()); }
 
   Descriptor event_;
   Mapping page_;
-  std::mutex mutex_;  // for the rest
+  std::mutex mutex_;  // guards the rest
   std::vector<std::size_t> freed_;
   std::size_t first_unused_ = 0;
 };

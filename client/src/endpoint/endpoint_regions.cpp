@@ -20,7 +20,7 @@ void check_region_size(std::uint64_t bytes) {
                   " bytes");
 }
 
-/// A peer learns it from a grant, and must not be able to guess the others.
+/// A peer learns one of these numbers from a grant, and must not be able to guess those of other exports.
 impl::Region random_local_region() { return static_cast<impl::Region>(random_id() | 4U); }
 
 }  // namespace
@@ -87,8 +87,8 @@ RegionAccess EndpointRegions::add_new_region(const std::shared_ptr<RegionRef>& r
   }
   const RequestLock request_lock = connection_.lock_when_connected();
   RegionAccess found{add_region(request_lock, ref, false), ref};
-  // The daemon's keeper has a named region's descriptor once it is published, and nothing else has an
-  // export's.
+  // A named region can do without the descriptors, since the daemon's keeper has them once it is published.
+  // Nothing else keeps those of an export.
   if (is_short_of_descriptors && found.region.record().kind() == wire::RegionRecord::NAMED)
     ref->offers.clear();
   return found;
@@ -183,8 +183,8 @@ RegionAccess EndpointRegions::try_to_open(const wire::RegionQuery& query) {
   return found;
 }
 
-/// A process may have no GPU, or one that cannot or may not map the region's. It then goes through the
-/// daemon.
+/// Returns null if this process has no GPU, or one that cannot or may not map the region. The region is then
+/// reached through the daemon.
 std::unique_ptr<RegionMemory> EndpointRegions::map(const RegionRef& ref, const wire::RegionRecord& record,
                                                    const Descriptor& memory) {
   if (record.gpu().empty()) return std::make_unique<RegionMemory>(memory, record.bytes(), nullptr);
@@ -236,7 +236,7 @@ void EndpointRegions::remove(const std::string& name) {
   connection_.call(connection_.lock_when_connected(), request);
 }
 
-/// A daemon that refuses or has gone does not have the export either.
+/// A failure to withdraw is ignored, since a daemon that refuses or has gone does not have the export.
 void EndpointRegions::release(RegionRef& ref) {
   std::unique_lock withdrawing(withdrawal_mutex_, std::defer_lock);
   if (ref.is_export()) withdrawing.lock();
@@ -285,7 +285,7 @@ std::vector<std::shared_ptr<RegionRef>> EndpointRegions::refs() {
   return all;
 }
 
-/// A named region that is refused stays usable here, and may yet come back through a process of its owner.
+/// A named region that the daemon refuses stays usable here, and a process of its owner may still restore it.
 void EndpointRegions::restore(const RequestLock& request_lock) {
   for (const std::shared_ptr<RegionRef>& ref : refs()) {
     try {

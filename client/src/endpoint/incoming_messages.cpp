@@ -176,7 +176,7 @@ bool IncomingMessages::follow_revocations() {
   return worked;
 }
 
-/// Once a sender has stalled, its next record says that it runs again.
+/// A sender that has stalled needs no probing, since its next record shows that it runs again.
 void IncomingMessages::watch_sender() {
   if (moving_ == 0 || (source_->is_stalled && claimed_.empty())) return;
   probe_.tick(stream_);
@@ -187,8 +187,8 @@ void IncomingMessages::watch_sender() {
   }
 }
 
-/// A sender that has used up its credit sleeps. It cannot have done so before it has sent a whole credit's
-/// worth beyond what it knew at its last wake-up.
+/// A sender that has used up its credit sleeps. That can happen only after it has sent `kMostUnreceived`
+/// messages more than had been received when it was last woken.
 bool IncomingMessages::must_wake_sender() const {
   return received_ > received_at_wake_ && arrived_ >= received_at_wake_ + kMostUnreceived;
 }

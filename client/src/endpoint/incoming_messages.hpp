@@ -1,4 +1,4 @@
-// The messages that one conversation brings, from their first record until they are complete.
+// The receiving half of a message channel. It tracks each message from its first record until it is complete.
 #pragma once
 
 #include <set>
@@ -8,25 +8,30 @@
 
 namespace farheap::client {
 
+/// It runs under the progress engine's lock.
 class IncomingMessages {
  public:
+  /// Tells `matcher` that the peer is connected. All four must outlive this object.
   IncomingMessages(MessageChannel& channel, ByteStream& stream, LocalMemory& memory, TagMatcher& matcher);
 
-  /// For any record but a grant.
+  /// Reads the rest of any record other than a grant. Throws if the peer has broken the protocol.
   void read(const RecordHeader& header);
   bool has_read_any() const { return arrived_ > 0; }
 
+  /// Counts the message as received, which gives its sender credit for another. It counts only once.
   void count_received(RxMessage& message);
-  /// Asks for the data, which goes to the holder's buffers, or else to the message's own memory.
+  /// Asks the sender for the data. That goes to the buffers of the message's holder, if it has one, and
+  /// otherwise to the message's own memory.
   void grant(RxMessage& message);
-  /// Stops the puts into the holder's buffers. The rest of the data then comes in pieces.
+  /// Starts to stop the sender's puts into the holder's buffers. The rest of the data then comes in pieces.
   void revoke_grant(const RxMessage& message);
 
-  /// Returns whether it did anything. Throws if a sender that has stopped keeps a receive from ending.
+  /// Writes the grants, credit and revocations that are due, and returns whether it did anything. Throws if a
+  /// sender that has stopped running keeps a receive from ending.
   bool write();
-  /// Whether only a record or a receive can give it work.
+  /// Returns true if only a new record or a receive can give it work.
   bool is_idle() const;
-  /// Drops the messages that are incomplete. The daemon must have finished with the tie.
+  /// Drops the messages that are incomplete. The session must have ended.
   void disconnect(const Failure& why);
 
  private:
@@ -58,12 +63,12 @@ class IncomingMessages {
   std::uint64_t received_at_wake_ = 0;
 
   std::map<std::uint64_t, Incomplete> incomplete_;  // by id
-  std::size_t moving_ = 0;                          // those of them that have been granted
+  std::size_t moving_ = 0;                          // how many of those have been granted
   std::deque<Record> grants_;
   std::vector<std::uint64_t> freed_claim_slots_;
   std::uint64_t first_unused_claim_slot_ = 0;
 
-  // The ids of the messages whose direct puts are being stopped, by how far that has come.
+  // These three hold the ids of the messages whose direct puts are being stopped, one for each stage.
   std::set<std::uint64_t> to_revoke_;
   std::map<std::uint64_t, impl::Ticket> revoking_;
   std::set<std::uint64_t> claimed_;  // the sender had begun, so only it can say where it has stopped

@@ -16,7 +16,7 @@ MatchPattern::Key key_for(const Receive& receive, std::uint64_t position) {
   return MatchPattern::of(receive).key(receive.from, receive.tag, position);
 }
 
-/// An incomplete message ends with its conversation, so it may count as if it were whole.
+/// An incomplete message is dropped when its channel ends, so it can be counted as if it were complete.
 std::uint64_t footprint(const RxMessage& message) {
   constexpr std::uint64_t kBookkeeping = 512;
   return kBookkeeping + message.sizes.size() * sizeof(std::uint64_t) + message.bytes;

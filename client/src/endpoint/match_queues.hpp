@@ -1,4 +1,5 @@
-// The two queues of tag matching. Both are indexed, so a look-up does not grow with what they hold.
+// The two queues of tag matching: posted receives and unexpected messages. Both are indexed, so a look-up
+// does not scan them.
 #pragma once
 
 #include <tuple>
@@ -7,12 +8,12 @@
 
 namespace farheap::client {
 
-/// Which fields of a message a receive compares. Programs use few of these.
+/// Says which fields of a message a receive compares. A program usually has only a few distinct patterns.
 struct MatchPattern {
   bool has_sender;
   std::uint64_t mask;
 
-  /// The compared fields, and a place in the queue.
+  /// The compared fields, followed by a position in the queue.
   struct Key {
     farheap_peer sender;
     std::uint64_t tag;
@@ -25,6 +26,7 @@ struct MatchPattern {
   };
 
   static MatchPattern of(const Receive& receive) { return {receive.from != FARHEAP_ANY_PEER, receive.mask}; }
+  /// Returns the key in which the fields that this pattern ignores are blank.
   Key key(farheap_peer sender, std::uint64_t tag, std::uint64_t position) const {
     return {has_sender ? sender : FARHEAP_ANY_PEER, tag & mask, position};
   }
@@ -34,39 +36,42 @@ struct MatchPattern {
   }
 };
 
-/// The receives that have no message.
+/// The receives that have not been matched with a message.
 class PostedQueue {
  public:
+  /// Adds the receive, which must stay alive until it is erased.
   void insert(Receive& receive);
-  /// It need not be in the queue.
+  /// Removes the receive if it is in the queue.
   void erase(const Receive& receive);
-  /// The earliest that matches, or null.
+  /// Returns the earliest receive that matches the message, or null.
   Receive* find(const RxMessage& message) const;
-  /// Those that take messages from only that peer.
+  /// Returns the receives that take messages only from that peer.
   std::vector<Receive*> find_all_from(farheap_peer peer) const;
 
  private:
   std::map<MatchPattern, std::map<MatchPattern::Key, Receive*>> by_pattern_;
 };
 
-/// The messages that have no receive.
+/// The messages that have not been matched with a receive.
 class UnexpectedQueue {
  public:
+  /// Adds the message in its order of arrival, and counts its memory against its source.
   void insert(std::shared_ptr<RxMessage> message);
+  /// Removes a message that is in the queue.
   void erase(const RxMessage& message);
-  /// The earliest that matches, or null. A receive from any sender passes over an incomplete message of a
-  /// stalled sender, and over that sender's later ones.
+  /// Returns the earliest message that matches, or null. A receive from any sender skips an incomplete
+  /// message of a stalled sender, and all later messages of that sender.
   std::shared_ptr<RxMessage> find(const Receive& receive);
 
-  /// The origin's conversation is over.
+  /// Records that the source's channel has ended. Its messages stay in the queue.
   void orphan(MessageSource& source);
-  /// The memory that the queued messages of such origins take.
+  /// The memory that the queued messages of ended channels take.
   std::uint64_t orphaned_bytes() const { return orphaned_bytes_; }
 
  private:
   using Entries = std::map<MatchPattern::Key, RxMessage*>;
 
-  /// Made when a receive first needs it, and kept up from then on.
+  /// An index is built when a receive first needs it, and is kept up to date from then on.
   struct Index {
     MatchPattern pattern;
     Entries entries;

@@ -5,7 +5,7 @@
 namespace farheap::client {
 namespace {
 
-/// In one round, so that a busy peer keeps neither the others nor a caller waiting.
+/// The limit for one round, so that a busy peer delays neither other peers nor a caller.
 constexpr int kMostRecordsRead = 64;
 
 }  // namespace
@@ -49,7 +49,8 @@ void MessageChannel::close(const Failure& why) {
   drain_inbox();
 }
 
-/// No send succeeds after this, so none can be overtaken by one on a later connection.
+/// No send of the peer succeeds after the inbox is sealed, so none can be overtaken by a send on a later
+/// session.
 void MessageChannel::drain_inbox() {
   state_ = State::closing;
   stream_.seal();
@@ -96,7 +97,7 @@ bool MessageChannel::write() {
   return outgoing_.write() || has_answered;
 }
 
-/// A tie that ends adds news, so a conversation that is closing needs no rounds either.
+/// A session that ends marks its doorbell slot, so a channel that is closing needs no rounds either.
 bool MessageChannel::is_idle() const {
   if (state_ != State::open) return true;
   return !must_open_ && stream_.is_peer_open() && !stream_.has_unread() && incoming_.is_idle() &&

@@ -1,6 +1,6 @@
-// One connection between two endpoints, and the messages that go each way over it. record.hpp has the
-// protocol. Both sides always empty the pipe, so a grant or a revocation never waits behind unreceived
-// messages.
+// The messages that go in both directions over one session between two endpoints. record.hpp describes the
+// protocol. Both sides always read all that is in their inbox, so a grant or a revocation never waits behind
+// messages that have not been received.
 #pragma once
 
 #include "client/src/endpoint/incoming_messages.hpp"
@@ -8,43 +8,49 @@
 
 namespace farheap::client {
 
-/// It runs under the messenger's lock.
+/// It runs under the progress engine's lock.
 class MessageChannel {
  public:
   enum class State {
     open,
-    closing,  ///< it has failed, and all that it brought has been read; the daemon may still use its memory
-    over,     ///< no operation is left on it
+    /// The session has failed and its inbox has been read, but the daemon may still use its memory.
+    closing,
+    /// The session has ended, and so has every operation on it.
+    over,
   };
 
+  /// `takes_eager` says whether the peer's small messages may come with their data from the start.
   MessageChannel(ProgressEngine& engine, std::shared_ptr<Session> session, bool takes_eager);
 
   farheap_peer peer() const { return stream_.session().peer(); }
   const Session& session() const { return stream_.session(); }
   State state() const { return state_; }
-  /// Closes it if its tie has failed. Returns whether it is still open.
+  /// Closes the channel if its session has failed. Returns whether the channel is still open.
   bool check();
-  /// Cuts its tie, and closes it.
+  /// Closes the session, and reads what the peer has already delivered.
   void close(const Failure& why);
 
-  /// Returns whether it did anything.
+  /// Reads and writes what it can without waiting. Returns whether it did anything.
   bool progress();
-  /// Whether it needs no round before the peer has news for it, or one of the calls below is made.
+  /// Returns true if `progress` has nothing to do until the peer writes or one of the calls below is made.
   bool is_idle() const;
 
+  /// Queues the send behind the earlier ones.
   void send(const std::shared_ptr<Send>& send);
+  /// Cancels the send, unless its last record has been written.
   void cancel(Send& send);
-  /// From now on the peer's small messages may come with their data.
+  /// Lets the peer's small messages come with their data from now on.
   void take_eager();
-  // These three are as in `IncomingMessages`.
+  // These three do the same as in `IncomingMessages`, and schedule the channel.
   void count_received(RxMessage& message);
   void grant(RxMessage& message);
   void revoke_grant(const RxMessage& message);
 
-  /// Says in which order the peer has used its connections to this endpoint. It is 0 for an unused one.
+  /// Orders the sessions on which the peer has sent to this endpoint. It is 0 if the peer has not sent on
+  /// this one.
   std::uint64_t peer_epoch() const { return stream_.peer_epoch(); }
 
-  bool is_scheduled = false;  ///< the messenger's own
+  bool is_scheduled = false;  ///< Only the progress engine uses it.
 
  private:
   bool read_record();
@@ -56,7 +62,7 @@ class MessageChannel {
   IncomingMessages incoming_;
   OutgoingMessages outgoing_;
   State state_ = State::open;
-  bool is_readable_ = true;  // until a record could not be taken
+  bool is_readable_ = true;  // false once reading a record has failed
   bool takes_eager_;
   bool must_open_ = true;
   std::uint64_t epoch_ = 0;  // 0 until the first send

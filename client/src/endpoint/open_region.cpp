@@ -3,8 +3,8 @@
 namespace farheap::client {
 namespace {
 
-/// Where kernels are told that a tie's heaps are. No real address is this high, so none is taken for one of
-/// them.
+/// Kernels are told that a session's heaps are at these addresses. No real address is this high, so a real
+/// pointer is never mistaken for one of them.
 unsigned char* remote_address(impl::Address address) {
   const std::uintptr_t heap = std::uintptr_t{2U + impl::heap_index(address.region)} << 60U;
   return reinterpret_cast<unsigned char*>(heap + address.offset);  // NOLINT(performance-no-int-to-ptr)
@@ -26,7 +26,7 @@ OpenRegion::OpenRegion(std::shared_ptr<Endpoint> endpoint, RegionAccess found)
     info_.gpu = endpoint_->memory().gpu().gpu().ordinal();
 }
 
-/// Kernels must end before their memory goes, and any that wait will end once they see a failure.
+/// Kernels must end before their memory goes. A kernel that is waiting ends when it sees its session fail.
 void OpenRegion::release() {
   const std::scoped_lock lock(mutex_);
   if (is_released_.exchange(true)) return;
@@ -134,7 +134,8 @@ std::shared_ptr<Operation> OpenRegion::transfer(std::span<const farheap_block> b
   return std::make_shared<SessionOp>(through);
 }
 
-/// The agent for a region in GPU memory is its daemon, since a process of another node may come at any time.
+/// Only the daemon applies atomics to a region in GPU memory, since a process of another node may open the
+/// region at any time.
 std::uint64_t OpenRegion::apply(std::uint64_t offset, const impl::Atomic& atomic) {
   check_usable();
   check_within(offset, atomic.width);

@@ -23,7 +23,7 @@ bool Operation::wait(std::uint64_t timeout_ns, const Hooks& hooks) {
   return true;
 }
 
-/// What has completed has succeeded, whatever became of the tie afterwards.
+/// Commands that have completed have succeeded, even if the session has failed since.
 bool SessionOp::poll() {
   const bool has_failed = session_->has_failed();
   if (session_->has_completed(end_)) return true;

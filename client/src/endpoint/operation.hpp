@@ -1,32 +1,35 @@
-// What stands behind `farheap_operation`.
+// The operations that stand behind `farheap_operation`.
 #pragma once
 
 #include "client/src/endpoint/session.hpp"
 
 namespace farheap::client {
 
+/// A transfer, message or wait that has been started. Any thread may call its functions.
 class Operation {
  public:
   virtual ~Operation() = default;
 
-  /// Returns false if the time passes first. Throws if it has failed, or if the wait is interrupted.
+  /// Returns true once the operation has succeeded, and false if the time passes first. Throws if the
+  /// operation has failed, or if the wait is interrupted.
   bool wait(std::uint64_t timeout_ns, const Hooks& hooks);
-  /// Once it has succeeded, gives the program its result for good. Returns false if a cancel has come first.
+  /// Makes the result of a successful operation final. Returns false if a cancel came first.
   virtual bool take_result() { return true; }
-  /// Returns a descriptor that is the caller's to close.
+  /// Returns a descriptor that becomes readable when the operation ends. The caller must close it.
   virtual int descriptor() = 0;
+  /// Asks for the operation to end early, if its kind allows that. It does not wait.
   virtual void cancel() {}
-  /// Null unless it is a receive that has succeeded.
+  /// Returns the message of a receive that has succeeded, and otherwise null.
   virtual const farheap_message* message() { return nullptr; }
 
  private:
-  /// Throws if it has failed.
+  /// Returns whether the operation has succeeded, and throws if it has failed.
   virtual bool poll() = 0;
-  /// A wait for it has been interrupted, or has run out of time.
+  /// Is called when a wait has been interrupted, or has run out of time.
   virtual void note_abandoned_wait() {}
 };
 
-/// All that has been started on a tie.
+/// Succeeds when every command that had been started on the session before its creation has completed.
 class SessionOp final : public Operation {
  public:
   explicit SessionOp(std::shared_ptr<Session> session) : session_(std::move(session)) {}
@@ -40,10 +43,10 @@ class SessionOp final : public Operation {
   impl::Ticket end_ = session_->next_ticket();
 };
 
-/// An operation that somebody else brings to its end.
+/// An operation that ends when some thread calls `finish`.
 class AsyncOp : public Operation {
  public:
-  /// Only the first outcome counts.
+  /// Ends the operation, with success unless `failure` is given. Only the first call counts.
   void finish(const std::optional<Failure>& failure = {});
   bool is_finished() const;
   int descriptor() override;

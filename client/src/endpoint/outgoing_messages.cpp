@@ -25,7 +25,7 @@ void OutgoingMessages::cancel(Send& send) {
   }
 }
 
-/// A grant may have crossed a revocation.
+/// A grant for an unknown send is ignored, since it may have crossed that send's revocation.
 void OutgoingMessages::read_grant(const RecordHeader& header) {
   check_protocol(header.bytes == header.count * sizeof(GrantSegment) &&
                  header.value < ByteStream::kClaimSlots);
@@ -87,7 +87,7 @@ bool OutgoingMessages::write_offer() {
   return true;
 }
 
-/// Takes the next step of the stream that is first in line.
+/// Writes the next record of the first send in `streaming_`.
 bool OutgoingMessages::write_next(const std::shared_ptr<Send>& send) {
   if (!send->segments.empty() && !send->must_redirect) return write_slice(*send);
   const auto kind = send->must_redirect ? RecordHeader::Kind::redirected : RecordHeader::Kind::done;

@@ -5,12 +5,13 @@
 namespace farheap::client {
 namespace {
 
-/// While senders that have gone have left this much, a new connection's messages wait at their sender.
+/// While the unreceived messages of senders that have gone take this much memory, the messages of a new
+/// channel wait at their sender.
 constexpr std::uint64_t kMostOrphanedBytes = 256 * kMiB;
 
 Failure detached_failure() { return Failure(Code::cancelled, "the endpoint has been detached"); }
 
-/// Returns whether it has finished.
+/// Returns whether the operation has ended.
 bool try_finish(PollOp& op) {
   try {
     if (!op.is_over()) return false;
@@ -48,7 +49,7 @@ void ProgressEngine::run() {
   using namespace std::chrono_literals;
   pthread_setname_np(pthread_self(), "farheap-post");
   for (std::unique_lock lock(mutex_); !is_stopped_;) {
-    // More cancels may follow one, and the matcher then settles them all at once.
+    // More cancels may follow a cancel, so wait a round and let the matcher handle them all in one pass.
     if (!has_cancelled_) matcher_.rematch();
     has_cancelled_ = false;
     progress();
@@ -84,7 +85,7 @@ void ProgressEngine::schedule(MessageChannel& channel) {
 
 bool ProgressEngine::serve_channels() {
   if (!doorbell_) return false;
-  doorbell_->news().take_each([this](std::size_t slot) {
+  doorbell_->updated_slots().take_each([this](std::size_t slot) {
     if (slot < by_slot_.size() && by_slot_[slot] != nullptr) schedule(*by_slot_[slot]);
   });
   bool worked = false;
@@ -99,7 +100,7 @@ bool ProgressEngine::serve_channels() {
   return worked;
 }
 
-/// Of the waits for one counter, only the one for the lowest value can be the next to end.
+/// Among the waits for one counter, only the wait for the lowest value can be the next to end.
 bool ProgressEngine::poll_counters() {
   bool worked = false;
   for (auto next = poll_ops_.begin(); next != poll_ops_.end();) {
@@ -121,7 +122,7 @@ bool ProgressEngine::has_room_for_eager() const { return matcher_.orphaned_bytes
 
 void ProgressEngine::add(std::shared_ptr<Session> session) {
   const std::scoped_lock lock(mutex_);
-  progress();  // this removes the conversations of an earlier daemon, whose ties have all ended
+  progress();  // this removes the channels of an earlier daemon, whose sessions have all ended
   doorbell_ = session->doorbell();
   const std::size_t slot = session->slot();
   const bool takes_eager = has_room_for_eager();
@@ -144,8 +145,8 @@ void ProgressEngine::remove(const MessageChannel& channel) {
   if (peer->second.channels.empty()) peers_.erase(peer);
 }
 
-/// A peer sends on a new connection only once the one before has failed on its side. All that it had
-/// delivered there is then in that inbox.
+/// A peer sends on a new session only after the one before has failed on its side. By then, all that it had
+/// delivered on the earlier session is in that session's inbox.
 void ProgressEngine::close_earlier_than(const MessageChannel& channel) {
   const Failure replaced(Code::peer_lost, "it has connected again");
   Peer& peer = peers_.at(channel.peer());
@@ -157,7 +158,7 @@ void ProgressEngine::close_earlier_than(const MessageChannel& channel) {
   peer.newest_epoch = epoch;
 }
 
-/// Always the oldest, which keeps messages in order.
+/// Returns the oldest open channel, which keeps messages in order.
 MessageChannel* ProgressEngine::find(farheap_peer peer) {
   const auto known = peers_.find(peer);
   if (known == peers_.end()) return nullptr;

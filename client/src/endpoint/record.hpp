@@ -1,8 +1,9 @@
-// The records that endpoints write into their pipe.
+// The records that endpoints write into their byte streams.
 //
-// A small message is one `eager` record. Any other starts as an `offer`. Once a receive has taken that, the
-// receiver answers with a `grant`, which says where the data goes. The sender puts the data straight into
-// memory that the receiver has exported, sends the rest as `piece` records, and ends with `done`.
+// A small message is one `eager` record. Any other message uses a rendezvous. The sender writes an `offer` (a
+// request to send). Once a receive has matched the offer, the receiver answers with a `grant` (clear to
+// send), which says where the data goes. The sender puts data straight into memory that the receiver has
+// exported, sends any other data as `piece` records, and ends with `done`.
 #pragma once
 
 #include <deque>
@@ -11,30 +12,31 @@
 
 namespace farheap::client {
 
-/// Libraries of different releases exchange these, so any change is a new version.
+/// Libraries of different releases exchange these headers, so any change needs a new version.
 struct RecordHeader {
   static constexpr std::uint16_t kVersion = 2;
   enum class Kind : std::uint16_t {
-    offer = 1,  ///< `count` sizes follow; `value` is the tag
-    grant,      ///< `count` of `GrantSegment` follow; `value` is the claim slot if any is exported
-    piece,      ///< data follows; `value` is its place in the message
-    done,
-    revoke,      ///< the send has been cancelled
-    eager,       ///< an offer that is followed by the data
-    redirected,  ///< the grant has been revoked, so the data from `value` on comes in pieces
+    offer = 1,   ///< `count` sizes follow, and `value` is the tag.
+    grant,       ///< `count` segments follow. `value` is the claim slot, if any segment is exported.
+    piece,       ///< Data follows, and `value` is its offset in the message.
+    done,        ///< All data has been sent.
+    revoke,      ///< The send has been cancelled.
+    eager,       ///< It is like an offer, and the data follows the sizes.
+    redirected,  ///< The grant has been revoked, so the data from `value` on comes in pieces.
   };
 
   std::uint16_t version = kVersion;
   Kind kind{};
   std::uint32_t count = 0;
-  std::uint64_t id = 0;  ///< the sender of the message counts its messages
+  std::uint64_t id = 0;  ///< The sender numbers the messages of a session from 0.
   std::uint64_t value = 0;
-  std::uint64_t bytes = 0;  ///< that follow
+  std::uint64_t bytes = 0;  ///< How many bytes follow the header.
 };
 
+/// Says where the next `bytes` of a message go.
 struct GrantSegment {
   std::uint64_t bytes;
-  std::uint64_t region;  ///< 0 if it is not exported
+  std::uint64_t region;  ///< It is 0 if the receiver's buffer is not exported.
   std::uint64_t offset;
 };
 
@@ -46,8 +48,9 @@ class Record {
   }
 
   std::byte* body() { return bytes_.data() + sizeof(RecordHeader); }
+  /// Returns whether the record can be written now.
   bool fits(const ByteStream& stream) const { return stream.can_write(bytes_.size()); }
-  /// Only if it fits.
+  /// Writes and commits the record, which must fit.
   ByteStream::Commit write_to(ByteStream& stream) const {
     stream.write(LocalBuffer::on_host(bytes_.data(), bytes_.size()));
     return stream.commit();
@@ -67,6 +70,7 @@ inline bool write_queued(std::deque<Record>& records, ByteStream& stream) {
   return records.size() != before;
 }
 
+/// Throws unless the peer's record meets the condition.
 inline void check_protocol(bool condition) {
   if (!condition) throw Failure(Code::internal, "it has sent a record that makes no sense");
 }

@@ -1,5 +1,4 @@
-// The memory of a region as this process maps it. A forked child inherits the mapping if it is of host
-// memory.
+// The memory of a region as this process maps it. A forked child inherits a mapping of host memory.
 #pragma once
 
 #include "client/src/endpoint/local_memory.hpp"
@@ -7,20 +6,21 @@
 
 namespace farheap::client {
 
+/// Owns the mapping.
 class RegionMemory {
  public:
-  /// On the host if `gpu` is null, which outlives this otherwise.
+  /// Maps host memory if `gpu` is null. Otherwise it maps GPU memory, and `gpu` must outlive the mapping.
   RegionMemory(const Descriptor& memory, std::uint64_t bytes, GpuContext* gpu);
   RegionMemory(const RegionMemory&) = delete;
   RegionMemory& operator=(const RegionMemory&) = delete;
-  /// Waits for the GPU, as cudaFree does.
+  /// For GPU memory it waits for this process's GPU work, as cudaFree does.
   ~RegionMemory();
 
-  /// New zeroed memory. What the daemon needs of it goes into `shared`.
+  /// Creates and maps zeroed memory, and adds to `shared` what the daemon needs to map it too.
   static std::unique_ptr<RegionMemory> make(std::uint64_t bytes, GpuContext* gpu, Shared& shared);
 
   const LocalBuffer& whole() const { return whole_; }
-  /// For host memory, after a driver has pinned it, which may have withheld it from children.
+  /// Lets forked children inherit the host memory again. A driver that pins memory may turn that off.
   void share_with_children() const;
 
  private:

@@ -1,22 +1,23 @@
-// Finds out whether a sender that owes data is only slow or does not run at all. A put straight into exported
-// memory shows no progress here, so it reads the count of the sender's rounds, through the daemons.
+// Finds out whether a sender whose data is overdue is only slow, or is not running at all. A put straight
+// into exported memory shows no progress to the receiver, so the probe reads the sender's count of rounds
+// through the daemons.
 #pragma once
 
 #include "client/src/endpoint/byte_stream.hpp"
 
 namespace farheap::client {
 
-/// It counts probes and not time, so a suspension of this process is not held against the sender.
+/// It counts probes instead of time, so a suspension of this process does not make the sender look stalled.
 class SenderProbe {
  public:
-  /// Call it in every round while the sender owes data.
+  /// Sends a probe if one is due. Call it in every round while granted data is missing.
   void tick(ByteStream& stream);
-  /// The sender has shown that it runs.
+  /// Call it when the sender has shown that it is running.
   void reset() { *this = {}; }
 
-  /// For about 0.1 s the sender has not run, or its daemon has not answered.
+  /// Returns true if for about 0.1 s the sender has not run, or its daemon has not answered.
   bool is_stalled() const { return unanswered_ + unchanged_ >= 3; }
-  /// For about a second its daemon has answered that it has not run.
+  /// Returns true if for about a second the sender's daemon has answered, and the sender has not run.
   bool is_stopped() const { return unchanged_ >= 50; }
 
  private:

@@ -4,7 +4,8 @@ namespace farheap::client {
 
 namespace {
 
-// The descriptors that come with a tie. One for kernels has only the first, and one to a region no inbox.
+// These are the descriptors that come with a session. A session for kernels has only the first, and a session
+// to a region has no inbox.
 constexpr std::size_t kRingFile = 0;
 constexpr std::size_t kDoorbellEvent = 1;
 constexpr std::size_t kDoorbellPage = 2;
@@ -12,7 +13,7 @@ constexpr std::size_t kInboxFile = 3;
 
 }  // namespace
 
-/// A host thread that rings the endpoint's doorbell, since the tie has none of its own.
+/// A host thread that rings the endpoint's doorbell, since a session has no doorbell of its own.
 class Session::Caller : public HostCaller {
  public:
   Caller(const Session& session, const LocalBuffer& local)
@@ -83,7 +84,8 @@ impl::Command Session::command(const Fetch& fetch) const {
   return atomic;
 }
 
-/// A start that is cut short may leave tickets unpublished, which would stall the ring for ever.
+/// A start that is interrupted may leave tickets unpublished, which would stall the ring for ever. So it
+/// closes the session.
 template <class Start>
 void Session::attempt(Start start) {
   try {
@@ -158,12 +160,12 @@ void Session::fail(const Failure& why) {
   impl::fail(context_, {.kind = impl::Fault::Kind::host_reported});
 }
 
-/// A tie between endpoints keeps its slot, by which the messenger learns of its end.
+/// A session between endpoints keeps its slot, through which the progress engine learns that it has ended.
 void Session::end(const Failure& why) {
   fail(why);
   if (has_ended_.exchange(true) || !doorbell_) return;
   if (peer() != 0) {
-    doorbell_->news().add(slot_);
+    doorbell_->updated_slots().add(slot_);
   } else {
     doorbell_->free_slot(slot_);
   }

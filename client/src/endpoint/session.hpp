@@ -1,5 +1,6 @@
-// An endpoint's end of a tie: a ring of its own to one region or one other endpoint. A tie fails as a whole,
-// as a job does, and so whatever dies takes only the operations that were for it.
+// An endpoint's end of a session, which is a command ring to one region or to one other endpoint. A session
+// fails as a whole, as a job does. So the death of a process or a node fails only the operations that were
+// addressed to it.
 #pragma once
 
 #include "client/src/connection/endpoint_connection.hpp"
@@ -10,56 +11,65 @@
 
 namespace farheap::client {
 
+/// Any thread may call its functions.
 class Session {
  public:
-  /// An atomic whose old value the daemon writes to this side's inbox, at `result`. Nobody waits for it.
+  /// An atomic that nobody waits for. The daemon writes the old value to this side's inbox, at the offset
+  /// `result`.
   struct Fetch {
     impl::Update update;
     std::uint64_t result;
     std::uint64_t expected = 0;
   };
 
-  /// From a reply that is `tied` or `called`. `connection` outlives the tie. `doorbell` is that of the
-  /// endpoint's present daemon; the first tie that needs it sets it.
+  /// Maps what came with a `connected` or `incoming` reply. If that fails, it closes the session and throws.
+  /// `connection` must outlive the session. `doorbell` belongs to the current daemon, and the first session
+  /// that needs a doorbell sets it.
   Session(EndpointConnection& connection, const Hooks& hooks, EndpointConnection::Response& response,
           std::shared_ptr<Doorbell>& doorbell);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
+  /// Asks the daemon to close the session, unless it has ended.
   ~Session();
 
   std::uint64_t id() const { return connected_.session(); }
+  /// The other endpoint, or 0 if the session is to a region.
   farheap_peer peer() const { return connected_.peer(); }
+  /// The ring's memory. Only a session for kernels keeps it.
   const Descriptor& ring_file() const { return ring_file_; }
-  // These three are only for a tie between endpoints.
+  // These three are only for a session between endpoints.
   std::byte* inbox() const { return inbox_.data(); }
   const std::shared_ptr<Doorbell>& doorbell() const { return doorbell_; }
   std::size_t slot() const { return slot_; }
 
-  // These only start an operation, unless they must copy its result. All throw if the tie fails.
+  // The next seven throw if the session fails. They only start their operation, except that `fetch`, and a
+  // `get` into memory that is not exported, wait for the result.
   void put(impl::Address to, const LocalBuffer& from);
   void get(const LocalBuffer& to, impl::Address from);
   void update(const impl::Update& update);
   std::uint64_t fetch(const impl::Update& update, std::uint64_t expected);
   void start(const Fetch& fetch);
-  /// The daemon finds the two at once, so they travel in one frame.
+  /// The daemon finds the two commands at the same time, so they travel in one frame.
   void start(const Fetch& first, const impl::Update& second);
   void fence();
 
-  /// Stands for all that has been started.
+  /// Once this ticket has completed, so has every command that was started before the call.
   impl::Ticket next_ticket() const { return impl::load_relaxed(&producer_.reserved); }
   bool has_completed(impl::Ticket end) const { return end <= impl::refresh_completed(context_); }
-  /// Whether that many commands would go in without waiting, if no other thread adds any.
+  /// Returns whether that many commands fit into the ring without waiting, if no other thread adds any.
   bool has_room(std::uint64_t commands) const;
+  /// Returns a descriptor that becomes readable when the ticket has completed or the session has failed. The
+  /// caller must close it.
   int descriptor_for(impl::Ticket end) { return notifier_.watch(*context_.ring, end); }
 
-  /// The daemon has dropped it, or is lost. Only the first reason counts.
+  /// Records that the daemon has closed the session, or is lost. Only the first reason is kept.
   void end(const Failure& why);
-  /// Fails it at once, and asks the daemon to drop it.
+  /// Fails the session at once, and asks the daemon to close it.
   void close(const Failure& why);
   bool has_failed() const { return impl::has_failed(context_); }
-  /// Whether the daemon has finished with this side's memory. It has failed by then.
+  /// Returns whether the daemon has finished with this side's memory. The session has failed by then.
   bool has_ended() const { return has_ended_; }
-  /// Only once it has failed.
+  /// Returns why the session has failed. Call it only if it has.
   Failure failure() const;
 
  private:

@@ -10,7 +10,7 @@ const std::byte* start_of_buffers(const Receive& receive) {
 }
 
 /// Moves the data that is in the receive's buffers to the library's memory. Returns false if the sender may
-/// still put there; the matcher then gets an update once it cannot.
+/// still put into the buffers. The matcher then gets an `update` once the sender cannot.
 bool evict(Receive& receive) {
   if (!receive.held) return true;
   RxMessage& message = *receive.held;
@@ -33,7 +33,7 @@ bool evict(Receive& receive) {
   return true;
 }
 
-/// Returns whether the receive's buffers hold no other message, and its message is in no other buffers.
+/// Returns true once the receive's buffers hold no other message, and its message is in no other buffers.
 bool free_buffers(Receive& receive) {
   const bool holds_another = receive.held != receive.matched;
   if ((holds_another || receive.is_superseded) && !evict(receive)) return false;
@@ -237,7 +237,7 @@ void TagMatcher::set_stalled(MessageSource& source, bool is_stalled) {
   rematch_from(0);
 }
 
-/// Whole messages can still be received. A receive from any sender has nothing to do with this peer's end.
+/// Complete messages of the peer can still be received, and receives from any sender are not affected.
 void TagMatcher::disconnect(farheap_peer peer, MessageSource& source, const Failure& why) {
   set_stalled(source, false);
   unexpected_.orphan(source);

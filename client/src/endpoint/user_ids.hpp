@@ -1,4 +1,4 @@
-// Users and groups, by name or by number.
+// Looks up the ids of users and groups.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,9 @@
 
 namespace farheap::client {
 
+/// Returns the uid for a user's name or number, and throws if this machine does not know the name.
 std::uint32_t find_user(const std::string& name);
+/// Does the same for a group.
 std::uint32_t find_group(const std::string& name);
 
 }  // namespace farheap::client
