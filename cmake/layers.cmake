@@ -40,6 +40,15 @@ function(add_layer library folder)
   endif()
 endfunction()
 
+# Lets FOLDER, which has no target of its own, include only itself and the further folders. All are given from the root
+# of the sources.
+function(restrict_includes folder)
+  set(includes ${folder} ${ARGN})
+  list(TRANSFORM includes APPEND "/[^/]*")
+  list(JOIN includes "|" pattern)
+  set_property(GLOBAL APPEND_STRING PROPERTY FARHEAP_LAYERS "${folder} ${pattern}\n")
+endfunction()
+
 # Makes the target farheap_layers, once all layers have been added.
 function(check_layers)
   get_property(layers GLOBAL PROPERTY FARHEAP_LAYERS)

@@ -1,3 +1,6 @@
+restrict_includes(common)
+restrict_includes(common/cuda common)
+
 add_library(farheap_common STATIC
   cuda/copy_stream.cpp
   cuda/driver.cpp
