@@ -92,16 +92,16 @@ class Client {
   }
 
   /// As one of the first `near` ranks of a job whose others have left, up to its ring.
-  void come_back(std::uint64_t pass, std::uint32_t rank, std::uint32_t near, std::uint32_t size) {
+  void send_reattach(std::uint64_t token, std::uint32_t rank, std::uint32_t near, std::uint32_t size) {
     wire::Request request;
-    wire::Reattach& comeback = *request.mutable_reattach();
-    comeback.mutable_join()->set_name("job");
-    comeback.mutable_join()->set_rank(rank);
-    comeback.mutable_join()->set_size(size);
-    comeback.mutable_joined()->set_max_heap(16 * kMiB);
-    comeback.mutable_joined()->set_token(pass);
+    wire::Reattach& reattach = *request.mutable_reattach();
+    reattach.mutable_join()->set_name("job");
+    reattach.mutable_join()->set_rank(rank);
+    reattach.mutable_join()->set_size(size);
+    reattach.mutable_joined()->set_max_heap(16 * kMiB);
+    reattach.mutable_joined()->set_token(token);
     for (std::uint32_t other = 0; other < size; ++other)
-      other < near ? comeback.add_local_ranks(other) : comeback.add_absent(other);
+      other < near ? reattach.add_local_ranks(other) : reattach.add_absent(other);
     send(request.SerializeAsString());
     expect(wire::Reply::kDone);
     request.mutable_restore()->mutable_ring();
@@ -212,8 +212,8 @@ Descriptor choose_attachment(Input& input) {
   }
 }
 
-/// A ledger has too many parts that must agree for chance alone to make one.
-std::string compose_hand_back(Input& input) {
+/// An allocation table has too many parts that must agree for chance alone to make one.
+std::string compose_restore_item(Input& input) {
   wire::Request request;
   wire::RestoreItem& item = *request.mutable_restore();
   const auto choose = [&](wire::Extent& extent, std::uint64_t step) {
@@ -276,14 +276,14 @@ class Crowd {
     const Reply::KindCase start =
         input.pick(std::array{Reply::kJoined, Reply::kJoined, Reply::kJoined, Reply::kDone, Reply::kDone,
                               Reply::kWelcome, Reply::kWelcome});
-    have_come_back_ = start == Reply::kDone;
+    have_reattached_ = start == Reply::kDone;
     are_endpoints_ = start == Reply::kWelcome;
-    const std::uint64_t pass = random_id();
-    const auto absent = static_cast<std::uint32_t>(have_come_back_ ? input.below(3) : 0);
+    const std::uint64_t token = random_id();
+    const auto absent = static_cast<std::uint32_t>(have_reattached_ ? input.below(3) : 0);
     for (std::uint32_t rank = 0; rank < size; ++rank) {
       clients_.emplace_back(node).greet();
       if (start == Reply::kJoined) clients_.back().join("job", rank, size);
-      if (have_come_back_) clients_.back().come_back(pass, rank, size, size + absent);
+      if (have_reattached_) clients_.back().send_reattach(token, rank, size, size + absent);
     }
     for (Client& client : clients_) client.expect(start);
   }
@@ -314,7 +314,7 @@ class Crowd {
  private:
   std::string compose() {
     if (are_endpoints_ && input_.below(8) != 7) return compose_for_endpoint(input_);
-    return have_come_back_ && input_.flip() ? compose_hand_back(input_) : compose_request(input_);
+    return have_reattached_ && input_.flip() ? compose_restore_item(input_) : compose_request(input_);
   }
 
   /// A lone rank's request may rightly wait for the others, so patience only makes an input get further.
@@ -341,7 +341,7 @@ class Crowd {
   RunningNode& node_;
   Input& input_;
   std::vector<Client> clients_;
-  bool have_come_back_ = false;
+  bool have_reattached_ = false;
   bool are_endpoints_ = false;
   Verdicts verdicts_;
 };

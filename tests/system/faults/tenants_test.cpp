@@ -133,7 +133,7 @@ TEST_F(Tenants, HaveTheirOwnQuotaAndMemoryAndCannotUseEachOthersHandles) {
   expect_success(ranks);
 }
 
-TEST_F(Tenants, GainNothingFromAnothersPass) {
+TEST_F(Tenants, GainNothingFromAnothersToken) {
   wire::Request joining;
   joining.mutable_join()->set_name("passed");
   joining.mutable_join()->set_size(1);
