@@ -1,7 +1,7 @@
 #include "daemon/regions/directory/directory_client.hpp"
 
 #include "common/random.hpp"
-#include "daemon/regions/directory/region_index.hpp"
+#include "daemon/regions/directory/name_lease.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::daemon {

@@ -7,10 +7,9 @@
 #include "daemon/context/node_context.hpp"
 #include "daemon/keeper/keeper_link.hpp"
 #include "daemon/regions/store/descriptor_store.hpp"
+#include "daemon/regions/store/stored_region.hpp"
 
 namespace farheap::daemon {
-
-using Offers = std::shared_ptr<std::vector<Piece>>;
 
 class RegionPersistence {
  public:

@@ -1,30 +1,16 @@
 #include "daemon/regions/store/region_store.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
-#include "daemon/memory/offers.hpp"
 #include "daemon/network/rank_placement.hpp"
+#include "daemon/regions/store/region_checks.hpp"
+#include "proto/limits.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 namespace {
 
 using Record = wire::RegionRecord;
-
-/// A client that is slow to hand a region back must not undo its removal, however many daemons have come and
-/// gone since. All descriptors of a region share their status flags, so this one, which means nothing to
-/// memory, marks the client's descriptor too.
-constexpr int kRemovedFlag = O_APPEND;
-
-bool is_marked_removed(const Descriptor& memory) {
-  return (fcntl(memory.get(), F_GETFL) & kRemovedFlag) != 0;
-}
-
-void mark_removed(const Descriptor& memory) {
-  fcntl(memory.get(), F_SETFL, fcntl(memory.get(), F_GETFL) | kRemovedFlag);
-}
 
 /// Such as "weights~5d41402abc4b2a76".
 std::string displaced_name(const Record& record) {
@@ -36,34 +22,25 @@ std::string displaced_name(const Record& record) {
 /// A named region's memory is all of what was offered.
 wire::Register whole_of(const Record& record) {
   wire::Register memory;
-  record.gpu().empty() ? memory.mutable_host_file() : memory.mutable_gpu_pieces();
+  if (record.gpu().empty()) {
+    memory.mutable_host_file();
+  } else {
+    memory.mutable_gpu_pieces();
+  }
   return memory;
 }
 
-/// The daemon keeps the file after its user has gone, so it must stay the size that was charged for.
-void check_sealed_file(const Descriptor& file, std::uint64_t bytes) {
-  if (size_of_offered_file(file) != bytes || (fcntl(file.get(), F_GET_SEALS) & F_SEAL_GROW) == 0)
-    throw Failure(Code::invalid_argument, "a named region's file must be sealed at the region's size");
-  check_fits_in_host(bytes, 1);
-}
-
 }  // namespace
-
-template <class Step>
-auto RegionStore::while_stored(const StoredRegion& region, Step step) {
-  return [this, key = key_of(region.record), lifetime = std::weak_ptr(region.lifetime),
-          step](auto&&... arguments) {
-    StoredRegion* still = regions_.find(key);
-    if (still != nullptr && still->lifetime == lifetime.lock())
-      step(*still, std::forward<decltype(arguments)>(arguments)...);
-  };
-}
 
 RegionStore::RegionStore(const NodeContext& node, DirectoryClient& directory_client, KeeperMode keeper,
                          OnEnd on_end)
     : node_(node),
       directory_client_(directory_client),
       on_end_(std::move(on_end)),
+      mapper_(node, regions_,
+              [this](StoredRegion& region, const std::optional<Failure>& failure) {
+                finish_adding(region, failure);
+              }),
       persistence_(node, keeper,
                    {[this](const Record& record, const Offers& memory) { restore(record, memory); },
                     [this] { finish_restoring(); }}) {
@@ -87,7 +64,7 @@ void RegionStore::restore(const Record& record, const Offers& memory) {
       log::warning("cannot serve ", what, ", which stays kept for the next daemon: ", failure->what());
   };
   try {
-    when_ready(add(request, memory, std::nullopt), report);
+    add(request, memory, std::nullopt).when_ready(report);
   } catch (const Failure& failure) {
     report(failure);
   }
@@ -107,49 +84,8 @@ void RegionStore::when_restored(Task then) {
   restore_waiters_.push_back(std::move(then));
 }
 
-void RegionStore::check_not_removed(const Record& record, const std::vector<Piece>& offers) {
-  if (has_expired(record.expires_unix_ns()))
-    throw Failure(Code::removed, describe(record), " has expired; close it");
-  if (offers.empty()) {
-    throw Failure(Code::removed, describe(record),
-                  is_published(record) ? " has been removed, or has gone with its daemon; close it"
-                                       : " has gone with its daemon before it was published, as this process "
-                                         "had no descriptor to spare for it; raise `ulimit -n`");
-  }
-  if (is_marked_removed(offers.front().memory))
-    throw Failure(Code::removed, describe(record), " has been removed; close it");
-}
-
-void RegionStore::check(const wire::AddRegion& request, const std::vector<Piece>& offers) const {
-  const Record& record = request.record();
-  const auto require = [&](bool condition, std::string_view otherwise) {
-    if (!condition) throw Failure(Code::invalid_argument, "cannot keep the region: ", otherwise);
-  };
-  require(Record::Kind_IsValid(record.kind()) && record.id() != 0, "it needs a kind and an id");
-  require(record.gpu().size() <= kMaxNameBytes && record.ByteSizeLong() <= 4 * kMaxNameBytes,
-          "its record is too long");
-  if (record.kind() == Record::NAMED || !record.name().empty()) check_region_name(record.name());
-  if (record.kind() == Record::ENDPOINT)
-    return require(offers.empty() && record.gpu().empty() && !record.is_shared(),
-                   "an endpoint has no memory");
-
-  Registered::check_size(record.bytes());
-  if (record.kind() == Record::EXPORT) {
-    require(!offers.empty() && impl::Region{request.local_region()} > impl::Region::gpu_heap,
-            "it needs a counter and a number");
-    require(!request.memory().has_new_cuda_ipc() && request.memory().has_host_file() == record.gpu().empty(),
-            "its memory is not of its kind");
-    if (request.memory().has_cuda_ipc()) check_may_take_ipc(record.owner(), node_.settings);
-    return;
-  }
-  require(offers.size() == 1, "one piece of memory must be offered");
-  if (record.gpu().empty()) check_sealed_file(offers[0].memory, record.bytes());
-  require(record.gpu().empty() || offers[0].bytes == round_up(record.bytes(), kChunkStep),
-          "its memory is not of its size");
-}
-
 StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, std::optional<ClientId> maker) {
-  check(request, *offers);
+  check_add_region(request, *offers, node_.settings);
   Record record = request.record();
   const bool is_named = record.kind() == Record::NAMED;
   if (!request.is_restored()) record.set_published_unix_ns(is_named ? 0 : unix_now_ns());
@@ -172,14 +108,15 @@ StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, st
                        placement.rails, std::move(offers), lifetime});
   if (record.expires_unix_ns() != 0) expiries_.emplace(record.expires_unix_ns(), key_of(record));
   if (is_persistent && maker) {
-    when_ready(region, while_stored(region, [this](const StoredRegion& ready, const std::optional<Failure>&) {
-                 persistence_.put(ready.record, ready.offers);
-               }));
+    region.when_ready(
+        while_stored(regions_, region, [this](const StoredRegion& ready, const std::optional<Failure>&) {
+          persistence_.put(ready.record, ready.offers);
+        }));
   }
-  const auto on_claimed =
-      while_stored(region, [this, memory](const StoredRegion& claimed, const wire::DirectoryReply& reply) {
+  const auto on_claimed = while_stored(
+      regions_, region, [this, memory](StoredRegion& claimed, const wire::DirectoryReply& reply) {
         if (reply.has_error()) return end(key_of(claimed.record), to_failure(reply.error()));
-        open_gpu_queue(key_of(claimed.record), memory);
+        mapper_.map(claimed, memory);
       });
   if (request.is_restored()) {
     directory_client_.list(record);
@@ -191,66 +128,11 @@ StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, st
   return region;
 }
 
-void RegionStore::open_gpu_queue(const RegionKey& key, const wire::Register& memory) {
-  StoredRegion& region = *regions_.find(key);
-  const std::string& uuid = region.record.gpu();
-  if (const auto open = gpu_queues_.find(uuid); open != gpu_queues_.end())
-    region.gpu_queue = open->second.lock();
-  if (uuid.empty() || region.gpu_queue) return map(region, memory);
-  node_.gpus.open_gpu_queue(
-      uuid,
-      while_stored(region, [this, memory](StoredRegion& waiting, const std::shared_ptr<GpuQueue>& gpu_queue,
-                                          const std::optional<Failure>& failure) {
-        if (failure) return end(key_of(waiting.record), *failure);
-        std::weak_ptr<GpuQueue>& shared = gpu_queues_[waiting.record.gpu()];
-        if (shared.expired()) shared = gpu_queue;
-        waiting.gpu_queue = shared.lock();
-        map(waiting, memory);
-      }));
-}
-
-void RegionStore::map(StoredRegion& region, const wire::Register& memory) {
-  const std::shared_ptr<OpenGpu> gpu = region.gpu_queue ? region.gpu_queue->gpu : nullptr;
-  if (gpu && !region.rails.is_strict) {
-    RankPlacement placement(node_.network, region.record.owner(), {});
-    placement.bind_gpu(node_.network, gpu->bus_id);
-    region.rails = placement.rails;
-  }
-  const RegistrationPlan registration_plan =
-      node_.network.nics().empty()
-          ? RegistrationPlan()
-          : node_.network.registration_plan(NodeContext::kSessionWorker, region.rails);
-  SetupThread& thread = gpu ? gpu->thread : node_.host_setup;
-  const auto made = std::make_shared<std::pair<std::shared_ptr<Registered>, std::shared_ptr<Chunk>>>();
-  thread.submit(
-      [=, &thread, &quotas = node_.quotas, record = region.record, offers = region.offers,
-       lifetime = region.lifetime] {
-        if (gpu && record.kind() == Record::NAMED)
-          lifetime->gpu_reservation =
-              quotas.reserve(record.owner(), {.gpu_memory = offers->front().bytes}, gpu->uuid);
-        if (record.kind() == Record::EXPORT) {
-          made->second =
-              thread.keep(std::make_unique<Chunk>(counter_of(record).offset, kCounterBytes, nullptr,
-                                                  RegistrationPlan(), std::move(offers->back().memory)),
-                          lifetime);
-          offers->pop_back();
-        }
-        if (record.kind() != Record::ENDPOINT)
-          made->first =
-              thread.keep(std::make_unique<Registered>(memory, *offers, gpu, registration_plan), lifetime);
-      },
-      while_stored(region, [this, made](StoredRegion& mapped, const std::optional<Failure>& failure) {
-        if (failure) return end(key_of(mapped.record), *failure);
-        std::tie(mapped.memory, mapped.counter) = std::move(*made);
-        if (!mapped.is(Record::NAMED)) mapped.offers.reset();
-        mapped.is_ready = true;
-        for (const Done& then : std::exchange(mapped.waiting, {})) then(std::nullopt);
-      }));
-}
-
-void RegionStore::when_ready(StoredRegion& region, Done then) {
-  if (region.is_ready) return then(std::nullopt);
-  region.waiting.push_back(std::move(then));
+void RegionStore::finish_adding(StoredRegion& region, const std::optional<Failure>& failure) {
+  if (failure) return end(key_of(region.record), *failure);
+  if (!region.is(Record::NAMED)) region.offers.reset();
+  region.is_ready = true;
+  for (const Done& then : std::exchange(region.waiting, {})) then(std::nullopt);
 }
 
 void RegionStore::publish(const StoredRegion& region, Duration time_to_live, Done then) {
@@ -261,15 +143,15 @@ void RegionStore::publish(const StoredRegion& region, Duration time_to_live, Don
     record.set_expires_unix_ns(record.published_unix_ns() + time_to_live.count());
   const auto finish = [this, record, lifetime = std::weak_ptr(region.lifetime),
                        then = std::move(then)](std::optional<Failure> failure) {
-    StoredRegion* still = regions_.find(key_of(record));
-    if (!failure && (still == nullptr || still->lifetime != lifetime.lock()))
+    StoredRegion* current = regions_.find(key_of(record));
+    if (!failure && (current == nullptr || current->lifetime != lifetime.lock()))
       failure.emplace(Code::removed, describe(record), " is no longer there; close it");
     if (failure) {
-      if (still == nullptr || still->maker) persistence_.drop(record);
+      if (current == nullptr || current->maker) persistence_.drop(record);
       return then(Failure(failure->code(), "cannot publish ", describe(record), ": ", failure->what()));
     }
-    still->record = record;
-    still->maker.reset();
+    current->record = record;
+    current->maker.reset();
     if (record.expires_unix_ns() != 0) expiries_.emplace(record.expires_unix_ns(), key_of(record));
     log::info("uid ", record.owner(), " has published ", describe(record), " of ",
               format_size(record.bytes()));
