@@ -72,7 +72,8 @@ void EndpointRequests::add_region(ClientId client, std::uint64_t ref, wire::AddR
   if (may_be_kept) check_not_removed(record, *offers);
   endpoint.admit_region(request);
   if (known != nullptr) {
-    // Its maker has given this daemon up for its silence, and the old connection is not yet read to its end.
+    // The region's maker has reconnected after this daemon was silent, and the daemon has yet to read the old
+    // connection to its end.
     if (!request.is_restored() || !known->maker)
       throw Failure(Code::invalid_argument, "the region's id is in use");
     store_.end(key_of(record), Failure(Code::unavailable, describe(record), " was cut off from its daemon"));
@@ -116,7 +117,8 @@ StoredRegion& EndpointRequests::referenced_region(ClientId client, std::uint64_t
   return *store_.regions().find(found->second);
 }
 
-/// The rule is that of jobs. Only an open GPU says what it can reach.
+/// Applies the same rule as for the ranks of a job. The reader's GPU must be open to say which GPUs it can
+/// map.
 void EndpointRequests::check_path(ClientId client, std::uint64_t ref, const wire::BindGpu& reader) {
   const std::shared_ptr<GpuQueue> owner = referenced_region(client, ref).gpu_queue;
   if (!owner) throw Failure(Code::invalid_argument, "the region is not in GPU memory");
@@ -190,7 +192,7 @@ void EndpointRequests::find(ClientId client, const wire::RegionQuery& query,
                             std::function<void(const wire::RegionLocation&)> then) {
   if (!query.name().empty()) check_region_name(query.name());
   const wire::Credentials& asker = endpoints_.at(client).credentials();
-  wire::RegionQuery plain;  // a client's own may carry fields that mean nothing
+  wire::RegionQuery plain;  // without any unknown fields that the client sent
   plain.set_owner(query.owner() == kOwnUid ? asker.uid() : query.owner());
   plain.set_name(query.name());
   plain.set_id(query.id());

@@ -33,8 +33,8 @@ bool Endpoints::handle(const std::string& sender, const wire::PeerMessage& messa
   }
 }
 
-/// A region that this daemon has listed and no longer has was removed by somebody else, which is as good. One
-/// that the daemon before has listed may still be on its way back.
+/// If this daemon listed the region and does not have it, somebody else has removed it, which counts as
+/// success. If the previous daemon listed it, a client may still restore it.
 void Endpoints::remove_here(const std::string& asker, const wire::Removal& removal) {
   const Done answer = [this, asker,
                        request_id = removal.request_id()](const std::optional<Failure>& failure) {

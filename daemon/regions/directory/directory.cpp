@@ -79,7 +79,7 @@ void Directory::list(NodeState& state, const wire::RegionRecord& record) {
               leadership_.is_settled() ? NameConflict::holder_wins : NameConflict::younger_wins);
 }
 
-/// A daemon that etcd no longer lists may have been replaced in its office without knowing it.
+/// A daemon that etcd does not list may have been replaced as the leader without knowing it.
 bool Directory::knows_what_exists(const NodeState& asker) const {
   const auto is_expected_soon = [&](const auto& node) {
     return time_awaited(node.first) <= node_.settings.heartbeat_limit;
@@ -153,7 +153,7 @@ void Directory::find(const NodeState& state, const wire::DirectoryRequest& reque
   answer(state, request, std::move(reply));
 }
 
-/// What has no name is left out: its id is what lets a process in.
+/// Regions without a name are left out, because knowing the id is what lets a process open them.
 void Directory::list_all(const NodeState& state, const wire::DirectoryRequest& request) {
   if (!knows_what_exists(state)) return;
   wire::DirectoryReply reply;

@@ -28,7 +28,7 @@ void DirectoryClient::list(const wire::RegionRecord& record, OnReply on_reply) {
   Listed& listed = listed_[key_of(record)];
   if (listed.record.name() != record.name()) listed.named_at = Clock::now();
   listed.record = record;
-  // An open question about the region would list it as it was when it is repeated.
+  // An open request would list the old record again when it is repeated.
   for (auto& [id, pending] : pending_) {
     if (pending.request && key_of(pending.request->list()) == key_of(record))
       *pending.request->mutable_list() = record;
@@ -36,7 +36,7 @@ void DirectoryClient::list(const wire::RegionRecord& record, OnReply on_reply) {
   submit(std::move(request), std::move(on_reply));
 }
 
-/// An open question about the region would list it again when it is repeated.
+/// An open request about the region would list it again when it is repeated.
 void DirectoryClient::unlist(const wire::RegionRecord& record, OnReply on_reply) {
   listed_.erase(key_of(record));
   for (const auto& [id, pending] : pending_) {
@@ -72,8 +72,8 @@ void DirectoryClient::remove(const wire::RegionLocation& location, OnReply on_re
   node_.message_sender.send(location.node().address(), std::move(message));
 }
 
-/// The directory keeps a name for its lease from when it last heard this node, which was after
-/// `confirmed_at_`. One that has ended gives out no name at all.
+/// The directory counts a lease from when it last heard this node, which was after `confirmed_at_`. A
+/// directory that has exited gives out no names at all.
 bool DirectoryClient::holds_name(const wire::RegionRecord& record) const {
   const auto listed = listed_.find(key_of(record));
   if (listed == listed_.end() || !confirmed_at_ || listed->second.named_at > *confirmed_at_) return false;
@@ -85,7 +85,7 @@ void DirectoryClient::note_predecessor() {
   stage_ = wire::DirectoryRequest::RESTORING;
 }
 
-/// Without a grace for restarts, a daemon that finds no sign of another is taken to be the first of its node.
+/// With a `restart_grace` of 0, a daemon that finds no sign of a previous daemon assumes that there was none.
 void DirectoryClient::note_restored(bool has_found_regions) {
   restored_at_ = RunningClock::now();
   last_client_restore_ = *restored_at_;
@@ -171,8 +171,8 @@ void DirectoryClient::relist(std::uint64_t epoch) {
   if (epoch == epoch_) start_epoch();
 }
 
-/// A connection that closes while the names hold means that the directory's daemon has ended. Silence may
-/// mean that only this node is cut off.
+/// If the connection closes while the leases are still valid, the directory's daemon has exited. Silence
+/// proves nothing, since only this node may be cut off.
 void DirectoryClient::on_peer_event(const PeerEvent& event) {
   if (event.address != directory_ || event.incarnation != Incarnation{} || event.is_silence) return;
   if (confirmed_at_ && Clock::now() - *confirmed_at_ < node_.settings.heartbeat_limit)
@@ -181,7 +181,7 @@ void DirectoryClient::on_peer_event(const PeerEvent& event) {
 
 void DirectoryClient::apply_confirmation(const wire::DirectoryReply& reply) {
   for (const wire::RegionQuery& region : reply.displaced()) {
-    // A region that has been named anew since that petition has lost only its old name.
+    // A region that has been renamed since that request has lost only its old name.
     const auto listed = listed_.find({region.owner(), region.id()});
     const Clock::time_point sent_at{Duration(reply.confirmed_ns())};
     if (listed != listed_.end() && listed->second.named_at <= sent_at)
@@ -192,7 +192,7 @@ void DirectoryClient::apply_confirmation(const wire::DirectoryReply& reply) {
   if (reply.has_nodes_with_regions()) nodes_with_regions_ = reply.nodes_with_regions();
 }
 
-/// What a directory has granted in an earlier epoch does not count, and the question has been asked again.
+/// A reply from an earlier epoch does not count, and its request has been sent again.
 void DirectoryClient::on_directory_reply(const wire::DirectoryReply& reply) {
   if (reply.epoch() != 0 && reply.epoch() != epoch_) return;
   if (reply.confirmed_ns() != 0) apply_confirmation(reply);
@@ -204,7 +204,7 @@ void DirectoryClient::on_directory_reply(const wire::DirectoryReply& reply) {
   pending.on_reply(pending.reply);
 }
 
-/// The answer comes later, so that no caller is called back in the middle of its own change.
+/// The reply goes through the event loop, so that no caller is called back in the middle of its own change.
 void DirectoryClient::fail_request(std::uint64_t request_id, const Failure& failure) {
   PendingRequest& pending = pending_.at(request_id);
   pending.request.reset();

@@ -5,9 +5,11 @@
 namespace farheap::daemon {
 namespace {
 
-/// The first may come at once, so this is two whole periods, in each of which every node speaks.
+/// The first tick may come at once, so three ticks span two whole periods. Every node sends a request in each
+/// period.
 constexpr int kTicksToSettle = 3;
-/// A node dials a daemon that was away at least every 600 ms, and anew after each heartbeat limit.
+/// A node reconnects to a daemon that was away at least every 600 ms, and starts over after each heartbeat
+/// limit.
 constexpr Duration kLongestRedial = std::chrono::milliseconds(800);
 
 }  // namespace
@@ -22,7 +24,7 @@ bool DirectoryLeadership::is_leader() const {
          (membership.leader_address() == node_.self.address() && !membership.members().nodes().empty());
 }
 
-/// Without a grace for restarts, a daemon is taken to be the first of its cluster.
+/// With a `restart_grace` of 0, a daemon is assumed to be the first directory of its cluster.
 bool DirectoryLeadership::is_settled() const {
   if (has_fixed_leader() && node_.settings.restart_grace == Duration()) return true;
   return node_.self.address().empty() || has_waited_for_nodes_;

@@ -9,7 +9,7 @@
 namespace farheap::daemon {
 namespace {
 
-/// What is still being written counts as the youngest.
+/// A region that is not yet published counts as the youngest.
 bool is_younger(const wire::RegionRecord& one, const wire::RegionRecord& other) {
   return is_published(other) && (!is_published(one) || one.published_unix_ns() > other.published_unix_ns());
 }
@@ -96,7 +96,7 @@ void DirectoryTable::expire(RunningClock::TimePoint now) {
   }
 }
 
-/// A node that is heard again after it has lost an entry must list afresh, so its epoch is forgotten.
+/// A node that comes back after losing entries must send its whole list again, so its epoch is forgotten.
 bool DirectoryTable::expire_entries(NodeState& state) {
   if (!is_away(state)) return false;
   state.epoch = 0;

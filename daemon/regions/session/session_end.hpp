@@ -23,7 +23,7 @@ inline SessionEndId opposite(SessionEndId id) {
 struct SessionEnd {
   std::optional<ClientId> client;  ///< empty at a region
   RegionKey target;
-  std::uint64_t peer;       ///< the id of the endpoint at the other end, or 0 if that is a region
+  std::uint64_t peer;       ///< the other endpoint's id, or 0 in a session with a region
   std::string remote_name;  ///< for error messages
   wire::Node remote_node;
   std::optional<Producer> producer;  ///< who writes to this end's ring; empty at a region

@@ -116,7 +116,7 @@ void Sessions::accept(JobId id, const Open& open) {
   const auto refuse = [this, id, address = open.node().address()](const Failure& why) {
     send_to_end(node_.message_sender, address, {id, kInitiator}, ended_message(closed_by(why)));
   };
-  // The daemon before this one has listed it, and it may be here again.
+  // The previous daemon of this node listed the region, and this daemon may have restored it.
   if (!node_.is_self(open.target().node()) && open.target().record().kind() != wire::RegionRecord::ENDPOINT)
     return refuse(Failure(Code::peer_lost, "node ", node_.self.name(), " has just restarted; try again"));
   StoredRegion* target =
@@ -174,7 +174,8 @@ void Sessions::send_to_client(SessionEndId id) {
   }
 }
 
-/// The client hears only once the worker has stopped, since it will then use its memory for something else.
+/// The client is told only after the worker has dropped the session, because the client then reuses its
+/// memory.
 void Sessions::close(SessionEndId id, const std::optional<wire::Closed>& for_client,
                      const std::optional<wire::Closed>& for_remote) {
   const SessionEnd end = std::move(ends_.extract(id).mapped());
@@ -209,7 +210,7 @@ void Sessions::end_region(const StoredRegion& region, const Failure& why) {
   if (endpoint != endpoints_.end()) endpoint->second.remove_export(region);
 }
 
-/// An endpoint that has called itself has both ends. It hears when the worker has stopped, as for any end.
+/// An endpoint that has connected to itself has both ends.
 void Sessions::disconnect(ClientId client, JobId id) {
   for (const Rank rank : {kInitiator, kTarget}) {
     const auto end = ends_.find({id, rank});

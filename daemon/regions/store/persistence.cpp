@@ -79,7 +79,8 @@ void RegionPersistence::tick() {
   if (may_reconnect_) keeper_.reconnect();
 }
 
-/// A service manager that is ending the daemon's keeper would wait for another, and kill that too.
+/// A service manager that is ending the daemon's keeper would wait for a new keeper, and then kill that one
+/// too.
 void RegionPersistence::prepare_to_stop() {
   may_reconnect_ = !(DescriptorStore::is_offered() && keeper_.has_started_keeper());
   if (may_reconnect_) keeper_.reconnect();

@@ -1,7 +1,7 @@
-// Has the published regions outlive the daemon, and gives them to the next.
+// Makes published regions outlive the daemon, and restores them in the next daemon.
 //
-// The keeper holds them. A service manager ends a keeper that the daemon has started itself along with the
-// daemon, so in that case systemd's descriptor store gets a copy, as far as it has room.
+// The keeper holds the regions. But if the daemon has started its keeper itself, a service manager ends both
+// together. In that case systemd's descriptor store gets a copy of as many regions as it has room for.
 #pragma once
 
 #include "daemon/context/node_context.hpp"
@@ -11,33 +11,37 @@
 
 namespace farheap::daemon {
 
+/// Presents the keeper and systemd's descriptor store as one place that holds regions.
 class RegionPersistence {
  public:
   struct Listener {
-    /// For each region of the daemon before that has not expired.
+    /// Is called for each region of the previous daemon that has not expired.
     std::function<void(const wire::RegionRecord&, const Offers&)> on_region;
-    /// Once, after the last of them.
+    /// Is called once, after the last of those regions.
     Task on_restored;
   };
 
   RegionPersistence(const NodeContext& node, KeeperMode mode, Listener listener);
 
-  /// It may call the listener at once.
+  /// Starts to fetch the regions of the previous daemon. It may call the listener before it returns.
   void restore() { keeper_.restore(); }
-  /// Replaces what has the same owner and id. `done` is called from the loop, and has no failure if the
-  /// region would now outlive a crash.
+  /// Stores a region, and replaces any that has the same key. `done` is called from the event loop, without a
+  /// failure if the region would survive a crash.
   void put(const wire::RegionRecord& record, const Offers& memory, Done done = {});
-  /// `done` is called from the loop, and has no failure if no later daemon can get the region.
+  /// Drops a region. `done` is called from the event loop, without a failure if no later daemon can get the
+  /// region.
   void drop(const wire::RegionRecord& record, Done done = {});
-  /// Logs what goes.
+  /// Drops all regions because the daemon is stopping permanently, and logs which they are.
   void drop_all();
+  /// Times out changes, and replaces a keeper that has ended.
   void tick();
 
-  /// Call it as soon as the daemon has been told to stop.
+  /// Decides whether a keeper that ends may still be replaced. Call it as soon as the daemon has been told to
+  /// stop.
   void prepare_to_stop();
-  /// Whether the daemon can end without a loss that waiting would prevent.
+  /// Returns whether the daemon can exit without losing a region that waiting would save.
   bool is_flushed() { return keeper_.is_flushed() || !may_reconnect_; }
-  /// Logs what becomes of the regions when the daemon ends now.
+  /// Logs what will happen to the regions. Call it just before the daemon exits.
   void report_hand_over();
 
  private:

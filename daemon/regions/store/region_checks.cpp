@@ -15,7 +15,8 @@ namespace {
 /// All copies of a descriptor share their status flags, and this flag has no effect on memory.
 constexpr int kRemovedFlag = O_APPEND;
 
-/// The daemon keeps the file after its user has gone, so it must stay the size that was charged for.
+/// The daemon keeps the file after its user has gone, so it must not grow beyond the size that the quota
+/// counts.
 void check_sealed_file(const Descriptor& file, std::uint64_t bytes) {
   if (size_of_offered_file(file) != bytes || (fcntl(file.get(), F_GET_SEALS) & F_SEAL_GROW) == 0)
     throw Failure(Code::invalid_argument, "a named region's file must be sealed at the region's size");

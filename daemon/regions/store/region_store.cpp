@@ -12,7 +12,7 @@ namespace {
 
 using Record = wire::RegionRecord;
 
-/// Such as "weights~5d41402abc4b2a76".
+/// Returns a name like "weights~5d41402abc4b2a76".
 std::string displaced_name(const Record& record) {
   const std::string handle = handle_of(record);
   const std::string suffix = cat('~', handle.substr(handle.rfind('-') + 1));
@@ -47,12 +47,13 @@ RegionStore::RegionStore(const NodeContext& node, DirectoryClient& directory_cli
   persistence_.restore();
 }
 
-/// A region that this daemon cannot serve, as for lack of its GPU, stays kept for one that can.
+/// A region that this daemon cannot serve, for example because its GPU is missing, stays in the keeper for a
+/// later daemon.
 void RegionStore::restore(const Record& record, const Offers& memory) {
   if (is_marked_removed(memory->front().memory))
-    return persistence_.drop(record);  // its keeper had yet to hear
+    return persistence_.drop(record);  // The last daemon ended before it told the keeper.
   if (const StoredRegion* other = regions_.find(key_of(record))) {
-    if (!other->maker) return;  // a client has handed it back
+    if (!other->maker) return;  // A client has restored it already.
     end(key_of(record), Failure(Code::invalid_argument, "the region's id is in use"));
   }
   memory->front().bytes = round_up(record.bytes(), kChunkStep);
@@ -96,7 +97,7 @@ StoredRegion& RegionStore::add(const wire::AddRegion& request, Offers offers, st
   wire::Join hints;
   hints.mutable_affinity_hints()->set_nics(request.nics());
   const RankPlacement placement(node_.network, record.owner(), hints);
-  for (Piece& piece : *offers) piece.reservation.reset();  // the region's takes their place
+  for (Piece& piece : *offers) piece.reservation.reset();  // The region's reservation replaces these.
   const auto lifetime = std::make_shared<RegionLifetime>();
   lifetime->reservation =
       node_.quotas.reserve(record.owner(), {.pinned_memory = record.gpu().empty() ? record.bytes() : 0,
@@ -169,7 +170,8 @@ void RegionStore::end(const RegionKey& key, const Failure& why, DirectoryClient:
   for (const Done& waiter : ended.waiting) waiter(why);
 }
 
-/// The directory has no say in a removal, so `then` does not wait for one that is known to be away.
+/// The directory cannot refuse a removal, so `then` does not wait for a directory that is known to be
+/// unreachable.
 void RegionStore::remove(const RegionKey& key, std::string_view how, Done then) {
   const StoredRegion& region = *regions_.find(key);
   const Record record = region.record;
@@ -209,7 +211,7 @@ void RegionStore::displace(const RegionKey& key) {
   directory_client_.list(record);
 }
 
-/// A process that has a region open hands it to any later daemon, so that region's name stays taken.
+/// A process that has a region open restores it to any later daemon, so that region's name stays taken.
 bool RegionStore::drop_published() {
   persistence_.drop_all();
   std::vector<RegionKey> unreferenced;
