@@ -72,7 +72,7 @@ class EmbeddedRegistry final : public Registry {
     message_sender_.send(claim.asker(), std::move(message));
   }
 
-  /// Lists the node, or notes that it is still alive. It returns the reason if the node cannot be listed.
+  /// Lists the node, or records that it is still alive. It returns the reason if the node cannot be listed.
   std::optional<Failure> add_member(const wire::Node& node) {
     const auto holder = members_.nodes().find(node.name());
     if (holder != members_.nodes().end() && holder->second.incarnation() != node.incarnation()) {

@@ -74,8 +74,8 @@ void Rendezvous::form(Jobs::iterator job) {
     return;
   }
   pending_jobs_.erase(job);
-  const std::string home = message.formed().nodes(0).address();
-  message_sender_.send(home, std::move(message));
+  const std::string coordinator = message.formed().nodes(0).address();
+  message_sender_.send(coordinator, std::move(message));
 }
 
 void Rendezvous::withdraw(const wire::JoinRequest& join_request) {

@@ -49,8 +49,8 @@ class Etcd : public Daemons {
     return checked([=] { expect_error(status, words, [&] { join(options); }); });
   }
 
-  /// Returns once two ranks wait at one gatherer. Of two processes with one rank, the later is refused there,
-  /// which shows that the earlier has arrived.
+  /// Returns once two ranks wait in one daemon's rendezvous. Of two processes with one rank, the later is
+  /// refused there, which shows that the earlier has arrived.
   std::deque<cli::Process> wait_in_job(const Options& first, const Options& second,
                                        const std::function<void(const Options&)>& body) const {
     std::deque<cli::Process> ranks;

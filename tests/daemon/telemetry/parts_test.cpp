@@ -115,7 +115,7 @@ TEST(Statistics, APeersCountsLastWhileAJobHasItAndAWhileLonger) {
                                        {"there", {Incarnation{2}, 0}}}};
   for (layout.own_index = 0; layout.own_index < 2; ++layout.own_index) {
     layout.stats = statistics.stats_for(layout);
-    for (const std::size_t station : {1, 2}) layout.stats.count(0, station, {.sent_bytes = 10});
+    for (const std::size_t worker : {1, 2}) layout.stats.count(0, worker, {.sent_bytes = 10});
   }
   const Clock::time_point later = Clock::now() + 2 * Statistics::kRetention;
   statistics.tick({}, later);
@@ -225,7 +225,7 @@ TEST(MetricsServer, ALoopThatHangsFailsEveryProbeUntilItGoesOn) {
   EXPECT_EQ(rig.snapshots, 1) << "the scrapes must not pile up";
   const Response scrape = rig.get_while_running("/metrics");
   expect_words(scrape.head, {"version=0.0.4"});
-  EXPECT_TRUE(Scrape(scrape.body).series("build_info", {{"node", "1"}}).empty()) << "that reading is stale";
+  EXPECT_TRUE(Scrape(scrape.body).series("build_info", {{"node", "1"}}).empty()) << "that snapshot is stale";
 }
 
 TEST(MetricsServer, ClientsThatNeverFinishMakeRoomForOthers) {

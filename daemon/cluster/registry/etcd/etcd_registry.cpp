@@ -252,7 +252,7 @@ class EtcdRegistry final : public Registry {
     *message.mutable_withdraw() = sent.join_request;
     message_sender_.send(claim_owner.address(), std::move(message));
     const Failure failure(Code::job_failed, "node ", claim_owner.name(), " (", claim_owner.address(),
-                          "), which gathers the job's ranks, ", cause);
+                          "), which runs the job's rendezvous, ", cause);
     log::error(failure.what());
     rendezvous_.reject(sent.join_request, failure);
   }
