@@ -165,7 +165,7 @@ TEST(Attach, ABadCommandFailsItsOwnJobOnly) {
   RawRank bystander(cluster);
   const impl::Address start{Region::host_heap, 0};
   const std::vector<std::pair<Command, std::string>> cases{
-      {{.opcode = impl::Opcode{9}}, "verb is unknown"},
+      {{.opcode = impl::Opcode{9}}, "opcode is unknown"},
       {{.opcode = impl::Opcode::put, .rank = impl::Rank{1}}, "rank is not in the job"},
       {{.opcode = impl::Opcode::put, .remote = start, .bytes = 9}, "does not fit in a command"},
       {{.opcode = impl::Opcode::get, .payload_mode = PayloadMode::staged, .remote = start, .bytes = 4097},
