@@ -27,7 +27,7 @@ bool JobShutdown::are_jobs_drained() const {
 
 bool JobShutdown::fail_jobs(bool is_restart) {
   mode_ = is_restart ? Mode::restarting : Mode::exiting;
-  if (!is_restart) node_.clients.stop_greeting();
+  if (!is_restart) node_.clients.stop_accepting_clients();
   const std::size_t before = table_.jobs().size();
   for (const auto& [id, job] : table_.jobs()) {
     if (is_restart && job->pause().is_drained()) continue;

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "common/random.hpp"
-#include "daemon/regions/endpoints.hpp"
+#include "daemon/regions/region_service.hpp"
 #include "proto/blame.hpp"
 
 namespace farheap::daemon {
@@ -37,13 +37,13 @@ Node::Node(EventLoop& loop, const Settings& settings, const std::optional<LocalA
                statistics_},
       rendezvous_(messaging_, membership_, settings.heartbeat_limit),
       queries_(context_),
-      endpoints_(std::make_unique<Endpoints>(context_, keeper)),
+      regions_(std::make_unique<RegionService>(context_, keeper)),
       table_(context_, rendezvous_, history_),
       shutdown_(context_, table_),
       admission_(context_, membership_, table_, history_, shutdown_, idle_timer_),
       admin_(context_, messaging_, table_, history_, queries_, started_),
       survivors_(context_, membership_, table_, history_, queries_, admission_),
-      router_({membership_, statistics_, *endpoints_, rendezvous_, table_, queries_, admission_, admin_,
+      router_({membership_, statistics_, *regions_, rendezvous_, table_, queries_, admission_, admin_,
                survivors_, idle_timer_}) {
   workers_.activate();
   log::info("ready on ", quote(settings.socket),
@@ -52,7 +52,7 @@ Node::Node(EventLoop& loop, const Settings& settings, const std::optional<LocalA
 
 Node::~Node() {
   table_.discard_jobs();
-  endpoints_.reset();
+  regions_.reset();
   // `gpus_` empties the loop's mailbox when it is destroyed, and this thread must post nothing after that.
   host_setup_.stop();
 }
@@ -93,7 +93,7 @@ void Node::tick() {
   workers_.watch([this](const Worker& stuck) { fail_jobs_of(stuck); });
   table_.tick_jobs();
   rendezvous_.tick();
-  endpoints_->tick();
+  regions_->tick();
   // Ending a session needs its worker. So endpoints can learn that the worker is stuck only from the daemon's
   // silence.
   const bool serves_endpoints = !workers_.is_stuck(NodeContext::kSessionWorker);
@@ -104,7 +104,7 @@ void Node::tick() {
   gpus_.close_unused();
   network_.tick(host_setup_, [this](Rail rail) { workers_.update_nic(rail); });
   messaging_.tick();
-  if (!table_.empty() || admission_.has_pending_joins() || endpoints_->has_regions()) idle_timer_.restart();
+  if (!table_.empty() || admission_.has_pending_joins() || regions_->has_regions()) idle_timer_.restart();
 }
 
 void Node::fail_jobs_of(const Worker& stuck) {

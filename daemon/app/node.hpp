@@ -32,7 +32,7 @@ class Node {
 
   JobShutdown& shutdown() { return shutdown_; }
   const AdminService& admin() const { return admin_; }
-  Endpoints& endpoints() { return *endpoints_; }
+  RegionService& regions() { return *regions_; }
 
  private:
   /// These three pass everything to `router_`, on the event loop.
@@ -60,7 +60,7 @@ class Node {
   ResumeRendezvous rendezvous_;
   JobHistory history_;
   ClusterQueries queries_;
-  std::unique_ptr<Endpoints> endpoints_;
+  std::unique_ptr<RegionService> regions_;
   JobTable table_;
   JobShutdown shutdown_;
   JobAdmission admission_;

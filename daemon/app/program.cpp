@@ -15,7 +15,7 @@
 #include "daemon/app/systemd_notifier.hpp"
 #include "daemon/cluster/rpc/listen_policy.hpp"
 #include "daemon/keeper/keeper.hpp"
-#include "daemon/regions/endpoints.hpp"
+#include "daemon/regions/region_service.hpp"
 #include "daemon/telemetry/metrics_server.hpp"
 
 namespace farheap::daemon {
@@ -107,7 +107,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   });
   const bool has_stale_socket = access(settings.socket.c_str(), F_OK) == 0;
   Node node(loop, settings, listening, open_transport, keeper);
-  if (has_stale_socket) node.endpoints().note_predecessor();
+  if (has_stale_socket) node.regions().note_predecessor();
   std::optional<MetricsServer> metrics;
   if (metrics_port) {
     log::info("metrics are at http://", metrics_port->address.text(), "/metrics");
@@ -139,7 +139,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   });
   log::info("stopping");
   systemd.report_stopping();
-  RegionPersistence& persistence = node.endpoints().persistence();
+  RegionPersistence& persistence = node.regions().persistence();
   persistence.prepare_to_stop();
   if (!is_final && node.shutdown().suspend_jobs()) {
     report_health();
@@ -151,7 +151,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   if (node.shutdown().fail_jobs(!is_final))
     linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
 
-  if (drops_regions && node.endpoints().drop_regions())
+  if (drops_regions && node.regions().drop_regions())
     linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
   linger(loop, tick, period, kLongestHandOver, [&] { return persistence.is_flushed(); });
   persistence.report_hand_over();

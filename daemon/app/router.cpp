@@ -1,6 +1,6 @@
 #include "daemon/app/router.hpp"
 
-#include "daemon/regions/endpoints.hpp"
+#include "daemon/regions/region_service.hpp"
 
 namespace farheap::daemon {
 
@@ -37,9 +37,9 @@ void Router::on_request(ClientId client, uid_t uid, const wire::Request& request
       return to_.survivors.claim_succession(client, uid, request.regrouped());
     case wire::Request::kEndpoint:
       to_.idle_timer.restart();
-      return to_.endpoints.serve(client, request.endpoint(), received_fd);
+      return to_.regions.serve(client, request.endpoint(), received_fd);
     case wire::Request::kClose:
-      return to_.endpoints.close(client, request.close());
+      return to_.regions.close(client, request.close());
     default:
       throw Failure(Code::incompatible,
                     "the daemon (release " FARHEAP_RELEASE ") does not know this request; upgrade it");
@@ -48,12 +48,12 @@ void Router::on_request(ClientId client, uid_t uid, const wire::Request& request
 
 void Router::on_client_closed(ClientId client) const {
   to_.admission.withdraw_join(client);
-  to_.endpoints.forget(client);
+  to_.regions.forget(client);
   to_.admission.unbind(client);
 }
 
 void Router::on_message(const std::string& sender, const wire::PeerMessage& message) const {
-  if (to_.membership.handle(message) || to_.endpoints.handle(sender, message)) return;
+  if (to_.membership.handle(message) || to_.regions.handle(sender, message)) return;
   const JobId id{message.job()};
   switch (message.kind_case()) {
     case wire::PeerMessage::kFormed:
@@ -90,7 +90,7 @@ void Router::on_message(const std::string& sender, const wire::PeerMessage& mess
 void Router::on_peer_event(const PeerEvent& event) const {
   to_.table.on_peer_event(event);
   to_.queries.on_peer_event(event);
-  to_.endpoints.on_peer_event(event);
+  to_.regions.on_peer_event(event);
   to_.statistics.on_peer_event(event, Clock::now());
   to_.membership.on_peer_event(event);
 }
@@ -98,12 +98,12 @@ void Router::on_peer_event(const PeerEvent& event) const {
 void Router::on_worker_failure(JobId id, const std::string& reason, Cause cause,
                                const wire::Blame& blame) const {
   to_.table.with_job(id, [&](LocalJob& job) { job.fail(reason, cause, blame); });
-  to_.endpoints.fail_session(id, reason);
+  to_.regions.fail_session(id, reason);
 }
 
 void Router::on_link_broken(JobId id, const std::string& reason) const {
   to_.table.with_job(id, [&](LocalJob& job) { job.pause().pause_on_error(reason, Cause::link_or_gpu); });
-  to_.endpoints.fail_session(id, reason);
+  to_.regions.fail_session(id, reason);
 }
 
 }  // namespace farheap::daemon

@@ -10,7 +10,7 @@
 
 namespace farheap::daemon {
 
-class Endpoints;
+class RegionService;
 
 class Router {
  public:
@@ -18,7 +18,7 @@ class Router {
   struct Targets {
     Membership& membership;
     Statistics& statistics;
-    Endpoints& endpoints;
+    RegionService& regions;
     ResumeRendezvous& rendezvous;
     JobTable& table;
     ClusterQueries& queries;

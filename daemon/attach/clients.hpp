@@ -52,7 +52,7 @@ class Clients {
   void send_heartbeats(const std::function<bool(ClientId)>& can_serve);
   /// Refuses every later `Hello`, so that a client that looks for a daemon does not choose one that is
   /// stopping.
-  void stop_greeting() { accepts_hellos_ = false; }
+  void stop_accepting_clients() { accepts_hellos_ = false; }
   /// Returns whether every reply to the client has been written to its socket.
   bool is_flushed(ClientId id) const;
   /// Returns whether the client has read every reply, and the daemon has read every request.

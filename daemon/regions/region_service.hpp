@@ -13,10 +13,10 @@ namespace farheap::daemon {
 
 /// Owns the directory, the store and the sessions, and routes requests, messages and ticks to them. It runs
 /// on the event loop.
-class Endpoints {
+class RegionService {
  public:
   /// Starts to restore the published regions of the previous daemon.
-  Endpoints(const NodeContext& node, KeeperMode keeper);
+  RegionService(const NodeContext& node, KeeperMode keeper);
 
   /// These three pass a client's request or its disconnection to `EndpointRequests`.
   void serve(ClientId client, const wire::EndpointRequest& request, ReceivedFd& received_fd) {

@@ -1,17 +1,17 @@
-#include "daemon/regions/endpoints.hpp"
+#include "daemon/regions/region_service.hpp"
 
 #include "proto/wire_error.hpp"
 
 namespace farheap::daemon {
 
-Endpoints::Endpoints(const NodeContext& node, KeeperMode keeper)
+RegionService::RegionService(const NodeContext& node, KeeperMode keeper)
     : node_(node),
       store_(node_, directory_client_, keeper, [this](const StoredRegion& region, const Failure& why) {
         sessions_.end_region(region, why);
         requests_.notify_closed(region, why);
       }) {}
 
-bool Endpoints::handle(const std::string& sender, const wire::PeerMessage& message) {
+bool RegionService::handle(const std::string& sender, const wire::PeerMessage& message) {
   switch (message.kind_case()) {
     case wire::PeerMessage::kDirectoryRequest:
       directory_.handle(message.directory_request());
@@ -35,7 +35,7 @@ bool Endpoints::handle(const std::string& sender, const wire::PeerMessage& messa
 
 /// If this daemon listed the region and does not have it, somebody else has removed it, which counts as
 /// success. If the previous daemon listed it, a client may still restore it.
-void Endpoints::remove_here(const std::string& asker, const wire::Removal& removal) {
+void RegionService::remove_here(const std::string& asker, const wire::Removal& removal) {
   const Done answer = [this, asker,
                        request_id = removal.request_id()](const std::optional<Failure>& failure) {
     wire::PeerMessage message;
@@ -53,12 +53,12 @@ void Endpoints::remove_here(const std::string& asker, const wire::Removal& remov
   });
 }
 
-void Endpoints::on_peer_event(const PeerEvent& event) {
+void RegionService::on_peer_event(const PeerEvent& event) {
   directory_client_.on_peer_event(event);
   sessions_.on_peer_event(event);
 }
 
-void Endpoints::tick() {
+void RegionService::tick() {
   directory_.tick();
   store_.tick();
   directory_client_.tick();
