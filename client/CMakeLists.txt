@@ -2,7 +2,17 @@ add_library(farheap_public_headers INTERFACE)
 target_include_directories(farheap_public_headers INTERFACE include)
 add_library(farheap SHARED)
 
-# Each folder includes only those before it in this list.
+# In each of these two lists, a folder includes only those before it.
+begin_layers(farheap)
+add_layer(farheap ../proto/include/farheap/types)
+add_layer(farheap include/farheap/types)
+add_layer(farheap ../proto/include/farheap/impl)
+add_layer(farheap include/farheap/impl)
+add_layer(farheap include/farheap/impl/rma)
+add_layer(farheap include/farheap/impl/collectives)
+add_layer(farheap include/farheap/impl/device)
+add_layer(farheap include/farheap)
+
 begin_layers(farheap FOLDERS common farheap proto LINKS farheap_client_proto farheap_public_headers)
 add_layer(farheap src/base)
 add_layer(farheap src/gpu)
