@@ -25,7 +25,7 @@ import torch
 
 import farheap
 from farheap import _core
-from farheap._choices import Memory
+from farheap._enums import Memory
 
 STEP = 1 << 24  # words
 PROCESSES = multiprocessing.get_context("forkserver")

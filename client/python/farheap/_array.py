@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from . import _core, _dtypes, _keys
-from ._choices import Memory, integer
-from ._fabric import Fabric
+from ._enums import Memory, integer
+from ._job_state import JobState
 from ._streams import HOST
 
 if TYPE_CHECKING:
@@ -48,12 +48,12 @@ class Array(_core.Operand):
     and slices of them, stand for the array in every call. The memory is released with the last view.
     """
 
-    __slots__ = ("_fabric",)
+    __slots__ = ("_job_state",)
     __iter__ = None  # or `numpy.array` would take it for a list of arrays
 
     def __init__(
         self,
-        fabric: Fabric,
+        job_state: JobState,
         address: int,
         dtype: _dtypes.DType,
         shape: Sequence[int],
@@ -61,7 +61,7 @@ class Array(_core.Operand):
         holder: object,
     ) -> None:
         super().__init__(address, (dtype.code, dtype.bits), shape, device, holder)
-        self._fabric = fabric
+        self._job_state = job_state
 
     @property
     def dtype(self) -> str:
@@ -84,10 +84,10 @@ class Array(_core.Operand):
         return f"farheap.Array(shape={self.shape}, dtype={self.dtype!r}, memory={self.memory!r})"
 
     def __reduce__(self) -> NoReturn:
-        self._fabric.__reduce__()
+        self._job_state.__reduce__()
 
     def _part(self, offset: int, dtype: _dtypes.DType, shape: Sequence[int]) -> Array:
-        return Array(self._fabric, self.address + offset, dtype, shape, self._device, self._holder)
+        return Array(self._job_state, self.address + offset, dtype, shape, self._device, self._holder)
 
     def __getitem__(self, index: SupportsIndex | slice) -> Array:
         """A row, or a run of rows, as an array. To read or write elements, use a view."""
@@ -116,17 +116,19 @@ class Array(_core.Operand):
 
     def peer(self, rank: int) -> Array | None:
         """That rank's twin for plain loads and stores, or None if only the daemons can reach it."""
-        return peer_of(self._fabric, self, rank)
+        return peer_of(self._job_state, self, rank)
 
-    def _lent(self) -> Any:
-        if self._fabric.core.is_inherited:
-            self._fabric.refuse("a forked child cannot use its parent's job; make the view before the fork")
-        return self._lend()
+    def _checked_export(self) -> Any:
+        if self._job_state.core.is_inherited:
+            self._job_state.refuse(
+                "a forked child cannot use its parent's job; make the view before the fork"
+            )
+        return self._export()
 
     def __dlpack__(self, **options: Any) -> Any:
         if not _dtypes.of(self).is_in_dlpack:
             raise BufferError(f"DLPack has no {self.dtype}; use torch(), or view the array as integers")
-        return self._lent().__dlpack__(**options)
+        return self._checked_export().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0) if self._device == HOST else (2, self._device)
@@ -136,7 +138,7 @@ class Array(_core.Operand):
             raise TypeError("the array is on a GPU; use torch() or cupy(), or get it into host memory")
         if not _dtypes.of(self).is_in_numpy:
             raise TypeError(f"NumPy has no {self.dtype}; use torch(), or view the array as integers")
-        return memoryview(self._lent())
+        return memoryview(self._checked_export())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         view = self.numpy()
@@ -179,9 +181,11 @@ class Array(_core.Operand):
         return cupy.from_dlpack(self)
 
 
-def peer_of(fabric: Fabric, own: _core.Operand, rank: int) -> Array | None:
-    address = fabric.core.peer_address(own.address, rank) if own.nbytes else own.address
-    return Array(fabric, address, _dtypes.of(own), own.shape, own._device, own._holder) if address else None
+def peer_of(job_state: JobState, own: _core.Operand, rank: int) -> Array | None:
+    address = job_state.core.peer_address(own.address, rank) if own.nbytes else own.address
+    return (
+        Array(job_state, address, _dtypes.of(own), own.shape, own._device, own._holder) if address else None
+    )
 
 
 def view_like(array: Array, model: object) -> Any:
@@ -211,7 +215,7 @@ class Counter:
     @property
     def value(self) -> int:
         """This rank's count. The data of the signals that it counts is visible."""
-        return self._words._fabric.core.read(self.address)
+        return self._words._job_state.core.read(self.address)
 
     def device(self) -> np.void:
         """The argument for a kernel's `farheap::DeviceCounter`."""

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 
 from . import _core, _dtypes, _waiting
 from ._array import Array, ArrayLike
-from ._choices import REDUCTIONS, choose, integer
 from ._core import Operand
+from ._enums import REDUCTIONS, choose, integer
 from ._errors import Error, ExhaustedError, describe_exception
-from ._fabric import Fabric
+from ._job_state import JobState
 from ._layouts import Contiguous
-from ._refusal import Conclusions, Refusing
+from ._refusal import FinishedCalls, RefusalScope
 from ._streams import HOST, Stream
 
 _BYTE = _dtypes.parse("uint8")
@@ -69,8 +69,8 @@ def _reduction(dtype: _dtypes.DType, op: object) -> int:
 
 
 class Collectives:
-    def __init__(self, fabric: Fabric, core: _core.Team) -> None:
-        self._fabric = fabric
+    def __init__(self, job_state: JobState, core: _core.Team) -> None:
+        self._job_state = job_state
         self._core = core
         self._size = core.size
         self._busy = threading.Lock()
@@ -79,25 +79,25 @@ class Collectives:
         # Other ranks read a collective's source, so one that is not symmetric is copied here first.
         self._stages: dict[bool, Array] = {}
         self._captured: dict[int, Array] = {}  # the stages that graphs refer to
-        self._conclusions = Conclusions()
+        self._finished_calls = FinishedCalls()
 
-    def refusing(self) -> Refusing:
+    def refusing(self) -> RefusalScope:
         """Surrounds a collective or a split, at any layer."""
-        return Refusing(self._conclusions, self._refuse)
+        return RefusalScope(self._finished_calls, self._refuse)
 
-    def refusing_allocation(self) -> Refusing:
-        return Refusing(
-            self._conclusions, lambda error: self._core.refuse_allocation(describe_exception(error))
+    def refusing_allocation(self) -> RefusalScope:
+        return RefusalScope(
+            self._finished_calls, lambda error: self._core.refuse_allocation(describe_exception(error))
         )
 
     def _refuse(self, _: Exception) -> None:
-        if self._fabric.stream_for_all(None) is None:  # nothing waits for a graph that is being captured
-            with self.turn():
+        if self._job_state.stream_for_all(None) is None:  # nothing waits for a graph that is being captured
+            with self.in_order():
                 self._core.refuse()
 
-    def conclude(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
+    def final_call(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
         """Makes the library's call that ends the other ranks' wait, whether it succeeds or fails."""
-        self._conclusions.count += 1
+        self._finished_calls.count += 1
         return call(*arguments)
 
     def _step(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -105,35 +105,37 @@ class Collectives:
         try:
             return call(*arguments)
         except Error:
-            self._conclusions.count += 1
+            self._finished_calls.count += 1
             raise
 
     def allocate(self, shape: Sequence[int], dtype: _dtypes.DType, on_gpu: bool, alignment: int = 0) -> Array:
-        allocation = self.conclude(self._core.allocate, on_gpu, math.prod(shape) * dtype.itemsize, alignment)
+        allocation = self.final_call(
+            self._core.allocate, on_gpu, math.prod(shape) * dtype.itemsize, alignment
+        )
         return self._array_of(allocation, shape, dtype, on_gpu)
 
     def _array_of(
         self, allocation: _core.Allocation, shape: Sequence[int], dtype: _dtypes.DType, on_gpu: bool
     ) -> Array:
-        device = self._fabric.bind_gpu().ordinal if on_gpu else HOST
-        return Array(self._fabric, allocation.address, dtype, shape, device, allocation)
+        device = self._job_state.bind_gpu().ordinal if on_gpu else HOST
+        return Array(self._job_state, allocation.address, dtype, shape, device, allocation)
 
     @contextlib.contextmanager
-    def turn(self, stream: int | None = None) -> Iterator[None]:
+    def in_order(self, stream: int | None = None) -> Iterator[None]:
         """Puts a call behind the team's last, wherever that runs. A graph's order is its maker's affair."""
         if not self._busy.acquire(blocking=False):
-            self._conclusions.count += 1  # the other ranks are in that thread's call
-            self._fabric.refuse(
+            self._finished_calls.count += 1  # the other ranks are in that thread's call
+            self._job_state.refuse(
                 "another thread is in a collective call of this team; give each thread a team"
             )
         try:
-            if stream is not None and self._fabric.bind_gpu().is_capturing(stream):
+            if stream is not None and self._job_state.bind_gpu().is_capturing(stream):
                 yield
                 return
             self._follow_last(stream)
             yield
             if stream is not None:
-                self._last_end = self._last_end or _core.Event(self._fabric.bind_gpu())
+                self._last_end = self._last_end or _core.Event(self._job_state.bind_gpu())
                 self._last_end.record(stream)
             self._last_stream = stream
         finally:
@@ -145,22 +147,22 @@ class Collectives:
         if stream is None:
             _waiting.poll(self._last_end.is_passed)
         else:
-            self._last_end.hold(stream)
+            self._last_end.make_stream_wait(stream)
 
-    def meet(self, pattern: Pattern, stream: Stream) -> None:
+    def run_barrier(self, pattern: Pattern, stream: Stream) -> None:
         try:
-            handle = self._fabric.stream_for_all(stream)
+            handle = self._job_state.stream_for_all(stream)
         except Exception:
             with self.refusing():  # only now, since it would make a barrier a third slower
                 raise
-        with self.turn(handle):
+        with self.in_order(handle):
             self._core.run(_fields(pattern), handle)
 
     def split(self, call: Callable[..., _Result], **arguments: int) -> _Result:
         with self.refusing():
             numbers = [integer(name, value, -(2**31), 2**31 - 1) for name, value in arguments.items()]
-            with self.turn():
-                return self.conclude(call, *numbers)
+            with self.in_order():
+                return self.final_call(call, *numbers)
 
     def run(
         self,
@@ -181,7 +183,7 @@ class Collectives:
                 _reduction(dtype, op) if reduces else 0,
                 integer("root", root, 0, self._size - 1),
             )
-            handle = self._fabric.stream_for(stream, (filled, read), source, to)
+            handle = self._job_state.stream_for(stream, (filled, read), source, to)
             _core.mark_written(filled)
             if filled._is_contiguous and read._is_contiguous:
                 self._run(pattern, head, sizes, filled, read, handle)
@@ -204,14 +206,14 @@ class Collectives:
         may_coincide = pattern in (Pattern.ALL_REDUCE, Pattern.BROADCAST) and filled.address == read.address
         stages_source = not self._is_symmetric(read) or (_overlap(filled, read) and not may_coincide)
         stages_result = pattern == Pattern.ALL_REDUCE and not self._is_symmetric(filled)
-        with self.turn(stream):
+        with self.in_order(stream):
             stage = read
             if stages_source or stages_result:
                 stage = self._stage(read, read.nbytes, stream, _fields(pattern, *head, 0, 0, *sizes))
             if stages_source:
                 self._copy(stage, read, stream)
             places = (stage if stages_result else filled).address, (stage if stages_source else read).address
-            self.conclude(self._core.run, _fields(pattern, *head, *places, *sizes), stream)
+            self.final_call(self._core.run, _fields(pattern, *head, *places, *sizes), stream)
             if stages_result:
                 self._copy(filled, stage, stream)
 
@@ -229,19 +231,19 @@ class Collectives:
                 )
             result = Contiguous(to, filled, "the destination", None)
             read = Contiguous(source, read, "the source", None).operand
-            self._fabric.settle(read, source)
+            self._job_state.wait_for_array(read, source)
             _core.mark_written(filled)
 
             dtype, received = _dtypes.of(read), array.array("Q", sent)
             head = Pattern.ALL_TO_ALL_UNEVEN, dtype.number, 0, 0
             sizes = filled.shape[0], math.prod(row) * dtype.itemsize
             whole = _fields(*head, 0, 0, *sizes)
-            with self.turn():
+            with self.in_order():
                 stage = self._stage(read, self._largest(read.nbytes, whole), None, whole)
                 self._copy(stage, read, None)
                 lists = sent.buffer_info()[0], received.buffer_info()[0]
                 call = _fields(*head, result.operand.address, stage.address, *sizes, *lists)
-                self.conclude(self._core.run, call, None)
+                self.final_call(self._core.run, call, None)
             result.write_back()
         return list(received)
 
@@ -276,16 +278,16 @@ class Collectives:
         return source.nbytes if pattern == Pattern.ALL_GATHER else source.nbytes // size
 
     def _is_symmetric(self, operand: Operand) -> bool:
-        return operand.nbytes == 0 or self._fabric.core.is_symmetric(operand.address, operand.nbytes)
+        return operand.nbytes == 0 or self._job_state.core.is_symmetric(operand.address, operand.nbytes)
 
     def _stage(self, model: Operand, most_bytes: int, stream: int | None, whole: Any) -> Operand:
         """Symmetric memory like `model`, for the call `whole`. No rank's is larger than `most_bytes`."""
         on_gpu = model._device != HOST
-        is_capturing = stream is not None and self._fabric.bind_gpu().is_capturing(stream)
+        is_capturing = stream is not None and self._job_state.bind_gpu().is_capturing(stream)
         stage = self._stages.get(on_gpu)
         if stage is None or stage.nbytes < most_bytes:
             if is_capturing:
-                self._fabric.refuse(
+                self._job_state.refuse(
                     "this collective must first allocate room for arrays that are not symmetric, which it "
                     "cannot while a CUDA graph is being captured; run it once before the capture"
                 )
@@ -313,7 +315,7 @@ class Collectives:
 
     def _copy(self, to: Operand, source: Operand, stream: int | None) -> None:
         """One of the two is a stage."""
-        job = self._fabric.core
+        job = self._job_state.core
         is_inward = job.is_symmetric(to.address, to.nbytes)
         if stream is None:
             (job.put if is_inward else job.get)(to, source, job.rank, True)

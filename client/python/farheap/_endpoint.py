@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from . import _core
 from ._array import ArrayLike
-from ._attachment import Attachment
-from ._choices import IS_ON_GPU, Memory, choose, integer, nanoseconds
+from ._endpoint_state import EndpointState
+from ._enums import IS_ON_GPU, Memory, choose, integer, nanoseconds
 from ._job import Job
 from ._operation import Message, Operation, Receive
 from ._region import Region
@@ -28,7 +28,7 @@ def attach(name: str | None = None, *, socket: str | os.PathLike[str] | None = N
 
 def attach_ranks(job: Job) -> Endpoint:
     """Collective: an endpoint for each rank, which knows the others' by `peer_of`."""
-    return Endpoint(_core.attach_ranks(job._fabric.core))
+    return Endpoint(_core.attach_ranks(job._job_state.core))
 
 
 def _account(name: str | int | None) -> str:
@@ -44,10 +44,10 @@ class Endpoint:
 
     def __init__(self, core: _core.Endpoint) -> None:
         self._core = core
-        self._attachment = Attachment(core)
+        self._endpoint_state = EndpointState(core)
 
     def __reduce__(self) -> NoReturn:
-        self._attachment.__reduce__()
+        self._endpoint_state.__reduce__()
 
     def __enter__(self) -> Endpoint:
         return self
@@ -57,7 +57,7 @@ class Endpoint:
 
     def close(self) -> None:
         """Withdraws its exports and cancels what is under way. Arrays of its regions stay readable."""
-        self._attachment.detach()
+        self._endpoint_state.detach()
 
     def create(
         self, name: str, nbytes: int, memory: Memory = "host", *, group: str | int | None = None
@@ -65,7 +65,7 @@ class Endpoint:
         """A zeroed named region, which others see once it is published. Members of `group` may use it too."""
         on_gpu = choose("memory", memory, IS_ON_GPU)
         return Region(
-            self._attachment,
+            self._endpoint_state,
             self._core.make_region(False, name, integer("nbytes", nbytes), on_gpu, _account(group), 0),
         )
 
@@ -75,25 +75,25 @@ class Endpoint:
         """Offers zeroed memory and a counter to others, until the region is closed or this process ends."""
         on_gpu = choose("memory", memory, IS_ON_GPU)
         return Region(
-            self._attachment,
+            self._endpoint_state,
             self._core.make_region(True, name, integer("nbytes", nbytes), on_gpu, _account(group), 0),
         )
 
     def export(self, array: ArrayLike, *, name: str = "", group: str | int | None = None) -> Region:
         """The same for an array that `Job.register` would take, such as any CUDA tensor."""
         own = _core.describe_offered(array)
-        self._attachment.ready([array], "the array", False)
+        self._endpoint_state.prepare([array], "the array", False)
         core = self._core.make_region(True, name, own.nbytes, False, _account(group), own.address)
-        return Region(self._attachment, core, own)
+        return Region(self._endpoint_state, core, own)
 
     def open(self, name: str, *, owner: str | int | None = None, timeout: float | None = 0) -> Region:
         """A named region or an export of any node. It waits `timeout` seconds for the name."""
         return Region(
-            self._attachment, self._core.open(name, _account(owner), nanoseconds("timeout", timeout))
+            self._endpoint_state, self._core.open(name, _account(owner), nanoseconds("timeout", timeout))
         )
 
     def open_handle(self, handle: str) -> Region:
-        return Region(self._attachment, self._core.open_handle(handle))
+        return Region(self._endpoint_state, self._core.open_handle(handle))
 
     def remove(self, name: str) -> None:
         """Removes a named region. Whoever has it open gets `RemovedError`, and keeps their arrays."""
@@ -113,9 +113,11 @@ class Endpoint:
 
     def send(self, arrays: Arrays, to: int, tag: int = 0) -> Operation[None]:
         """Sends an array or bytes, or a list of them, as one message. Leave them alone until it has ended."""
-        parts = self._attachment.ready(_listed(arrays), "a part of the message", False)
+        parts = self._endpoint_state.prepare(_listed(arrays), "a part of the message", False)
         spans = [(part.address, part.nbytes) for part in parts]
-        return self._attachment.track(self._core.send(integer("to", to), integer("tag", tag), spans), parts)
+        return self._endpoint_state.track(
+            self._core.send(integer("to", to), integer("tag", tag), spans), parts
+        )
 
     def receive(
         self,
@@ -131,10 +133,12 @@ class Endpoint:
         Dropping the operation cancels it, and its message then goes to the next receive.
         """
         parts = (
-            [] if arrays is None else self._attachment.ready(_listed(arrays), "a part of the message", True)
+            []
+            if arrays is None
+            else self._endpoint_state.prepare(_listed(arrays), "a part of the message", True)
         )
         wanted = (0, 0) if tag is None else (integer("tag", tag), integer("mask", mask))
         origin = 0 if sender is None else integer("sender", sender, 1)
         spans = [(part.address, part.nbytes) for part in parts]
         core = self._core.receive(origin, *wanted, spans, arrays is None, parts)
-        return Receive(self._attachment, core, fills_arrays=arrays is not None)
+        return Receive(self._endpoint_state, core, fills_arrays=arrays is not None)

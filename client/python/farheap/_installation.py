@@ -36,15 +36,15 @@ def link_flags() -> list[str]:
 
 def run_command() -> NoReturn:
     """The console script ``farheap``."""
-    _become("farheap")
+    _exec("farheap")
 
 
 def run_daemon() -> NoReturn:
     """The console script ``farheapd``."""
-    _become("farheapd")
+    _exec("farheapd")
 
 
-def _become(name: str) -> NoReturn:
+def _exec(name: str) -> NoReturn:
     program = _PACKAGE / "bin" / name
     # Python ignores these, and the program and every rank that it starts would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

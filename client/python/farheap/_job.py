@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _layouts, _request, _words
 from ._array import Array, ArrayLike, Counter, kernel_argument, peer_of, view_like
-from ._choices import Atomic, Comparison, integer, nanoseconds
 from ._core import Operand
+from ._enums import Atomic, Comparison, integer, nanoseconds
 from ._errors import describe_exception
-from ._fabric import Fabric
+from ._job_state import JobState
 from ._layouts import Contiguous, Sides
 from ._registration import Registration, Remote
 from ._request import Request
@@ -46,7 +46,7 @@ class Job(Team):
     def __init__(self, core: _core.Job) -> None:
         joined.add(core)
         world = _core.Team.world(core)
-        super().__init__(Fabric(core, world.size), world)
+        super().__init__(JobState(core, world.size), world)
         self._core = core
 
     # ---- Life cycle ----
@@ -80,8 +80,8 @@ class Job(Team):
 
     def regroup(self) -> tuple[Job, list[int]]:
         """Collective over the survivors of a failure: their new job, and the rank that each had in this."""
-        core, former = self._core.regroup()
-        return Job(core), former
+        core, previous_ranks = self._core.regroup()
+        return Job(core), previous_ranks
 
     # ---- Where things are ----
 
@@ -95,10 +95,10 @@ class Job(Team):
     def peer(self, array: ArrayLike, rank: int) -> Any:
         """As `Array.peer`, for any view of an array, and as a view of the same framework."""
         own = _core.describe_dense(array, "the array", False)
-        twin = peer_of(self._fabric, own, rank)
-        if twin is None:
+        mapped = peer_of(self._job_state, own, rank)
+        if mapped is None:
             return None
-        view = view_like(twin, array)
+        view = view_like(mapped, array)
         return view if own._is_contiguous else _layouts.in_order_of(array, "the array", view)
 
     def form_team(self, ranks: Iterable[int]) -> Team:
@@ -106,11 +106,11 @@ class Job(Team):
         members = [integer("rank", rank, -(2**31), 2**31 - 1) for rank in ranks]  # the library checks more
         if self.rank not in members:
             raise ValueError(f"rank {self.rank} is not among {members}; only its members form a team")
-        return Team(self._fabric, _core.Team.form(self._core, members))
+        return Team(self._job_state, _core.Team.form(self._core, members))
 
     def device(self) -> np.void:
         """The argument for a kernel's `farheap::Device`."""
-        self._fabric.bind_gpu()
+        self._job_state.bind_gpu()
         return kernel_argument(self._core.device())
 
     @property
@@ -155,7 +155,7 @@ class Job(Team):
     def _put_sides(
         self, to: ArrayLike, source: ArrayLike, rank: int, stream: Stream
     ) -> tuple[tuple[Operand, Operand], int]:
-        sides, target = Sides(to, source, stream, puts=True), self._fabric.checked_rank(rank)
+        sides, target = Sides(to, source, stream, puts=True), self._job_state.checked_rank(rank)
         if target == self.rank:
             sides.mark_written()
         return sides.operands, target
@@ -164,7 +164,7 @@ class Job(Team):
         self, to: ArrayLike, source: ArrayLike, rank: int, stream: Stream, *, blocks: bool
     ) -> int | None:
         sides, target = self._put_sides(to, source, rank, stream)
-        handle = self._fabric.stream_for(stream, sides, source, to)
+        handle = self._job_state.stream_for(stream, sides, source, to)
         if handle is None:
             (self._core.put if blocks else self._core.put_nbi)(*sides, target, True)
         else:
@@ -174,8 +174,8 @@ class Job(Team):
     def _get(
         self, to: ArrayLike, source: ArrayLike, rank: int, stream: Stream, *, blocks: bool
     ) -> int | None:
-        sides, target = Sides(to, source, stream, puts=False), self._fabric.checked_rank(rank)
-        handle = self._fabric.stream_for(stream, sides.operands, to, source)
+        sides, target = Sides(to, source, stream, puts=False), self._job_state.checked_rank(rank)
+        handle = self._job_state.stream_for(stream, sides.operands, to, source)
         sides.mark_written()
         if handle is None:
             (self._core.get if blocks else self._core.get_nbi)(*sides.operands, target, True)
@@ -189,12 +189,12 @@ class Job(Team):
         for stream in set(streams) - {None}:
             assert stream is not None
             self._core.stream_quiet(stream)
-            ends.append(self._fabric.mark(stream))
+            ends.append(self._job_state.record_event(stream))
         return _request.of_streams(self._core, ends)
 
     def quiet(self, *, stream: Stream = None) -> None:
         """Completes this rank's operations, those of the current stream too. With a `stream` it is queued."""
-        handle = self._fabric.stream_for_all(stream)
+        handle = self._job_state.stream_for_all(stream)
         if handle is None:
             self._core.quiet()
         else:
@@ -202,7 +202,7 @@ class Job(Team):
 
     def fence(self, *, stream: Stream = None) -> None:
         """Earlier puts and signals take effect before later ones for the same rank."""
-        if stream is None and self._fabric.gpu is None:
+        if stream is None and self._job_state.gpu is None:
             self._core.fence()
         else:
             self.quiet(stream=stream)  # nothing less orders a stream's operations with a thread's
@@ -223,7 +223,7 @@ class Job(Team):
         """A put that then adds `value` to `rank`'s twin of `signal`, never before the data is there."""
         sides, target = self._put_sides(to, source, rank, stream)
         self._signal(
-            sides, target, signal, value, op, lambda: self._fabric.stream_for(stream, sides, source, to)
+            sides, target, signal, value, op, lambda: self._job_state.stream_for(stream, sides, source, to)
         )
 
     def signal(
@@ -238,7 +238,7 @@ class Job(Team):
             signal,
             value,
             op,
-            lambda: self._fabric.stream_for(stream, (place,), signal),
+            lambda: self._job_state.stream_for(stream, (place,), signal),
         )
 
     def _signal(
@@ -250,7 +250,7 @@ class Job(Team):
         op: Atomic,
         find_stream: Callable[[], int | None],
     ) -> None:
-        target = self._fabric.checked_rank(rank)
+        target = self._job_state.checked_rank(rank)
         if not isinstance(signal, Counter):
             word = _words.Word(signal)
             update = word.update(op, value)
@@ -281,7 +281,7 @@ class Job(Team):
         if timeout is not None and stream is not None:
             raise ValueError("a stream cannot time out; pass either a timeout or a stream")
         limit = nanoseconds("timeout", timeout)
-        handle = self._fabric.stream_for(stream, (place,), signal) if timeout is None else None
+        handle = self._job_state.stream_for(stream, (place,), signal) if timeout is None else None
         if handle is None:
             wait_for_signal(self._core, self._thread_wait(signal, place, compare, value), limit)
         elif isinstance(signal, Counter):
@@ -306,7 +306,7 @@ class Job(Team):
         if stream is not None and counter.memory == "host":
             raise ValueError("only a counter on the GPU can be taken from on a stream")
         more = integer("amount", amount)
-        handle = self._fabric.stream_for(stream, (counter._words,))
+        handle = self._job_state.stream_for(stream, (counter._words,))
         if handle is None:
             self.wait(counter, counter._taken + more)
             counter._taken += more
@@ -341,8 +341,8 @@ class Job(Team):
         self, array: ArrayLike, word: _words.Word, update: _words.Fields | None, rank: int
     ) -> int | float:
         """With no `update` it only reads."""
-        target = self._fabric.checked_rank(rank)
-        self._fabric.settle(word.operand, array)
+        target = self._job_state.checked_rank(rank)
+        self._job_state.wait_for_array(word.operand, array)
         if update is not None and target == self.rank:
             _core.mark_written(word.operand)
         return word.dtype.unpack(self._core.fetch(update or word.read(), target))
@@ -356,15 +356,15 @@ class Job(Team):
         """
         with self._collectives.refusing_allocation():
             own = _core.describe_offered(array)
-            self._fabric.settle(own, array)
-            allocation = self._collectives.conclude(self._core.adopt, own.address, own.nbytes)
-        return Array(self._fabric, allocation.address, _dtypes.of(own), own.shape, own._device, allocation)
+            self._job_state.wait_for_array(own, array)
+            allocation = self._collectives.final_call(self._core.adopt, own.address, own.nbytes)
+        return Array(self._job_state, allocation.address, _dtypes.of(own), own.shape, own._device, allocation)
 
     def register(self, array: ArrayLike) -> Registration:
         """Offers an ordinary GPU array, or a shared mapping of a memfd, to every rank. Not collective."""
         own = _core.describe_offered(array)
-        self._fabric.settle(own, array)
-        return Registration(self._fabric, own)
+        self._job_state.wait_for_array(own, array)
+        return Registration(self._job_state, own)
 
     def put_remote(self, to: Remote, source: ArrayLike, start: int = 0) -> None:
         """A put by the thread into a registered array, from its element `start`."""
@@ -382,7 +382,7 @@ class Job(Team):
             raise TypeError(f"{remote!r} is no Remote; pass the `remote` of a rank's Registration")
         described = _core.describe_dense(array, role, is_written)
         local = Contiguous(array, described, role, None)
-        self._fabric.settle(local.operand, array)
+        self._job_state.wait_for_array(local.operand, array)
         if is_written:
             _core.mark_written(described)
         return local

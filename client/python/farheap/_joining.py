@@ -7,8 +7,8 @@ import os
 import sys
 from typing import Any
 
-from . import _carriers, _core, _exiting, _logging
-from ._choices import integer, nanoseconds
+from . import _bootstrap, _core, _exiting, _logging
+from ._enums import integer, nanoseconds
 from ._errors import Error, describe_exception
 from ._job import Job, joined
 
@@ -58,18 +58,20 @@ def join(
     if group is not None:
         if size is not None or text_id is not None:
             raise ValueError("a group gives the rank, the size and the unique id; pass either it or those")
-        place = _carriers.through_group(group)
+        options = _bootstrap.through_group(group)
     elif rank is not None and size is not None:
         count = integer("size", size, 1, 2**31 - 1)
-        place = _carriers.Place(integer("rank", rank, 0, count - 1), count, text_id)
+        options = _bootstrap.JoinOptions(integer("rank", rank, 0, count - 1), count, text_id)
     elif text_id is None and name is None and path is None:
-        place = _carriers.through_torchrun(join_timeout)
+        options = _bootstrap.through_torchrun(join_timeout)
     else:
-        place = _carriers.Place(unique_id=text_id)
+        options = _bootstrap.JoinOptions(unique_id=text_id)
 
     if machines is not None:
-        place = place._replace(machines=integer("machines", machines, 1, 2**31 - 1))
-    core = _core.Job(path, name, secret, place.rank, place.size, *limits, place.unique_id, place.machines)
+        options = options._replace(machines=integer("machines", machines, 1, 2**31 - 1))
+    core = _core.Job(
+        path, name, secret, options.rank, options.size, *limits, options.unique_id, options.machines
+    )
     return Job(core)
 
 

@@ -8,11 +8,11 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from . import _core, _waiting
-from ._choices import nanoseconds
+from ._enums import nanoseconds
 from ._errors import Error, TimedOutError
 
 if TYPE_CHECKING:
-    from ._attachment import Attachment
+    from ._endpoint_state import EndpointState
 
 _Outcome = TypeVar("_Outcome")
 
@@ -39,8 +39,8 @@ class Operation(Generic[_Outcome]):
     A receive gives a `Message`, and is cancelled if it is dropped. A send, a put or a get goes on.
     """
 
-    def __init__(self, attachment: Attachment, core: _core.Operation, fills_arrays: bool) -> None:
-        self._attachment = attachment
+    def __init__(self, endpoint_state: EndpointState, core: _core.Operation, fills_arrays: bool) -> None:
+        self._endpoint_state = endpoint_state
         self._core = core
         self._fills_arrays = fills_arrays
 
@@ -63,7 +63,7 @@ class Operation(Generic[_Outcome]):
                 raise _timed_out(timeout)
         finally:
             if self.done():
-                self._attachment.under_way.pop(self._core, None)
+                self._endpoint_state.in_flight.pop(self._core, None)
         return cast("_Outcome", None)
 
     def __await__(self) -> Generator[Any, None, _Outcome]:
@@ -80,14 +80,14 @@ class Operation(Generic[_Outcome]):
             self.cancel()
             raise
         except BaseException:
-            yield from self._give_up()
+            yield from self._cancel_and_drain()
             raise
         return self.wait()
 
     def _until_ended(self) -> Generator[Any, None, None]:
         return _waiting.readable(self._core.descriptor()).__await__()
 
-    def _give_up(self) -> Generator[Any, None, None]:
+    def _cancel_and_drain(self) -> Generator[Any, None, None]:
         """Waits for the last write, since the program may reuse its arrays once it is cancelled."""
         import asyncio
 
@@ -100,8 +100,8 @@ class Operation(Generic[_Outcome]):
 class Receive(Operation[Message]):
     """It is also a coroutine, so that a task which is cancelled before its first step still cancels it."""
 
-    def __init__(self, attachment: Attachment, core: _core.Operation, fills_arrays: bool) -> None:
-        super().__init__(attachment, core, fills_arrays)
+    def __init__(self, endpoint_state: EndpointState, core: _core.Operation, fills_arrays: bool) -> None:
+        super().__init__(endpoint_state, core, fills_arrays)
         self._steps_by_task: dict[object, Generator[Any, None, Message]] = {}
 
     def done(self) -> bool:

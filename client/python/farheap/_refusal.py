@@ -9,28 +9,28 @@ from collections.abc import Callable
 from ._errors import Error
 
 
-class Conclusions(threading.local):
+class FinishedCalls(threading.local):
     """Counts the calls of a team, on this thread, that have left no other rank waiting."""
 
     count = 0
 
 
-class Refusing:
+class RefusalScope:
     """Calls `refuse` if the call within it raises before it is concluded. Each layer can have its own."""
 
-    __slots__ = ("_before", "_conclusions", "_refuse")
+    __slots__ = ("_before", "_finished_calls", "_refuse")
 
-    def __init__(self, conclusions: Conclusions, refuse: Callable[[Exception], None]) -> None:
-        self._conclusions = conclusions
+    def __init__(self, finished_calls: FinishedCalls, refuse: Callable[[Exception], None]) -> None:
+        self._finished_calls = finished_calls
         self._refuse = refuse
-        self._before = conclusions.count
+        self._before = finished_calls.count
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        if not isinstance(error, Exception) or self._conclusions.count != self._before:
+        if not isinstance(error, Exception) or self._finished_calls.count != self._before:
             return
-        self._conclusions.count += 1
+        self._finished_calls.count += 1
         with contextlib.suppress(Error):  # the job has failed, which the next call reports
             self._refuse(error)

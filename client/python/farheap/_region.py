@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from . import _core, _dtypes
 from ._array import Array, ArrayLike, Shape, kernel_argument, parse_shape
-from ._attachment import Attachment
-from ._choices import ATOMIC_COMPARE_SWAP, ATOMIC_READ, ATOMICS, Atomic, Memory, choose, integer, nanoseconds
+from ._endpoint_state import EndpointState
+from ._enums import ATOMIC_COMPARE_SWAP, ATOMIC_READ, ATOMICS, Atomic, Memory, choose, integer, nanoseconds
 from ._errors import InvalidArgumentError
 from ._operation import Operation
 from ._streams import HOST
@@ -25,11 +25,11 @@ class RegionArray(Array):
     A forked child shares it if it is host memory.
     """
 
-    __slots__ = ("_attachment",)
+    __slots__ = ("_endpoint_state",)
 
     def __init__(
         self,
-        attachment: Attachment,
+        endpoint_state: EndpointState,
         address: int,
         dtype: _dtypes.DType,
         shape: Sequence[int],
@@ -37,21 +37,23 @@ class RegionArray(Array):
         holder: object,
     ) -> None:
         _core.Operand.__init__(self, address, (dtype.code, dtype.bits), shape, device, holder)
-        self._attachment = attachment
+        self._endpoint_state = endpoint_state
 
     def __reduce__(self) -> NoReturn:
-        self._attachment.__reduce__()
+        self._endpoint_state.__reduce__()
 
     def _part(self, offset: int, dtype: _dtypes.DType, shape: Sequence[int]) -> Array:
-        return RegionArray(self._attachment, self.address + offset, dtype, shape, self._device, self._holder)
+        return RegionArray(
+            self._endpoint_state, self.address + offset, dtype, shape, self._device, self._holder
+        )
 
-    def _lent(self) -> Any:
-        if self._device != HOST and os.getpid() != self._attachment.process:
+    def _checked_export(self) -> Any:
+        if self._device != HOST and os.getpid() != self._endpoint_state.process:
             raise InvalidArgumentError(
                 "a forked child cannot use its parent's GPU memory; "
                 "start it with the method 'spawn', and let it open the region itself"
             )
-        return self._lend()
+        return self._export()
 
     def peer(self, rank: int) -> NoReturn:
         raise TypeError(f"a region belongs to no job, and so has no twin at rank {rank}")
@@ -68,8 +70,8 @@ class Region:
         handle: what `Endpoint.open_handle` takes; send it in any way.
     """
 
-    def __init__(self, attachment: Attachment, core: _core.Region, own: object = None) -> None:
-        self._attachment = attachment
+    def __init__(self, endpoint_state: EndpointState, core: _core.Region, own: object = None) -> None:
+        self._endpoint_state = endpoint_state
         self._core = core
         self._own = own
         self.name, self.handle, self.node, self._address, self.nbytes, on_gpu, self._gpu = core.describe()
@@ -120,7 +122,7 @@ class Region:
             )
         device = HOST if self.memory == "host" else self._gpu
         return RegionArray(
-            self._attachment, self._address + start, element, lengths, device, (self._core, self._own)
+            self._endpoint_state, self._address + start, element, lengths, device, (self._core, self._own)
         )
 
     def put(self, source: ArrayLike, offset: int = 0, *, signal: int = 0) -> None:
@@ -164,7 +166,7 @@ class Region:
         offset: int,
         signal: int,
     ) -> Operation[None]:
-        [local] = self._attachment.ready([array], "the source" if puts else "the destination", not puts)
+        [local] = self._endpoint_state.prepare([array], "the source" if puts else "the destination", not puts)
         start, address = integer("offset", offset, 0, 2**62), local.address
         rows = 1 if pairs is None or not local.shape else local.shape[0]
         size = local.nbytes // max(rows, 1)
@@ -177,7 +179,7 @@ class Region:
             for row, place in ([(0, 0)] if pairs is None else pairs)
         ]
         core = self._core.move(puts, blocks, size, integer("signal", signal))
-        return self._attachment.track(core, local, fills_arrays=not puts)
+        return self._endpoint_state.track(core, local, fills_arrays=not puts)
 
     def signal(self, amount: int = 1) -> None:
         self.put(b"", signal=amount)
@@ -209,7 +211,7 @@ class Region:
 
     def expect(self, at_least: int) -> Operation[None]:
         """For the exporter: ends when `count` reaches `at_least`."""
-        return self._attachment.track(self._core.expect(integer("at_least", at_least)), None)
+        return self._endpoint_state.track(self._core.expect(integer("at_least", at_least)), None)
 
     def device(self) -> np.void:
         """The argument for a kernel's `farheap::DeviceRegion`."""

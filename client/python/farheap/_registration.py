@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 
 from . import _core, _dtypes
-from ._choices import integer
-from ._fabric import Fabric
+from ._enums import integer
+from ._job_state import JobState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,19 +38,19 @@ class Registration:
         remote: what other ranks need.
     """
 
-    def __init__(self, fabric: Fabric, memory: _core.Operand) -> None:
-        handle = fabric.core.register(memory)
+    def __init__(self, job_state: JobState, memory: _core.Operand) -> None:
+        handle = job_state.core.register(memory)
         dtype = _dtypes.of(memory)
-        self.remote = Remote(fabric.core.rank, dtype.name, memory.nbytes // dtype.itemsize, handle)
-        self._fabric = fabric
+        self.remote = Remote(job_state.core.rank, dtype.name, memory.nbytes // dtype.itemsize, handle)
+        self._job_state = job_state
         self._region = handle[2]
-        fabric.registered[self._region] = memory
+        job_state.registered[self._region] = memory
 
     def close(self) -> None:
         """Waits for the transfers that any rank has started. One that starts later fails the job."""
-        if self._region in self._fabric.registered:
-            self._fabric.core.deregister(self.remote._handle)
-            del self._fabric.registered[self._region]
+        if self._region in self._job_state.registered:
+            self._job_state.core.deregister(self.remote._handle)
+            del self._job_state.registered[self._region]
 
     def __enter__(self) -> Registration:
         return self

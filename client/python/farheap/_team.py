@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _keys
 from ._array import Array, ArrayLike, Counter, Shape, kernel_argument, parse_shape
-from ._choices import IS_ON_GPU, Memory, Reduction, choose, integer
 from ._collectives import Collectives, Pattern
-from ._fabric import Fabric
+from ._enums import IS_ON_GPU, Memory, Reduction, choose, integer
+from ._job_state import JobState
 from ._streams import Stream
 
 if TYPE_CHECKING:
@@ -29,12 +29,12 @@ class Team:
         size: how many ranks the team has.
     """
 
-    def __init__(self, fabric: Fabric, core: _core.Team) -> None:
+    def __init__(self, job_state: JobState, core: _core.Team) -> None:
         self.rank = core.rank
         self.size = core.size
-        self._fabric = fabric
+        self._job_state = job_state
         self._team = core
-        self._collectives = Collectives(fabric, core)
+        self._collectives = Collectives(job_state, core)
         self._key = _keys.issue(self)
 
     def __repr__(self) -> str:
@@ -61,7 +61,7 @@ class Team:
                 raise ValueError(f"device is {device!r}: {error}") from None
             on_gpu = choose("the type of device", place.type, {"cpu": False, "cuda": True})
             if on_gpu and place.index is not None:
-                self._fabric.bind_gpu(place.index)
+                self._job_state.bind_gpu(place.index)
         element = torch.get_default_dtype() if dtype is None else dtype
         return self.array(shape, element, "gpu" if on_gpu else "host").torch()
 
@@ -74,11 +74,11 @@ class Team:
 
         With a `stream`, or while a graph is captured, it is queued instead.
         """
-        self._collectives.meet(Pattern.BARRIER, stream)
+        self._collectives.run_barrier(Pattern.BARRIER, stream)
 
     def sync(self, *, stream: Stream = None) -> None:
         """A barrier that completes no operations."""
-        self._collectives.meet(Pattern.SYNC, stream)
+        self._collectives.run_barrier(Pattern.SYNC, stream)
 
     def all_reduce(
         self, array: ArrayLike, op: Reduction = "sum", *, to: ArrayLike = None, stream: Stream = None
@@ -116,24 +116,24 @@ class Team:
     def split(self, start: int, stride: int, size: int) -> Team | None:
         """The team of ranks `start`, `start + stride` and so on, or None on a rank that is left out."""
         core = self._collectives.split(self._team.split_strided, start=start, stride=stride, size=size)
-        return Team(self._fabric, core) if core is not None else None
+        return Team(self._job_state, core) if core is not None else None
 
     def split_2d(self, width: int) -> tuple[Team, Team]:
         """This rank's row and column, with the ranks laid out in rows of `width`."""
         row, column = self._collectives.split(self._team.split_2d, width=width)
-        return Team(self._fabric, row), Team(self._fabric, column)
+        return Team(self._job_state, row), Team(self._job_state, column)
 
     def split_by_node(self) -> Team:
-        return Team(self._fabric, self._collectives.split(self._team.split_by_node))
+        return Team(self._job_state, self._collectives.split(self._team.split_by_node))
 
     def translate(self, rank: int, to: Team) -> int | None:
         """What this team's `rank` is in the team or job `to`, or None if it is not there. Not collective."""
-        if not isinstance(to, Team) or to._fabric is not self._fabric:
+        if not isinstance(to, Team) or to._job_state is not self._job_state:
             raise ValueError(f"{to!r} is no team of this job")
         translated = self._team.translate(integer("rank", rank, 0, self.size - 1), to._team)
         return translated if translated >= 0 else None
 
     def device_team(self) -> np.void:
         """The argument for a kernel's `farheap::DeviceTeam`. Not collective."""
-        self._fabric.bind_gpu()
+        self._job_state.bind_gpu()
         return kernel_argument(self._team.device())

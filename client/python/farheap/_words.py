@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _core, _dtypes
 from ._array import ArrayLike
-from ._choices import ATOMIC_COMPARE_SWAP, ATOMIC_READ, ATOMICS, BITWISE, COMPARISONS, choose
+from ._enums import ATOMIC_COMPARE_SWAP, ATOMIC_READ, ATOMICS, BITWISE, COMPARISONS, choose
 
 #: The fields of a `farheap_update` or a `farheap_watch`, in the order in which `_core` takes them.
 Fields = tuple[int, int, int, int, int]

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ._array import Counter
-from ._choices import Reduction
+from ._enums import Reduction
 from ._job import Job
 from ._keys import owner_of
 from ._streams import HOST
@@ -67,12 +67,12 @@ def broadcast(team: Team, source: Tensor, root: int = 0) -> Tensor:
 
 def barrier(team: Team) -> None:
     """Completes this rank's operations and waits for every rank: on the current stream, if it uses a GPU."""
-    _barrier(team._key, _place(team._fabric.ordinal))
+    _barrier(team._key, _place(team._job_state.ordinal))
 
 
 def quiet(job: Job) -> None:
     """Completes this rank's operations: on the current stream, if it uses a GPU."""
-    _quiet(job._key, _place(job._fabric.ordinal))
+    _quiet(job._key, _place(job._job_state.ordinal))
 
 
 def put(
@@ -211,7 +211,7 @@ def _broadcast(team: int, source: Tensor, root: int, is_root: bool) -> Tensor:
 
 def _private(team: int, source: Tensor) -> Tensor:
     """Contiguous and not symmetric, since an operator's argument need not be the same place on every rank."""
-    is_symmetric = owner_of(team)._fabric.core.is_symmetric(source.data_ptr(), 1)
+    is_symmetric = owner_of(team)._job_state.core.is_symmetric(source.data_ptr(), 1)
     return source.clone(memory_format=torch.contiguous_format) if is_symmetric else source.contiguous()
 
 

@@ -296,7 +296,7 @@ void bind_operands(nb::module_& module) {
       .def_ro("_is_contiguous", &Operand::is_contiguous)
       .def_ro("_holder", &Operand::holder)
       .def(
-          "_lend",
+          "_export",
           [](const Operand& self) {
             const bool on_gpu = self.device != kHost;
             return nb::ndarray<nb::array_api>(

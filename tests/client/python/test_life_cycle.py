@@ -16,7 +16,7 @@ import torch.distributed
 import torch.utils.data
 
 import farheap
-from farheap._carriers import through_group
+from farheap._bootstrap import through_group
 from harness import until
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._array import Array, ArrayLike
-from .._choices import Memory
+from .._enums import Memory
 from .._job import Job
 from ._data import Data
 from ._options import BenchError

@@ -48,17 +48,17 @@ def adopt(memory: Any) -> farheap.Array:
 
 def peer(memory: Any, pe: Any) -> farheap.Array:
     state = runtime()
-    twin = in_memory_order(memory, "the memory").peer(pe)
-    if twin is None:
+    mapped = in_memory_order(memory, "the memory").peer(pe)
+    if mapped is None:
         raise NvshmemError(
             f"PE {state.job.rank} cannot map the memory of PE {pe} (node {state.job.node_of(pe)}); "
             "reach it with put and get"
         )
-    state.handed_out.setdefault(twin.address, None)
-    return twin
+    state.handed_out.setdefault(mapped.address, None)
+    return mapped
 
 
-def let_go(memory: Any) -> None:
+def free(memory: Any) -> None:
     """The memory goes with its last view. A peer's view, or what has been freed already, is left as it is."""
     state = Runtime.running
     if state is None or is_closed(memory):

@@ -18,7 +18,7 @@ def reversed_axes(array: Any) -> Any:
 
 def in_memory_order(memory: Any, role: str, *, is_written: bool = False) -> farheap.Array:
     """The same memory as a `farheap.Array`, whose axes are in the order in which they lie in memory."""
-    fabric = runtime().job._fabric
+    job_state = runtime().job._job_state
     if is_closed(memory):
         raise ValueError(f"{role} is a buffer that has been freed")
     owner = getattr(memory, "owner", None) if is_buffer(memory) else None
@@ -31,7 +31,7 @@ def in_memory_order(memory: Any, role: str, *, is_written: bool = False) -> farh
     shape = (
         own.shape if own._is_contiguous else [own.shape[axis] for axis in _layouts.memory_order(memory, role)]
     )
-    return farheap.Array(fabric, own.address, _dtypes.of(own), shape, own._device, own._holder)
+    return farheap.Array(job_state, own.address, _dtypes.of(own), shape, own._device, own._holder)
 
 
 def view_like(array: farheap.Array, model: Any, view: Callable[[farheap.Array], Any]) -> Any:

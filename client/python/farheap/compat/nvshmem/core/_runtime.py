@@ -20,7 +20,7 @@ def _has_gpu() -> bool:
         return False
 
 
-def _counterparts(job: farheap.Job) -> list[int]:
+def _same_local_rank(job: farheap.Job) -> list[int]:
     """The ranks that come as far into their nodes as this one does into its own."""
     nodes = collections.defaultdict(list)
     for rank in range(job.size):
@@ -48,7 +48,7 @@ class Runtime:
             Teams.TEAM_WORLD: job,
             Teams.TEAM_SHARED: job.split_by_node(),
             Teams.TEAM_NODE: job.split_by_node(),
-            Teams.TEAM_SAME_MYPE_NODE: job.form_team(_counterparts(job)),
+            Teams.TEAM_SAME_MYPE_NODE: job.form_team(_same_local_rank(job)),
         }
         self.contexts: dict[int, int] = {}
         self.handed_out: dict[int, farheap.Array | None] = {}
@@ -65,7 +65,7 @@ class Runtime:
     def bind(self, ordinal: int) -> None:
         if self._memory == "host":
             raise ValueError("the heap is in host memory already; pass the device to the first init")
-        self.job._fabric.bind_gpu(ordinal)
+        self.job._job_state.bind_gpu(ordinal)
         self._memory = "gpu"
 
     def memory(self) -> Literal["host", "gpu"]:

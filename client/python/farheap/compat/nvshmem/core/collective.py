@@ -156,8 +156,8 @@ def collective_on_buffer(
         def clock() -> float:
             if not enable_timing:
                 return 0
-            if (handle := members._fabric.stream_for(stream, sides)) is not None:
-                members._fabric.catch_up(handle)
+            if (handle := members._job_state.stream_for(stream, sides)) is not None:
+                members._job_state.synchronize(handle)
             return time.perf_counter() * 1e3
 
         start = clock()

@@ -26,7 +26,7 @@ def _close(buffer: Buffer) -> None:
         raise TypeError(
             f"this is a {type(buffer).__name__}, not a buffer; use the call for arrays or tensors"
         )
-    _heap.let_go(buffer)
+    _heap.free(buffer)
     buffer.close()
 
 

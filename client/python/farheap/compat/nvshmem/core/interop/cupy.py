@@ -52,7 +52,7 @@ def bytearray(
 @translated
 def free_array(array: Any) -> None:
     """The memory goes once `array` and its views have gone too."""
-    _heap.let_go(array)
+    _heap.free(array)
 
 
 @translated
@@ -74,4 +74,4 @@ def register_external_array(array: Any) -> Any:
 
 @translated
 def unregister_external_array(array: Any) -> None:
-    _heap.let_go(array)
+    _heap.free(array)

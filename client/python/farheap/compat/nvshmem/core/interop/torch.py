@@ -49,7 +49,7 @@ def bytetensor(
 @translated
 def free_tensor(tensor: Tensor) -> None:
     """The memory goes once `tensor` and its views have gone too."""
-    _heap.let_go(tensor)
+    _heap.free(tensor)
 
 
 @translated
@@ -71,4 +71,4 @@ def register_external_tensor(tensor: Tensor) -> Tensor:
 
 @translated
 def unregister_external_tensor(tensor: Tensor) -> None:
-    _heap.let_go(tensor)
+    _heap.free(tensor)

@@ -11,7 +11,7 @@ from . import _core, _waiting
 from ._errors import TimedOutError
 
 
-class Place(NamedTuple):
+class JoinOptions(NamedTuple):
     """Options of a join. What is 0 or None is left to the launcher."""
 
     rank: int = 0
@@ -20,7 +20,7 @@ class Place(NamedTuple):
     machines: int = 0
 
 
-def through_group(group: Any) -> Place:
+def through_group(group: Any) -> JoinOptions:
     distributed, mpi = sys.modules.get("torch.distributed"), sys.modules.get("mpi4py.MPI")
     if distributed is not None and isinstance(group, distributed.ProcessGroup):
         rank, size = group.rank(), group.size()
@@ -38,10 +38,10 @@ def through_group(group: Any) -> Place:
             "that this process is in"
         )
     words = gather((_core.machine(), _core.make_unique_id() if rank == 0 else None))
-    return Place(rank, size, words[0][1], len({machine for machine, _ in words}))
+    return JoinOptions(rank, size, words[0][1], len({machine for machine, _ in words}))
 
 
-def through_torchrun(timeout: float | None) -> Place:
+def through_torchrun(timeout: float | None) -> JoinOptions:
     """On several nodes torchrun's store carries the id, so their daemons need no shared home."""
     variables = os.environ
     if (
@@ -49,20 +49,22 @@ def through_torchrun(timeout: float | None) -> Place:
         or variables.get("LOCAL_WORLD_SIZE") == variables.get("WORLD_SIZE")
         or any(variables.get(f"FARHEAP_{name}") for name in ("SOCKET", "JOB", "UNIQUE_ID", "RANK", "RANKS"))
     ):
-        return Place()
+        return JoinOptions()
     from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
     if timeout is None:
         timeout = _core.parse_seconds("FARHEAP_JOIN_TIMEOUT", variables.get("FARHEAP_JOIN_TIMEOUT") or "5min")
     rank, size = int(variables["RANK"]), int(variables["WORLD_SIZE"])
     store = TCPStore(variables["MASTER_ADDR"], int(variables["MASTER_PORT"]))
-    return Place(unique_id=_hand_out(store, size, timeout) if rank == 0 else _ask(store, rank, timeout))
+    return JoinOptions(
+        unique_id=_serve_id(store, size, timeout) if rank == 0 else _request_id(store, rank, timeout)
+    )
 
 
 # The store outlives a restart of the ranks. So each asks with a word of its own, and takes no old answer.
 
 
-def _ask(store: Any, rank: int, timeout: float) -> str:
+def _request_id(store: Any, rank: int, timeout: float) -> str:
     answer = f"farheap/answer/{secrets.token_hex(8)}"
     store.set(f"farheap/question/{rank}", answer)
     if not _waiting.poll(lambda: store.check([answer]), timeout):
@@ -73,7 +75,7 @@ def _ask(store: Any, rank: int, timeout: float) -> str:
     return str(unique_id)
 
 
-def _hand_out(store: Any, size: int, timeout: float) -> str:
+def _serve_id(store: Any, size: int, timeout: float) -> str:
     unique_id, receipt = _core.make_unique_id(), f"farheap/receipt/{secrets.token_hex(8)}"
     missing, answered = set(range(1, size)), set()
 

@@ -6,12 +6,12 @@ import struct
 from typing import NoReturn
 
 from . import _core, _streams, _waiting
-from ._choices import integer
+from ._enums import integer
 from ._errors import InvalidArgumentError
 from ._streams import HOST, Stream
 
 
-class Fabric:
+class JobState:
     def __init__(self, core: _core.Job, size: int) -> None:
         self.core = core
         self.size = size
@@ -65,7 +65,7 @@ class Fabric:
         handle = _streams.current(gpu.ordinal, *arrays)
         if HOST not in devices or gpu.is_capturing(handle):
             return handle
-        self.catch_up(handle)
+        self.synchronize(handle)
         return None
 
     def stream_for_all(self, stream: Stream) -> int | None:
@@ -78,16 +78,16 @@ class Fabric:
         handle = _streams.current(self.ordinal)
         if self.gpu.is_capturing(handle):
             return handle
-        self.catch_up(handle)
+        self.synchronize(handle)
         return None
 
-    def settle(self, operand: _core.Operand, array: object) -> None:
+    def wait_for_array(self, operand: _core.Operand, array: object) -> None:
         """Readies `operand` for a call that only a thread can make."""
         handle = self.stream_for(None, (operand,), array)
         if handle is not None:
-            self.catch_up(handle)
+            self.synchronize(handle)
 
-    def mark(self, stream: int) -> _core.Event:
+    def record_event(self, stream: int) -> _core.Event:
         gpu = self.bind_gpu()
         if gpu.is_capturing(stream):
             self.refuse("a call that waits on the host cannot be captured in a CUDA graph; make it outside")
@@ -95,6 +95,6 @@ class Fabric:
         event.record(stream)
         return event
 
-    def catch_up(self, stream: int) -> None:
+    def synchronize(self, stream: int) -> None:
         """Waits for the work that `stream` has been given."""
-        _waiting.poll(self.mark(stream).is_passed)
+        _waiting.poll(self.record_event(stream).is_passed)

@@ -15,13 +15,13 @@ from ._operation import Operation
 from ._streams import HOST
 
 
-class Attachment:
+class EndpointState:
     def __init__(self, core: _core.Endpoint) -> None:
         self.core = core
         self.process = os.getpid()
         self._gpus: dict[int, _core.Gpu] = {}
         # The library would cancel an operation that is dropped, and must not outlive its arrays.
-        self.under_way: dict[_core.Operation, object] = {}
+        self.in_flight: dict[_core.Operation, object] = {}
         self._sweep_at = 64
         _attached[id(self)] = weakref.ref(self, functools.partial(_attached.pop, id(self)))
 
@@ -36,14 +36,14 @@ class Attachment:
 
     def detach(self) -> None:
         self.core.detach()
-        self.under_way.clear()
+        self.in_flight.clear()
 
     def _gpu(self, ordinal: int) -> _core.Gpu:
         if ordinal not in self._gpus:
             self._gpus[ordinal] = _core.Gpu(ordinal)
         return self._gpus[ordinal]
 
-    def ready(self, arrays: Sequence[ArrayLike], role: str, are_written: bool) -> list[_core.Operand]:
+    def prepare(self, arrays: Sequence[ArrayLike], role: str, are_written: bool) -> list[_core.Operand]:
         """Describes arrays, once their framework's current stream has finished with those on a GPU."""
         operands = [_core.describe(array, role, are_written) for array in arrays]
         for device in {operand._device for operand in operands} - {HOST}:
@@ -54,22 +54,22 @@ class Attachment:
 
     def track(self, operation: _core.Operation, memory: object, fills_arrays: bool = False) -> Operation[Any]:
         """Keeps an operation going, and `memory` alive, even if the program drops it."""
-        if len(self.under_way) >= self._sweep_at:
-            for earlier in list(self.under_way):
+        if len(self.in_flight) >= self._sweep_at:
+            for earlier in list(self.in_flight):
                 if earlier.has_ended():
-                    self.under_way.pop(earlier, None)
-            self._sweep_at = 2 * len(self.under_way) + 64
-        self.under_way[operation] = memory
+                    self.in_flight.pop(earlier, None)
+            self._sweep_at = 2 * len(self.in_flight) + 64
+        self.in_flight[operation] = memory
         return Operation(self, operation, fills_arrays)
 
 
 # A dictionary can be copied while other threads add to it, which a `WeakSet` cannot.
-_attached: dict[int, weakref.ref[Attachment]] = {}
+_attached: dict[int, weakref.ref[EndpointState]] = {}
 
 
 @atexit.register
 def _detach_all() -> None:
     """The library's threads must not touch arrays that the interpreter is about to free."""
     for reference in _attached.copy().values():
-        if attachment := reference():
-            attachment.detach()
+        if endpoint_state := reference():
+            endpoint_state.detach()
