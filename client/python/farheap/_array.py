@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from . import _core, _dtypes, _keys
-from ._enums import Memory, integer
+from ._arguments import integer
+from ._enums import Memory
 from ._job_state import JobState
 from ._streams import HOST
 

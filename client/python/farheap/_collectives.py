@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from . import _core, _dtypes, _waiting
+from ._arguments import integer
 from ._array import Array, ArrayLike
 from ._core import Operand
-from ._enums import REDUCTIONS, choose, integer
+from ._enums import REDUCTIONS, choose
 from ._errors import Error, ExhaustedError, describe_exception
 from ._job_state import JobState
 from ._layouts import Contiguous

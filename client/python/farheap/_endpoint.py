@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from . import _core
+from ._arguments import integer, nanoseconds
 from ._array import ArrayLike
 from ._endpoint_state import EndpointState
-from ._enums import IS_ON_GPU, Memory, choose, integer, nanoseconds
+from ._enums import IS_ON_GPU, Memory, choose
 from ._job import Job
 from ._operation import Message, Operation, Receive
 from ._region import Region

@@ -1,11 +1,9 @@
-"""The words that stand for the enums of the C interface, and the checks of plain arguments."""
+"""The strings that stand for the enums of the C interface."""
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Mapping
-from typing import Any, Literal, SupportsIndex, TypeVar
+from typing import Literal, TypeVar
 
 Memory = Literal["host", "gpu"]
 Reduction = Literal["sum", "product", "min", "max", "and", "or", "xor"]
@@ -19,7 +17,6 @@ ATOMIC_READ = 3
 ATOMIC_COMPARE_SWAP = 8
 BITWISE = ("and", "or", "xor")
 COMPARISONS = {"==": 0, "!=": 1, ">": 2, ">=": 3, "<": 4, "<=": 5}
-FOREVER = 2**64 - 1
 
 _Meaning = TypeVar("_Meaning")
 
@@ -28,26 +25,3 @@ def choose(name: str, word: object, meanings: Mapping[str, _Meaning]) -> _Meanin
     if isinstance(word, str) and word in meanings:
         return meanings[word]
     raise ValueError(f"{name} is {word!r}, and must be one of {', '.join(map(repr, meanings))}")
-
-
-def integer(name: str, value: SupportsIndex, least: int = 0, most: int = 2**64 - 1) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, and is {value!r}") from None
-    if not least <= number <= most:
-        raise ValueError(f"{name} is {number}, and must be from {least} to {most}")
-    return number
-
-
-def nanoseconds(name: str, seconds: Any) -> int:
-    """None is for ever."""
-    if seconds is None:
-        return FOREVER
-    try:
-        is_time = not math.isnan(seconds) and seconds >= 0
-    except TypeError:
-        raise TypeError(f"{name} must be a number of seconds, and is {seconds!r}") from None
-    if not is_time:
-        raise ValueError(f"{name} is {seconds!r}, and must be 0 or more seconds")
-    return math.ceil(min(seconds * 1e9, FOREVER))

@@ -9,9 +9,10 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _layouts, _request, _words
+from ._arguments import integer, nanoseconds
 from ._array import Array, ArrayLike, Counter, kernel_argument, peer_of, view_like
 from ._core import Operand
-from ._enums import Atomic, Comparison, integer, nanoseconds
+from ._enums import Atomic, Comparison
 from ._errors import describe_exception
 from ._job_state import JobState
 from ._layouts import Contiguous, Sides

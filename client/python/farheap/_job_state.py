@@ -6,7 +6,7 @@ import struct
 from typing import NoReturn
 
 from . import _core, _streams, _waiting
-from ._enums import integer
+from ._arguments import integer
 from ._errors import InvalidArgumentError
 from ._streams import HOST, Stream
 

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from . import _bootstrap, _core, _exiting, _logging
-from ._enums import integer, nanoseconds
+from ._arguments import integer, nanoseconds
 from ._errors import Error, describe_exception
 from ._job import Job, joined
 

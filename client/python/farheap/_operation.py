@@ -8,7 +8,7 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from . import _core, _waiting
-from ._enums import nanoseconds
+from ._arguments import nanoseconds
 from ._errors import Error, TimedOutError
 
 if TYPE_CHECKING:

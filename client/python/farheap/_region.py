@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from . import _core, _dtypes
+from ._arguments import integer, nanoseconds
 from ._array import Array, ArrayLike, Shape, kernel_argument, parse_shape
 from ._endpoint_state import EndpointState
-from ._enums import ATOMIC_COMPARE_SWAP, ATOMIC_READ, ATOMICS, Atomic, Memory, choose, integer, nanoseconds
+from ._enums import ATOMIC_COMPARE_SWAP, ATOMIC_READ, ATOMICS, Atomic, Memory, choose
 from ._errors import InvalidArgumentError
 from ._operation import Operation
 from ._streams import HOST

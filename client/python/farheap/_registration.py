@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from . import _core, _dtypes
-from ._enums import integer
+from ._arguments import integer
 from ._job_state import JobState
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from . import _core, _waiting
-from ._enums import nanoseconds
+from ._arguments import nanoseconds
 from ._errors import TimedOutError
 
 

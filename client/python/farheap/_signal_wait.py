@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from . import _core
-from ._enums import FOREVER, nanoseconds
+from ._arguments import FOREVER, nanoseconds
 from ._request import Request
 
 #: Waits for so many nanoseconds. If they pass it raises, or returns False if its second argument is true.

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _keys
+from ._arguments import integer
 from ._array import Array, ArrayLike, Counter, Shape, kernel_argument, parse_shape
 from ._collectives import Collectives, Pattern
-from ._enums import IS_ON_GPU, Memory, Reduction, choose, integer
+from ._enums import IS_ON_GPU, Memory, Reduction, choose
 from ._job_state import JobState
 from ._streams import Stream
 

@@ -20,6 +20,7 @@ import torch
 import farheap
 import farheap.compat.nvshmem as nvshmem
 from farheap.compat.nvshmem import core
+from farheap.compat.nvshmem._impl.runtime import runtime
 from farheap.compat.nvshmem.core import ComparisonType, NvshmemError, NvshmemInvalid, SignalOp, Teams
 from harness import EXAMPLES, PATIENCE
 
@@ -178,7 +179,7 @@ def test_a_device_that_cannot_be_used_fails_the_job(on_one_node):
 
 def test_memory_is_kept_until_it_is_freed(on_one_node):
     def body(pe):
-        held = core._runtime.runtime().handed_out
+        held = runtime().handed_out
         array, released = core.array((2, 3), "f8"), core.bytetensor((5,), release=True)
         assert (array.dtype, array.shape, released.dtype) == (np.float64, (2, 3), torch.uint8)
         assert held[array.ctypes.data] is not None and held[released.data_ptr()] is None

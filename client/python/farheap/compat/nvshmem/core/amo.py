@@ -10,10 +10,10 @@ from typing import Any, Literal, Protocol
 
 import farheap
 
-from ._buffers import is_buffer
-from ._operands import elements, in_memory_order, type_name
-from ._runtime import runtime
-from ._translation import translated
+from .._impl.buffers import is_buffer
+from .._impl.operands import elements, in_memory_order, type_name
+from .._impl.runtime import runtime
+from .._impl.translation import translated
 
 __all__ = [
     "atomic_add",

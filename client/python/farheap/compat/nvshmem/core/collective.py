@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import farheap
 
-from ._operands import elements, in_memory_order, type_name
-from ._runtime import runtime
-from ._translation import translated
+from .._impl.operands import elements, in_memory_order, type_name
+from .._impl.runtime import runtime
+from .._impl.translation import translated
 from .nvshmem_types import NvshmemStreamsType
 
 __all__ = [

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 
-from ._runtime import Runtime, runtime
-from ._translation import translated
+from .._impl.runtime import Runtime, runtime
+from .._impl.translation import translated
 from .nvshmem_types import Teams
 
 __all__ = [

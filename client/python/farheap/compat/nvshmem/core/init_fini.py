@@ -9,8 +9,8 @@ import numpy.typing as npt
 
 import farheap
 
-from ._runtime import Runtime
-from ._translation import translated
+from .._impl.runtime import Runtime
+from .._impl.translation import translated
 from .nvshmem_types import Teams, Version
 
 __all__ = ["UniqueID", "finalize", "get_name", "get_unique_id", "get_version", "init"]

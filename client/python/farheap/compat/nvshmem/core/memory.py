@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _heap
-from ._buffers import Buffer, buffer_of, is_buffer
-from ._translation import translated
+from .._impl import heap
+from .._impl.buffers import Buffer, buffer_of, is_buffer
+from .._impl.translation import translated
 
 __all__ = ["buffer", "free", "get_peer_buffer", "register_external_buffer", "unregister_external_buffer"]
 
@@ -18,7 +18,7 @@ def buffer(size: int, release: bool = False, except_on_del: bool = True) -> Buff
     With `release` they need no `free`, and go with the buffer. That is safe here, so `except_on_del` has
     nothing to guard against.
     """
-    return buffer_of(_heap.allocate((size,), "int8", release))
+    return buffer_of(heap.allocate((size,), "int8", release))
 
 
 def _close(buffer: Buffer) -> None:
@@ -26,7 +26,7 @@ def _close(buffer: Buffer) -> None:
         raise TypeError(
             f"this is a {type(buffer).__name__}, not a buffer; use the call for arrays or tensors"
         )
-    _heap.free(buffer)
+    heap.free(buffer)
     buffer.close()
 
 
@@ -39,7 +39,7 @@ def free(buffer: Buffer) -> None:
 @translated
 def get_peer_buffer(buffer: Buffer, pe: int) -> Buffer:
     """That PE's twin for plain loads and stores, or `NvshmemError` if only the daemons can reach it."""
-    return buffer_of(_heap.peer(buffer, pe))
+    return buffer_of(heap.peer(buffer, pe))
 
 
 @translated
@@ -48,7 +48,7 @@ def register_external_buffer(buffer: Buffer, preferred_address: Any = None) -> B
 
     The memory is the whole of one `cuMemCreate` allocation or of a shared memfd, and a multiple of 2 MiB.
     """
-    return buffer_of(_heap.adopt(buffer))
+    return buffer_of(heap.adopt(buffer))
 
 
 @translated

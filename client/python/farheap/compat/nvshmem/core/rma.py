@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeVar
 
 import farheap
 
-from ._operands import in_memory_order
-from ._runtime import runtime
-from ._translation import translated
+from .._impl.operands import in_memory_order
+from .._impl.runtime import runtime
+from .._impl.translation import translated
 from .direct import ComparisonType, SignalOp
 from .nvshmem_types import NvshmemStreamsType
 

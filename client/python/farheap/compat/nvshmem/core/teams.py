@@ -7,8 +7,8 @@ import itertools
 
 import farheap
 
-from ._runtime import runtime
-from ._translation import translated_to_error
+from .._impl.runtime import runtime
+from .._impl.translation import translated_to_error
 from .nvshmem_types import Teams
 
 __all__ = [

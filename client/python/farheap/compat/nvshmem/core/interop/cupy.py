@@ -8,10 +8,10 @@ import numpy as np
 
 import farheap
 
-from .. import _heap
-from .._buffers import Buffer, buffer_of
-from .._operands import in_memory_order, view_like
-from .._translation import translated
+from ..._impl import heap
+from ..._impl.buffers import Buffer, buffer_of
+from ..._impl.operands import in_memory_order, view_like
+from ..._impl.translation import translated
 
 __all__ = [
     "array",
@@ -32,8 +32,8 @@ def _view(memory: farheap.Array) -> Any:
 def array(
     shape: Any, dtype: Any = "float32", release: bool = False, morder: str = "C", except_on_del: bool = True
 ) -> Any:
-    with _heap.allocating():
-        return _heap.allocate_view(shape, np.dtype(dtype), release, morder, _view)
+    with heap.allocating():
+        return heap.allocate_view(shape, np.dtype(dtype), release, morder, _view)
 
 
 @translated
@@ -46,13 +46,13 @@ def bytearray(
     except_on_del: bool = True,
 ) -> Any:
     """An array of int8. As in NVSHMEM4Py, `dtype` and `device_id` have no effect."""
-    return _heap.allocate_view(shape, "int8", release, morder, _view)
+    return heap.allocate_view(shape, "int8", release, morder, _view)
 
 
 @translated
 def free_array(array: Any) -> None:
     """The memory goes once `array` and its views have gone too."""
-    _heap.free(array)
+    heap.free(array)
 
 
 @translated
@@ -64,14 +64,14 @@ def array_get_buffer(array: Any) -> tuple[Buffer, int, str]:
 
 @translated
 def get_peer_array(array: Any, peer_pe: int | None = None) -> Any:
-    return view_like(_heap.peer(array, peer_pe), array, _view)
+    return view_like(heap.peer(array, peer_pe), array, _view)
 
 
 @translated
 def register_external_array(array: Any) -> Any:
-    return view_like(_heap.adopt(array), array, _view)
+    return view_like(heap.adopt(array), array, _view)
 
 
 @translated
 def unregister_external_array(array: Any) -> None:
-    _heap.free(array)
+    heap.free(array)

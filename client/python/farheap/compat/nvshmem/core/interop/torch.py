@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import farheap
 
-from .. import _heap
-from .._buffers import Buffer, buffer_of
-from .._operands import in_memory_order, view_like
-from .._translation import translated
+from ..._impl import heap
+from ..._impl.buffers import Buffer, buffer_of
+from ..._impl.operands import in_memory_order, view_like
+from ..._impl.translation import translated
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,7 +35,7 @@ def tensor(
     import torch
 
     element = torch.get_default_dtype() if dtype is None else dtype
-    return cast("Tensor", _heap.allocate_view(shape, element, release, morder, _view))
+    return cast("Tensor", heap.allocate_view(shape, element, release, morder, _view))
 
 
 @translated
@@ -43,13 +43,13 @@ def bytetensor(
     shape: Any, dtype: Any = None, release: bool = False, morder: str = "C", except_on_del: bool = True
 ) -> Tensor:
     """A tensor of uint8. As in NVSHMEM4Py, `dtype` has no effect."""
-    return cast("Tensor", _heap.allocate_view(shape, "uint8", release, morder, _view))
+    return cast("Tensor", heap.allocate_view(shape, "uint8", release, morder, _view))
 
 
 @translated
 def free_tensor(tensor: Tensor) -> None:
     """The memory goes once `tensor` and its views have gone too."""
-    _heap.free(tensor)
+    heap.free(tensor)
 
 
 @translated
@@ -61,14 +61,14 @@ def tensor_get_buffer(tensor: Tensor) -> tuple[Buffer, int, str]:
 
 @translated
 def get_peer_tensor(tensor: Tensor, peer_pe: int | None = None) -> Tensor:
-    return cast("Tensor", view_like(_heap.peer(tensor, peer_pe), tensor, _view))
+    return cast("Tensor", view_like(heap.peer(tensor, peer_pe), tensor, _view))
 
 
 @translated
 def register_external_tensor(tensor: Tensor) -> Tensor:
-    return cast("Tensor", view_like(_heap.adopt(tensor), tensor, _view))
+    return cast("Tensor", view_like(heap.adopt(tensor), tensor, _view))
 
 
 @translated
 def unregister_external_tensor(tensor: Tensor) -> None:
-    _heap.free(tensor)
+    heap.free(tensor)

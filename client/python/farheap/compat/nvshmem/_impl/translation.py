@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 import farheap
 
-from .nvshmem_types import NvshmemError, NvshmemInvalid
+from .definitions import NvshmemError, NvshmemInvalid
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

@@ -9,7 +9,7 @@ from typing import Literal
 
 import farheap
 
-from .nvshmem_types import NvshmemInvalid, Teams
+from .definitions import NvshmemInvalid, Teams
 
 
 def _has_gpu() -> bool:

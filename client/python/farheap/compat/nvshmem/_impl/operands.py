@@ -8,8 +8,8 @@ from typing import Any
 import farheap
 from farheap import _core, _dtypes, _layouts
 
-from ._buffers import is_buffer, is_closed
-from ._runtime import runtime
+from .buffers import is_buffer, is_closed
+from .runtime import runtime
 
 
 def reversed_axes(array: Any) -> Any:

@@ -8,10 +8,10 @@ from typing import Any
 
 import farheap
 
-from ._buffers import is_closed
-from ._operands import in_memory_order, reversed_axes
-from ._runtime import Runtime, runtime
-from .nvshmem_types import NvshmemError
+from .buffers import is_closed
+from .definitions import NvshmemError
+from .operands import in_memory_order, reversed_axes
+from .runtime import Runtime, runtime
 
 
 def allocating() -> AbstractContextManager[None]:
