@@ -1,12 +1,14 @@
-"""Arrays and tensors that other ranks can reach.
+"""Arrays and tensors that other processes can read and write, on this machine or across a cluster.
+
+The processes form a job, and each is a rank. Here every rank writes into the next rank's array:
 
     with farheap.join() as job:
         inbox = job.array(1024, "float32")
         job.put(inbox, numpy.ones(1024, "float32"), (job.rank + 1) % job.size)
         job.barrier()
 
-`farheap.torch` has the same operations as PyTorch operators. `farheap.attach` needs no job, and gives
-memory that outlives processes, and messages between those that come and go.
+Start with `join` and `Job`. `farheap.torch` offers the same operations as PyTorch operators. `attach` needs
+no job: it gives you memory that outlives processes, and messages between processes that come and go.
 """
 
 from . import _core
@@ -38,6 +40,7 @@ from ._registration import Registration, Remote
 from ._request import Request
 from ._team import Team
 
+__docformat__ = "google"
 __version__ = _core.version()
 
 __all__ = [

@@ -27,6 +27,9 @@ _MOST_BYTES = 2**62
 
 
 def parse_shape(shape: Shape, itemsize: int) -> tuple[int, ...]:
+    """Returns `shape` as a tuple of lengths. Raises `TypeError` or `ValueError` if it is not a
+    valid shape.
+    """
     lengths = shape if isinstance(shape, Sequence) and not isinstance(shape, str) else (shape,)
     parsed = tuple(integer("each length of a shape", length, 0, _MOST_BYTES) for length in lengths)
     if len(parsed) > 32 or math.prod(parsed) * itemsize > _MOST_BYTES:
@@ -35,7 +38,7 @@ def parse_shape(shape: Shape, itemsize: int) -> tuple[int, ...]:
 
 
 def kernel_argument(plain: bytes) -> np.void:
-    """A struct as CuPy passes it by value."""
+    """Wraps the bytes of a struct in the form in which CuPy passes a struct to a kernel by value."""
     import numpy as np
 
     argument: np.void = np.frombuffer(plain, np.dtype([("words", np.uint64, len(plain) // 8)])).copy()[0]
@@ -43,10 +46,16 @@ def kernel_argument(plain: bytes) -> np.void:
 
 
 class Array(_core.Operand):
-    """Memory that every rank of a team has at the same place, or a part of it.
+    """Symmetric memory, or a part of it: every rank of a team has it at the same place in its heap.
 
-    It only holds memory: compute through `numpy`, `torch`, `cupy` or DLPack, which make no copy. Those views,
-    and slices of them, stand for the array in every call. The memory is released with the last view.
+    `Team.array` allocates one. An array only holds memory. To compute with it, make a view with `numpy`,
+    `torch`, `cupy` or DLPack, none of which copies. Every farheap call accepts such a view, or a slice of
+    one, in place of the array. The memory is released when the array and all its views are gone.
+
+    Attributes:
+        address: The address of the first element in this process.
+        nbytes: The size in bytes.
+        shape: The length of each axis.
     """
 
     __slots__ = ("_job_state",)
@@ -61,19 +70,23 @@ class Array(_core.Operand):
         device: int,
         holder: object,
     ) -> None:
+        """@private Programs get arrays from `Team.array`."""
         super().__init__(address, (dtype.code, dtype.bits), shape, device, holder)
         self._job_state = job_state
 
     @property
     def dtype(self) -> str:
+        """The name of the element type, such as `"float32"`."""
         return _dtypes.of(self).name
 
     @property
     def memory(self) -> Memory:
+        """Where the array is: `"host"` or `"gpu"`."""
         return "host" if self._device == HOST else "gpu"
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     def __len__(self) -> int:
@@ -91,7 +104,10 @@ class Array(_core.Operand):
         return Array(self._job_state, self.address + offset, dtype, shape, self._device, self._holder)
 
     def __getitem__(self, index: SupportsIndex | slice) -> Array:
-        """A row, or a run of rows, as an array. To read or write elements, use a view."""
+        """Returns one row, or a slice of consecutive rows, as an `Array` of the same memory.
+
+        To read or write elements, use a view.
+        """
         rows, dtype, row = range(len(self)), _dtypes.of(self), self.shape[1:]
         row_bytes = math.prod(row) * dtype.itemsize
         if isinstance(index, slice):
@@ -106,7 +122,11 @@ class Array(_core.Operand):
         return self._part(rows[index] * row_bytes, dtype, row)
 
     def view(self, dtype: Any = None, shape: Shape | None = None) -> Array:
-        """The same bytes with another type or shape. With no shape it is flat."""
+        """Returns an `Array` of the same bytes with another element type or shape.
+
+        Without a `shape`, the result has one axis. Raises `ValueError` unless the new type and shape cover
+        the bytes exactly and the array is aligned for that type.
+        """
         element = _dtypes.of(self) if dtype is None else _dtypes.parse(dtype)
         lengths = parse_shape(self.nbytes // element.itemsize if shape is None else shape, element.itemsize)
         if math.prod(lengths) * element.itemsize != self.nbytes:
@@ -116,7 +136,11 @@ class Array(_core.Operand):
         return self._part(0, element, lengths)
 
     def peer(self, rank: int) -> Array | None:
-        """That rank's twin for plain loads and stores, or None if only the daemons can reach it."""
+        """Returns the same array on `rank`, mapped into this process for plain loads and stores.
+
+        Returns None if that memory is not mapped here, as for a rank on another node. Use `Job.put` and
+        `Job.get` then.
+        """
         return peer_of(self._job_state, self, rank)
 
     def _checked_export(self) -> Any:
@@ -155,11 +179,16 @@ class Array(_core.Operand):
         return {"version": 3, "shape": self.shape, "typestr": np.dtype(self.dtype).str, "data": data}
 
     def numpy(self) -> npt.NDArray[Any]:
+        """Returns a NumPy array of the same memory, without copying.
+
+        Raises `TypeError` if the array is on a GPU, or if NumPy does not have its element type.
+        """
         import numpy as np
 
         return np.asarray(self.__buffer__(0))
 
     def torch(self) -> torch.Tensor:
+        """Returns a PyTorch tensor of the same memory, without copying."""
         import torch.utils.dlpack
 
         dtype = _dtypes.of(self)
@@ -175,6 +204,7 @@ class Array(_core.Operand):
         return tensor
 
     def cupy(self) -> Any:
+        """Returns a CuPy array of the same memory, without copying. Raises `TypeError` for host memory."""
         if self._device == HOST:
             raise TypeError("the array is in host memory; use numpy() or torch(), or allocate it on the GPU")
         import cupy
@@ -183,6 +213,7 @@ class Array(_core.Operand):
 
 
 def peer_of(job_state: JobState, own: _core.Operand, rank: int) -> Array | None:
+    """Returns the memory of `own` on `rank` as an `Array`, or None if it is not mapped here."""
     address = job_state.core.peer_address(own.address, rank) if own.nbytes else own.address
     return (
         Array(job_state, address, _dtypes.of(own), own.shape, own._device, own._holder) if address else None
@@ -190,7 +221,7 @@ def peer_of(job_state: JobState, own: _core.Operand, rank: int) -> Array | None:
 
 
 def view_like(array: Array, model: object) -> Any:
-    """`array` as an array of the framework that `model` belongs to."""
+    """Returns a view of `array` in the framework that `model` belongs to."""
     for framework, kind in (("torch", "Tensor"), ("cupy", "ndarray"), ("numpy", "ndarray")):
         if isinstance(model, getattr(sys.modules.get(framework), kind, ())):
             return getattr(array, framework)()
@@ -198,13 +229,23 @@ def view_like(array: Array, model: object) -> Any:
 
 
 class Counter:
-    """A count of signals that every rank of a team has. It starts at 0, and only grows."""
+    """A count of signals. Every rank of a team has its own, which starts at 0 and only grows.
+
+    `Team.counter` allocates one. Other ranks add to it with `Job.signal` and `Job.put_signal`, and this rank
+    waits for it with `Job.wait` or `Job.take`.
+
+    Attributes:
+        address: The counter's address in this process.
+        memory: Where the counter is: `"host"` or `"gpu"`.
+        BYTES: The size of a counter in bytes.
+    """
 
     BYTES = 32
 
     def __init__(self, words: Array) -> None:
+        """@private Programs get counters from `Team.counter`."""
         self._words = words
-        self._taken = 0  # by host threads; a stream keeps its tally on the GPU
+        self._taken = 0  # by host threads; a stream keeps its own total on the GPU
         self._key = _keys.issue(self)
         self._ordinal = words._device
         self.address = words.address
@@ -215,9 +256,9 @@ class Counter:
 
     @property
     def value(self) -> int:
-        """This rank's count. The data of the signals that it counts is visible."""
+        """This rank's count. The data of every signal that it includes is visible to this rank."""
         return self._words._job_state.core.read(self.address)
 
     def device(self) -> np.void:
-        """The argument for a kernel's `farheap::DeviceCounter`."""
+        """Returns the value to pass for a kernel's `farheap::DeviceCounter` parameter."""
         return kernel_argument(self.address.to_bytes(8, sys.byteorder))

@@ -1,4 +1,4 @@
-"""Carries a unique id to every rank through what already connects them."""
+"""Sends a unique id to every rank through something that already connects the ranks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ._errors import TimedOutError
 
 
 class JoinOptions(NamedTuple):
-    """Options of a join. What is 0 or None is left to the launcher."""
+    """The options of a join that a group or a store supplies. The launcher supplies any that is 0 or None."""
 
     rank: int = 0
     size: int = 0
@@ -21,6 +21,7 @@ class JoinOptions(NamedTuple):
 
 
 def through_group(group: Any) -> JoinOptions:
+    """Exchanges the id through a `torch.distributed` process group or an mpi4py communicator."""
     distributed, mpi = sys.modules.get("torch.distributed"), sys.modules.get("mpi4py.MPI")
     if distributed is not None and isinstance(group, distributed.ProcessGroup):
         rank, size = group.rank(), group.size()
@@ -37,12 +38,15 @@ def through_group(group: Any) -> JoinOptions:
             f"group is {group!r}; pass a torch.distributed process group or an mpi4py communicator "
             "that this process is in"
         )
-    words = gather((_core.machine(), _core.make_unique_id() if rank == 0 else None))
-    return JoinOptions(rank, size, words[0][1], len({machine for machine, _ in words}))
+    entries = gather((_core.machine(), _core.make_unique_id() if rank == 0 else None))
+    return JoinOptions(rank, size, entries[0][1], len({machine for machine, _ in entries}))
 
 
 def through_torchrun(timeout: float | None) -> JoinOptions:
-    """On several nodes torchrun's store carries the id, so their daemons need no shared home."""
+    """Under torchrun on several nodes, exchanges the id through torchrun's store.
+
+    The nodes then need no shared home directory. Anywhere else, it leaves all the options to the launcher.
+    """
     variables = os.environ
     if (
         variables.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
@@ -61,7 +65,8 @@ def through_torchrun(timeout: float | None) -> JoinOptions:
     )
 
 
-# The store outlives a restart of the ranks. So each asks with a word of its own, and takes no old answer.
+# The store outlives a restart of the ranks. So each rank asks under a random key of its own, and cannot read
+# an answer from an earlier run.
 
 
 def _request_id(store: Any, rank: int, timeout: float) -> str:

@@ -1,4 +1,4 @@
-"""Runs a team's collectives one at a time, on any arrays, from the thread or a stream."""
+"""Runs a team's collectives one at a time, on any arrays, on the calling thread or on a stream."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Pattern(enum.IntEnum):
 
 
 def _fields(pattern: Pattern, dtype: int = 0, reduce: int = 0, root: int = 0, *rest: int) -> Any:
-    """A `farheap_collective`, of which the trailing zeros can be left out."""
+    """Returns the fields of a `farheap_collective`, and fills in the trailing zeros."""
     return (pattern, dtype, reduce, root, *rest, *(0,) * (6 - len(rest)))
 
 
@@ -70,6 +70,8 @@ def _reduction(dtype: _dtypes.DType, op: object) -> int:
 
 
 class Collectives:
+    """Checks, stages and orders the collective calls of one team."""
+
     def __init__(self, job_state: JobState, core: _core.Team) -> None:
         self._job_state = job_state
         self._core = core
@@ -79,14 +81,15 @@ class Collectives:
         self._last_end: _core.Event | None = None
         # Other ranks read a collective's source, so one that is not symmetric is copied here first.
         self._stages: dict[bool, Array] = {}
-        self._captured: dict[int, Array] = {}  # the stages that graphs refer to
+        self._captured: dict[int, Array] = {}  # the staging buffers that CUDA graphs refer to
         self._finished_calls = FinishedCalls()
 
     def refusing(self) -> RefusalScope:
-        """Surrounds a collective or a split, at any layer."""
+        """Returns the scope to put around a collective or a split, from the checks of its arguments on."""
         return RefusalScope(self._finished_calls, self._refuse)
 
     def refusing_allocation(self) -> RefusalScope:
+        """Returns the same kind of scope for an allocation."""
         return RefusalScope(
             self._finished_calls, lambda error: self._core.refuse_allocation(describe_exception(error))
         )
@@ -97,12 +100,12 @@ class Collectives:
                 self._core.refuse()
 
     def final_call(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Makes the library's call that ends the other ranks' wait, whether it succeeds or fails."""
+        """Makes the library call that ends the other ranks' wait, whether it succeeds or fails."""
         self._finished_calls.count += 1
         return call(*arguments)
 
     def _step(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Makes an earlier collective call of the library, which ends their wait only if it fails."""
+        """Makes a preliminary collective call, which ends the other ranks' wait only if it fails."""
         try:
             return call(*arguments)
         except Error:
@@ -123,7 +126,10 @@ class Collectives:
 
     @contextlib.contextmanager
     def in_order(self, stream: int | None = None) -> Iterator[None]:
-        """Puts a call behind the team's last, wherever that runs. A graph's order is its maker's affair."""
+        """Orders a call after the team's previous one, even if that ran on another stream or on the host.
+
+        While a CUDA graph is being captured, the order is left to the program.
+        """
         if not self._busy.acquire(blocking=False):
             self._finished_calls.count += 1  # the other ranks are in that thread's call
             self._job_state.refuse(
@@ -154,7 +160,7 @@ class Collectives:
         try:
             handle = self._job_state.stream_for_all(stream)
         except Exception:
-            with self.refusing():  # only now, since it would make a barrier a third slower
+            with self.refusing():  # entered only on failure, since it would slow a barrier by a third
                 raise
         with self.in_order(handle):
             self._core.run(_fields(pattern), handle)
@@ -249,7 +255,10 @@ class Collectives:
         return list(received)
 
     def _largest(self, nbytes: int, whole: Any) -> int:
-        """The largest `nbytes` of any rank, found in a step of `whole`. A stage has one size on all."""
+        """Returns the largest `nbytes` of any rank, since a staging buffer has one size on all ranks.
+
+        The reduction runs as a step of the collective `whole`.
+        """
         number = array.array("q", [nbytes])
         own = _core.describe(number, "the length", True)
         stage = self._stage(own, own.nbytes, None, whole)
@@ -260,7 +269,7 @@ class Collectives:
         return number[0]
 
     def _block_bytes(self, pattern: Pattern, to: Operand, source: Operand) -> int:
-        """What the C interface counts: the part of the source that is one rank's share."""
+        """Checks the two sizes, and returns the bytes of one rank's block, which the C interface counts."""
         if pattern in (Pattern.ALL_REDUCE, Pattern.BROADCAST):
             _core.check_match(to, source)
             return source.nbytes
@@ -282,7 +291,10 @@ class Collectives:
         return operand.nbytes == 0 or self._job_state.core.is_symmetric(operand.address, operand.nbytes)
 
     def _stage(self, model: Operand, most_bytes: int, stream: int | None, whole: Any) -> Operand:
-        """Symmetric memory like `model`, for the call `whole`. No rank's is larger than `most_bytes`."""
+        """Returns a symmetric staging buffer with the type and shape of `model`, for the collective `whole`.
+
+        `most_bytes` is the most that any rank needs.
+        """
         on_gpu = model._device != HOST
         is_capturing = stream is not None and self._job_state.bind_gpu().is_capturing(stream)
         stage = self._stages.get(on_gpu)
@@ -293,7 +305,7 @@ class Collectives:
                     "cannot while a CUDA graph is being captured; run it once before the capture"
                 )
             self._follow_last(None)
-            # A rank that needs no room is in the collective by now, and would not meet an allocation.
+            # A rank that needs no room is in the collective by now, and would not join an allocation.
             self._step(self._core.run_step, _fields(Pattern.SYNC), whole)
             self._stages.pop(on_gpu, None)
             del stage
@@ -304,7 +316,7 @@ class Collectives:
 
     def _allocate_stage(self, least_bytes: int, on_gpu: bool) -> Array:
         step = min(max(1 << (least_bytes - 1).bit_length(), _MIB), 64 * _MIB)
-        nbytes = max(-(-least_bytes // step), 1) * step
+        nbytes = max((least_bytes + step - 1) // step, 1) * step
         try:
             allocation = self._step(self._core.allocate, on_gpu, nbytes, 0)
         except ExhaustedError as error:
@@ -315,11 +327,12 @@ class Collectives:
         return self._array_of(allocation, (nbytes,), _BYTE, on_gpu)
 
     def _copy(self, to: Operand, source: Operand, stream: int | None) -> None:
-        """One of the two is a stage."""
+        """Copies into or out of a staging buffer."""
         job = self._job_state.core
         is_inward = job.is_symmetric(to.address, to.nbytes)
         if stream is None:
-            (job.put if is_inward else job.get)(to, source, job.rank, True)
+            transfer = job.put if is_inward else job.get
+            transfer(to, source, job.rank, True)
         elif is_inward:
             job.put_signal(to, source, job.rank, 0, 0, stream)
         else:

@@ -1,4 +1,4 @@
-"""A process's attachment to its daemon outside any job: for named regions, exports and messages."""
+"""Endpoints, which give a process named regions, exports and messages without a job."""
 
 from __future__ import annotations
 
@@ -19,7 +19,14 @@ Arrays = ArrayLike | Sequence[ArrayLike]
 
 
 def attach(name: str | None = None, *, socket: str | os.PathLike[str] | None = None) -> Endpoint:
-    """Needs no launcher and no rank. Under `name`, other processes can `connect` to this one."""
+    """Connects this process to its node's daemon, and returns the new endpoint.
+
+    It needs no launcher and no other process.
+
+    Args:
+        name: The name under which other processes of this user can `Endpoint.connect` to this endpoint.
+        socket: The daemon's socket. Without it, farheap finds or starts a daemon as `join` does.
+    """
     path = None if socket is None else os.fspath(socket)
     for option, text in (("name", name), ("socket", path)):
         if not isinstance(text, str | None):
@@ -28,7 +35,10 @@ def attach(name: str | None = None, *, socket: str | os.PathLike[str] | None = N
 
 
 def attach_ranks(job: Job) -> Endpoint:
-    """Collective: an endpoint for each rank, which knows the others' by `peer_of`."""
+    """Returns an endpoint on each rank of `job`. Every rank must make this call.
+
+    `Endpoint.peer_of` then gives the peer of any rank. The endpoint may outlive the job.
+    """
     return Endpoint(_core.attach_ranks(job._job_state.core))
 
 
@@ -41,9 +51,14 @@ def _listed(arrays: Arrays) -> Sequence[ArrayLike]:
 
 
 class Endpoint:
-    """Made by `attach`. It lives as long as any of its regions or operations, or until it is closed."""
+    """A process's connection to its daemon, for named regions, exports and messages.
+
+    `attach` and `attach_ranks` make one. It stays attached until it is closed, or until it and all its
+    regions and operations are gone. A `with` block closes it at the end.
+    """
 
     def __init__(self, core: _core.Endpoint) -> None:
+        """@private Programs get endpoints from `attach`."""
         self._core = core
         self._endpoint_state = EndpointState(core)
 
@@ -57,13 +72,20 @@ class Endpoint:
         self.close()
 
     def close(self) -> None:
-        """Withdraws its exports and cancels what is under way. Arrays of its regions stay readable."""
+        """Withdraws the endpoint's exports and cancels its unfinished operations.
+
+        Arrays of its regions stay readable. Closing it again does nothing.
+        """
         self._endpoint_state.detach()
 
     def create(
         self, name: str, nbytes: int, memory: Memory = "host", *, group: str | int | None = None
     ) -> Region:
-        """A zeroed named region, which others see once it is published. Members of `group` may use it too."""
+        """Creates a named region of `nbytes` zeroed bytes on this node, and maps it into this process.
+
+        The name is reserved at once, and `NameTakenError` is raised if it is in use. Other processes can open
+        the region only after `Region.publish`. Members of the Unix group `group` may read and write it too.
+        """
         on_gpu = choose("memory", memory, IS_ON_GPU)
         return Region(
             self._endpoint_state,
@@ -73,7 +95,11 @@ class Endpoint:
     def export_new(
         self, nbytes: int, memory: Memory = "host", *, name: str = "", group: str | int | None = None
     ) -> Region:
-        """Offers zeroed memory and a counter to others, until the region is closed or this process ends."""
+        """Allocates `nbytes` zeroed bytes and a counter that other processes can reach.
+
+        They open the export by its `name`, if it has one, or by its `Region.handle`. It lasts until the
+        region is closed or this process ends. Members of the Unix group `group` may read and write it too.
+        """
         on_gpu = choose("memory", memory, IS_ON_GPU)
         return Region(
             self._endpoint_state,
@@ -81,39 +107,60 @@ class Endpoint:
         )
 
     def export(self, array: ArrayLike, *, name: str = "", group: str | int | None = None) -> Region:
-        """The same for an array that `Job.register` would take, such as any CUDA tensor."""
+        """Like `export_new`, but exports the memory of a contiguous `array` that the program already has.
+
+        The array must be one that `Job.register` accepts, such as any CUDA tensor. The region keeps it alive.
+        """
         own = _core.describe_offered(array)
         self._endpoint_state.prepare([array], "the array", False)
         core = self._core.make_region(True, name, own.nbytes, False, _account(group), own.address)
         return Region(self._endpoint_state, core, own)
 
     def open(self, name: str, *, owner: str | int | None = None, timeout: float | None = 0) -> Region:
-        """A named region or an export of any node. It waits `timeout` seconds for the name."""
+        """Opens the named region or export called `name`, on whichever node it is.
+
+        It waits up to `timeout` seconds for the name to be published, or without limit if `timeout` is None.
+        By default it does not wait, and raises `NotFoundError` if there is no such name. To open a region
+        that another user shares with you, pass that user's name or uid as `owner`.
+        """
         return Region(
             self._endpoint_state, self._core.open(name, _account(owner), nanoseconds("timeout", timeout))
         )
 
     def open_handle(self, handle: str) -> Region:
+        """Opens the region whose `Region.handle` this is. Raises `StaleError` if the region is gone."""
         return Region(self._endpoint_state, self._core.open_handle(handle))
 
     def remove(self, name: str) -> None:
-        """Removes a named region. Whoever has it open gets `RemovedError`, and keeps their arrays."""
+        """Removes a named region and frees its name.
+
+        Processes that have it open get `RemovedError` from later calls on it. Their arrays of it stay valid.
+        """
         self._core.remove(name)
 
     @property
     def peer(self) -> int:
-        """What others send to. It is a plain number: pass it on in any way."""
+        """The number that identifies this endpoint to senders. You can pass it to them in any way."""
         return self._core.own_peer()
 
     def connect(self, name: str, *, timeout: float | None = 0) -> int:
-        """The peer of that name, for which it waits `timeout` seconds."""
+        """Connects to the endpoint that attached under `name`, and returns its peer.
+
+        It waits up to `timeout` seconds for that endpoint to attach, or without limit if `timeout` is None.
+        """
         return self._core.connect(name, nanoseconds("timeout", timeout))
 
     def peer_of(self, rank: int) -> int:
+        """Returns the peer of the job's `rank`. The endpoint must come from `attach_ranks`."""
         return self._core.peer_of(integer("rank", rank, 0, 2**31 - 1))
 
     def send(self, arrays: Arrays, to: int, tag: int = 0) -> Operation[None]:
-        """Sends an array or bytes, or a list of them, as one message. Leave them alone until it has ended."""
+        """Starts to send an array or bytes, or a list of them, as one message to the peer `to`.
+
+        Do not change the arrays until the operation has ended. If it succeeds and the peer stays alive, the
+        peer can receive the message exactly once. Messages from one sender are matched in the order they were
+        sent.
+        """
         parts = self._endpoint_state.prepare(_listed(arrays), "a part of the message", False)
         spans = [(part.address, part.nbytes) for part in parts]
         return self._endpoint_state.track(
@@ -128,10 +175,17 @@ class Endpoint:
         *,
         mask: int = 2**64 - 1,
     ) -> Operation[Message]:
-        """Fills the arrays in turn with the first message that matches. With none, it gives bytes.
+        """Starts to receive the first message that matches `sender` and `tag`.
 
-        None stands for any sender and for any tag. Otherwise tags are compared where `mask` has a 1.
         Dropping the operation cancels it, and its message then goes to the next receive.
+
+        Args:
+            arrays: An array, or a list of arrays, which the message's bytes fill in order. If the message
+                does not fit, the receive fails and the message stays queued. Without arrays, the bytes are
+                returned in `Message.parts`.
+            sender: The peer to receive from, or None for any.
+            tag: The tag to match, or None for any.
+            mask: The bits of the tag that are compared.
         """
         parts = (
             []

@@ -1,4 +1,4 @@
-"""What an endpoint shares with its regions and operations: the library's endpoint, and the work under way."""
+"""The state that an endpoint shares with its regions and operations."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from ._streams import HOST
 
 
 class EndpointState:
+    """Owns the library's endpoint, and keeps operations and their memory alive while they are in flight."""
+
     def __init__(self, core: _core.Endpoint) -> None:
         self.core = core
         self.process = os.getpid()
@@ -44,7 +46,7 @@ class EndpointState:
         return self._gpus[ordinal]
 
     def prepare(self, arrays: Sequence[ArrayLike], role: str, are_written: bool) -> list[_core.Operand]:
-        """Describes arrays, once their framework's current stream has finished with those on a GPU."""
+        """Describes `arrays` for the library. If any is on a GPU, it first waits for the current stream."""
         operands = [_core.describe(array, role, are_written) for array in arrays]
         for device in {operand._device for operand in operands} - {HOST}:
             end = _core.Event(self._gpu(device))
@@ -53,7 +55,7 @@ class EndpointState:
         return operands
 
     def track(self, operation: _core.Operation, memory: object, fills_arrays: bool = False) -> Operation[Any]:
-        """Keeps an operation going, and `memory` alive, even if the program drops it."""
+        """Keeps `operation` running, and `memory` alive, even if the program drops the result."""
         if len(self.in_flight) >= self._sweep_at:
             for earlier in list(self.in_flight):
                 if earlier.has_ended():

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 
 class Error(Exception):
-    """A call failed. The message says what failed, with which values, and what to do.
+    """The base class of farheap's exceptions. The message says what failed, with which values, and what to
+    do.
 
     Attributes:
-        rank: the rank that raised it, or None if the process had none yet.
-        cause: the message.
+        rank: The rank that raised it, or None if the process had no rank.
+        cause: The message.
     """
 
     def __init__(self, cause: str, *, rank: int | None = None) -> None:
@@ -18,7 +19,7 @@ class Error(Exception):
 
 
 class InvalidArgumentError(Error, ValueError):
-    """The library refused the call, and did nothing."""
+    """The library refused the call, which had no effect."""
 
 
 class UnavailableError(Error):
@@ -26,30 +27,33 @@ class UnavailableError(Error):
 
 
 class ExhaustedError(Error):
-    """Memory or another resource has run out. The job goes on."""
+    """Memory or another resource has run out. The job continues."""
 
 
 class DisagreementError(Error):
-    """Ranks made different collective calls. Each gets this with every rank's values, and the job goes on."""
+    """Ranks made different collective calls, or another rank's arguments were refused.
+
+    The message lists every rank's values. The job continues.
+    """
 
 
 class TimedOutError(Error, TimeoutError):
-    """A join, or a wait that was given a timeout, expired. It can be tried again."""
+    """A join, or a wait with a timeout, ran out of time. The call can be repeated."""
 
 
 class JobFailedError(Error):
-    """The job is over on every rank. Its arrays stay readable, and the process can join another.
+    """The job is over on every rank. Its arrays stay readable, and the process can join another job.
 
     Attributes:
-        failed_rank: the rank that died, gave up, made the mistake or did not come. It is None if no rank is
-            known to be at fault, as when a node or a daemon was lost.
+        failed_rank: The rank that died, abandoned the job, made a mistake or did not arrive. It is None if no
+            rank is known to be at fault, as when a node or a daemon was lost.
     """
 
     failed_rank: int | None = None
 
 
 class IncompatibleError(Error):
-    """Two parts of farheap are of releases that cannot work together."""
+    """Two parts of farheap are from releases that cannot work together."""
 
 
 class NotFoundError(Error, LookupError):
@@ -61,23 +65,23 @@ class NameTakenError(Error):
 
 
 class ForbiddenError(Error):
-    """The region is another user's, and not shared with this one."""
+    """You asked for another user's region, and it is not shared with you or does not exist."""
 
 
 class StaleError(Error):
-    """The handle is of a region that is no longer there."""
+    """The handle refers to a region that has ceased to exist."""
 
 
 class RemovedError(Error):
-    """The region was removed, expired or was withdrawn while it was open."""
+    """The region was removed, expired, or was closed by its exporter while this process had it open."""
 
 
 class PeerLostError(Error):
-    """The process or the node at the other end has gone. Work with others goes on."""
+    """The process or the node at the other end is gone. Operations with other peers continue."""
 
 
 class CancelledError(Error):
-    """The operation was cancelled, or its endpoint closed."""
+    """The operation was cancelled, or its endpoint was closed."""
 
 
 _BY_STATUS: dict[int, type[Error]] = {
@@ -99,7 +103,7 @@ _BY_STATUS: dict[int, type[Error]] = {
 
 
 def describe_exception(error: BaseException) -> bytes:
-    """For other ranks: on one line, without its notes."""
+    """Returns the exception's type and message on one line, as a reason to send to other ranks."""
     try:
         message = " ".join(str(error).split())
     except Exception:
@@ -108,4 +112,5 @@ def describe_exception(error: BaseException) -> bytes:
 
 
 def for_status(status: int, cause: str, rank: int) -> Error:
+    """Returns the exception for a `farheap_status`. A negative `rank` means that there is none."""
     return _BY_STATUS.get(status, Error)(cause, rank=rank if rank >= 0 else None)

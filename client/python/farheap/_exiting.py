@@ -1,4 +1,4 @@
-"""Finds out whether a process of `multiprocessing` is failing, which no exit handler of its own is told."""
+"""Finds out whether a `multiprocessing` process is failing, since its exit handlers are not told."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _STATUS_VARIABLES = {
 
 
 def failure_of_target() -> bytes | None:
-    """Why this rank gives up, if it is called after the target of this process has failed."""
+    """If the target function of this process has failed, returns a reason to give the other ranks."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         variable = _STATUS_VARIABLES.get((frame.f_globals.get("__name__", ""), frame.f_code.co_name))

@@ -1,7 +1,8 @@
-"""Has compilers keep operators in the program's order.
+"""Makes `torch.compile` keep farheap's operators in program order.
 
-Inductor is meant to, for an ordered effect. But in PyTorch 2.11 it files that dependency under a name that
-its scheduler does not look up, and then moves a wait ahead of the put that the other rank waits for.
+Inductor should do that for an operator with an ordered effect. But PyTorch 2.11 records the dependency under
+a name that its scheduler does not look up, and can then move a wait ahead of the put that the other rank
+waits for.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from torch._library.effects import EffectType
 
 
 def keep_in_order(definition: Any) -> None:
-    """Takes what `torch.library.custom_op` returns."""
+    """Orders the calls of `definition`, which is a result of `torch.library.custom_op`."""
     definition.register_effect(EffectType.ORDERED)
     operator = definition._opoverload
     plain = lowering.fallback_handler(operator, add_to_fallback_set=False)  # type: ignore[no-untyped-call]

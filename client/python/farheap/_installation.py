@@ -11,25 +11,25 @@ _PACKAGE = Path(__file__).absolute().parent
 
 
 def include_dir() -> str:
-    """The folder for a compiler's ``-I``, which holds ``farheap/farheap.h`` and ``farheap/device.cuh``."""
+    """Returns the folder to pass to a compiler's `-I` for `farheap/farheap.h` and `farheap/device.cuh`."""
     return str(_PACKAGE / "include")
 
 
 def library_dir() -> str:
-    """The folder that holds libfarheap, and the pkg-config files under ``pkgconfig``."""
+    """Returns the folder that holds libfarheap. Its subfolder `pkgconfig` holds the pkg-config files."""
     return str(_PACKAGE / "lib")
 
 
 def cmake_dir() -> str:
-    """The value of ``farheap_DIR`` with which ``find_package(farheap)`` finds this installation."""
+    """Returns the value of `farheap_DIR` with which `find_package(farheap)` finds this installation."""
     return str(_PACKAGE / "lib" / "cmake" / "farheap")
 
 
 def link_flags() -> list[str]:
-    """The flags that link with this package's libfarheap and find it again at run time.
+    """Returns the flags that link with this package's libfarheap and find it again at run time.
 
-    They suit ``extra_ldflags`` of ``torch.utils.cpp_extension.load``, ``extra_link_args`` of setuptools,
-    and the command lines of cc and nvcc.
+    They suit `extra_ldflags` of `torch.utils.cpp_extension.load`, `extra_link_args` of setuptools, and the
+    command lines of `cc` and `nvcc`.
     """
     return [f"-L{library_dir()}", "-lfarheap", "-Xlinker", f"-rpath={library_dir()}"]
 

@@ -1,4 +1,4 @@
-"""A process's place in a job, and its one-sided operations."""
+"""A process's membership of a job, and its one-sided operations."""
 
 from __future__ import annotations
 
@@ -29,22 +29,26 @@ if TYPE_CHECKING:
 Signal = Counter | ArrayLike
 Transfer = tuple[ArrayLike, ArrayLike, int]
 
-#: What is left at exit.
+#: The jobs that the process must leave when it exits.
 joined: weakref.WeakSet[_core.Job] = weakref.WeakSet()
 
 
 class Job(Team):
-    """What `farheap.join` returns. It is also the team of all its ranks.
+    """This process's membership of a job. `join` returns one. It is also the `Team` of all the job's ranks.
 
-    Another rank's memory is named by this rank's own symmetric array, or any view of it, and that rank. The
-    local side is any dense array of the same type and shape. An operation on GPU memory alone is queued
-    on the framework's current stream, as is any that is given a `stream`. Others are made by the thread.
+    To name memory on another rank, pass your own symmetric array, or any dense view of it, together with that
+    rank. The local side of a transfer can be any dense array with the same element type and shape.
 
-    The rank leaves at the end of a `with` block, when the job and its arrays are gone, or at exit. If an
-    exception or a failing exit status is the cause, the job fails instead, and the other ranks are told why.
+    An operation whose arrays are all on the GPU is queued on their framework's current stream. An operation
+    that is given a `stream` is queued on that stream. Any other operation runs on the calling thread.
+
+    The rank leaves the job at the end of a `with` block, when the job and its arrays are garbage-collected,
+    or when the process exits. If the cause is an exception or a failing exit status, the job fails instead,
+    and the other ranks are told why.
     """
 
     def __init__(self, core: _core.Job) -> None:
+        """@private Programs get jobs from `join`."""
         joined.add(core)
         world = _core.Team.world(core)
         super().__init__(JobState(core, world.size), world)
@@ -64,37 +68,60 @@ class Job(Team):
             self._core.abandon(describe_exception(error))
 
     def leave(self) -> None:
-        """Waits for this rank's GPU work and operations, and for no other rank. Its arrays stay readable."""
+        """Waits for this rank's GPU work and operations, and leaves the job.
+
+        It does not wait for other ranks, and they can still reach this rank's memory. The arrays stay
+        readable. Leaving again does nothing.
+        """
         self._core.leave()
 
     def abandon(self, reason: str) -> None:
-        """Fails the job on every rank, which are told `reason`."""
+        """Fails the job on every rank. The other ranks get a `JobFailedError` that includes `reason`."""
         self._core.abandon(str(reason).encode(errors="backslashreplace"))
 
     def check(self) -> None:
-        """Raises if the job has failed. This is how to learn that work on a stream has given up."""
+        """Raises `JobFailedError` if the job has failed.
+
+        Work on a stream cannot raise, and stops waiting when the job fails. Call this before you trust its
+        results.
+        """
         self._core.check()
 
     def survivors(self) -> list[int]:
-        """The ranks that are still in the job, and whose daemons answer. It works after a failure too."""
+        """Returns, in rising order, the ranks that are still in the job and whose daemons answer.
+
+        It also works after the job has failed.
+        """
         return self._core.survivors()
 
     def regroup(self) -> tuple[Job, list[int]]:
-        """Collective over the survivors of a failure: their new job, and the rank that each had in this."""
+        """Forms a new job from the survivors of this failed job. Every survivor must make this call.
+
+        Returns the new job, and a list that gives each new rank's rank in this job. The survivors keep their
+        order.
+        """
         core, previous_ranks = self._core.regroup()
         return Job(core), previous_ranks
 
     # ---- Where things are ----
 
     def node_of(self, rank: int) -> str:
+        """Returns the name of the node on which `rank` runs."""
         return self._core.node_of(rank)
 
     def is_direct(self, rank: int) -> bool:
-        """Whether that rank's memory is mapped into this process. If not, the daemons carry operations."""
+        """Returns whether the memory of `rank` is mapped into this process.
+
+        If it is not, operations on that rank go through the daemons.
+        """
         return self._core.is_direct(rank)
 
     def peer(self, array: ArrayLike, rank: int) -> Any:
-        """As `Array.peer`, for any view of an array, and as a view of the same framework."""
+        """Returns the same part of the symmetric `array` on `rank`, for plain loads and stores.
+
+        `array` may be any dense view, and the result belongs to the same framework. Returns None if that
+        memory is not mapped into this process, as for a rank on another node.
+        """
         own = _core.describe_dense(array, "the array", False)
         mapped = peer_of(self._job_state, own, rank)
         if mapped is None:
@@ -103,51 +130,69 @@ class Job(Team):
         return view if own._is_contiguous else _layouts.in_order_of(array, "the array", view)
 
     def form_team(self, ranks: Iterable[int]) -> Team:
-        """Collective over `ranks` alone, which are in rising order."""
+        """Returns the team of `ranks`, which must be in rising order.
+
+        Every rank in `ranks` must make this call, and no other rank takes part.
+        """
         members = [integer("rank", rank, -(2**31), 2**31 - 1) for rank in ranks]  # the library checks more
         if self.rank not in members:
             raise ValueError(f"rank {self.rank} is not among {members}; only its members form a team")
         return Team(self._job_state, _core.Team.form(self._core, members))
 
     def device(self) -> np.void:
-        """The argument for a kernel's `farheap::Device`."""
+        """Returns the value to pass for a kernel's `farheap::Device` parameter.
+
+        If the rank has no GPU yet, the thread's current GPU becomes the rank's GPU.
+        """
         self._job_state.bind_gpu()
         return kernel_argument(self._core.device())
 
     @property
     def handle(self) -> int:
-        """The `farheap_job*`, for an extension that calls the C interface. It is valid while the job is."""
+        """The `farheap_job*` for an extension that calls the C interface. It is valid while this object
+        lives.
+        """
         return self._core.handle
 
     # ---- Transfers ----
 
     def put(self, to: ArrayLike, source: ArrayLike, rank: int, *, stream: Stream = None) -> None:
-        """Writes `source` to `rank`'s twin of `to`. `source` is then free; the data arrives by `quiet`."""
+        """Copies the local `source` into the symmetric array `to` on `rank`.
+
+        You can reuse `source` once the call has returned or, on a stream, in later work on that stream. The
+        data has arrived after the next `quiet` or `barrier`.
+        """
         if stream is not None or not self._core.put(to, source, rank, False):
             self._put(to, source, rank, stream, blocks=True)
 
     def get(self, to: ArrayLike, source: ArrayLike, rank: int, *, stream: Stream = None) -> None:
-        """Fills `to` from `rank`'s twin of `source`."""
+        """Copies the symmetric array `source` on `rank` into the local `to`.
+
+        The data is in `to` once the call has returned or, on a stream, for later work on that stream.
+        """
         if stream is not None or not self._core.get(to, source, rank, False):
             self._get(to, source, rank, stream, blocks=True)
 
     def put_nbi(self, to: ArrayLike, source: ArrayLike, rank: int, *, stream: Stream = None) -> Request:
-        """A put that may return sooner. Leave `source` alone until the request is done: the data is there."""
+        """Starts a `put`, and returns a request that is done when the data has arrived.
+
+        Do not change `source` until then.
+        """
         return self.put_many([(to, source, rank)], stream=stream)
 
     def get_nbi(self, to: ArrayLike, source: ArrayLike, rank: int, *, stream: Stream = None) -> Request:
-        """A get that may return before `to` is filled."""
+        """Starts a `get`, and returns a request that is done when the data is in `to`."""
         return self.get_many([(to, source, rank)], stream=stream)
 
     def put_many(self, transfers: Iterable[Transfer], *, stream: Stream = None) -> Request:
-        """Starts a put for each `(to, source, rank)`, with one request for all."""
+        """Starts a `put_nbi` for each `(to, source, rank)`, and returns one request for all of them."""
         batch = list(transfers)
         if stream is None and self._core.put_batch(batch):
             return _request.Transfers(self._core)
         return self._completion([self._put(*transfer, stream, blocks=False) for transfer in batch])
 
     def get_many(self, transfers: Iterable[Transfer], *, stream: Stream = None) -> Request:
-        """Starts a get for each `(to, source, rank)`, with one request for all."""
+        """Starts a `get_nbi` for each `(to, source, rank)`, and returns one request for all of them."""
         batch = list(transfers)
         if stream is None and self._core.get_batch(batch):
             return _request.Transfers(self._core)
@@ -167,7 +212,8 @@ class Job(Team):
         sides, target = self._put_sides(to, source, rank, stream)
         handle = self._job_state.stream_for(stream, sides, source, to)
         if handle is None:
-            (self._core.put if blocks else self._core.put_nbi)(*sides, target, True)
+            put = self._core.put if blocks else self._core.put_nbi
+            put(*sides, target, True)
         else:
             self._core.put_signal(*sides, target, 0, 0, handle)
         return handle
@@ -179,7 +225,8 @@ class Job(Team):
         handle = self._job_state.stream_for(stream, sides.operands, to, source)
         sides.mark_written()
         if handle is None:
-            (self._core.get if blocks else self._core.get_nbi)(*sides.operands, target, True)
+            get = self._core.get if blocks else self._core.get_nbi
+            get(*sides.operands, target, True)
         else:
             self._core.stream_get(*sides.operands, target, handle)
         sides.write_back()  # a copy is not symmetric, so even `get_nbi` has filled it
@@ -194,7 +241,10 @@ class Job(Team):
         return _request.of_streams(self._core, ends)
 
     def quiet(self, *, stream: Stream = None) -> None:
-        """Completes this rank's operations, those of the current stream too. With a `stream` it is queued."""
+        """Waits until this rank's earlier operations are complete, including those on the current stream.
+
+        With a `stream`, or while a CUDA graph is being captured, the wait is queued on the stream instead.
+        """
         handle = self._job_state.stream_for_all(stream)
         if handle is None:
             self._core.quiet()
@@ -202,7 +252,10 @@ class Job(Team):
             self._core.stream_quiet(handle)
 
     def fence(self, *, stream: Stream = None) -> None:
-        """Earlier puts and signals take effect before later ones for the same rank."""
+        """Makes this rank's earlier puts and signals take effect before its later ones to the same rank.
+
+        With a `stream`, or once the rank uses a GPU, it does the same as `quiet`.
+        """
         if stream is None and self._job_state.gpu is None:
             self._core.fence()
         else:
@@ -221,7 +274,10 @@ class Job(Team):
         op: Atomic = "add",
         stream: Stream = None,
     ) -> None:
-        """A put that then adds `value` to `rank`'s twin of `signal`, never before the data is there."""
+        """Does a `put`, and then updates `signal` on `rank` as the method `signal` does.
+
+        A rank that sees the update also sees the data.
+        """
         sides, target = self._put_sides(to, source, rank, stream)
         self._signal(
             sides, target, signal, value, op, lambda: self._job_state.stream_for(stream, sides, source, to)
@@ -230,7 +286,11 @@ class Job(Team):
     def signal(
         self, signal: Signal, rank: int, value: int | float = 1, *, op: Atomic = "add", stream: Stream = None
     ) -> None:
-        """Applies `op` with `value` to `rank`'s twin of `signal`, atomically. A counter only adds."""
+        """Atomically applies `op` with `value` to `signal` on `rank`, and returns no result.
+
+        `signal` is a `Counter`, for which `op` must be `"add"`, or one element of 32 or 64 bits of a
+        symmetric array.
+        """
         place = signal._words if isinstance(signal, Counter) else _words.Word(signal).operand
         nothing = Operand(0, place._type, (0,), HOST, place)
         self._signal(
@@ -274,9 +334,14 @@ class Job(Team):
         timeout: float | None = None,
         stream: Stream = None,
     ) -> None:
-        """Waits until this rank's counter, or every integer of an array, compares so with `value`.
+        """Waits until this rank's `signal` compares with `value` as `compare` says.
 
-        The data of the signals is then visible. With a `timeout` in seconds, the thread always waits.
+        `signal` is a `Counter`, for which `compare` must be `">="`, or an array of integers, all of which
+        must meet the condition. Afterwards the data that was put with those signals is visible.
+
+        If `signal` is on the GPU, or a `stream` is given, the stream waits and the call returns at once. With
+        a `timeout` in seconds, the calling thread always waits, and raises `TimedOutError` when the time is
+        up.
         """
         place = self._watched(signal, compare)
         if timeout is not None and stream is not None:
@@ -296,12 +361,16 @@ class Job(Team):
         return functools.partial(self._core.wait_words, _words.watch(place, compare, value))
 
     def wait_nbi(self, signal: Signal, value: int = 1, *, compare: Comparison = ">=") -> Request:
-        """A request that is done when `wait` would return. No stream waits."""
+        """Returns a request that is done once the condition of `wait` holds. No stream waits for it."""
         place = self._watched(signal, compare)
         return SignalRequest(self._core, place, self._thread_wait(signal, place, compare, value))
 
     def take(self, counter: Counter, amount: int = 1, *, stream: Stream = None) -> None:
-        """Waits for `amount` more than earlier takes did, so that each replay of a graph waits afresh."""
+        """Waits until `counter` has reached `amount` plus the amounts of all earlier takes.
+
+        Unlike `wait`, it waits for new signals each time that a CUDA graph replays it. A counter on the GPU
+        is waited for on the stream, and a counter in host memory by the calling thread.
+        """
         if not isinstance(counter, Counter):
             raise TypeError(f"take needs a Counter, not {type(counter).__name__}; wait for words with wait")
         if stream is not None and counter.memory == "host":
@@ -329,19 +398,27 @@ class Job(Team):
     def fetch(
         self, word: ArrayLike, rank: int, value: int | float | None = None, *, op: Atomic = "add"
     ) -> Any:
-        """Applies `op` with `value`, if any, to `rank`'s twin of `word`, and returns what it held."""
+        """Atomically applies `op` with `value` to `word` on `rank`, and returns the word's previous value.
+
+        `word` is one element of 32 or 64 bits of a symmetric array. Without a `value`, the call only reads
+        it. The calling thread waits for the result, even if the word is on a GPU.
+        """
         target = _words.Word(word)
         return self._fetch(word, target, None if value is None else target.update(op, value), rank)
 
     def compare_swap(self, word: ArrayLike, rank: int, expected: int | float, value: int | float) -> Any:
-        """Sets `rank`'s twin of `word` to `value` if it holds `expected`, and returns what it held."""
+        """Atomically sets `word` on `rank` to `value` if it equals `expected`, and returns its previous
+        value.
+
+        `word` is as for `fetch`, and the calling thread waits for the result.
+        """
         target = _words.Word(word)
         return self._fetch(word, target, target.compare_swap(expected, value), rank)
 
     def _fetch(
         self, array: ArrayLike, word: _words.Word, update: _words.Fields | None, rank: int
     ) -> int | float:
-        """With no `update` it only reads."""
+        """Applies `update` to the word and returns its previous value. Without an `update`, it only reads."""
         target = self._job_state.checked_rank(rank)
         self._job_state.wait_for_array(word.operand, array)
         if update is not None and target == self.rank:
@@ -351,9 +428,10 @@ class Job(Team):
     # ---- Memory that the program has allocated ----
 
     def adopt(self, array: ArrayLike) -> Array:
-        """Collective: makes each rank's own memory symmetric, with its contents, and maps it a second time.
+        """Makes memory that each rank has allocated itself symmetric. Every rank must make this call.
 
-        It is the whole of one `cuMemCreate` allocation or of a shared memfd, and a multiple of 2 MiB.
+        Returns a second mapping of the same memory, with its contents. `array` must be the whole of one
+        `cuMemCreate` allocation or of a shared mapping of a memfd, and its size must be a multiple of 2 MiB.
         """
         with self._collectives.refusing_allocation():
             own = _core.describe_offered(array)
@@ -362,18 +440,28 @@ class Job(Team):
         return Array(self._job_state, allocation.address, _dtypes.of(own), own.shape, own._device, allocation)
 
     def register(self, array: ArrayLike) -> Registration:
-        """Offers an ordinary GPU array, or a shared mapping of a memfd, to every rank. Not collective."""
+        """Lets every rank reach an array that is not symmetric. No other rank takes part in this call.
+
+        `array` must be contiguous, and either on the GPU or a shared mapping of a memfd. Send the result's
+        `remote` to the other ranks, which pass it to `put_remote` and `get_remote`.
+        """
         own = _core.describe_offered(array)
         self._job_state.wait_for_array(own, array)
         return Registration(self._job_state, own)
 
     def put_remote(self, to: Remote, source: ArrayLike, start: int = 0) -> None:
-        """A put by the thread into a registered array, from its element `start`."""
+        """Copies the local `source` into the registered array `to`, beginning at its element `start`.
+
+        It runs on the calling thread. The data has arrived after the next `quiet` or `barrier`.
+        """
         local = self._local_side(to, source, "the source", is_written=False).operand
         self._core.put_remote(to._handle, to._offset_of(start, local), local)
 
     def get_remote(self, to: ArrayLike, source: Remote, start: int = 0) -> None:
-        """A get by the thread from a registered array, from its element `start`."""
+        """Fills the local `to` from the registered array `source`, beginning at its element `start`.
+
+        It runs on the calling thread, and returns when the data is in `to`.
+        """
         local = self._local_side(source, to, "the destination", is_written=True)
         self._core.get_remote(local.operand, source._handle, source._offset_of(start, local.operand))
         local.write_back()

@@ -1,4 +1,4 @@
-"""What a job's teams and arrays share: the library's job, the rank's GPU, and the choice of stream."""
+"""The state that a job shares with its teams and arrays."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ from ._streams import HOST, Stream
 
 
 class JobState:
+    """Holds the library's job and the rank's GPU, and chooses the stream on which each operation runs."""
+
     def __init__(self, core: _core.Job, size: int) -> None:
         self.core = core
         self.size = size
         self.gpu: _core.Gpu | None = None  # until the rank binds one
-        self.ordinal = HOST  # of that GPU, in a form that a compiler can trace
+        self.ordinal = HOST  # of that GPU, in a form that `torch.compile` can trace
         self.registered: dict[int, _core.Operand] = {}  # memory that others may use, by region
 
     def __reduce__(self) -> NoReturn:
@@ -32,7 +34,7 @@ class JobState:
         return integer("rank", rank, 0, self.size - 1)
 
     def bind_gpu(self, ordinal: int = HOST) -> _core.Gpu:
-        """The rank's GPU. If it has none yet, it binds that one, or else the thread's current one."""
+        """Returns the rank's GPU. A rank that has none takes `ordinal`, or else the thread's current GPU."""
         if self.gpu is None:
             handle = (
                 self.core.device() if ordinal == HOST else _core.Gpu(ordinal).as_current(self.core.device)
@@ -47,10 +49,10 @@ class JobState:
         return self.gpu
 
     def stream_for(self, stream: Stream, operands: tuple[_core.Operand, ...], *arrays: object) -> int | None:
-        """The stream for an operation on `operands`, or None for the calling thread.
+        """Returns the stream for an operation on `operands`, or None if the calling thread is to run it.
 
-        A kernel cannot reach ordinary host memory. So an operation that has one side there and one on the GPU
-        is the thread's, once the stream has caught up.
+        A kernel cannot reach ordinary host memory. So if one operand is there and another is on the GPU, this
+        waits for the stream and returns None.
         """
         handle = None if stream is None else _streams.handle_of(stream)
         devices = [operand._device for operand in operands]
@@ -69,7 +71,9 @@ class JobState:
         return None
 
     def stream_for_all(self, stream: Stream) -> int | None:
-        """The same for a call with no operands, which is the thread's unless a graph is being captured."""
+        """Like `stream_for`, for a call with no operands. The thread runs it unless a graph is being
+        captured.
+        """
         if stream is not None:
             return self.stream_for(stream, ())
         if self.gpu is None:
@@ -82,12 +86,13 @@ class JobState:
         return None
 
     def wait_for_array(self, operand: _core.Operand, array: object) -> None:
-        """Readies `operand` for a call that only a thread can make."""
+        """Waits for the stream that may still use `array`, before a call that only a thread can make."""
         handle = self.stream_for(None, (operand,), array)
         if handle is not None:
             self.synchronize(handle)
 
     def record_event(self, stream: int) -> _core.Event:
+        """Returns an event that passes when `stream` has finished the work queued so far."""
         gpu = self.bind_gpu()
         if gpu.is_capturing(stream):
             self.refuse("a call that waits on the host cannot be captured in a CUDA graph; make it outside")
@@ -96,5 +101,5 @@ class JobState:
         return event
 
     def synchronize(self, stream: int) -> None:
-        """Waits for the work that `stream` has been given."""
+        """Waits until `stream` has finished the work queued so far."""
         _waiting.poll(self.record_event(stream).is_passed)

@@ -14,7 +14,11 @@ from ._job import Job, joined
 
 
 def unique_id() -> str:
-    """A name and a secret that no other job has. One process makes it, and passes it on by any means."""
+    """Returns a new unique id: a string with a name and a secret that no other job has.
+
+    One process makes it and sends it to the others in any way. Each then passes it to `join`. Anyone who can
+    read the id can use it, so keep it private.
+    """
     return _core.make_unique_id()
 
 
@@ -31,19 +35,22 @@ def join(
     join_timeout: float | None = None,
     timeout: float | None = None,
 ) -> Job:
-    """Returns once every rank has called it. What is left out comes from the launcher and the environment.
+    """Joins a job, and returns when every rank has called `join`.
+
+    Arguments that you leave out come from the launcher and the environment.
 
     Args:
-        group: a `torch.distributed` process group or an mpi4py communicator, whose ranks become the job's.
-        unique_id: from `farheap.unique_id`, the same on every rank.
-        rank: this process's place among `size` ranks.
-        size: how many ranks the job has.
-        machines: how many they are on. Told 1, an own daemon for a unique id opens no port.
-        name: the job's name.
-        secret: ranks meet only if theirs are equal.
-        socket: the daemon's. With none, the library starts a daemon if it finds none.
-        join_timeout: how many seconds to wait for the other ranks; 300 by default.
-        timeout: how many seconds a barrier, an allocation or a transfer may take before it fails the job.
+        group: A `torch.distributed` process group or an mpi4py communicator, whose ranks become the job's.
+        unique_id: The result of `farheap.unique_id`, the same on every rank.
+        rank: This process's rank, from 0 to `size - 1`. Pass both `rank` and `size`, or neither.
+        size: The number of ranks in the job.
+        machines: The number of machines that the ranks are on. If it is 1, a daemon that is auto-started for
+            a unique id opens no port.
+        name: The job's name.
+        secret: Ranks join the same job only if their secrets are equal.
+        socket: The daemon's socket. Without it, farheap looks for a daemon, and starts one if it finds none.
+        join_timeout: How many seconds to wait for the other ranks before `TimedOutError`. The default is 300.
+        timeout: How many seconds a barrier, an allocation or a transfer may take before it fails the job.
     """
     _logging.follow_environment()
     if (rank is None) != (size is None):
@@ -76,7 +83,7 @@ def join(
 
 
 def _limit(name: str, seconds: float | None) -> int:
-    """The library reads 0 as "the default"."""
+    """Returns a timeout in nanoseconds for the library, which reads 0 as "use the default"."""
     return 0 if seconds is None else max(nanoseconds(name, seconds), 1)
 
 

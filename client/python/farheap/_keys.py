@@ -1,4 +1,4 @@
-"""PyTorch's operators take no objects, so they name teams and counters by a number."""
+"""Gives teams and counters numbers, because a PyTorch operator cannot take a Python object."""
 
 from __future__ import annotations
 

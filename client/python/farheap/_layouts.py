@@ -104,7 +104,7 @@ class Contiguous:
         self.operand = _with_type_of(described, self._copy, role)
 
     def write_back(self) -> None:
-        """Follows the call that has written to `operand`."""
+        """Copies the result into the array, if a copy was made. Call it after `operand` was written."""
         if self._copy is None:
             return
         with _on_stream(self._array, self.operand._device, self._stream):
@@ -143,6 +143,6 @@ class Sides:
         _core.mark_written(self._destination)
 
     def write_back(self) -> None:
-        """Follows a get."""
+        """Copies the result of a get into the destination, if a copy was made."""
         if self._local is not None:
             self._local.write_back()

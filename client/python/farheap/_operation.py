@@ -1,4 +1,4 @@
-"""An endpoint's work under way, and the messages that its receives give."""
+"""An endpoint's unfinished operations, and the messages that its receives return."""
 
 from __future__ import annotations
 
@@ -19,12 +19,13 @@ _Outcome = TypeVar("_Outcome")
 
 @dataclasses.dataclass(frozen=True)
 class Message:
-    """What a receive has taken.
+    """The result of `Endpoint.receive`.
 
     Attributes:
-        sender: the peer to answer.
-        sizes: of its parts as they were sent, in bytes.
-        parts: their contents, if the receive was given no arrays.
+        sender: The peer that sent the message. Send to it to reply.
+        tag: The tag that the message was sent with.
+        sizes: The size in bytes of each part, as it was sent.
+        parts: The contents of each part if the receive was given no arrays, and otherwise an empty list.
     """
 
     sender: int
@@ -34,30 +35,36 @@ class Message:
 
 
 class Operation(Generic[_Outcome]):
-    """Work under way, to be polled, waited for or awaited. Cancelling an `await` cancels the operation too.
+    """An endpoint's transfer, message or wait, which you can poll with `done`, `wait` for, or `await`.
 
-    A receive gives a `Message`, and is cancelled if it is dropped. A send, a put or a get goes on.
+    Cancelling an `await` also cancels the operation. A receive returns a `Message`, and is cancelled if you
+    drop it. A send, a put or a get returns None, and continues if you drop it.
     """
 
     def __init__(self, endpoint_state: EndpointState, core: _core.Operation, fills_arrays: bool) -> None:
+        """@private Programs get operations from the methods of `Endpoint` and `Region`."""
         self._endpoint_state = endpoint_state
         self._core = core
         self._fills_arrays = fills_arrays
 
     def done(self) -> bool:
-        """Whether it has ended, well or not."""
+        """Returns whether the operation has ended, successfully or not. It does not block."""
         return self._core.has_ended()
 
     def cancel(self) -> None:
-        """Ends it with `CancelledError` if it is not too late for that. `wait` says which it was.
+        """Ends the operation with `CancelledError`, unless it is too late. Call `wait` to learn the outcome.
 
-        A receive can be cancelled until the program has been given its message, which then goes to the next
-        receive. A send can be cancelled until its last byte has left.
+        A receive can be cancelled until the program has been given its message. The message then goes to the
+        next receive. A send can be cancelled until its last byte has left. Puts and gets cannot be cancelled.
         """
         self._core.cancel()
 
     def wait(self, timeout: float | None = None) -> _Outcome:
-        """Raises `TimedOutError` after `timeout` seconds, and can then be called again."""
+        """Blocks until the operation has ended, and returns its result or raises its error.
+
+        After `timeout` seconds it raises `TimedOutError`. The operation then continues, and you can wait
+        again.
+        """
         try:
             if self._core.peek(nanoseconds("timeout", timeout)) is None:
                 raise _timed_out(timeout)
@@ -88,7 +95,7 @@ class Operation(Generic[_Outcome]):
         return _waiting.readable(self._core.descriptor()).__await__()
 
     def _cancel_and_drain(self) -> Generator[Any, None, None]:
-        """Waits for the last write, since the program may reuse its arrays once it is cancelled."""
+        """Cancels it and waits for its last write, since the program may then reuse its arrays."""
         import asyncio
 
         self.cancel()
@@ -98,14 +105,14 @@ class Operation(Generic[_Outcome]):
 
 
 class Receive(Operation[Message]):
-    """It is also a coroutine, so that a task which is cancelled before its first step still cancels it."""
+    """A receive. It is also a coroutine, so that a task cancelled before its first step still cancels it."""
 
     def __init__(self, endpoint_state: EndpointState, core: _core.Operation, fills_arrays: bool) -> None:
         super().__init__(endpoint_state, core, fills_arrays)
         self._steps_by_task: dict[object, Generator[Any, None, Message]] = {}
 
     def done(self) -> bool:
-        """Whether it has ended, well or not. A message that is in the arrays by then counts as received."""
+        """Returns whether it has ended. A message that is in the program's arrays then counts as received."""
         if not self._core.has_ended():
             return False
         if self._fills_arrays:

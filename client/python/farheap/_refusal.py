@@ -1,4 +1,4 @@
-"""Tells the other ranks when this one raises before it has entered a collective call, so that none waits."""
+"""Keeps the other ranks from waiting for ever when this rank raises before it enters a collective call."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from ._errors import Error
 
 
 class FinishedCalls(threading.local):
-    """Counts the calls of a team, on this thread, that have left no other rank waiting."""
+    """Counts, for one team and one thread, the collective calls that have left no other rank waiting."""
 
     count = 0
 
 
 class RefusalScope:
-    """Calls `refuse` if the call within it raises before it is concluded. Each layer can have its own."""
+    """Calls `refuse` if its block raises while the other ranks are still waiting for this rank.
+
+    Scopes can nest. Only the innermost one calls `refuse`.
+    """
 
     __slots__ = ("_before", "_finished_calls", "_refuse")
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class RegionArray(Array):
-    """The memory of a region. Its views keep it mapped, even once the region is closed or removed.
+    """The mapped memory of a region. Its views keep it mapped, even after the region is closed or removed.
 
     A forked child shares it if it is host memory.
     """
@@ -57,21 +57,25 @@ class RegionArray(Array):
         return self._export()
 
     def peer(self, rank: int) -> NoReturn:
-        raise TypeError(f"a region belongs to no job, and so has no twin at rank {rank}")
+        raise TypeError(f"a region belongs to no job, so rank {rank} has no copy of it")
 
 
 class Region:
-    """A named region or an export. Offsets are in bytes.
+    """A named region or an export that this process has open. Offsets are in bytes.
 
-    A call first waits for the current stream if its array is on a GPU. Dropping a region closes it, once its
-    arrays have gone too.
+    The methods of `Endpoint` create and open regions. A call whose array is on a GPU first waits for the
+    current stream. The region is closed at the end of a `with` block, or when it and all its arrays are gone.
 
     Attributes:
-        name: empty if it has none.
-        handle: what `Endpoint.open_handle` takes; send it in any way.
+        name: The region's name, or an empty string if it has none.
+        handle: The string that `Endpoint.open_handle` takes. You can send it to other processes in any way.
+        node: The name of the node that has the memory.
+        nbytes: The size in bytes.
+        memory: Where the memory is: `"host"` or `"gpu"`.
     """
 
     def __init__(self, endpoint_state: EndpointState, core: _core.Region, own: object = None) -> None:
+        """@private Programs get regions from the methods of `Endpoint`."""
         self._endpoint_state = endpoint_state
         self._core = core
         self._own = own
@@ -93,23 +97,36 @@ class Region:
         self.close()
 
     def close(self) -> None:
-        """Withdraws an export, and discards a named region that is not published. Arrays stay readable."""
+        """Closes the region in this process. Its arrays stay readable.
+
+        Closing your own export withdraws it, and no new write to its memory starts afterwards. Closing a
+        named region that you created and have not published discards it.
+        """
         self._core.release()
 
     def check(self) -> None:
-        """Raises if the region has gone, or a kernel's call on it has failed."""
+        """Raises if the region is known to be gone, or if a kernel's call on it has failed."""
         self._core.check()
 
     def publish(self, ttl: float | None = None) -> None:
-        """Lets others open it, until it is removed or `ttl` seconds have passed. It waits for the GPU."""
+        """Lets other processes open a region from `Endpoint.create`.
+
+        The region then outlives this process, until it is removed or `ttl` seconds have passed. If it is on a
+        GPU, the call first waits for this process's GPU work.
+        """
         self._core.publish(0 if ttl is None else max(nanoseconds("ttl", ttl), 1))
 
     @property
     def is_mapped(self) -> bool:
+        """Whether the memory is mapped into this process, so that `array` works."""
         return self._address != 0
 
     def array(self, dtype: Any = "uint8", shape: Shape | None = None, offset: int = 0) -> Array:
-        """The mapped memory from `offset`, with no copy. With no shape it is flat, and reaches to the end."""
+        """Returns the mapped memory from `offset` on as an `Array`, without copying.
+
+        Without a `shape`, the array has one axis and reaches to the end of the region. Raises
+        `InvalidArgumentError` unless `is_mapped` is true.
+        """
         if not self.is_mapped:
             raise InvalidArgumentError(f"{self!r} is not mapped into this process; use get and put")
         element, start = _dtypes.parse(dtype), integer("offset", offset, 0, self.nbytes)
@@ -127,10 +144,17 @@ class Region:
         )
 
     def put(self, source: ArrayLike, offset: int = 0, *, signal: int = 0) -> None:
-        """Returns when the data is there, and `signal` has been added to an export's counter."""
+        """Copies the contiguous `source` into the region at `offset`, and returns when the data has arrived.
+
+        It then adds `signal` to an export's counter, also before it returns.
+        """
         self._move(True, source, None, offset, signal).wait()
 
     def get(self, to: ArrayLike, offset: int = 0, *, signal: int = 0) -> None:
+        """Fills the contiguous `to` from the region at `offset`, and returns when the data is in `to`.
+
+        It then adds `signal` to an export's counter, also before it returns.
+        """
         self._move(False, to, None, offset, signal).wait()
 
     def put_rows(
@@ -142,9 +166,11 @@ class Region:
         offset: int = 0,
         signal: int = 0,
     ) -> Operation[None]:
-        """Starts to put each of `source`'s `rows` at its place, counted in such rows from `offset`.
+        """Starts to copy row `rows[i]` of `source` to row `places[i]` of the region, for every `i`.
 
-        If this endpoint has exported `source`, the daemon moves them all, and the call returns at once.
+        The region's rows have the size of those of `source`, and row 0 is at `offset`. After the last row,
+        `signal` is added to an export's counter. If this endpoint has exported `source`, the daemon moves the
+        rows and the call returns at once. Otherwise the calling thread copies them.
         """
         return self._move(True, source, zip(rows, places, strict=True), offset, signal)
 
@@ -157,6 +183,10 @@ class Region:
         offset: int = 0,
         signal: int = 0,
     ) -> Operation[None]:
+        """Starts to copy row `places[i]` of the region to row `rows[i]` of `to`, for every `i`.
+
+        In all other respects it is like `put_rows`.
+        """
         return self._move(False, to, zip(rows, places, strict=True), offset, signal)
 
     def _move(
@@ -183,19 +213,23 @@ class Region:
         return self._endpoint_state.track(core, local, fills_arrays=not puts)
 
     def signal(self, amount: int = 1) -> None:
+        """Adds `amount` to an export's counter, and returns when that has happened."""
         self.put(b"", signal=amount)
 
     def read(self, offset: int, dtype: Any = "uint64") -> int | float:
-        """The word at `offset`, read atomically."""
+        """Atomically reads the word at `offset`. `dtype` is an integer or float type of 32 or 64 bits."""
         return self._apply(offset, dtype, ATOMIC_READ, 0, 0)
 
     def fetch(self, offset: int, op: Atomic, value: int | float, dtype: Any = "uint64") -> int | float:
-        """Applies an atomic to the word at `offset`, and returns its value from before."""
+        """Atomically applies `op` with `value` to the word at `offset`, and returns its previous value."""
         return self._apply(offset, dtype, choose("op", op, ATOMICS), value, 0)
 
     def compare_swap(
         self, offset: int, expected: int | float, value: int | float, dtype: Any = "uint64"
     ) -> int | float:
+        """Atomically sets the word at `offset` to `value` if it equals `expected`. Returns its previous
+        value.
+        """
         return self._apply(offset, dtype, ATOMIC_COMPARE_SWAP, value, expected)
 
     def _apply(
@@ -207,13 +241,16 @@ class Region:
 
     @property
     def count(self) -> int:
-        """For the exporter: its counter. The data of the signals that it counts is visible."""
+        """The counter of an export, which only the exporting process can read.
+
+        The data of every signal that it includes is visible to this process.
+        """
         return self._core.count()
 
     def expect(self, at_least: int) -> Operation[None]:
-        """For the exporter: ends when `count` reaches `at_least`."""
+        """Returns an operation that ends when `count` reaches `at_least`. It is for the exporting process."""
         return self._endpoint_state.track(self._core.expect(integer("at_least", at_least)), None)
 
     def device(self) -> np.void:
-        """The argument for a kernel's `farheap::DeviceRegion`."""
+        """Returns the value to pass for a kernel's `farheap::DeviceRegion` parameter."""
         return kernel_argument(self._core.device())

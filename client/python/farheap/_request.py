@@ -1,4 +1,4 @@
-"""Requests: what a call that does not block leaves to be polled, waited for or awaited."""
+"""Requests, which a job's non-blocking calls return."""
 
 from __future__ import annotations
 
@@ -11,22 +11,29 @@ from ._errors import TimedOutError
 
 
 class Request:
-    """Work under way. It goes on even if the request is dropped, or an `await` of it is cancelled.
+    """A job's unfinished operation, which you can poll with `done`, `wait` for, or `await`.
 
-    All three ways to ask raise `JobFailedError` if the job fails first.
+    All three raise `JobFailedError` if the job fails first. The operation continues even if you drop the
+    request or cancel an `await` of it.
     """
 
     def __init__(self, core: _core.Job, is_done: Callable[[], bool]) -> None:
+        """@private Programs get requests from the non-blocking methods of `Job`."""
         self._core = core
         self._is_done = is_done
         self._was_done = False
 
     def done(self) -> bool:
+        """Returns whether the operation is complete. It does not block."""
         self._was_done = self._was_done or self._is_done()
         return self._was_done
 
     def wait(self, timeout: float | None = None) -> None:
-        """Raises `TimedOutError` after `timeout` seconds, and can then be called again."""
+        """Blocks until the operation is complete.
+
+        After `timeout` seconds it raises `TimedOutError`. The operation then continues, and you can wait
+        again.
+        """
         if not _waiting.poll(self.done, nanoseconds("timeout", timeout) / 1e9):
             rank = self._core.rank
             raise TimedOutError(f"rank {rank} waited {timeout} s for a request", rank=rank)
@@ -42,7 +49,7 @@ class Request:
 
 
 class Transfers(Request):
-    """All that host threads have started so far, whose end the library can tell an event loop."""
+    """Covers every operation that host threads have started so far. It wakes asyncio through a descriptor."""
 
     def __init__(self, core: _core.Job) -> None:
         self._ticket = ticket = core.request()
@@ -58,7 +65,7 @@ class Transfers(Request):
 
 
 def of_streams(core: _core.Job, ends: list[_core.Event]) -> Request:
-    """Done when the streams have passed `ends`, and what host threads have started is done too."""
+    """Returns a request for the streams to pass the events `ends`, and for host operations started so far."""
     transfers = Transfers(core)
 
     def is_done() -> bool:

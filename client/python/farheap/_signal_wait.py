@@ -1,4 +1,4 @@
-"""The thread's wait for a counter or for words, and the request for one."""
+"""Waits of the calling thread for a counter or for words, and the request for such a wait."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ _SLICE_NS = 500_000_000
 
 
 def wait_for_signal(core: _core.Job, wait: Wait, limit_ns: int) -> None:
-    """With no limit it fails the job once nothing could send the signal.
+    """Calls `wait`. Without a limit, it fails the job once nothing is left that could send the signal.
 
-    The library cannot tell that by itself, since it takes the threads of NumPy and PyTorch for the program's.
+    The library cannot detect that by itself, since it mistakes the threads of NumPy and PyTorch for threads
+    of the program.
     """
     if limit_ns != FOREVER:
         wait(limit_ns, False)

@@ -12,6 +12,7 @@ HOST = -1  # the device of an operand that is on no GPU
 
 
 def handle_of(stream: Stream) -> int:
+    """Returns the `cudaStream_t` of `stream` as an integer."""
     protocol = getattr(stream, "__cuda_stream__", None)
     if protocol is not None:
         return int((protocol() if callable(protocol) else protocol)[1])
@@ -36,7 +37,11 @@ def _of_cupy(device: int) -> int:
 
 
 def current(device: int, *arrays: object) -> int:
-    """That of the first of `arrays` to belong to a framework, or else of whichever is not on the default."""
+    """Returns the current stream of the first framework that one of `arrays` belongs to.
+
+    If none belongs to a framework, it takes PyTorch's current stream, or CuPy's if that of PyTorch is the
+    default.
+    """
     for array in arrays:
         for framework, kind, find in (("torch", "Tensor", _of_torch), ("cupy", "ndarray", _of_cupy)):
             if isinstance(array, getattr(sys.modules.get(framework), kind, ())):

@@ -19,18 +19,24 @@ if TYPE_CHECKING:
 
 
 class Team:
-    """Every rank of a team makes the calls here, in the same order. Ranks in arguments count within the team.
+    """An ordered set of a job's ranks, which allocate memory and run collectives together.
 
-    A collective takes any dense arrays. A source that is symmetric and contiguous must be the same place on
-    every rank; any other costs a copy. One on GPU memory is queued on the current stream, and one on host
-    memory is over when it returns.
+    A `Job` is the team of all its ranks, and the `split` methods make smaller teams. Every rank of a team
+    must call the same methods in the same order, unless a method says otherwise. Ranks in arguments are ranks
+    within the team.
+
+    A collective accepts any dense arrays. If its source is symmetric and contiguous, every rank must pass the
+    same part of the same array. Any other source costs a copy. A collective on GPU memory is queued on the
+    current stream, and a collective on host memory is complete when it returns. With a `stream`, it is queued
+    on that stream.
 
     Attributes:
-        rank: this process's place in the team.
-        size: how many ranks the team has.
+        rank: This process's rank in the team.
+        size: The number of ranks in the team.
     """
 
     def __init__(self, job_state: JobState, core: _core.Team) -> None:
+        """@private Programs get teams from the `split` methods and `Job.form_team`."""
         self.rank = core.rank
         self.size = core.size
         self._job_state = job_state
@@ -44,7 +50,12 @@ class Team:
     def array(
         self, shape: Shape, dtype: Any = "float32", memory: Memory = "host", *, alignment: int = 0
     ) -> Array:
-        """Allocates zeroed symmetric memory. The first on a GPU binds the thread's current one."""
+        """Allocates a zeroed symmetric array. Every rank must pass the same arguments.
+
+        `dtype` is a name such as `"float32"`, or a type of NumPy, CuPy or PyTorch. `alignment` is in bytes,
+        and 0 leaves it to farheap. If `memory` is `"gpu"` and the rank has no GPU yet, the thread's current
+        GPU becomes the rank's GPU.
+        """
         with self._collectives.refusing_allocation():
             element = _dtypes.parse(dtype)
             lengths = parse_shape(shape, element.itemsize)
@@ -52,7 +63,9 @@ class Team:
             return self._collectives.allocate(lengths, element, on_gpu, multiple)
 
     def tensor(self, shape: Shape, dtype: Any = None, device: Any = None) -> torch.Tensor:
-        """The same as a tensor, with PyTorch's defaults."""
+        """Allocates a zeroed symmetric tensor, as `array` does. `dtype` and `device` have
+        PyTorch's defaults.
+        """
         import torch
 
         with self._collectives.refusing_allocation():
@@ -67,74 +80,101 @@ class Team:
         return self.array(shape, element, "gpu" if on_gpu else "host").torch()
 
     def counter(self, memory: Memory = "host") -> Counter:
-        """Allocates a counter. Put it where it is waited for: on the GPU for streams and kernels."""
+        """Allocates a `Counter` on every rank. Put it on the GPU if streams or kernels will wait for it."""
         return Counter(self.array(Counter.BYTES, "uint8", memory))
 
     def barrier(self, *, stream: Stream = None) -> None:
-        """Completes this rank's operations, those of the current stream too, and waits for every rank to.
+        """Waits until every rank has completed its earlier operations and entered the barrier.
 
-        With a `stream`, or while a graph is captured, it is queued instead.
+        That includes the operations on each rank's current stream. With a `stream`, or while a CUDA graph is
+        being captured, the barrier is queued on the stream instead.
         """
         self._collectives.run_barrier(Pattern.BARRIER, stream)
 
     def sync(self, *, stream: Stream = None) -> None:
-        """A barrier that completes no operations."""
+        """Waits until every rank has entered this call. Unlike `barrier`, it completes no operations."""
         self._collectives.run_barrier(Pattern.SYNC, stream)
 
     def all_reduce(
         self, array: ArrayLike, op: Reduction = "sum", *, to: ArrayLike = None, stream: Stream = None
     ) -> None:
-        """Combines every rank's `array`, in place or into `to`. Every rank gets the same bits."""
+        """Combines every rank's `array` element by element with `op`, in place or into `to`.
+
+        Every rank gets exactly the same bits.
+        """
         self._collectives.run(Pattern.ALL_REDUCE, array if to is None else to, array, stream, op)
 
     def broadcast(
         self, array: ArrayLike, root: int = 0, *, to: ArrayLike = None, stream: Stream = None
     ) -> None:
-        """Gives every rank the `array` of `root`, in place or into `to`."""
+        """Copies the `array` of rank `root` to every rank, in place or into `to`."""
         self._collectives.run(Pattern.BROADCAST, array if to is None else to, array, stream, root=root)
 
     def all_gather(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None) -> None:
-        """Fills `to` with every rank's `source`, in order of rank."""
+        """Fills `to` with every rank's `source`, in order of rank.
+
+        `to` must have `size` times as many elements as `source`.
+        """
         self._collectives.run(Pattern.ALL_GATHER, to, source, stream)
 
     def reduce_scatter(
         self, to: ArrayLike, source: ArrayLike, op: Reduction = "sum", *, stream: Stream = None
     ) -> None:
-        """Gives rank `i` the combination of every rank's block `i`."""
+        """Combines block `i` of every rank's `source` with `op`, into `to` on rank `i`.
+
+        `source` must have `size` times as many elements as `to`.
+        """
         self._collectives.run(Pattern.REDUCE_SCATTER, to, source, stream, op)
 
     def all_to_all(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None) -> None:
-        """Block `j` of rank `i` becomes block `i` of rank `j`."""
+        """Copies block `j` of `source` on rank `i` to block `i` of `to` on rank `j`.
+
+        Both arrays must have the same number of elements, which is divided into `size` equal blocks.
+        """
         self._collectives.run(Pattern.ALL_TO_ALL, to, source, stream)
 
     def all_to_all_uneven(self, to: ArrayLike, source: ArrayLike, counts: Sequence[int]) -> list[int]:
-        """Sends the next `counts[j]` rows of `source` to rank `j`, and returns how many came from each.
+        """Sends the first `counts[0]` rows of `source` to rank 0, the next `counts[1]` to rank 1, and so on.
 
-        They are packed at the start of `to`. It is over when it returns, on any memory.
+        Returns how many rows came from each rank. They are packed at the start of `to`, in order of rank. The
+        call is complete when it returns, even on GPU memory.
         """
         return self._collectives.run_uneven(to, source, counts)
 
     def split(self, start: int, stride: int, size: int) -> Team | None:
-        """The team of ranks `start`, `start + stride` and so on, or None on a rank that is left out."""
+        """Returns the team of the `size` ranks `start`, `start + stride` and so on.
+
+        Every rank of this team must call it, and a rank that is left out gets None.
+        """
         core = self._collectives.split(self._team.split_strided, start=start, stride=stride, size=size)
         return Team(self._job_state, core) if core is not None else None
 
     def split_2d(self, width: int) -> tuple[Team, Team]:
-        """This rank's row and column, with the ranks laid out in rows of `width`."""
+        """Arranges the ranks in rows of `width`, and returns the teams of this rank's row and its column.
+
+        The last row may be shorter than the others.
+        """
         row, column = self._collectives.split(self._team.split_2d, width=width)
         return Team(self._job_state, row), Team(self._job_state, column)
 
     def split_by_node(self) -> Team:
+        """Returns the team of this team's ranks that are on the same node as this rank."""
         return Team(self._job_state, self._collectives.split(self._team.split_by_node))
 
     def translate(self, rank: int, to: Team) -> int | None:
-        """What this team's `rank` is in the team or job `to`, or None if it is not there. Not collective."""
+        """Returns the rank in `to` of this team's `rank`, or None if it is not a member of `to`.
+
+        No other rank takes part in this call.
+        """
         if not isinstance(to, Team) or to._job_state is not self._job_state:
             raise ValueError(f"{to!r} is no team of this job")
         translated = self._team.translate(integer("rank", rank, 0, self.size - 1), to._team)
         return translated if translated >= 0 else None
 
     def device_team(self) -> np.void:
-        """The argument for a kernel's `farheap::DeviceTeam`. Not collective."""
+        """Returns the value to pass for a kernel's `farheap::DeviceTeam` parameter.
+
+        No other rank takes part in this call.
+        """
         self._job_state.bind_gpu()
         return kernel_argument(self._team.device())

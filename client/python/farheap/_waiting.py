@@ -12,7 +12,7 @@ _LONGEST_PAUSE = 1e-3
 
 
 def pauses(is_ready: Callable[[], bool], timeout: float = math.inf) -> Iterator[float]:
-    """Yields how long to pause until `is_ready` or the timeout: not at all at first, and later a little."""
+    """Yields the seconds to pause between polls until `is_ready` or the timeout. The first pauses are 0."""
     start = time.monotonic()
     while not is_ready():
         waited = time.monotonic() - start
@@ -22,6 +22,7 @@ def pauses(is_ready: Callable[[], bool], timeout: float = math.inf) -> Iterator[
 
 
 def poll(is_ready: Callable[[], bool], timeout: float = math.inf) -> bool:
+    """Polls until `is_ready` or the timeout, and returns whether it became ready."""
     for pause in pauses(is_ready, timeout):
         if pause:
             time.sleep(pause)
@@ -31,7 +32,7 @@ def poll(is_ready: Callable[[], bool], timeout: float = math.inf) -> bool:
 
 
 async def readable(descriptor: int) -> None:
-    """Waits until `descriptor` is, and closes it."""
+    """Waits until `descriptor` is readable, and closes it."""
     import asyncio
 
     loop = asyncio.get_running_loop()

@@ -1,7 +1,10 @@
 """farheap's operations as PyTorch operators, for `torch.compile`, CUDA graphs and autograd.
 
-They change no argument and return new tensors, and a compiler keeps them in the program's order. It cannot
-know that other ranks write to a symmetric tensor: in a compiled function, read one through `wait` or `get`.
+The operators return new tensors and do not change their arguments, and `torch.compile` keeps them in program
+order. It cannot know that other ranks write to a symmetric tensor, so in a compiled function read such a
+tensor only through `wait` or `get`.
+
+Every rank of the team must call a collective. Its gradient is that of the sum of all ranks' losses.
 """
 
 from __future__ import annotations
@@ -41,54 +44,72 @@ __all__ = [
 
 
 def all_reduce(team: Team, source: Tensor, op: Reduction = "sum") -> Tensor:
-    """The combination of every rank's `source`. A sum has a gradient."""
+    """Returns every rank's `source` combined element by element with `op`. Only `"sum"` has a gradient."""
     return _collective(team, _all_reduce, source, op)
 
 
 def all_gather(team: Team, source: Tensor) -> Tensor:
-    """Every rank's `source`, joined along the first axis."""
+    """Returns every rank's `source`, concatenated along the first axis in order of rank."""
     return _collective(team, _all_gather, source, team.size)
 
 
 def reduce_scatter(team: Team, source: Tensor, op: Reduction = "sum") -> Tensor:
-    """This rank's share of the first axis of the combination of every rank's `source`."""
+    """Combines every rank's `source` with `op`, and returns this rank's block of the result.
+
+    The first axis is divided into `team.size` equal blocks. Only `"sum"` has a gradient.
+    """
     return _collective(team, _reduce_scatter, source, team.size, op)
 
 
 def all_to_all(team: Team, source: Tensor) -> Tensor:
-    """Share `j` of the first axis on rank `i` becomes share `i` on rank `j`."""
+    """Returns a tensor whose block `i` on rank `j` is block `j` of `source` on rank `i`.
+
+    The first axis is divided into `team.size` equal blocks.
+    """
     return _collective(team, _all_to_all, source)
 
 
 def broadcast(team: Team, source: Tensor, root: int = 0) -> Tensor:
-    """The `source` of `root`."""
+    """Returns a copy of the `source` of rank `root`. Every rank passes a tensor of the same shape
+    and type.
+    """
     return _collective(team, _broadcast, source, root, team.rank == root)
 
 
 def barrier(team: Team) -> None:
-    """Completes this rank's operations and waits for every rank: on the current stream, if it uses a GPU."""
+    """Waits until every rank has completed its earlier operations and entered the barrier.
+
+    If the rank uses a GPU, the barrier is queued on the current stream.
+    """
     _barrier(team._key, _place(team._job_state.ordinal))
 
 
 def quiet(job: Job) -> None:
-    """Completes this rank's operations: on the current stream, if it uses a GPU."""
+    """Waits until this rank's earlier operations are complete.
+
+    If the rank uses a GPU, the wait is queued on the current stream.
+    """
     _quiet(job._key, _place(job._job_state.ordinal))
 
 
 def put(
     job: Job, to: Tensor, source: Tensor, rank: int, signal: Counter | None = None, amount: int = 1
 ) -> None:
-    """Writes `source` to `rank`'s twin of the symmetric `to`, and then adds `amount` to its `signal`."""
+    """Copies `source` into the symmetric tensor `to` on `rank`. It has no gradient.
+
+    If `signal` is given, `amount` is then added to that counter on `rank`. A rank that sees the addition also
+    sees the data.
+    """
     _put(job._key, to.detach(), source.detach(), rank, None if signal is None else signal._key, amount)
 
 
 def get(job: Job, source: Tensor, rank: int) -> Tensor:
-    """A copy of `rank`'s twin of the symmetric `source`."""
+    """Returns a copy of the symmetric tensor `source` on `rank`. It has no gradient."""
     return _tensor(_get(job._key, source.detach(), rank))
 
 
 def signal(job: Job, counter: Counter, rank: int, amount: int = 1) -> None:
-    """Adds `amount` to `rank`'s twin of `counter`."""
+    """Atomically adds `amount` to `counter` on `rank`."""
     _signal(job._key, _place(counter._ordinal), counter._key, rank, amount)
 
 
@@ -97,13 +118,17 @@ def wait(job: Job, counter: Counter, inbox: None = None, amount: int = 1) -> Non
 @overload
 def wait(job: Job, counter: Counter, inbox: Tensor, amount: int = 1) -> Tensor: ...
 def wait(job: Job, counter: Counter, inbox: Tensor | None = None, amount: int = 1) -> Tensor | None:
-    """Waits for `amount` more signals than earlier calls did, and returns a copy of `inbox` as it is then."""
+    """Waits until `counter` has reached `amount` plus the amounts of all earlier calls, as `Job.take` does.
+
+    Returns a copy of this rank's symmetric tensor `inbox` as it is after the wait, or None without an
+    `inbox`.
+    """
     _take(job._key, _place(counter._ordinal), counter._key, amount)
     return None if inbox is None else get(job, inbox, job.rank)
 
 
 def _place(ordinal: int) -> Tensor:
-    """For an operator with no other tensor: tells a compiler whether it can be part of a CUDA graph."""
+    """Returns a tensor whose device tells `torch.compile` whether an operator can be in a CUDA graph."""
     return torch.empty(0, device="cpu" if ordinal == HOST else f"cuda:{ordinal}")
 
 
@@ -202,7 +227,7 @@ def _all_to_all(team: int, source: Tensor) -> Tensor:
 
 @_operator(_like_source)
 def _broadcast(team: int, source: Tensor, root: int, is_root: bool) -> Tensor:
-    """`is_root` is for the gradient, which a compiler caches for all ranks with the same forward graph."""
+    """`is_root` is for the gradient, which `torch.compile` caches for all ranks with one forward graph."""
     with _entering(team, source) as owner:
         result = _like_source(team, source)
         owner.broadcast(_private(team, source), root, to=result)
@@ -210,7 +235,11 @@ def _broadcast(team: int, source: Tensor, root: int, is_root: bool) -> Tensor:
 
 
 def _private(team: int, source: Tensor) -> Tensor:
-    """Contiguous and not symmetric, since an operator's argument need not be the same place on every rank."""
+    """Returns `source` as a contiguous tensor that is not symmetric.
+
+    A symmetric source would have to be at the same place on every rank, which an operator's argument need not
+    be.
+    """
     is_symmetric = owner_of(team)._job_state.core.is_symmetric(source.data_ptr(), 1)
     return source.clone(memory_format=torch.contiguous_format) if is_symmetric else source.contiguous()
 

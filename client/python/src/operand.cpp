@@ -285,9 +285,13 @@ void bind_operands(nb::module_& module) {
                                 device,
                                 std::move(holder)};
            })
-      .def_prop_ro("address", [](const Operand& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
-      .def_ro("nbytes", &Operand::bytes)
-      .def_prop_ro("shape", [](const Operand& self) { return nb::tuple(nb::cast(self.shape)); })
+      .def_prop_ro(
+          "address", [](const Operand& self) { return reinterpret_cast<std::uintptr_t>(self.data); },
+          "The address of the first element in this process.")
+      .def_ro("nbytes", &Operand::bytes, "The size in bytes.")
+      .def_prop_ro(
+          "shape", [](const Operand& self) { return nb::tuple(nb::cast(self.shape)); },
+          "The length of each axis.")
       .def_prop_ro("_type",
                    [](const Operand& self) {
                      return Type{self.type.code, self.type.bits};

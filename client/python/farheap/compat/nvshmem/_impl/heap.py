@@ -15,12 +15,12 @@ from .runtime import Runtime, runtime
 
 
 def allocating() -> AbstractContextManager[None]:
-    """If this PE's arguments are refused within it, the other PEs get an error instead of waiting."""
+    """Returns a scope in which a refused argument gives the other PEs an error, so they do not wait."""
     return runtime().job._collectives.refusing_allocation()
 
 
 def allocate(shape: Any, dtype: Any, release: bool) -> farheap.Array:
-    """Unless it is released, it is kept until it is freed, since a kernel may have only its address."""
+    """Without `release`, the array is kept until it is freed, since a kernel may have only its address."""
     state = runtime()
     array = state.job.array(shape, dtype, state.memory())
     state.handed_out[array.address] = None if release else array
@@ -59,7 +59,7 @@ def peer(memory: Any, pe: Any) -> farheap.Array:
 
 
 def free(memory: Any) -> None:
-    """The memory goes with its last view. A peer's view, or what has been freed already, is left as it is."""
+    """Lets the memory be released with its last view. It ignores a peer's view and memory that is freed."""
     state = Runtime.running
     if state is None or is_closed(memory):
         return

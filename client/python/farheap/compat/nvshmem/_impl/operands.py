@@ -1,4 +1,4 @@
-"""NVSHMEM works on runs of memory, whatever their shape or order. This makes them of any argument."""
+"""Turns any argument into a range of memory, since NVSHMEM ignores shapes and the order of axes."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ def _has_gpu() -> bool:
 
 
 def _same_local_rank(job: farheap.Job) -> list[int]:
-    """The ranks that come as far into their nodes as this one does into its own."""
+    """Returns the ranks that have the same position within their nodes as this rank has in its node."""
     nodes = collections.defaultdict(list)
     for rank in range(job.size):
         nodes[job.node_of(rank)].append(rank)

@@ -1,6 +1,6 @@
-"""Atomics, which the thread waits for. Each is on the element `offset` of `remote_pe`'s twin of `target`.
+"""Atomics, which the calling thread waits for. Each acts on element `offset` of `target` on `remote_pe`.
 
-A buffer has no type of its own, so it needs a `dtype`.
+A buffer has no element type, so it needs a `dtype`.
 """
 
 from __future__ import annotations

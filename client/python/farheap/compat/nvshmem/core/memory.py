@@ -38,7 +38,7 @@ def free(buffer: Buffer) -> None:
 
 @translated
 def get_peer_buffer(buffer: Buffer, pe: int) -> Buffer:
-    """That PE's twin for plain loads and stores, or `NvshmemError` if only the daemons can reach it."""
+    """Returns the same buffer on `pe` for plain loads and stores, or raises if it is not mapped here."""
     return buffer_of(heap.peer(buffer, pe))
 
 

@@ -1,4 +1,4 @@
-"""Transfers and signals. With no stream, one on GPU memory is queued on that of PyTorch or CuPy."""
+"""Transfers and signals. Without a stream, a call on GPU memory uses PyTorch's or CuPy's current stream."""
 
 from __future__ import annotations
 
@@ -62,13 +62,17 @@ def _signal(signal_var: Any) -> farheap.Array:
 
 @translated
 def put(dst: Any, src: Any, remote_pe: int = -1, stream: NvshmemStreamsType = None) -> None:
-    """Writes to `remote_pe`'s twin of `dst` as many bytes as the shorter side has, whatever their types."""
+    """Copies `src` into `dst` on `remote_pe`. It copies as many bytes as the shorter has, whatever their
+    types.
+    """
     runtime().job.put(*_sides(dst, src), remote_pe, stream=stream)
 
 
 @translated
 def get(dst: Any, src: Any, remote_pe: int = -1, stream: NvshmemStreamsType = None) -> None:
-    """Reads from `remote_pe`'s twin of `src` as many bytes as the shorter side has, whatever their types."""
+    """Copies `src` on `remote_pe` into `dst`. It copies as many bytes as the shorter has, whatever their
+    types.
+    """
     runtime().job.get(*_sides(dst, src), remote_pe, stream=stream)
 
 
@@ -97,7 +101,7 @@ def signal_op(
     remote_pe: int = -1,
     stream: NvshmemStreamsType = None,
 ) -> None:
-    """Sets, or adds to, the first 8 bytes of `remote_pe`'s twin of `signal_var`."""
+    """Sets, or adds to, the first 8 bytes of `signal_var` on `remote_pe`."""
     op = _meaning(signal_op, _SIGNAL_OPS)
     runtime().job.signal(_signal(signal_var), remote_pe, signal_val, op=op, stream=stream)
 
