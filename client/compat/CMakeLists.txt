@@ -29,7 +29,7 @@ endfunction()
 add_interface_library(shmem "OpenSHMEM 1.5 on farheap"
   access.cpp collectives.cpp exports.cpp locks.cpp program_digest.cpp set_up.cpp statics.cpp waits.cpp)
 add_interface_library(nvshmem "NVSHMEM's interface on farheap"
-  bootstrap.cpp gpu_part.cpp memory.cpp modules.cpp set_up.cpp teams.cpp)
+  bootstrap.cpp gpu_state.cpp memory.cpp modules.cpp set_up.cpp teams.cpp)
 
 function(add_compiler_wrapper name language compiler compiler_variable)
   file(RELATIVE_PATH bin_to_prefix ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_PREFIX})

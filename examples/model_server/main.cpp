@@ -42,9 +42,9 @@ farheap::Region load_weights(const farheap::Endpoint& endpoint, const std::strin
 /// Of servers that start together, one reads the file and the others wait for it.
 farheap::Region find_weights(const farheap::Endpoint& endpoint, const std::string& name,
                              const std::string& path, farheap::Memory memory) {
-  for (std::chrono::seconds patience = 0s;; patience = 1s) {
+  for (std::chrono::seconds timeout = 0s;; timeout = 1s) {
     try {
-      farheap::Region weights = endpoint.open(name, patience);
+      farheap::Region weights = endpoint.open(name, timeout);
       std::cerr << "found the weights on node " << weights.node() << '\n';
       return weights;
     } catch (const farheap::Error& error) {

@@ -73,11 +73,11 @@ async def prefill(endpoint: farheap.Endpoint, cache: Cache) -> None:
             theirs.pop(handle, None)
             print(f"dropped a prompt: {error}", file=sys.stderr)
 
-    under_way: set[asyncio.Task[None]] = set()
+    running: set[asyncio.Task[None]] = set()
     while True:
         task = asyncio.create_task(fill(await endpoint.receive(tag=ORDER)))
-        under_way.add(task)
-        task.add_done_callback(under_way.discard)
+        running.add(task)
+        task.add_done_callback(running.discard)
 
 
 async def decode(endpoint: farheap.Endpoint, cache: Cache, prefillers: list[str], prompts: int) -> None:

@@ -24,7 +24,7 @@ struct Setup {
     return {operation, caller, memory == Memory::gpu ? "gpu" : "host",
             job.path_to(peer) == Path::direct ? "direct" : "proxied", bytes};
   }
-  bool leads() const { return job.rank() == 0; }
+  bool is_root() const { return job.rank() == 0; }
 };
 
 using Sizes = std::vector<std::uint64_t>;
@@ -46,7 +46,7 @@ double median_seconds(double seconds, Sample sample) {
 }
 
 /// A signal of this amount ends a game of ping-pong.
-inline constexpr std::uint64_t kGameOver = std::uint64_t{1} << 62U;
+inline constexpr std::uint64_t kStopSignal = std::uint64_t{1} << 62U;
 
 void measure_host_transfers(const Setup& setup, const Sizes& sizes);
 /// A host thread puts with a signal, and a host thread or, for GPU memory, a kernel answers with a signal.

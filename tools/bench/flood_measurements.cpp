@@ -58,7 +58,7 @@ void measure_beside_floods(const Setup& setup, const Sizes& sizes) {
   std::vector<Array<char>> targets;
   for (const std::uint64_t bytes : sizes) targets.push_back(flooder.allocate<char>(bytes, setup.memory));
 
-  if (setup.leads()) {
+  if (setup.is_root()) {
     setup.report.add(time_gets(setup, word.data(), "host, alone"));
     for (const Array<char>& target : targets) {
       std::atomic<bool> is_enough = false;

@@ -15,7 +15,7 @@ std::uint64_t window_for(std::uint64_t bytes, Memory memory) {
 void answer_from_host(const Job& job, DeviceCounter ping, DeviceCounter pong) {
   for (std::uint64_t round = 1;; ++round) {
     job.wait(ping, round);
-    if (job.read(ping) >= kGameOver) return;
+    if (job.read(ping) >= kStopSignal) return;
     job.signal(pong, 0);
   }
 }
@@ -34,7 +34,7 @@ void measure_host_transfers(const Setup& setup, const Sizes& sizes) {
                job.quiet();
              });
     };
-    if (setup.leads()) {
+    if (setup.is_root()) {
       Row put = setup.row("put", "host", bytes);
       Row get = setup.row("get", "host", bytes);
       if (setup.memory == Memory::host) {
@@ -65,7 +65,7 @@ void measure_round_trips(const Setup& setup, const Sizes& sizes) {
     const auto target = job.allocate<char>(bytes, setup.memory);
     const Counter ping = job.counter(setup.memory);
     const Counter pong = job.counter(Memory::host);
-    if (setup.leads()) {
+    if (setup.is_root()) {
       Row row =
           setup.row("round-trip", setup.memory == Memory::gpu ? "host to kernel" : "host to host", bytes);
       std::uint64_t rounds = 0;
@@ -73,7 +73,7 @@ void measure_round_trips(const Setup& setup, const Sizes& sizes) {
         job.put_signal(target.data(), source.data(), bytes, ping, setup.peer);
         job.wait(pong, ++rounds);
       });
-      job.signal(ping, setup.peer, kGameOver);
+      job.signal(ping, setup.peer, kStopSignal);
       setup.report.add(row);
     } else if (job.rank() == setup.peer && setup.memory == Memory::host) {
       answer_from_host(job, ping, pong);

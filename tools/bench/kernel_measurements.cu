@@ -44,7 +44,8 @@ __global__ void block_put(Device fabric, char* to, const char* from, std::uint64
 }
 
 __global__ void answer(Device fabric, DeviceCounter ping, DeviceCounter pong) {
-  for (std::uint64_t round = 1; fabric.wait(thread, ping, round) && fabric.read(ping) < kGameOver; ++round) {
+  for (std::uint64_t round = 1; fabric.wait(thread, ping, round) && fabric.read(ping) < kStopSignal;
+       ++round) {
     fabric.signal(thread, pong, 0);
   }
 }
@@ -113,8 +114,8 @@ void measure_kernel_transfers(const Setup& setup, const Sizes& sizes) {
     const auto local = setup.job.allocate<char>(count * bytes, Memory::gpu);
     for (const bool puts : {true, false}) {
       const Move transfer{remote.data(), local.data(), bytes, setup.peer, puts};
-      if (setup.leads() && bytes <= 64) measure_transfer<impl::Thread>(setup, "thread", transfer, count);
-      if (setup.leads() && bytes > 64) measure_transfer<impl::Block>(setup, "block", transfer, count);
+      if (setup.is_root() && bytes <= 64) measure_transfer<impl::Thread>(setup, "thread", transfer, count);
+      if (setup.is_root() && bytes > 64) measure_transfer<impl::Block>(setup, "block", transfer, count);
     }
     setup.job.barrier();
   }
@@ -129,7 +130,7 @@ void measure_block_puts(const Setup& setup) {
   const auto from = setup.job.allocate<char>(kBytes + 1, Memory::gpu);
   for (const Shape shape :
        {Shape{16, 1024, 0}, Shape{16, 128, 0}, Shape{128, 1024, 0}, Shape{128, 1024, 1}}) {
-    if (!setup.leads()) break;
+    if (!setup.is_root()) break;
     const std::string caller = std::to_string(shape.blocks) + "x" + std::to_string(shape.threads);
     Row row = setup.row("block-put", caller + (shape.skew != 0 ? " misaligned" : ""), kBytes);
     const DeviceHandle fabric = setup.job.device();
@@ -154,7 +155,7 @@ void measure_kernel_round_trip(const Setup& setup) {
   const Counter ping = job.counter(Memory::gpu);
   const Counter pong = job.counter(Memory::gpu);
   if (job.rank() == setup.peer) answer_from_kernel(job, ping, pong);
-  if (setup.leads()) {
+  if (setup.is_root()) {
     std::uint64_t played = 0;
     const auto seconds_per_round = [&](double seconds, std::uint64_t rounds) {
       return median_seconds(seconds,
@@ -169,7 +170,7 @@ void measure_kernel_round_trip(const Setup& setup) {
     const bool is_slow = seconds_per_round(0, 2) > 500e-6;
     Row row = setup.row("round-trip", "kernel to kernel", 0);
     row.latency_seconds = seconds_per_round(setup.seconds, is_slow ? 10 : 1000);
-    job.signal(ping, setup.peer, kGameOver);
+    job.signal(ping, setup.peer, kStopSignal);
     setup.report.add(row);
   }
   job.barrier();

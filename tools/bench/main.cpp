@@ -6,7 +6,7 @@
 #include "common/environment.hpp"
 #include "common/launcher_env.hpp"
 #include "tools/bench/bench.hpp"
-#include "tools/bench/choices.hpp"
+#include "tools/bench/options.hpp"
 #include "tools/bench/plot.hpp"
 #include "tools/terminal/exit_codes.hpp"
 
@@ -28,13 +28,13 @@ int find_peer(const Job& job, Path path) {
   return 0;
 }
 
-void add_steps(std::vector<Step>& steps, const Setup& setup, const Choices& choices,
+void add_steps(std::vector<Step>& steps, const Setup& setup, const BenchOptions& options,
                [[maybe_unused]] bool has_gpu) {
   Sizes sizes;
-  for (const std::string& size : choices.sizes) sizes.push_back(parse_size(size));
+  for (const std::string& size : options.sizes) sizes.push_back(parse_size(size));
   const bool is_proxied = setup.peer == find_peer(setup.job, Path::proxied);
   const auto add = [&](const std::string& test, std::function<void()> measure, std::uint64_t bytes = 0) {
-    if (!choices.tests.contains(test)) return;
+    if (!options.tests.contains(test)) return;
     steps.push_back(
         {cat(test, bytes > 0 ? ", " + format_size(bytes) : "", ", ",
              setup.memory == Memory::gpu ? "GPU" : "host", " memory, ", is_proxied ? "proxied" : "direct"),
@@ -81,17 +81,17 @@ std::string describe_ends(const Job& job, const std::string& gpu) {
                        ". ", gpu.empty() ? cat(why_not, ": host memory only.") : "GPU: " + gpu));
 }
 
-std::vector<Step> plan(Job& job, Report& report, const Choices& choices, bool has_gpu) {
-  const double seconds = std::chrono::duration<double>(parse_duration(choices.time)).count();
+std::vector<Step> plan(Job& job, Report& report, const BenchOptions& options, bool has_gpu) {
+  const double seconds = std::chrono::duration<double>(parse_duration(options.time)).count();
   std::vector<Step> steps;
   for (const Memory memory : {Memory::host, Memory::gpu}) {
-    if (!choices.memories.contains(memory == Memory::gpu ? "gpu" : "host") ||
+    if (!options.memories.contains(memory == Memory::gpu ? "gpu" : "host") ||
         (memory == Memory::gpu && !has_gpu))
       continue;
     for (const Path path : {Path::direct, Path::proxied}) {
       const int peer = find_peer(job, path);
-      if (peer != 0 && choices.paths.contains(path == Path::direct ? "direct" : "proxied"))
-        add_steps(steps, {job, report, memory, peer, seconds}, choices, has_gpu);
+      if (peer != 0 && options.paths.contains(path == Path::direct ? "direct" : "proxied"))
+        add_steps(steps, {job, report, memory, peer, seconds}, options, has_gpu);
     }
   }
   return steps;
@@ -103,46 +103,46 @@ void save_plot(const std::string& path, const std::vector<Row>& rows, const std:
   if (!(file << picture << std::flush)) throw_errno("write " + quote(path));
 }
 
-int run(const Choices& choices) {
+int run(const BenchOptions& options) {
   Job job = join();
   if (job.size() < 2)
     throw Failure(Code::invalid_argument, "it takes two ranks or more; run `farheap bench`");
-  const bool leads = job.rank() == 0;
+  const bool is_root = job.rank() == 0;
   const std::string gpu = agree_on_gpu(job);
   const std::string ends = describe_ends(job, gpu);
-  Report report(choices.json);
-  const std::vector<Step> steps = plan(job, report, choices, !gpu.empty());
-  if (steps.empty() && leads) {
+  Report report(options.json);
+  const std::vector<Step> steps = plan(job, report, options, !gpu.empty());
+  if (steps.empty() && is_root) {
     job.leave();
     throw Failure(Code::invalid_argument,
                   "--tests, --memory and --path leave nothing that these ranks can measure. ", ends);
   }
 
   // Where the command was started by hand, somebody may be watching this node too.
-  if (!leads && job.size() == 2 && !variable(client::kRunVariable) && cli::is_terminal(STDERR_FILENO))
+  if (!is_root && job.size() == 2 && !variable(client::kRunVariable) && cli::is_terminal(STDERR_FILENO))
     std::cerr << cat("Node ", printable(job.node_of(0)), " is measuring, and prints the results.\n");
-  if (leads) report.start(ends, steps.size());
+  if (is_root) report.start(ends, steps.size());
   for (const Step& step : steps) {
-    if (leads) report.begin(step.label, step.is_by_size);
+    if (is_root) report.begin(step.label, step.is_by_size);
     step.measure();
   }
   job.leave();
-  if (leads) report.finish();
-  if (leads && !choices.plot.empty()) save_plot(choices.plot, report.rows(), ends);
+  if (is_root) report.finish();
+  if (is_root && !options.plot.empty()) save_plot(options.plot, report.rows(), ends);
   return cli::kSucceeded;
 }
 
-int parse_and_run(int argc, char** argv, bool speaks) {
-  Choices choices;
+int parse_and_run(int argc, char** argv, bool prints_errors) {
+  BenchOptions options;
   CLI::App app("Measures latency, bandwidth and rate by size, path and kind of memory.", "farheap-bench");
   app.formatter(std::make_shared<cli::HelpFormatter>());
-  add_choices(app, choices);
+  add_options(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return !speaks || app.exit(error) == 0 ? cli::kSucceeded : cli::kMisused;
+    return !prints_errors || app.exit(error) == 0 ? cli::kSucceeded : cli::kMisused;
   }
-  return run(choices);
+  return run(options);
 }
 
 }  // namespace

@@ -3,11 +3,11 @@
 
 #include "common/environment.hpp"
 #include "proto/limits.hpp"
-#include "tools/bench/choices.hpp"
+#include "tools/bench/options.hpp"
 #include "tools/cli/commands/certs.hpp"
 #include "tools/cli/commands/explain.hpp"
 #include "tools/cli/commands/jobs.hpp"
-#include "tools/cli/commands/meeting.hpp"
+#include "tools/cli/commands/multi_node_join.hpp"
 #include "tools/cli/commands/ping.hpp"
 #include "tools/cli/commands/regions_command.hpp"
 #include "tools/cli/commands/run.hpp"
@@ -308,7 +308,7 @@ class CommandLine {
         ->type_name("SIZE")
         ->capture_default_str()
         ->check(accepted_by(check));
-    command.add_option("--count", cargo_.count, "How many go each way between each two nodes")
+    command.add_option("--count", payload_.count, "How many go each way between each two nodes")
         ->type_name("N")
         ->capture_default_str()
         ->check(CLI::Range(1, 100'000));
@@ -330,14 +330,14 @@ class CommandLine {
   int run_ping() {
     const CLI::App& command = *app_.get_subcommand("ping");
     const Words flags = given(command, {"--size", "--count", "--memory"});
-    cargo_.bytes = parse_size(size_);
-    cargo_.memory = memory_ == "gpu" ? Memory::gpu : Memory::host;
+    payload_.bytes = parse_size(size_);
+    payload_.memory = memory_ == "gpu" ? Memory::gpu : Memory::host;
     if (run_.nodes > 0)
       return run_privately(run_.nodes,
                            Words{sibling_program("farheap"), "ping"} + flags + given(command, {"--json"}));
-    if (nodes_.empty() && is_launched()) return as_rank([&] { return ping(cargo_, json_, false); });
-    return meet({"ping", flags, nodes_}, daemon(),
-                [&] { return as_rank([&] { return ping(cargo_, json_, true); }); });
+    if (nodes_.empty() && is_launched()) return as_rank([&] { return ping(payload_, json_, false); });
+    return run_on_nodes({"ping", flags, nodes_}, daemon(),
+                        [&] { return as_rank([&] { return ping(payload_, json_, true); }); });
   }
 
   void add_bench() {
@@ -349,7 +349,7 @@ class CommandLine {
         .add_option("NODE", nodes_,
                     "Two nodes, of which the first measures. One stands for this node and that")
         ->type_name("NODE");
-    bench::add_choices(command, choices_);
+    bench::add_options(command, bench_options_);
     command.footer(
         "With no node it uses two private daemons on loopback, or under a launcher that launcher's ranks.\n"
         "Between two nodes, start the same command on both:\n"
@@ -361,10 +361,10 @@ class CommandLine {
     const Words flags = given(command, {"--tests", "--memory", "--path", "--sizes", "--time"});
     const Words program =
         Words{sibling_program("farheap-bench")} + flags + given(command, {"--json", "--plot"});
-    const Action part = [&] { return as_rank([&]() -> int { turn_into({program}); }); };
+    const Action part = [&] { return as_rank([&]() -> int { exec_program({program}); }); };
     if (nodes_.size() > 2)
       throw Failure(Code::invalid_argument, "bench takes two nodes; `farheap ping` takes more");
-    if (!nodes_.empty()) return meet({"bench", flags, nodes_, true}, daemon(), part);
+    if (!nodes_.empty()) return run_on_nodes({"bench", flags, nodes_, true}, daemon(), part);
     if (is_launched()) return part();
     if (!socket_.empty())
       throw Failure(Code::invalid_argument, "bench uses --socket only between nodes; name two");
@@ -431,10 +431,10 @@ class CommandLine {
   TopoOptions topo_;
   std::string tls_dir_;
   Words nodes_;
-  Cargo cargo_;
+  Payload payload_;
   std::string size_ = "4MiB";
   std::string memory_ = "host";
-  bench::Choices choices_;
+  bench::BenchOptions bench_options_;
   CertsOptions certs_;
   std::string shell_;
 };

@@ -12,8 +12,9 @@
 namespace farheap::cli {
 namespace {
 
-DaemonConnection greet_daemon(const Descriptor& descriptor, const std::string& socket, const Heed& heed) try {
-  return {descriptor, socket, heed};
+DaemonConnection connect_to_daemon(const Descriptor& descriptor, const std::string& socket,
+                                   const InterruptCheck& check_interrupt) try {
+  return {descriptor, socket, check_interrupt};
 } catch (const Failure& failure) {
   if (failure.code() == Code::unavailable) throw NoDaemon(failure);
   throw;
@@ -22,9 +23,9 @@ DaemonConnection greet_daemon(const Descriptor& descriptor, const std::string& s
 }  // namespace
 
 void ask(const std::string& socket, const wire::Request& request,
-         const std::function<void(const wire::Reply&)>& take, const Heed& heed) {
+         const std::function<void(const wire::Reply&)>& take, const InterruptCheck& check_interrupt) {
   const Descriptor descriptor = create_packet_socket();
-  DaemonConnection connection = greet_daemon(descriptor, socket, heed);
+  DaemonConnection connection = connect_to_daemon(descriptor, socket, check_interrupt);
   connection.send(request);
   for (wire::Reply reply; !(reply = connection.receive().reply).has_done(); take(reply)) {
     if (reply.has_refused()) throw to_failure(reply.refused());
@@ -33,18 +34,18 @@ void ask(const std::string& socket, const wire::Request& request,
 
 wire::Reply ask_once(const std::string& socket, const wire::Request& request) {
   const Descriptor descriptor = create_packet_socket();
-  DaemonConnection connection = greet_daemon(descriptor, socket, {});
+  DaemonConnection connection = connect_to_daemon(descriptor, socket, {});
   connection.send(request);
   return connection.receive().reply;
 }
 
 std::vector<std::string> find_daemons() {
-  if (const auto standing = find_persistent_daemon()) return {*standing};
-  const std::vector<std::string> own = list_auto_started_daemons();
-  return own.empty() ? std::vector{system_socket_path()} : own;
+  if (const auto persistent = find_persistent_daemon()) return {*persistent};
+  const std::vector<std::string> auto_started = list_auto_started_daemons();
+  return auto_started.empty() ? std::vector{system_socket_path()} : auto_started;
 }
 
-Status fetch_status(const std::string& socket, const Heed& heed) {
+Status fetch_status(const std::string& socket, const InterruptCheck& check_interrupt) {
   wire::Request request;
   request.mutable_status();
   Status status;
@@ -53,16 +54,16 @@ Status fetch_status(const std::string& socket, const Heed& heed) {
     if (reply.has_node_status()) status.nodes.push_back(reply.node_status());
     if (reply.has_job_status()) status.jobs.push_back(reply.job_status());
   };
-  ask(socket, request, take, heed);
+  ask(socket, request, take, check_interrupt);
   return status;
 }
 
-wire::Topology fetch_topology(const std::string& socket, const Heed& heed) {
+wire::Topology fetch_topology(const std::string& socket, const InterruptCheck& check_interrupt) {
   wire::Request request;
   request.mutable_topology();
   wire::Topology topology;
   const auto take = [&](const wire::Reply& reply) { topology.MergeFrom(reply.topology()); };
-  ask(socket, request, take, heed);
+  ask(socket, request, take, check_interrupt);
   return topology;
 }
 
@@ -78,19 +79,19 @@ Explanation fetch_explanation(const std::string& socket, const std::string& job)
   return explanation;
 }
 
-Standings fetch_standings(const std::string& socket, std::uint64_t serial) {
+JobProgress fetch_progress(const std::string& socket, std::uint64_t serial) {
   wire::Request request;
   request.set_progress_query(serial);
-  Standings standings;
+  JobProgress progress;
   ask(socket, request, [&](const wire::Reply& reply) {
-    if (reply.has_job_report()) standings.job = reply.job_report();
-    if (reply.has_rank_progress()) standings.ranks.push_back(reply.rank_progress());
+    if (reply.has_job_report()) progress.job = reply.job_report();
+    if (reply.has_rank_progress()) progress.ranks.push_back(reply.rank_progress());
   });
-  std::ranges::sort(standings.ranks, {}, &wire::RankProgress::rank);
-  return standings;
+  std::ranges::sort(progress.ranks, {}, &wire::RankProgress::rank);
+  return progress;
 }
 
-std::vector<std::string> call_roll(const std::string& socket) {
+std::vector<std::string> ping_nodes(const std::string& socket) {
   wire::Request request;
   request.mutable_ping_nodes();
   std::vector<std::string> absent;

@@ -21,7 +21,7 @@ struct Explanation {
   std::vector<wire::RankReport> ranks;  ///< in order
 };
 
-struct Standings {
+struct JobProgress {
   wire::JobReport job;
   std::vector<wire::RankProgress> ranks;  ///< in order
 };
@@ -40,19 +40,19 @@ class NoDaemon : public Failure {
 };
 
 /// Is called every few milliseconds until the daemon has answered, and may throw.
-using Heed = std::function<void()>;
+using InterruptCheck = std::function<void()>;
 
 /// Sends one request, and gives `take` each reply before `done`.
 void ask(const std::string& socket, const wire::Request& request,
-         const std::function<void(const wire::Reply&)>& take, const Heed& heed = {});
+         const std::function<void(const wire::Reply&)>& take, const InterruptCheck& check_interrupt = {});
 
-Status fetch_status(const std::string& socket, const Heed& heed = {});
-wire::Topology fetch_topology(const std::string& socket, const Heed& heed = {});
+Status fetch_status(const std::string& socket, const InterruptCheck& check_interrupt = {});
+wire::Topology fetch_topology(const std::string& socket, const InterruptCheck& check_interrupt = {});
 /// Of the caller's running job of that name, or else of the last that has ended.
 Explanation fetch_explanation(const std::string& socket, const std::string& job);
-Standings fetch_standings(const std::string& socket, std::uint64_t serial);
+JobProgress fetch_progress(const std::string& socket, std::uint64_t serial);
 /// Has the daemon call every node of its cluster. Returns a line for each that did not answer.
-std::vector<std::string> call_roll(const std::string& socket);
+std::vector<std::string> ping_nodes(const std::string& socket);
 
 /// The number, if this machine has no name for it.
 std::string user_name(uid_t uid);

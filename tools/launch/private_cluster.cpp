@@ -33,9 +33,9 @@ const char* loopback_address() {
   // Connecting a datagram socket sends nothing, and fails if there is no route.
   const sockaddr_in address{
       .sin_family = AF_INET, .sin_port = htons(1), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  const Descriptor trial(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const Descriptor probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const bool has_ipv4 =
-      connect(trial.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+      connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
   return has_ipv4 ? "127.0.0.1:0" : "[::1]:0";
 }
 
@@ -107,15 +107,15 @@ void PrivateCluster::await_ready(int node) {
 /// The registry goes last, or the others would report that it has gone.
 std::vector<std::string> PrivateCluster::stop() {
   for (std::size_t node = 1; node < daemons_.size(); ++node) daemons_[node]->signal(SIGINT);
-  std::vector<std::string> complaints;
+  std::vector<std::string> problems;
   for (int node = static_cast<int>(daemons_.size()) - 1; node >= 0; --node, daemons_.pop_back()) {
     if (node == 0) daemons_.back()->signal(SIGINT);
     const auto exit = daemons_.back()->wait(20s);
     if (!exit || exit->code != 0) {
-      complaints.push_back(cat("the daemon of ", name(node), ' ', exit ? exit->describe() : "did not stop"));
+      problems.push_back(cat("the daemon of ", name(node), ' ', exit ? exit->describe() : "did not stop"));
     }
   }
-  return complaints;
+  return problems;
 }
 
 }  // namespace farheap::cli

@@ -17,7 +17,7 @@ namespace farheap::cli {
 namespace {
 
 /// Returns only if it fails.
-void become(const Launch& launch) {
+void try_exec(const Launch& launch) {
   if (launch.own_group) setpgid(0, 0);
   for (const auto& [theirs, ours] : launch.descriptors) {
     if ((theirs == ours ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return;
@@ -41,15 +41,15 @@ std::string Exit::describe() const {
 
 Process::Process(const Launch& launch) {
   Pipe pipe = Pipe::create();
-  const Descriptor complaints = std::move(pipe.reader);
-  Descriptor complain = std::move(pipe.writer);
+  const Descriptor error_reader = std::move(pipe.reader);
+  Descriptor error_writer = std::move(pipe.writer);
   start([&] {
-    become(launch);
+    try_exec(launch);
     const int error = errno;
-    return write(complain.get(), &error, sizeof error) > 0 ? 127 : 126;
+    return write(error_writer.get(), &error, sizeof error) > 0 ? 127 : 126;
   });
-  complain = {};
-  if (int error = 0; read(complaints.get(), &error, sizeof error) > 0) {
+  error_writer = {};
+  if (int error = 0; read(error_reader.get(), &error, sizeof error) > 0) {
     waitpid(id_, nullptr, 0);
     throw Failure(Code::unavailable, "cannot start ", quote(launch.command.front()), ": ",
                   describe_errno(error));
@@ -85,13 +85,13 @@ void Process::signal(int number) const {
   if (!exit_) kill(id_, number);
 }
 
-std::optional<Exit> Process::wait(Duration patience) {
+std::optional<Exit> Process::wait(Duration timeout) {
   for (const auto start = Clock::now(); !exit_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     if (int status = 0; waitpid(id_, &status, WNOHANG) == id_) {
       exit_ =
           WIFSIGNALED(status) ? Exit{128 + WTERMSIG(status), WTERMSIG(status)} : Exit{WEXITSTATUS(status), 0};
     }
-    if (exit_ || Clock::now() - start >= patience) break;
+    if (exit_ || Clock::now() - start >= timeout) break;
   }
   return exit_;
 }
@@ -104,8 +104,8 @@ Exit Process::wait_for_end() {
   return *exit_;
 }
 
-void turn_into(const Launch& launch) {
-  become(launch);
+void exec_program(const Launch& launch) {
+  try_exec(launch);
   throw_errno(cat("start ", quote(launch.command.front())));
 }
 

@@ -41,8 +41,8 @@ class Process {
 
   pid_t id() const { return id_; }
   void signal(int number) const;
-  /// How it ended, or nothing if it still runs after `patience`.
-  std::optional<Exit> wait(Duration patience = {});
+  /// How it ended, or nothing if it still runs after `timeout`.
+  std::optional<Exit> wait(Duration timeout = {});
   /// Sleeps until it has ended, and so takes no time from what it measures.
   Exit wait_for_end();
 
@@ -54,7 +54,7 @@ class Process {
 };
 
 /// Replaces this process with the program, or throws.
-[[noreturn]] void turn_into(const Launch& launch);
+[[noreturn]] void exec_program(const Launch& launch);
 
 /// The path of a program that is installed beside this one.
 std::string sibling_program(const std::string& name);

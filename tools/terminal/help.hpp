@@ -20,7 +20,7 @@ inline CLI::Option* one_of(CLI::Option* option, const std::vector<std::string>& 
 
 /// Refuses the values for which `parse` throws a `Failure`.
 inline CLI::Validator accepted_by(const std::function<void(const std::string&)>& parse) {
-  const auto complain = [parse](const std::string& value) -> std::string {
+  const auto error_for = [parse](const std::string& value) -> std::string {
     try {
       parse(value);
       return "";
@@ -28,7 +28,7 @@ inline CLI::Validator accepted_by(const std::function<void(const std::string&)>&
       return failure.what();
     }
   };
-  return {complain, ""};
+  return {error_for, ""};
 }
 
 /// Fits 100 columns, and leaves out CLI11's types and ranges.

@@ -22,16 +22,16 @@ Screen::Screen() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH}) sigaddset(&caught, number);
   signals_ = Descriptor::checked(signalfd(-1, &caught, SFD_CLOEXEC), "watch for signals");
   pthread_sigmask(SIG_BLOCK, &caught, &former_mask_);
-  borrow();
+  enter();
 }
 
 Screen::~Screen() {
-  give_back();
+  restore();
   pthread_sigmask(SIG_SETMASK, &former_mask_, nullptr);
   if (fatal_signal_ != 0) std::raise(fatal_signal_);
 }
 
-void Screen::borrow() {
+void Screen::enter() {
   if (termios modes{}; tcgetattr(STDIN_FILENO, &modes) == 0) {
     former_modes_ = modes;
     modes.c_lflag &= ~tcflag_t{ICANON | ECHO};
@@ -42,7 +42,7 @@ void Screen::borrow() {
   std::cout << kEnterScreen << std::flush;
 }
 
-void Screen::give_back() const {
+void Screen::restore() const {
   std::cout << kLeaveScreen << std::flush;
   if (former_modes_) tcsetattr(STDIN_FILENO, TCSANOW, &*former_modes_);
 }
@@ -80,9 +80,9 @@ Screen::Event Screen::take_signal() {
     fatal_signal_ = static_cast<int>(signal.ssi_signo);
     return Event::close;
   }
-  give_back();
+  restore();
   std::raise(SIGSTOP);
-  borrow();
+  enter();
   return Event::redraw;
 }
 

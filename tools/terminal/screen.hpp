@@ -32,8 +32,8 @@ class Screen {
   Event wait_until(Clock::time_point deadline);
 
  private:
-  void borrow();
-  void give_back() const;
+  void enter();
+  void restore() const;
   Event take_signal();
   std::optional<Event> take_keys();
 

@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::atomic<pid_t> ender = 0;
+std::atomic<pid_t> exiting_thread = 0;
 std::atomic<int> final_status = EXIT_FAILURE;
 std::atomic<bool> are_exits_limited = false;
 
@@ -25,7 +25,7 @@ std::atomic<bool> are_exits_limited = false;
 /// brings about itself if the first is waiting for it.
 bool claim(int status) {
   pid_t first = 0;
-  if (ender.compare_exchange_strong(first, gettid())) {
+  if (exiting_thread.compare_exchange_strong(first, gettid())) {
     final_status = status;
     return true;
   }
@@ -44,16 +44,16 @@ void end_within(std::chrono::seconds limit) noexcept try {
 
 }  // namespace
 
-void complain(std::string_view line) {
+void print_error(std::string_view line) {
   const std::string text = cat("farheap: ", line, '\n');
   // Not through stdio, whose lock a thread of the program may hold.
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 
-void end_process(int status, std::string_view last_words) {
+void end_process(int status, std::string_view message) {
   const bool is_first = claim(status);
   end_within(1s);
-  if (is_first && !last_words.empty()) complain(last_words);
+  if (is_first && !message.empty()) print_error(message);
   std::fflush(stdout);  // first, as flushing all would wait for a thread that is reading
   std::cout.flush();
   std::fflush(nullptr);
@@ -68,13 +68,13 @@ void exit_process(int status) {
 
 void note_exit(int status) {
   pid_t nobody = 0;
-  if (!ender.compare_exchange_strong(nobody, gettid())) return;
+  if (!exiting_thread.compare_exchange_strong(nobody, gettid())) return;
   final_status = status;
   if (are_exits_limited) end_within(10s);
 }
 
 bool is_ending() {
-  const pid_t thread = ender;
+  const pid_t thread = exiting_thread;
   if (thread != 0 && thread != gettid()) end_process(final_status);
   return thread != 0;
 }

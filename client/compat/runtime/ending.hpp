@@ -7,10 +7,10 @@
 namespace farheap::compat {
 
 /// Writes one line to standard error.
-void complain(std::string_view line);
+void print_error(std::string_view line);
 
 /// Flushes the standard streams, unless another thread holds them for long, and ends the process at once.
-[[noreturn]] void end_process(int status, std::string_view last_words = "");
+[[noreturn]] void end_process(int status, std::string_view message = "");
 /// The same, but through `exit`, so that the program's own handlers run.
 [[noreturn]] void exit_process(int status);
 /// For a thread that is in `exit` already. Whoever then ends the process keeps that status.

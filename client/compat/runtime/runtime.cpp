@@ -17,7 +17,7 @@ farheap_job* join(const farheap_options* options) {
   return job;
 }
 
-std::string with_speaker(std::string_view call, std::string_view text) {
+std::string with_prefix(std::string_view call, std::string_view text) {
   const std::string rank = Runtime::rank() >= 0 ? cat("rank ", Runtime::rank(), ": ") : "";
   return cat(rank, call, call.empty() ? "" : ": ", text);
 }
@@ -36,9 +36,9 @@ Runtime::Runtime(const farheap_options* options)
     : job_(join(options), farheap_close), teams_(farheap_world(job())) {
   rank_ = farheap_rank(job());
   size_ = farheap_size(job());
-  void* notes = nullptr;
-  must(farheap_allocate(job(), FARHEAP_HOST, sizeof(Notes), 0, &notes));
-  notes_ = static_cast<Notes*>(notes);
+  void* exit_state = nullptr;
+  must(farheap_allocate(job(), FARHEAP_HOST, sizeof(ExitState), 0, &exit_state));
+  exit_state_ = static_cast<ExitState*>(exit_state);
 }
 
 bool Runtime::start(const farheap_options* options) {
@@ -79,15 +79,15 @@ Runtime& Runtime::throw_not_started() {
       "a forked child");
 }
 
-void Runtime::log(std::string_view call, std::string_view text) { complain(with_speaker(call, text)); }
+void Runtime::log(std::string_view call, std::string_view text) { print_error(with_prefix(call, text)); }
 
 void Runtime::die(std::string_view call, std::string_view reason) noexcept {
-  std::string words = with_speaker(call, reason);  // `reason` may be the last error, which calls change
+  std::string words = with_prefix(call, reason);  // `reason` may be the last error, which calls change
   if (current_ != nullptr) {
-    const std::uint64_t word = __atomic_load_n(&current_->notes().exit_word, __ATOMIC_RELAXED);
+    const std::uint64_t word = __atomic_load_n(&current_->exit_state().exit_word, __ATOMIC_RELAXED);
     if ((word & kExitAll) != 0) end_process(static_cast<int>(word));
-    if (const char* complaint = current_->notes().complaint.data(); *complaint != '\0')
-      words += cat(": ", complaint);
+    if (const char* kernel_error = current_->exit_state().kernel_error.data(); *kernel_error != '\0')
+      words += cat(": ", kernel_error);
     farheap_abandon(current_->job(), cat(call, ": ", reason).c_str());
   }
   end_process(EXIT_FAILURE, words);
@@ -104,7 +104,7 @@ void Runtime::die(std::string_view call) noexcept {
 void Runtime::exit_all(int status) {
   const std::uint64_t word = kExitAll | static_cast<std::uint32_t>(status);
   for (int turn = 0; turn < size(); ++turn)
-    must(farheap_put(job(), &notes().exit_word, &word, sizeof word, (rank() + turn) % size()));
+    must(farheap_put(job(), &exit_state().exit_word, &word, sizeof word, (rank() + turn) % size()));
   must(farheap_quiet(job()));
   must(farheap_on_failure(job(), nullptr, nullptr));
   farheap_abandon(job(), cat("it ended the job with status ", status).c_str());
@@ -116,17 +116,18 @@ void* Runtime::allocate(std::string_view call, farheap_memory memory, std::size_
   must(farheap_quiet(job()));  // which makes the allocation a barrier
   void* pointer = nullptr;
   const farheap_status status = farheap_allocate(job(), memory, bytes, alignment, &pointer);
-  return admit(call, status, pointer, bytes);
+  return finish_allocation(call, status, pointer, bytes);
 }
 
 void* Runtime::adopt(std::string_view call, void* own, std::size_t bytes) {
   must(farheap_quiet(job()));
   void* pointer = nullptr;
   const farheap_status status = farheap_adopt(job(), own, bytes, &pointer);
-  return admit(call, status, pointer, bytes);
+  return finish_allocation(call, status, pointer, bytes);
 }
 
-void* Runtime::admit(std::string_view call, farheap_status status, void* pointer, std::size_t bytes) {
+void* Runtime::finish_allocation(std::string_view call, farheap_status status, void* pointer,
+                                 std::size_t bytes) {
   if (status == FARHEAP_JOB_FAILED) must(status);
   if (status != FARHEAP_OK) log(call, cat("returns null: ", farheap_last_error()));
   if (status != FARHEAP_OK || bytes == 0) {
@@ -152,7 +153,7 @@ void* Runtime::reallocate(std::string_view call, farheap_team* team, farheap_mem
   must(farheap_quiet(job()));
   void* pointer = nullptr;
   const farheap_status status = farheap_allocate(job(), memory, bytes, 0, &pointer);
-  pointer = admit(call, status, pointer, bytes);
+  pointer = finish_allocation(call, status, pointer, bytes);
   if (status != FARHEAP_OK) return nullptr;
   must(farheap_get(job(), pointer, old, kept, rank()));
   release(team, old);  // its barrier keeps others' puts from landing before the copy

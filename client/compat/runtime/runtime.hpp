@@ -48,18 +48,18 @@ class Runtime {
   /// Ends every rank with this status.
   [[noreturn]] void exit_all(int status);
   /// What is written in the host heap before the job is failed, for the thread that then ends the process.
-  struct Notes {
-    std::uint64_t exit_word;          ///< `exit_all` puts `kExitAll` and the status here, on every rank
-    std::array<char, 248> complaint;  ///< why a kernel of this rank gave up
+  struct ExitState {
+    std::uint64_t exit_word;             ///< `exit_all` puts `kExitAll` and the status here, on every rank
+    std::array<char, 248> kernel_error;  ///< why a kernel of this rank gave up
   };
-  Notes& notes() const { return *notes_; }
+  ExitState& exit_state() const { return *exit_state_; }
   static constexpr std::uint64_t kExitAll = std::uint64_t{1} << 32U;
 
  private:
   explicit Runtime(const farheap_options* options);
   [[noreturn]] static Runtime& throw_not_started();
   static void watch_process();
-  void* admit(std::string_view call, farheap_status status, void* pointer, std::size_t bytes);
+  void* finish_allocation(std::string_view call, farheap_status status, void* pointer, std::size_t bytes);
   std::size_t size_of(const void* pointer);
 
   static inline Runtime* current_ = nullptr;
@@ -68,7 +68,7 @@ class Runtime {
 
   std::unique_ptr<farheap_job, decltype(&farheap_close)> job_;
   Teams teams_;
-  Notes* notes_ = nullptr;
+  ExitState* exit_state_ = nullptr;
   int starts_ = 1;
   std::mutex mutex_;
   std::map<const void*, std::size_t> sizes_;

@@ -10,7 +10,7 @@
 namespace farheap::python {
 namespace {
 
-thread_local Visit* innermost = nullptr;
+thread_local CallScope* innermost = nullptr;
 
 /// The references are held outside `parking_at_shutdown`, since a thread must not drop any without the GIL.
 template <class... Arguments>
@@ -36,7 +36,7 @@ nb::object decode(const char* text) {
 }
 
 farheap_hooks interpreter_hooks(std::atomic<bool>& is_over) {
-  return {Visit::log, Visit::is_interrupted, &is_over};
+  return {CallScope::log, CallScope::is_interrupted, &is_over};
 }
 
 void raise_error(int status, const std::string& message, int rank) {
@@ -46,17 +46,17 @@ void raise_error(int status, const std::string& message, int rank) {
   throw nb::python_error();
 }
 
-Visit::Visit() : outer_(std::exchange(innermost, this)) {}
+CallScope::CallScope() : outer_(std::exchange(innermost, this)) {}
 
-Visit::~Visit() { innermost = outer_; }
+CallScope::~CallScope() { innermost = outer_; }
 
-bool Visit::is_under_way() { return innermost != nullptr; }
+bool CallScope::is_active() { return innermost != nullptr; }
 
 void park_thread() {
   for (;;) pause();
 }
 
-void Visit::log(farheap_log_level level, const char* line, void* /*context*/) {
+void CallScope::log(farheap_log_level level, const char* line, void* /*context*/) {
   if (!nb::is_alive() || Py_IsInitialized() == 0) return;
   std::optional<nb::gil_scoped_acquire> gil;
   parking_at_shutdown([&] { gil.emplace(); });
@@ -71,7 +71,7 @@ void Visit::log(farheap_log_level level, const char* line, void* /*context*/) {
   }
 }
 
-int Visit::is_interrupted(void* is_over) {
+int CallScope::is_interrupted(void* is_over) {
   if (static_cast<std::atomic<bool>*>(is_over)->load()) return 1;
   if (innermost == nullptr) return 0;                  // the caller is C++ that was given the job's handle
   if (!innermost->pending_ && gettid() == getpid()) {  // only the main thread runs signal handlers

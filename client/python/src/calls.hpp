@@ -66,15 +66,15 @@ class ReleasedGil {
 
 /// A thread's stay inside the library. A hook cannot throw through the C interface, so an exception that it
 /// meets waits here, and ends the call.
-class Visit {
+class CallScope {
  public:
-  Visit();
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit();
+  CallScope();
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope();
 
   /// Whether this thread is inside already: in a signal handler, or in a handler of `logging`.
-  static bool is_under_way();
+  static bool is_active();
 
   template <class Call>
   farheap_status run(Call call) {
@@ -92,7 +92,7 @@ class Visit {
   static void log(farheap_log_level level, const char* line, void* context);
   static int is_interrupted(void* is_over);
 
-  Visit* outer_;
+  CallScope* outer_;
   std::optional<nb::python_error> pending_;
 };
 

@@ -32,8 +32,8 @@ struct Owner {
   Handle* handle = nullptr;
 };
 
-using OwnEndpoint = Owner<farheap_endpoint, farheap_endpoint_close>;
-using OwnRegion = Owner<farheap_region, farheap_region_close>;
+using OwnedEndpoint = Owner<farheap_endpoint, farheap_endpoint_close>;
+using OwnedRegion = Owner<farheap_region, farheap_region_close>;
 using Spans = std::vector<std::tuple<Address, std::size_t>>;
 
 /// What a receive writes to. As the first base of an operation, it is destroyed once that has been closed.
@@ -41,15 +41,15 @@ struct Buffers {
   nb::object arrays;
 };
 
-struct OwnOperation : Buffers, Owner<farheap_operation, farheap_operation_close> {
+struct OwnedOperation : Buffers, Owner<farheap_operation, farheap_operation_close> {
   bool is_taken = false;
 };
 
 /// Makes a call of the C interface without the GIL, and raises its failure unless that is `tolerated`.
 template <class Call, class... Arguments>
-bool visit(farheap_status tolerated, Call call, Arguments... arguments) {
-  if (Visit::is_under_way()) raise_error(FARHEAP_INVALID_ARGUMENT, kReentry);
-  const farheap_status status = Visit().run([&] { return call(arguments...); });
+bool checked_call(farheap_status tolerated, Call call, Arguments... arguments) {
+  if (CallScope::is_active()) raise_error(FARHEAP_INVALID_ARGUMENT, kReentry);
+  const farheap_status status = CallScope().run([&] { return call(arguments...); });
   if (status != FARHEAP_OK && status != tolerated) raise_error(status, farheap_last_error());
   return status == FARHEAP_OK;
 }
@@ -58,14 +58,14 @@ bool visit(farheap_status tolerated, Call call, Arguments... arguments) {
 template <class Result, class Call, class... Arguments>
 Result result_of(Call call, Arguments... arguments) {
   Result result{};
-  visit(FARHEAP_OK, call, arguments..., &result);
+  checked_call(FARHEAP_OK, call, arguments..., &result);
   return result;
 }
 
 template <class Made, class Call, class... Arguments>
 std::unique_ptr<Made> make(Call call, Arguments... arguments) {
   auto made = std::make_unique<Made>();  // first, since Ctrl-C can follow a success
-  visit(FARHEAP_OK, call, arguments..., &made->handle);
+  checked_call(FARHEAP_OK, call, arguments..., &made->handle);
   return made;
 }
 
@@ -83,9 +83,9 @@ std::vector<farheap_part> parts_of(const Spans& spans) {
 
 /// Returns nothing if the time passes first, and else the message if there is one. The program has not been
 /// given it.
-std::optional<const farheap_message*> peek(OwnOperation& operation, std::uint64_t timeout_ns) {
+std::optional<const farheap_message*> peek(OwnedOperation& operation, std::uint64_t timeout_ns) {
   const farheap_message* message = nullptr;
-  if (!visit(FARHEAP_TIMED_OUT, farheap_operation_peek, operation.handle, timeout_ns, &message))
+  if (!checked_call(FARHEAP_TIMED_OUT, farheap_operation_peek, operation.handle, timeout_ns, &message))
     return std::nullopt;
   return message;
 }
@@ -102,66 +102,66 @@ nb::tuple fields_of(const farheap_message* message) {
 }
 
 void bind_operation(nb::module_& module) {
-  nb::class_<OwnOperation>(module, "Operation")
+  nb::class_<OwnedOperation>(module, "Operation")
       .def("peek",
-           [](OwnOperation& self, std::uint64_t timeout_ns) -> nb::object {
+           [](OwnedOperation& self, std::uint64_t timeout_ns) -> nb::object {
              const auto message = peek(self, timeout_ns);
              if (!message) return nb::none();
              return fields_of(*message);
            })
       .def("has_ended",
-           [](OwnOperation& self) {
-             if (Visit::is_under_way()) raise_error(FARHEAP_INVALID_ARGUMENT, kReentry);
+           [](OwnedOperation& self) {
+             if (CallScope::is_active()) raise_error(FARHEAP_INVALID_ARGUMENT, kReentry);
              const farheap_status status =
-                 Visit().run([&] { return farheap_operation_peek(self.handle, 0, nullptr); });
+                 CallScope().run([&] { return farheap_operation_peek(self.handle, 0, nullptr); });
              if (status != FARHEAP_OK && status != FARHEAP_TIMED_OUT) self.arrays.reset();
              return status != FARHEAP_TIMED_OUT;
            })
       // Python runs signal handlers after a call and not after an assignment, so nothing can come between
       // this and the return of the message. It is only for a receive that has succeeded.
       .def_prop_rw(
-          "is_taken", [](OwnOperation& self) { return self.is_taken; },
-          [](OwnOperation& self, bool) {
+          "is_taken", [](OwnedOperation& self) { return self.is_taken; },
+          [](OwnedOperation& self, bool) {
             if (farheap_operation_message(self.handle) == nullptr)
               peek(self, 0);  // raises if it was cancelled
             self.is_taken = true;
             self.arrays.reset();
           })
       .def("descriptor",
-           [](OwnOperation& self) { return result_of<int>(farheap_operation_descriptor, self.handle); })
+           [](OwnedOperation& self) { return result_of<int>(farheap_operation_descriptor, self.handle); })
       .def(
-          "cancel", [](OwnOperation& self) { farheap_operation_cancel(self.handle); },
+          "cancel", [](OwnedOperation& self) { farheap_operation_cancel(self.handle); },
           nb::call_guard<ReleasedGil>());
 }
 
 void bind_region(nb::module_& module) {
-  nb::class_<OwnRegion>(module, "Region")
+  nb::class_<OwnedRegion>(module, "Region")
       .def("describe",
-           [](OwnRegion& self) {
+           [](OwnedRegion& self) {
              const farheap_region_info& info = *farheap_region_describe(self.handle);
              return nb::make_tuple(decode(info.name), info.handle, decode(info.node),
                                    reinterpret_cast<Address>(info.data), info.bytes,
                                    info.memory == FARHEAP_GPU, info.gpu);
            })
       .def("publish",
-           [](OwnRegion& self, std::uint64_t time_to_live_ns) {
-             visit(FARHEAP_OK, farheap_region_publish, self.handle, time_to_live_ns);
+           [](OwnedRegion& self, std::uint64_t time_to_live_ns) {
+             checked_call(FARHEAP_OK, farheap_region_publish, self.handle, time_to_live_ns);
            })
       .def(
-          "release", [](OwnRegion& self) { farheap_region_release(self.handle); },
+          "release", [](OwnedRegion& self) { farheap_region_release(self.handle); },
           nb::call_guard<ReleasedGil>())
-      .def("check", [](OwnRegion& self) { visit(FARHEAP_OK, farheap_region_check, self.handle); })
+      .def("check", [](OwnedRegion& self) { checked_call(FARHEAP_OK, farheap_region_check, self.handle); })
       .def("move",
-           [](OwnRegion& self, bool puts, const std::vector<std::tuple<std::size_t, Address>>& places,
+           [](OwnedRegion& self, bool puts, const std::vector<std::tuple<std::size_t, Address>>& places,
               std::size_t bytes, std::uint64_t signal) {
              std::vector<farheap_block> blocks;
              blocks.reserve(places.size());
              for (const auto& [offset, local] : places) blocks.push_back({offset, pointer_to(local), bytes});
-             return make<OwnOperation>(puts ? farheap_region_put : farheap_region_get, self.handle,
-                                       blocks.data(), blocks.size(), signal);
+             return make<OwnedOperation>(puts ? farheap_region_put : farheap_region_get, self.handle,
+                                         blocks.data(), blocks.size(), signal);
            })
       .def("apply",
-           [](OwnRegion& self, std::size_t offset, int op, int type, std::uint64_t operand,
+           [](OwnedRegion& self, std::size_t offset, int op, int type, std::uint64_t operand,
               std::uint64_t expected) {
              const farheap_update update{static_cast<farheap_atomic>(op), static_cast<farheap_type>(type),
                                          nullptr, operand, expected};
@@ -169,12 +169,12 @@ void bind_region(nb::module_& module) {
              return nb::bytes(&old, sizeof old);
            })
       .def("count",
-           [](OwnRegion& self) { return result_of<std::uint64_t>(farheap_region_count, self.handle); })
+           [](OwnedRegion& self) { return result_of<std::uint64_t>(farheap_region_count, self.handle); })
       .def("expect",
-           [](OwnRegion& self, std::uint64_t at_least) {
-             return make<OwnOperation>(farheap_region_expect, self.handle, at_least);
+           [](OwnedRegion& self, std::uint64_t at_least) {
+             return make<OwnedOperation>(farheap_region_expect, self.handle, at_least);
            })
-      .def("device", [](OwnRegion& self) {
+      .def("device", [](OwnedRegion& self) {
         const auto device =
             result_of<farheap_device_region>(farheap_region_device, self.handle, FARHEAP_LAYOUT);
         return nb::bytes(&device, sizeof device);
@@ -191,60 +191,61 @@ void bind_endpoints(nb::module_& module) {
       [](const Text& socket, const Text& name) {
         const farheap_endpoint_options options{sizeof options, text_or_null(socket), text_or_null(name),
                                                endpoint_hooks()};
-        return make<OwnEndpoint>(farheap_attach, &options);
+        return make<OwnedEndpoint>(farheap_attach, &options);
       },
       "socket"_a.none(), "name"_a.none());
   module.def("attach_ranks", [](Job& job) {
     const farheap_hooks hooks = endpoint_hooks();
-    auto made = std::make_unique<OwnEndpoint>();
+    auto made = std::make_unique<OwnedEndpoint>();
     job.enter([&] { return farheap_attach_ranks(job.get(), &hooks, &made->handle); });
     return made;
   });
 
-  nb::class_<OwnEndpoint>(module, "Endpoint")
+  nb::class_<OwnedEndpoint>(module, "Endpoint")
       .def(
-          "detach", [](OwnEndpoint& self) { farheap_detach(self.handle); }, nb::call_guard<ReleasedGil>())
+          "detach", [](OwnedEndpoint& self) { farheap_detach(self.handle); }, nb::call_guard<ReleasedGil>())
       .def("make_region",
-           [](OwnEndpoint& self, bool is_export, const std::string& name, std::size_t bytes, bool on_gpu,
+           [](OwnedEndpoint& self, bool is_export, const std::string& name, std::size_t bytes, bool on_gpu,
               const std::string& group, Address own) {
              const farheap_region_options options{sizeof options, checked_text(name), bytes,
                                                   on_gpu ? FARHEAP_GPU : FARHEAP_HOST, checked_text(group)};
-             return is_export ? make<OwnRegion>(farheap_region_export, self.handle, &options, pointer_to(own))
-                              : make<OwnRegion>(farheap_region_create, self.handle, &options);
+             return is_export
+                        ? make<OwnedRegion>(farheap_region_export, self.handle, &options, pointer_to(own))
+                        : make<OwnedRegion>(farheap_region_create, self.handle, &options);
            })
-      .def(
-          "open",
-          [](OwnEndpoint& self, const std::string& name, const std::string& owner, std::uint64_t timeout_ns) {
-            return make<OwnRegion>(farheap_region_open, self.handle, checked_text(name), checked_text(owner),
-                                   timeout_ns);
-          })
+      .def("open",
+           [](OwnedEndpoint& self, const std::string& name, const std::string& owner,
+              std::uint64_t timeout_ns) {
+             return make<OwnedRegion>(farheap_region_open, self.handle, checked_text(name),
+                                      checked_text(owner), timeout_ns);
+           })
       .def("open_handle",
-           [](OwnEndpoint& self, const std::string& handle) {
-             return make<OwnRegion>(farheap_region_open_handle, self.handle, checked_text(handle));
+           [](OwnedEndpoint& self, const std::string& handle) {
+             return make<OwnedRegion>(farheap_region_open_handle, self.handle, checked_text(handle));
            })
       .def("remove",
-           [](OwnEndpoint& self, const std::string& name) {
-             visit(FARHEAP_OK, farheap_region_remove, self.handle, checked_text(name));
+           [](OwnedEndpoint& self, const std::string& name) {
+             checked_call(FARHEAP_OK, farheap_region_remove, self.handle, checked_text(name));
            })
-      .def("own_peer", [](OwnEndpoint& self) { return result_of<farheap_peer>(farheap_self, self.handle); })
+      .def("own_peer", [](OwnedEndpoint& self) { return result_of<farheap_peer>(farheap_self, self.handle); })
       .def("connect",
-           [](OwnEndpoint& self, const std::string& name, std::uint64_t timeout_ns) {
+           [](OwnedEndpoint& self, const std::string& name, std::uint64_t timeout_ns) {
              return result_of<farheap_peer>(farheap_connect, self.handle, checked_text(name), timeout_ns);
            })
       .def("peer_of",
-           [](OwnEndpoint& self, int rank) {
+           [](OwnedEndpoint& self, int rank) {
              return result_of<farheap_peer>(farheap_peer_of_rank, self.handle, rank);
            })
       .def("send",
-           [](OwnEndpoint& self, farheap_peer to, std::uint64_t tag, const Spans& spans) {
-             return make<OwnOperation>(farheap_send, self.handle, to, tag, parts_of(spans).data(),
-                                       spans.size());
+           [](OwnedEndpoint& self, farheap_peer to, std::uint64_t tag, const Spans& spans) {
+             return make<OwnedOperation>(farheap_send, self.handle, to, tag, parts_of(spans).data(),
+                                         spans.size());
            })
-      .def("receive", [](OwnEndpoint& self, farheap_peer from, std::uint64_t tag, std::uint64_t mask,
+      .def("receive", [](OwnedEndpoint& self, farheap_peer from, std::uint64_t tag, std::uint64_t mask,
                          const Spans& spans, bool provides_memory, nb::list arrays) {
         const std::vector<farheap_part> parts = parts_of(spans);
-        auto made = make<OwnOperation>(farheap_receive, self.handle, from, tag, mask,
-                                       provides_memory ? nullptr : parts.data(), parts.size());
+        auto made = make<OwnedOperation>(farheap_receive, self.handle, from, tag, mask,
+                                         provides_memory ? nullptr : parts.data(), parts.size());
         made->arrays = std::move(arrays);
         return made;
       });

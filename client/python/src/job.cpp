@@ -46,7 +46,7 @@ void Job::hold(farheap_job* joined) {
 
 Job::Job(farheap_options options) {
   options.hooks = interpreter_hooks(is_over_);
-  const farheap_status status = Visit().run([&] {
+  const farheap_status status = CallScope().run([&] {
     farheap_job* joined = nullptr;
     const farheap_status result = farheap_join(&options, &joined);
     hold(joined);
@@ -55,17 +55,17 @@ Job::Job(farheap_options options) {
   if (status != FARHEAP_OK) raise_error(status, farheap_last_error(), options.size > 0 ? options.rank : -1);
 }
 
-Job::Job(Job& failed, std::vector<int>& former) {
+Job::Job(Job& failed, std::vector<int>& previous_ranks) {
   const farheap_hooks hooks = interpreter_hooks(is_over_);
-  former.resize(farheap_size(failed.get()));
+  previous_ranks.resize(farheap_size(failed.get()));
   failed.enter([&] {
     farheap_job* joined = nullptr;
-    const farheap_status result = farheap_regroup(failed.get(), &hooks, former.data(), &joined);
+    const farheap_status result = farheap_regroup(failed.get(), &hooks, previous_ranks.data(), &joined);
     hold(joined);
     return result;
   });
   failed.is_failure_known_ = true;
-  former.resize(farheap_size(get()));
+  previous_ranks.resize(farheap_size(get()));
 }
 
 Job::~Job() {
@@ -92,7 +92,7 @@ void Job::leave() {
   if (is_inherited() || std::exchange(has_left_, true)) return;
   std::string error;
   const farheap_status status =
-      Visit().run([&] { return leave_interruptibly(get(), interpreter_hooks(is_over_), error); });
+      CallScope().run([&] { return leave_interruptibly(get(), interpreter_hooks(is_over_), error); });
   is_over_ = true;
   if (status != FARHEAP_OK && !(status == FARHEAP_JOB_FAILED && is_failure_known_)) raise(status, error);
 }
@@ -182,9 +182,9 @@ nb::class_<Job> bind_job(nb::module_& module) {
   job.def("abandon", &Job::abandon);
   job.def("survivors", &Job::survivors);
   job.def("regroup", [](Job& self) {
-    std::vector<int> former;
-    auto next = std::make_unique<Job>(self, former);
-    return std::pair(std::move(next), std::move(former));
+    std::vector<int> previous_ranks;
+    auto next = std::make_unique<Job>(self, previous_ranks);
+    return std::pair(std::move(next), std::move(previous_ranks));
   });
   job.def("check", [](Job& self) { self.enter([&] { return farheap_check(self.get()); }); });
   job.def("is_symmetric", &Job::is_symmetric);

@@ -23,8 +23,8 @@ Pointee* pointer_to(Address address) {
 class Job {
  public:
   explicit Job(farheap_options options);
-  /// The job of the survivors of `failed`, whose ranks there go to `former`.
-  Job(Job& failed, std::vector<int>& former);
+  /// The job of the survivors of `failed`, whose ranks there go to `previous_ranks`.
+  Job(Job& failed, std::vector<int>& previous_ranks);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   /// Leaves, if the rank has not. If the process is exiting with a failure, the job fails instead.
@@ -44,8 +44,8 @@ class Job {
   /// Makes `call` without the GIL. Returns false if it timed out and `may_time_out`, and else raises.
   template <class Call>
   bool enter(Call call, bool may_time_out = false) {
-    if (Visit::is_under_way()) refuse_reentry();
-    const farheap_status status = Visit().run(call);
+    if (CallScope::is_active()) refuse_reentry();
+    const farheap_status status = CallScope().run(call);
     if (status == FARHEAP_TIMED_OUT && may_time_out) return false;
     check(status);
     return true;

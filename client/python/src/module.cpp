@@ -35,7 +35,7 @@ NB_MODULE(_core, module) {       // NOLINT: nanobind's macro
   module.def("version", farheap_version);
   module.def("make_unique_id", [] {
     farheap_unique_id id{};
-    const farheap_status status = python::Visit().run([&] { return farheap_make_unique_id(&id); });
+    const farheap_status status = python::CallScope().run([&] { return farheap_make_unique_id(&id); });
     if (status != FARHEAP_OK) python::raise_error(status, farheap_last_error());
     return nb::str(id.text);
   });

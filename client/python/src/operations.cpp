@@ -84,8 +84,8 @@ bool transfer_batch(Job& job, const nb::list& transfers) {
     const auto fields = nb::borrow<nb::tuple>(entry);
     try {
       plain.push_back(held.emplace_back(fields[0], fields[1]).with(fields[2]));
-    } catch (const nb::builtin_exception& flaw) {
-      throw nb::builtin_exception(flaw.type(), cat("transfer ", plain.size(), ": ", flaw.what()).c_str());
+    } catch (const nb::builtin_exception& error) {
+      throw nb::builtin_exception(error.type(), cat("transfer ", plain.size(), ": ", error.what()).c_str());
     }
   }
   if (!std::ranges::all_of(held, &Sides::are_contiguous_on_host)) return false;

@@ -90,12 +90,12 @@ TEST_F(Tenants, CannotListOrExplainEachOthersJobs) {
   const std::uint64_t serial = cli::fetch_status(socket).jobs.at(0).serial();
   run_as(kOwner, [&] {
     EXPECT_EQ(cli::fetch_explanation(socket, "test").ranks.size(), 2);
-    EXPECT_EQ(cli::fetch_standings(socket, serial).ranks.size(), 2);
+    EXPECT_EQ(cli::fetch_progress(socket, serial).ranks.size(), 2);
   });
   run_as(kOther, [&] {
     EXPECT_TRUE(cli::fetch_status(socket).jobs.empty());
     EXPECT_THROW(cli::fetch_explanation(socket, "test"), Failure);
-    EXPECT_THROW(cli::fetch_standings(socket, serial), Failure);
+    EXPECT_THROW(cli::fetch_progress(socket, serial), Failure);
     try {
       cli::fetch_explanation(socket, "no such job");
       ADD_FAILURE() << "a job that does not exist was explained";

@@ -20,7 +20,7 @@ Console::Console(std::vector<std::string> command, std::map<std::string, std::st
     setsid();
     ioctl(slave_.get(), TIOCSCTTY, 0);
     for (const int number : {SIGINT, SIGHUP, SIGTSTP}) std::signal(number, SIG_DFL);
-    cli::turn_into({command, variables, {{0, slave_.get()}, {1, slave_.get()}, {2, slave_.get()}}});
+    cli::exec_program({command, variables, {{0, slave_.get()}, {1, slave_.get()}, {2, slave_.get()}}});
   });
 }
 

@@ -115,9 +115,9 @@ TEST(RegionsCommand, ThatIsEndedWhileItSavesLeavesNoFile) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGKILL}) {
     cli::Process save([&]() -> int {
       std::signal(signal, SIG_DFL);
-      cli::turn_into({.command = {cli::sibling_program("farheap"), "regions", "save", "weights", file},
-                      .variables = {{"FARHEAP_SOCKET", cluster.socket(0)}},
-                      .own_group = true});
+      cli::exec_program({.command = {cli::sibling_program("farheap"), "regions", "save", "weights", file},
+                         .variables = {{"FARHEAP_SOCKET", cluster.socket(0)}},
+                         .own_group = true});
     });
     ASSERT_TRUE(eventually([&] { return files() == 2; }));
     freeze(cluster.daemon(1).id());

@@ -19,17 +19,18 @@ class Pair {
     rank_ = rank[0] == '0' ? 0 : 1;
     sockaddr_un address{};
     address.sun_family = AF_UNIX;
-    trial.meeting().copy(address.sun_path, sizeof address.sun_path - 1);
+    trial.socket_path().copy(address.sun_path, sizeof address.sun_path - 1);
     const auto* name = reinterpret_cast<const sockaddr*>(&address);
     const int own = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (rank_ == 0) {
-      require(bind(own, name, sizeof address) == 0 && listen(own, 1) == 0, "listen at " + trial.meeting());
+      require(bind(own, name, sizeof address) == 0 && listen(own, 1) == 0,
+              "listen at " + trial.socket_path());
       socket_ = accept4(own, nullptr, nullptr, SOCK_CLOEXEC);
       unlink(address.sun_path);
       close(own);
     } else {
       for (int tries = 0; connect(own, name, sizeof address) != 0; usleep(10'000))
-        require(++tries < 6000, "reach rank 0 at " + trial.meeting());
+        require(++tries < 6000, "reach rank 0 at " + trial.socket_path());
       socket_ = own;
     }
     meet();

@@ -1,8 +1,8 @@
 // What the programs of the comparison share: their arguments, their clock and the form of their output.
 //
-//   PROGRAM MEETING SECONDS WORK...
+//   PROGRAM SOCKET SECONDS WORK...
 //
-// MEETING is the path of a socket for pair.hpp, and SECONDS is about how long each figure takes. Rank 0
+// SOCKET is the path of a socket for pair.hpp, and SECONDS is about how long each figure takes. Rank 0
 // prints a figure as its name, its value and its unit between tabs, once the data that it moved has been
 // checked.
 #pragma once
@@ -56,11 +56,11 @@ constexpr std::uint64_t kStride = 0x9E3779B97F4A7C15;
 class Trial {
  public:
   Trial(int argc, char** argv) : arguments_(argv, argv + argc) {
-    require(argc > 3, "start without the arguments MEETING SECONDS WORK...");
+    require(argc > 3, "start without the arguments SOCKET SECONDS WORK...");
     seconds_ = std::strtod(argv[2], nullptr);
   }
 
-  const std::string& meeting() const { return arguments_[1]; }
+  const std::string& socket_path() const { return arguments_[1]; }
   double seconds() const { return seconds_; }
   const std::string& first_work() const { return arguments_[3]; }
   bool wants(const char* work) const {

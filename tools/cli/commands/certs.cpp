@@ -84,7 +84,7 @@ void ensure_directory(const fs::path& path) {
 }
 
 /// A CA, a node's directory, or a certificate that was renewed.
-struct Made {
+struct CreatedFile {
   fs::path path;
   std::string kind;
   std::string remark;
@@ -98,7 +98,7 @@ Authority load_authority(const fs::path& directory) {
           openssl::parse_key(read_file(directory / "ca.key"), directory / "ca.key"), directory};
 }
 
-std::vector<Made> add_nodes(const fs::path& directory, const Nodes& nodes, int days) {
+std::vector<CreatedFile> add_nodes(const fs::path& directory, const Nodes& nodes, int days) {
   if (nodes.empty())
     throw Failure(Code::invalid_argument, "no node is named; write farheap certs DIRECTORY NODE...");
   for (const auto& [name, hosts] : nodes) {
@@ -108,7 +108,7 @@ std::vector<Made> add_nodes(const fs::path& directory, const Nodes& nodes, int d
         " exists, and nothing is overwritten; leave that node out, use --renew, or remove it for a new key");
   }
 
-  std::vector<Made> report;
+  std::vector<CreatedFile> report;
   if (!fs::exists(directory / "ca.crt") && !fs::exists(directory / "ca.key")) {
     const Authority created(std::max(days, kAuthorityDays));
     ensure_directory(directory);
@@ -144,7 +144,7 @@ fs::path supersede(const fs::path& path, const std::string& contents) {
   return kept;
 }
 
-std::vector<Made> renew_nodes(const fs::path& directory, Nodes nodes, int days) {
+std::vector<CreatedFile> renew_nodes(const fs::path& directory, Nodes nodes, int days) {
   const Authority authority = load_authority(directory);
   if (nodes.empty()) {
     for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
@@ -169,7 +169,7 @@ std::vector<Made> renew_nodes(const fs::path& directory, Nodes nodes, int days) 
     throw Failure(Code::invalid_argument, quote(directory.string()),
                   " has no node to renew; add some without --renew");
 
-  std::vector<Made> report;
+  std::vector<CreatedFile> report;
   for (const auto& [path, certificate] : renewed) {
     const fs::path kept = supersede(path, to_pem(certificate.get()));
     report.push_back(
@@ -184,10 +184,11 @@ std::string make_certificates(const CertsOptions& options, bool json) {
   const Nodes nodes = parse_nodes(options.nodes);
   std::vector<Row> rows{headings({"PATH", "VALID UNTIL", "NOTE"})};
   Json list = Json::array();
-  for (const Made& made : options.renew ? renew_nodes(options.directory, nodes, options.days)
-                                        : add_nodes(options.directory, nodes, options.days)) {
-    rows.push_back({made.path.string(), made.valid_until, made.remark});
-    list.push_back({{"path", made.path.string()}, {"kind", made.kind}, {"valid_until", made.valid_until}});
+  for (const CreatedFile& created : options.renew ? renew_nodes(options.directory, nodes, options.days)
+                                                  : add_nodes(options.directory, nodes, options.days)) {
+    rows.push_back({created.path.string(), created.valid_until, created.remark});
+    list.push_back(
+        {{"path", created.path.string()}, {"kind", created.kind}, {"valid_until", created.valid_until}});
   }
   return json ? format_json({{"made", list}}) : format_table(rows);
 }

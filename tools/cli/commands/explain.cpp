@@ -12,7 +12,7 @@ using Ranks = std::vector<std::uint32_t>;
 
 struct PeerPath {
   wire::RankReport::Peer moved;
-  bool is_near = false;
+  bool is_on_node = false;
   std::string why_gpu_is_proxied;
 };
 
@@ -22,7 +22,7 @@ std::map<std::uint32_t, PeerPath> paths_of(const wire::RankReport& rank, const E
   for (const wire::RankReport::Peer& peer : rank.peers()) paths[peer.rank()].moved = peer;
   for (const wire::RankReport& other : explanation.ranks) {
     if (other.node() == rank.node() && (other.rank() != rank.rank() || paths.contains(other.rank())))
-      paths[other.rank()].is_near = true;
+      paths[other.rank()].is_on_node = true;
   }
   for (const wire::RankReport::Unmapped& peer : rank.unmapped())
     paths[peer.rank()].why_gpu_is_proxied = peer.reason();
@@ -30,7 +30,7 @@ std::map<std::uint32_t, PeerPath> paths_of(const wire::RankReport& rank, const E
 }
 
 std::string describe_path(const PeerPath& path) {
-  if (!path.is_near) return "proxied";
+  if (!path.is_on_node) return "proxied";
   return path.why_gpu_is_proxied.empty() ? "direct"
                                          : "direct, but GPU memory proxied: " + path.why_gpu_is_proxied;
 }
@@ -98,7 +98,7 @@ const char* state_of(const wire::JobReport& job) {
   return job.failure().empty() ? "finished" : "failed";
 }
 
-Json tallies(const wire::RankReport::Peer& moved) {
+Json counters_as_json(const wire::RankReport::Peer& moved) {
   return {{"operations", moved.operations()},
           {"put_bytes", moved.put_bytes()},
           {"got_bytes", moved.got_bytes()},
@@ -110,9 +110,9 @@ Json rank_as_json(const wire::RankReport& rank, const Explanation& explanation) 
   Json peers = Json::array();
   for (const auto& [peer, path] : paths_of(rank, explanation)) {
     peers.push_back({{"rank", peer},
-                     {"path", path.is_near ? "direct" : "proxied"},
+                     {"path", path.is_on_node ? "direct" : "proxied"},
                      {"why_gpu_is_proxied", or_null(path.why_gpu_is_proxied)}});
-    peers.back().update(tallies(path.moved));
+    peers.back().update(counters_as_json(path.moved));
   }
   Json links = Json::array();
   for (const wire::RankReport::Link& link : rank.links())
@@ -134,7 +134,7 @@ Json rank_as_json(const wire::RankReport& rank, const Explanation& explanation) 
           {"gpu_staged_bytes", rank.gpu_staged_bytes()},
           {"links", links},
           {"peers", peers},
-          {"other_peers", rank.has_other_peers() ? tallies(rank.other_peers()) : Json()}};
+          {"other_peers", rank.has_other_peers() ? counters_as_json(rank.other_peers()) : Json()}};
 }
 
 }  // namespace

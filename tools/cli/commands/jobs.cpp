@@ -12,7 +12,7 @@
 namespace farheap::cli {
 namespace {
 
-constexpr auto kBetweenLooks = std::chrono::milliseconds(200);
+constexpr auto kSampleInterval = std::chrono::milliseconds(200);
 
 using RankList = std::vector<std::uint32_t>;
 
@@ -26,13 +26,13 @@ struct Stall {
 
 struct JobView {
   wire::JobStatus status;
-  Standings standings = {};
+  JobProgress progress = {};
   std::vector<Stall> stalls = {};
 
   RankList departed() const {
     RankList ranks;
-    for (const wire::RankProgress& standing : standings.ranks) {
-      if (standing.has_left()) ranks.push_back(standing.rank());
+    for (const wire::RankProgress& rank : progress.ranks) {
+      if (rank.has_left()) ranks.push_back(rank.rank());
     }
     return ranks;
   }
@@ -44,9 +44,9 @@ struct JobView {
 /// Every collective call begins with a barrier, which no rank leaves before all have entered it.
 void find_stalled_barriers(JobView& job) {
   std::map<std::uint64_t, std::map<std::uint32_t, std::uint64_t>> entered;  // by workspace, and then by rank
-  for (const wire::RankProgress& standing : job.standings.ranks) {
-    for (const wire::RankProgress::Team& team : standing.teams())
-      entered[team.workspace()][standing.rank()] = team.barriers();
+  for (const wire::RankProgress& rank : job.progress.ranks) {
+    for (const wire::RankProgress::Team& team : rank.teams())
+      entered[team.workspace()][rank.rank()] = team.barriers();
   }
   for (const auto& [workspace, ranks] : entered) {
     std::uint64_t latest = 0;
@@ -64,14 +64,14 @@ void find_stalled_barriers(JobView& job) {
 }
 
 void find_stalled_allocations(JobView& job) {
-  std::map<RankList, RankList> voters;  // by team
-  for (const wire::RankProgress& standing : job.standings.ranks) {
-    if (standing.is_allocating())
-      voters[{standing.allocates_with().begin(), standing.allocates_with().end()}].push_back(standing.rank());
+  std::map<RankList, RankList> requesters;  // by team
+  for (const wire::RankProgress& rank : job.progress.ranks) {
+    if (rank.is_allocating())
+      requesters[{rank.allocates_with().begin(), rank.allocates_with().end()}].push_back(rank.rank());
   }
   RankList world(job.status.size());
   std::iota(world.begin(), world.end(), 0);
-  for (const auto& [team, ranks] : voters) {
+  for (const auto& [team, ranks] : requesters) {
     Stall stall{ranks, {}, "an allocation by " + (team.empty() ? "team world" : describe_ranks(team))};
     std::ranges::set_difference(team.empty() ? world : team, ranks, std::back_inserter(stall.awaited));
     if (!stall.awaited.empty()) job.stalls.push_back(std::move(stall));
@@ -79,11 +79,11 @@ void find_stalled_allocations(JobView& job) {
 }
 
 /// By serial.
-std::map<std::uint64_t, JobView> look_at_jobs(const std::string& socket) {
+std::map<std::uint64_t, JobView> sample_jobs(const std::string& socket) {
   std::map<std::uint64_t, JobView> jobs;
   for (const wire::JobStatus& status : fetch_status(socket).jobs) {
     try {
-      JobView& job = jobs[status.serial()] = JobView{status, fetch_standings(socket, status.serial())};
+      JobView& job = jobs[status.serial()] = JobView{status, fetch_progress(socket, status.serial())};
       find_stalled_barriers(job);
       find_stalled_allocations(job);
     } catch (const Failure& failure) {
@@ -110,7 +110,7 @@ std::string remarks_on(const JobView& job) {
          " in ", call);
   if (const RankList gone = job.departed(); !gone.empty())
     line(describe_ranks(gone), gone.size() == 1 ? " has left" : " have left");
-  for (const std::string& gap : job.standings.job.gaps()) line(gap);
+  for (const std::string& gap : job.progress.job.gaps()) line(gap);
   return text.empty() ? "" : cat("\njob ", quote(job.status.name()), " is ", job.state(), '\n', text);
 }
 
@@ -127,18 +127,18 @@ Json job_as_json(const JobView& job) {
           {"pause", or_null(job.status.pause())},
           {"waits", waits},
           {"left", job.departed()},
-          {"gaps", job.standings.job.gaps()}};
+          {"gaps", job.progress.job.gaps()}};
 }
 
 }  // namespace
 
 std::string show_jobs(const std::string& socket, bool json) {
-  std::map<std::uint64_t, JobView> before = look_at_jobs(socket);
-  if (!before.empty()) std::this_thread::sleep_for(kBetweenLooks);
+  std::map<std::uint64_t, JobView> before = sample_jobs(socket);
+  if (!before.empty()) std::this_thread::sleep_for(kSampleInterval);
   std::vector<Row> rows{headings({"JOB", "STATE", figures("RANKS"), figures("NODES"), "USER", "AGE"})};
   std::string remarks;
   Json list = Json::array();
-  for (auto& [serial, job] : look_at_jobs(socket)) {
+  for (auto& [serial, job] : sample_jobs(socket)) {
     const std::vector<Stall>& earlier = before[serial].stalls;
     std::erase_if(job.stalls, [&](const Stall& stall) { return std::ranges::count(earlier, stall) == 0; });
     rows.push_back(job_as_row(job));

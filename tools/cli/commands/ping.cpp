@@ -14,16 +14,16 @@ namespace {
 struct Pair {
   std::size_t from;
   std::size_t to;
-  Crossing crossing;
+  PairResult result;
 };
 
 struct Results {
-  Cargo cargo;
+  Payload payload;
   std::vector<std::string> nodes;  // by rank
   std::vector<Pair> pairs;
 
   bool is_intact() const {
-    return std::ranges::all_of(pairs, [](const Pair& pair) { return pair.crossing.wrong_bytes == 0; });
+    return std::ranges::all_of(pairs, [](const Pair& pair) { return pair.result.wrong_bytes == 0; });
   }
   /// A launcher can put several ranks on a node.
   std::string label(std::size_t rank) const {
@@ -32,7 +32,7 @@ struct Results {
 };
 
 struct Quantity {
-  double Crossing::*value;
+  double PairResult::*value;
   std::string (*format)(double);
   bool more_is_better;
 };
@@ -51,29 +51,29 @@ std::string format_matrix(const Results& results, const Quantity& quantity) {
   rows.front() = headings(rows.front());
 
   std::multiset<double> values;
-  for (const Pair& pair : results.pairs) values.insert(pair.crossing.*quantity.value);
+  for (const Pair& pair : results.pairs) values.insert(pair.result.*quantity.value);
   const double median = *std::next(values.begin(), std::ssize(values) / 2);
-  for (const auto& [from, to, crossing] : results.pairs) {
-    const double value = crossing.*quantity.value;
+  for (const auto& [from, to, result] : results.pairs) {
+    const double value = result.*quantity.value;
     const bool is_poor = quantity.more_is_better ? 2 * value < median : value > 2 * median;
-    rows[from + 1][to + 1] = crossing.wrong_bytes > 0
+    rows[from + 1][to + 1] = result.wrong_bytes > 0
                                  ? Cell("DAMAGED", Style::bad)
                                  : Cell(quantity.format(value), is_poor ? Style::warning : Style::plain);
   }
   return format_table(rows);
 }
 
-std::string verdict_on(const Results& results) {
+std::string summary_of(const Results& results) {
   if (results.is_intact()) {
-    const std::uint64_t moved = 2 * results.cargo.bytes * results.cargo.count * results.pairs.size();
+    const std::uint64_t moved = 2 * results.payload.bytes * results.payload.count * results.pairs.size();
     return cat(paint(Style::good, "All data arrived intact"), ": ", format_size(moved), " of ",
-               results.cargo.memory == Memory::gpu ? "GPU" : "host", " memory, put and got back.\n");
+               results.payload.memory == Memory::gpu ? "GPU" : "host", " memory, put and got back.\n");
   }
   std::string text;
-  for (const auto& [from, to, crossing] : results.pairs) {
-    if (crossing.wrong_bytes == 0) continue;
+  for (const auto& [from, to, result] : results.pairs) {
+    if (result.wrong_bytes == 0) continue;
     text +=
-        paint(Style::bad, printable(cat(counted(crossing.wrong_bytes, "byte"), " from ", results.label(from),
+        paint(Style::bad, printable(cat(counted(result.wrong_bytes, "byte"), " from ", results.label(from),
                                         " to ", results.label(to), " arrived wrong."))) +
         '\n';
   }
@@ -82,39 +82,40 @@ std::string verdict_on(const Results& results) {
 
 std::string results_as_text(const Results& results) {
   return cat("Latency: the round trip of a small get\n",
-             format_matrix(results, {&Crossing::latency_seconds, format_latency, false}),
-             "\nBandwidth: puts of ", format_size(results.cargo.bytes), ", with all nodes sending at once\n",
-             format_matrix(results, {&Crossing::bytes_per_second, format_bandwidth, true}), '\n',
-             verdict_on(results));
+             format_matrix(results, {&PairResult::latency_seconds, format_latency, false}),
+             "\nBandwidth: puts of ", format_size(results.payload.bytes),
+             ", with all nodes sending at once\n",
+             format_matrix(results, {&PairResult::bytes_per_second, format_bandwidth, true}), '\n',
+             summary_of(results));
 }
 
 std::string results_as_json(const Results& results) {
   Json pairs = Json::array();
-  for (const auto& [from, to, crossing] : results.pairs) {
+  for (const auto& [from, to, result] : results.pairs) {
     pairs.push_back({{"from", from},
                      {"to", to},
-                     {"latency_us", crossing.latency_seconds * 1e6},
-                     {"gigabytes_per_second", crossing.bytes_per_second / 1e9},
-                     {"wrong_bytes", crossing.wrong_bytes}});
+                     {"latency_us", result.latency_seconds * 1e6},
+                     {"gigabytes_per_second", result.bytes_per_second / 1e9},
+                     {"wrong_bytes", result.wrong_bytes}});
   }
   return format_json({{"nodes", results.nodes},
-                      {"memory", results.cargo.memory == Memory::gpu ? "gpu" : "host"},
-                      {"bytes", results.cargo.bytes},
+                      {"memory", results.payload.memory == Memory::gpu ? "gpu" : "host"},
+                      {"bytes", results.payload.bytes},
                       {"pairs", pairs}});
 }
 
 }  // namespace
 
-int ping(const Cargo& cargo, bool json, bool all_print) {
+int ping(const Payload& payload, bool json, bool all_print) {
   Job job = join();
   if (job.size() < 2)
     throw Failure(Code::invalid_argument, "ping takes two ranks or more; start one on each node");
-  const Crossings crossings = cross(job, cargo, true);
-  Results results{cargo};
-  for (std::size_t from = 0; from < crossings.size(); ++from) {
+  const PairResults by_pair = measure_pairs(job, payload, true);
+  Results results{payload};
+  for (std::size_t from = 0; from < by_pair.size(); ++from) {
     results.nodes.push_back(job.node_of(static_cast<int>(from)));
-    for (std::size_t to = 0; to < crossings.size(); ++to) {
-      if (to != from) results.pairs.push_back({from, to, crossings[from][to]});
+    for (std::size_t to = 0; to < by_pair.size(); ++to) {
+      if (to != from) results.pairs.push_back({from, to, by_pair[from][to]});
     }
   }
   if (all_print || job.rank() == 0)

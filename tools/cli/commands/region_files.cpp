@@ -42,7 +42,7 @@ void in_steps(std::uint64_t bytes, Step step) {
 
 }  // namespace
 
-void replace_crashed_own_daemon() {
+void restart_crashed_daemon() {
   const std::string socket = local_daemon_socket();
   if (!find_persistent_daemon() && !is_listened_on(socket) && is_listened_on(keeper_socket_for(socket)))
     attach_for({});

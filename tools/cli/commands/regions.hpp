@@ -21,7 +21,7 @@ std::string list_regions(const std::string& socket, bool as_json);
 std::string describe_region(const RegionOptions& options, bool as_json);
 
 /// Starts the user's own daemon again if it has crashed and its keeper holds regions.
-void replace_crashed_own_daemon();
+void restart_crashed_daemon();
 
 // These return a line that says what they did.
 std::string remove_region(const RegionOptions& options);

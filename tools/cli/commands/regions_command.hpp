@@ -47,7 +47,7 @@ inline void declare_regions(CLI::App& command, RegionOptions& options) {
 inline std::string run_regions(const CLI::App& command, RegionOptions options, bool as_json,
                                const std::function<std::string()>& daemon) {
   if (command.got_subcommand("load")) return load_region(options);
-  if (options.socket.empty()) replace_crashed_own_daemon();
+  if (options.socket.empty()) restart_crashed_daemon();
   options.socket = daemon();
   if (command.get_subcommands().empty()) return list_regions(options.socket, as_json);
   if (command.got_subcommand("describe")) return describe_region(options, as_json);

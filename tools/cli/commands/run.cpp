@@ -37,7 +37,7 @@ struct RankProcess {
   Process process;
 };
 
-void complain(const std::string& line) { std::cerr << "farheap run: " + line + '\n'; }
+void print_error(const std::string& line) { std::cerr << "farheap run: " + line + '\n'; }
 
 sigset_t block_signals() {
   sigset_t signals;
@@ -85,7 +85,7 @@ int reap(std::list<RankProcess>& ranks, bool ranks_report) {
     const auto exit = rank.process.wait();
     if (exit && exit->code != 0) {
       const bool is_known = ranks_report && (exit->signal == 0 || exit->signal == SIGINT);
-      if (!is_known) complain(cat(rank.label, ' ', exit->describe()));
+      if (!is_known) print_error(cat(rank.label, ' ', exit->describe()));
       if (code == 0 || exit->signal != 0)
         code = exit->code;  // of those that end together, a killed one is the cause
     }
@@ -152,7 +152,7 @@ void explain(const std::string& socket, const std::string& job) {
     const std::string text = explanation_as_text(fetch_explanation(socket, job));
     std::cerr << (takes_colour(STDERR_FILENO) ? text : without_colour(text));
   } catch (const Failure& failure) {
-    complain(failure.what());
+    print_error(failure.what());
   }
 }
 
@@ -217,8 +217,8 @@ int run(const RunOptions& options) {
 
   int code = supervise(ranks, signals, options.ranks_report);
   if (options.explains) explain(cluster ? cluster->socket(0) : running->socket, name);
-  for (const std::string& complaint : cluster ? cluster->stop() : std::vector<std::string>()) {
-    complain(complaint);
+  for (const std::string& problem : cluster ? cluster->stop() : std::vector<std::string>()) {
+    print_error(problem);
     if (code == 0) code = 1;
   }
   kill_orphans(inherited);

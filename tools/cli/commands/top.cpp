@@ -11,8 +11,8 @@ namespace {
 
 constexpr const char* kWhatCounts = "Rates are of what this node's ranks start on the proxied path.";
 
-Sample take_sample(const std::string& socket, const Heed& heed = {}) {
-  return {fetch_status(socket, heed), fetch_topology(socket, heed)};
+Sample take_sample(const std::string& socket, const InterruptCheck& check_interrupt = {}) {
+  return {fetch_status(socket, check_interrupt), fetch_topology(socket, check_interrupt)};
 }
 
 class LiveView {
@@ -23,7 +23,7 @@ class LiveView {
   void run(Duration interval) try {
     for (;;) {
       draw();
-      attend_until(Clock::now() + interval);
+      handle_input_until(Clock::now() + interval);
       refresh();
     }
   } catch (const Closed&) {
@@ -33,7 +33,7 @@ class LiveView {
  private:
   struct Closed : std::exception {};
 
-  void attend_until(Clock::time_point deadline) {
+  void handle_input_until(Clock::time_point deadline) {
     for (Screen::Event event{}; (event = screen_.wait_until(deadline)) != Screen::Event::timeout; draw()) {
       if (event == Screen::Event::close) throw Closed();
     }
@@ -42,7 +42,7 @@ class LiveView {
   /// A daemon that has gone may be restarting, so the view waits for it.
   void refresh() {
     try {
-      Sample next = take_sample(socket_, [&] { attend_until(Clock::now()); });
+      Sample next = take_sample(socket_, [&] { handle_input_until(Clock::now()); });
       before_ = problem_.empty() ? std::move(now_) : next;
       now_ = std::move(next);
       problem_.clear();

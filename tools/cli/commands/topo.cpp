@@ -8,7 +8,7 @@
 namespace farheap::cli {
 namespace {
 
-struct Survey {
+struct TopologyReport {
   std::string source;
   wire::Topology topology;
 };
@@ -22,7 +22,7 @@ wire::Topology plan_for(const TopoOptions& options) {
                           topology::pair_gpus(machine.gpus, selection.nics, options.gpu_nics));
 }
 
-Survey survey(const TopoOptions& options) {
+TopologyReport find_topology(const TopoOptions& options) {
   try {
     if (options.xml_file.empty() && options.interface.empty() && options.gpu_nics.empty())
       return {"as the running daemon uses it", fetch_topology(options.socket)};
@@ -51,7 +51,7 @@ Cell use_of(const wire::Topology::Nic& nic, const wire::Topology& topology) {
   return {gpus.empty() ? "used, for host memory" : "used, by GPU " + with_commas(gpus), Style::good};
 }
 
-std::string as_text(const Survey& found) {
+std::string as_text(const TopologyReport& found) {
   const wire::Topology& topology = found.topology;
   std::vector<Row> gpus{headings({"GPU", "PCI", "NUMA", "NICS", "WHY"})};
   for (const wire::Topology::Gpu& gpu : topology.gpus())
@@ -70,7 +70,7 @@ std::string as_text(const Survey& found) {
              '\n', format_table(nodes));
 }
 
-std::string as_json(const Survey& found) {
+std::string as_json(const TopologyReport& found) {
   Json whole{{"source", found.source},
              {"gpus", Json::array()},
              {"nics", Json::array()},
@@ -99,7 +99,7 @@ std::string as_json(const Survey& found) {
 }  // namespace
 
 std::string show_topology(const TopoOptions& options, bool json) {
-  return (json ? as_json : as_text)(survey(options));
+  return (json ? as_json : as_text)(find_topology(options));
 }
 
 wire::Topology topology_of_this_machine() { return plan_for({}); }

@@ -36,7 +36,7 @@ rlimit limit_on(decltype(RLIMIT_AS) resource) {
   return limit;
 }
 
-Finding judge_expiry(const wire::DaemonStatus& daemon) {
+Finding check_expiry(const wire::DaemonStatus& daemon) {
   using std::chrono::system_clock;
   constexpr auto kTimeToRenew = std::chrono::days(30);
   const auto left = system_clock::from_time_t(daemon.certificate_expiry()) - system_clock::now();
@@ -172,7 +172,7 @@ Findings check_certificate(const SystemInfo& info) {
              "the daemon has none, so anyone on the network can read jobs' secrets",
              "make them with `farheap certs`, and give every daemon --tls-dir in place of --insecure"}};
   }
-  const Finding expiry = judge_expiry(daemon);
+  const Finding expiry = check_expiry(daemon);
   if (daemon.certificate_problem().empty()) return {expiry};
   // The daemon goes on with the files that it had, but would not start again.
   Findings findings{finding_from("certificates", Verdict::failed, daemon.certificate_problem(),
@@ -197,7 +197,7 @@ Findings check_peers(const SystemInfo& info) {
              "start it, or run doctor again in a few seconds to learn why"}};
   }
   Findings findings;
-  for (const std::string& absence : call_roll(info.socket)) {
+  for (const std::string& absence : ping_nodes(info.socket)) {
     findings.push_back(
         finding_from("peers", Verdict::failed, absence,
                      "check that its daemon runs, and that each of the two can reach the address that "

@@ -7,7 +7,7 @@
 #include "tools/cli/commands/topo.hpp"
 #include "tools/cli/doctor/daemon_checks.hpp"
 #include "tools/cli/doctor/gpu_checks.hpp"
-#include "tools/cli/doctor/trials.hpp"
+#include "tools/cli/doctor/live_checks.hpp"
 #include "tools/terminal/exit_codes.hpp"
 #include "tools/terminal/figures.hpp"
 #include "tools/terminal/progress_bar.hpp"
@@ -21,7 +21,7 @@ constexpr std::array kChecks{"daemon", "settings", "driver",       "compute-mode
                              "nics",   "limits",   "certificates", "peers",        "transfer"};
 
 /// The GPUs come last, since CUDA starts threads and the trials fork.
-Findings examine(const DoctorOptions& options) {
+Findings run_checks(const DoctorOptions& options) {
   Findings findings;
   ProgressBar progress(8);
   const auto check = [&](const char* name, const std::function<Findings()>& run) {
@@ -98,7 +98,7 @@ std::string findings_as_json(const Findings& findings) {
 }  // namespace
 
 int doctor(const DoctorOptions& options, bool json) {
-  const Findings findings = examine(options);
+  const Findings findings = run_checks(options);
   std::cout << (json ? findings_as_json : findings_as_text)(findings);
   return how_many(findings, Verdict::failed) == 0 ? kSucceeded : kFailed;
 }

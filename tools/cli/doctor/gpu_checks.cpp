@@ -22,7 +22,7 @@ constexpr cuda::Result kSystemNotReady = 802;
 constexpr cuda::Result kDriverMismatch = 803;
 constexpr cuda::Result kMpsConnectionFailed = 805;
 
-GpuInventory::Gpu survey_gpu(cuda::Ordinal ordinal) {
+GpuInventory::Gpu describe_gpu(cuda::Ordinal ordinal) {
   const auto attribute = [&](int which) {
     int value = 0;
     return cuda::driver().device_attribute(&value, which, ordinal) == cuda::kSuccess ? value : 0;
@@ -54,41 +54,42 @@ const char* fix_for(cuda::Result error) {
   }
 }
 
-Finding judge_missing_cuda(const GpuInventory& survey, const SystemInfo& info) {
-  const bool finds_none = survey.error == 0 || survey.error == kNoDevice || survey.error == kStubLibrary;
+Finding check_missing_cuda(const GpuInventory& inventory, const SystemInfo& info) {
+  const bool finds_none =
+      inventory.error == 0 || inventory.error == kNoDevice || inventory.error == kStubLibrary;
   if (finds_none && info.topology.gpus().empty())
     return {"driver", Verdict::skipped, "this machine has no NVIDIA GPU, so jobs have host memory only"};
-  return finding_from("driver", finds_none ? Verdict::warning : Verdict::failed, survey.problem,
-                      fix_for(survey.error));
+  return finding_from("driver", finds_none ? Verdict::warning : Verdict::failed, inventory.problem,
+                      fix_for(inventory.error));
 }
 
 /// "GPU 0, 3", or nothing if no GPU is so.
-std::string gpus_that(const GpuInventory& survey,
+std::string gpus_that(const GpuInventory& inventory,
                       const std::function<bool(const GpuInventory::Gpu&)>& are_so) {
   std::vector<std::string> numbers;
-  for (std::size_t i = 0; i < survey.gpus.size(); ++i) {
-    if (are_so(survey.gpus[i])) numbers.push_back(cat(i));
+  for (std::size_t i = 0; i < inventory.gpus.size(); ++i) {
+    if (are_so(inventory.gpus[i])) numbers.push_back(cat(i));
   }
   return numbers.empty() ? "" : "GPU " + with_commas(numbers);
 }
 
-Finding judge_driver(const GpuInventory& survey) {
-  const std::string unfit = gpus_that(survey, [](const auto& gpu) { return !gpu.shares_memory; });
+Finding check_driver(const GpuInventory& inventory) {
+  const std::string unfit = gpus_that(inventory, [](const auto& gpu) { return !gpu.shares_memory; });
   if (!unfit.empty()) {
     return {"driver", Verdict::failed, unfit + " cannot share memory between processes",
             "use the GPU itself and no virtual one, or enable unified memory for the vGPU"};
   }
   return {"driver", Verdict::ok,
-          cat(survey.version.empty() ? "CUDA" : "version " + survey.version, " sees ",
-              counted(survey.gpus.size(), "GPU"), ": ", survey.gpus.front().name)};
+          cat(inventory.version.empty() ? "CUDA" : "version " + inventory.version, " sees ",
+              counted(inventory.gpus.size(), "GPU"), ": ", inventory.gpus.front().name)};
 }
 
-Finding judge_compute_mode(const GpuInventory& survey) {
+Finding check_compute_mode(const GpuInventory& inventory) {
   const std::string closed =
-      gpus_that(survey, [](const auto& gpu) { return gpu.mode == ComputeMode::prohibited; });
+      gpus_that(inventory, [](const auto& gpu) { return gpu.mode == ComputeMode::prohibited; });
   const std::string exclusive = gpus_that(
-      survey, [](const auto& gpu) { return gpu.mode == ComputeMode::exclusive && !gpu.is_under_mps; });
-  const std::string under_mps = gpus_that(survey, [](const auto& gpu) { return gpu.is_under_mps; });
+      inventory, [](const auto& gpu) { return gpu.mode == ComputeMode::exclusive && !gpu.is_under_mps; });
+  const std::string under_mps = gpus_that(inventory, [](const auto& gpu) { return gpu.is_under_mps; });
   if (!closed.empty()) {
     return {"compute-mode", Verdict::failed, "no process may use " + closed,
             "as root, run `nvidia-smi --compute-mode=DEFAULT`"};
@@ -108,12 +109,12 @@ Finding judge_compute_mode(const GpuInventory& survey) {
   return {"compute-mode", Verdict::ok, "default, and no MPS: ranks that share a GPU take turns on it"};
 }
 
-Finding judge_gpudirect(const GpuInventory& survey, const SystemInfo& info) {
+Finding check_gpudirect(const GpuInventory& inventory, const SystemInfo& info) {
   if (!info.uses_rdma())
     return {"gpudirect", Verdict::skipped,
             "no RDMA NIC is in use, so GPU data for other nodes is staged in host memory"};
-  const std::string unreachable = gpus_that(survey, [](const auto& gpu) { return !gpu.has_dma_buf; });
-  if (!unreachable.empty() && !survey.has_peer_memory) {
+  const std::string unreachable = gpus_that(inventory, [](const auto& gpu) { return !gpu.has_dma_buf; });
+  if (!unreachable.empty() && !inventory.has_peer_memory) {
     return {"gpudirect", Verdict::warning,
             cat("NICs cannot reach the memory of ", unreachable, ", so it is staged"),
             "install NVIDIA's open kernel driver, or run `modprobe nvidia-peermem`"};
@@ -132,25 +133,26 @@ Finding judge_gpudirect(const GpuInventory& survey, const SystemInfo& info) {
 }  // namespace
 
 GpuInventory discover_gpus() {
-  GpuInventory survey{.has_peer_memory = access("/sys/module/nvidia_peermem", F_OK) == 0};
-  std::ifstream("/sys/module/nvidia/version") >> survey.version;
+  GpuInventory inventory{.has_peer_memory = access("/sys/module/nvidia_peermem", F_OK) == 0};
+  std::ifstream("/sys/module/nvidia/version") >> inventory.version;
   try {
     int count = 0;
-    survey.error = cuda::driver().init(0);
-    if (survey.error == cuda::kSuccess) survey.error = cuda::driver().device_count(&count);
-    if (survey.error == cuda::kSuccess && count == 0) survey.error = kNoDevice;
-    cuda::check(survey.error, "initialise CUDA");
-    for (cuda::Ordinal ordinal = 0; ordinal < count; ++ordinal) survey.gpus.push_back(survey_gpu(ordinal));
+    inventory.error = cuda::driver().init(0);
+    if (inventory.error == cuda::kSuccess) inventory.error = cuda::driver().device_count(&count);
+    if (inventory.error == cuda::kSuccess && count == 0) inventory.error = kNoDevice;
+    cuda::check(inventory.error, "initialise CUDA");
+    for (cuda::Ordinal ordinal = 0; ordinal < count; ++ordinal)
+      inventory.gpus.push_back(describe_gpu(ordinal));
   } catch (const Failure& failure) {
-    survey.problem = failure.what();
+    inventory.problem = failure.what();
   }
-  return survey;
+  return inventory;
 }
 
-Findings check_gpus(const GpuInventory& survey, const SystemInfo& info) {
-  if (survey.problem.empty())
-    return {judge_driver(survey), judge_compute_mode(survey), judge_gpudirect(survey, info)};
-  return {judge_missing_cuda(survey, info),
+Findings check_gpus(const GpuInventory& inventory, const SystemInfo& info) {
+  if (inventory.problem.empty())
+    return {check_driver(inventory), check_compute_mode(inventory), check_gpudirect(inventory, info)};
+  return {check_missing_cuda(inventory, info),
           {"compute-mode", Verdict::skipped, "no GPU can be used"},
           {"gpudirect", Verdict::skipped, "no GPU can be used"}};
 }

@@ -26,6 +26,6 @@ struct GpuInventory {
 
 /// Initialises CUDA, but opens no GPU.
 GpuInventory discover_gpus();
-Findings check_gpus(const GpuInventory& survey, const SystemInfo& info);
+Findings check_gpus(const GpuInventory& inventory, const SystemInfo& info);
 
 }  // namespace farheap::cli

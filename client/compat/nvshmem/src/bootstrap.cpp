@@ -15,7 +15,7 @@ constexpr int kIdVersion = 0x66680002;  // "fh", 2: `internal` starts with a `fa
 
 static_assert(sizeof(nvshmemx_uniqueid_t) == 128);
 
-Place place_in(const nvshmemx_uniqueid_t& id, int rank, int size) {
+JoinOptions parse_id(const nvshmemx_uniqueid_t& id, int rank, int size) {
   if (id.version != kIdVersion) {
     throw Failure(Code::invalid_argument,
                   "the unique id is not from farheap's nvshmemx_get_uniqueid; make it on one rank, and send "
@@ -24,9 +24,9 @@ Place place_in(const nvshmemx_uniqueid_t& id, int rank, int size) {
   }
   if (rank < 0 || rank >= size)
     throw Failure(Code::invalid_argument, "there can be no rank ", rank, " of ", size);
-  Place place{{}, rank, size};
-  std::memcpy(place.id.text, id.internal, sizeof place.id.text - 1);
-  return place;
+  JoinOptions options{{}, rank, size};
+  std::memcpy(options.id.text, id.internal, sizeof options.id.text - 1);
+  return options;
 }
 
 /// A symbol of the program's MPI or OpenSHMEM. They are looked up and not linked, so that one build serves
@@ -67,7 +67,7 @@ void call_mpi(const char* name, Arguments... arguments) {
 }
 
 template <class Handle>
-Place meet_in(const void* communicator, Handle byte_type) {
+JoinOptions broadcast_id(const void* communicator, Handle byte_type) {
   const Handle all = *static_cast<const Handle*>(communicator);
   int rank = 0;
   int size = 0;
@@ -75,11 +75,11 @@ Place meet_in(const void* communicator, Handle byte_type) {
   call_mpi("MPI_Comm_size", all, &size);
   nvshmemx_uniqueid_t id = make_unique_id();
   call_mpi("MPI_Bcast", &id, static_cast<int>(sizeof id), byte_type, 0, all);
-  return place_in(id, rank, size);
+  return parse_id(id, rank, size);
 }
 
 /// Handles are pointers in Open MPI, and integers in MPICH and those that share its ABI.
-Place meet_by_mpi(const void* communicator) {
+JoinOptions bootstrap_with_mpi(const void* communicator) {
   constexpr int kMpichByte = 0x4c00010d;
   if (communicator == nullptr)
     throw Failure(Code::invalid_argument, "`mpi_comm` is null; point it to an MPI_Comm");
@@ -87,12 +87,12 @@ Place meet_by_mpi(const void* communicator) {
   call_mpi("MPI_Initialized", &is_initialised);
   if (is_initialised == 0)
     throw Failure(Code::invalid_argument, "MPI is not initialised; call MPI_Init first");
-  if (void* byte_type = find_symbol("ompi_mpi_byte")) return meet_in(communicator, byte_type);
-  if (find_symbol("MPIR_Dup_fn") != nullptr) return meet_in(communicator, kMpichByte);
+  if (void* byte_type = find_symbol("ompi_mpi_byte")) return broadcast_id(communicator, byte_type);
+  if (find_symbol("MPIR_Dup_fn") != nullptr) return broadcast_id(communicator, kMpichByte);
   throw Failure(Code::incompatible, "this MPI has the ABI of neither Open MPI nor MPICH; start by unique id");
 }
 
-Place meet_by_shmem() {
+JoinOptions bootstrap_with_shmem() {
   nvshmemx_uniqueid_t id = make_unique_id();
   void* shared = call<void*>("shmem_malloc", sizeof id);
   if (shared == nullptr) throw Failure(Code::exhausted, "shmem_malloc has no room for a unique id");
@@ -100,7 +100,7 @@ Place meet_by_shmem() {
   call<void>("shmem_barrier_all");
   call<void>("shmem_getmem", &id, shared, sizeof id, 0);
   call<void>("shmem_free", shared);
-  return place_in(id, call<int>("shmem_my_pe"), call<int>("shmem_n_pes"));
+  return parse_id(id, call<int>("shmem_my_pe"), call<int>("shmem_n_pes"));
 }
 
 }  // namespace
@@ -113,18 +113,18 @@ nvshmemx_uniqueid_t make_unique_id() {
   return id;
 }
 
-std::optional<Place> find_place(unsigned flags, const nvshmemx_init_attr_t* attr) {
+std::optional<JoinOptions> find_join_options(unsigned flags, const nvshmemx_init_attr_t* attr) {
   if (flags == 0) return std::nullopt;
-  if (flags == NVSHMEMX_INIT_WITH_SHMEM) return meet_by_shmem();
+  if (flags == NVSHMEMX_INIT_WITH_SHMEM) return bootstrap_with_shmem();
   if (flags != NVSHMEMX_INIT_WITH_MPI_COMM && flags != NVSHMEMX_INIT_WITH_UNIQUEID)
     throw Failure(Code::invalid_argument, "the flags are ", flags, "; pass 0 or one of NVSHMEMX_INIT_WITH_*");
   if (attr == nullptr) throw Failure(Code::invalid_argument, "the attributes are null");
-  if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) return meet_by_mpi(attr->mpi_comm);
+  if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) return bootstrap_with_mpi(attr->mpi_comm);
   const nvshmemx_uniqueid_args_t& given = attr->args.uid_args;
   if (given.id == nullptr)
     throw Failure(Code::invalid_argument,
                   "the attributes have no unique id; call nvshmemx_set_attr_uniqueid_args");
-  return place_in(*given.id, given.myrank, given.nranks);
+  return parse_id(*given.id, given.myrank, given.nranks);
 }
 
 }  // namespace farheap::nvshmem

@@ -9,7 +9,7 @@
 
 namespace farheap::nvshmem {
 
-struct Place {
+struct JoinOptions {
   farheap_unique_id id;
   int rank;
   int size;
@@ -18,6 +18,6 @@ struct Place {
 nvshmemx_uniqueid_t make_unique_id();
 
 /// Empty if the launcher's variables are to say.
-std::optional<Place> find_place(unsigned flags, const nvshmemx_init_attr_t* attr);
+std::optional<JoinOptions> find_join_options(unsigned flags, const nvshmemx_init_attr_t* attr);
 
 }  // namespace farheap::nvshmem

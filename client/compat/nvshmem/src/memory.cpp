@@ -11,9 +11,9 @@ namespace {
 Runtime& prepared() {
   Runtime& runtime = Runtime::get();
   try {
-    gpu_part();
+    gpu_state();
   } catch (const Failure& failure) {
-    if (failure.code() != Code::unavailable || GpuPart::is_chosen()) throw;
+    if (failure.code() != Code::unavailable || GpuState::is_chosen()) throw;
   }
   return runtime;
 }
@@ -49,17 +49,17 @@ void nvshmem_free(void* pointer) {
 }
 
 int nvshmemx_buffer_register(void* buffer, size_t size) {
-  return or_status(__func__, [&] { gpu_part().pin(buffer, size); });
+  return or_status(__func__, [&] { gpu_state().pin(buffer, size); });
 }
 
 int nvshmemx_buffer_unregister(void* buffer) {
   return or_status(__func__, [&] {
-    if (!gpu_part().unpin(buffer)) throw Failure(Code::invalid_argument, "the buffer is not registered");
+    if (!gpu_state().unpin(buffer)) throw Failure(Code::invalid_argument, "the buffer is not registered");
   });
 }
 
 void nvshmemx_buffer_unregister_all() {
-  if (GpuPart* part = find_gpu_part()) part->unpin_all();
+  if (GpuState* part = find_gpu_state()) part->unpin_all();
 }
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*/) {

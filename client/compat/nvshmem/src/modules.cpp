@@ -9,62 +9,63 @@ namespace {
 
 struct Modules {
   std::mutex mutex;
-  std::map<farheap_nvshmem_upload, bool> is_told;
+  std::map<farheap_nvshmem_upload, bool> is_current;
   /// A module that fails is tried once more, at the program's next call. With -rdc, CUDA knows a shared
   /// library's module only when the last of its translation units has been constructed.
-  std::atomic<bool> has_news = false;
-  std::atomic<GpuPart*> part = nullptr;
+  std::atomic<bool> has_new_module = false;
+  std::atomic<GpuState*> gpu = nullptr;
 };
 
 Modules& modules() {
   static Modules* const instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { modules().part = nullptr; });
+    pthread_atfork(nullptr, nullptr, [] { modules().gpu = nullptr; });
     return new Modules;  // outlives the modules, which withdraw in their static destructors
   }();
   return *instance;
 }
 
-void tell_the_rest(GpuPart& part) {
-  for (auto& [upload, is_told] : modules().is_told) is_told = is_told || part.upload(upload, part.state());
+void update_stale_modules(GpuState& gpu) {
+  for (auto& [upload, is_current] : modules().is_current)
+    is_current = is_current || gpu.upload(upload, gpu.state());
 }
 
 }  // namespace
 
-GpuPart* find_gpu_part() { return modules().part; }
+GpuState* find_gpu_state() { return modules().gpu; }
 
-GpuPart& gpu_part() {
-  if (GpuPart* part = find_gpu_part(); part != nullptr && !modules().has_news) return *part;
+GpuState& gpu_state() {
+  if (GpuState* gpu = find_gpu_state(); gpu != nullptr && !modules().has_new_module) return *gpu;
   Runtime::get();
   const std::scoped_lock lock(modules().mutex);
-  GpuPart* part = find_gpu_part() != nullptr ? find_gpu_part() : new GpuPart;
-  tell_the_rest(*part);
-  modules().has_news = false;
-  modules().part = part;
-  return *part;
+  GpuState* gpu = find_gpu_state() != nullptr ? find_gpu_state() : new GpuState;
+  update_stale_modules(*gpu);
+  modules().has_new_module = false;
+  modules().gpu = gpu;
+  return *gpu;
 }
 
-GpuPart* gpu_part_if_chosen() {
-  return find_gpu_part() != nullptr || GpuPart::is_chosen() ? &gpu_part() : nullptr;
+GpuState* gpu_state_if_chosen() {
+  return find_gpu_state() != nullptr || GpuState::is_chosen() ? &gpu_state() : nullptr;
 }
 
-void drop_gpu_part() {
+void drop_gpu_state() {
   const std::scoped_lock lock(modules().mutex);
-  const std::unique_ptr<GpuPart> part(modules().part.exchange(nullptr));
-  for (auto& [upload, is_told] : modules().is_told) {
-    if (std::exchange(is_told, false) && part) part->upload(upload, {});
+  const std::unique_ptr<GpuState> gpu(modules().gpu.exchange(nullptr));
+  for (auto& [upload, is_current] : modules().is_current) {
+    if (std::exchange(is_current, false) && gpu) gpu->upload(upload, {});
   }
 }
 
-void enrol(farheap_nvshmem_upload upload) {
+void register_module(farheap_nvshmem_upload upload) {
   const std::scoped_lock lock(modules().mutex);
-  modules().is_told[upload] = false;
-  modules().has_news = true;
-  if (GpuPart* part = find_gpu_part()) tell_the_rest(*part);
+  modules().is_current[upload] = false;
+  modules().has_new_module = true;
+  if (GpuState* gpu = find_gpu_state()) update_stale_modules(*gpu);
 }
 
-void withdraw(farheap_nvshmem_upload upload) {
+void unregister_module(farheap_nvshmem_upload upload) {
   const std::scoped_lock lock(modules().mutex);
-  modules().is_told.erase(upload);
+  modules().is_current.erase(upload);
 }
 
 }  // namespace farheap::nvshmem

@@ -1,20 +1,20 @@
 // Binds the GPU as late as NVSHMEM does, and from then on keeps the state of every loaded module current.
 #pragma once
 
-#include "client/compat/nvshmem/src/gpu_part.hpp"
+#include "client/compat/nvshmem/src/gpu_state.hpp"
 
 namespace farheap::nvshmem {
 
 /// Null until the GPU is bound.
-GpuPart* find_gpu_part();
+GpuState* find_gpu_state();
 /// Binds the GPU if need be, and catches up with modules that could not be told when they were loaded.
-GpuPart& gpu_part();
+GpuState& gpu_state();
 /// The same if it is clear which GPU the program means, and else null.
-GpuPart* gpu_part_if_chosen();
+GpuState* gpu_state_if_chosen();
 /// Kernels that are launched after this stop at their first call.
-void drop_gpu_part();
+void drop_gpu_state();
 
-void enrol(farheap_nvshmem_upload upload);
-void withdraw(farheap_nvshmem_upload upload);
+void register_module(farheap_nvshmem_upload upload);
+void unregister_module(farheap_nvshmem_upload upload);
 
 }  // namespace farheap::nvshmem

@@ -1,7 +1,7 @@
 // The two things that an exported call can do about a failure.
 #pragma once
 
-#include "client/compat/nvshmem/src/gpu_part.hpp"
+#include "client/compat/nvshmem/src/gpu_state.hpp"
 
 namespace farheap::nvshmem {
 

@@ -12,17 +12,17 @@ using namespace farheap::nvshmem;
 namespace {
 
 /// The ranks that come as far into their nodes as this one does into its own.
-std::vector<int> counterparts(farheap_job* job) {
+std::vector<int> ranks_with_same_local_rank(farheap_job* job) {
   std::map<std::string_view, int> seen;
-  std::vector<int> places(Runtime::size());
+  std::vector<int> local_ranks(Runtime::size());
   for (int rank = 0; rank < Runtime::size(); ++rank) {
     const char* node = nullptr;
     must(farheap_node_of(job, rank, &node));
-    places[rank] = seen[node]++;
+    local_ranks[rank] = seen[node]++;
   }
   std::vector<int> ranks;
   for (int rank = 0; rank < Runtime::size(); ++rank) {
-    if (places[rank] == places[Runtime::rank()]) ranks.push_back(rank);
+    if (local_ranks[rank] == local_ranks[Runtime::rank()]) ranks.push_back(rank);
   }
   return ranks;
 }
@@ -34,7 +34,7 @@ void predefine_teams(Runtime& runtime) {
     must(farheap_split_by_node(world, &team));
     runtime.teams().predefine(team);
   }
-  const std::vector<int> ranks = counterparts(runtime.job());
+  const std::vector<int> ranks = ranks_with_same_local_rank(runtime.job());
   must(farheap_form_team(runtime.job(), ranks.data(), static_cast<int>(ranks.size()), &team));
   runtime.teams().predefine(team);
   must(farheap_split_strided(world, 0, 1, Runtime::size(), &team));
@@ -42,15 +42,16 @@ void predefine_teams(Runtime& runtime) {
 }
 
 void start(unsigned flags, const nvshmemx_init_attr_t* attr) {
-  const std::optional<Place> place = Runtime::find() == nullptr ? find_place(flags, attr) : std::nullopt;
+  const std::optional<JoinOptions> given_options =
+      Runtime::find() == nullptr ? find_join_options(flags, attr) : std::nullopt;
   farheap_options options{.struct_size = sizeof options};
-  if (place) {
-    options.rank = place->rank;
-    options.size = place->size;
-    options.unique_id = place->id.text;
+  if (given_options) {
+    options.rank = given_options->rank;
+    options.size = given_options->size;
+    options.unique_id = given_options->id.text;
   }
   if (Runtime::start(&options)) predefine_teams(Runtime::get());
-  gpu_part_if_chosen();
+  gpu_state_if_chosen();
 }
 
 template <class Argument>
@@ -95,8 +96,8 @@ int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attr) {
 void nvshmem_finalize() {
   or_die(__func__, [] {
     if (!Runtime::is_last_finish()) return;
-    if (GpuPart* part = find_gpu_part()) part->await_everything();
-    drop_gpu_part();
+    if (GpuState* part = find_gpu_state()) part->await_everything();
+    drop_gpu_state();
     Runtime::finish();
   });
 }
@@ -105,7 +106,7 @@ void nvshmemx_hostlib_finalize() { nvshmem_finalize(); }
 
 int nvshmemx_init_status() {
   if (Runtime::find() == nullptr) return NVSHMEM_STATUS_NOT_INITIALIZED;
-  return find_gpu_part() != nullptr ? NVSHMEM_STATUS_IS_INITIALIZED : NVSHMEM_STATUS_IS_BOOTSTRAPPED;
+  return find_gpu_state() != nullptr ? NVSHMEM_STATUS_IS_INITIALIZED : NVSHMEM_STATUS_IS_BOOTSTRAPPED;
 }
 
 int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {
@@ -124,11 +125,11 @@ int nvshmemx_set_attr_mpi_comm_args(void* mpi_comm, nvshmemx_init_attr_t* attr) 
 }
 
 int nvshmemx_cumodule_init(CUmod_st* module) {
-  return or_status(__func__, [&] { gpu_part().upload(reinterpret_cast<cuda::Module>(module)); });
+  return or_status(__func__, [&] { gpu_state().upload(reinterpret_cast<cuda::Module>(module)); });
 }
 
 int nvshmemx_culibrary_init(CUlib_st* library) {
-  return or_status(__func__, [&] { gpu_part().upload_to_library(library); });
+  return or_status(__func__, [&] { gpu_state().upload_to_library(library); });
 }
 
 // The library keeps nothing for a module that the program loaded itself.
@@ -142,11 +143,11 @@ void farheap_nvshmem_enrol(uint32_t layout, farheap_nvshmem_upload upload) {
                     farheap_version(), " has layout ", FARHEAP_LAYOUT,
                     "; rebuild them with the headers of this release");
     }
-    enrol(upload);
+    register_module(upload);
   });
 }
 
-void farheap_nvshmem_withdraw(farheap_nvshmem_upload upload) { withdraw(upload); }
+void farheap_nvshmem_withdraw(farheap_nvshmem_upload upload) { unregister_module(upload); }
 
 int farheap_nvshmem_my_pe() { return Runtime::rank(); }
 
@@ -155,7 +156,7 @@ int farheap_nvshmem_n_pes() { return Runtime::size(); }
 farheap_job* farheap_nvshmem_job(const char* call, bool needs_gpu) {
   return or_die(call, [&] {
     farheap_job* job = Runtime::get().job();
-    needs_gpu ? &gpu_part() : gpu_part_if_chosen();
+    needs_gpu ? &gpu_state() : gpu_state_if_chosen();
     return job;
   });
 }

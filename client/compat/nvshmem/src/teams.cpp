@@ -17,15 +17,15 @@ compat::Teams::Child child_with(const nvshmem_team_config_t* config, long mask) 
 }
 
 /// For a collective that this thread is about to make on the team.
-GpuPart* ready_for(nvshmem_team_t team) {
+GpuState* ready_for(nvshmem_team_t team) {
   Runtime::get();
-  GpuPart* part = gpu_part_if_chosen();
+  GpuState* part = gpu_state_if_chosen();
   if (part != nullptr) part->await_streams(team);
   return part;
 }
 
 nvshmem_team_t published(int number) {
-  if (GpuPart* part = find_gpu_part(); part != nullptr && number != NVSHMEM_TEAM_INVALID)
+  if (GpuState* part = find_gpu_state(); part != nullptr && number != NVSHMEM_TEAM_INVALID)
     part->publish_team(number);
   return number;
 }
@@ -79,8 +79,8 @@ void farheap_nvshmem_run(const char* call, nvshmem_team_t team, const farheap_co
                          CUstream_st* const* stream) {
   or_die(call, [&] {
     if (stream != nullptr)
-      return gpu_part().run_on_stream(team, *collective, reinterpret_cast<cuda::Stream>(*stream));
-    GpuPart* part = ready_for(team);
+      return gpu_state().run_on_stream(team, *collective, reinterpret_cast<cuda::Stream>(*stream));
+    GpuState* part = ready_for(team);
     const bool reduces =
         collective->pattern == FARHEAP_ALL_REDUCE || collective->pattern == FARHEAP_REDUCE_SCATTER;
     if (part != nullptr && reduces && collective->count > kLargestHostReduction / collective->element_bytes)

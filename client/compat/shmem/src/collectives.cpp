@@ -16,14 +16,14 @@ struct FormedSet {
   std::atomic_flag is_busy;
 };
 
-struct Kept {
+struct TeamCaches {
   std::mutex mutex;  // for the maps; an entry is for the one thread that is in a call on its team
   std::map<std::array<int, 3>, FormedSet> sets;
   std::map<farheap_team*, void*> lengths;  // a symmetric word, for each team
 };
 
-Kept& kept() {
-  static Kept* const instance = new Kept;  // outlives the program's static destructors
+TeamCaches& team_caches() {
+  static TeamCaches* const instance = new TeamCaches;  // outlives the program's static destructors
   return *instance;
 }
 
@@ -46,8 +46,8 @@ std::vector<int> members(ActiveSet set) {
 }
 
 std::size_t* length_word(farheap_team* team) {
-  const std::scoped_lock lock(kept().mutex);
-  return static_cast<std::size_t*>(kept().lengths.at(team));
+  const std::scoped_lock lock(team_caches().mutex);
+  return static_cast<std::size_t*>(team_caches().lengths.at(team));
 }
 
 /// Ranks compare the program's call `whole`, and errors name it.
@@ -70,8 +70,8 @@ void copy_constant_source(farheap_team* team, const farheap_collective& call) {
 
 SetInUse::SetInUse(ActiveSet set) {
   if (set.size == 1) set.log_stride = 0;
-  std::unique_lock lock(kept().mutex);
-  FormedSet& formed = kept().sets[{set.start, set.log_stride, set.size}];
+  std::unique_lock lock(team_caches().mutex);
+  FormedSet& formed = team_caches().sets[{set.start, set.log_stride, set.size}];
   lock.unlock();
   is_busy_ = &formed.is_busy;
   if (is_busy_->test_and_set()) {
@@ -80,27 +80,27 @@ SetInUse::SetInUse(ActiveSet set) {
   }
   if (formed.team == nullptr) {
     must(farheap_form_team(job(), members(set).data(), set.size, &formed.team));
-    equip_team(formed.team);
+    prepare_team(formed.team);
   }
   team_ = formed.team;
 }
 
-void equip_team(farheap_team* team) {
+void prepare_team(farheap_team* team) {
   if (team == nullptr) return;
   void* word = nullptr;
   must(farheap_team_allocate(team, FARHEAP_HOST, sizeof(std::size_t), 0, &word));
-  const std::scoped_lock lock(kept().mutex);
-  kept().lengths[team] = word;
+  const std::scoped_lock lock(team_caches().mutex);
+  team_caches().lengths[team] = word;
 }
 
 void forget_team(farheap_team* team) {
-  const std::scoped_lock lock(kept().mutex);
-  if (const auto entry = kept().lengths.extract(team)) must(farheap_release(job(), entry.mapped()));
+  const std::scoped_lock lock(team_caches().mutex);
+  if (const auto entry = team_caches().lengths.extract(team)) must(farheap_release(job(), entry.mapped()));
 }
 
 void forget_all_teams() {
-  kept().sets.clear();
-  kept().lengths.clear();
+  team_caches().sets.clear();
+  team_caches().lengths.clear();
 }
 
 void run_on(farheap_team* team, farheap_collective collective) {
@@ -149,7 +149,7 @@ void exchange_rows(farheap_team* team, const farheap_collective& exchange, const
 
 /// Each rank reduces a share of the elements and sends it to all. No other rank reads that share, so this
 /// works in place, and every rank gets the same bits.
-void reduce_with(farheap_team* team, const farheap_collective& reduction, Fold fold) {
+void reduce_with(farheap_team* team, const farheap_collective& reduction, ReduceFunction combine) {
   const std::size_t count = reduction.count;
   const std::size_t element_bytes = reduction.element_bytes;
   const int size = farheap_team_size(team);
@@ -168,7 +168,7 @@ void reduce_with(farheap_team* team, const farheap_collective& reduction, Fold f
               {(index == 0 ? results : operands).data(),
                static_cast<const std::byte*>(reduction.from) + start, bytes, job_rank(team, index)},
               Return::when_done);
-    if (index > 0) fold(results.data(), operands.data(), share);
+    if (index > 0) combine(results.data(), operands.data(), share);
   }
   for (int index = 0; index < size; ++index) {
     put_bytes(SHMEM_CTX_DEFAULT,

@@ -32,7 +32,7 @@ class SetInUse {
 
 /// Collective over a new team, if there is one. It allocates what the team's collectives need, which cannot
 /// wait until the first: threads may make those in any order.
-void equip_team(farheap_team* team);
+void prepare_team(farheap_team* team);
 /// Drops that for a team that is going, or for those of an earlier job.
 void forget_team(farheap_team* team);
 void forget_all_teams();
@@ -43,9 +43,10 @@ void run_on(farheap_team* team, farheap_collective collective);
 void collect_blocks(farheap_team* team, const farheap_collective& gather);
 /// Carries out `exchange`, of which `rows` describes the first rank's block.
 void exchange_rows(farheap_team* team, const farheap_collective& exchange, const Strided& rows);
-/// For the types that farheap does not compute with. `fold` combines `count` operands into as many results.
-using Fold = void (*)(void* results, const void* operands, std::size_t count);
-void reduce_with(farheap_team* team, const farheap_collective& reduction, Fold fold);
+/// For the types that farheap does not compute with. `combine` combines `count` operands into as many
+/// results.
+using ReduceFunction = void (*)(void* results, const void* operands, std::size_t count);
+void reduce_with(farheap_team* team, const farheap_collective& reduction, ReduceFunction combine);
 
 /// As the library's minimum and maximum: a NaN wins, and -0 is less than +0.
 template <Reduce kHow>
@@ -56,7 +57,7 @@ long double extreme_of(long double a, long double b) {
 }
 
 template <Reduce kHow, class T>
-void fold(void* results, const void* operands, std::size_t count) {
+void combine(void* results, const void* operands, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
     T& result = static_cast<T*>(results)[i];
     const T operand = static_cast<const T*>(operands)[i];
@@ -73,7 +74,7 @@ void reduce(farheap_team* team, T* to, const T* from, std::size_t count) {
   } else {
     farheap_collective reduction = impl::moving(FARHEAP_ALL_REDUCE, to, from, count);
     reduction.reduce = static_cast<farheap_reduce>(kHow);
-    reduce_with(team, reduction, fold<kHow, T>);
+    reduce_with(team, reduction, combine<kHow, T>);
   }
 }
 

@@ -16,24 +16,24 @@ class Lock {
 
   void acquire() const {
     while (!try_to_want()) routines::wait_until(link_, SHMEM_CMP_EQ, 0U);
-    const std::uint32_t before = fetched(SHMEM_CTX_DEFAULT, atomic::set(tail_, self_), home());
-    before == 0 ? tell(self_, kGranted) : tell(before, self_);
+    const std::uint32_t before = fetched(SHMEM_CTX_DEFAULT, atomic::set(tail_, self_), owner());
+    before == 0 ? notify(self_, kGranted) : notify(before, self_);
     routines::wait_until(link_, SHMEM_CMP_GE, kGranted);
   }
 
   bool try_acquire() const {
     if (!try_to_want()) return false;
-    const bool was_free = fetched(SHMEM_CTX_DEFAULT, atomic::compare_swap(tail_, 0, self_), home()) == 0;
-    was_free ? tell(self_, kGranted) : stop_wanting();
+    const bool was_free = fetched(SHMEM_CTX_DEFAULT, atomic::compare_swap(tail_, 0, self_), owner()) == 0;
+    was_free ? notify(self_, kGranted) : stop_wanting();
     return was_free;
   }
 
   void release() const {
     if (link() < kGranted) throw Failure(Code::invalid_argument, "this PE does not hold the lock");
     routines::quiet();
-    if (fetched(SHMEM_CTX_DEFAULT, atomic::compare_swap(tail_, self_, 0), home()) != self_) {
+    if (fetched(SHMEM_CTX_DEFAULT, atomic::compare_swap(tail_, self_, 0), owner()) != self_) {
       routines::wait_until(link_, SHMEM_CMP_GT, kGranted | kWanted);
-      tell(link() % kWanted, kGranted);
+      notify(link() % kWanted, kGranted);
     }
     stop_wanting();
   }
@@ -43,9 +43,9 @@ class Lock {
   static constexpr std::uint32_t kWanted = 1U << 30U;  // which keeps this PE's other threads out of the queue
 
   /// Locks are spread over the ranks by their place in the heap, which is the same on all.
-  int home() const {
-    const std::uintptr_t place =
-        reinterpret_cast<std::uintptr_t>(tail_) - reinterpret_cast<std::uintptr_t>(&Runtime::get().notes());
+  int owner() const {
+    const std::uintptr_t place = reinterpret_cast<std::uintptr_t>(tail_) -
+                                 reinterpret_cast<std::uintptr_t>(&Runtime::get().exit_state());
     return static_cast<int>(place / sizeof(long) % Runtime::size());
   }
   std::uint32_t link() const { return fetched(SHMEM_CTX_DEFAULT, atomic::read(link_), Runtime::rank()); }
@@ -53,8 +53,8 @@ class Lock {
     return fetched(SHMEM_CTX_DEFAULT, atomic::compare_swap(link_, 0, kWanted), Runtime::rank()) == 0;
   }
   void stop_wanting() const { apply(SHMEM_CTX_DEFAULT, atomic::set(link_, 0), Runtime::rank()); }
-  void tell(std::uint32_t whom, std::uint32_t what) const {
-    apply(SHMEM_CTX_DEFAULT, atomic::bit_or(link_, what), static_cast<int>(whom) - 1);
+  void notify(std::uint32_t rank_plus_one, std::uint32_t bits) const {
+    apply(SHMEM_CTX_DEFAULT, atomic::bit_or(link_, bits), static_cast<int>(rank_plus_one) - 1);
   }
 
   std::uint32_t* tail_;  // at the lock's home: the last in the queue

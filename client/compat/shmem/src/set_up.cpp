@@ -51,7 +51,7 @@ void init() {
   must(farheap_split_by_node(farheap_world(job()), &neighbours));
   Runtime::get().teams().predefine(neighbours);
   forget_all_teams();
-  for (farheap_team* team : {farheap_world(job()), neighbours}) equip_team(team);
+  for (farheap_team* team : {farheap_world(job()), neighbours}) prepare_team(team);
   const SetInUse formed_now({0, 0, n_pes()});
   share_statics(job());
   announce();
@@ -131,7 +131,7 @@ int team_split_strided(shmem_team_t parent, int start, int stride, int size,
   const bool has_split = Runtime::get().teams().split_strided("shmem_team_split_strided", number_of(parent),
                                                               start, stride, size, child);
   *team = handle_of(child.number);
-  equip_team(find(*team));
+  prepare_team(find(*team));
   return has_split ? 0 : 1;
 }
 
@@ -144,7 +144,7 @@ int team_split_2d(shmem_team_t parent, int width, const shmem_team_config_t* row
       Runtime::get().teams().split_2d("shmem_team_split_2d", number_of(parent), width, across, down);
   *row = handle_of(across.number);
   *column = handle_of(down.number);
-  for (shmem_team_t made : {*row, *column}) equip_team(find(made));
+  for (shmem_team_t made : {*row, *column}) prepare_team(find(made));
   return has_split ? 0 : 1;
 }
 

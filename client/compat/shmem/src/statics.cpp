@@ -97,14 +97,14 @@ Program survey() {
 /// commit it.
 std::vector<unsigned char> used_pages() {
   std::vector<unsigned char> used(program.variable_bytes / page_bytes());
-  const auto look = [&](const Segment& segment) {
+  const auto wait_for_words = [&](const Segment& segment) {
     return segment.bytes == 0 ||
            mincore(segment.start, segment.bytes, &used[segment.offset / page_bytes()]) == 0;
   };
   struct sysinfo host {};
   // A page that is not resident is an untouched one only if nothing has been swapped out.
   const bool is_known = program.is_shared &&
-                        std::all_of(program.variables.begin(), program.variables.end(), look) &&
+                        std::all_of(program.variables.begin(), program.variables.end(), wait_for_words) &&
                         sysinfo(&host) == 0 && host.freeswap == host.totalswap;
   if (!is_known) std::fill(used.begin(), used.end(), 1);
   return used;
@@ -154,7 +154,7 @@ void in_parent() {
 void in_child() {
   if (!std::exchange(program.is_shared, false)) return;
   if (snapshot != MAP_FAILED && replace_variables(std::exchange(snapshot, MAP_FAILED), false)) return;
-  compat::complain("a forked child has no memory for its own copy of the program's variables");
+  compat::print_error("a forked child has no memory for its own copy of the program's variables");
   _exit(EXIT_FAILURE);
 }
 

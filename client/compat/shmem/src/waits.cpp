@@ -16,7 +16,7 @@ Compare compare_for(int cmp) {
   throw Failure(Code::invalid_argument, "there is no comparison ", cmp, "; use one of SHMEM_CMP_*");
 }
 
-std::optional<std::size_t> look(farheap_watch watch, std::uint64_t timeout_ns) {
+std::optional<std::size_t> wait_for_words(farheap_watch watch, std::uint64_t timeout_ns) {
   watch.words = in_heap(watch.words);
   std::size_t met = 0;
   const farheap_status status = farheap_wait_words(job(), &watch, timeout_ns, &met);
@@ -29,14 +29,14 @@ std::optional<std::size_t> look(farheap_watch watch, std::uint64_t timeout_ns) {
 }
 
 /// A watch finds the first word. To be fair to later ones, it looks again from a place chosen at random.
-std::size_t pick(const farheap_watch& watch, std::size_t word_bytes, std::uint64_t timeout_ns) {
+std::size_t wait_for_any_word(const farheap_watch& watch, std::size_t word_bytes, std::uint64_t timeout_ns) {
   std::size_t first = SIZE_MAX;
   farheap_watch rest = watch;
   rest.indices = &first;
-  if (look(rest, timeout_ns).value_or(0) == 0) return SIZE_MAX;
+  if (wait_for_words(rest, timeout_ns).value_or(0) == 0) return SIZE_MAX;
 
-  thread_local std::minstd_rand dice;
-  const std::size_t start = dice() % watch.count;
+  thread_local std::minstd_rand generator;
+  const std::size_t start = generator() % watch.count;
   if (start <= first) return first;
   std::size_t later = 0;
   rest.indices = &later;
@@ -44,7 +44,7 @@ std::size_t pick(const farheap_watch& watch, std::size_t word_bytes, std::uint64
   rest.words = static_cast<const std::byte*>(watch.words) + start * word_bytes;
   if (watch.values != nullptr) rest.values = static_cast<const std::byte*>(watch.values) + start * word_bytes;
   if (watch.skip != nullptr) rest.skip += start;
-  return look(rest, 0).value_or(0) > 0 ? start + later : first;
+  return wait_for_words(rest, 0).value_or(0) > 0 ? start + later : first;
 }
 
 std::uint64_t routines::signal_fetch(const std::uint64_t* word) {

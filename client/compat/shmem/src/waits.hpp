@@ -10,9 +10,9 @@ namespace farheap::shmem {
 
 Compare compare_for(int cmp);
 /// How many words meet the condition, or nothing if time runs out. It takes the program's own pointers.
-std::optional<std::size_t> look(farheap_watch watch, std::uint64_t timeout_ns);
+std::optional<std::size_t> wait_for_words(farheap_watch watch, std::uint64_t timeout_ns);
 /// A word that meets it, or `SIZE_MAX`. Repeated calls come to each such word in time.
-std::size_t pick(const farheap_watch& watch, std::size_t word_bytes, std::uint64_t timeout_ns);
+std::size_t wait_for_any_word(const farheap_watch& watch, std::size_t word_bytes, std::uint64_t timeout_ns);
 
 /// `value` is one for all the words, or a pointer to one for each.
 template <class T, class Value>
@@ -26,18 +26,18 @@ Watch watching(farheap_need need, T* words, std::size_t count, const int* skip, 
 
 template <std::uint64_t kTimeout>
 inline constexpr auto kAll = [](auto* words, std::size_t count, const int* skip, int cmp, auto value) {
-  return look(watching(FARHEAP_ALL, words, count, skip, cmp, value), kTimeout) ? 1 : 0;
+  return wait_for_words(watching(FARHEAP_ALL, words, count, skip, cmp, value), kTimeout) ? 1 : 0;
 };
 template <std::uint64_t kTimeout>
 inline constexpr auto kAny = [](auto* words, std::size_t count, const int* skip, int cmp, auto value) {
-  return pick(watching(FARHEAP_ANY, words, count, skip, cmp, value), sizeof *words, kTimeout);
+  return wait_for_any_word(watching(FARHEAP_ANY, words, count, skip, cmp, value), sizeof *words, kTimeout);
 };
 template <std::uint64_t kTimeout>
-inline constexpr auto kSome =
-    [](auto* words, std::size_t count, std::size_t* indices, const int* skip, int cmp, auto value) {
-      return look(watching(FARHEAP_SOME, words, count, skip, cmp, value).indices_to(indices), kTimeout)
-          .value_or(0);
-    };
+inline constexpr auto kSome = [](auto* words, std::size_t count, std::size_t* indices, const int* skip,
+                                 int cmp, auto value) {
+  return wait_for_words(watching(FARHEAP_SOME, words, count, skip, cmp, value).indices_to(indices), kTimeout)
+      .value_or(0);
+};
 
 namespace routines {
 

@@ -133,14 +133,14 @@ FARHEAP_NVSHMEM_WATCHED_TYPES(FARHEAP_NVSHMEM_WAITS)
 
 // ---- Collectives ----
 
-#define FARHEAP_NVSHMEM_MEETING(on_team, on_all, collective) \
+#define FARHEAP_NVSHMEM_BARRIER(on_team, on_all, collective) \
   FARHEAP_NVSHMEM_EVERY_FORM(int, on_team, (nvshmem_team_t team), at.meet(team, collective)) \
   FARHEAP_NVSHMEM_THREAD(void, nvshmem_##on_all, (), at.meet(NVSHMEM_TEAM_WORLD, collective)) \
   FARHEAP_NVSHMEM_GROUPS(void, on_all, (), at.meet(NVSHMEM_TEAM_WORLD, collective)) \
   FARHEAP_NVSHMEM_STREAM_WITH(void, on_all, (cudaStream_t stream), at.meet(NVSHMEM_TEAM_WORLD, collective))
 
-FARHEAP_NVSHMEM_MEETING(barrier, barrier_all, farheap::barrier())
-FARHEAP_NVSHMEM_MEETING(team_sync, sync_all, farheap::sync())
+FARHEAP_NVSHMEM_BARRIER(barrier, barrier_all, farheap::barrier())
+FARHEAP_NVSHMEM_BARRIER(team_sync, sync_all, farheap::sync())
 FARHEAP_NVSHMEM_EVERY_FORM(int, sync, (nvshmem_team_t team), at.meet(team, farheap::sync()))
 
 #define FARHEAP_NVSHMEM_EXCHANGE(name, T, ...) \

@@ -23,9 +23,9 @@ namespace {
 
 /// Keeps this translation unit's module known to the library while it is loaded. The copy is made here
 /// because only the CUDA runtime that the module is linked with can find its state.
-const struct Enrolment {
-  Enrolment() { farheap_nvshmem_enrol(FARHEAP_LAYOUT, upload); }
-  ~Enrolment() { farheap_nvshmem_withdraw(upload); }
+const struct ModuleRegistration {
+  ModuleRegistration() { farheap_nvshmem_enrol(FARHEAP_LAYOUT, upload); }
+  ~ModuleRegistration() { farheap_nvshmem_withdraw(upload); }
 
   static bool upload(const farheap_nvshmem_kernel_state* state, cudaStream_t stream) {
     const cudaError_t error = cudaMemcpyToSymbolAsync(farheap_nvshmem_state, state, sizeof *state, 0,
@@ -33,7 +33,7 @@ const struct Enrolment {
     if (error != cudaSuccess) cudaGetLastError();
     return error == cudaSuccess;
   }
-} enrolment;
+} module_registration;
 
 }  // namespace
 
@@ -79,8 +79,8 @@ class InKernel {
 
   [[noreturn]] __device__ __noinline__ static void refuse(const char* reason) {
     const Device job = fabric();
-    volatile char* note = farheap_nvshmem_state.complaint;
-    for (int i = 0; i < FARHEAP_NVSHMEM_COMPLAINT && reason[i] != 0; ++i) note[i] = reason[i];
+    volatile char* message = farheap_nvshmem_state.kernel_error;
+    for (int i = 0; i < FARHEAP_NVSHMEM_ERROR_BYTES && reason[i] != 0; ++i) message[i] = reason[i];
     job.abandon();  // a release, which pairs with the daemon's look at the status
     halt();
   }

@@ -15,10 +15,10 @@ namespace farheap::nvshmem {
 using compat::must;
 using compat::Runtime;
 
-class GpuPart {
+class GpuState {
  public:
   /// Binds the calling thread's GPU.
-  GpuPart();
+  GpuState();
 
   /// Whether it is clear which GPU that would be: the program has chosen one, or sees no other.
   static bool is_chosen();

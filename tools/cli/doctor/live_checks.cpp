@@ -1,4 +1,4 @@
-#include "tools/cli/doctor/trials.hpp"
+#include "tools/cli/doctor/live_checks.hpp"
 
 #include <sys/mman.h>
 
@@ -9,7 +9,7 @@
 #include "common/cuda/driver.hpp"
 #include "common/environment.hpp"
 #include "common/random.hpp"
-#include "tools/cli/commands/crossings.hpp"
+#include "tools/cli/commands/pair_transfers.hpp"
 #include "tools/cli/doctor/daemon_checks.hpp"
 #include "tools/launch/private_cluster.hpp"
 #include "tools/terminal/figures.hpp"
@@ -18,25 +18,25 @@ namespace farheap::cli {
 namespace {
 
 /// Opening a GPU for the first time can take many seconds.
-constexpr Duration kLongestTrial = std::chrono::seconds(90);
+constexpr Duration kTransferTimeout = std::chrono::seconds(90);
 
 /// Takes what child processes write.
-class Transcript {
+class CapturedOutput {
  public:
   int descriptor() const { return file_.get(); }
 
   /// The last line, less the name of the daemon if that wrote it.
-  std::string last_words() const {
-    constexpr std::string_view kSignature = "farheapd: ";
+  std::string last_line() const {
+    constexpr std::string_view kDaemonPrefix = "farheapd: ";
     std::ifstream lines(cat("/proc/self/fd/", file_.get()));
     std::string last;
     for (std::string line; std::getline(lines, line);) last = line;
-    return last.starts_with(kSignature) ? last.substr(kSignature.size()) : last;
+    return last.starts_with(kDaemonPrefix) ? last.substr(kDaemonPrefix.size()) : last;
   }
 
   /// Throws them, or if there are none `otherwise`.
   [[noreturn]] void fail(const std::string& otherwise) const {
-    const std::string words = last_words();
+    const std::string words = last_line();
     throw Failure(Code::unavailable, words.empty() ? otherwise : words);
   }
 
@@ -46,60 +46,60 @@ class Transcript {
 
 /// If a daemon does not start, the failure is in its own words.
 std::unique_ptr<PrivateCluster> start_daemons(int nodes, std::vector<std::string> flags) {
-  const Transcript transcript;
+  const CapturedOutput output;
   flags.insert(flags.begin(), sibling_program("farheapd"));
   try {
     return std::make_unique<PrivateCluster>(nodes, flags, [&](int /*node*/, Launch& launch) {
-      launch.descriptors[STDOUT_FILENO] = launch.descriptors[STDERR_FILENO] = transcript.descriptor();
+      launch.descriptors[STDOUT_FILENO] = launch.descriptors[STDERR_FILENO] = output.descriptor();
     });
   } catch (const Failure& failure) {
-    transcript.fail(failure.what());
+    output.fail(failure.what());
   }
 }
 
 /// The body of a rank's process. Its last line says how it went.
-int play_rank(const Options& options, Memory memory) try {
+int run_test_rank(const Options& options, Memory memory) try {
   Job job = join(options);
-  const Crossings crossings = cross(job, {.bytes = kMiB, .count = 3, .memory = memory}, false);
+  const PairResults by_pair = measure_pairs(job, {.bytes = kMiB, .count = 3, .memory = memory}, false);
   job.leave();
-  if (const std::uint64_t wrong = crossings[0][1].wrong_bytes + crossings[1][0].wrong_bytes; wrong > 0)
+  if (const std::uint64_t wrong = by_pair[0][1].wrong_bytes + by_pair[1][0].wrong_bytes; wrong > 0)
     throw Failure(Code::internal, counted(wrong, "byte"),
                   " arrived wrong; run no job here until you know why");
-  std::cerr << cat(format_bandwidth(crossings[0][1].bytes_per_second), ", ",
-                   format_latency(crossings[0][1].latency_seconds), '\n');
+  std::cerr << cat(format_bandwidth(by_pair[0][1].bytes_per_second), ", ",
+                   format_latency(by_pair[0][1].latency_seconds), '\n');
   return 0;
 } catch (const std::exception& error) {
   std::cerr << cat(printable(error.what()), '\n');
   return 1;
 }
 
-struct TrialRank {
-  TrialRank(const Options& options, Memory memory)
+struct TestRank {
+  TestRank(const Options& options, Memory memory)
       : process([&] {
-          return dup2(transcript.descriptor(), STDERR_FILENO) < 0 ? 1 : play_rank(options, memory);
+          return dup2(output.descriptor(), STDERR_FILENO) < 0 ? 1 : run_test_rank(options, memory);
         }) {}
 
-  Transcript transcript;
+  CapturedOutput output;
   Process process;
 };
 
 /// Returns the speed, in words.
 std::string transfer_between(const std::array<std::string, 2>& sockets, Memory memory) {
   const std::string name = "doctor-" + hex(random_id()).substr(2, 8);
-  std::list<TrialRank> ranks;
+  std::list<TestRank> ranks;
   for (const int rank : {0, 1})
     ranks.emplace_back(Options{.socket = sockets.at(rank), .name = name, .rank = rank, .size = 2}, memory);
 
-  for (const Clock::time_point start = Clock::now(); Clock::now() - start < kLongestTrial;) {
+  for (const Clock::time_point start = Clock::now(); Clock::now() - start < kTransferTimeout;) {
     std::size_t finished = 0;
-    for (TrialRank& rank : ranks) {
+    for (TestRank& rank : ranks) {
       const std::optional<Exit> exit = rank.process.wait(std::chrono::milliseconds(5));
-      if (exit && exit->code != 0) rank.transcript.fail("a rank " + exit->describe());
+      if (exit && exit->code != 0) rank.output.fail("a rank " + exit->describe());
       if (exit) ++finished;
     }
-    if (finished == ranks.size()) return ranks.front().transcript.last_words();
+    if (finished == ranks.size()) return ranks.front().output.last_line();
   }
-  throw Failure(Code::timed_out, "two ranks did not finish within ", format_duration(kLongestTrial));
+  throw Failure(Code::timed_out, "two ranks did not finish within ", format_duration(kTransferTimeout));
 }
 
 Findings try_memories(const std::string& socket, const std::string& whose) {
@@ -122,12 +122,11 @@ Findings try_memories(const std::string& socket, const std::string& whose) {
 }
 
 Finding try_settings(const std::string& file) {
-  const Transcript transcript;
+  const CapturedOutput output;
   Process check(Launch{.command = {sibling_program("farheapd"), "--check"},
-                       .descriptors = {{STDERR_FILENO, transcript.descriptor()}}});
+                       .descriptors = {{STDERR_FILENO, output.descriptor()}}});
   if (check.wait_for_end().code == 0) return {"settings", Verdict::ok, "farheapd accepts " + quote(file)};
-  return finding_from("settings", Verdict::failed, transcript.last_words(),
-                      "correct it; see `farheapd --help`");
+  return finding_from("settings", Verdict::failed, output.last_line(), "correct it; see `farheapd --help`");
 }
 
 Finding try_transport(const std::string& library) try {

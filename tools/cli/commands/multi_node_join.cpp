@@ -1,4 +1,4 @@
-#include "tools/cli/commands/meeting.hpp"
+#include "tools/cli/commands/multi_node_join.hpp"
 
 #include <iostream>
 #include <set>
@@ -26,7 +26,7 @@ std::string list_some(const Names& names) {
 }
 
 /// In the order of their ranks.
-Names choose_nodes(const Meeting& meeting, const Status& status) {
+Names choose_nodes(const MultiNodeJoin& request, const Status& status) {
   const std::string& self = status.daemon.node();
   if (!status.daemon.registry_problem().empty())
     throw Failure(Code::unavailable, printable(status.daemon.registry_problem()));
@@ -38,7 +38,7 @@ Names choose_nodes(const Meeting& meeting, const Status& status) {
                   "; `farheap ping --nodes 2` and `farheap bench` work on this machine alone");
   }
 
-  Names nodes = meeting.nodes.empty() ? members : meeting.nodes;
+  Names nodes = request.nodes.empty() ? members : request.nodes;
   if (std::ranges::count(nodes, self) == 0) nodes.insert(nodes.begin(), self);
   std::set<std::string> unseen(members.begin(), members.end());
   for (const std::string& node : nodes) {
@@ -47,13 +47,13 @@ Names choose_nodes(const Meeting& meeting, const Status& status) {
                   std::ranges::count(members, node) > 0 ? " is named twice" : " is not in the cluster",
                   "; name any of ", list_some(members));
   }
-  if (meeting.is_pair && nodes.size() > 2) {
+  if (request.is_pair && nodes.size() > 2) {
     throw Failure(Code::invalid_argument, "this is node ", printable(self),
                   "; run the command on the two that it names");
   }
   if (nodes.size() < 2)
     throw Failure(Code::invalid_argument, quote(self), " is this node; name another of ", list_some(members));
-  if (!meeting.is_pair) std::ranges::sort(nodes);
+  if (!request.is_pair) std::ranges::sort(nodes);
   return nodes;
 }
 
@@ -68,9 +68,9 @@ std::string for_shell(const std::string& word) {
   return cat('\'', quoted, '\'');
 }
 
-std::string command_line(const Meeting& meeting, const Names& nodes) {
-  std::string line = "farheap " + meeting.command;
-  for (const std::string& flag : meeting.flags) line += ' ' + for_shell(flag);
+std::string command_line(const MultiNodeJoin& request, const Names& nodes) {
+  std::string line = "farheap " + request.command;
+  for (const std::string& flag : request.flags) line += ' ' + for_shell(flag);
   for (const std::string& node : nodes) line += ' ' + for_shell(node);
   return line;
 }
@@ -88,13 +88,13 @@ bool is_launched() {
          client::launcher_env().find_first_not_of(';') != std::string::npos;
 }
 
-int meet(const Meeting& meeting, const std::string& socket, const std::function<int()>& part) {
+int run_on_nodes(const MultiNodeJoin& request, const std::string& socket, const std::function<int()>& part) {
   const Status status = fetch_status(socket);
-  const Names nodes = choose_nodes(meeting, status);
+  const Names nodes = choose_nodes(request, status);
   const auto rank = std::ranges::find(nodes, status.daemon.node()) - nodes.begin();
   // Commands that differ in what they measure must not meet.
   const std::string job =
-      cat(meeting.command, '-', hex(fingerprint(command_line(meeting, nodes))).substr(2, 8));
+      cat(request.command, '-', hex(fingerprint(command_line(request, nodes))).substr(2, 8));
   Process process([&] {
     setenv("FARHEAP_SOCKET", socket.c_str(), 1);
     setenv("FARHEAP_JOB", job.c_str(), 1);
@@ -109,10 +109,10 @@ int meet(const Meeting& meeting, const std::string& socket, const std::function<
     others.erase(others.begin() + rank);
     std::cerr << cat("Waiting for ", list_some(others), ". Run this there, as user ",
                      printable(user_name(geteuid())), ":\n\n  ",
-                     command_line(meeting, meeting.nodes.empty() ? Names() : nodes), "\n\n");
+                     command_line(request, request.nodes.empty() ? Names() : nodes), "\n\n");
   }
   const Exit exit = process.wait_for_end();
-  if (exit.signal != 0) std::cerr << cat("farheap: ", meeting.command, ' ', exit.describe(), '\n');
+  if (exit.signal != 0) std::cerr << cat("farheap: ", request.command, ' ', exit.describe(), '\n');
   return exit.code;
 }
 

@@ -1,14 +1,14 @@
-#include "client/compat/nvshmem/src/gpu_part.hpp"
+#include "client/compat/nvshmem/src/gpu_state.hpp"
 
 #include "client/compat/runtime/ending.hpp"
 
 namespace farheap::nvshmem {
 
 static_assert(FARHEAP_NVSHMEM_TEAMS == compat::Teams::kLimit && FARHEAP_NVSHMEM_EXIT == Runtime::kExitAll);
-static_assert(FARHEAP_NVSHMEM_COMPLAINT < sizeof Runtime::Notes::complaint);
+static_assert(FARHEAP_NVSHMEM_ERROR_BYTES < sizeof Runtime::ExitState::kernel_error);
 static_assert(NVSHMEM_TEAM_INVALID == compat::Teams::kNone);
 
-GpuPart::GpuPart()
+GpuState::GpuState()
     : gpu_(cuda::Gpu::current()),
       teams_(gpu_, FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team)),
       stream_(gpu_) {
@@ -19,15 +19,15 @@ GpuPart::GpuPart()
   stream_.copy(&state_.table, device.table, sizeof state_.table);
   stream_.synchronize();
   state_.teams = reinterpret_cast<const farheap_device_team*>(teams_.data());
-  state_.exit_word = &Runtime::get().notes().exit_word;
-  state_.complaint = Runtime::get().notes().complaint.data();
+  state_.exit_word = &Runtime::get().exit_state().exit_word;
+  state_.kernel_error = Runtime::get().exit_state().kernel_error.data();
   stream_.zero(teams_.data(), FARHEAP_NVSHMEM_TEAMS * sizeof(farheap_device_team));
   for (int number = 0; number < FARHEAP_NVSHMEM_TEAMS; ++number) {
     if (Runtime::get().teams().find(number) != nullptr) publish_team(number);
   }
 }
 
-bool GpuPart::is_chosen() {
+bool GpuState::is_chosen() {
   const cuda::Driver* driver = cuda::find_driver();
   int number = 0;
   if (driver == nullptr || driver->init(0) != cuda::kSuccess) return false;
@@ -35,7 +35,7 @@ bool GpuPart::is_chosen() {
          (driver->device_count(&number) == cuda::kSuccess && number == 1);
 }
 
-bool GpuPart::upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state) {
+bool GpuState::upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state) {
   const std::scoped_lock lock(mutex_);
   const cuda::Current current(gpu_);
   const cuda::RelaxedCaptureScope relaxed_capture;
@@ -44,7 +44,7 @@ bool GpuPart::upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_ker
   return true;
 }
 
-void GpuPart::upload(cuda::Module module) {
+void GpuState::upload(cuda::Module module) {
   const std::scoped_lock lock(mutex_);
   const cuda::Current current(gpu_);
   void* variable = nullptr;
@@ -57,14 +57,14 @@ void GpuPart::upload(cuda::Module module) {
   cuda::check(cuda::driver().synchronize_stream(stream_.handle()), "tell a module of the job");
 }
 
-void GpuPart::upload_to_library(void* library) {
+void GpuState::upload_to_library(void* library) {
   const cuda::Current current(gpu_);
   cuda::Module module = nullptr;
   cuda::check(cuda::driver().library_module(&module, library), "load the library");
   upload(module);
 }
 
-void GpuPart::publish_team(int number) {
+void GpuState::publish_team(int number) {
   farheap_device_team handle{};
   if (farheap_team* team = Runtime::get().teams().find(number))
     must(farheap_team_device_handle(team, FARHEAP_LAYOUT, &handle));
@@ -74,7 +74,7 @@ void GpuPart::publish_team(int number) {
   stream_.synchronize();
 }
 
-void GpuPart::run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream) {
+void GpuState::run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream) {
   must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));
   const cuda::Driver& driver = cuda::driver();
   const cuda::Current current(gpu_);
@@ -91,7 +91,7 @@ void GpuPart::run_on_stream(int team, const farheap_collective& collective, cuda
   cuda::check(driver.record_event(last->second.get(), stream), "mark a collective");
 }
 
-void GpuPart::await_streams(int team) {
+void GpuState::await_streams(int team) {
   std::unique_lock lock(mutex_);
   const auto last = last_on_stream_.extract(team);
   lock.unlock();
@@ -99,10 +99,10 @@ void GpuPart::await_streams(int team) {
     cuda::check(cuda::driver().synchronize_event(last.mapped().get()), "wait for the team's last collective");
 }
 
-void GpuPart::await_everything() const { gpu_.finish(); }
+void GpuState::await_everything() const { gpu_.finish(); }
 
 /// Each such call has a stream of its own, since teams on different threads must not wait for each other.
-void GpuPart::run_now(int team, const farheap_collective& collective) {
+void GpuState::run_now(int team, const farheap_collective& collective) {
   const cuda::Current current(gpu_);
   cuda::Stream stream = nullptr;
   cuda::check(cuda::driver().create_stream(&stream, cuda::kNonBlockingStream), "create a CUDA stream");
@@ -112,7 +112,7 @@ void GpuPart::run_now(int team, const farheap_collective& collective) {
   cuda::check(cuda::driver().synchronize_stream(stream), "finish a collective");
 }
 
-void GpuPart::pin(void* buffer, std::size_t bytes) {
+void GpuState::pin(void* buffer, std::size_t bytes) {
   if (buffer == nullptr || bytes == 0) throw Failure(Code::invalid_argument, "the buffer is null or empty");
   const std::scoped_lock lock(mutex_);
   if (pins_.contains(buffer)) throw Failure(Code::invalid_argument, "the buffer is registered already");
@@ -120,12 +120,12 @@ void GpuPart::pin(void* buffer, std::size_t bytes) {
                 cuda::memory_type(buffer) == 0 ? std::make_unique<cuda::Pin>(gpu_, buffer, bytes) : nullptr);
 }
 
-bool GpuPart::unpin(void* buffer) {
+bool GpuState::unpin(void* buffer) {
   const std::scoped_lock lock(mutex_);
   return pins_.erase(buffer) > 0;
 }
 
-void GpuPart::unpin_all() {
+void GpuState::unpin_all() {
   const std::scoped_lock lock(mutex_);
   pins_.clear();
 }

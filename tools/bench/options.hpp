@@ -11,7 +11,7 @@
 
 namespace farheap::bench {
 
-struct Choices {
+struct BenchOptions {
   std::set<std::string> tests{"host", "kernel", "round-trip", "block-put", "flood"};
   std::set<std::string> memories{"host", "gpu"};
   std::set<std::string> paths{"direct", "proxied"};
@@ -21,7 +21,7 @@ struct Choices {
   bool json = false;
 };
 
-inline void add_choices(CLI::App& app, Choices& choices) {
+inline void add_options(CLI::App& app, BenchOptions& options) {
   const auto add_subset = [&](const char* flag, std::set<std::string>& subset, const char* help) {
     cli::one_of(app.add_option(flag, subset, help), {subset.begin(), subset.end()})
         ->delimiter(',')
@@ -35,23 +35,23 @@ inline void add_choices(CLI::App& app, Choices& choices) {
     if (access(std::filesystem::absolute(file).parent_path().c_str(), W_OK) != 0)
       throw_errno("write " + quote(file));
   };
-  add_subset("--tests", choices.tests, "Which measurements, with commas between them. Default: all");
-  add_subset("--memory", choices.memories, "The kinds of remote memory. Default: both");
-  add_subset("--path", choices.paths, "The paths. Default: both");
-  app.add_option("--sizes", choices.sizes, "The sizes of transfers")
+  add_subset("--tests", options.tests, "Which measurements, with commas between them. Default: all");
+  add_subset("--memory", options.memories, "The kinds of remote memory. Default: both");
+  add_subset("--path", options.paths, "The paths. Default: both");
+  app.add_option("--sizes", options.sizes, "The sizes of transfers")
       ->type_name("SIZES")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->default_str(CLI::detail::join(choices.sizes))
+      ->default_str(CLI::detail::join(options.sizes))
       ->check(cli::accepted_by(check_size));
-  app.add_option("--time", choices.time, "How long to measure each figure")
+  app.add_option("--time", options.time, "How long to measure each figure")
       ->type_name("TIME")
       ->capture_default_str()
       ->check(cli::accepted_by(parse_duration));
-  app.add_option("--plot", choices.plot, "Also draw latency and bandwidth by size, as an SVG file")
+  app.add_option("--plot", options.plot, "Also draw latency and bandwidth by size, as an SVG file")
       ->type_name("FILE")
       ->check(cli::accepted_by(check_file));
-  app.add_flag("--json", choices.json, "Print JSON");
+  app.add_flag("--json", options.json, "Print JSON");
 }
 
 }  // namespace farheap::bench

@@ -1,4 +1,4 @@
-#include "tools/cli/commands/crossings.hpp"
+#include "tools/cli/commands/pair_transfers.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -35,7 +35,7 @@ std::uint64_t count_wrong(const Bytes& found, const Bytes& expected) {
                                std::not_equal_to());
 }
 
-class Stopwatch {
+class TimeSamples {
  public:
   void time(const auto& action) {
     const Clock::time_point start = Clock::now();
@@ -52,50 +52,50 @@ class Stopwatch {
 };
 
 /// This rank's part. Its buffers are in the heap, so long transfers take the way that a program's would.
-class Ferry {
+class PairTester {
  public:
-  Ferry(const Job& job, const Cargo& cargo)
+  PairTester(const Job& job, const Payload& payload)
       : job_(job),
-        cargo_(cargo),
-        outbox_(job.allocate<char>(cargo.bytes, cargo.memory)),
-        inbox_(job.allocate<char>(cargo.bytes, cargo.memory)) {}
+        payload_(payload),
+        outbox_(job.allocate<char>(payload.bytes, payload.memory)),
+        inbox_(job.allocate<char>(payload.bytes, payload.memory)) {}
 
   /// Puts each pass into the target's inbox, and gets it back to compare.
-  void send(int target, Crossing& crossing) const {
+  void time_puts(int target, PairResult& result) const {
     // The daemons connect on first need, and the target's memory comes when it is first touched.
-    job_.put(inbox_.data(), outbox_.data(), cargo_.bytes, target);
+    job_.put(inbox_.data(), outbox_.data(), payload_.bytes, target);
     job_.quiet();
-    Stopwatch puts;
-    for (int pass = 1; pass <= cargo_.count; ++pass) {
-      const Bytes pattern = make_pattern(cargo_.bytes, job_.rank(), target, pass);
+    TimeSamples puts;
+    for (int pass = 1; pass <= payload_.count; ++pass) {
+      const Bytes pattern = make_pattern(payload_.bytes, job_.rank(), target, pass);
       job_.put(outbox_.data(), pattern.data(), pattern.size(), job_.rank());
       job_.quiet();
       puts.time([&] {
-        job_.put(inbox_.data(), outbox_.data(), cargo_.bytes, target);
+        job_.put(inbox_.data(), outbox_.data(), payload_.bytes, target);
         job_.quiet();
       });
-      crossing.wrong_bytes += count_wrong(inbox_of(target, cargo_.bytes), pattern);
+      result.wrong_bytes += count_wrong(inbox_of(target, payload_.bytes), pattern);
     }
-    crossing.bytes_per_second = static_cast<double>(cargo_.bytes) / puts.median();
+    result.bytes_per_second = static_cast<double>(payload_.bytes) / puts.median();
   }
 
-  /// Reads the first word of what `send` has left there.
-  void probe(int target, Crossing& crossing) const {
+  /// Reads the first word of what `time_puts` has left there.
+  void time_gets(int target, PairResult& result) const {
     const Bytes expected =
-        make_pattern(std::min<std::uint64_t>(cargo_.bytes, 8), job_.rank(), target, cargo_.count);
-    Stopwatch gets;
-    for (int i = 0; i < kGetsForEachPut * cargo_.count; ++i) {
+        make_pattern(std::min<std::uint64_t>(payload_.bytes, 8), job_.rank(), target, payload_.count);
+    TimeSamples gets;
+    for (int i = 0; i < kGetsForEachPut * payload_.count; ++i) {
       Bytes word(expected.size());
       gets.time([&] { job_.get(word.data(), inbox_.data(), word.size(), target); });
-      crossing.wrong_bytes += count_wrong(word, expected);
+      result.wrong_bytes += count_wrong(word, expected);
     }
-    crossing.latency_seconds = gets.median();
+    result.latency_seconds = gets.median();
   }
 
   /// A put and a get that went astray in the same way would agree, so the target looks too.
   std::uint64_t wrong_bytes_from(int origin) const {
-    return count_wrong(inbox_of(job_.rank(), cargo_.bytes),
-                       make_pattern(cargo_.bytes, origin, job_.rank(), cargo_.count));
+    return count_wrong(inbox_of(job_.rank(), payload_.bytes),
+                       make_pattern(payload_.bytes, origin, job_.rank(), payload_.count));
   }
 
  private:
@@ -106,51 +106,51 @@ class Ferry {
   }
 
   const Job& job_;
-  Cargo cargo_;
+  Payload payload_;
   Array<char> outbox_;
   Array<char> inbox_;
 };
 
 /// What one rank has found out about another.
-struct Testimony {
-  Crossing sent;
+struct PeerResult {
+  PairResult sent;
   std::uint64_t wrong_bytes_received;
 };
 
-Crossings share(const Job& job, const Array<Testimony>& own) {
+PairResults gather_results(const Job& job, const Array<PeerResult>& own) {
   const std::size_t ranks = own.size();
-  std::vector<Testimony> all(ranks * ranks);
+  std::vector<PeerResult> all(ranks * ranks);
   job.world().run(all_gather(all.data(), own.data(), ranks));
-  Crossings crossings(ranks, std::vector<Crossing>(ranks));
+  PairResults by_pair(ranks, std::vector<PairResult>(ranks));
   for (std::size_t from = 0; from < ranks; ++from) {
     for (std::size_t to = 0; to < ranks; ++to) {
-      crossings[from][to] = all[from * ranks + to].sent;
-      crossings[from][to].wrong_bytes += all[to * ranks + from].wrong_bytes_received;
+      by_pair[from][to] = all[from * ranks + to].sent;
+      by_pair[from][to].wrong_bytes += all[to * ranks + from].wrong_bytes_received;
     }
   }
-  return crossings;
+  return by_pair;
 }
 
 }  // namespace
 
 /// In each round every rank sends to one and receives from one, so the time grows with the ranks and not
 /// with their pairs.
-Crossings cross(const Job& job, const Cargo& cargo, bool shows_progress) {
-  const Ferry ferry(job, cargo);
-  const auto testimonies = job.allocate<Testimony>(job.size(), Memory::host);
+PairResults measure_pairs(const Job& job, const Payload& payload, bool shows_progress) {
+  const PairTester tester(job, payload);
+  const auto peer_results = job.allocate<PeerResult>(job.size(), Memory::host);
   ProgressBar progress(job.size() - 1, shows_progress && job.rank() == 0);
   for (int distance = 1; distance < job.size(); ++distance) {
     const int target = (job.rank() + distance) % job.size();
     const int origin = (job.rank() + job.size() - distance) % job.size();
     progress.begin("to " + job.node_of(target));
-    ferry.send(target, testimonies[target].sent);
+    tester.time_puts(target, peer_results[target].sent);
     job.barrier();
-    testimonies[origin].wrong_bytes_received = ferry.wrong_bytes_from(origin);
+    peer_results[origin].wrong_bytes_received = tester.wrong_bytes_from(origin);
     job.barrier();
-    ferry.probe(target, testimonies[target].sent);
+    tester.time_gets(target, peer_results[target].sent);
     job.barrier();
   }
-  return share(job, testimonies);
+  return gather_results(job, peer_results);
 }
 
 }  // namespace farheap::cli

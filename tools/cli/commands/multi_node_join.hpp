@@ -8,7 +8,7 @@
 
 namespace farheap::cli {
 
-struct Meeting {
+struct MultiNodeJoin {
   std::string command;             ///< such as "ping"
   std::vector<std::string> flags;  ///< those that must be the same on all nodes
   std::vector<std::string> nodes;  ///< with or without this one; none stands for the whole cluster
@@ -20,6 +20,6 @@ bool is_launched();
 
 /// Runs `part` in a process whose variables make it this node's rank, and returns its exit code. If the other
 /// nodes keep it waiting, it says what to run there.
-int meet(const Meeting& meeting, const std::string& socket, const std::function<int()>& part);
+int run_on_nodes(const MultiNodeJoin& request, const std::string& socket, const std::function<int()>& part);
 
 }  // namespace farheap::cli
