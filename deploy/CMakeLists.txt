@@ -1,4 +1,5 @@
-# The Debian package. What only it holds is the component `system`, which an ordinary installation leaves out.
+# Builds the Debian package. Files that only the package needs are in the component `system`, which an ordinary
+# installation leaves out.
 add_executable(farheap-describe-settings reference/describe_settings.cpp)
 target_link_libraries(farheap-describe-settings PRIVATE farheap_daemon)
 
@@ -49,7 +50,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-# The transports are loaded at run time, so nothing finds them in the programs. procps has the unit's `kill`.
+# The transports are loaded at run time, so dpkg-shlibdeps cannot find them. The systemd unit needs `kill` from
+# procps.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers (>= 1.64), libfabric1, passwd, procps")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libucx0)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst postrm prerm triggers)

@@ -1,4 +1,5 @@
-# Jacobi on four pods, each with one GPU. Replace the image with yours, and without GPUs remove `resources`.
+# Runs the Jacobi example on four pods, each with one GPU. Replace the image with yours. If you have no GPUs, remove
+# `resources`.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -7,7 +8,7 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
-  # A rank that starts again alone would find its job gone.
+  # Do not retry a failed pod: a rank that restarts alone would find that its job has ended.
   backoffLimit: 0
   template:
     spec:
@@ -20,11 +21,12 @@ spec:
           command: [farheap-jacobi, --size, "1024", --iters, "500"]
           env:
             - {name: FARHEAP_RANKS, value: "4"}
-            # So a daemon that is missing is an error, and no reason to start an own one.
+            # With the socket named, a missing daemon is an error. Otherwise the library would auto-start one.
             - {name: FARHEAP_SOCKET, value: /run/farheap/farheap.sock}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-            # Pods of other owners may have the same uid. Whoever can read this job can read this secret.
+            # Other people's pods may run with the same uid, so a secret keeps them out of this job. Anyone who can
+            # read this Job object can read the secret.
             - name: FARHEAP_JOB_SECRET
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
           resources:
@@ -33,7 +35,8 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          # The directory, since each daemon makes the socket anew. Read-only, so that no pod can replace it.
+          # Mount the directory and not the socket, because each daemon creates a new socket. It is read-only so
+          # that no pod can replace the socket.
           volumeMounts:
             - {name: farheap, mountPath: /run/farheap, readOnly: true}
       volumes:

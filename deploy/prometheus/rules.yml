@@ -1,6 +1,6 @@
 # Alerts for farheap daemons. docs/metrics.md says what to do about each, and rules_test.yml tests them:
 #   promtool test rules rules_test.yml
-# They work under any name of the scrape job, and take each scrape job for one cluster.
+# The scrape job can have any name. The alerts treat each scrape job as one cluster.
 groups:
   - name: farheap
     rules:
@@ -29,7 +29,7 @@ groups:
           summary: "No job can start on {{ $labels.node }}, because the registry does not list it."
           runbook: docs/metrics.md#farheapnodenotlisted
 
-      # Only for a peer that Prometheus finds well, since the alerts above cover any other.
+      # It fires only if Prometheus sees the peer as healthy, because the alerts above cover any other peer.
       - alert: FarheapPeerUnreachable
         expr: |
           count by (job, peer) (farheap_peer_up == 0)
@@ -40,7 +40,7 @@ groups:
           summary: "{{ $labels.peer }} runs, but {{ $value }} of its peers cannot reach it."
           runbook: docs/metrics.md#farheappeerunreachable
 
-      # A port that has never had a cable is no news.
+      # It fires only for a link that has been up, so a port without a cable raises no alert.
       - alert: FarheapNicDown
         expr: |
           max by (job, node, nic) (farheap_nic_up) == 0
@@ -51,7 +51,7 @@ groups:
           summary: "{{ $labels.nic }} of {{ $labels.node }} has lost its link."
           runbook: docs/metrics.md#farheapnicdown
 
-      # The other causes are the jobs' own, or another node's.
+      # It leaves out the causes that are a job's own fault, or that another node's alerts report.
       - alert: FarheapJobsFailing
         expr: |
           sum by (job, cause) (

@@ -1,65 +1,67 @@
 # docs/deployment.md explains the chart. presets/ has values for InfiniBand and EFA.
 
 image:
-  # Where you have pushed the image of deploy/container/Containerfile. It has no default.
+  # The repository to which you have pushed the image built from deploy/container/Containerfile. Required.
   repository: ""
-  # By default the chart's appVersion.
+  # The default is the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Any of docs/settings.md, such as {log: debug, user_pinned_memory: 64GiB}. The chart itself sets the socket, the
-# node's name, the addresses and the TLS directories.
+# Daemon settings from docs/settings.md, such as {log: debug, user_pinned_memory: 64GiB}. Leave out the socket, the
+# node's name, the addresses and the TLS directories, which the chart sets.
 settings: {}
-# Further variables of each node's daemon, such as [{name: FI_LOG_LEVEL, value: warn}].
+# Extra environment variables for each node's daemon, such as [{name: FI_LOG_LEVEL, value: warn}].
 env: []
 
-# The directory of the node in which the socket is. It is all that jobs mount.
+# The directory on each node that holds the daemon's socket. A job's pods mount this directory and nothing else.
 socketDirectory: /run/farheap
 
-# The class of NVIDIA's container runtime, which shows the daemon every GPU though it claims none. Leave it empty
-# where that runtime is the default, or where there are no GPUs.
+# The RuntimeClass of NVIDIA's container runtime, which lets the daemon see every GPU without requesting any. Leave
+# it empty if that runtime is the default, or if there are no GPUs.
 runtimeClassName: nvidia
 
-# Whether each daemon uses its node's NICs and ports, or else the pod network.
+# If true, each daemon uses its node's NICs and ports. If false, it uses the pod network.
 hostNetwork: false
-# Whether the addresses of pods are IPv6.
+# Set this if pods have IPv6 addresses.
 ipv6: false
 ports:
   peers: 7480
   metrics: 9480
 
 rdma:
-  # Lets the daemon open RDMA devices and pin any amount of memory. It takes hostNetwork.
+  # Lets the daemon open RDMA devices and pin any amount of memory. It requires hostNetwork.
   enabled: false
-  # The resource of a device plugin that shares the devices. With none, the daemon is privileged and opens the node's.
+  # The resource name of a device plugin that shares RDMA devices between pods. If it is empty, the daemon runs
+  # privileged and opens the node's devices directly.
   resource: ""
 
 tls:
-  # A secret with ca.crt, tls.crt and tls.key. With none, the chart makes one, and keeps it in upgrades.
+  # A Secret with ca.crt, tls.crt and tls.key. If it is empty, the chart creates one and keeps it across upgrades.
   secretName: ""
 
 etcd:
-  # HOST:PORT of each member. With none, the chart runs the embedded registry behind a service.
+  # HOST:PORT of each etcd member. If there are none, the chart runs farheap's embedded registry behind a Service.
   endpoints: []
   prefix: /farheap
-  # A secret with etcd's ca.crt, and with tls.crt and tls.key if etcd asks for them.
+  # A Secret with etcd's ca.crt. If etcd requires client certificates, it also needs tls.crt and tls.key.
   secretName: ""
 
-# The pod of the embedded registry. It needs no GPU.
+# The pod of the embedded registry, through which the daemons find each other. It needs no GPU.
 registry:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   nodeSelector: {}
   tolerations: []
 
-# The pod on each node that holds the named regions while its daemon is replaced. It needs no GPU, and their memory
-# does not count against it.
+# The keeper is a pod on each node that holds the named regions while the node's daemon is replaced. It needs no
+# GPU, and the regions' memory does not count against its limits.
 keeper:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
-# A memory limit also bounds the host heaps of all jobs on the node. A CPU limit would stall their traffic.
+# The resources of each node's daemon. A memory limit also limits the host heaps of all jobs on the node. Set no CPU
+# limit, because throttling the daemon stalls the jobs' traffic.
 resources:
   requests: {cpu: "1", memory: 512Mi}
 nodeSelector: {}
@@ -67,10 +69,10 @@ tolerations:
   - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
 priorityClassName: ""
 
-# How many daemons, or what percentage, an update replaces at a time. Jobs on their nodes pause meanwhile.
+# How many daemons, or what percentage of them, an update replaces at a time. Jobs on those nodes pause meanwhile.
 maxUnavailable: 1
 
-# The first two need the Prometheus Operator, and the labels by which yours selects them.
+# serviceMonitor and prometheusRule need the Prometheus Operator. Give them the labels that your Prometheus selects.
 serviceMonitor:
   enabled: false
   interval: 15s
@@ -78,7 +80,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-# A ConfigMap for Grafana's sidecar.
+# Creates a ConfigMap with the dashboard, for Grafana's sidecar to load.
 dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}

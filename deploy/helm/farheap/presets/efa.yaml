@@ -1,5 +1,6 @@
-# EFA on EKS, whose images for GPU nodes make NVIDIA's runtime the default. AWS's device plugin gives each EFA to one
-# pod alone, so the daemon claims none, which would take it from NCCL, and is privileged instead.
+# Values for EFA on EKS, where NVIDIA's container runtime is the default on GPU nodes. AWS's device plugin gives
+# each EFA device to one pod only. If the daemon requested a device, NCCL could not have it, so the daemon runs
+# privileged instead.
 runtimeClassName: ""
 hostNetwork: true
 rdma:

@@ -1,5 +1,5 @@
-# InfiniBand or RoCE. The resource is that of the RDMA shared device plugin, as NVIDIA's Network Operator's examples
-# name it. Where no such plugin runs, add --set rdma.resource="".
+# Values for InfiniBand or RoCE. The resource belongs to the RDMA shared device plugin, and has the name used in the
+# examples of NVIDIA's Network Operator. If that plugin does not run, add --set rdma.resource="".
 hostNetwork: true
 rdma:
   enabled: true

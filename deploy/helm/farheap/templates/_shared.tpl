@@ -1,6 +1,6 @@
-{{/* What the daemons of the nodes, their keepers and the daemon of the registry have in common. */}}
+{{/* Definitions shared by the nodes' daemons, their keepers and the registry's daemon. */}}
 
-{{/* A service's name starts with a letter, has no dot, and has at most 63 characters with its suffix. */}}
+{{/* A Service's name must start with a letter, have no dot, and fit in 63 characters with its suffix. */}}
 {{- define "farheap.name" -}}
 {{- $prefix := ternary "" "farheap-" (hasPrefix "farheap" .Release.Name) -}}
 {{- print $prefix .Release.Name | replace "." "-" | trunc 54 | trimAll "-" -}}
@@ -17,7 +17,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Takes the root, a suffix for the name, and further labels. */}}
+{{/* Its arguments are the root context, a suffix for the name, and extra labels. */}}
 {{- define "farheap.metadata" -}}
 {{- $root := index . 0 -}}
 name: {{ include "farheap.name" $root }}{{ index . 1 }}
@@ -37,7 +37,7 @@ etcd://{{ join "," .Values.etcd.endpoints }}{{ .Values.etcd.prefix }}
 {{- end -}}
 {{- end }}
 
-{{/* Takes a map. Helm reads every number as a float, which only JSON writes as a whole number again. */}}
+{{/* Its argument is a map. Helm reads every number as a float, and only toJson prints it as an integer again. */}}
 {{- define "farheap.toml" -}}
 version = 1
 {{- range $key, $value := . }}
@@ -65,7 +65,7 @@ tls_dir: /etc/farheap/tls
 {{- include "farheap.toml" (merge $own .Values.settings) -}}
 {{- end }}
 
-{{/* The registry has neither the NICs nor the GPUs of the nodes, so it takes only what a cluster must agree on. */}}
+{{/* The registry has neither the NICs nor the GPUs of the nodes, so it gets only the cluster-wide settings. */}}
 {{- define "farheap.registrySettings" -}}
 {{- $own := include "farheap.addresses" . | fromYaml -}}
 {{- $_ := set $own "node" (printf "%s-registry" (include "farheap.name" .)) -}}
@@ -75,7 +75,7 @@ tls_dir: /etc/farheap/tls
 
 {{- define "farheap.pod" -}}
 automountServiceAccountToken: false
-# The variables of a service named farheap would look like settings.
+# A Service named farheap would add FARHEAP_* variables, which the daemon would mistake for settings.
 enableServiceLinks: false
 # A daemon takes up to 27 s to complete what is under way.
 terminationGracePeriodSeconds: 30
@@ -90,7 +90,7 @@ image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVers
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* A keeper that the daemon started would end with the daemon's pod. */}}
+{{/* The keeper has its own pod, because a keeper that the daemon started would end with the daemon's pod. */}}
 {{- define "farheap.container" -}}
 name: farheapd
 {{ include "farheap.image" . }}
@@ -118,7 +118,8 @@ readinessProbe:
 - {name: tls, mountPath: /etc/farheap/tls, readOnly: true}
 {{- end }}
 
-{{/* Takes the root and the key of the settings file. The daemon refuses a key that other users can read. */}}
+{{/* Its arguments are the root context and the ConfigMap key of the settings file. The daemon refuses a TLS key
+that other users can read. */}}
 {{- define "farheap.volumes" -}}
 {{- $root := index . 0 -}}
 - name: settings

@@ -18,7 +18,8 @@ spec:
     matchLabels:
       {{- include "farheap.selector" . | nindent 6 }}
       app.kubernetes.io/component: daemon
-  # A node has one socket, so its old daemon goes before the new one comes. Jobs then get time to go on.
+  # A node has one socket, so its old daemon must stop before the new one starts. Jobs then get time to resume
+  # before the next node is updated.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 0, maxUnavailable: {{ toJson .Values.maxUnavailable }}}
@@ -48,13 +49,14 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: FARHEAP_ADVERTISE
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
-            # It claims no nvidia.com/gpu, which leaves all of them to the jobs.
+            # The daemon requests no nvidia.com/gpu, so every GPU is left for the jobs.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
           resources: {{ toJson $resources }}
-          # Root owns the node's directory, and Kubernetes gives a capability to no other user.
+          # The daemon runs as root, because root owns the socket's directory and Kubernetes gives capabilities to
+          # no other user.
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
@@ -66,7 +68,7 @@ spec:
             capabilities:
               drop: [ALL]
               {{- if .Values.rdma.enabled }}
-              # A pod cannot set its memlock limit. This lifts it.
+              # A pod cannot set its memlock limit, so this capability lifts the limit.
               add: [IPC_LOCK]
               {{- end }}
             {{- end }}

@@ -31,7 +31,7 @@ spec:
             - name: FARHEAP_NODE
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           resources: {{ toJson (.Values.keeper | default dict | dig "resources" dict) }}
-          # It serves only a daemon of its own user.
+          # The keeper must run as the same user as the daemon, or it refuses the daemon.
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true

@@ -1,11 +1,11 @@
-{{- /* What Prometheus and Grafana are given. The rules and the dashboard are links to the repository's own. */ -}}
+{{- /* Objects for Prometheus and Grafana. The files in files/ are links to deploy/prometheus and deploy/grafana. */ -}}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "farheap.metadata" (list . "-metrics" dict) | nindent 2 }}
 spec:
   clusterIP: None
-  # A daemon that is not ready is the one to look at.
+  # Scrape daemons that are not ready too, since their metrics show what is wrong.
   publishNotReadyAddresses: true
   selector:
     {{- include "farheap.selector" . | nindent 4 }}

@@ -1,4 +1,4 @@
-{{- /* The embedded registry: a daemon that has no ranks, and is known by its service, wherever it runs. */ -}}
+{{- /* The embedded registry: a daemon that serves no ranks. The other daemons reach it through its Service. */ -}}
 {{- if not .Values.etcd.endpoints -}}
 apiVersion: v1
 kind: Service
@@ -16,7 +16,7 @@ kind: Deployment
 metadata:
   {{- include "farheap.metadata" (list . "-registry" dict) | nindent 2 }}
 spec:
-  # Two at once would each gather some of a job's ranks.
+  # Never run two registries at once: each could receive some of a job's ranks, and the job would not form.
   replicas: 1
   strategy: {type: Recreate}
   selector:

@@ -1,4 +1,4 @@
-{{- /* The settings files. Each pod has a digest of its own, so that a change replaces it. */ -}}
+{{- /* The settings files. Each pod carries a digest of its file, so changing a setting replaces the pod. */ -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,4 @@
-{{- /* One certificate for all daemons, which check each other's CA and not their names. The CA's key is not kept. */ -}}
+{{- /* All daemons share one certificate, since they check only each other's CA. The CA's key is not kept. */ -}}
 {{- if not .Values.tls.secretName }}
 {{- $name := include "farheap.name" . }}
 {{- $files := (lookup "v1" "Secret" .Release.Namespace (printf "%s-tls" $name)).data }}
