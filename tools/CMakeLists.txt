@@ -16,9 +16,12 @@ begin_layers(farheap_commands FOLDERS common farheap proto topology tools/launch
 add_layer(farheap_commands cli/commands)
 add_layer(farheap_commands cli/doctor)
 
-add_executable(farheap_cli cli/completion.cpp cli/main.cpp)
+add_executable(farheap_cli cli/main.cpp)
 set_target_properties(farheap_cli PROPERTIES OUTPUT_NAME farheap)
-target_link_libraries(farheap_cli PRIVATE farheap_commands CLI11::CLI11)
+set(libraries farheap_commands CLI11::CLI11)
+target_link_libraries(farheap_cli PRIVATE ${libraries})
+begin_layers(farheap_cli FOLDERS common proto tools/bench tools/cli tools/launch tools/terminal LINKS ${libraries})
+add_layer(farheap_cli cli)
 install(TARGETS farheap_cli)
 
 add_subdirectory(bench)

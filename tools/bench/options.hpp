@@ -35,16 +35,17 @@ inline void add_options(CLI::App& app, BenchOptions& options) {
     if (access(std::filesystem::absolute(file).parent_path().c_str(), W_OK) != 0)
       throw_errno("write " + quote(file));
   };
-  add_subset("--tests", options.tests, "Which measurements, with commas between them. Default: all");
-  add_subset("--memory", options.memories, "The kinds of remote memory. Default: both");
-  add_subset("--path", options.paths, "The paths. Default: both");
-  app.add_option("--sizes", options.sizes, "The sizes of transfers")
+  add_subset("--tests", options.tests, "The measurements to run, separated by commas. Default: all");
+  add_subset("--memory", options.memories, "The kinds of memory on the other rank. Default: both");
+  add_subset("--path", options.paths,
+             "direct is mapped memory within a node, and proxied goes through the daemons. Default: both");
+  app.add_option("--sizes", options.sizes, "The sizes of the transfers, separated by commas")
       ->type_name("SIZES")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->default_str(CLI::detail::join(options.sizes))
       ->check(cli::accepted_by(check_size));
-  app.add_option("--time", options.time, "How long to measure each figure")
+  app.add_option("--time", options.time, "How long to spend on each measurement")
       ->type_name("TIME")
       ->capture_default_str()
       ->check(cli::accepted_by(parse_duration));
