@@ -274,6 +274,7 @@ void Network::describe(wire::DaemonStatus& status) const {
   const std::string rma = traits_.no_reads.empty() ? "RMA" : "RMA for gets only: " + traits_.no_reads;
   status.set_bulk(no_rma.empty() ? rma : "messages: " + no_rma);
   status.set_tcp_threads(static_cast<std::uint32_t>(io_threads_));
+  status.set_stages_gpu_data(!no_gpudirect.empty());
   status.set_gpudirect(no_gpudirect.empty() ? "GPUDirect, where the GPU allows" : "staged: " + no_gpudirect);
   for (const std::string& reason : passed_over_) status.add_passed_over(reason);
 }

@@ -63,7 +63,8 @@ class Axis {
   int stride_ = 1;  // between ticks
 };
 
-using Curves = std::map<std::string, std::map<std::uint64_t, Row>>;  // by name, and then by size
+using Curve = std::map<std::uint64_t, Row>;   // by size
+using Curves = std::map<std::string, Curve>;  // by name
 
 std::string escaped(const std::string& text) {
   std::string result;
@@ -91,9 +92,10 @@ class Palette {
     return kColours.at(numbers_.try_emplace(name, numbers_.size()).first->second % kColours.size());
   }
   /// A get is dashed, since it often lies on its put.
-  std::string stroke_of(const std::string& name) {
+  std::string stroke_of(const std::string& name, const Curve& curve) {
+    const bool is_get = curve.begin()->second.operation == "get";
     return cat("fill='none' stroke-width='2' stroke='", colour_of(name), '\'',
-               name.starts_with("get") ? " stroke-dasharray='6 4'" : "");
+               is_get ? " stroke-dasharray='6 4'" : "");
   }
 
  private:
@@ -149,7 +151,8 @@ std::string draw_panel(const Curves& curves, const Measure& measure, Palette& pa
                  escaped(cat(name, ", ", format_size(bytes), ": ", measure.format(value))),
                  "</title></circle>\n");
     }
-    if (!points.empty()) svg += cat("<polyline points='", points, "' ", palette.stroke_of(name), "/>\n");
+    if (!points.empty())
+      svg += cat("<polyline points='", points, "' ", palette.stroke_of(name, rows), "/>\n");
   }
   return svg;
 }
@@ -158,7 +161,8 @@ std::string draw_band(const std::string& title, const Curves& curves, Palette& p
   std::string svg = svg_text(20, 20, title, "font-size='15' font-weight='bold'");
   int y = kPanelTop + 8;
   for (const auto& [name, rows] : curves) {
-    svg += svg_line(kLegendLeft, y, 26, 0, palette.stroke_of(name)) + svg_text(kLegendLeft + 34, y + 4, name);
+    svg += svg_line(kLegendLeft, y, 26, 0, palette.stroke_of(name, rows)) +
+           svg_text(kLegendLeft + 34, y + 4, name);
     y += 22;
   }
   const Measure latency{"Latency, one at a time", &Row::latency_seconds, cli::format_latency};

@@ -50,6 +50,7 @@ class Doctor : public ::testing::Test {
 TEST_F(Doctor, FindsNoFaultInAHealthyCluster) {
   const Cluster cluster(3, {"--tls-dir=" + make_certificates("ca", 365)});
   await_all_members(cluster, 1);
+  EXPECT_TRUE(cli::fetch_status(cluster.socket(1)).daemon.stages_gpu_data()) << "TCP has no GPUDirect";
   const std::string found = diagnosis_of({"--socket", cluster.socket(1)});
   expect_words(
       found, {"ok daemon: node node-1", "ok providers: libfabric", "ok nics:", "ok certificates: mutual TLS",
@@ -191,11 +192,24 @@ TEST(DoctorOnPaper, JudgesTheDriverAndComputeModes) {
   expect_words(judge({.gpus = {{.shares_memory = false}}}), {"failed driver: GPU 0 cannot share"});
 }
 
+TEST(DoctorOnPaper, AsksForCertificatesOnlyBeyondLoopback) {
+  const auto verdict_for = [](const std::string& address) {
+    cli::SystemInfo info{.status = cli::Status()};
+    info.status->daemon.set_listen(address);
+    return cli::check_certificate(info).at(0).verdict;
+  };
+  for (const char* address : {"127.0.0.1:7480", "127.3.2.1:1", "[::1]:7480"})
+    EXPECT_EQ(verdict_for(address), cli::Verdict::skipped) << address;
+  for (const char* address : {"10.0.0.127:7480", "[fd00::1]:7480", "gpu-7:7480"})
+    EXPECT_EQ(verdict_for(address), cli::Verdict::warning) << address;
+}
+
 TEST(DoctorOnPaper, JudgesWhatRdmaNeeds) {
   cli::SystemInfo info = node_with_rdma();
   const auto judge = [&](const cli::GpuInventory& survey) { return as_lines(cli::check_gpus(survey, info)); };
   expect_words(judge({.gpus = {{}}}), {"warning gpudirect", "modprobe nvidia-peermem"});
   expect_words(judge({.gpus = {{}}, .has_peer_memory = true}), {"ok gpudirect", "by nvidia-peermem"});
+  info.status->daemon.set_stages_gpu_data(true);
   info.status->daemon.set_gpudirect("staged: this UCX has no CUDA; set ucx_library");
   expect_words(judge({.gpus = {{.has_dma_buf = true}}}), {"warning gpudirect", "=> set ucx_library"});
 

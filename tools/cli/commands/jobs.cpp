@@ -36,8 +36,10 @@ struct JobView {
     }
     return ranks;
   }
+  bool is_running() const { return status.pause().empty() && stalls.empty(); }
   std::string state() const {
-    return !status.pause().empty() ? "paused" : stalls.empty() ? "running" : "stalled";
+    if (!status.pause().empty()) return "paused";
+    return stalls.empty() ? "running" : "stalled";
   }
 };
 
@@ -95,7 +97,7 @@ std::map<std::uint64_t, JobView> sample_jobs(const std::string& socket) {
 
 Row job_as_row(const JobView& job) {
   const wire::JobStatus& status = job.status;
-  return {status.name(),           Cell(job.state(), job.state() == "running" ? Style::good : Style::warning),
+  return {status.name(),           Cell(job.state(), job.is_running() ? Style::good : Style::warning),
           cat(status.size()),      cat(status.nodes()),
           user_name(status.uid()), format_age(Duration(status.age_ns()))};
 }

@@ -1,5 +1,7 @@
 #include "tools/cli/doctor/daemon_checks.hpp"
 
+#include <arpa/inet.h>
+#include <netinet/in.h>
 #include <sys/resource.h>
 
 #include <fstream>
@@ -34,6 +36,19 @@ rlimit limit_on(decltype(RLIMIT_AS) resource) {
   rlimit limit{};
   getrlimit(resource, &limit);
   return limit;
+}
+
+/// `address` is HOST:PORT, with an IPv6 host in brackets.
+bool is_loopback_address(const std::string& address) {
+  const std::string host = address.substr(0, address.rfind(':'));
+  if (host.starts_with('[')) {
+    in6_addr ipv6{};
+    const std::string bare = host.substr(1, host.size() - 2);
+    return inet_pton(AF_INET6, bare.c_str(), &ipv6) == 1 && IN6_IS_ADDR_LOOPBACK(&ipv6);
+  }
+  in_addr ipv4{};
+  return inet_pton(AF_INET, host.c_str(), &ipv4) == 1 &&
+         ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 Finding check_expiry(const wire::DaemonStatus& daemon) {
@@ -166,7 +181,7 @@ Findings check_certificate(const SystemInfo& info) {
     return {{"certificates", Verdict::skipped, "none is in use; --tls-dir DIR checks those of a directory"}};
   const wire::DaemonStatus& daemon = info.status->daemon;
   if (daemon.certificate_expiry() == 0) {
-    if (daemon.listen().starts_with("127.") || daemon.listen().starts_with("[::1]"))
+    if (is_loopback_address(daemon.listen()))
       return {{"certificates", Verdict::skipped, "a daemon on loopback needs none"}};
     return {{"certificates", Verdict::warning,
              "the daemon has none, so anyone on the network can read jobs' secrets",

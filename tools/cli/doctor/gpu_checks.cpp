@@ -119,7 +119,7 @@ Finding check_gpudirect(const GpuInventory& inventory, const SystemInfo& info) {
             cat("NICs cannot reach the memory of ", unreachable, ", so it is staged"),
             "install NVIDIA's open kernel driver, or run `modprobe nvidia-peermem`"};
   }
-  if (info.has_peers() && info.status->daemon.gpudirect().starts_with("staged")) {
+  if (info.has_peers() && info.status->daemon.stages_gpu_data()) {
     return finding_from(
         "gpudirect", Verdict::warning, "GPU data is " + info.status->daemon.gpudirect(),
         "leave the settings `bulk` and `gpudirect` at their defaults, and name a library that was "

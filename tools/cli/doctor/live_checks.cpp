@@ -140,6 +140,14 @@ Finding try_transport(const std::string& library) try {
                       cat("install it, or name a build of it in the setting ", library, "_library"));
 }
 
+/// Whether a daemon with these flags can start.
+bool can_start_daemon(const std::vector<std::string>& flags) try {
+  start_daemons(1, flags);
+  return true;
+} catch (const Failure&) {
+  return false;
+}
+
 }  // namespace
 
 Findings try_daemon(const std::string& socket) { return try_memories(socket, "the daemon"); }
@@ -159,16 +167,17 @@ Findings try_private_daemon() {
 
 Findings try_transports() { return {try_transport("libfabric"), try_transport("ucx")}; }
 
-/// A daemon that listens needs a library too, whose faults are not those of the certificates.
+/// A daemon that listens also needs a network library. So the certificates are at fault only if the same
+/// daemon starts without them.
 Findings try_certificates(const std::string& directory) {
   for (const char* library : {"libfabric", "ucx"}) {
+    const std::string listen = "--listen=127.0.0.1:0";
+    const std::string transport = cat("--transport=", library);
     try {
-      const auto cluster =
-          start_daemons(1, {"--listen=127.0.0.1:0", cat("--transport=", library), "--tls-dir=" + directory});
+      const auto cluster = start_daemons(1, {listen, transport, "--tls-dir=" + directory});
       return check_certificate({.status = fetch_status(cluster->socket(0))});
     } catch (const Failure& failure) {
-      if (std::string_view(failure.what()).find(printable(directory + '/')) == std::string_view::npos)
-        continue;
+      if (!can_start_daemon({listen, transport})) continue;
       return {
           finding_from("certificates", Verdict::failed, failure.what(),
                        "name a directory with ca.crt, tls.crt and tls.key, as `farheap certs` makes them")};
