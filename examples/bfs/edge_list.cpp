@@ -1,4 +1,4 @@
-// Splits an edge list into lines and columns, and refuses whatever it could only guess at.
+// Splits an edge list into lines and columns, and refuses any line that is ambiguous.
 #include "edge_list.hpp"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
-// The search for GPU memory. Each thread waits for its own atomics, and there are enough to keep the path
-// busy.
+// The search for GPU memory. Each thread waits for its own atomics, and there are enough threads to hide the
+// latency.
 #include <algorithm>
 
 #include "farheap/device.cuh"
@@ -11,8 +11,8 @@ namespace {
 constexpr std::uint32_t kThreads = 64;
 constexpr std::uint32_t kMostBlocks = 1024;
 
-// A block takes a vertex of the frontier, and its threads take the edges. If the job fails every fetch gives
-// zero, which is still a place in the queue.
+// Each block takes one vertex of the frontier, and its threads share that vertex's edges. If the job fails,
+// every fetch returns zero. Zero is a valid index in the queue, so the kernel stays in bounds.
 __global__ void expand(farheap::Device fabric, Search search, Frontier frontier) {
   for (std::uint64_t place = frontier.begin + blockIdx.x; place < frontier.end; place += gridDim.x) {
     const std::uint32_t index = search.index_of(search.queue[place]);

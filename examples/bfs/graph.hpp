@@ -11,7 +11,7 @@
 
 class Graph {
  public:
-  /// Drops repeated edges and self-loops, but not their vertices, which it numbers in order of id.
+  /// Numbers the vertices in order of id. It drops repeated edges and self-loops, but keeps their vertices.
   explicit Graph(std::vector<Edge> edges);
 
   Vertex vertices() const { return static_cast<Vertex>(ids_.size()); }
@@ -22,7 +22,7 @@ class Graph {
     return {neighbours_.data() + starts_[vertex], neighbours_.data() + starts_[vertex + 1]};
   }
 
-  /// Every vertex's mark after a search by one thread.
+  /// Returns every vertex's mark after a search by one thread, to check the parallel search against.
   std::vector<Mark> search_serially(Vertex source) const;
 
  private:

@@ -1,4 +1,5 @@
-// The search for host memory. One thread would wait out every round trip, so it claims many vertices at once.
+// The search for host memory. It claims many vertices at once, so that its one thread does not wait for each
+// round trip.
 #include <vector>
 
 #include "search.hpp"

@@ -61,7 +61,7 @@ Arguments parse(const std::vector<Flag>& flags) {
   return arguments;
 }
 
-/// What only rank 0 has.
+/// The input, which only rank 0 reads.
 struct Problem {
   Graph graph;
   Vertex source;
@@ -78,10 +78,10 @@ Problem read_problem(const Arguments& arguments) {
   return {std::move(graph), *source};
 }
 
-/// What every rank needs in order to allocate. It has no vertices if rank 0 has no graph.
+/// The sizes that every rank needs in order to allocate. `vertices` is 0 if rank 0 could not read the graph.
 struct Shape {
   Vertex vertices;
-  std::uint64_t most_neighbours;  ///< of all the vertices of one rank
+  std::uint64_t most_neighbours;  ///< The most neighbours that one rank's vertices have in total.
 };
 
 Shape shape_of(const Graph& graph, Partition partition) {
@@ -162,7 +162,7 @@ std::vector<std::uint32_t> search_levels(const farheap::Job& job, const Search& 
   const auto found = job.allocate<std::uint32_t>(1, farheap::Memory::host);
   std::vector<std::uint32_t> levels;
   for (Frontier frontier{0, 0, 2};; frontier.begin = frontier.end, ++frontier.next_mark) {
-    job.barrier();  // the level is whole in every queue
+    job.barrier();  // Every rank's queue now has the whole level.
     job.get(&frontier.end, search.queue_length, 1, job.rank());
     found[0] = frontier.end - frontier.begin;
     // This also keeps ranks from adding to a queue before its owner has seen where the level ends.
@@ -208,7 +208,7 @@ void run(const std::vector<Flag>& flags) {
   farheap::Job job = farheap::join();
   const MemoryChoice choice = choose_memory(job, arguments.memory);
 
-  // Bad input is held back until the others have been told, so that it is the only error that is printed.
+  // Rank 0 reports bad input only after it has told the other ranks, so that only one error is printed.
   const auto shape = job.allocate<Shape>(1, farheap::Memory::host);
   std::optional<Problem> problem;
   std::exception_ptr refusal;

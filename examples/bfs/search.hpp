@@ -1,14 +1,14 @@
 // A rank's share of a breadth-first search, and what its host and GPU versions have in common.
 //
-// Vertices are dealt to the ranks in turn. A vertex's owner keeps its neighbours and its mark, and has a
-// queue of its vertices that have been found. Any rank may come upon a vertex, and then makes up to three
-// atomics on the owner:
+// Vertex `v` belongs to rank `v % ranks`. That owner stores the vertex's neighbours and its mark, which says
+// at which level it was found. Each rank also has a queue of its own vertices that have been found. A rank
+// that reaches a vertex applies up to three atomics on the vertex's owner:
 //
 //   claim       a compare-and-swap on the mark, which exactly one rank wins
 //   take_place  the winner's fetch-add on the length of the queue
 //   enqueue     the winner's write to that place
 //
-// A vertex joins a queue once, so a queue only grows, and each level is a stretch of it.
+// A vertex joins a queue once, so a queue only grows, and each level is a contiguous range of it.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@
 /// Vertices are numbered from 0, with no gaps.
 using Vertex = std::uint32_t;
 
-/// One more than a vertex's level, so that new memory is all `kUnseen`.
+/// A vertex's level plus one. Zero means that it has not been found, so new memory needs no initialisation.
 using Mark = std::uint32_t;
 constexpr Mark kUnseen = 0;
 
@@ -27,13 +27,14 @@ struct Partition {
   std::uint32_t ranks;
 
   EXAMPLE_ANYWHERE int owner_of(Vertex vertex) const { return static_cast<int>(vertex % ranks); }
-  /// Among its owner's vertices.
+  /// The vertex's index among the vertices of its owner.
   EXAMPLE_ANYWHERE std::uint32_t index_of(Vertex vertex) const { return vertex / ranks; }
 };
 
-/// Every pointer is into an allocation.
+/// One rank's data for the search. Every pointer is to symmetric memory.
 struct Search : Partition {
-  const std::uint64_t* starts;  ///< where each own vertex's neighbours start, and where the last one's end
+  const std::uint64_t*
+      starts;  ///< Vertex `i` of this rank has `neighbours` from `starts[i]` to `starts[i + 1]`.
   const Vertex* neighbours;
   Mark* marks;
   Vertex* queue;
@@ -54,13 +55,14 @@ struct Search : Partition {
   }
 };
 
-/// The stretch of this rank's queue that holds one level, and the mark of the level after it.
+/// The range of this rank's queue that holds one level, and the mark for the next level.
 struct Frontier {
   std::uint32_t begin;
   std::uint32_t end;
   Mark next_mark;
 };
 
-/// Each claims the frontier's neighbours. Those that it wins are in their owners' queues by the next quiet.
+/// Both functions claim the neighbours of the frontier's vertices. After the next `quiet`, the vertices that
+/// this rank has won are in their owners' queues.
 void expand_on_host(const farheap::Job& job, const Search& search, const Frontier& frontier);
 void expand_on_gpu(const farheap::Job& job, const Search& search, const Frontier& frontier);

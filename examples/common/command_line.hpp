@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-/// `--name value` or `--name=value`. A word that is no flag is a value with an empty name.
+/// One `--name value` or `--name=value`. A positional argument has an empty name.
 struct Flag {
   std::string_view name;
   std::string_view value;
@@ -37,5 +37,6 @@ struct Example {
   void (*run)(const std::vector<Flag>& flags);
 };
 
-/// The whole of a `main`: answers `--help`, or runs the example and prints what it throws.
+/// The body of an example's `main`. It prints the help if asked, or runs the example and prints any
+/// exception.
 int run_example(const Example& example, int argc, char** argv);

@@ -1,4 +1,4 @@
-// What the examples ask of the CUDA runtime. It exists only in a build with the CUDA Toolkit.
+// The CUDA runtime calls that the examples share. They exist only in a build with the CUDA Toolkit.
 #pragma once
 
 #include "farheap/farheap.hpp"

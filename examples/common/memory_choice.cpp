@@ -1,4 +1,4 @@
-// Prefers GPU memory, and says why if it cannot be had.
+// Chooses GPU memory if it can be used, and otherwise says why not.
 #include "memory_choice.hpp"
 
 #include <stdexcept>

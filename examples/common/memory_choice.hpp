@@ -6,7 +6,7 @@
 
 #include "farheap/farheap.hpp"
 
-/// Stands for a function of a .cu file, or for null in a build that has none.
+/// Expands to a function of a .cu file, or to null in a build without the CUDA Toolkit.
 #ifdef EXAMPLE_HAS_KERNELS
 #define EXAMPLE_IF_BUILT(function) function
 #else
@@ -15,10 +15,10 @@
 
 struct MemoryChoice {
   farheap::Memory memory;
-  std::string description;  ///< which, and why if it is not the GPU's
+  std::string description;  ///< Names the memory for the output, and says why if it is not GPU memory.
 
   bool on_gpu() const { return memory == farheap::Memory::gpu; }
 };
 
-/// `wanted` is the value of `--memory`.
+/// Chooses the memory for `wanted`, which is the value of `--memory`: auto, host or gpu.
 MemoryChoice choose_memory(const farheap::Job& job, std::string_view wanted);

@@ -5,10 +5,11 @@
 
 namespace {
 
-// A block relaxes a row. The first two take the edges, so that those are on their way while the rest compute.
+// Each block computes one row. The first two blocks take the strip's top and bottom rows, so that those rows
+// travel to the neighbours while the other blocks compute.
 //
-// Before step `n` an edge waits for the neighbour's `n`th row. That also shows that the neighbour has
-// finished with the halo that this step will overwrite, so no barrier is needed.
+// Before step `n`, each of those two blocks waits until its neighbour has sent `n` rows. That also proves
+// that the neighbour has finished with the halo row that this step will overwrite, so no barrier is needed.
 __global__ void relax_and_exchange(farheap::Device fabric, Solver solver, std::uint64_t step) {
   const Strip strip = solver.strip;
   const int last = strip.rows();

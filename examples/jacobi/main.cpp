@@ -42,7 +42,7 @@ Arguments parse(const std::vector<Flag>& flags) {
   return arguments;
 }
 
-/// Uneven everywhere, so that a halo that is lost or late changes the result at once.
+/// The starting temperatures differ from cell to cell, so a lost or late halo row changes the result at once.
 void set_initial_heat(const farheap::Job& job, const Solver& solver) {
   const Strip& strip = solver.strip;
   std::vector<float> cells(strip.at(strip.rows() + 2));
@@ -57,8 +57,8 @@ void set_initial_heat(const farheap::Job& job, const Solver& solver) {
   job.barrier();
 }
 
-/// A sum over cells of a hash of place and bits, so that it does not depend on how rows are shared out.
-/// Only rank 0's result is the whole.
+/// Sums a hash of each cell's position and bits, so the result does not depend on how the rows are divided
+/// among the ranks. Only rank 0 gets the total.
 std::uint64_t checksum(farheap::Job& job, const Strip& strip, const float* grid) {
   std::vector<float> cells(strip.at(strip.rows()));
   job.get(cells.data(), grid + strip.at(1), cells.size(), job.rank());

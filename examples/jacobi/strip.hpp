@@ -24,7 +24,7 @@ struct Strip {
   EXAMPLE_ANYWHERE bool has_above() const { return rank > 0; }
   EXAMPLE_ANYWHERE bool has_below() const { return rank + 1 < ranks; }
 
-  /// The same on every rank, as an allocation must be.
+  /// The size of one copy. It is the same on every rank, because symmetric allocations must be.
   EXAMPLE_ANYWHERE std::size_t cells() const { return at((size + ranks - 1) / ranks + 2); }
   /// Where a row starts in one copy. Row 0 and row `rows() + 1` are the halos.
   EXAMPLE_ANYWHERE std::size_t at(int row) const { return static_cast<std::size_t>(row) * size; }
@@ -39,7 +39,7 @@ struct Strip {
   }
 };
 
-/// The counters that say how many halo rows have come from each side.
+/// The indices of the two counters, which count the halo rows that have arrived from each side.
 enum Side { from_above, from_below };
 
 struct Solver {
@@ -50,6 +50,6 @@ struct Solver {
   EXAMPLE_ANYWHERE float* grid(std::uint64_t step) const { return grids + step % 2 * strip.cells(); }
 };
 
-/// Each runs the steps from `first` up to `end`, and returns when they are done.
+/// Both functions run the steps from `first` up to `end`, and return when those are done.
 void solve_on_host(const farheap::Job& job, const Solver& solver, std::uint64_t first, std::uint64_t end);
 void solve_on_gpu(const farheap::Job& job, const Solver& solver, std::uint64_t first, std::uint64_t end);

@@ -1,6 +1,6 @@
-// A server that reads its weights once. They stay on the node as a named region, so after a crash or an
-// upgrade it has them back at once. The model is a table of embeddings: it answers a token's number with its
-// row.
+// A server that reads its weights from disk only once. They stay on the node as a named region, so after a
+// crash or an upgrade the server reopens them at once. The model is a table of embeddings: given a token's
+// number, the server prints that row.
 #include <array>
 #include <filesystem>
 #include <fstream>
@@ -34,12 +34,12 @@ farheap::Region load_weights(const farheap::Endpoint& endpoint, const std::strin
       throw std::runtime_error(quote(path) + " has ended early");
     weights.put(done, piece.data(), piece.size());
   }
-  weights.publish();  // had the process died before this, nobody would ever see half a model
+  weights.publish();  // Others can open the region only from here on, so nobody sees half a model.
   std::cerr << "read the weights from " << quote(path) << '\n';
   return weights;
 }
 
-/// Of servers that start together, one reads the file and the others wait for it.
+/// If several servers start together, one reads the file and the others wait for it.
 farheap::Region find_weights(const farheap::Endpoint& endpoint, const std::string& name,
                              const std::string& path, farheap::Memory memory) {
   for (std::chrono::seconds timeout = 0s;; timeout = 1s) {

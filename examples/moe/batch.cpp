@@ -11,7 +11,7 @@
 
 namespace {
 
-/// Above 0, and at most 1.
+/// Returns a number that is greater than 0 and at most 1.
 float draw(std::uint64_t seed) { return static_cast<float>(mix(seed) % 65536 + 1) / 65536; }
 
 }  // namespace

@@ -22,9 +22,9 @@ class Batch {
   /// For each rank, how many routes go there.
   const std::vector<std::uint64_t>& sent() const { return sent_; }
 
-  /// Works the layer out with no communication, and throws unless `results` has the same bits.
+  /// Computes the layer locally, and throws unless `results` has exactly the same bits.
   void check(const std::vector<Token>& results) const;
-  /// Summed over ranks, it does not depend on how the tokens are shared out.
+  /// Returns a checksum whose sum over all ranks does not depend on how the tokens are divided among them.
   std::uint64_t checksum(const std::vector<Token>& results) const;
 
  private:

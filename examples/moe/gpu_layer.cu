@@ -40,8 +40,8 @@ __global__ void combine(Layer layer) {
 
 }  // namespace
 
-// The stream waits between kernels. If their blocks did, they could fill a GPU that another rank needs in
-// order to send what they wait for.
+// The waits are queued on the stream, between the kernels. If the kernels' blocks waited instead, they could
+// fill a GPU that another rank needs in order to send the data that they wait for.
 void run_layer_on_gpu(const farheap::Job& job, const Layer& layer) {
   const farheap::Stream stream = job.on(cudaStreamLegacy);
   const auto tickets = static_cast<unsigned>(layer.tickets_end - layer.tickets_begin);

@@ -72,7 +72,7 @@ class Buffers {
 
     std::copy(batch.sent().begin(), batch.sent().end(), loads_.begin());
     job_.world().run(farheap::all_reduce(loads_.data(), loads_.data(), loads_.size(), farheap::Reduce::sum));
-    if (heaviest_load() > inbox_.size()) {  // on every rank or on none
+    if (heaviest_load() > inbox_.size()) {  // All ranks agree on this.
       inbox_ = job_.allocate<Token>(heaviest_load() + heaviest_load() / 8, memory_);
       inbox_routes_ = job_.allocate<Route>(inbox_.size(), memory_);
     }
@@ -161,7 +161,8 @@ void run(const std::vector<Flag>& flags) {
     checksum[0] += batch.checksum(results);
   }
 
-  // A rank with a wrong result fails the job instead of coming here.
+  // A rank with a wrong result has failed the job before this point, so passing it means that every rank was
+  // right.
   job.world().run(farheap::all_reduce(checksum.data(), checksum.data(), 1, farheap::Reduce::sum));
   job.leave();
   if (speaks) {

@@ -1,11 +1,12 @@
-"""Prefill workers hand paged KV caches to decode workers. Any of them may start or die at any time.
+"""Prefill processes send paged KV caches to decode processes. Any of them may start or die at any time.
 
     python kv_hand_over.py prefill p0 &
     python kv_hand_over.py prefill p1 &
     python kv_hand_over.py decode p0 p1 --prompts 1000
 
-A decoder exports its cache once. For each prompt it sends a prefiller the tokens and the pages that it has
-set aside. The prefiller puts its own pages straight into those, and answers. --gpu keeps the caches there.
+A decoder exports its cache once. For each prompt it reserves pages of that cache, and sends a prefiller the
+tokens and the page numbers. The prefiller writes its results straight into those pages, and replies.
+With --gpu, the caches are in GPU memory.
 """
 
 from __future__ import annotations
@@ -26,16 +27,16 @@ import farheap
 PAGES, PAGE_TOKENS, WIDTH = 1024, 16, 256
 LONGEST_PROMPT_PAGES = 64
 AT_ONCE = PAGES // LONGEST_PROMPT_PAGES
-ORDER = 0  # the tag of orders; an answer has its prompt's number
+ORDER = 0  # the tag of a decoder's requests; a reply's tag is the number of its prompt
 
 
 def keys_and_values(tokens: torch.Tensor) -> torch.Tensor:
-    """Stands for the model: a page for each row of tokens."""
+    """Stands in for the model, and returns one page for each row of tokens."""
     return (tokens[..., None] + torch.arange(WIDTH, device=tokens.device)).remainder(2048).half()
 
 
 class Cache:
-    """Pages that others can reach."""
+    """Pages in exported memory, which other processes can write to."""
 
     def __init__(self, endpoint: farheap.Endpoint, on_gpu: bool) -> None:
         self.region = endpoint.export_new(PAGES * PAGE_TOKENS * WIDTH * 2, "gpu" if on_gpu else "host")
@@ -92,7 +93,7 @@ async def decode(endpoint: farheap.Endpoint, cache: Cache, prefillers: list[str]
                     await endpoint.receive(sender=peer, tag=number)
                     break
                 except (farheap.PeerLostError, farheap.NotFoundError, farheap.StaleError):
-                    continue  # another can do it, or this one's successor
+                    continue  # Try the next prefiller. This one may be back on the next pass.
             if not torch.equal(cache.pages[pages].cpu(), keys_and_values(tokens)):
                 raise SystemExit(f"the pages of prompt {number} are wrong")
         print(f"prompt {number}: {len(pages)} pages from {name}", flush=True)
@@ -103,7 +104,9 @@ async def decode(endpoint: farheap.Endpoint, cache: Cache, prefillers: list[str]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("role", choices=["prefill", "decode"])
-    parser.add_argument("names", nargs="+", help="a prefiller's own, or those that a decoder asks")
+    parser.add_argument(
+        "names", nargs="+", help="this prefiller's name, or the prefillers that a decoder uses"
+    )
     parser.add_argument("--prompts", type=int, default=100)
     parser.add_argument("--gpu", action="store_true")
     options = parser.parse_args()

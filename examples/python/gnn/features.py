@@ -33,13 +33,13 @@ class Features:
         job.barrier()  # every shard is filled before any is read
 
     def gather(self, ids: torch.Tensor) -> torch.Tensor:
-        """A row for each id. The owners take no part. Raises IndexError for an id that is no node's."""
+        """Returns a row for each id, without the owners' help. Raises IndexError for an invalid id."""
         return torch.ops.gnn.gather(self.handle, self.shard, self.node_count, ids)
 
 
 @functools.cache
 def load_cuda_operator() -> None:
-    """One rank builds it while the others wait, and PyTorch keeps the result for later runs."""
+    """One rank compiles the operator while the others wait. PyTorch caches it for later runs."""
     from torch.utils import cpp_extension
 
     here = Path(__file__).parent
@@ -54,7 +54,7 @@ def load_cuda_operator() -> None:
 
 @torch.library.register_fake("gnn::gather")
 def _shape_of_rows(handle: int, shard: torch.Tensor, node_count: int, ids: torch.Tensor) -> torch.Tensor:
-    """All that torch.compile needs to know."""
+    """Gives torch.compile the shape and the type of the result."""
     return shard.new_empty(ids.shape[0], shard.shape[1])
 
 

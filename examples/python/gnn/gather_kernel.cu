@@ -7,10 +7,10 @@ namespace {
 
 constexpr int kWarps = 8;  // to a block
 
-// From a rank of this node, a get is the warp's own loads. From another node it is a round trip, which other
-// warps hide: the daemon packs their requests into frames, and each warp copies its own answer out of the
-// ring. `get_nbi` into symmetric memory would leave those copies to the daemon, which pays only for long
-// rows.
+// A get from a rank on this node compiles to the warp's own loads. A get from another node is a round trip,
+// whose latency the other warps hide: the daemon batches their requests, and each warp copies its own answer
+// out of the ring. `get_nbi` into symmetric memory would leave those copies to the daemon, which is faster
+// only for long rows.
 __global__ void gather_rows(farheap::Device fabric, Gather gather) {
   const std::int64_t place = std::int64_t{blockIdx.x} * kWarps + threadIdx.y;
   if (place >= gather.id_count) return;
@@ -19,7 +19,7 @@ __global__ void gather_rows(farheap::Device fabric, Gather gather) {
     if (threadIdx.x == 0) atomicMin(gather.first_bad, place);
     return;
   }
-  // If this is false the job has failed, and the host asks why.
+  // The result is ignored here. If the job has failed, the host finds out after the kernel.
   fabric.get(farheap::warp, gather.rows + place * gather.row_bytes,
              gather.shard + node / fabric.size() * gather.row_bytes, gather.row_bytes,
              static_cast<int>(node % fabric.size()));

@@ -1,4 +1,5 @@
-// What the operator asks of its kernel. No PyTorch header is in here, so nvcc is quick.
+// The interface between the operator and its kernel. It includes no PyTorch header, so nvcc compiles it
+// quickly.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -9,13 +10,13 @@
 
 /// Node `n` is row `n / ranks` of the shard of rank `n % ranks`.
 struct Gather {
-  std::byte* rows;  ///< gets one for each id
+  std::byte* rows;  ///< the output, with one row for each id
   const std::byte* shard;
   std::size_t row_bytes;
   const std::int64_t* ids;
   std::int64_t id_count;
   std::int64_t node_count;
-  /// Starts as `id_count`, and is lowered to the place of the first id that is no node's.
+  /// It starts as `id_count`. The kernel lowers it to the index of the first id that is not a valid node.
   long long* first_bad;
 };
 

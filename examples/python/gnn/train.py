@@ -51,7 +51,7 @@ class Sage(nn.Module):
         self.linear = nn.Linear(2 * WIDTH, CLASSES)
 
     def forward(self, ids: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        """Each row of `places` is a neighbourhood, as places in `ids`."""
+        """Each row of `places` is one node's neighbourhood, given as indices into `ids`."""
         rows = self.gather(ids)[places]
         return self.linear(torch.cat([rows[:, 0], rows[:, 1:].mean(1)], dim=1))
 
@@ -62,7 +62,7 @@ def new_model(gather: Gather) -> Sage:
 
 
 def train(model: Sage, graph: Graph, share: slice, add_up: Callable[[torch.Tensor], object]) -> torch.Tensor:
-    """Returns the loss of each step. `add_up` sums a tensor in place over all who have a share."""
+    """Returns the loss of each step. `add_up` sums a tensor in place over all ranks."""
     device = model.linear.weight.device
     losses = torch.zeros(STEPS, device=device)
     for step, nodes in enumerate(graph.batches[:, share]):
