@@ -21,8 +21,9 @@ std::atomic<pid_t> exiting_thread = 0;
 std::atomic<int> final_status = EXIT_FAILURE;
 std::atomic<bool> are_exits_limited = false;
 
-/// Returns whether this is the first attempt. A later one by another thread waits for the end, which it
-/// brings about itself if the first is waiting for it.
+/// Returns whether this is the first attempt to end the process. A later attempt by another thread sleeps
+/// first, so that the first can finish. If the first is waiting for that thread, the later attempt ends the
+/// process.
 bool claim(int status) {
   pid_t first = 0;
   if (exiting_thread.compare_exchange_strong(first, gettid())) {

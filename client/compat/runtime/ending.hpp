@@ -1,5 +1,5 @@
-// How a process ends when its interface has no way to return an error. One thread gets to end it, and any
-// other that tries never returns either.
+// Ends the process when a call has failed and its interface cannot return an error. The first thread to try
+// decides the exit status. Any other thread that tries never returns.
 #pragma once
 
 #include <string_view>
@@ -9,16 +9,18 @@ namespace farheap::compat {
 /// Writes one line to standard error.
 void print_error(std::string_view line);
 
-/// Flushes the standard streams, unless another thread holds them for long, and ends the process at once.
+/// Prints `message`, flushes the standard streams and ends the process without running exit handlers. If
+/// another thread holds a stream's lock, the process still ends within a second.
 [[noreturn]] void end_process(int status, std::string_view message = "");
-/// The same, but through `exit`, so that the program's own handlers run.
+/// Ends the process through `exit`, so the program's own handlers run.
 [[noreturn]] void exit_process(int status);
-/// For a thread that is in `exit` already. Whoever then ends the process keeps that status.
+/// Records the status of a thread that is already in `exit`. Whichever thread then ends the process uses that
+/// status.
 void note_exit(int status);
-/// Whether this thread is ending the process. If another is, this does not return.
+/// Returns whether this thread is ending the process. If another thread is, this does not return.
 bool is_ending();
-/// From now on an exit after a failure gets ten seconds. The program's handlers may wait for a kernel that
-/// never ends.
+/// From this call on, an exit after a failure is cut short after ten seconds, because the program's handlers
+/// may wait for a kernel that never ends.
 void limit_exits();
 
 }  // namespace farheap::compat

@@ -22,8 +22,9 @@ std::string with_prefix(std::string_view call, std::string_view text) {
   return cat(rank, call, call.empty() ? "" : ": ", text);
 }
 
-/// This runs after the program's own destructors, which may still use the job. A program that returns without
-/// finishing has done its part, and nobody needs to wait for it, since its memory stays.
+/// This runs after the program's own destructors, which may still use the job. If the program has returned
+/// without calling finalize, the rank leaves without a barrier. That is safe because its memory stays
+/// reachable.
 __attribute__((destructor)) void leave_at_exit() {
   const Runtime* runtime = Runtime::find();
   if (runtime != nullptr && !is_ending() && farheap_leave(runtime->job()) != FARHEAP_OK)

@@ -1,4 +1,5 @@
-// How Python enters the library: without the GIL, open to Ctrl-C, and with failures as exceptions.
+// Calls from Python into the library. They release the GIL, can be interrupted with Ctrl-C, and turn failures
+// into Python exceptions.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -14,13 +15,18 @@ namespace farheap::python {
 
 namespace nb = nanobind;
 
+/// A Python string or None.
 using Text = std::optional<std::string>;
 
-/// Raises `ValueError` for text with a zero byte, at which the C interface would cut it.
+/// Returns the C string. Raises `ValueError` if `text` has a zero byte, at which the C interface would cut
+/// it.
 const char* checked_text(const std::string& text);
+/// Like `checked_text`, but None gives a null pointer.
 inline const char* text_or_null(const Text& text) { return text ? checked_text(*text) : nullptr; }
+/// Returns a Python string. Bytes that are not valid UTF-8 are escaped.
 nb::object decode(const char* text);
 
+/// The error message for a call that is made while the thread is already inside the library.
 inline constexpr const char* kReentry =
     "a signal or log handler called farheap from inside another of its calls; "
     "raise an exception there, or set a flag";
@@ -32,11 +38,14 @@ farheap_hooks interpreter_hooks(std::atomic<bool>& is_over);
 /// Raises the `farheap.Error` for `status`. `rank` is the caller's, or -1 if it has none yet.
 [[noreturn]] void raise_error(int status, const std::string& message, int rank = -1);
 
+/// Blocks the calling thread until the process ends.
 [[noreturn]] void park_thread();
 
-/// While the interpreter shuts down, it ends any other thread that asks for the GIL by unwinding its stack.
-/// That aborts the process if the stack has a frame of the library's or of nanobind's. This makes `call`,
-/// which may take the GIL or run Python code, and parks the thread for good if that happens.
+/// Makes `call`, which may take the GIL or run Python code.
+///
+/// While the interpreter shuts down, it ends any other thread that asks for the GIL by unwinding that
+/// thread's stack. Unwinding through a frame of the library or of nanobind would abort the process. So if the
+/// unwinding starts, this blocks the thread for ever instead.
 template <class Call>
 void parking_at_shutdown(Call call) {
   struct Guard {
@@ -64,8 +73,9 @@ class ReleasedGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-/// A thread's stay inside the library. A hook cannot throw through the C interface, so an exception that it
-/// meets waits here, and ends the call.
+/// Marks the time for which a thread is inside a library call. A hook cannot throw through the C interface,
+/// so a Python exception that is raised in a hook is stored here. It interrupts the call, and `run` rethrows
+/// it.
 class CallScope {
  public:
   CallScope();
@@ -73,9 +83,10 @@ class CallScope {
   CallScope& operator=(const CallScope&) = delete;
   ~CallScope();
 
-  /// Whether this thread is inside already: in a signal handler, or in a handler of `logging`.
+  /// Whether this thread is already inside a call, as it is in a signal handler or a handler of `logging`.
   static bool is_active();
 
+  /// Makes `call` without the GIL and returns its status, or raises the exception that a hook has stored.
   template <class Call>
   farheap_status run(Call call) {
     const farheap_status status = [&] {

@@ -36,7 +36,8 @@ using OwnedEndpoint = Owner<farheap_endpoint, farheap_endpoint_close>;
 using OwnedRegion = Owner<farheap_region, farheap_region_close>;
 using Spans = std::vector<std::tuple<Address, std::size_t>>;
 
-/// What a receive writes to. As the first base of an operation, it is destroyed once that has been closed.
+/// The arrays that a receive writes to. This is the operation's first base, so it is destroyed after the
+/// operation has been closed.
 struct Buffers {
   nb::object arrays;
 };

@@ -1,4 +1,4 @@
-// The little of the CUDA driver that orders calls among the streams of any framework.
+// The few CUDA driver calls that order farheap's operations with the streams of any framework.
 #include "common/cuda/gpu.hpp"
 
 #include <nanobind/stl/shared_ptr.h>
@@ -10,7 +10,7 @@ namespace {
 
 using SharedGpu = std::shared_ptr<cuda::Gpu>;
 
-/// Marks a place in a stream. Looking at it does no harm to a graph that is being captured.
+/// A CUDA event. Querying it does not disturb a graph that is being captured.
 class Event {
  public:
   explicit Event(SharedGpu gpu) : gpu_(std::move(gpu)) {

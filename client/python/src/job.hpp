@@ -1,4 +1,5 @@
-// The owners of a job's handles. Whatever needs the job holds it, so Python can drop them in any order.
+// The owners of a job's handles. Every object that needs the job holds a reference to it, so Python can drop
+// the objects in any order.
 #pragma once
 
 #include <unistd.h>
@@ -15,33 +16,41 @@ namespace farheap::python {
 /// Addresses and streams cross into Python as integers.
 using Address = std::uintptr_t;
 
+/// Converts an address from Python back to a pointer.
 template <class Pointee = void>
 Pointee* pointer_to(Address address) {
   return reinterpret_cast<Pointee*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// Owns a `farheap_job`. Python sees it as `_core.Job`.
 class Job {
  public:
+  /// Joins the job, or raises.
   explicit Job(farheap_options options);
-  /// The job of the survivors of `failed`, whose ranks there go to `previous_ranks`.
+  /// Joins the job of the survivors of `failed`. `previous_ranks` gets each new rank's rank in `failed`.
   Job(Job& failed, std::vector<int>& previous_ranks);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
-  /// Leaves, if the rank has not. If the process is exiting with a failure, the job fails instead.
+  /// Leaves the job if the rank has not left. If the process is exiting with a failure, it fails the job
+  /// instead.
   ~Job();
 
   farheap_job* get() const { return handle_.get(); }
   int rank() const { return rank_; }
+  /// Whether this process is a forked child of the one that joined.
   bool is_inherited() const { return process_ != getpid(); }
-  /// Raises a failure of the job only if the program does not know of it.
+  /// Leaves the job. If the job has failed, it raises only if the program has not already been told.
   void leave();
-  /// Leaves as the interpreter ends, and fails the job after all if the exit status is not 0. Python shows
-  /// that status to none of its own exit handlers.
+  /// Leaves as the interpreter ends, and fails the job afterwards if the exit status is not 0. That takes a C
+  /// exit handler, because Python does not show the status to its own handlers.
   void leave_at_exit();
+  /// Fails the job on every rank.
   void abandon(const nb::bytes& reason);
+  /// Returns the ranks that are still in the job.
   std::vector<int> survivors();
 
-  /// Makes `call` without the GIL. Returns false if it timed out and `may_time_out`, and else raises.
+  /// Makes `call` without the GIL, and returns true or raises its failure. With `may_time_out`, a timeout
+  /// returns false instead.
   template <class Call>
   bool enter(Call call, bool may_time_out = false) {
     if (CallScope::is_active()) refuse_reentry();
@@ -50,7 +59,7 @@ class Job {
     check(status);
     return true;
   }
-  /// For a call that never waits.
+  /// Raises unless `status` is success. It is for calls that never wait, which need not release the GIL.
   void check(farheap_status status) {
     if (status != FARHEAP_OK) raise(status, farheap_last_error());
   }
@@ -65,16 +74,16 @@ class Job {
   [[noreturn]] void raise(farheap_status status, const std::string& message);
   [[noreturn]] void refuse_reentry() const;
 
-  std::atomic<bool> is_over_ = false;  // it has left, so no thread's wait could end otherwise
+  std::atomic<bool> is_over_ = false;  // The rank has left, so other threads' waits must be interrupted.
   std::shared_ptr<farheap_job> handle_;
   int rank_ = -1;
   pid_t process_ = getpid();
   bool has_left_ = false;
   bool is_failure_known_ = false;
-  std::map<Address, std::size_t> allocations_;  // the GIL guards all these
+  std::map<Address, std::size_t> allocations_;  // The GIL guards these members.
 };
 
-/// A reference to a `Job` that Python counts.
+/// Keeps a `Job` alive through its Python reference count.
 class JobReference {
  public:
   explicit JobReference(Job& job) : job_(&job), object_(nb::find(job)) {}
@@ -86,9 +95,11 @@ class JobReference {
   nb::object object_;
 };
 
+/// Owns one symmetric allocation, and keeps its job alive.
 class Allocation {
  public:
-  /// `allocate` is a collective call that stores the address.
+  /// Calls `allocate`, a collective call that stores the new address through its argument, and takes
+  /// ownership.
   template <class Allocate>
   static std::unique_ptr<Allocation> make(Job& job, std::size_t bytes, Allocate allocate) {
     std::unique_ptr<Allocation> made(new Allocation(job));  // first, since Ctrl-C can follow a success
@@ -109,14 +120,20 @@ class Allocation {
   void* start_ = nullptr;
 };
 
-/// Raises a clear `TypeError` unless `rank` is an integer. The library checks its range.
+/// Returns `rank` as an integer, or raises a clear error. The library checks that the rank is in the job.
 int rank_of(nb::handle rank);
 
+/// Defines `Job` and `Allocation` in the module, and returns `Job` for `bind_operations`.
 nb::class_<Job> bind_job(nb::module_& module);
+/// Adds the transfers, atomics and waits to `Job`.
 void bind_operations(nb::class_<Job>& job);
+/// Defines `Team` in the module.
 void bind_teams(nb::module_& module);
+/// Defines `Endpoint`, `Region` and `Operation` in the module.
 void bind_endpoints(nb::module_& module);
+/// Defines `Gpu` and `Event` in the module.
 void bind_gpus(nb::module_& module);
+/// Defines the functions that `farheap.bench` needs in the module.
 void bind_baseline(nb::module_& module);
 
 }  // namespace farheap::python

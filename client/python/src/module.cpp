@@ -13,7 +13,8 @@ namespace python = farheap::python;
 namespace nb = nanobind;
 
 void translate_failure(const std::exception_ptr& thrown, void* /*payload*/) {
-  // What is no C++ exception is the interpreter ending this thread, in Python code that a binding has called.
+  // A null pointer means that the interpreter is ending this thread, inside Python code that a binding has
+  // called.
   if (!thrown) python::park_thread();
   try {
     std::rethrow_exception(thrown);
@@ -39,7 +40,7 @@ NB_MODULE(_core, module) {       // NOLINT: nanobind's macro
     if (status != FARHEAP_OK) python::raise_error(status, farheap_last_error());
     return nb::str(id.text);
   });
-  module.def("machine", [] {  // equal for processes that would share an own daemon
+  module.def("machine", [] {  // equal for processes that would share an auto-started daemon
     return std::pair(farheap::machine_fingerprint(), farheap::fingerprint(farheap::local_daemon_socket()));
   });
   module.def("parse_seconds", [](const char* name, const char* text) {

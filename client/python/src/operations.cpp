@@ -56,13 +56,14 @@ farheap_remote remote_of(const RemoteFields& fields) {
   return {job, bytes, region, rank};
 }
 
-/// A put to another rank leaves this rank's twin of its destination as it is.
+/// Whether the transfer writes this rank's memory. A put to another rank only uses its destination as an
+/// address.
 bool writes_here(bool puts, const Job& job, const farheap_transfer& transfer) {
   return !puts || transfer.rank == job.rank();
 }
 
-/// Does nothing and returns false if either side is on a GPU or not contiguous, unless Python has seen to
-/// both, which `is_ordered` says.
+/// Does nothing and returns false if either side is on a GPU or is not contiguous. `is_ordered` turns that
+/// check off, and means that the Python side has already dealt with streams and layouts.
 template <auto kTransfer, bool kPuts>
 bool transfer(Job& job, nb::handle to, nb::handle source, nb::handle rank, bool is_ordered) {
   const Sides sides(to, source);

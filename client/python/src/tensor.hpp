@@ -1,10 +1,11 @@
-// What PyTorch records about a tensor beside its memory, which DLPack does not tell.
+// Reads the properties of a PyTorch tensor that DLPack does not report.
 #pragma once
 
 #include "client/python/src/operand.hpp"
 
 namespace farheap::python {
 
+/// Whether a Python type is a PyTorch tensor, and of which kind.
 enum class TensorKind {
   none,
   plain,
@@ -12,9 +13,10 @@ enum class TensorKind {
   dispatching,
 };
 
+/// Classifies the Python type `type`.
 TensorKind tensor_kind_of(nb::handle type);
-/// Whether the memory that DLPack has `described` exists, and holds the values of a plain `tensor` in that
-/// type.
+/// Whether the memory that DLPack has `described` exists, and holds the values of the plain `tensor` in the
+/// described type.
 bool is_as_described(nb::handle tensor, const Operand& described);
 /// If a tensor holds the memory of `operand`, tells autograd that its values change.
 void mark_written(const Operand& operand);

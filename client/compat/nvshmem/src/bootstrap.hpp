@@ -1,5 +1,5 @@
-// How ranks find each other without a launcher's help: one makes a unique id, and the program, its MPI or its
-// OpenSHMEM hands it round.
+// How ranks find each other without a launcher. One rank makes a unique id, and the program, its MPI or its
+// OpenSHMEM sends the id to the others.
 #pragma once
 
 #include <optional>
@@ -9,15 +9,17 @@
 
 namespace farheap::nvshmem {
 
+/// What a rank needs to join the job.
 struct JoinOptions {
   farheap_unique_id id;
   int rank;
   int size;
 };
 
+/// Returns a new unique id in NVSHMEM's format.
 nvshmemx_uniqueid_t make_unique_id();
 
-/// Empty if the launcher's variables are to say.
+/// Gets the options in the way that `flags` selects. Returns nothing if they are to come from the launcher.
 std::optional<JoinOptions> find_join_options(unsigned flags, const nvshmemx_init_attr_t* attr);
 
 }  // namespace farheap::nvshmem

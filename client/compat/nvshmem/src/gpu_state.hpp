@@ -1,5 +1,4 @@
-// What the library has once the program has chosen its GPU: the state that kernels read, and the order
-// between collectives on streams and on the host.
+// The library's state on the GPU that the program has chosen.
 #pragma once
 
 #include <map>
@@ -15,33 +14,42 @@ namespace farheap::nvshmem {
 using compat::must;
 using compat::Runtime;
 
+/// Holds the job's state that kernels read, and orders collectives on streams with those on the host.
 class GpuState {
  public:
   /// Binds the calling thread's GPU.
   GpuState();
 
-  /// Whether it is clear which GPU that would be: the program has chosen one, or sees no other.
+  /// Whether it is clear which GPU to bind: the program has chosen one, or only one is visible.
   static bool is_chosen();
 
   const farheap_nvshmem_kernel_state& state() const { return state_; }
+  /// Copies `state` into a module through that module's function, and returns whether it could.
   bool upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state);
+  /// Copies the state into a module that the program has loaded itself. Throws if the module has no such
+  /// variable.
   void upload(cuda::Module module);
+  /// The same for a `CUlibrary`.
   void upload_to_library(void* library);
-  /// Tells kernels what a team's number now stands for, which may be nothing.
+  /// Tells kernels which team has this number, or that no team has it.
   void publish_team(int number);
 
+  /// Queues a collective on `stream`, and remembers it for `await_streams`.
   void run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream);
-  /// A team is in one collective at a time, so a host thread lets that of a stream finish before it starts
-  /// its own.
+  /// Waits for the team's last collective on a stream. A team can be in only one collective at a time, so a
+  /// host thread calls this before it starts its own.
   void await_streams(int team);
+  /// Waits for all of this process's work on the GPU.
   void await_everything() const;
-  /// For a collective that the GPU does faster than a host thread. It returns when that is done.
+  /// Runs a collective on the GPU and waits for it. It is for those that the GPU does faster than a host
+  /// thread.
   void run_now(int team, const farheap_collective& collective);
 
   /// Lets kernels address host memory.
   void pin(void* buffer, std::size_t bytes);
-  /// Returns whether `pin` was given it.
+  /// Undoes `pin`, and returns whether `buffer` had been pinned.
   bool unpin(void* buffer);
+  /// Undoes every `pin`.
   void unpin_all();
 
  private:

@@ -72,8 +72,9 @@ int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t size) {
   return or_status(call, [&] {
     Runtime& runtime = Runtime::get();
     runtime.release(own_team(), pointer);
-    // The job lets go of it in an allocation, on all ranks at once, when their GPUs have finished what they
-    // had begun. That takes a moment on a shared GPU, and is left to a later allocation if a kernel runs on.
+    // The job releases adopted memory during its next allocation, on all ranks at once, after their GPUs have
+    // finished the work that they had begun. That takes a moment on a shared GPU. If a kernel keeps running,
+    // it is left to a later allocation.
     const char* last = static_cast<char*>(pointer) + size - 1;
     for (int tries = 0; tries < 50 && is_mapped(last); ++tries) runtime.allocate(call, FARHEAP_GPU, 0);
   });

@@ -19,7 +19,7 @@ struct Modules {
 Modules& modules() {
   static Modules* const instance = [] {
     pthread_atfork(nullptr, nullptr, [] { modules().gpu = nullptr; });
-    return new Modules;  // outlives the modules, which withdraw in their static destructors
+    return new Modules;  // outlives the modules, which unregister in their static destructors
   }();
   return *instance;
 }

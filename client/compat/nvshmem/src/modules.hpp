@@ -5,16 +5,18 @@
 
 namespace farheap::nvshmem {
 
-/// Null until the GPU is bound.
+/// Returns null until the GPU has been bound.
 GpuState* find_gpu_state();
-/// Binds the GPU if need be, and catches up with modules that could not be told when they were loaded.
+/// Binds the GPU if that has not happened, and uploads the state to any module that does not have it.
 GpuState& gpu_state();
-/// The same if it is clear which GPU the program means, and else null.
+/// Like `gpu_state` if it is clear which GPU the program means. Otherwise it returns null.
 GpuState* gpu_state_if_chosen();
-/// Kernels that are launched after this stop at their first call.
+/// Unbinds the GPU. A kernel that is launched afterwards stops at its first NVSHMEM call.
 void drop_gpu_state();
 
+/// Calls `upload` whenever the state for kernels changes, until the module is unregistered.
 void register_module(farheap_nvshmem_upload upload);
+/// Forgets a module that is being unloaded.
 void unregister_module(farheap_nvshmem_upload upload);
 
 }  // namespace farheap::nvshmem

@@ -5,7 +5,7 @@
 
 namespace farheap::nvshmem {
 
-/// For a call that has no way to return an error.
+/// Runs `work` for a call that cannot return an error. A failure ends the process.
 template <class Work>
 auto or_die(const char* call, Work work) noexcept {
   try {
@@ -15,7 +15,7 @@ auto or_die(const char* call, Work work) noexcept {
   }
 }
 
-/// For one that has. It logs the reason. A failed job ends the process all the same.
+/// Runs `work` for a call that returns a status, and logs any failure. A failed job still ends the process.
 template <class Work>
 int or_status(const char* call, Work work) noexcept {
   return or_die(call, [&]() -> int {
@@ -32,7 +32,8 @@ int or_status(const char* call, Work work) noexcept {
   });
 }
 
-/// Ranks meet in this team to free memory, so that a kernel or a stream can be in a collective of any other.
+/// The team whose barrier precedes a release of memory. The program never uses it, so kernels and streams can
+/// meanwhile be in a collective of any other team.
 inline constexpr int kOwnTeam = NVSHMEMX_TEAM_SAME_MYPE_NODE + 1;
 
 }  // namespace farheap::nvshmem

@@ -11,7 +11,7 @@ using namespace farheap::nvshmem;
 
 namespace {
 
-/// The ranks that come as far into their nodes as this one does into its own.
+/// Returns the ranks that have the same position within their nodes as this rank has in its node.
 std::vector<int> ranks_with_same_local_rank(farheap_job* job) {
   std::map<std::string_view, int> seen;
   std::vector<int> local_ranks(Runtime::size());

@@ -6,20 +6,29 @@
 
 namespace farheap::shmem {
 
+/// Whether a routine blocks until its local buffer can be used, or leaves that to the next quiet.
 enum class Return { when_done, at_once };
 
-// These take the program's own pointers, and a PE of the context in the place of a rank.
+// These functions accept pointers to the program's static variables. Their ranks are PEs of the context's
+// team.
+/// Puts a range of bytes.
 void put_bytes(shmem_ctx_t ctx, const Transfer& transfer, Return when);
+/// Gets a range of bytes.
 void get_bytes(shmem_ctx_t ctx, const Transfer& transfer, Return when);
+/// Puts a range of bytes, and then applies `op` with `signal` to `word` on the same PE.
 void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* word, std::uint64_t signal,
                     int op, Return when);
+/// Puts a value of at most 8 bytes.
 void put_value(shmem_ctx_t ctx, void* to, std::uint64_t value, std::size_t bytes, int pe);
+/// Does a strided put.
 void put_rows(shmem_ctx_t ctx, const Strided& rows);
+/// Does a strided get.
 void get_rows(shmem_ctx_t ctx, const Strided& rows);
-/// `old` may be null.
+/// Applies an atomic on `pe`. The previous value is stored in `old`, unless that is null.
 void apply(shmem_ctx_t ctx, const farheap_update& wanted, int pe, void* old = nullptr,
            Return when = Return::when_done);
 
+/// Applies an atomic on `pe`, and returns the previous value.
 template <class T>
 T fetched(shmem_ctx_t ctx, const Update<T>& update, int pe) {
   T old{};
@@ -27,6 +36,7 @@ T fetched(shmem_ctx_t ctx, const Update<T>& update, int pe) {
   return old;
 }
 
+// Each name here implements the OpenSHMEM routine of that name, which the specification describes.
 namespace routines {
 
 void fence(shmem_ctx_t ctx = SHMEM_CTX_DEFAULT);

@@ -9,13 +9,14 @@
 
 namespace farheap::shmem {
 
+/// The PEs `start`, `start + 2^log_stride` and so on, as OpenSHMEM's deprecated collectives name them.
 struct ActiveSet {
   int start;
   int log_stride;
   int size;
 };
 
-/// The team of an active set, for the length of one call.
+/// Gives one call exclusive use of an active set's team, and forms that team on first use.
 class SetInUse {
  public:
   explicit SetInUse(ActiveSet set);
@@ -30,25 +31,28 @@ class SetInUse {
   std::atomic_flag* is_busy_;
 };
 
-/// Collective over a new team, if there is one. It allocates what the team's collectives need, which cannot
-/// wait until the first: threads may make those in any order.
+/// Allocates what a new team's collectives need. It is collective over the team, and ignores null. The
+/// allocation cannot wait until the first collective, because threads may start the collectives of different
+/// teams in any order.
 void prepare_team(farheap_team* team);
-/// Drops that for a team that is going, or for those of an earlier job.
+/// Releases what `prepare_team` allocated, for a team that is being destroyed.
 void forget_team(farheap_team* team);
+/// Forgets the teams and active sets of an earlier job.
 void forget_all_teams();
 
-// These take the program's own pointers.
+// The functions below accept pointers to the program's static variables.
+/// Runs a collective on the calling thread.
 void run_on(farheap_team* team, farheap_collective collective);
 /// An all-gather whose count may differ between ranks.
 void collect_blocks(farheap_team* team, const farheap_collective& gather);
 /// Carries out `exchange`, of which `rows` describes the first rank's block.
 void exchange_rows(farheap_team* team, const farheap_collective& exchange, const Strided& rows);
-/// For the types that farheap does not compute with. `combine` combines `count` operands into as many
-/// results.
+/// Combines `count` operands into as many results, element by element.
 using ReduceFunction = void (*)(void* results, const void* operands, std::size_t count);
+/// Runs an all-reduce with `combine`, for a type that farheap itself cannot reduce.
 void reduce_with(farheap_team* team, const farheap_collective& reduction, ReduceFunction combine);
 
-/// As the library's minimum and maximum: a NaN wins, and -0 is less than +0.
+/// Returns the minimum or the maximum by the library's rules: a NaN wins, and -0 is less than +0.
 template <Reduce kHow>
 long double extreme_of(long double a, long double b) {
   if (std::isnan(a) || std::isnan(b)) return std::numeric_limits<long double>::quiet_NaN();

@@ -17,14 +17,22 @@ class Lock {
   void acquire() const {
     while (!try_to_want()) routines::wait_until(link_, SHMEM_CMP_EQ, 0U);
     const std::uint32_t before = fetched(SHMEM_CTX_DEFAULT, atomic::set(tail_, self_), owner());
-    before == 0 ? notify(self_, kGranted) : notify(before, self_);
+    if (before == 0) {
+      notify(self_, kGranted);
+    } else {
+      notify(before, self_);
+    }
     routines::wait_until(link_, SHMEM_CMP_GE, kGranted);
   }
 
   bool try_acquire() const {
     if (!try_to_want()) return false;
     const bool was_free = fetched(SHMEM_CTX_DEFAULT, atomic::compare_swap(tail_, 0, self_), owner()) == 0;
-    was_free ? notify(self_, kGranted) : stop_wanting();
+    if (was_free) {
+      notify(self_, kGranted);
+    } else {
+      stop_wanting();
+    }
     return was_free;
   }
 
@@ -57,7 +65,7 @@ class Lock {
     apply(SHMEM_CTX_DEFAULT, atomic::bit_or(link_, bits), static_cast<int>(rank_plus_one) - 1);
   }
 
-  std::uint32_t* tail_;  // at the lock's home: the last in the queue
+  std::uint32_t* tail_;  // at the lock's owner: the last in the queue
   std::uint32_t* link_;  // at each PE: the next in the queue, and the two flags
   std::uint32_t self_ = Runtime::rank() + 1;
 };

@@ -1,4 +1,5 @@
-// The routines for starting and ending, memory, teams and contexts.
+// The routines for starting and ending, memory, teams and contexts. The OpenSHMEM specification describes
+// each.
 #pragma once
 
 #include "client/compat/shmem/src/handles.hpp"
@@ -22,7 +23,7 @@ void info_get_name(char* name);
 /// It is there for profilers to intercept.
 inline void pcontrol(int /*level*/) {}
 
-/// All memory is as good as any hint could make it.
+/// It ignores the hints, since all the heap's memory is of one kind.
 void* allocate(std::size_t size, long hints = 0);
 void* allocate_array(std::size_t count, std::size_t size);
 void* align(std::size_t alignment, std::size_t size);

@@ -28,7 +28,8 @@ std::optional<std::size_t> wait_for_words(farheap_watch watch, std::uint64_t tim
   return met;
 }
 
-/// A watch finds the first word. To be fair to later ones, it looks again from a place chosen at random.
+/// A watch finds the first matching word. So that later words get a turn, this searches again from a random
+/// index.
 std::size_t wait_for_any_word(const farheap_watch& watch, std::size_t word_bytes, std::uint64_t timeout_ns) {
   std::size_t first = SIZE_MAX;
   farheap_watch rest = watch;

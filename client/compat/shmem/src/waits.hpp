@@ -8,13 +8,16 @@
 
 namespace farheap::shmem {
 
+/// Converts one of SHMEM_CMP_*, and throws for any other value.
 Compare compare_for(int cmp);
-/// How many words meet the condition, or nothing if time runs out. It takes the program's own pointers.
+/// Waits for the watch's condition. Returns how many words meet it, or nothing after the timeout. The watch
+/// may point to the program's static variables.
 std::optional<std::size_t> wait_for_words(farheap_watch watch, std::uint64_t timeout_ns);
-/// A word that meets it, or `SIZE_MAX`. Repeated calls come to each such word in time.
+/// Returns the index of a word that meets the condition, or `SIZE_MAX`. Repeated calls eventually return
+/// every such word.
 std::size_t wait_for_any_word(const farheap_watch& watch, std::size_t word_bytes, std::uint64_t timeout_ns);
 
-/// `value` is one for all the words, or a pointer to one for each.
+/// Builds a watch. `value` is one value for all the words, or a pointer to one value for each word.
 template <class T, class Value>
 Watch watching(farheap_need need, T* words, std::size_t count, const int* skip, int cmp, Value value) {
   if constexpr (std::is_pointer_v<Value>) {

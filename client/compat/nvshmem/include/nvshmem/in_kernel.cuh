@@ -21,8 +21,8 @@ extern "C" __device__ void __assertfail(const char*, const char*, unsigned, cons
 namespace farheap::nvshmem {
 namespace {
 
-/// Keeps this translation unit's module known to the library while it is loaded. The copy is made here
-/// because only the CUDA runtime that the module is linked with can find its state.
+/// Registers this translation unit's module with the library while the module is loaded. The copy is made
+/// here because only the CUDA runtime that the module is linked with can find the module's state.
 const struct ModuleRegistration {
   ModuleRegistration() { farheap_nvshmem_enrol(FARHEAP_LAYOUT, upload); }
   ~ModuleRegistration() { farheap_nvshmem_withdraw(upload); }
@@ -37,9 +37,9 @@ const struct ModuleRegistration {
 
 }  // namespace
 
-/// The job has failed, and a thread of the library is about to say why and end the process. A kernel that
-/// returned, or trapped, would let the program go on meanwhile without its data. It exits only when
-/// the library says so, which has then suspended the program's threads.
+/// Stops a kernel's thread after the job has failed. A host thread of the library is about to print the
+/// reason and end the process. If the kernel returned or trapped, the program could continue without its data
+/// meanwhile. So the kernel exits only when the library says that it has suspended the program's threads.
 [[noreturn]] __device__ __forceinline__ void halt() {
   static_assert(offsetof(impl::Ring, ends_kernels) ==
                 offsetof(impl::Ring, status) + 2 * sizeof(std::uint64_t));
@@ -49,7 +49,8 @@ const struct ModuleRegistration {
   }
 }
 
-/// With no job to fail, this is a failed assertion, which CUDA prints. It is one under NDEBUG too.
+/// Reports a call that was made without a job as a failed assertion, which CUDA prints. NDEBUG does not
+/// disable it.
 [[noreturn]] __device__ __noinline__ inline void stop_unprepared() {
   __assertfail(
       "this kernel was launched before NVSHMEM had a GPU, or after nvshmem_finalize; after nvshmem_init, "
@@ -64,7 +65,7 @@ __device__ __forceinline__ Device fabric() {
   return DeviceHandle{&table, table.rank, table.size};
 }
 
-/// Its size is 0 if there is none.
+/// Returns the team with that number, or a team of size 0 if there is none.
 __device__ __forceinline__ DeviceTeam find_team(nvshmem_team_t team) {
   fabric();
   return team >= 0 && team < FARHEAP_NVSHMEM_TEAMS ? farheap_nvshmem_state.teams[team] : DeviceTeamHandle{};

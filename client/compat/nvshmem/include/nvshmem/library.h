@@ -168,25 +168,31 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
 void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config);
 void nvshmem_team_destroy(nvshmem_team_t team);
 
-// The rest is for the headers. `call` is the program's, for messages.
+// The remaining functions are for the other headers, not for programs. `call` is the name of the program's
+// call, for error messages.
 
 int farheap_nvshmem_my_pe();
 int farheap_nvshmem_n_pes();
-/// Also binds the GPU, once the program has chosen one or if the call `needs_gpu`.
+/// Returns the job. It also binds the GPU if the program has chosen one, or if the call `needs_gpu`.
 farheap_job* farheap_nvshmem_job(const char* call, bool needs_gpu);
-/// Null if there is none.
+/// Returns the team, or null if no team has that number.
 farheap_team* farheap_nvshmem_team(const char* call, nvshmem_team_t team);
-/// On this thread if `stream` is null, and else on the stream that it points to.
+/// Runs a collective on this thread if `stream` is null, and otherwise on the stream that it points to.
 void farheap_nvshmem_run(const char* call, nvshmem_team_t team, const farheap_collective* collective,
                          CUstream_st* const* stream);
+/// Ends every rank's process with `status`.
 [[noreturn]] void farheap_nvshmem_exit_all(int status);
+/// Prints `reason`, fails the job and ends the process.
 [[noreturn]] void farheap_nvshmem_die(const char* call, const char* reason);
+/// Writes a line to standard error that names this rank and the call.
 void farheap_nvshmem_log(const char* call, const char* text);
 
-/// Starts a copy into one module's state, and returns whether it could. The library calls it whenever the
-/// state changes, until it is withdrawn.
+/// Starts to copy the state into one module, and returns whether it could.
 typedef bool (*farheap_nvshmem_upload)(const farheap_nvshmem_kernel_state* state, CUstream_st* stream);
+/// Registers a module. The library calls `upload` whenever the state changes. Compiled programs link against
+/// this name and the next, so both must stay.
 void farheap_nvshmem_enrol(uint32_t layout, farheap_nvshmem_upload upload);
+/// Unregisters a module.
 void farheap_nvshmem_withdraw(farheap_nvshmem_upload upload);
 
 #pragma GCC visibility pop
