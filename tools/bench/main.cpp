@@ -58,7 +58,7 @@ void add_steps(std::vector<Step>& steps, const Setup& setup, const BenchOptions&
 #endif
 }
 
-/// The name of this rank's GPU if every rank has one, and else nothing. Nodes may differ.
+/// Returns the name of this rank's GPU if every rank has a GPU, and otherwise an empty string.
 std::string agree_on_gpu(const Job& job) {
   std::string gpu;
 #ifdef FARHEAP_KERNELS

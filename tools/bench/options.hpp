@@ -1,4 +1,4 @@
-// The benchmark's options, which `farheap bench` checks and farheap-bench then takes.
+// The benchmark's options. `farheap bench` checks them and passes them on to farheap-bench.
 #pragma once
 
 #include <unistd.h>
@@ -11,6 +11,7 @@
 
 namespace farheap::bench {
 
+/// The values of the options, with their defaults.
 struct BenchOptions {
   std::set<std::string> tests{"host", "kernel", "round-trip", "block-put", "flood"};
   std::set<std::string> memories{"host", "gpu"};
@@ -21,6 +22,7 @@ struct BenchOptions {
   bool json = false;
 };
 
+/// Declares the options on `app`, which stores their values in `options`.
 inline void add_options(CLI::App& app, BenchOptions& options) {
   const auto add_subset = [&](const char* flag, std::set<std::string>& subset, const char* help) {
     cli::one_of(app.add_option(flag, subset, help), {subset.begin(), subset.end()})

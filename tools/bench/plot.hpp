@@ -5,7 +5,7 @@
 
 namespace farheap::bench {
 
-/// An SVG document. Throws if no row was measured by size.
+/// Returns the plot as an SVG document. Throws if no row has `is_by_size` set.
 std::string plot(const std::vector<Row>& rows, const std::string& caption);
 
 }  // namespace farheap::bench

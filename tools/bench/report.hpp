@@ -10,6 +10,7 @@
 
 namespace farheap::bench {
 
+/// The results for one operation, caller, kind of memory, path and size.
 struct Row {
   std::string operation;
   std::string caller;
@@ -17,12 +18,12 @@ struct Row {
   std::string path;
   std::uint64_t bytes = 0;
   std::optional<double> latency_seconds = {};
-  std::optional<double> per_second = {};       ///< operations, when many are under way
-  std::optional<double> copy_per_second = {};  ///< the same for a plain local copy of that size
+  std::optional<double> per_second = {};       ///< Operations per second, with many in flight.
+  std::optional<double> copy_per_second = {};  ///< The same rate for a plain local copy.
   std::optional<double> p99_seconds = {};
-  bool is_by_size = false;  ///< it is a point of a curve that can be plotted
+  bool is_by_size = false;  ///< The row is one point of a curve over sizes.
 
-  /// Of the table or the plot that it is in.
+  /// The title of the table or plot that the row belongs to.
   std::string title() const { return (memory == "gpu" ? "GPU memory, " : "Host memory, ") + path + " path"; }
   std::optional<double> bytes_per_second() const {
     return per_second ? std::optional(*per_second * static_cast<double>(bytes)) : std::nullopt;
@@ -32,15 +33,18 @@ struct Row {
   }
 };
 
+/// Collects rank 0's rows and prints them, under a progress bar.
 class Report {
  public:
   explicit Report(bool json) : json_(json) {}
 
-  /// This comes first, and says how often `begin` will be called.
+  /// Call this first. `note` is printed above the tables, and `steps` is how often `begin` will be called.
   void start(const std::string& note, std::size_t steps);
-  /// `is_by_size` goes for all rows of the step.
+  /// Starts a step. `is_by_size` applies to all the rows that are added in it.
   void begin(const std::string& step, bool is_by_size);
+  /// Adds a row, and prints it at once unless the output is JSON.
   void add(const Row& row);
+  /// Removes the progress bar, and prints the JSON if that was chosen.
   void finish();
 
   const std::vector<Row>& rows() const { return rows_; }

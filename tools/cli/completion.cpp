@@ -59,21 +59,21 @@ bool takes_value(const CLI::Option* option) {
   return option != nullptr && option->get_items_expected_max() > 0;
 }
 
-/// Where the words before the last have led.
+/// The state of the parser after the words before the last one.
 struct Position {
   const CLI::App* command;
   const CLI::Option* awaiting = nullptr;  // whose value comes next
   std::size_t positionals = 0;
   std::string socket = {};
 
-  void pass(const std::string& word) {
+  void consume(const std::string& word) {
     if (const CLI::Option* option = std::exchange(awaiting, nullptr)) {
       if (option->check_lname("socket")) socket = word;
     } else if (word.starts_with('-') && word != "--") {
       const std::size_t equals = word.find('=');
       const CLI::Option* named = command->get_option_no_throw(word.substr(0, equals));
       awaiting = takes_value(named) ? named : nullptr;
-      if (awaiting != nullptr && equals != std::string::npos) pass(word.substr(equals + 1));
+      if (awaiting != nullptr && equals != std::string::npos) consume(word.substr(equals + 1));
     } else if (const auto below = command->get_subcommands([&](auto* app) { return app->check_name(word); });
                !below.empty()) {
       command = below.front();
@@ -82,7 +82,7 @@ struct Position {
     }
   }
 
-  /// Null if it takes no more.
+  /// Returns null if the command takes no more positional arguments.
   const CLI::Option* next_positional() const {
     const auto all = command->get_options([](const CLI::Option* option) { return option->get_positional(); });
     if (positionals < all.size()) return all[positionals];
@@ -116,7 +116,8 @@ void offer(const Candidates& candidates, const std::string& prefix, const std::s
 }  // namespace
 
 std::string completion_script(const std::string& shell) {
-  return shell == "bash" ? kBashScript : shell == "zsh" ? kZshScript : kFishScript;
+  if (shell == "bash") return kBashScript;
+  return shell == "zsh" ? kZshScript : kFishScript;
 }
 
 bool complete(const CLI::App& app, std::vector<std::string> words, const LookUp& look_up) {
@@ -127,7 +128,7 @@ bool complete(const CLI::App& app, std::vector<std::string> words, const LookUp&
   words.pop_back();
 
   Position position{&app};
-  for (const std::string& word : words) position.pass(word);
+  for (const std::string& word : words) position.consume(word);
   const bool runs_a_program = position.command->get_prefix_command();
   if (runs_a_program && position.positionals > 0) return false;
 
@@ -138,7 +139,7 @@ bool complete(const CLI::App& app, std::vector<std::string> words, const LookUp&
       offer(flags_of(*position.command), "", last);
       return true;
     }
-    position.pass(prefix.substr(0, prefix.size() - 1));
+    position.consume(prefix.substr(0, prefix.size() - 1));
   }
   const CLI::Option* option = position.awaiting != nullptr ? position.awaiting : position.next_positional();
   if (option == nullptr) {
@@ -150,11 +151,11 @@ bool complete(const CLI::App& app, std::vector<std::string> words, const LookUp&
   if (placeholder == "FILE" || placeholder == "PATH" || placeholder == "DIR") return false;
   if (option->get_delimiter() == ',' && last.find(',') != std::string::npos)
     prefix = last.substr(0, last.rfind(',') + 1);
+  const bool lists_choices = placeholder.find('|') != std::string::npos;
+  const std::vector<std::string> names =
+      lists_choices ? CLI::detail::split(placeholder, '|') : look_up(placeholder, position.socket);
   Candidates values;
-  for (const std::string& value : placeholder.find('|') != std::string::npos
-                                      ? CLI::detail::split(placeholder, '|')
-                                      : look_up(placeholder, position.socket))
-    values[value] = "";
+  for (const std::string& name : names) values[name] = "";
   offer(values, prefix, last);
   return true;
 }

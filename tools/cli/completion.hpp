@@ -1,5 +1,6 @@
-// `farheap completion`. A shell's script knows no command or flag: it passes the words so far back to this
-// program, which looks them up in the parser's own definitions. So it cannot go stale.
+// `farheap completion`. The script for a shell lists no commands or flags. It passes the words typed so far
+// back to this program, which looks them up in the parser's own definitions, so the script cannot go out of
+// date.
 #pragma once
 
 #include <functional>
@@ -12,15 +13,15 @@ class App;
 
 namespace farheap::cli {
 
-/// `shell` is bash, zsh or fish.
+/// Returns the script for `shell`, which is bash, zsh or fish.
 std::string completion_script(const std::string& shell);
 
-/// Gives what an argument such as JOB could be now. `socket` is empty unless the words name one.
+/// Returns the current values for an argument such as JOB. `socket` is empty unless the user has typed one.
 using LookUp =
     std::function<std::vector<std::string>(const std::string& placeholder, const std::string& socket)>;
 
-/// `words` follow "farheap", and the last is the one to complete. Prints a line for each candidate, with its
-/// description after a tab. Returns false if the shell is to offer files instead.
+/// Prints a line for each way to complete the last of `words`, with a description after a tab. `words` are
+/// the arguments after "farheap". Returns false if the shell should offer file names instead.
 bool complete(const CLI::App& app, std::vector<std::string> words, const LookUp& look_up);
 
 }  // namespace farheap::cli

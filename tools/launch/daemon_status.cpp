@@ -27,8 +27,11 @@ void ask(const std::string& socket, const wire::Request& request,
   const Descriptor descriptor = create_packet_socket();
   DaemonConnection connection = connect_to_daemon(descriptor, socket, check_interrupt);
   connection.send(request);
-  for (wire::Reply reply; !(reply = connection.receive().reply).has_done(); take(reply)) {
+  for (;;) {
+    const wire::Reply reply = connection.receive().reply;
+    if (reply.has_done()) return;
     if (reply.has_refused()) throw to_failure(reply.refused());
+    take(reply);
   }
 }
 

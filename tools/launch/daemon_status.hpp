@@ -10,51 +10,59 @@
 
 namespace farheap::cli {
 
+/// A daemon's report on itself, its cluster and its jobs.
 struct Status {
   wire::DaemonStatus daemon;
   std::vector<wire::NodeStatus> nodes;
-  std::vector<wire::JobStatus> jobs;  ///< the caller's own; root sees all
+  std::vector<wire::JobStatus> jobs;  ///< Only the caller's jobs, unless the caller is root.
 };
 
+/// The placement and traffic of a job and of each of its ranks.
 struct Explanation {
   wire::JobReport job;
-  std::vector<wire::RankReport> ranks;  ///< in order
+  std::vector<wire::RankReport> ranks;  ///< Sorted by rank.
 };
 
+/// How far each rank of a job has come in its barriers and allocations.
 struct JobProgress {
   wire::JobReport job;
-  std::vector<wire::RankProgress> ranks;  ///< in order
+  std::vector<wire::RankProgress> ranks;  ///< Sorted by rank.
 };
 
-/// For a request that has one reply, which may be a refusal.
+/// Sends a request that has exactly one reply, and returns that reply even if it is a refusal.
 wire::Reply ask_once(const std::string& socket, const wire::Request& request);
 
-/// Where to ask when no socket is given, the likeliest first: a daemon that is named or stands, and else the
-/// user's own daemons. If there is none, it is the system's socket.
+/// Returns the sockets to try if the user has given none, the likeliest first. That is the socket of a
+/// persistent daemon if there is one, or else those of the user's auto-started daemons, or else the system's
+/// socket.
 std::vector<std::string> find_daemons();
 
-/// None is at the socket, or it is silent. The code is `unavailable`.
+/// No daemon listens at the socket, or it does not answer. The code is `unavailable`.
 class NoDaemon : public Failure {
  public:
   explicit NoDaemon(const Failure& cause) : Failure(cause) {}
 };
 
-/// Is called every few milliseconds until the daemon has answered, and may throw.
+/// It is called every few milliseconds until the daemon has answered, and can throw to end the wait.
 using InterruptCheck = std::function<void()>;
 
-/// Sends one request, and gives `take` each reply before `done`.
+/// Sends one request, and calls `take` for each reply before `done`. Throws if the daemon refuses the
+/// request.
 void ask(const std::string& socket, const wire::Request& request,
          const std::function<void(const wire::Reply&)>& take, const InterruptCheck& check_interrupt = {});
 
+/// Returns the status of the daemon at `socket`. Throws `NoDaemon` if none answers, as do the calls below.
 Status fetch_status(const std::string& socket, const InterruptCheck& check_interrupt = {});
+/// Returns the machine's GPUs, NICs and NUMA nodes as the daemon uses them.
 wire::Topology fetch_topology(const std::string& socket, const InterruptCheck& check_interrupt = {});
-/// Of the caller's running job of that name, or else of the last that has ended.
+/// Reports on the caller's running job of that name, or else on the last such job that has ended.
 Explanation fetch_explanation(const std::string& socket, const std::string& job);
+/// Reports on the job whose `JobStatus` has this serial number. Throws `job_failed` if it has ended.
 JobProgress fetch_progress(const std::string& socket, std::uint64_t serial);
-/// Has the daemon call every node of its cluster. Returns a line for each that did not answer.
+/// Has the daemon contact every node of its cluster. Returns a message for each node that did not answer.
 std::vector<std::string> ping_nodes(const std::string& socket);
 
-/// The number, if this machine has no name for it.
+/// Returns the user's name, or the number if this machine has no name for it.
 std::string user_name(uid_t uid);
 
 }  // namespace farheap::cli

@@ -104,16 +104,18 @@ void PrivateCluster::await_ready(int node) {
   }
 }
 
-/// The registry goes last, or the others would report that it has gone.
+/// Node 0 has the registry and stops last. Otherwise the other daemons would report that it has gone.
 std::vector<std::string> PrivateCluster::stop() {
   for (std::size_t node = 1; node < daemons_.size(); ++node) daemons_[node]->signal(SIGINT);
   std::vector<std::string> problems;
-  for (int node = static_cast<int>(daemons_.size()) - 1; node >= 0; --node, daemons_.pop_back()) {
+  while (!daemons_.empty()) {
+    const int node = static_cast<int>(daemons_.size()) - 1;
     if (node == 0) daemons_.back()->signal(SIGINT);
     const auto exit = daemons_.back()->wait(20s);
     if (!exit || exit->code != 0) {
       problems.push_back(cat("the daemon of ", name(node), ' ', exit ? exit->describe() : "did not stop"));
     }
+    daemons_.pop_back();
   }
   return problems;
 }

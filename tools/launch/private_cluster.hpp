@@ -1,5 +1,4 @@
-// Daemons on loopback for one run. Their sockets are abstract and their secret is in memory, so however the
-// run ends it leaves no file.
+// Starts private daemons on loopback for one run.
 #pragma once
 
 #include <deque>
@@ -11,25 +10,27 @@
 
 namespace farheap::cli {
 
+/// A cluster of daemons that are children of this process. Their sockets are abstract and their secret is in
+/// memory, so they leave no file behind however the run ends.
 class PrivateCluster {
  public:
-  /// Changes how one node's daemon is started, its variable FARHEAP_SOCKET included.
+  /// Changes how one node's daemon is started. It may also change the variable FARHEAP_SOCKET.
   using Adapt = std::function<void(int node, Launch&)>;
 
-  /// `daemon` is the program and any flags of the caller's. Returns when all are ready.
+  /// Starts the daemons, and returns when all are ready. `daemon` is the program and any flags for it.
   PrivateCluster(int nodes, const std::vector<std::string>& daemon, const Adapt& adapt = {});
   ~PrivateCluster() { stop(); }
 
-  /// Returns a line for each daemon that did not end well.
+  /// Stops the daemons. Returns a message for each one that did not exit with status 0.
   std::vector<std::string> stop();
 
   int size() const { return nodes_; }
-  /// Ranks go to nodes in blocks that differ in size by at most one.
+  /// Returns the node of `rank`. Each node gets a block of ranks, and the sizes differ by at most one.
   int node_of(int rank, int ranks) const { return static_cast<int>(std::int64_t{rank} * nodes_ / ranks); }
   static std::string name(int node) { return cat("node-", node); }
   const std::string& socket(int node) const { return launches_.at(node).variables.at("FARHEAP_SOCKET"); }
   Process& daemon(int node) { return *daemons_.at(node); }
-  /// Starts the node's daemon again, at the same socket and address. The last must have ended.
+  /// Starts the node's daemon again, at the same socket and address. The previous one must have ended.
   void revive(int node, const Adapt& adapt = {});
 
  private:

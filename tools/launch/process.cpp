@@ -20,10 +20,12 @@ namespace {
 void try_exec(const Launch& launch) {
   if (launch.own_group) setpgid(0, 0);
   for (const auto& [theirs, ours] : launch.descriptors) {
-    if ((theirs == ours ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs)) < 0) return;
+    const int result = theirs == ours ? fcntl(ours, F_SETFD, 0) : dup2(ours, theirs);
+    if (result < 0) return;
   }
   for (const auto& [name, value] : launch.variables) {
-    if ((value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1)) != 0) return;
+    const int result = value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+    if (result != 0) return;
   }
   std::vector<char*> arguments;
   arguments.reserve(launch.command.size() + 1);

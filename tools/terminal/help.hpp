@@ -8,17 +8,18 @@
 
 namespace farheap::cli {
 
-/// What stands for an option's value: a word like FILE, or the choices like host|gpu.
+/// Returns what the help shows for an option's value: a word such as FILE, or choices such as host|gpu.
 inline std::string placeholder_of(const CLI::Option& option) {
   const std::string type = option.get_type_name();
   return type.substr(0, type.find(':'));  // the rest describes its checks
 }
 
+/// Restricts `option` to `choices`, and shows them in the help.
 inline CLI::Option* one_of(CLI::Option* option, const std::vector<std::string>& choices) {
   return option->check(CLI::IsMember(choices))->type_name(CLI::detail::join(choices, "|"));
 }
 
-/// Refuses the values for which `parse` throws a `Failure`.
+/// Returns a validator that refuses a value if `parse` throws a `Failure` for it, with that message.
 inline CLI::Validator accepted_by(const std::function<void(const std::string&)>& parse) {
   const auto error_for = [parse](const std::string& value) -> std::string {
     try {
@@ -31,7 +32,7 @@ inline CLI::Validator accepted_by(const std::function<void(const std::string&)>&
   return {error_for, ""};
 }
 
-/// Fits 100 columns, and leaves out CLI11's types and ranges.
+/// Formats help that fits in 100 columns, and leaves out CLI11's types and ranges.
 class HelpFormatter : public CLI::Formatter {
  public:
   HelpFormatter() { column_width(kLeft); }

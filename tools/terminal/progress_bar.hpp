@@ -5,15 +5,16 @@
 
 namespace farheap::cli {
 
+/// Shows the current step and the share of steps that are done, and erases itself when it is destroyed.
 class ProgressBar {
  public:
-  /// One that is not `wanted` shows nothing.
+  /// The bar shows nothing unless it is `wanted` and standard error is a terminal.
   explicit ProgressBar(std::size_t steps, bool wanted = true);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { erase(); }
 
-  /// The step before, if there was one, is done.
+  /// Counts the previous step as done, and shows `step` as the current one.
   void begin(const std::string& step);
   /// Writes whole lines to standard output, above the bar.
   void print(const std::string& lines) const;

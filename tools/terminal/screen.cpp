@@ -21,19 +21,19 @@ Screen::Screen() {
   sigemptyset(&caught);
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH}) sigaddset(&caught, number);
   signals_ = Descriptor::checked(signalfd(-1, &caught, SFD_CLOEXEC), "watch for signals");
-  pthread_sigmask(SIG_BLOCK, &caught, &former_mask_);
+  pthread_sigmask(SIG_BLOCK, &caught, &saved_mask_);
   enter();
 }
 
 Screen::~Screen() {
   restore();
-  pthread_sigmask(SIG_SETMASK, &former_mask_, nullptr);
+  pthread_sigmask(SIG_SETMASK, &saved_mask_, nullptr);
   if (fatal_signal_ != 0) std::raise(fatal_signal_);
 }
 
 void Screen::enter() {
   if (termios modes{}; tcgetattr(STDIN_FILENO, &modes) == 0) {
-    former_modes_ = modes;
+    saved_modes_ = modes;
     modes.c_lflag &= ~tcflag_t{ICANON | ECHO};
     modes.c_cc[VMIN] = 1;
     modes.c_cc[VTIME] = 0;
@@ -44,7 +44,7 @@ void Screen::enter() {
 
 void Screen::restore() const {
   std::cout << kLeaveScreen << std::flush;
-  if (former_modes_) tcsetattr(STDIN_FILENO, TCSANOW, &*former_modes_);
+  if (saved_modes_) tcsetattr(STDIN_FILENO, TCSANOW, &*saved_modes_);
 }
 
 Extent Screen::extent() { return extent_of(STDOUT_FILENO).value_or(Extent{80, 24}); }
@@ -64,7 +64,7 @@ void Screen::show(std::string_view lines) const {
 
 Screen::Event Screen::wait_until(Clock::time_point deadline) {
   do {
-    std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {former_modes_ ? STDIN_FILENO : -1, POLLIN}}};
+    std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {saved_modes_ ? STDIN_FILENO : -1, POLLIN}}};
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     poll(sources.data(), sources.size(), static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, 60'000)));
     if (sources[0].revents != 0) return take_signal();

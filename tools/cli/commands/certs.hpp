@@ -1,4 +1,5 @@
-// `farheap certs`: a cluster's CA, and a directory for each node that `farheapd --tls-dir` takes as it is.
+// `farheap certs`: creates a cluster's certificate authority, and for each node a directory to pass to
+// `farheapd --tls-dir`.
 #pragma once
 
 #include <string>
@@ -6,14 +7,16 @@
 
 namespace farheap::cli {
 
+/// The arguments of `farheap certs`.
 struct CertsOptions {
   std::string directory;
-  std::vector<std::string> nodes;  ///< each NAME or NAME=HOST,HOST...
+  std::vector<std::string> nodes;  ///< Each is NAME or NAME=HOST,HOST...
   int days = 365;
   bool renew = false;
 };
 
-/// Checks everything before it writes anything, and returns a line for each thing that it made.
+/// Creates or renews the certificates, and returns a report to print. It checks all its arguments before it
+/// writes any file.
 std::string make_certificates(const CertsOptions& options, bool json);
 
 }  // namespace farheap::cli

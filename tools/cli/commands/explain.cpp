@@ -16,7 +16,8 @@ struct PeerPath {
   std::string why_gpu_is_proxied;
 };
 
-/// The peers on the rank's node and those to which it has sent anything. The rest are proxied and untouched.
+/// Returns the paths to the peers on the rank's node and to those that it has sent anything to. Every other
+/// peer is on the proxied path and has had no traffic.
 std::map<std::uint32_t, PeerPath> paths_of(const wire::RankReport& rank, const Explanation& explanation) {
   std::map<std::uint32_t, PeerPath> paths;
   for (const wire::RankReport::Peer& peer : rank.peers()) paths[peer.rank()].moved = peer;

@@ -6,7 +6,9 @@
 
 namespace farheap::cli {
 
+/// Formats the report for people.
 std::string explanation_as_text(const Explanation& explanation);
+/// Formats the report as JSON.
 std::string explanation_as_json(const Explanation& explanation);
 
 }  // namespace farheap::cli

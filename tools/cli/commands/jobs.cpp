@@ -57,7 +57,8 @@ void find_stalled_barriers(JobView& job) {
     RankList team;
     for (const auto& [rank, barriers] : ranks) {
       team.push_back(rank);
-      (barriers == latest ? stall.waiting : stall.awaited).push_back(rank);
+      RankList& list = barriers == latest ? stall.waiting : stall.awaited;
+      list.push_back(rank);
     }
     stall.call =
         cat("barrier ", latest, " of ", workspace == 0 ? "team world" : "a team of " + describe_ranks(team));
@@ -80,14 +81,15 @@ void find_stalled_allocations(JobView& job) {
   }
 }
 
-/// By serial.
+/// Returns the current state of the jobs, by serial number.
 std::map<std::uint64_t, JobView> sample_jobs(const std::string& socket) {
   std::map<std::uint64_t, JobView> jobs;
   for (const wire::JobStatus& status : fetch_status(socket).jobs) {
     try {
-      JobView& job = jobs[status.serial()] = JobView{status, fetch_progress(socket, status.serial())};
+      JobView job{status, fetch_progress(socket, status.serial())};
       find_stalled_barriers(job);
       find_stalled_allocations(job);
+      jobs[status.serial()] = std::move(job);
     } catch (const Failure& failure) {
       if (failure.code() != Code::job_failed) throw;  // it has ended meanwhile
     }
@@ -102,7 +104,7 @@ Row job_as_row(const JobView& job) {
           user_name(status.uid()), format_age(Duration(status.age_ns()))};
 }
 
-/// Nothing for a job that runs with all of its ranks.
+/// Returns the lines that say what is wrong with a job, which are none if it is running with all its ranks.
 std::string remarks_on(const JobView& job) {
   std::string text;
   const auto line = [&](const auto&... parts) { text += cat("  ", printable(cat(parts...)), '\n'); };

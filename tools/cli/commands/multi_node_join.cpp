@@ -15,7 +15,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-/// pdsh and its like start all nodes within this time, and need no hint.
+/// Tools such as pdsh start all nodes within this time, so their users see no hint.
 constexpr Duration kBeforeHint = std::chrono::seconds(1);
 
 std::string list_some(const Names& names) {
@@ -25,7 +25,7 @@ std::string list_some(const Names& names) {
          (shown < names.size() ? cat(" and ", names.size() - shown, " more") : "");
 }
 
-/// In the order of their ranks.
+/// Returns the nodes that take part, in the order of their ranks.
 Names choose_nodes(const MultiNodeJoin& request, const Status& status) {
   const std::string& self = status.daemon.node();
   if (!status.daemon.registry_problem().empty())
@@ -92,7 +92,7 @@ int run_on_nodes(const MultiNodeJoin& request, const std::string& socket, const 
   const Status status = fetch_status(socket);
   const Names nodes = choose_nodes(request, status);
   const auto rank = std::ranges::find(nodes, status.daemon.node()) - nodes.begin();
-  // Commands that differ in what they measure must not meet.
+  // The job's name depends on the flags, so commands that measure different things do not join each other.
   const std::string job =
       cat(request.command, '-', hex(fingerprint(command_line(request, nodes))).substr(2, 8));
   Process process([&] {

@@ -15,7 +15,8 @@ using Bytes = std::vector<char>;
 
 constexpr int kGetsForEachPut = 20;
 
-/// Differs by origin, target, pass and position, so data that is stale or has strayed is wrong too.
+/// Returns bytes that depend on origin, target, pass and position, so stale or misplaced data is detected
+/// too.
 Bytes make_pattern(std::uint64_t bytes, int from, int to, int pass) {
   std::seed_seq seed{from, to, pass};
   std::mt19937_64 words(seed);
@@ -28,7 +29,7 @@ Bytes make_pattern(std::uint64_t bytes, int from, int to, int pass) {
   return pattern;
 }
 
-/// Over the length of `found`.
+/// Counts the bytes of `found` that differ from those at the start of `expected`.
 std::uint64_t count_wrong(const Bytes& found, const Bytes& expected) {
   if (std::memcmp(found.data(), expected.data(), found.size()) == 0) return 0;
   return std::transform_reduce(found.begin(), found.end(), expected.begin(), std::uint64_t{0}, std::plus(),
@@ -51,7 +52,8 @@ class TimeSamples {
   std::vector<double> seconds_;
 };
 
-/// This rank's part. Its buffers are in the heap, so long transfers take the way that a program's would.
+/// Runs this rank's transfers. Its buffers are symmetric, so long transfers take the same path as a
+/// program's.
 class PairTester {
  public:
   PairTester(const Job& job, const Payload& payload)
@@ -62,7 +64,8 @@ class PairTester {
 
   /// Puts each pass into the target's inbox, and gets it back to compare.
   void time_puts(int target, PairResult& result) const {
-    // The daemons connect on first need, and the target's memory comes when it is first touched.
+    // This put is not timed: the daemons connect on first use, and the target's pages are committed when
+    // first touched.
     job_.put(inbox_.data(), outbox_.data(), payload_.bytes, target);
     job_.quiet();
     TimeSamples puts;
@@ -79,7 +82,7 @@ class PairTester {
     result.bytes_per_second = static_cast<double>(payload_.bytes) / puts.median();
   }
 
-  /// Reads the first word of what `time_puts` has left there.
+  /// Repeatedly gets the first word that `time_puts` has left in the target's inbox.
   void time_gets(int target, PairResult& result) const {
     const Bytes expected =
         make_pattern(std::min<std::uint64_t>(payload_.bytes, 8), job_.rank(), target, payload_.count);
@@ -92,7 +95,8 @@ class PairTester {
     result.latency_seconds = gets.median();
   }
 
-  /// A put and a get that went astray in the same way would agree, so the target looks too.
+  /// A put and a get with the same wrong address would agree with each other, so the target checks the data
+  /// too.
   std::uint64_t wrong_bytes_from(int origin) const {
     return count_wrong(inbox_of(job_.rank(), payload_.bytes),
                        make_pattern(payload_.bytes, origin, job_.rank(), payload_.count));
@@ -111,7 +115,7 @@ class PairTester {
   Array<char> inbox_;
 };
 
-/// What one rank has found out about another.
+/// What one rank has measured about one peer.
 struct PeerResult {
   PairResult sent;
   std::uint64_t wrong_bytes_received;
@@ -133,8 +137,8 @@ PairResults gather_results(const Job& job, const Array<PeerResult>& own) {
 
 }  // namespace
 
-/// In each round every rank sends to one and receives from one, so the time grows with the ranks and not
-/// with their pairs.
+/// In each round every rank sends to one rank and receives from one, so the time grows with the number of
+/// ranks and not with the number of pairs.
 PairResults measure_pairs(const Job& job, const Payload& payload, bool shows_progress) {
   const PairTester tester(job, payload);
   const auto peer_results = job.allocate<PeerResult>(job.size(), Memory::host);

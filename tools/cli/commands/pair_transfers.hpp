@@ -9,23 +9,25 @@
 
 namespace farheap::cli {
 
+/// What each rank sends to each other rank.
 struct Payload {
   std::uint64_t bytes = 4 * kMiB;
-  int count = 10;  ///< how often it goes to each rank
+  int count = 10;  ///< The number of transfers to each rank.
   Memory memory = Memory::host;
 };
 
-/// From one rank to another. The figures are medians.
+/// The measurements from one rank to another. The times are medians.
 struct PairResult {
-  double latency_seconds = 0;  ///< of a get of a word, which is a round trip
+  double latency_seconds = 0;  ///< The round trip of a get of one word.
   double bytes_per_second = 0;
   std::uint64_t wrong_bytes = 0;
 };
 
-/// By origin, and then by target.
+/// The results for all pairs, indexed by origin and then by target.
 using PairResults = std::vector<std::vector<PairResult>>;
 
-/// Collective, and every rank gets all of the results. Rank 0 shows a progress bar if it is to.
+/// Every rank must call this, and every rank gets all the results. With `shows_progress`, rank 0 shows a
+/// progress bar.
 PairResults measure_pairs(const Job& job, const Payload& payload, bool shows_progress);
 
 }  // namespace farheap::cli

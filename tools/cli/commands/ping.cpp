@@ -119,7 +119,7 @@ int ping(const Payload& payload, bool json, bool all_print) {
     }
   }
   if (all_print || job.rank() == 0)
-    std::cout << (json ? results_as_json : results_as_text)(results) << std::flush;
+    std::cout << (json ? results_as_json(results) : results_as_text(results)) << std::flush;
   job.barrier();  // a launcher ends all ranks once one has failed, and rank 0 may still be printing
   job.leave();
   return results.is_intact() ? kSucceeded : kFailed;

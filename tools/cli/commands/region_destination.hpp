@@ -1,5 +1,4 @@
-// What `farheap regions save` writes. A regular file takes the place of what was at its path only once it is
-// whole. A pipe, a device and a descriptor that the process was given are written as they are.
+// The file, pipe or device that `farheap regions save` writes to.
 #pragma once
 
 #include <filesystem>
@@ -10,7 +9,7 @@
 
 namespace farheap::cli {
 
-/// The name of a temporary file, which is removed however the process ends. Only one may live at a time.
+/// The name of a temporary file, which is removed however the process ends. Only one may exist at a time.
 class DraftName {
  public:
   explicit DraftName(const std::filesystem::path& directory);
@@ -26,13 +25,18 @@ class DraftName {
   Descriptor pipe_to_remover_;
 };
 
+/// A regular file is written under a temporary name, and replaces the file at its path only when it is
+/// complete. A pipe, a device or a descriptor that the process inherited is written directly.
 class RegionDestination {
  public:
-  /// "-" is standard output.
+  /// Opens the destination. The path "-" means standard output.
   explicit RegionDestination(const std::string& path);
 
+  /// Writes all the bytes, or throws.
   void append(const std::byte* data, std::size_t bytes);
+  /// Flushes a regular file to disk and moves it into place. Without this call, the file is discarded.
   void finish();
+  /// The destination's name for messages.
   const std::string& description() const { return description_; }
 
  private:

@@ -1,4 +1,4 @@
-// The commands that use regions, as any program would: from a file, to a file, and away.
+// The subcommands of `farheap regions` that go through the client library: load, save and remove.
 #include "common/auto_started_daemons.hpp"
 #include "common/environment.hpp"
 #include "common/keeper_socket.hpp"
@@ -21,7 +21,8 @@ Endpoint attach_for(const RegionOptions& options) try {
   throw;
 }
 
-/// The library's errors become the command's, and a name that names nothing is a wrong argument.
+/// Calls `use` with an endpoint, and converts the library's errors. An unknown name counts as a wrong
+/// argument.
 template <class Use>
 std::string with_endpoint(const RegionOptions& options, Use use) try {
   return use(attach_for(options));
@@ -71,7 +72,8 @@ std::string load_region(const RegionOptions& options) {
   });
 }
 
-/// What the daemon can reach takes a transfer without a copy, and a pause, for every few pages.
+/// The buffer is exported, so the daemon fills it directly. Any other buffer would cost a copy and a wait for
+/// every few pages.
 std::string save_region(const RegionOptions& options) {
   return with_endpoint(options, [&](const Endpoint& endpoint) {
     const Region region = endpoint.open(options.name, {}, options.owner);

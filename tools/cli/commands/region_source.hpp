@@ -1,4 +1,4 @@
-// What `farheap regions load` reads: a regular file, or a pipe.
+// The regular file or pipe that `farheap regions load` reads.
 #pragma once
 
 #include <deque>
@@ -9,14 +9,16 @@
 
 namespace farheap::cli {
 
+/// A source of bytes whose total size is known before the first read.
 class RegionSource {
  public:
-  /// "-" is standard input. A pipe is read to its end here, since a region's size is fixed when it is made.
+  /// Opens the source, and throws if it is empty. The path "-" means standard input. A pipe is read to its
+  /// end here, because a region's size is fixed when the region is created.
   explicit RegionSource(const std::string& path);
 
-  /// At least 1.
+  /// The total size, which is at least 1.
   std::uint64_t bytes() const { return bytes_; }
-  /// The next bytes.
+  /// Reads exactly the next `bytes` bytes, or throws.
   void read(std::byte* to, std::size_t bytes);
 
  private:

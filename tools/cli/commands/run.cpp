@@ -27,7 +27,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// After a failure, the time that other ranks get to report it and end; and then again after SIGTERM.
+/// After one rank fails, the others get this long to exit before SIGTERM, and as long again before SIGKILL.
 constexpr Duration kGrace = 3s;
 
 struct RankProcess {
@@ -53,7 +53,7 @@ sigset_t block_signals() {
   return signals;
 }
 
-/// Its connection keeps an own daemon from leaving while the ranks start.
+/// A connection to a running daemon. It keeps an auto-started daemon from exiting while the ranks start.
 struct RunningDaemon {
   explicit RunningDaemon(const std::string& path)
       : socket(path), connection(descriptor, path), node(printable(fetch_status(path).daemon.node())) {}
@@ -64,7 +64,7 @@ struct RunningDaemon {
   std::string node;
 };
 
-/// Null unless there is one that the ranks are to use.
+/// Returns the running daemon that the ranks should use, or null if they need private daemons.
 std::unique_ptr<RunningDaemon> find_running(const RunOptions& options) {
   if (options.nodes > 0 || !options.transport.empty()) return nullptr;
   std::optional<std::string> socket = find_persistent_daemon();
@@ -161,12 +161,15 @@ std::set<pid_t> children() {
   return {std::istream_iterator<pid_t>(list), {}};
 }
 
-/// What the ranks started and left behind has become our children. Those in `spared` came with the process.
+/// Kills the processes that the ranks have left behind, which have become this process's children. `spared`
+/// has the children that this process had before it started any rank.
 void kill_orphans(const std::set<pid_t>& spared) {
   std::set<pid_t> orphans = children();
   std::erase_if(orphans, [&](pid_t child) { return spared.contains(child); });
   stop_mps_clients(orphans);
-  for (bool found = true; std::exchange(found, false);) {
+  bool found = true;
+  while (found) {  // Killing a process makes its children ours.
+    found = false;
     for (const pid_t child : children()) {
       if (spared.contains(child) || kill(child, SIGKILL) != 0) continue;
       waitpid(child, nullptr, 0);

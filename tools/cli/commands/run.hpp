@@ -1,4 +1,4 @@
-// `farheap run`: starts the ranks of a job on this machine, and sees that nothing of them remains.
+// `farheap run`: starts the ranks of a job on this machine, and makes sure that no process of theirs is left.
 #pragma once
 
 #include <string>
@@ -6,17 +6,18 @@
 
 namespace farheap::cli {
 
+/// The arguments of `farheap run`.
 struct RunOptions {
   int ranks = 0;
-  int nodes = 0;  ///< 0 uses the running daemon if there is one
+  int nodes = 0;  ///< The number of private daemons. With 0, a running daemon is used if there is one.
   std::string transport;
   std::string name;
   bool explains = false;
-  bool ranks_report = false;  ///< they say why they fail, so their exit codes need no mention
+  bool ranks_report = false;  ///< The ranks print their own errors, so their exit codes are not reported.
   std::vector<std::string> command;
 };
 
-/// Returns the exit code of the first rank that failed, or 0.
+/// Runs the job to its end. Returns the exit code of the first rank that failed, or 0.
 int run(const RunOptions& options);
 
 }  // namespace farheap::cli

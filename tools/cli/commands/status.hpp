@@ -7,7 +7,9 @@
 
 namespace farheap::cli {
 
+/// Formats the status for people.
 std::string status_as_text(const Status& status);
+/// Formats the status as JSON.
 std::string status_as_json(const Status& status);
 
 }  // namespace farheap::cli

@@ -34,8 +34,11 @@ class LiveView {
   struct Closed : std::exception {};
 
   void handle_input_until(Clock::time_point deadline) {
-    for (Screen::Event event{}; (event = screen_.wait_until(deadline)) != Screen::Event::timeout; draw()) {
+    for (;;) {
+      const Screen::Event event = screen_.wait_until(deadline);
+      if (event == Screen::Event::timeout) return;
       if (event == Screen::Event::close) throw Closed();
+      draw();
     }
   }
 

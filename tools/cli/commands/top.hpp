@@ -7,7 +7,8 @@
 
 namespace farheap::cli {
 
-/// Runs until it is closed. Where standard output is no terminal, it prints one interval's view instead.
+/// Shows the view until the user quits. If standard output is not a terminal, it prints the view of one
+/// interval and returns.
 void show_top(const std::string& socket, Duration interval);
 
 }  // namespace farheap::cli

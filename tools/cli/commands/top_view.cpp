@@ -9,7 +9,7 @@
 namespace farheap::cli {
 namespace {
 
-/// For each second.
+/// Operations and bytes per second.
 struct Rates {
   double operations = 0;
   double out = 0;
@@ -34,7 +34,8 @@ struct Activity {
 
 using Flows = google::protobuf::RepeatedPtrField<wire::Flow>;
 
-/// A flow that is new has started from nothing, unless a full list had no room for it.
+/// An entry that is missing from `before` counts as having been zero, unless `before` was full and may have
+/// left it out.
 void add_flows(std::map<std::string, Rates>& rates, const Flows& before, const Flows& now, double seconds) {
   for (const wire::Flow& flow : now) {
     const auto earlier = std::ranges::find(before, flow.name(), &wire::Flow::name);
@@ -43,7 +44,7 @@ void add_flows(std::map<std::string, Rates>& rates, const Flows& before, const F
   }
 }
 
-/// Time is the daemon's, so a report that was slow to arrive does not bend the rates.
+/// It uses the daemon's clock, so a report that arrives late does not distort the rates.
 Activity activity_between(const Status& before, const Status& now) {
   const double seconds =
       (static_cast<double>(now.daemon.uptime_ns()) - static_cast<double>(before.daemon.uptime_ns())) / 1e9;
@@ -135,10 +136,14 @@ Ranking rank_peers(const Status& status, Activity& activity) {
   return peers;
 }
 
-/// Deals lines out in turn to the tables that want more.
+/// Shares the lines among the tables, one at a time in turn. Each gets at least one, and no more than it
+/// wants.
 std::array<std::size_t, 3> share_lines(const std::array<std::size_t, 3>& wanted, std::size_t lines) {
   std::array<std::size_t, 3> shares{1, 1, 1};
-  for (std::size_t dealt = shares.size(), before = 0; std::exchange(before, dealt) != dealt;) {
+  std::size_t dealt = shares.size();
+  std::size_t before = 0;
+  while (dealt != before) {
+    before = dealt;
     for (std::size_t i = 0; i < shares.size() && dealt < lines; ++i) {
       if (shares[i] >= wanted[i]) continue;
       ++shares[i];

@@ -6,13 +6,14 @@
 
 namespace farheap::cli {
 
+/// A daemon's reports at one moment.
 struct Sample {
   Status status;
   wire::Topology topology;
 };
 
-/// If `lines` are too few, each table keeps its busiest rows. `before` may be `now`, or from a daemon that
-/// has since restarted, and then there are no rates.
+/// Returns the view of the rates between two samples. If the tables do not fit in `lines`, each keeps its
+/// busiest rows. It shows no rates if `before` is `now`, or if the daemon has restarted between them.
 std::string top_view(const Sample& before, const Sample& now, std::size_t lines);
 
 }  // namespace farheap::cli

@@ -99,7 +99,8 @@ std::string as_json(const TopologyReport& found) {
 }  // namespace
 
 std::string show_topology(const TopoOptions& options, bool json) {
-  return (json ? as_json : as_text)(find_topology(options));
+  const TopologyReport found = find_topology(options);
+  return json ? as_json(found) : as_text(found);
 }
 
 wire::Topology topology_of_this_machine() { return plan_for({}); }

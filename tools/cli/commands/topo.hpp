@@ -7,7 +7,8 @@
 
 namespace farheap::cli {
 
-/// With none of these but `socket`, it asks the daemon, or else looks at this machine.
+/// The arguments of `farheap topo`. If `xml_file`, `interface` and `gpu_nics` are empty, the command asks the
+/// daemon. If no daemon answers, it examines this machine itself, unless `needs_daemon` is set.
 struct TopoOptions {
   std::string socket;
   bool needs_daemon = false;
@@ -16,9 +17,10 @@ struct TopoOptions {
   std::string gpu_nics;
 };
 
+/// Returns the report to print.
 std::string show_topology(const TopoOptions& options, bool json);
 
-/// As a daemon with no settings would use it.
+/// Returns this machine's topology as a daemon with default settings would use it.
 wire::Topology topology_of_this_machine();
 
 }  // namespace farheap::cli

@@ -15,12 +15,12 @@ namespace {
 
 constexpr const char* kSeeItsLog = "see the daemon's log, as with `journalctl -u farheapd`";
 
-/// `error` is what connecting to its socket gives.
+/// Explains why no daemon answers. `error` is the errno from connecting to its socket.
 Finding explain_absence(const std::string& socket, int error, bool is_needed) {
   const Verdict verdict = is_needed ? Verdict::failed : Verdict::warning;
   if (error == EACCES) {
     return {"daemon", verdict, cat("you may not connect to ", quote(socket)),
-            "have its owner open the socket and its directory to you, or use a daemon of your own"};
+            "ask its owner for permission to use the socket and its directory, or start a daemon yourself"};
   }
   if (error == ECONNREFUSED && !socket.starts_with('@')) {
     return {"daemon", verdict, cat("nothing listens at ", quote(socket), ", so its daemon has died"),
@@ -81,13 +81,13 @@ Findings check_daemon(SystemInfo& info, bool is_needed) {
   if (daemon.release() != FARHEAP_RELEASE) {
     findings.push_back({"daemon", Verdict::warning,
                         cat("it is of release ", daemon.release(), ", and this command of " FARHEAP_RELEASE),
-                        "upgrade the older one. Jobs outlast a restart of the daemon"});
+                        "upgrade the older of the two. Running jobs survive a restart of the daemon"});
   }
   for (const wire::JobStatus& job : info.status->jobs) {
     if (job.pause().empty()) continue;
     findings.push_back({"daemon", Verdict::warning,
                         cat("job ", quote(job.name()), " is paused: ", job.pause()),
-                        "start that daemon again before its restart_grace ends"});
+                        "start that daemon again within the time of its setting `restart_grace`"});
   }
   return findings;
 }
@@ -138,7 +138,7 @@ Findings check_limits(const SystemInfo& info) {
   };
   if (descriptors < kDescriptorsOfRank) {
     warn(cat("a rank may open ", descriptors,
-             " descriptors, and needs one for each chunk to outlast a restart"),
+             " descriptors, and needs one for each chunk of its heap to survive a restart of the daemon"),
          "run `ulimit -n 4096` before the job");
   }
   if (daemons_descriptors < kDescriptorsOfDaemon) {
@@ -148,7 +148,8 @@ Findings check_limits(const SystemInfo& info) {
   }
   if (info.uses_rdma() && memlock != RLIM_INFINITY) {
     warn(
-        cat("the daemon may lock ", format_size(memlock), " of memory, and what is beyond that gets no RDMA"),
+        cat("the daemon may lock ", format_size(memlock),
+            " of memory, and cannot use RDMA for any more than that"),
         "start it with `ulimit -l unlimited`, LimitMEMLOCK=infinity in its unit, or the capability IPC_LOCK");
   }
   if (addresses != RLIM_INFINITY) {
@@ -170,8 +171,10 @@ Findings check_transport(const SystemInfo& info) {
   const wire::DaemonStatus& daemon = info.status->daemon;
   Findings findings{{"providers", Verdict::ok, cat(daemon.transport(), " from ", daemon.library())}};
   for (const std::string& reason : daemon.passed_over()) {
-    findings.push_back(finding_from("providers", Verdict::warning, "a better one was passed over: " + reason,
-                                    "mend that and restart the daemon, or choose this one with `transport`"));
+    findings.push_back(finding_from("providers", Verdict::warning,
+                                    "a better transport could not be used: " + reason,
+                                    "fix that and restart the daemon, or accept the current one by naming it "
+                                    "in the setting `transport`"));
   }
   return findings;
 }
@@ -189,9 +192,9 @@ Findings check_certificate(const SystemInfo& info) {
   }
   const Finding expiry = check_expiry(daemon);
   if (daemon.certificate_problem().empty()) return {expiry};
-  // The daemon goes on with the files that it had, but would not start again.
+  // The daemon keeps using the files that it read earlier, but it could not start again with the new ones.
   Findings findings{finding_from("certificates", Verdict::failed, daemon.certificate_problem(),
-                                 "put whole files there that the daemon's user can read")};
+                                 "replace the files with complete ones that the daemon's user can read")};
   if (expiry.verdict == Verdict::warning) findings.push_back(expiry);
   return findings;
 }
@@ -199,7 +202,8 @@ Findings check_certificate(const SystemInfo& info) {
 Findings check_peers(const SystemInfo& info) {
   if (!info.has_peers()) {
     return {{"peers", Verdict::skipped,
-             info.status ? "the daemon was started without --listen" : "only a running daemon has any"}};
+             info.status ? "the daemon was started without --listen"
+                         : "no daemon is running, so there are no peers to check"}};
   }
   const auto& [daemon, nodes, jobs] = *info.status;
   if (!daemon.registry_problem().empty()) {

@@ -1,4 +1,4 @@
-// The checks that ask the running daemon, and say so if there is none to ask.
+// The doctor's checks that use the running daemon's status. Without a daemon, each checks what it can.
 #pragma once
 
 #include "tools/cli/doctor/finding.hpp"
@@ -6,14 +6,20 @@
 
 namespace farheap::cli {
 
-/// Fills in the patient's status. Unless a daemon `is_needed`, it is no fault that none runs.
+/// Checks that a daemon answers, and stores its status in `info`. A missing daemon is a failure only if it
+/// `is_needed`.
 Findings check_daemon(SystemInfo& info, bool is_needed);
+/// Checks that some NIC can carry data to other nodes, and reports the chosen NICs that cannot.
 Findings check_nics(const SystemInfo& info);
-/// Those of this process, which ranks would inherit, and those of the daemon.
+/// Checks the resource limits of the daemon, and those of this process, which ranks would inherit.
 Findings check_limits(const SystemInfo& info);
-/// The patient has peers.
+/// Reports the daemon's transport, and any better one that it could not open. `info.has_peers()` must be
+/// true.
 Findings check_transport(const SystemInfo& info);
+/// Checks that the daemon has a certificate if it needs one, that it is not about to expire, and that its
+/// files are usable.
 Findings check_certificate(const SystemInfo& info);
+/// Checks that the registry and every other node answer this node's daemon.
 Findings check_peers(const SystemInfo& info);
 
 }  // namespace farheap::cli

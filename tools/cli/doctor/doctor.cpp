@@ -16,11 +16,11 @@
 namespace farheap::cli {
 namespace {
 
-/// In the order in which they are shown.
+/// The names of the checks, in the order in which they are shown.
 constexpr std::array kChecks{"daemon", "settings", "driver",       "compute-mode", "gpudirect", "providers",
                              "nics",   "limits",   "certificates", "peers",        "transfer"};
 
-/// The GPUs come last, since CUDA starts threads and the trials fork.
+/// The GPU checks run last, because CUDA starts threads and the live checks must fork before that.
 Findings run_checks(const DoctorOptions& options) {
   Findings findings;
   ProgressBar progress(8);
@@ -30,7 +30,7 @@ Findings run_checks(const DoctorOptions& options) {
       std::ranges::move(run(), std::back_inserter(findings));
     } catch (const Failure& failure) {
       findings.push_back(
-          finding_from(name, Verdict::failed, failure.what(), "mend that, and run doctor again"));
+          finding_from(name, Verdict::failed, failure.what(), "fix that, and run doctor again"));
     }
   };
 
@@ -99,7 +99,7 @@ std::string findings_as_json(const Findings& findings) {
 
 int doctor(const DoctorOptions& options, bool json) {
   const Findings findings = run_checks(options);
-  std::cout << (json ? findings_as_json : findings_as_text)(findings);
+  std::cout << (json ? findings_as_json(findings) : findings_as_text(findings));
   return how_many(findings, Verdict::failed) == 0 ? kSucceeded : kFailed;
 }
 

@@ -5,13 +5,14 @@
 
 namespace farheap::cli {
 
+/// The arguments of `farheap doctor`.
 struct DoctorOptions {
   std::string socket;
-  bool needs_daemon = false;  ///< the user has named the socket
-  std::string tls_dir;        ///< to check in place of the daemon's certificate
+  bool needs_daemon = false;  ///< The user has named the socket, so a missing daemon is a failure.
+  std::string tls_dir;        ///< Certificates to check instead of the daemon's.
 };
 
-/// Prints the findings, and returns an exit code.
+/// Runs every check, prints the findings, and returns the exit code, which is 0 unless a check has failed.
 int doctor(const DoctorOptions& options, bool json);
 
 }  // namespace farheap::cli

@@ -44,7 +44,7 @@ const char* fix_for(cuda::Result error) {
       return "check CUDA_VISIBLE_DEVICES, and that you may open /dev/nvidia*. A container must be given the "
              "GPUs";
     case kSystemNotReady:
-      return "start nvidia-fabricmanager, of the driver's version";
+      return "start nvidia-fabricmanager, in the same version as the driver";
     case kDriverMismatch:
       return "libcuda and the kernel module differ, as after an upgrade: reboot, or load the module again";
     case kMpsConnectionFailed:
@@ -63,7 +63,7 @@ Finding check_missing_cuda(const GpuInventory& inventory, const SystemInfo& info
                       fix_for(inventory.error));
 }
 
-/// "GPU 0, 3", or nothing if no GPU is so.
+/// Lists the GPUs that match, as in "GPU 0, 3". The result is empty if none does.
 std::string gpus_that(const GpuInventory& inventory,
                       const std::function<bool(const GpuInventory::Gpu&)>& are_so) {
   std::vector<std::string> numbers;
@@ -77,7 +77,7 @@ Finding check_driver(const GpuInventory& inventory) {
   const std::string unfit = gpus_that(inventory, [](const auto& gpu) { return !gpu.shares_memory; });
   if (!unfit.empty()) {
     return {"driver", Verdict::failed, unfit + " cannot share memory between processes",
-            "use the GPU itself and no virtual one, or enable unified memory for the vGPU"};
+            "use a physical GPU instead of a vGPU, or enable unified memory for the vGPU"};
   }
   return {"driver", Verdict::ok,
           cat(inventory.version.empty() ? "CUDA" : "version " + inventory.version, " sees ",
@@ -96,13 +96,13 @@ Finding check_compute_mode(const GpuInventory& inventory) {
   }
   if (!exclusive.empty()) {
     return {"compute-mode", Verdict::failed,
-            cat("only one process may use ", exclusive, ", and a rank and its daemon are two"),
+            cat("only one process may use ", exclusive, ", but both a rank and its daemon need it"),
             "as root, run `nvidia-smi --compute-mode=DEFAULT`, or run both under MPS"};
   }
   if (!under_mps.empty()) {
     return {"compute-mode", Verdict::warning,
             cat("MPS serves ", under_mps,
-                ", so a rank that ends while its kernel runs costs every client its context"),
+                ", so a rank that exits while its kernel runs destroys every MPS client's CUDA context"),
             "give jobs that must not harm each other their own GPUs. The daemon must use the same MPS server "
             "as its ranks"};
   }

@@ -20,12 +20,12 @@ namespace {
 /// Opening a GPU for the first time can take many seconds.
 constexpr Duration kTransferTimeout = std::chrono::seconds(90);
 
-/// Takes what child processes write.
+/// A file in memory that collects the output of child processes.
 class CapturedOutput {
  public:
   int descriptor() const { return file_.get(); }
 
-  /// The last line, less the name of the daemon if that wrote it.
+  /// Returns the last line, without the prefix that the daemon puts on its errors.
   std::string last_line() const {
     constexpr std::string_view kDaemonPrefix = "farheapd: ";
     std::ifstream lines(cat("/proc/self/fd/", file_.get()));
@@ -34,7 +34,7 @@ class CapturedOutput {
     return last.starts_with(kDaemonPrefix) ? last.substr(kDaemonPrefix.size()) : last;
   }
 
-  /// Throws them, or if there are none `otherwise`.
+  /// Throws a failure whose message is the last line, or `otherwise` if there was no output.
   [[noreturn]] void fail(const std::string& otherwise) const {
     const std::string words = last_line();
     throw Failure(Code::unavailable, words.empty() ? otherwise : words);
@@ -44,7 +44,7 @@ class CapturedOutput {
   Descriptor file_ = Descriptor::checked(memfd_create("transcript", MFD_CLOEXEC), "make a file in memory");
 };
 
-/// If a daemon does not start, the failure is in its own words.
+/// If a daemon does not start, this throws with that daemon's error message.
 std::unique_ptr<PrivateCluster> start_daemons(int nodes, std::vector<std::string> flags) {
   const CapturedOutput output;
   flags.insert(flags.begin(), sibling_program("farheapd"));
@@ -57,7 +57,7 @@ std::unique_ptr<PrivateCluster> start_daemons(int nodes, std::vector<std::string
   }
 }
 
-/// The body of a rank's process. Its last line says how it went.
+/// Runs in a rank's process. The last line that it prints has the speed or the error.
 int run_test_rank(const Options& options, Memory memory) try {
   Job job = join(options);
   const PairResults by_pair = measure_pairs(job, {.bytes = kMiB, .count = 3, .memory = memory}, false);
@@ -83,7 +83,7 @@ struct TestRank {
   Process process;
 };
 
-/// Returns the speed, in words.
+/// Runs one rank on each daemon, and returns their bandwidth and latency as text.
 std::string transfer_between(const std::array<std::string, 2>& sockets, Memory memory) {
   const std::string name = "doctor-" + hex(random_id()).substr(2, 8);
   std::list<TestRank> ranks;
@@ -114,8 +114,9 @@ Findings try_memories(const std::string& socket, const std::string& whose) {
                           cat("two ranks of ", whose, " moved ", kind,
                               " intact: ", transfer_between({socket, socket}, memory))});
     } catch (const Failure& failure) {
-      findings.push_back(finding_from("transfer", Verdict::failed, cat("with ", kind, ", ", failure.what()),
-                                      "mend what is listed above, or else see the daemon's log"));
+      findings.push_back(
+          finding_from("transfer", Verdict::failed, cat("with ", kind, ", ", failure.what()),
+                       "fix the faults listed above. If there are none, see the daemon's log"));
     }
   }
   return findings;
@@ -159,8 +160,9 @@ Findings try_private_daemon() {
     std::ranges::move(try_memories(start_daemons(1, {})->socket(0), "a private daemon"),
                       std::back_inserter(findings));
   } catch (const Failure& failure) {
-    findings.push_back(finding_from("transfer", Verdict::failed, cat("no daemon can start: ", failure.what()),
-                                    "correct that, or install farheapd beside this command"));
+    findings.push_back(
+        finding_from("transfer", Verdict::failed, cat("no daemon can start: ", failure.what()),
+                     "correct that, or install farheapd in the same directory as this command"));
   }
   return findings;
 }

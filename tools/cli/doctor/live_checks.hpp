@@ -1,18 +1,19 @@
-// The checks that try the real thing: they start ranks, and private daemons on loopback. The calling process
-// must have one thread.
+// The doctor's checks that start real ranks and private daemons. They fork, so the calling process must have
+// only one thread.
 #pragma once
 
 #include "tools/cli/doctor/finding.hpp"
 
 namespace farheap::cli {
 
-/// Has two ranks of that daemon move checked data, in host memory and in a GPU's if there is one.
+/// Has two ranks of the daemon at `socket` transfer and verify data, in host memory and on a GPU if there is
+/// one.
 Findings try_daemon(const std::string& socket);
-/// Checks the settings of the environment, and then does the same.
+/// Checks the file in FARHEAP_CONFIG if that is set, and then runs the same transfers on a private daemon.
 Findings try_private_daemon();
-/// Moves checked data between two daemons, with each library.
+/// Transfers and verifies data between two private daemons, once with libfabric and once with UCX.
 Findings try_transports();
-/// Starts a daemon with them.
+/// Checks the certificates in `directory` by starting a private daemon with them.
 Findings try_certificates(const std::string& directory);
 
 }  // namespace farheap::cli
