@@ -70,7 +70,7 @@ def of_streams(core: _core.Job, ends: list[_core.Event]) -> Request:
 
     def is_done() -> bool:
         are_passed = all(end.is_passed() for end in ends)
-        core.check()  # a stream that gave up passes too
+        core.check()  # a stream also passes its event if the job has failed
         return are_passed and transfers.done()
 
     return Request(core, is_done)

@@ -49,21 +49,22 @@ void put_and_signal(shmem_ctx_t ctx, const Transfer& transfer, std::uint64_t* wo
     throw Failure(Code::invalid_argument, "there is no signal operator ", op,
                   "; use SHMEM_SIGNAL_SET or _ADD");
   const Transfer data = translate(ctx, transfer);
-  auto* twin = static_cast<std::uint64_t*>(in_heap(word));
-  const auto update = op == SHMEM_SIGNAL_SET ? atomic::set(twin, signal) : atomic::add(twin, signal);
+  auto* heap_word = static_cast<std::uint64_t*>(in_heap(word));
+  const auto update =
+      op == SHMEM_SIGNAL_SET ? atomic::set(heap_word, signal) : atomic::add(heap_word, signal);
   must((when == Return::at_once ? farheap_put_update_nbi : farheap_put_update)(job(), &data, &update));
 }
 
 void put_rows(shmem_ctx_t ctx, const Strided& rows) {
-  const Strided twins = translate(ctx, rows);
-  must(farheap_put_strided(job(), &twins));
+  const Strided heap_rows = translate(ctx, rows);
+  must(farheap_put_strided(job(), &heap_rows));
   routines::quiet();
 }
 
 void get_rows(shmem_ctx_t ctx, const Strided& rows) {
-  const Strided twins = translate(ctx, rows);
-  if (!reads_constant(twins.first)) {
-    must(farheap_get_strided(job(), &twins));
+  const Strided heap_rows = translate(ctx, rows);
+  if (!reads_constant(heap_rows.first)) {
+    must(farheap_get_strided(job(), &heap_rows));
     return routines::quiet();
   }
   for (std::ptrdiff_t row = 0; row < static_cast<std::ptrdiff_t>(rows.count); ++row) {

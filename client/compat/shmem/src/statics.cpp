@@ -38,7 +38,7 @@ struct Program {
   Segments<4> variables;
   Segments<8> constants;
   std::size_t variable_bytes = 0;
-  std::byte* twin = nullptr;
+  std::byte* heap_mapping = nullptr;
   bool is_shared = false;
 };
 
@@ -187,11 +187,11 @@ void share_statics(farheap_job* job) {
   const bool was_shared = program.is_shared;
   program = survey();
   program.is_shared = was_shared;
-  void* twin = nullptr;
-  compat::must(farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &twin));
-  copy_variables(twin);
-  if (!replace_variables(twin, true)) throw_errno("map the program's variables into the heap");
-  program.twin = static_cast<std::byte*>(twin);
+  void* heap_mapping = nullptr;
+  compat::must(farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &heap_mapping));
+  copy_variables(heap_mapping);
+  if (!replace_variables(heap_mapping, true)) throw_errno("map the program's variables into the heap");
+  program.heap_mapping = static_cast<std::byte*>(heap_mapping);
   program.is_shared = true;
   compat::must(farheap_barrier(job));  // no put may land before its target has made its copy
 }
@@ -199,7 +199,7 @@ void share_statics(farheap_job* job) {
 void* in_heap(const void* pointer) {
   for (const Segment& segment : program.variables) {
     if (segment.holds(pointer))
-      return program.twin + segment.offset + (static_cast<const std::byte*>(pointer) - segment.start);
+      return program.heap_mapping + segment.offset + (static_cast<const std::byte*>(pointer) - segment.start);
   }
   return const_cast<void*>(pointer);
 }

@@ -134,14 +134,14 @@ FARHEAP_NVSHMEM_WATCHED_TYPES(FARHEAP_NVSHMEM_WAITS)
 // ---- Collectives ----
 
 #define FARHEAP_NVSHMEM_BARRIER(on_team, on_all, collective) \
-  FARHEAP_NVSHMEM_EVERY_FORM(int, on_team, (nvshmem_team_t team), at.meet(team, collective)) \
-  FARHEAP_NVSHMEM_THREAD(void, nvshmem_##on_all, (), at.meet(NVSHMEM_TEAM_WORLD, collective)) \
-  FARHEAP_NVSHMEM_GROUPS(void, on_all, (), at.meet(NVSHMEM_TEAM_WORLD, collective)) \
-  FARHEAP_NVSHMEM_STREAM_WITH(void, on_all, (cudaStream_t stream), at.meet(NVSHMEM_TEAM_WORLD, collective))
+  FARHEAP_NVSHMEM_EVERY_FORM(int, on_team, (nvshmem_team_t team), at.run_barrier(team, collective)) \
+  FARHEAP_NVSHMEM_THREAD(void, nvshmem_##on_all, (), at.run_barrier(NVSHMEM_TEAM_WORLD, collective)) \
+  FARHEAP_NVSHMEM_GROUPS(void, on_all, (), at.run_barrier(NVSHMEM_TEAM_WORLD, collective)) \
+  FARHEAP_NVSHMEM_STREAM_WITH(void, on_all, (cudaStream_t stream), at.run_barrier(NVSHMEM_TEAM_WORLD, collective))
 
 FARHEAP_NVSHMEM_BARRIER(barrier, barrier_all, farheap::barrier())
 FARHEAP_NVSHMEM_BARRIER(team_sync, sync_all, farheap::sync())
-FARHEAP_NVSHMEM_EVERY_FORM(int, sync, (nvshmem_team_t team), at.meet(team, farheap::sync()))
+FARHEAP_NVSHMEM_EVERY_FORM(int, sync, (nvshmem_team_t team), at.run_barrier(team, farheap::sync()))
 
 #define FARHEAP_NVSHMEM_EXCHANGE(name, T, ...) \
   FARHEAP_NVSHMEM_EVERY_FORM(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), at.run(team, __VA_ARGS__))

@@ -187,8 +187,8 @@ class InKernel {
 
   __device__ static void fence() { must(fabric().fence(Group())); }
   __device__ static void quiet() { must(fabric().quiet(Group())); }
-  __device__ static int meet(nvshmem_team_t team, const Collective<>& meeting) {
-    must(valid(team).run(Group(), meeting));
+  __device__ static int run_barrier(nvshmem_team_t team, const Collective<>& collective) {
+    must(valid(team).run(Group(), collective));
     return NVSHMEMX_SUCCESS;
   }
   template <class T>

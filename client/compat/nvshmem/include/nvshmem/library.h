@@ -117,7 +117,7 @@ struct farheap_nvshmem_kernel_state {
   farheap::impl::JobContext table;
   const farheap_device_team* teams;  ///< FARHEAP_NVSHMEM_TEAMS of them, by number; of size 0 if there is none
   uint64_t* exit_word;               ///< gets FARHEAP_NVSHMEM_EXIT and the status of a global exit
-  char* kernel_error;                ///< FARHEAP_NVSHMEM_ERROR_BYTES bytes, for why a kernel gave up
+  char* kernel_error;                ///< FARHEAP_NVSHMEM_ERROR_BYTES bytes, for why a kernel failed
 };
 #define FARHEAP_NVSHMEM_ERROR_BYTES 240
 #define FARHEAP_NVSHMEM_TEAMS 1024

@@ -101,7 +101,9 @@ class OnHost : public HostCall {
     farheap_nvshmem_run(name(), team, &collective, nullptr);
     return NVSHMEMX_SUCCESS;
   }
-  int meet(nvshmem_team_t team, const farheap_collective& meeting) const { return run(team, meeting); }
+  int run_barrier(nvshmem_team_t team, const farheap_collective& collective) const {
+    return run(team, collective);
+  }
 
  private:
   farheap_job* job() const { return farheap_nvshmem_job(name(), false); }
@@ -158,7 +160,9 @@ class OnStream : public HostCall {
     farheap_nvshmem_run(name(), team, &collective, &stream_);
     return NVSHMEMX_SUCCESS;
   }
-  int meet(nvshmem_team_t team, const farheap_collective& meeting) const { return run(team, meeting); }
+  int run_barrier(nvshmem_team_t team, const farheap_collective& collective) const {
+    return run(team, collective);
+  }
 
  private:
   farheap_job* job() const { return farheap_nvshmem_job(name(), true); }
