@@ -114,7 +114,8 @@ constexpr std::array<Setting, 38> kSchema{{
      "no port",
      [](Settings& s, Text text) { s.listen = HostPort::parse(text).text(); }},
     {"advertise", "ADDR", "",
-     "The HOST or HOST:PORT at which other daemons reach this one. Set it to listen on 0.0.0.0 or [::]. "
+     "The HOST or HOST:PORT at which other daemons reach this one. It is required if listen is 0.0.0.0 or "
+     "[::]. "
      "Default: the listen address",
      [](Settings& s, Text text) { s.advertise = advertised_address(text); }},
     {"registry", "ADDR", "",
@@ -154,7 +155,8 @@ constexpr std::array<Setting, 38> kSchema{{
      "TCP thread. Default: any free ports",
      [](Settings& s, Text text) { s.data_ports = port_range(text); }},
     {"bulk", "auto|rma|messages", "auto",
-     "How long transfers travel. With rma the NIC reads and writes the memory directly, and with messages "
+     "The way that large transfers travel. With rma the NIC reads and writes the memory directly, and with "
+     "messages "
      "the data is sent in messages",
      [](Settings& s, Text text) { s.bulk = static_cast<Bulk>(choose(text, kBulkNames)); }},
     {"gpudirect", "true|false", "true",
@@ -174,7 +176,7 @@ constexpr std::array<Setting, 38> kSchema{{
     {"poll_period", "TIME", "200us",
      "The longest time that a worker sleeps while GPU kernels may write commands to its rings",
      [](Settings& s, Text text) { s.poll_period = duration_within(text, 10us, 100ms); }},
-    {"workers", "COUNT", "1", "The number of proxy threads on each NUMA node that has a NIC",
+    {"workers", "COUNT", "1", "The number of workers on each NUMA node that has a NIC",
      [](Settings& s, Text text) { s.workers = parse_count(text, 1, 64); }},
     {"tcp_threads", "COUNT", "",
      "The number of extra threads that share long transfers over TCP, for each worker and NIC. Default: up "
