@@ -33,7 +33,7 @@ struct NodeContext {
   SetupThread& host_setup;
   const Network& network;
   const std::vector<std::unique_ptr<Worker>>& workers;
-  Worker& worker;  ///< The worker at `kSessionWorker`.
+  Worker& session_worker;  ///< The worker at `kSessionWorker`.
   Statistics& statistics;
 
   bool is_self(const wire::Node& node) const { return node.incarnation() == self.incarnation(); }

@@ -24,8 +24,8 @@ std::vector<SessionEndId> EndpointSessions::end_ids() const {
 void EndpointSessions::add_export(const StoredRegion& region) {
   exports_.insert(key_of(region.record));
   if (!region.gpu_queue) {
-    node_.worker.after_changes([exports = host_exports_, number = region.local_region,
-                                memory = region.memory] { (*exports)[number] = memory; });
+    node_.session_worker.after_changes([exports = host_exports_, number = region.local_region,
+                                        memory = region.memory] { (*exports)[number] = memory; });
     return;
   }
   for (const auto& [id, uses_exports] : ends_) {
@@ -34,7 +34,7 @@ void EndpointSessions::add_export(const StoredRegion& region) {
 }
 
 void EndpointSessions::install_gpu_export(SessionEndId id, const StoredRegion& region) {
-  node_.worker.install_rank(
+  node_.session_worker.install_rank(
       id.first, id.second,
       {.gpu_queue = region.gpu_queue, .regions = {{region.local_region, region.memory}}});
 }
@@ -44,15 +44,15 @@ void EndpointSessions::remove_export(const StoredRegion& region) {
   const impl::Region number = region.local_region;
   if (!region.gpu_queue) {
     // A parked session has no command under way, so only the others must keep the memory.
-    node_.worker.change_awake_jobs(doorbell_, [exports = host_exports_, number](ProxyJob& job) {
+    node_.session_worker.change_awake_jobs(doorbell_, [exports = host_exports_, number](ProxyJob& job) {
       job.keep_until_drained(*exports, number);
     });
-    node_.worker.after_changes([exports = host_exports_, number] { exports->erase(number); });
+    node_.session_worker.after_changes([exports = host_exports_, number] { exports->erase(number); });
     return;
   }
   for (const auto& [id, uses_exports] : ends_) {
     if (!uses_exports) continue;
-    node_.worker.change_job(id.first, [rank = id.second, number](ProxyJob& job) {
+    node_.session_worker.change_job(id.first, [rank = id.second, number](ProxyJob& job) {
       job.when_drained([&memory = job.memory(rank), number] { memory.remove_region(number); });
     });
   }
@@ -61,14 +61,14 @@ void EndpointSessions::remove_export(const StoredRegion& region) {
 const std::shared_ptr<EndpointDoorbell>& EndpointSessions::doorbell() {
   if (!doorbell_) {
     auto created = node_.host_setup.keep(std::make_unique<EndpointDoorbell>());
-    node_.worker.add_doorbell(created);
+    node_.session_worker.add_doorbell(created);
     doorbell_ = std::move(created);
   }
   return doorbell_;
 }
 
 void EndpointSessions::remove_doorbell() {
-  if (doorbell_) node_.worker.remove_doorbell(*doorbell_);
+  if (doorbell_) node_.session_worker.remove_doorbell(*doorbell_);
 }
 
 }  // namespace farheap::daemon

@@ -69,10 +69,10 @@ void install_session_end(const NodeContext& node, SessionEndId id, SessionEnd& e
     layout.own_index = layout.worker_index_of[index(rank)];
     layout.stats = node.statistics.stats_for(layout);
     const auto traffic = std::make_shared<Traffic>(2, node.network.nics().size());
-    node.worker.add_job(std::move(layout), {{kInitiator, rails, traffic}, {kTarget, rails, traffic}});
+    node.session_worker.add_job(std::move(layout), {{kInitiator, rails, traffic}, {kTarget, rails, traffic}});
   }
   if (endpoint != nullptr) endpoint->add_end(id, end, resources);
-  node.worker.install_rank(job, rank, std::move(resources));
+  node.session_worker.install_rank(job, rank, std::move(resources));
 }
 
 void install_target_region(Worker& worker, JobId session, const StoredRegion& region) {

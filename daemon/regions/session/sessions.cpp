@@ -27,9 +27,9 @@ wire::SessionMessage ended_message(const wire::Closed& reason) {
 }  // namespace
 
 Sessions::~Sessions() {
-  for (const auto& [id, end] : ends_) node_.worker.remove_job(id.first);
+  for (const auto& [id, end] : ends_) node_.session_worker.remove_job(id.first);
   const auto dropped = std::make_shared<std::promise<void>>();
-  node_.worker.after_changes([dropped] { dropped->set_value(); });
+  node_.session_worker.after_changes([dropped] { dropped->set_value(); });
   dropped->get_future().wait();
 }
 
@@ -146,7 +146,7 @@ void Sessions::accept_at(const StoredRegion& target, JobId id, const Open& open)
     end.producer = Producer::host;
   }
   open_end(own, std::move(end), open, target.rails);
-  if (!is_peer) install_target_region(node_.worker, id, target);
+  if (!is_peer) install_target_region(node_.session_worker, id, target);
   after_worker([this, own] {
     if (!ends_.contains(own)) return;
     prober_.add(own, ends_.at(own));
@@ -185,7 +185,7 @@ void Sessions::close(SessionEndId id, const std::optional<wire::Closed>& for_cli
   if (for_remote)
     send_to_end(node_.message_sender, end.remote_node.address(), opposite(id), ended_message(*for_remote));
   if (end.client) sessions_of(*end.client).remove_end(id);
-  if (!end.client || !for_client) return node_.worker.remove_job(id.first);
+  if (!end.client || !for_client) return node_.session_worker.remove_job(id.first);
   wire::Reply reply;
   *reply.mutable_closed() = *for_client;
   reply.mutable_closed()->mutable_what()->set_session(static_cast<std::uint64_t>(id.first));
@@ -196,7 +196,7 @@ void Sessions::close(SessionEndId id, const std::optional<wire::Closed>& for_cli
       node_.clients.send(client, reply);
     }
   };
-  node_.worker.remove_job(id.first, [&loop = node_.loop, report] { loop.post(report); });
+  node_.session_worker.remove_job(id.first, [&loop = node_.loop, report] { loop.post(report); });
 }
 
 void Sessions::end_region(const StoredRegion& region, const Failure& why) {
@@ -270,7 +270,7 @@ void Sessions::time_out_connects() {
 }
 
 void Sessions::after_worker(Task task) {
-  node_.worker.after_changes([&loop = node_.loop, task = std::move(task)] { loop.post(task); });
+  node_.session_worker.after_changes([&loop = node_.loop, task = std::move(task)] { loop.post(task); });
 }
 
 }  // namespace farheap::daemon
