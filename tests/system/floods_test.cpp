@@ -46,8 +46,8 @@ TEST_P(Floods, OfValuesLandInTheirPlacesAndNowhereElse) {
 
 ON_EVERY_FABRIC(Floods);
 
-// The pauses are spread around the time after which a job dozes, so that some commands meet it as it does.
-TEST(Dozing, AJobIsServedAtBothEndsWhileAnotherKeepsTheWorkersAwake) {
+// The pauses are spread around the time after which a job is parked, so that some commands arrive just then.
+TEST(Parking, AJobIsServedAtBothEndsWhileAnotherKeepsTheWorkersAwake) {
   const Cluster cluster(2);
   const SharedFlags shared;
   auto busy = cluster.start(2, [&](Options options) {
