@@ -68,6 +68,11 @@ TEST_F(Daemons, TwoWithOneNameAreToldSo) {
   const std::string registry = start("a", {"--node=twin", "--listen=127.0.0.1:0"}).daemon.listen();
   start("b", {"--node=twin", "--listen=127.0.0.1:0", "--registry", registry});
   expect_join_refused("b", FARHEAP_INVALID_ARGUMENT, {"both named 'twin'", "--node"});
+  const auto status_of = [&](const char* socket) {
+    return run_program({"farheap", "status", "--socket", scratch_.path(socket)}).out;
+  };
+  EXPECT_NE(status_of("a").find(registry + " (this one)"), std::string::npos);
+  EXPECT_EQ(status_of("b").find("(this one)"), std::string::npos);
   expect_job({"a"});
 }
 

@@ -36,9 +36,10 @@ std::string describe_daemon(const wire::DaemonStatus& daemon) {
 std::string describe_nodes(const Status& status) {
   if (status.daemon.listen().empty() || status.nodes.empty()) return "";
   std::vector<Row> rows{headings({"NODE", "ADDRESS"})};
-  for (const wire::NodeStatus& node : status.nodes)
-    rows.push_back(
-        {node.name(), cat(node.address(), node.name() == status.daemon.node() ? " (this one)" : "")});
+  for (const wire::NodeStatus& node : status.nodes) {
+    const bool is_self = node.address() == status.daemon.listen();  // two daemons can claim one name
+    rows.push_back({node.name(), cat(node.address(), is_self ? " (this one)" : "")});
+  }
   return '\n' + format_table(rows);
 }
 
