@@ -54,13 +54,13 @@ void LocalJob::start() {
   log::info("job ", quote(job_.name()), " of uid ", job_.uid(), " starts with ", job_.ranks().size(),
             " of its ", job_.size(), " ranks here");
   try {
-    for (const auto& entry : job_.ranks()) welcome(entry.first);
+    for (const auto& entry : job_.ranks()) answer_join(entry.first);
   } catch (const Failure& failure) {
     fail(cat("node ", job_.node().self.name(), ": ", failure.what()));
   }
 }
 
-void LocalJob::welcome(Rank rank) {
+void LocalJob::answer_join(Rank rank) {
   RankState& joined = job_.at(rank);
   const std::shared_ptr<SharedRing> ring = make_ring(job_, Producer::host);
   joined.host_ring = ring;

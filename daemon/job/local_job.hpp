@@ -57,7 +57,7 @@ class LocalJob {
   FailJob fail_callback();
   bool is_running() const { return pause_.state().is_running(); }
 
-  void welcome(Rank rank);
+  void answer_join(Rank rank);
   void allocate(Rank rank, const wire::Allocate& request, ReceivedFd& adopted);
   void release(Rank rank, const wire::Released& released);
   void bind_gpu(Rank rank, const wire::BindGpu& request);

@@ -1,7 +1,8 @@
 // The directory's data: which node has each region, and how current each node's list is.
 //
 // A name has at most one entry. The entry stays while its node is silent, until the name's lease ends, and it
-// stays while the node sends its list again. If two regions claim one name, one of them is displaced.
+// stays while the node sends its list again. If a node lists a name that another region has, one of the two
+// is displaced.
 #pragma once
 
 #include <map>
