@@ -1,5 +1,5 @@
-// The files of own daemons: those that libfarheap starts for a user who has no other. Each has a socket, and
-// beside it a lock that it holds from before it starts until it has ended.
+// The files of auto-started daemons: those that libfarheap starts for a user who has no other. Each has a
+// socket, and beside it a lock that it holds from before it starts until it has ended.
 #pragma once
 
 #include <cstdint>

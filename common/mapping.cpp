@@ -57,12 +57,12 @@ Mapping Mapping::anonymous(std::size_t bytes) {
 }
 
 Mapping Mapping::reserve(std::size_t bytes, std::size_t alignment) {
-  std::byte* loose = map(nullptr, bytes + alignment, PROT_NONE, kUnbacked, -1);
-  const auto address = reinterpret_cast<std::uintptr_t>(loose);
+  std::byte* unaligned = map(nullptr, bytes + alignment, PROT_NONE, kUnbacked, -1);
+  const auto address = reinterpret_cast<std::uintptr_t>(unaligned);
   const std::size_t lead = round_up(address, alignment) - address;
-  if (lead > 0) munmap(loose, lead);
-  munmap(loose + lead + bytes, alignment - lead);
-  return {loose + lead, bytes};
+  if (lead > 0) munmap(unaligned, lead);
+  munmap(unaligned + lead + bytes, alignment - lead);
+  return {unaligned + lead, bytes};
 }
 
 void Mapping::place(std::size_t offset, const Descriptor& file, std::size_t bytes) {

@@ -42,7 +42,7 @@ struct EndpointPage {
   };
 
   /// A peer adds its session's slot once it has written to the inbox.
-  SlotSet has_news;
+  SlotSet updated_slots;
   /// The library adds the slot of a session whose worker is asleep, and then rings the doorbell.
   SlotSet has_commands;
   /// The library writes the id of each slot's session here.

@@ -53,7 +53,7 @@ class Tree {
 
     if (xml_file.empty()) {
       if (hwloc_topology_load(made) == 0) return;
-      throw Failure(Code::unavailable, "hwloc cannot survey this machine: ", describe_errno(errno),
+      throw Failure(Code::unavailable, "hwloc cannot describe this machine: ", describe_errno(errno),
                     "; unset any HWLOC_ variables, or set topology_file");
     }
     const std::string xml = read_small_file(xml_file, "topology file", 16 * kMiB);

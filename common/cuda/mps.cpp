@@ -36,7 +36,7 @@ constexpr Duration kControlTimeout = std::chrono::seconds(4);
   // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 }
 
-/// A conversation with the control daemon, which has one deadline in all.
+/// An exchange with the control daemon, which has one deadline in all.
 class MpsControl {
  public:
   /// Calls `visit` with the process ids of each client and of its server. Returns false if there is no list.
@@ -103,7 +103,7 @@ class MpsControl {
   }
 
   Clock::time_point deadline_ = Clock::now() + kControlTimeout;
-  /// It is too large for the stack of a signal handler. So only one thread may be in a conversation.
+  /// It is too large for the stack of a signal handler. So only one thread may be in an exchange.
   static inline std::array<char, 256 * kKiB> answer_;
 };
 

@@ -83,7 +83,7 @@ void JobTable::deliver_to_coordinator(const std::string& sender, const wire::Pee
   const JobId id{message.job()};
   const auto found = coordinators_.find(id);
   if (found == coordinators_.end()) {
-    if (message.has_probe_coordinator()) answer_stray_probe(sender, message);
+    if (message.has_probe_coordinator()) answer_probe_of_unknown_job(sender, message);
     return;
   }
   JobCoordinator& coordinator = found->second;
@@ -97,7 +97,7 @@ void JobTable::deliver_to_coordinator(const std::string& sender, const wire::Pee
 
 void JobTable::deliver_to_job(const std::string& sender, const wire::PeerMessage& message) {
   const JobId id{message.job()};
-  if (message.has_probe_node() && !jobs_.contains(id)) answer_stray_probe(sender, message);
+  if (message.has_probe_node() && !jobs_.contains(id)) answer_probe_of_unknown_job(sender, message);
   with_job(id, [&](LocalJob& job) { job.handle(sender, message); });
 }
 
@@ -115,7 +115,7 @@ void JobTable::deliver_pause(const std::string& sender, const wire::PeerMessage&
 
 /// A connection can fail in one direction only, and a daemon can restart between two probes. The sender then
 /// learns of it only from the answer to a probe for a job that is not here.
-void JobTable::answer_stray_probe(const std::string& sender, const wire::PeerMessage& probe) {
+void JobTable::answer_probe_of_unknown_job(const std::string& sender, const wire::PeerMessage& probe) {
   const JobRecord* ended = history_.find(JobId{probe.job()});
   const bool has_failed = ended != nullptr && !ended->report.failure().empty();
   const std::string reason =

@@ -58,7 +58,7 @@ class JobTable {
   bool is_coordinator_quiesced(JobId id) const;
   /// Keeps the record and the counts of a job that is about to be dropped.
   void archive(const JobState& job);
-  void answer_stray_probe(const std::string& sender, const wire::PeerMessage& probe);
+  void answer_probe_of_unknown_job(const std::string& sender, const wire::PeerMessage& probe);
 
   const NodeContext& node_;
   JobHistory& history_;

@@ -24,7 +24,7 @@ impl::Update ByteStream::set(std::uint64_t offset, std::uint64_t value) {
 impl::Update ByteStream::peer_wakeup() const {
   using SlotSet = EndpointPage::SlotSet;
   const std::size_t slot = (word(kOpened) - 1) % EndpointPage::kSlots;
-  const std::uint64_t words = EndpointPage::kOffset + offsetof(EndpointPage, has_news);
+  const std::uint64_t words = EndpointPage::kOffset + offsetof(EndpointPage, updated_slots);
   return on_peer_word(impl::Operator::bit_or, words + 8 * SlotSet::word_of(slot), SlotSet::bit_of(slot));
 }
 

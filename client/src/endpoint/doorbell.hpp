@@ -24,7 +24,7 @@ class Doorbell {
   /// Wakes the daemon's worker for the session in that slot.
   void ring(std::size_t slot) const;
   /// The slots whose sessions have been written to by their peer, or have ended.
-  EndpointPage::SlotSet& updated_slots() const { return page().has_news; }
+  EndpointPage::SlotSet& updated_slots() const { return page().updated_slots; }
 
  private:
   EndpointPage& page() const { return *reinterpret_cast<EndpointPage*>(page_.data()); }

@@ -109,7 +109,7 @@ void Link::reset(Duration tick_period) {
   } else if (silent_ticks_ >= kSilentTicks) {
     last_failure_ = cat("nothing has come over it for ", format_duration(kSilentTicks * tick_period));
   } else if (connection_) {
-    last_failure_ = connection_->failure().empty() ? "its far end has restarted" : connection_->failure();
+    last_failure_ = connection_->failure().empty() ? "its peer has restarted" : connection_->failure();
   }
   connection_.reset();
   refused_ = {};

@@ -31,7 +31,7 @@ class Wire {
         transport_(open_transport(
             {.library = library, .medium = Medium::tcp, .nic = "lo", .host = "127.0.0.1", .rma = true},
             pool_)),
-        far_end_(transport_->connect(pair.swap(Text(transport_->address())).get())) {}
+        connection_(transport_->connect(pair.swap(Text(transport_->address())).get())) {}
 
   double time_round_trips(std::uint64_t count) {
     return seconds_of([&] {
@@ -68,20 +68,20 @@ class Wire {
   /// It yields as a worker of the daemon does.
   void progress() {
     if (!transport_->progress(arrivals_)) sched_yield();
-    require(far_end_->failure().empty(), "keep the connection");
+    require(connection_->failure().empty(), "keep the connection");
   }
 
   /// Serves the other rank until it is here too.
   void meet() {
     pair_.tell(true);
-    for (int round = 0; round % 64 != 0 || !pair_.has_news(); ++round) progress();
-    pair_.hear<bool>();
+    for (int round = 0; round % 64 != 0 || !pair_.has_message(); ++round) progress();
+    pair_.receive<bool>();
   }
 
   void send(std::uint64_t number) {
     Buffer message = pool_.take(sizeof number);
     std::memcpy(message.data(), &number, sizeof number);
-    while (!far_end_->try_send(message)) progress();
+    while (!connection_->try_send(message)) progress();
   }
 
   std::uint64_t receive() {
@@ -95,7 +95,7 @@ class Wire {
   void write(const std::vector<std::shared_ptr<Rma>>& writes) {
     for (const auto& write : writes) {
       write->state = Rma::State::waiting;
-      for (far_end_->try_start(write); write->state == Rma::State::waiting; far_end_->try_start(write))
+      for (connection_->try_start(write); write->state == Rma::State::waiting; connection_->try_start(write))
         progress();
     }
     for (const auto& write : writes) {
@@ -107,7 +107,7 @@ class Wire {
   BufferPool pool_{64 * 1024UL, 1};
   std::vector<Buffer> arrivals_;
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<TransportConnection> far_end_;
+  std::unique_ptr<TransportConnection> connection_;
 };
 
 void run(const Trial& trial) {

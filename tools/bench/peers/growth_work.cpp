@@ -77,37 +77,37 @@ struct Member {
 class Ranks {
  public:
   Ranks(int first, int size) {
-    require(socketpair(AF_UNIX, SOCK_STREAM, 0, line_.data()) == 0, "create a socket");
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets_.data()) == 0, "create a socket");
     for (int rank = first; rank < first + size / 2; ++rank) {
       const pid_t child = fork();
       require(child >= 0, "fork");
       if (child == 0) be_rank(rank, size);
     }
-    close(line_[1]);
-    for (int ready = 0; ready < size / 2; ++ready) require(hear(line_[0]), "start the ranks");
+    close(sockets_[1]);
+    for (int ready = 0; ready < size / 2; ++ready) require(receive(sockets_[0]), "start the ranks");
   }
   Ranks(const Ranks&) = delete;
   Ranks& operator=(const Ranks&) = delete;
   ~Ranks() {
-    close(line_[0]);
+    close(sockets_[0]);
     for (int status = 0; wait(&status) > 0;) require(status == 0, "end the ranks");
   }
 
  private:
-  static bool hear(int line) {
+  static bool receive(int line) {
     char byte = 0;
     return read(line, &byte, 1) == 1;
   }
 
   [[noreturn]] void be_rank(int rank, int size) const {
-    close(line_[0]);
+    close(sockets_[0]);
     Member member("many", rank, size);
-    require(write(line_[1], "", 1) == 1 && !hear(line_[1]), "wait for the end");
+    require(write(sockets_[1], "", 1) == 1 && !receive(sockets_[1]), "wait for the end");
     member.job.leave();
     std::_Exit(0);
   }
 
-  std::array<int, 2> line_{};
+  std::array<int, 2> sockets_{};
 };
 
 /// The first node makes them, and the second opens and reads each.

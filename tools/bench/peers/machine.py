@@ -17,7 +17,7 @@ from pathlib import Path
 
 SOURCES = Path(__file__).parent
 ROOT = SOURCES.parents[2]
-BUILD_PATIENCE = 600  # seconds
+BUILD_TIMEOUT = 600  # seconds
 
 Command = Sequence[str | Path]
 Variables = Mapping[str, str]
@@ -53,13 +53,13 @@ def started(command: Command, variables: Variables) -> Iterator[subprocess.Popen
                 process.kill()
 
 
-def output_of(command: Command, variables: Variables | None = None, patience: float = 60) -> str:
+def output_of(command: Command, variables: Variables | None = None, timeout: float = 60) -> str:
     line = shlex.join(map(str, command))
     with started(command, variables or {}) as process:
         try:
-            output, errors = process.communicate(timeout=patience)
+            output, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
-            raise Failed(f"{line} has not ended within {patience:g} s") from None
+            raise Failed(f"{line} has not ended within {timeout:g} s") from None
     if process.returncode != 0:
         raise Failed(f"{line} ended with status {process.returncode}:\n{errors[-2000:]}")
     logging.info("%s\n%s", line, output)
@@ -88,7 +88,7 @@ class Machine:
         self.programs = programs
         self.scratch = scratch
         self.seconds = seconds
-        self.patience = 60 + 40 * seconds
+        self.timeout = 60 + 40 * seconds
 
     @functools.cached_property
     def gpus(self) -> list[str]:
@@ -114,7 +114,7 @@ class Machine:
 
     def _built(self, name: str, command: Command) -> Path:
         if not (self.scratch / name).exists():
-            output_of([*command, "-o", self.scratch / name], patience=BUILD_PATIENCE)
+            output_of([*command, "-o", self.scratch / name], timeout=BUILD_TIMEOUT)
         return self.scratch / name
 
     def _built_by_nvcc(self, name: str, library: Path, *arguments: str | Path) -> Path:
@@ -141,16 +141,16 @@ class Machine:
 
     def trial(self, program: Path, *work: str) -> list[str | Path]:
         """The command of one rank, as trial.hpp describes it."""
-        return [program, self.scratch / "meeting", str(self.seconds), *work]
+        return [program, self.scratch / "rendezvous", str(self.seconds), *work]
 
     def run_pair(self, command: Command, variables: Variables, nodes: int, mps: bool = False) -> str:
         """Two ranks on private daemons. With `mps` the ranks are inside it, and the daemons outside."""
-        (self.scratch / "meeting").unlink(missing_ok=True)
+        (self.scratch / "rendezvous").unlink(missing_ok=True)
         with contextlib.ExitStack() as stack:
             inside = stack.enter_context(self._mps_server()) if mps else {}
             settings = [f"{name}={value}" for name, value in inside.items()]
             launcher: Command = [self.ours("farheap"), "run", "-n", "2", "--nodes", str(nodes), "--"]
-            return output_of([*launcher, "env", *settings, *command], variables, self.patience)
+            return output_of([*launcher, "env", *settings, *command], variables, self.timeout)
 
     @contextlib.contextmanager
     def _mps_server(self) -> Iterator[dict[str, str]]:

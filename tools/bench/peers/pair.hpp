@@ -48,12 +48,12 @@ class Pair {
     require(send(socket_, &value, sizeof value, MSG_NOSIGNAL) == sizeof value, "reach the other rank");
   }
   template <class Value>
-  Value hear() const {
+  Value receive() const {
     Value value{};
     require(recv(socket_, &value, sizeof value, 0) == sizeof value, "hear from the other rank");
     return value;
   }
-  bool has_news() const {
+  bool has_message() const {
     char first = 0;
     return recv(socket_, &first, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
   }
@@ -62,7 +62,7 @@ class Pair {
   template <class Value>
   Value swap(const Value& own) const {
     tell(own);
-    return hear<Value>();
+    return receive<Value>();
   }
   template <class Value>
   Value of_leader(const Value& own) const {

@@ -66,7 +66,7 @@ dl_phdr_info find_executable() {
   return self;
 }
 
-Program survey() {
+Program inspect_program() {
   const dl_phdr_info self = find_executable();
   const std::span headers(self.dlpi_phdr, self.dlpi_phnum);
 
@@ -185,7 +185,7 @@ void require_same_program(farheap_job* job) {
 void share_statics(farheap_job* job) {
   require_same_program(job);
   const bool was_shared = program.is_shared;
-  program = survey();
+  program = inspect_program();
   program.is_shared = was_shared;
   void* heap_mapping = nullptr;
   compat::must(farheap_allocate(job, FARHEAP_HOST, program.variable_bytes, page_bytes(), &heap_mapping));
