@@ -22,7 +22,7 @@ file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
 optimise_lightly(${harness_sources})
 add_library(farheap_harness STATIC ${harness_sources})
 target_link_libraries(farheap_harness PUBLIC
-  farheap::farheap farheap_launch farheap_client_proto GTest::gtest_main nlohmann_json::nlohmann_json)
+  farheap::farheap farheap_launch farheap_client_proto GTest::gtest nlohmann_json::nlohmann_json)
 target_compile_definitions(farheap_harness PUBLIC FARHEAP_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(farheap_harness farheapd farheapd-chaos farheap_cli)
 
@@ -55,6 +55,9 @@ set(parts_of_client/rma memory/live_allocations.cpp)
 
 add_executable(farheap-tests)
 gtest_discover_tests(farheap-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+file(GENERATE OUTPUT labels.cmake CONTENT
+  "set(program \"$<TARGET_FILE:farheap-tests>\")\ninclude(\"${CMAKE_CURRENT_SOURCE_DIR}/harness/ctest_labels.cmake\")\n")
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/labels.cmake)
 
 function(add_test_folder folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)

@@ -88,8 +88,7 @@ TEST(Pods, ThatShareOnlyTheSocketsDirectoryMapEachOthersHostMemory) {
   expect_direct_path_between_pods(Memory::host);
 }
 
-TEST(Pods, ThatShareOnlyTheSocketsDirectoryMapEachOthersGpuMemory) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Pods, ThatShareOnlyTheSocketsDirectoryMapEachOthersGpuMemory) {
   ASSERT_TRUE(can_make_pods() || !variable("FARHEAP_TESTS_NEED_GPU")) << "namespaces take root";
   SKIP_WITHOUT_PODS();
   expect_direct_path_between_pods(Memory::gpu);

@@ -4,9 +4,7 @@
 #include <csignal>
 #include <thread>
 
-#include "common/cuda/gpu.hpp"
-#include "common/environment.hpp"
-#include "tests/harness/netns_cluster.hpp"
+#include "tests/harness/programs.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -81,13 +79,18 @@ std::deque<cli::Process> Cluster::start(int ranks, const std::function<void(cons
 }
 
 void Cluster::run(int ranks, const std::function<void(Job&)>& body) const {
-  auto processes = start(ranks, [&](const Options& options) {
-    Job job = join(options);
-    body(job);
-    if (::testing::Test::HasFailure()) job.abandon("an assertion failed");
-    job.leave();
-  });
+  std::deque<cli::Process> processes;
+  for (int rank = 0; rank < ranks; ++rank)
+    processes.emplace_back(checked([&] { run_rank(options(rank, ranks), body); }));
   expect_success(processes);
+}
+
+void run_rank(const Options& options, const std::function<void(Job&)>& body) {
+  SCOPED_TRACE(cat("rank ", options.rank));
+  Job job = join(options);
+  body(job);
+  if (::testing::Test::HasFailure()) job.abandon("an assertion failed");
+  job.leave();
 }
 
 std::function<int()> checked(std::function<void()> body) {
@@ -146,77 +149,6 @@ void expect_error(farheap_status status, const std::vector<std::string>& words,
     EXPECT_EQ(error.status(), status) << error.what();
     expect_words(error.what(), words);
   }
-}
-
-bool has_gpu() {
-  static const bool found = [] {
-    cli::Process probe([] {
-      try {
-        return cuda::Gpu::current();
-      } catch (const Failure&) {
-        return 1;
-      }
-    });
-    return probe.wait(kTestTimeout).value_or(cli::Exit{1, 0}).code == 0;
-  }();
-  if (!found && variable("FARHEAP_TESTS_NEED_GPU")) ADD_FAILURE() << "there is no GPU";
-  return found;
-}
-
-std::vector<Fabric> every_fabric() {
-  std::vector<Fabric> fabrics;
-  for (const Memory memory : {Memory::host, Memory::gpu}) {
-    for (const Link link :
-         {Link::direct, Link::ucx, Link::ucx_rma, Link::libfabric, Link::libfabric_rma, Link::chaos})
-      fabrics.push_back({link, memory});
-  }
-  // Over TCP only UCX can register GPU memory, and `chaos` covers RMA that is staged.
-  std::erase_if(fabrics, [](Fabric fabric) {
-    return fabric.link == Link::libfabric_rma && fabric.memory == Memory::gpu;
-  });
-  fabrics.push_back({Link::unmapped, Memory::gpu});
-  return fabrics;
-}
-
-std::ostream& operator<<(std::ostream& out, const Fabric& fabric) {
-  constexpr std::array kLinks{"direct", "ucx", "ucx_rma", "libfabric", "libfabric_rma", "chaos", "unmapped"};
-  return out << kLinks.at(static_cast<std::size_t>(fabric.link))
-             << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
-}
-
-void FabricTest::SetUp() {
-  if (memory() == Memory::gpu) {
-    SKIP_WITHOUT_GPU();
-  }
-}
-
-void FabricTest::run(int ranks, int nodes, const std::function<void(Job&)>& body) {
-  with_cluster(nodes, {}, [&](Cluster& cluster) { cluster.run(ranks, body); });
-}
-
-void FabricTest::with_cluster(int nodes, std::vector<std::string> flags,
-                              const std::function<void(Cluster&)>& use) {
-  const Link link = GetParam().link;
-  std::optional<NetnsCluster> netns;
-  if (spans_nodes()) {
-    flags.insert(
-        flags.end(),
-        {link == Link::libfabric || link == Link::libfabric_rma ? "--transport=libfabric" : "--transport=ucx",
-         link == Link::ucx || link == Link::libfabric ? "--bulk=messages" : "--bulk=rma"});
-  } else {
-    flags.emplace_back(link == Link::unmapped ? "--gpu-peers=false" : "--gpu-peers=true");
-  }
-  if (link == Link::chaos) flags.emplace_back("--tcp-threads=2");
-  if (spans_nodes() && link != Link::chaos) {
-    if (const auto nics = variable("FARHEAP_TEST_INTERFACE")) {
-      flags.insert(flags.end(), {"--insecure", "--interface=" + *nics});
-    } else if (NetnsCluster::is_possible()) {
-      netns.emplace(nodes);
-    }
-  }
-  Cluster cluster(spans_nodes() ? nodes : 1, flags, link == Link::chaos ? "farheapd-chaos" : "farheapd",
-                  netns ? netns->hosting() : Cluster::Adapt());
-  use(cluster);
 }
 
 }  // namespace farheap::testing

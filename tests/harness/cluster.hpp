@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "farheap/farheap.hpp"
+#include "tests/harness/labels.hpp"
 #include "tests/harness/reserved_port.hpp"
 #include "tools/launch/private_cluster.hpp"
 
@@ -47,6 +48,9 @@ class Cluster : public cli::PrivateCluster {
   std::set<int> killed_;
 };
 
+/// Joins, runs `body` and leaves. If an assertion has failed, it fails the job so that no other rank hangs.
+void run_rank(const Options& options, const std::function<void(Job&)>& body);
+
 /// The body of a child process, whose exit code says whether the assertions in `body` held.
 std::function<int()> checked(std::function<void()> body);
 void expect_success(cli::Process& process);
@@ -62,51 +66,5 @@ void freeze(pid_t process);
 void expect_error(farheap_status status, const std::vector<std::string>& words,
                   const std::function<void()>& action);
 void expect_words(const std::string& text, const std::vector<std::string>& words);
-
-/// With FARHEAP_TESTS_NEED_GPU set, a missing GPU fails the test that asks.
-bool has_gpu();
-
-#ifdef FARHEAP_KERNELS
-inline constexpr bool kHasKernels = true;
-#else
-inline constexpr bool kHasKernels = false;
-#endif
-
-#define SKIP_WITHOUT_GPU() \
-  if (!::farheap::testing::has_gpu()) GTEST_SKIP() << "there is no GPU"
-
-/// How two ranks are connected: on one node, over a transport, over that with RMA for bulk, or over one that
-/// reorders and pushes back. `unmapped` is one node whose ranks may not map each other's GPU memory.
-///
-/// The real transports cross two links between network namespaces where those can be made, and else loopback.
-/// FARHEAP_TEST_INTERFACE gives them other NICs.
-enum class Link { direct, ucx, ucx_rma, libfabric, libfabric_rma, chaos, unmapped };
-
-struct Fabric {
-  Link link;
-  Memory memory;
-};
-
-std::vector<Fabric> every_fabric();
-std::ostream& operator<<(std::ostream& out, const Fabric& fabric);
-
-/// The suite that runs on every path, transport and kind of memory.
-class FabricTest : public ::testing::TestWithParam<Fabric> {
- protected:
-  void SetUp() override;
-  /// The first rank and the last are connected as the parameter says.
-  static void run(int ranks, const std::function<void(Job&)>& body) { run(ranks, 2, body); }
-  /// `nodes` counts unless the link is within one node.
-  static void run(int ranks, int nodes, const std::function<void(Job&)>& body);
-  /// Gives `use` a cluster that is connected so, and whose daemons have `flags` too.
-  static void with_cluster(int nodes, std::vector<std::string> flags,
-                           const std::function<void(Cluster&)>& use);
-  static bool spans_nodes() { return GetParam().link != Link::direct && GetParam().link != Link::unmapped; }
-  static Memory memory() { return GetParam().memory; }
-};
-
-#define ON_EVERY_FABRIC(Suite)                                                                 \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(::farheap::testing::every_fabric()), \
-                           ::testing::PrintToStringParamName())
 
 }  // namespace farheap::testing

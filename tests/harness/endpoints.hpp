@@ -58,14 +58,4 @@ inline void expect_name_refused(const Endpoint& endpoint, const std::string& nam
   }));
 }
 
-/// Two endpoints in one process, connected as the parameter says.
-class PairTest : public FabricTest {
- protected:
-  static void with_pair(const std::function<void(const Endpoint& near, const Endpoint& far)>& body) {
-    with_cluster(2, {}, [&](Cluster& cluster) {
-      in_process([&] { body(attach_to(cluster, 0, "near"), attach_to(cluster, cluster.size() - 1, "far")); });
-    });
-  }
-};
-
 }  // namespace farheap::testing

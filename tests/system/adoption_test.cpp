@@ -2,7 +2,7 @@
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {

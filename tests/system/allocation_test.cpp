@@ -1,6 +1,6 @@
 // Collective allocation, on every path and kind of memory.
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
@@ -98,10 +98,7 @@ void grow_step_by_step(Memory memory) {
 
 TEST(Growth, AHostHeapGivesUpChunksThatItHasOutgrown) { grow_step_by_step(Memory::host); }
 
-TEST(Growth, AGpuHeapGivesUpChunksThatItHasOutgrown) {
-  SKIP_WITHOUT_GPU();
-  grow_step_by_step(Memory::gpu);
-}
+GPU_TEST(Growth, AGpuHeapGivesUpChunksThatItHasOutgrown) { grow_step_by_step(Memory::gpu); }
 
 TEST(Growth, ARankWithNoGpuFailsAGpuAllocationOnEveryRank) {
   Cluster(2).run(2, [](Job& job) {

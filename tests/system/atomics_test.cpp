@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -17,7 +17,7 @@ class Words : public FabricTest {};
 
 TEST_P(Words, NearAndFarThreadsDrawEachTicketExactlyOnce) {
   if (memory() == Memory::gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
-  run(6, 3, [](Job& job) {
+  run({.ranks = 6, .nodes = 3}, [](Job& job) {
     const std::size_t each = memory() == Memory::gpu ? 40 : 200;
     const auto next = job.allocate<std::uint32_t>(1, memory());
     const auto drawn = job.allocate<std::uint32_t>(3 * each, Memory::host);
@@ -103,7 +103,7 @@ TEST_P(Words, BadAtomicsAndBatchesAreRefusedWhole) {
   });
 }
 
-ON_EVERY_FABRIC(Words);
+ON_FABRICS(Words, Label::kernels, every_fabric());
 
 TEST(Requests, CanBePolledWaitedForOrWatched) {
   Cluster cluster(2);

@@ -8,7 +8,7 @@
 #include "common/environment.hpp"
 #include "farheap/impl/collectives/team_table.hpp"
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/system/collective_kernel.hpp"
 
 namespace farheap::testing {
@@ -192,9 +192,10 @@ class Trial {
 class Collectives : public FabricTest {};
 
 TEST_P(Collectives, RandomCallsOnRandomTeamsMatchTheModel) {
-  const std::uint64_t trials = 4 * parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
   for (const auto& [ranks, nodes] : {std::pair(1, 1), std::pair(2, 2), std::pair(3, 2), std::pair(6, 3)}) {
-    run(ranks, nodes, [&](Job& job) {
+    run({ranks, nodes}, [](Job& job) {
+      const std::uint64_t trials =
+          4 * parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
       const Team world = job.world();
       const auto [row, column] = world.split_2d(3);
       const std::array teams{world, world,  world.split(job.size() - 1, -1, job.size()),
@@ -295,7 +296,7 @@ TEST_P(Collectives, RanksThatDisagreeAllLearnEveryCallAndCanGoOn) {
   });
 }
 
-ON_EVERY_FABRIC(Collectives);
+ON_FABRICS(Collectives, Label::kernels, every_fabric());
 
 }  // namespace
 }  // namespace farheap::testing

@@ -10,12 +10,6 @@ namespace {
 using namespace std::string_literals;
 using Arguments = std::vector<std::string>;
 
-#ifdef FARHEAP_KERNELS
-constexpr bool kHasKernels = true;
-#else
-constexpr bool kHasKernels = false;
-#endif
-
 struct Placement {
   int ranks;
   int nodes;
@@ -62,17 +56,20 @@ std::ostream& operator<<(std::ostream& out, const Placement& placement) {
 class Examples : public ::testing::TestWithParam<Placement> {
  protected:
   void SetUp() override {
-    if (GetParam().memory != "gpu") return;
-    if (!kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
-    SKIP_WITHOUT_GPU();
+    if (GetParam().memory == "gpu" && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
   }
 };
+
+std::string label_placement(const ::testing::TestParamInfo<Placement>& test) {
+  return label_parameter("Examples", ::testing::PrintToString(test.param),
+                         test.param.memory == "gpu" ? Label::kernels : Label::none);
+}
 
 INSTANTIATE_TEST_SUITE_P(On, Examples,
                          ::testing::Values(Placement{1, 1}, Placement{4, 1}, Placement{4, 2}, Placement{3, 3},
                                            Placement{1, 1, "gpu"}, Placement{4, 1, "gpu"},
                                            Placement{4, 2, "gpu"}, Placement{3, 3, "gpu"}),
-                         ::testing::PrintToStringParamName());
+                         label_placement);
 
 // The checksum comes from a separate serial model of the layer. Neither 3 nor 4 divides the experts.
 TEST_P(Examples, MoeGivesTheSameBitsHoweverTheTokensAreSharedOut) {

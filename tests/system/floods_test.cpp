@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/harness/bytes.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {

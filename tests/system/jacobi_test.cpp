@@ -72,8 +72,7 @@ TEST(Jacobi, OnHostMemoryMatchesAPlainSolverBitForBit) {
   expect_plain_results("host", solve_plainly_on_host);
 }
 
-TEST(Jacobi, OnGpuMemoryMatchesAPlainSingleGpuSolverBitForBit) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(Jacobi, OnGpuMemoryMatchesAPlainSingleGpuSolverBitForBit) {
 #ifdef FARHEAP_KERNELS
   expect_plain_results("gpu", solve_plainly_on_gpu);
 #else
@@ -121,10 +120,7 @@ void expect_plain_result_through_restarts(const std::string& memory) {
 
 TEST(Jacobi, OnHostMemoryOutlastsARestartOfEachDaemon) { expect_plain_result_through_restarts("host"); }
 
-TEST(Jacobi, OnGpuMemoryOutlastsARestartOfEachDaemon) {
-  SKIP_WITHOUT_GPU();
-  expect_plain_result_through_restarts("gpu");
-}
+KERNEL_TEST(Jacobi, OnGpuMemoryOutlastsARestartOfEachDaemon) { expect_plain_result_through_restarts("gpu"); }
 
 TEST(Jacobi, ReportsItsMemoryItsPathsAndItsProgress) {
   const Outcome outcome = jacobi(4, 2, 64, 20, "auto");

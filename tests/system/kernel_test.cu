@@ -3,17 +3,14 @@
 
 #include "farheap/device.cuh"
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/kernels.cuh"
 
 namespace farheap::testing {
 namespace {
 
 /// The parameter's kind of memory is the target's. The caller is always a kernel.
-class Kernels : public FabricTest {
- protected:
-  void SetUp() override { SKIP_WITHOUT_GPU(); }
-};
+class Kernels : public FabricTest {};
 
 /// Waits for each round's data, counts the bytes that are not yet the round's, and answers.
 __global__ void check_and_answer(Device fabric, const Byte* data, std::size_t size, DeviceCounter ping,
@@ -27,7 +24,7 @@ __global__ void check_and_answer(Device fabric, const Byte* data, std::size_t si
   }
 }
 
-TEST_P(Kernels, ASpinningKernelSeesEachMessageOfAHostThreadAndAnswers) {
+KERNEL_TEST_P(Kernels, ASpinningKernelSeesEachMessageOfAHostThreadAndAnswers) {
   run(2, [](Job& job) {
     constexpr int kRounds = 25;
     for (const std::size_t size : {1, 8, 13, 4096, 1 << 20}) {
@@ -52,7 +49,7 @@ __global__ void get_without_blocking(Device fabric, Byte* to, const Byte* from, 
   fabric.quiet(block);
 }
 
-TEST_P(Kernels, ANonBlockingGetFillsCudaMallocMemory) {
+KERNEL_TEST_P(Kernels, ANonBlockingGetFillsCudaMallocMemory) {
   run(2, [](Job& job) {
     constexpr std::size_t kShare = (1 << 20) + 4097;  // together they need the ring several times over
     const auto data = job.allocate<Byte>(12 * kShare, memory());
@@ -70,7 +67,7 @@ __global__ void scatter(Device fabric, std::uint64_t* words, DeviceCounter arriv
   fabric.put_signal_nbi(thread, words + place, &place, 1, arrived, 0);
 }
 
-TEST_P(Kernels, ThousandsOfThreadsOfNearAndFarRanksAreEachCountedOnce) {
+KERNEL_TEST_P(Kernels, ThousandsOfThreadsOfNearAndFarRanksAreEachCountedOnce) {
   run(3, [](Job& job) {
     const auto words = job.allocate<std::uint64_t>(3 * 32 * 256, memory());
     const Counter arrived = job.counter(memory());
@@ -111,15 +108,13 @@ void expect_last_flood(Job& job, Memory memory, unsigned count) {
   EXPECT_EQ(found[count], 0);
 }
 
-TEST_P(Kernels, FloodsOfValuesKeepToTheirFences) {
+KERNEL_TEST_P(Kernels, FloodsOfValuesKeepToTheirFences) {
   for (const char* scatter : {"kernel", "writes"}) {
-    with_cluster(2, {"--scatter", scatter}, [](Cluster& cluster) {
-      cluster.run(2, [](Job& job) {
-        expect_last_flood<std::uint64_t>(job, memory(), 30000);
-        expect_last_flood<std::uint32_t>(job, memory(), 30000);
-        expect_last_flood<std::uint16_t>(job, memory(), 10000);
-        expect_last_flood<std::uint8_t>(job, memory(), 100);
-      });
+    run({2, 2, {"--scatter", scatter}}, [](Job& job) {
+      expect_last_flood<std::uint64_t>(job, memory(), 30000);
+      expect_last_flood<std::uint32_t>(job, memory(), 30000);
+      expect_last_flood<std::uint16_t>(job, memory(), 10000);
+      expect_last_flood<std::uint8_t>(job, memory(), 100);
     });
   }
 }
@@ -130,7 +125,7 @@ __global__ void get_and_put_back(Device fabric, Byte* local, Byte* remote, std::
   fabric.put(thread, remote + blockDim.x * share + start, local + start, share, 1);
 }
 
-TEST_P(Kernels, TheThreadsOfOneWarpCanTogetherWantMoreThanTheRingHolds) {
+KERNEL_TEST_P(Kernels, TheThreadsOfOneWarpCanTogetherWantMoreThanTheRingHolds) {
   run(2, [](Job& job) {
     constexpr std::size_t kShare = 200000;
     const Bytes expected = noise(32 * kShare, 1);
@@ -154,7 +149,7 @@ __global__ void wait_for_nothing(Device fabric, DeviceCounter started, DeviceCou
   if (!fabric.wait(block, never, 1, timeout_ns)) atomicAdd(gave_up, fabric.failed() ? 1000 : 1);
 }
 
-TEST_P(Kernels, AnExpiredWaitLeavesTheJobWell) {
+KERNEL_TEST_P(Kernels, AnExpiredWaitLeavesTheJobWell) {
   run(2, [](Job& job) {
     const Counter counters = job.counter(memory(), 2);
     const auto gave_up = upload(std::vector<unsigned>(1));
@@ -167,8 +162,7 @@ TEST_P(Kernels, AnExpiredWaitLeavesTheJobWell) {
 
 ON_EVERY_FABRIC(Kernels);
 
-TEST(KernelFaults, ASpinningKernelReturnsWhenItsPeerIsKilledAndTheProcessGoesOn) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelFaults, ASpinningKernelReturnsWhenItsPeerIsKilledAndTheProcessGoesOn) {
   for (const int nodes : {1, 2}) {
     const Cluster cluster(nodes);
     auto ranks = cluster.start(2, [](Options options) {
@@ -205,8 +199,7 @@ __global__ void put_byte(Device fabric, Byte* to, int rank, bool* accepted) {
   *accepted = fabric.put(thread, to, &value, 1, rank);
 }
 
-TEST(KernelFaults, ABadRankOrAddressFailsTheJobAndNotTheContext) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelFaults, ABadRankOrAddressFailsTheJobAndNotTheContext) {
   Cluster cluster(2);
   for (const bool bad_rank : {true, false}) {
     auto ranks = cluster.start(2, [&](const Options& options) {
@@ -231,8 +224,7 @@ __global__ void put_all(Device fabric, Byte* to, const Byte* from, std::size_t s
   fabric.put(block, to, from, size, 0);
 }
 
-TEST(KernelCopy, EveryPairOfAlignmentsMovesExactlyItsBytes) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelCopy, EveryPairOfAlignmentsMovesExactlyItsBytes) {
   Cluster(1).run(1, [](Job& job) {
     constexpr std::size_t kStride = 160 << 10;
     const Bytes source = noise(kStride, 1);

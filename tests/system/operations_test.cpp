@@ -1,8 +1,11 @@
 // What host threads can count on, on every path and kind of memory.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <thread>
 
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -11,8 +14,8 @@ class Operations : public FabricTest {};
 
 TEST_P(Operations, PathsAndPeerPointersFollowTheNodes) {
   run(2, [](Job& job) {
-    const bool mapped = GetParam().link == Link::direct;
-    const bool near = mapped || GetParam().link == Link::unmapped;
+    const bool mapped = link() == Link::direct;
+    const bool near = mapped || link() == Link::unmapped;
     const int peer = 1 - job.rank();
     const auto data = job.allocate<Byte>(64, memory());
     write_plainly(data.data(), noise(64, job.rank()));
@@ -166,6 +169,9 @@ TEST_P(Operations, NoRankPassesABarrierBeforeEveryPutHasLanded) {
 }
 
 TEST_P(Operations, OffsetsPastFourGibibytesDoNotWrap) {
+  // This takes 8 GiB of the GPU, so copies of the test program that run at once take turns.
+  const Descriptor program(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  if (memory() == Memory::gpu) flock(program.get(), LOCK_EX);
   run(2, [](Job& job) {
     constexpr std::size_t kFar = std::size_t{1} << 32U;
     const auto data = job.allocate<Byte>(kFar + (1 << 20), memory());
@@ -179,6 +185,7 @@ TEST_P(Operations, OffsetsPastFourGibibytesDoNotWrap) {
     job.get(back.data(), &data[kFar - 7], back.size(), 1 - job.rank());
     EXPECT_TRUE(back == mine);
   });
+  flock(program.get(), LOCK_UN);  // closing is not enough, since shared processes may have inherited it
 }
 
 TEST_P(Operations, ARanksMemoryCanBeUsedAfterItHasLeft) {

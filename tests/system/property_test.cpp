@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/environment.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/system/script.hpp"
 
 namespace farheap::testing {
@@ -119,25 +119,23 @@ void perform(Job& job, const Script::Rank& part) {
 class Property : public FabricTest {};
 
 TEST_P(Property, RandomScriptsMatchTheModel) {
-  const bool with_gpu = memory() == Memory::gpu;
-  if (with_gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
+  if (memory() == Memory::gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
   constexpr std::array<std::pair<int, int>, 5> kShapes{
       {{2, 2}, {3, 3}, {6, 3}, {1, 1}, {3, 2}}};  // ranks and nodes
   const std::uint64_t seeds = parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
   for (std::uint64_t first = 1; first <= seeds && !HasFailure(); first += 2) {
     const auto [ranks, nodes] = kShapes.at(first / 2 % kShapes.size());
-    const std::array scripts{write_script(first, ranks, with_gpu, with_gpu),
-                             write_script(first + 1, ranks, with_gpu, with_gpu)};
-    run(ranks, nodes, [&](Job& job) {
-      for (std::size_t i = 0; i < scripts.size(); ++i) {
-        SCOPED_TRACE(cat("seed ", first + i));
-        perform(job, scripts[i].ranks.at(job.rank()));
+    run({ranks, nodes}, first, [](Job& job, std::uint64_t first_of_two) {
+      const bool with_gpu = memory() == Memory::gpu;
+      for (const std::uint64_t seed : {first_of_two, first_of_two + 1}) {
+        SCOPED_TRACE(cat("seed ", seed));
+        perform(job, write_script(seed, job.size(), with_gpu, with_gpu).ranks.at(job.rank()));
       }
     });
   }
 }
 
-ON_EVERY_FABRIC(Property);
+ON_FABRICS(Property, Label::kernels, every_fabric());
 
 }  // namespace
 }  // namespace farheap::testing

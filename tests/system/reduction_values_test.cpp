@@ -142,8 +142,7 @@ TEST(ReductionValues, AThreadsFloatingPointModesChangeNoResultAndAreKept) {
 }
 
 // The kernel is compiled with --use_fast_math.
-TEST(ReductionValues, HostsStreamsAndKernelsGetTheSameBits) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(ReductionValues, HostsStreamsAndKernelsGetTheSameBits) {
   on_one_node_and_two([](Job& job) {
     expect_special_values_of_all_formats(job, Memory::gpu);
     expect_bools_and_complex_numbers(job, Memory::gpu);

@@ -7,7 +7,7 @@
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -118,8 +118,7 @@ TEST(Registration, HostMemoryThatCannotBeSharedIsRefusedWithTheRemedy) {
   });
 }
 
-TEST(Registration, GpuMemoryOfSeveralPhysicalPiecesIsOneRegion) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Registration, GpuMemoryOfSeveralPhysicalPiecesIsOneRegion) {
   Cluster(2).run(2, [](Job& job) {
     const cuda::Gpu gpu(cuda::Gpu::current());
     static const auto& range =
@@ -144,8 +143,7 @@ TEST(Registration, GpuMemoryOfSeveralPhysicalPiecesIsOneRegion) {
   });
 }
 
-TEST(Registration, APlainCudaProgramOpensNewGpuMemoryByItsHandle) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Registration, APlainCudaProgramOpensNewGpuMemoryByItsHandle) {
   const Mapping notes = Mapping::shared(create_sealed_memory("notes", 4096), 4096);
   madvise(notes.data(), notes.size(), MADV_DOFORK);
   auto& ipc = *reinterpret_cast<farheap_cuda_ipc*>(notes.data());

@@ -8,16 +8,13 @@
 #include "farheap/device.cuh"
 #include "farheap/launch.cuh"
 #include "tests/harness/bytes.hpp"
-#include "tests/harness/cluster.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/kernels.cuh"
 
 namespace farheap::testing {
 namespace {
 
-class KernelStreams : public FabricTest {
- protected:
-  void SetUp() override { SKIP_WITHOUT_GPU(); }
-};
+class KernelStreams : public FabricTest {};
 
 std::shared_ptr<CUstream_st> make_stream() {
   cudaStream_t stream = nullptr;
@@ -65,8 +62,7 @@ void expect_rounds(const std::shared_ptr<Tally>& tally, int rounds) {
   EXPECT_EQ(download(tally.get(), 1)[0].wrong, 0);
 }
 
-TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangingInput) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangingInput) {
   for (const int nodes : {1, 2}) {
     Cluster(nodes).run(2, [](Job& job) {
       const auto stream = make_stream();
@@ -87,7 +83,7 @@ TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangingInput)
 
 // With sizes on both sides of each limit at which a stream takes other kernels, and with and without whole
 // rows.
-TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfTheHost) {
+KERNEL_TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfTheHost) {
   run(3, [](Job& job) {
     const auto stream = make_stream();
     const auto data = job.allocate<float>(100001, memory());
@@ -107,7 +103,7 @@ TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfTheHost) {
   });
 }
 
-TEST_P(KernelStreams, ABarrierCompletesThePutsOfEarlierKernels) {
+KERNEL_TEST_P(KernelStreams, ABarrierCompletesThePutsOfEarlierKernels) {
   run(3, [](Job& job) {
     constexpr int kCount = 1000000;
     const auto stream = make_stream();
@@ -124,7 +120,7 @@ TEST_P(KernelStreams, ABarrierCompletesThePutsOfEarlierKernels) {
   });
 }
 
-TEST_P(KernelStreams, EachReplayOfAnExchangeWaitsAfresh) {
+KERNEL_TEST_P(KernelStreams, EachReplayOfAnExchangeWaitsAfresh) {
   run(2, [](Job& job) {
     const auto stream = make_stream();
     const Stream on = job.on(stream.get());
@@ -148,7 +144,7 @@ TEST_P(KernelStreams, EachReplayOfAnExchangeWaitsAfresh) {
   });
 }
 
-TEST_P(KernelStreams, ManyThreadsEachUseAStreamOfTheirOwn) {
+KERNEL_TEST_P(KernelStreams, ManyThreadsEachUseAStreamOfTheirOwn) {
   run(2, [](Job& job) {
     constexpr std::size_t kSize = 400001;
     const auto data = job.allocate<Byte>(3 * kSize, memory());
@@ -190,7 +186,7 @@ __global__ void draw(Device fabric, std::uint64_t* next, int owner, std::uint64_
   fabric.apply(atomic::add(weight, 0.5F), owner);
 }
 
-TEST_P(KernelStreams, NearAndFarKernelsAndHostsDrawEachTicketExactlyOnce) {
+KERNEL_TEST_P(KernelStreams, NearAndFarKernelsAndHostsDrawEachTicketExactlyOnce) {
   run(3, [](Job& job) {
     constexpr std::size_t kEach = 4 * 512 + 5;
     for (const Team& team : {job.world(), job.world().split_by_node()}) {
@@ -221,8 +217,7 @@ __global__ void has_hardware_atomics(Device fabric, std::uint64_t* word, bool* r
   *result = impl::load_relaxed(&table.producer->reserved) == before;
 }
 
-TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {
   Cluster(2).run(4, [](Job& job) {
     const auto result = job.allocate<bool>(1, Memory::host);
     for (const bool within_node : {true, false}) {
@@ -235,8 +230,7 @@ TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {
   });
 }
 
-TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {
   const Cluster cluster(2);
   auto ranks = cluster.start(2, [](const Options& options) {
     Job job = join(options);
@@ -255,8 +249,7 @@ TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {
 
 __global__ void give_up(Device fabric) { fabric.abandon(); }
 
-TEST(KernelFaults, AStreamStopsAtAFailedWaitUntilTheHandlerHasReturned) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelFaults, AStreamStopsAtAFailedWaitUntilTheHandlerHasReturned) {
   const Cluster cluster(2);
   auto ranks = cluster.start(2, [](const Options& options) {
     Job job = join(options);
@@ -281,8 +274,7 @@ TEST(KernelFaults, AStreamStopsAtAFailedWaitUntilTheHandlerHasReturned) {
   expect_success(ranks);
 }
 
-TEST(KernelGraphs, AllocationUnderCaptureIsRefusedWithAdvice) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelGraphs, AllocationUnderCaptureIsRefusedWithAdvice) {
   Cluster(1).run(1, [](Job& job) {
     job.device();
     for (const unsigned flags : {cudaStreamDefault, cudaStreamNonBlocking}) {
@@ -305,8 +297,7 @@ __global__ void count_blocks(Device fabric, DeviceCounter arrived, unsigned* see
   if (fabric.wait(block, arrived, gridDim.x) && threadIdx.x == 0) atomicAdd(seen, 1);
 }
 
-TEST(KernelLaunch, ACooperativeGridIsAsLargeAsFitsAndNoLarger) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(KernelLaunch, ACooperativeGridIsAsLargeAsFitsAndNoLarger) {
   Cluster(1).run(1, [](Job& job) {
     const Counter arrived = job.counter(Memory::gpu);
     const auto seen = upload(std::vector<unsigned>(1));

@@ -186,17 +186,16 @@ class NvshmemOnGpu : public ::testing::Test {
  protected:
   void SetUp() override {
     if (!kHasKernels) GTEST_SKIP() << "the tests were built without the CUDA Toolkit";
-    SKIP_WITHOUT_GPU();
   }
 };
 
 class NvshmemKernels : public NvshmemOnGpu, public ::testing::WithParamInterface<const char*> {};
 
-TEST_P(NvshmemKernels, PassOnOneNode) {
+KERNEL_TEST_P(NvshmemKernels, PassOnOneNode) {
   expect_suite_passes(2, 1, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*"));
 }
 
-TEST_P(NvshmemKernels, PassOverTwoNodes) {
+KERNEL_TEST_P(NvshmemKernels, PassOverTwoNodes) {
   expect_suite_passes(3, 2, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*"));
 }
 
@@ -205,7 +204,7 @@ INSTANTIATE_TEST_SUITE_P(For, NvshmemKernels,
                                            "Queries", "Memory", "Launches", "Linking", "Managed"),
                          [](const auto& suite) { return suite.param; });
 
-TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
+KERNEL_TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
   for (const FailureCase& failure_case :
        std::vector<FailureCase>{{"killed", kAnyFailure, "rank 3 (node node-1) disconnected", 3},
                                 {"host-bad-pe", 1, "nvshmem_int_p: there is no rank -1", 4},
@@ -221,7 +220,7 @@ TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
                {"gave up: the team is NVSHMEM_TEAM_INVALID"});
 }
 
-TEST_F(NvshmemOnGpu, AKernelThatIsLaunchedTooEarlySaysSo) {
+KERNEL_TEST_F(NvshmemOnGpu, AKernelThatIsLaunchedTooEarlySaysSo) {
   const Outcome outcome =
       run_program({"farheap-nvshmem-failure-cases", "too-early"}, {{"CUDA_MPS_PIPE_DIRECTORY", "/dev/null"}});
   EXPECT_EQ(outcome.code, 3);

@@ -6,12 +6,13 @@
 #include <thread>
 
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
 
-class Exports : public PairTest {};
+class Exports : public FabricTest {};
 ON_EVERY_FABRIC(Exports);
 
 TEST_P(Exports, TakeThousandsOfBlocksAndTheSignalComesLast) {
@@ -96,8 +97,7 @@ TEST(Export, ThatIsClosedStillServesTheEndpointsOwnPutsOnAnIdleConnection) {
   });
 }
 
-TEST(Export, OnAGpuIsServedByAWorkerThatNeverSpins) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Export, OnAGpuIsServedByAWorkerThatNeverSpins) {
   const Cluster cluster(1, {"--progress=blocking"});
   in_process([&] {
     const Endpoint endpoint = attach_to(cluster, 0);

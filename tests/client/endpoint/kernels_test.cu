@@ -1,6 +1,7 @@
 // Regions and exports from inside kernels.
 #include "farheap/region.cuh"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/kernels.cuh"
 
 namespace farheap::testing {
@@ -29,17 +30,14 @@ __global__ void read_until_it_fails(DeviceRegion region, std::size_t offset) {
   for (std::uint64_t word = 0; region.fetch(&word, offset, FARHEAP_ATOMIC_READ);) continue;
 }
 
-class RegionKernels : public PairTest {
-  void SetUp() override { SKIP_WITHOUT_GPU(); }
-};
-INSTANTIATE_TEST_SUITE_P(On, RegionKernels,
-                         ::testing::Values(Fabric{Link::direct, Memory::host},
-                                           Fabric{Link::direct, Memory::gpu},
-                                           Fabric{Link::libfabric, Memory::host},
-                                           Fabric{Link::ucx, Memory::gpu}),
-                         ::testing::PrintToStringParamName());
+class RegionKernels : public FabricTest {};
+const std::vector<Fabric> kRegionFabrics{{Link::direct, Memory::host},
+                                         {Link::direct, Memory::gpu},
+                                         {Link::libfabric, Memory::host},
+                                         {Link::ucx, Memory::gpu}};
+ON_FABRICS(RegionKernels, Label::kernels, kRegionFabrics);
 
-TEST_P(RegionKernels, GetPutAndCountBesideTheHostAndReturnWhenTheRegionGoes) {
+KERNEL_TEST_P(RegionKernels, GetPutAndCountBesideTheHostAndReturnWhenTheRegionGoes) {
   with_pair([](const Endpoint& near, const Endpoint& far) {
     const Region made = near.create("weights", 8 + kKernelBytes, memory());
     write_plainly(made.data<Byte>() + 8, noise(kKernelBytes, 1));
@@ -70,7 +68,7 @@ TEST_P(RegionKernels, GetPutAndCountBesideTheHostAndReturnWhenTheRegionGoes) {
   });
 }
 
-TEST_P(RegionKernels, SignalAnExportForWhichAnotherWaits) {
+KERNEL_TEST_P(RegionKernels, SignalAnExportForWhichAnotherWaits) {
   with_pair([](const Endpoint& near, const Endpoint& far) {
     const Region cache = far.export_new(kKernelBytes, memory());
     const Region target = near.open_handle(cache.handle());

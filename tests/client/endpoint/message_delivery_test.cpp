@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
@@ -27,7 +28,7 @@ void expect_message(const Operation& receive, const Bytes& expected) {
   expect_bytes(static_cast<Byte*>(receive.message().parts[0].data), expected, "the message");
 }
 
-class GivenUpReceives : public PairTest {};
+class GivenUpReceives : public FabricTest {};
 ON_EVERY_FABRIC(GivenUpReceives);
 
 TEST_P(GivenUpReceives, PassTheirMessageOnAndAreWrittenNoMore) {

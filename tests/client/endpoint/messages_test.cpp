@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
@@ -29,7 +30,7 @@ Operation say(const Endpoint& from, Peer to, std::uint64_t tag, std::string_view
   return from.send(to, tag, {part(literal.data(), literal.size())});
 }
 
-class Messages : public PairTest {};
+class Messages : public FabricTest {};
 ON_EVERY_FABRIC(Messages);
 
 TEST_P(Messages, ArriveWholeFromAndIntoAnyMemoryHoweverTheyAreCut) {

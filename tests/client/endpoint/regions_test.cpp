@@ -4,20 +4,21 @@
 #include <thread>
 
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/programs.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
 namespace {
 
-class NamedRegions : public PairTest {};
+class NamedRegions : public FabricTest {};
 ON_EVERY_FABRIC(NamedRegions);
 
 TEST_P(NamedRegions, OutliveTheirWriterAndAreReadAndWrittenFromAnyNode) {
   constexpr std::size_t kBytes = 3 * kMiB + 5;
   with_cluster(2, {}, [](Cluster& cluster) {
     in_process([&] { publish_noise(attach_to(cluster, 0), "weights", kBytes, memory()); });
-    const bool may_map = GetParam().link != Link::unmapped;
+    const bool may_map = link() != Link::unmapped;
     in_process([&] {
       const Endpoint near = attach_to(cluster, 0);
       const Endpoint far = attach_to(cluster, cluster.size() - 1);
@@ -68,6 +69,7 @@ TEST_P(NamedRegions, HaveAtomicsThatAreAtomicAmongAllWhoOpenThem) {
     EXPECT_EQ(reached.fetch<std::uint32_t>(4, FARHEAP_ATOMIC_COMPARE_SWAP, 7, 0), 0);
     EXPECT_EQ(reached.fetch<std::uint32_t>(4, FARHEAP_ATOMIC_COMPARE_SWAP, 9, 0), 7);
     EXPECT_EQ(made.fetch<std::uint64_t>(0, FARHEAP_ATOMIC_READ), std::uint64_t{7} << 32U);
+    near.remove("words");
   });
 }
 

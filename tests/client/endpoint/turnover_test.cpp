@@ -6,6 +6,7 @@
 
 #include "common/environment.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {

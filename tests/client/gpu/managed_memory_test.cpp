@@ -6,6 +6,7 @@
 #include "common/cuda/memory.hpp"
 #include "common/units.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/fabric.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -20,7 +21,7 @@ void call_driver(const char* name, Arguments... arguments) {
   cuda::check(reinterpret_cast<cuda::Result (*)(Arguments...)>(symbol)(arguments...), name);
 }
 
-/// It lasts as long as the rank's process, and so does the GPU's being current.
+/// The memory lasts as long as the process, and the GPU stays current on the calling thread.
 template <class T = Byte>
 T* allocate_managed(std::size_t count) {
   static const auto* const gpu = new cuda::Gpu(cuda::Gpu::current());
@@ -31,25 +32,14 @@ T* allocate_managed(std::size_t count) {
   return data;
 }
 
-struct Route {
-  int nodes;
-  Memory remote;
-};
+/// The parameter's kind of memory is that of the remote side.
+class ManagedGpuMemory : public FabricTest {};
 
-class ManagedGpuMemory : public ::testing::TestWithParam<Route> {
- protected:
-  void SetUp() override { SKIP_WITHOUT_GPU(); }
-  static Memory remote() { return GetParam().remote; }
-  static void run(const std::function<void(Job&)>& body) { Cluster(GetParam().nodes).run(2, body); }
-};
-
-INSTANTIATE_TEST_SUITE_P(On, ManagedGpuMemory,
-                         ::testing::Values(Route{1, Memory::host}, Route{1, Memory::gpu},
-                                           Route{2, Memory::host}, Route{2, Memory::gpu}),
-                         [](const auto& test) {
-                           return cat(test.param.nodes == 1 ? "direct" : "proxied",
-                                      test.param.remote == Memory::gpu ? "_gpu" : "_host");
-                         });
+const std::vector<Fabric> kManagedFabrics{{Link::direct, Memory::host},
+                                          {Link::direct, Memory::gpu},
+                                          {Link::proxied, Memory::host},
+                                          {Link::proxied, Memory::gpu}};
+ON_FABRICS(ManagedGpuMemory, Label::gpu, kManagedFabrics);
 
 /// A put and a get of so many bytes between the managed buffer and the far memory.
 struct Form {
@@ -77,12 +67,12 @@ void expect_round_trips(Byte* local, const std::vector<Form>& forms,
   }
 }
 
-TEST_P(ManagedGpuMemory, IsTheLocalSideOfEveryTransfer) {
-  run([](Job& job) {
+GPU_TEST_P(ManagedGpuMemory, IsTheLocalSideOfEveryTransfer) {
+  run(2, [](Job& job) {
     Byte* local = allocate_managed(kLongest + 1);
-    const auto heap = job.allocate<Byte>(kLongest, remote());
-    const auto word = job.allocate<std::uint64_t>(1, remote());
-    const Counter counter = job.counter(remote());
+    const auto heap = job.allocate<Byte>(kLongest, memory());
+    const auto word = job.allocate<std::uint64_t>(1, memory());
+    const Counter counter = job.counter(memory());
     const int peer = 1 - job.rank();
     Byte* far = heap.data();
     const auto out = [&](std::size_t size) { return transfer(far, local, size, peer); };
@@ -118,10 +108,10 @@ TEST_P(ManagedGpuMemory, IsTheLocalSideOfEveryTransfer) {
   });
 }
 
-TEST_P(ManagedGpuMemory, IsTheLocalSideForRegisteredMemory) {
-  run([](Job& job) {
+GPU_TEST_P(ManagedGpuMemory, IsTheLocalSideForRegisteredMemory) {
+  run(2, [](Job& job) {
     Byte* local = allocate_managed(kLongest + 1);
-    const auto memory = allocate_shareably(2 * kMiB, remote());
+    const auto memory = allocate_shareably(2 * kMiB, memory());
     const Registration registration = job.register_memory(memory.get(), kLongest);
     const auto handle = job.allocate<Remote>(1, Memory::host);
     job.put(handle.data(), &registration.remote(), 1, 1 - job.rank());
@@ -156,12 +146,12 @@ void expect_old_values(const Job& job, Memory remote) {
   job.barrier();
 }
 
-TEST_P(ManagedGpuMemory, TakesOldValuesAndHoldsTheArraysOfAWait) {
-  run([](Job& job) {
-    expect_old_values<std::uint32_t>(job, remote());
-    expect_old_values<std::uint64_t>(job, remote());
+GPU_TEST_P(ManagedGpuMemory, TakesOldValuesAndHoldsTheArraysOfAWait) {
+  run(2, [](Job& job) {
+    expect_old_values<std::uint32_t>(job, memory());
+    expect_old_values<std::uint64_t>(job, memory());
 
-    const auto words = job.allocate<int>(3, remote());
+    const auto words = job.allocate<int>(3, memory());
     int* values = allocate_managed<int>(3);
     int* skip = allocate_managed<int>(3);
     auto* indices = allocate_managed<std::size_t>(3);
@@ -174,11 +164,11 @@ TEST_P(ManagedGpuMemory, TakesOldValuesAndHoldsTheArraysOfAWait) {
   });
 }
 
-TEST_P(ManagedGpuMemory, TakesTheResultOfEveryCollective) {
-  run([](Job& job) {
+GPU_TEST_P(ManagedGpuMemory, TakesTheResultOfEveryCollective) {
+  run(2, [](Job& job) {
     Byte* to = allocate_managed(2 * kLongest);
     auto* counts = allocate_managed<std::size_t>(4);
-    const auto from = job.allocate<Byte>(2 * kLongest, remote());
+    const auto from = job.allocate<Byte>(2 * kLongest, memory());
     const Team world = job.world();
     for (const std::size_t size : kSizes) {
       const std::array given{noise(2 * size, size), noise(2 * size, size + 1)};
@@ -210,15 +200,12 @@ TEST_P(ManagedGpuMemory, TakesTheResultOfEveryCollective) {
   });
 }
 
-TEST_P(ManagedGpuMemory, IsTheLocalSideOfRegionsAndMessages) {
-  const Cluster cluster(GetParam().nodes);
-  in_process([&] {
+GPU_TEST_P(ManagedGpuMemory, IsTheLocalSideOfRegionsAndMessages) {
+  with_pair([](const Endpoint& near, const Endpoint& far) {
     Byte* local = allocate_managed(kLongest + 1);
-    const Endpoint near = attach_to(cluster, 0, "near");
-    const Endpoint far = attach_to(cluster, cluster.size() - 1, "far");
-    const Region named = far.create("named", kLongest, remote());
+    const Region named = far.create("named", kLongest, memory());
     named.publish();
-    const Region exported = far.export_new(kLongest, remote(), "exported");
+    const Region exported = far.export_new(kLongest, memory(), "exported");
     for (const Region* own : {&named, &exported}) {
       const Region region = near.open(own->name(), kTestTimeout);
       const auto read_far = [&](std::size_t size) { return read_plainly(own->data<Byte>(), size); };
@@ -236,7 +223,7 @@ TEST_P(ManagedGpuMemory, IsTheLocalSideOfRegionsAndMessages) {
       EXPECT_EQ(*old, 42);
     }
 
-    const auto other = allocate_plainly(kLongest, remote());
+    const auto other = allocate_plainly(kLongest, memory());
     const auto pass = [](const Endpoint& sender, const Part& from, const Endpoint& receiver, const Part& to) {
       Operation receive = receiver.receive({}, {to});
       sender.send(receiver.self(), 0, {from}).wait();
@@ -247,17 +234,18 @@ TEST_P(ManagedGpuMemory, IsTheLocalSideOfRegionsAndMessages) {
         {{"message", [&](std::size_t size) { pass(near, part(local, size), far, part(other.get(), size)); },
           [&](std::size_t size) { pass(far, part(other.get(), size), near, part(local, size)); }}},
         [&](std::size_t size) { return read_plainly(other.get(), size); });
+    far.remove("named");
   });
 }
 
 /// The driver treats a lone word in a pool as it does one in managed memory.
-TEST_P(ManagedGpuMemory, AndThatOfAPoolTakeALoneWord) {
-  run([](Job& job) {
+GPU_TEST_P(ManagedGpuMemory, AndThatOfAPoolTakeALoneWord) {
+  run(2, [](Job& job) {
     Byte* managed = allocate_managed(8);
     Byte* pooled = nullptr;
     call_driver("cuMemAllocAsync", &pooled, std::size_t{8}, cuda::Stream{});
     cuda::driver().synchronize_context();
-    const auto heap = job.allocate<Byte>(8, remote());
+    const auto heap = job.allocate<Byte>(8, memory());
     write_plainly(heap.data(), noise(8, job.rank()));
     job.barrier();
     for (Byte* local : {managed, pooled}) {
@@ -269,9 +257,8 @@ TEST_P(ManagedGpuMemory, AndThatOfAPoolTakeALoneWord) {
 }
 
 /// A mapping without access is what the memory of a GPU that is no peer looks like.
-TEST(GpuMemoryWithoutAccess, IsRefusedByAStream) {
+KERNEL_TEST(GpuMemoryWithoutAccess, IsRefusedByAStream) {
   if (!kHasKernels) GTEST_SKIP() << "the tests were built without the CUDA Toolkit";
-  SKIP_WITHOUT_GPU();
   Cluster(1).run(1, [](Job& job) {
     const auto heap = job.allocate<Byte>(64, Memory::gpu);
     const cuda::Driver& driver = cuda::driver();

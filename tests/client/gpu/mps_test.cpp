@@ -14,12 +14,12 @@ int run_shell(const std::string& script) {
   return cli::Process(cli::Launch{{"sh", "-c", script}}).wait_for_end().code;
 }
 
-/// A private MPS server, which every process that the test starts is a client of.
+/// A private MPS server, which every process that the test starts is a client of. The tests have no `kernels`
+/// label, since a second run under MPS would add nothing.
 class GpuUnderMps : public ::testing::Test {
  protected:
   void SetUp() override {
     if (!kHasKernels) GTEST_SKIP() << "the tests were built without the CUDA Toolkit";
-    SKIP_WITHOUT_GPU();
     if (run_shell("command -v nvidia-cuda-mps-control >/dev/null") != 0)
       GTEST_SKIP() << "MPS is not installed";
     for (const char* name : {"CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"}) {
@@ -71,7 +71,7 @@ class GpuUnderMps : public ::testing::Test {
   std::map<const char*, std::optional<std::string>> former_;
 };
 
-TEST_F(GpuUnderMps, AFailingNvshmemJobHarmsNobodyElse) {
+GPU_TEST_F(GpuUnderMps, AFailingNvshmemJobHarmsNobodyElse) {
   beside_a_bystander([] {
     for (const char* how :
          {"killed", "host-bad-pe", "kernel-bad-pe", "kernel-bad-team", "exits-while-waiting",
@@ -81,14 +81,14 @@ TEST_F(GpuUnderMps, AFailingNvshmemJobHarmsNobodyElse) {
   });
 }
 
-TEST_F(GpuUnderMps, NorDoesOneThatCannotAskMps) {
+GPU_TEST_F(GpuUnderMps, NorDoesOneThatCannotAskMps) {
   beside_a_bystander([] {
     for (const char* how : {"killed", "kernel-bad-pe", "terminated-while-waiting", "host-ends-all"})
       expect_nvshmem_ending(how, {{"PATH", "/nonexistent"}});
   });
 }
 
-TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
+GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
   const auto in_failure_handler = [](Job& job) {
     farheap_on_failure(
         job.handle(), [](const char*, void*) { farheap_exit(5); }, nullptr);
@@ -121,7 +121,7 @@ TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
   });
 }
 
-TEST_F(GpuUnderMps, NorDoesARankThatFarheapRunHasToKill) {
+GPU_TEST_F(GpuUnderMps, NorDoesARankThatFarheapRunHasToKill) {
   beside_a_bystander([] {
     const Outcome outcome =
         run_program({"farheap", "run", "-n", "1", "--nodes", "1", "--",

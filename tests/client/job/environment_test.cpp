@@ -129,14 +129,12 @@ TEST(Namespaces, RanksThatShareNoPidsOrIpcMapEachOthersHostMemory) {
   expect_direct_path_between_namespaces(Memory::host);
 }
 
-TEST(Namespaces, RanksThatShareNoPidsOrIpcMapEachOthersGpuMemory) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Namespaces, RanksThatShareNoPidsOrIpcMapEachOthersGpuMemory) {
   expect_direct_path_between_namespaces(Memory::gpu);
 }
 
 /// The ranks take the first GPU and the last, which on a machine with one are the same.
-TEST(Ordinals, RanksThatEachSeeTheirGpuAsTheFirstMapEachOthers) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Ordinals, RanksThatEachSeeTheirGpuAsTheFirstMapEachOthers) {
   const Scratch scratch;
   cli::Process probe(checked([&] {
     int count = 0;

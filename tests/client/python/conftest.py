@@ -123,3 +123,4 @@ def pytest_collection_modifyitems(items):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
+    config.addinivalue_line("markers", "kernels: runs kernels when it has a GPU, and is repeated under MPS")

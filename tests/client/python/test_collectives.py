@@ -15,6 +15,7 @@ def contribution(rank, count, dtype=torch.int64):
     return torch.randint(1, 5, (count,), generator=torch.Generator().manual_seed(rank + count)).to(dtype)
 
 
+@pytest.mark.kernels
 def test_collectives_match_a_model(launch, device):
     def rank(job):
         def symmetric(values):
@@ -68,6 +69,7 @@ def test_every_type_reduces(on_one_node):
     on_one_node(rank)
 
 
+@pytest.mark.kernels
 def test_uneven_all_to_all(launch, device):
     def rank(job):
         counts = [job.rank * 100_000 + to for to in range(job.size)]

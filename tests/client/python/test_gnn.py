@@ -25,6 +25,7 @@ def sharded(job, device, width=16, dtype=torch.float32):
     return Features(job, NODES, whole[job.rank :: job.size]), whole
 
 
+@pytest.mark.kernels
 def test_rows_of_any_length_come_from_their_owners(launch, device):
     def rank(job):
         torch.manual_seed(job.rank)
@@ -43,6 +44,7 @@ def test_rows_of_any_length_come_from_their_owners(launch, device):
     launch(rank, ranks=3)
 
 
+@pytest.mark.kernels
 def test_bad_ids_are_refused_and_the_job_goes_on(on_two_nodes, device):
     def rank(job):
         features, whole = sharded(job, device)

@@ -223,6 +223,7 @@ def raw_kernel(gpu, monkeypatch):
     return make
 
 
+@pytest.mark.kernels
 def test_cupy_kernels_put_and_wait(launch, raw_kernel):
     count = 5001
 
@@ -240,6 +241,7 @@ def test_cupy_kernels_put_and_wait(launch, raw_kernel):
         np.testing.assert_array_equal(doubled, 2 * (np.arange(count) + 10_000 * ((own - 1) % 3)))
 
 
+@pytest.mark.kernels
 def test_cupy_kernels_reduce_within_a_team(launch, raw_kernel):
     count = 5001
 

@@ -375,6 +375,7 @@ def test_ctrl_c_in_a_collective_fails_the_job(on_one_node, call):
     on_one_node(rank)
 
 
+@pytest.mark.kernels
 def test_ctrl_c_ends_a_leave_behind_a_waiting_stream(on_one_node, gpu):
     def rank(_):
         job = farheap.join()

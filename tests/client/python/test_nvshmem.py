@@ -407,6 +407,7 @@ def test_bad_calls_are_refused_and_the_job_goes_on(on_one_node):
     as_pes(on_one_node, body)
 
 
+@pytest.mark.kernels
 def test_the_example_under_mpirun(sockets, gpu):
     printed = mpirun(sockets, 3, EXAMPLES / "nvshmem_reduce.py")
     assert printed == [f"PE {pe} of 3: 65536 of 65536 sums are right" for pe in range(3)]
@@ -421,6 +422,7 @@ def part(name, failures):
         failures.append(f"{name}: {traceback.format_exc()}")
 
 
+@pytest.mark.kernels
 def test_cupy_torch_and_cuda_core_on_streams(launch, gpu):
     def body(pe):
         import cupy

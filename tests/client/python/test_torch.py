@@ -64,6 +64,7 @@ def check_passing(job, function, device):
     assert arrived.value == 12
 
 
+@pytest.mark.kernels
 def test_eager_operators_match_one_process(launch, device):
     def rank(job):
         check_model(job, model, device)
@@ -119,6 +120,7 @@ def test_ranks_share_no_cached_gradient_of_a_broadcast(on_one_node):
     assert at_root != elsewhere  # the forward graph is the key of the backward one
 
 
+@pytest.mark.kernels
 def test_compiled_into_cuda_graphs(on_one_node, gpu):
     def rank(job):
         check_passing(job, torch.compile(pass_along, fullgraph=True, mode="reduce-overhead"), "cuda")
@@ -127,6 +129,7 @@ def test_compiled_into_cuda_graphs(on_one_node, gpu):
     assert on_one_node(rank) == [0, 0]
 
 
+@pytest.mark.kernels
 def test_each_replay_of_a_graph_synchronises_afresh(launch, gpu):
     def captured(job, inbox, arrived, values, state={}):  # noqa: B006
         if not state:  # the first call warms up, and the others replay
@@ -151,6 +154,7 @@ def test_each_replay_of_a_graph_synchronises_afresh(launch, gpu):
     launch(rank)
 
 
+@pytest.mark.kernels
 def test_operations_follow_the_current_stream(launch, gpu):
     def rank(job):
         inbox, values = job.tensor(1 << 16, device="cuda"), torch.zeros(1 << 16, device="cuda")

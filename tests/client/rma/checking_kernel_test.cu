@@ -55,8 +55,7 @@ void expect_named(const Cluster& cluster, const Stray& stray) {
   expect_success(ranks);
 }
 
-TEST(CheckingKernels, AStrayAccessIsNamedOnBothPathsAndTheContextSurvives) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(CheckingKernels, AStrayAccessIsNamedOnBothPathsAndTheContextSurvives) {
   for (const int nodes : {1, 2}) {
     const Cluster cluster(nodes);
     expect_named(cluster, {Access::put, 9, false, "runs 4 bytes past the end of the allocation of 40 bytes"});
@@ -70,8 +69,7 @@ __global__ void put_when_told(Device fabric, DeviceCounter told, int* word) {
   if (fabric.wait(thread, told, 1)) fabric.put_value(word, 1, 0);
 }
 
-TEST(CheckingKernels, AKernelMayUseWhatIsReleasedAfterItsLaunch) {
-  SKIP_WITHOUT_GPU();
+KERNEL_TEST(CheckingKernels, AKernelMayUseWhatIsReleasedAfterItsLaunch) {
   const Cluster cluster(1);
   auto ranks = cluster.start(1, [](const Options& options) {
     setenv("FARHEAP_CHECK", "1", 1);

@@ -88,10 +88,7 @@ void Keeper::outlast_restarts(Memory memory) {
 
 TEST_F(Keeper, HoldsRegionsThatNobodyHasOpenThroughACrashAndARestart) { outlast_restarts(Memory::host); }
 
-TEST_F(Keeper, HoldsGpuRegionsToo) {
-  SKIP_WITHOUT_GPU();
-  outlast_restarts(Memory::gpu);
-}
+GPU_TEST_F(Keeper, HoldsGpuRegionsToo) { outlast_restarts(Memory::gpu); }
 
 TEST_F(Keeper, IsFoundBesideASocketWhosePathIsAsLongAsCanBe) {
   socket_.resize(107, 'x');

@@ -99,8 +99,7 @@ TEST(Explain, FollowsARunAndEachRankLogsItsLine) {
 }
 
 /// With FARHEAP_TEST_GPUDIRECT set, the system's UCX or that of FARHEAP_UCX_LIBRARY must register GPU memory.
-TEST(Explain, SaysWhetherGpuMemoryIsStagedAndWhy) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Explain, SaysWhetherGpuMemoryIsStagedAndWhy) {
   const auto after_a_put = [](const std::vector<std::string>& flags) {
     const Cluster cluster(2, flags);
     cluster.run(2, [](Job& job) {

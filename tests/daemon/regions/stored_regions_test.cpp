@@ -101,10 +101,7 @@ TEST(DescriptorStore, KeepsPublishedRegionsForAUnitThatEndsTheKeeperToo) {
   outlast_restarts_in_the_store(Memory::host);
 }
 
-TEST(DescriptorStore, KeepsGpuRegionsToo) {
-  SKIP_WITHOUT_GPU();
-  outlast_restarts_in_the_store(Memory::gpu);
-}
+GPU_TEST(DescriptorStore, KeepsGpuRegionsToo) { outlast_restarts_in_the_store(Memory::gpu); }
 
 /// Each line of the fixture is a descriptor's name and its bytes in hexadecimal.
 void load_fixture(const std::string& path, Store& store) {
@@ -255,10 +252,7 @@ void undo_no_removal(Memory memory) {
 
 TEST(Holder, ThatIsSlowToComeBackDoesNotUndoARemoval) { undo_no_removal(Memory::host); }
 
-TEST(Holder, ThatIsSlowToComeBackDoesNotUndoTheRemovalOfAGpuRegion) {
-  SKIP_WITHOUT_GPU();
-  undo_no_removal(Memory::gpu);
-}
+GPU_TEST(Holder, ThatIsSlowToComeBackDoesNotUndoTheRemovalOfAGpuRegion) { undo_no_removal(Memory::gpu); }
 
 TEST(Holder, IsNotNeededForANodesOwnRegionsWhileTheRegistryIsAway) {
   Cluster cluster(2, {"--heartbeat-limit=3s"});
@@ -272,8 +266,7 @@ TEST(Holder, IsNotNeededForANodesOwnRegionsWhileTheRegistryIsAway) {
   });
 }
 
-TEST(Holder, BringsBackAGpuRegion) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Holder, BringsBackAGpuRegion) {
   Cluster cluster(1);
   const SharedFlags shared;
   in_process([&] { publish_noise(attach_to(cluster, 0), "weights", 5 * kMiB, Memory::gpu); });

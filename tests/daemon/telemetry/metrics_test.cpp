@@ -104,8 +104,7 @@ TEST(Metrics, TheDirectPathIsNotCounted) {
   EXPECT_TRUE(scrape.series("nic_up").empty());
 }
 
-TEST(Metrics, GpuMemoryIsCountedByGpuAndAsStaged) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Metrics, GpuMemoryIsCountedByGpuAndAsStaged) {
   const WatchedCluster cluster(2, {"--bulk=messages"});
   const Marks marks;
   marks.set("send");

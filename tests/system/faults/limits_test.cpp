@@ -87,8 +87,7 @@ TEST(Quotas, OfHostMemoryRefuseAnAllocationOnEveryRank) {
   expect_memory_quota(Memory::host, "--total-pinned-memory", "total_pinned_memory");
 }
 
-TEST(Quotas, OfGpuMemoryRefuseAnAllocationOnEveryRank) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Quotas, OfGpuMemoryRefuseAnAllocationOnEveryRank) {
   expect_memory_quota(Memory::gpu, "--user-gpu-memory", "user_gpu_memory");
 }
 

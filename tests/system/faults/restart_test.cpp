@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"

@@ -72,8 +72,7 @@ TEST(Reuse, ItDoesThoughARankOfTheFirstNeverAllocatesMeanwhile) {
   expect_reuse_by_another_team(Memory::host, "--user-pinned-memory", false);
 }
 
-TEST(Reuse, WhatOneTeamHasReleasedOnAGpuServesAnother) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Reuse, WhatOneTeamHasReleasedOnAGpuServesAnother) {
   expect_reuse_by_another_team(Memory::gpu, "--user-gpu-memory", true);
 }
 

@@ -1,6 +1,7 @@
 // Teams on threads of their own, which neither wait for each other nor get each other's memory.
 #include <thread>
 
+#include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {

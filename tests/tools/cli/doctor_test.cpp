@@ -149,8 +149,7 @@ TEST_F(Doctor, FindsAPeerThatOnlyThisNodeCannotReachAndACutCable) {
                        "warning certificates: the daemon has none"});
 }
 
-TEST_F(Doctor, MovesGpuMemory) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST_F(Doctor, MovesGpuMemory) {
   const Cluster cluster(1);
   expect_words(diagnosis_of({"--socket", cluster.socket(0)}), {"ok driver:", "moved GPU memory intact"});
 }

@@ -28,8 +28,7 @@ TEST(Ping, MeasuresEveryPairOfPrivateNodes) {
       run_program({"farheap", "ping", "--nodes=2", "--transport=ucx", "--size=1", "--count=1", "--json"}), 2);
 }
 
-TEST(Ping, MovesGpuMemory) {
-  SKIP_WITHOUT_GPU();
+GPU_TEST(Ping, MovesGpuMemory) {
   expect_full_matrix(run_program({"farheap", "ping", "--nodes=2", "--memory=gpu", "--json"}), 2);
 }
 

@@ -42,10 +42,7 @@ void load_and_save(const std::vector<std::string>& flags, const std::string& mem
 
 TEST(RegionsCommand, LoadsListsDescribesSavesAndRemovesFromAnyNode) { load_and_save({}, "host"); }
 
-TEST(RegionsCommand, DoesTheSameOnAGpu) {
-  SKIP_WITHOUT_GPU();
-  load_and_save({"--gpu"}, "gpu");
-}
+GPU_TEST(RegionsCommand, DoesTheSameOnAGpu) { load_and_save({"--gpu"}, "gpu"); }
 
 TEST(RegionsCommand, SaysWhatIsWrongAndLosesNothing) {
   const Cluster cluster(1);
@@ -151,10 +148,7 @@ void restart_model_server(const std::string& memory) {
 
 TEST(ModelServer, HasItsWeightsBackWithoutTheFile) { restart_model_server("host"); }
 
-TEST(ModelServer, DoesTheSameOnAGpu) {
-  SKIP_WITHOUT_GPU();
-  restart_model_server("gpu");
-}
+GPU_TEST(ModelServer, DoesTheSameOnAGpu) { restart_model_server("gpu"); }
 
 }  // namespace
 }  // namespace farheap::testing

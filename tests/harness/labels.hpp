@@ -1,0 +1,49 @@
+// The labels by which tests declare that they need a GPU. They are all that tests/run-on-gpu selects by.
+//
+// A labelled test is skipped on a machine without a GPU, or fails there if FARHEAP_TESTS_NEED_GPU is set. The
+// harness offers no other way to ask for a GPU, so a test that needs one and lacks its label fails in CI.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+
+namespace farheap::testing {
+
+/// Each label includes the ones before it.
+enum class Label {
+  none,
+  gpu,      ///< The test needs a GPU.
+  kernels,  ///< The test also runs kernels, and is therefore repeated under MPS.
+};
+
+/// Labels a test, with all its parameters if it has any. The result exists only to initialise a static.
+bool label_test(const char* suite, const char* test, Label label);
+
+/// Labels every test of `suite` for the parameter that is called `name`, and returns `name`. Call it from the
+/// function that names the parameters in INSTANTIATE_TEST_SUITE_P.
+std::string label_parameter(const char* suite, std::string name, Label label);
+
+/// The higher of the labels that the test and its parameter have.
+Label label_of(const ::testing::TestInfo& test);
+
+#ifdef FARHEAP_KERNELS
+inline constexpr bool kHasKernels = true;
+#else
+inline constexpr bool kHasKernels = false;
+#endif
+
+#define FARHEAP_LABELLED_TEST(label, DEFINE, Suite, Name)                              \
+  [[maybe_unused]] const bool kIsLabelled##Suite##Name =                               \
+      ::farheap::testing::label_test(#Suite, #Name, ::farheap::testing::Label::label); \
+  DEFINE(Suite, Name)
+
+// These are GoogleTest's TEST, TEST_F and TEST_P with a label.
+#define GPU_TEST(Suite, Name) FARHEAP_LABELLED_TEST(gpu, TEST, Suite, Name)
+#define GPU_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(gpu, TEST_F, Suite, Name)
+#define GPU_TEST_P(Suite, Name) FARHEAP_LABELLED_TEST(gpu, TEST_P, Suite, Name)
+#define KERNEL_TEST(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST, Suite, Name)
+#define KERNEL_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST_F, Suite, Name)
+#define KERNEL_TEST_P(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST_P, Suite, Name)
+
+}  // namespace farheap::testing
