@@ -5,10 +5,10 @@
 #include <map>
 #include <random>
 
-#include "common/environment.hpp"
 #include "farheap/impl/collectives/team_table.hpp"
 #include "tests/harness/bytes.hpp"
 #include "tests/harness/fabric.hpp"
+#include "tests/harness/seeds.hpp"
 #include "tests/system/collective_kernel.hpp"
 
 namespace farheap::testing {
@@ -194,8 +194,7 @@ class Collectives : public FabricTest {};
 TEST_P(Collectives, RandomCallsOnRandomTeamsMatchTheModel) {
   for (const auto& [ranks, nodes] : {std::pair(1, 1), std::pair(2, 2), std::pair(3, 2), std::pair(6, 3)}) {
     run({ranks, nodes}, [](Job& job) {
-      const std::uint64_t trials =
-          4 * parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
+      const std::uint64_t trials = 4 * seed_count(10);
       const Team world = job.world();
       const auto [row, column] = world.split_2d(3);
       const std::array teams{world, world,  world.split(job.size() - 1, -1, job.size()),

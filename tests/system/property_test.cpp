@@ -2,8 +2,8 @@
 // them.
 #include <algorithm>
 
-#include "common/environment.hpp"
 #include "tests/harness/fabric.hpp"
+#include "tests/harness/seeds.hpp"
 #include "tests/system/script.hpp"
 
 namespace farheap::testing {
@@ -122,7 +122,7 @@ TEST_P(Property, RandomScriptsMatchTheModel) {
   if (memory() == Memory::gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
   constexpr std::array<std::pair<int, int>, 5> kShapes{
       {{2, 2}, {3, 3}, {6, 3}, {1, 1}, {3, 2}}};  // ranks and nodes
-  const std::uint64_t seeds = parse_count(variable("FARHEAP_TEST_SEEDS").value_or("10"), 1, 1'000'000);
+  const std::uint64_t seeds = seed_count(10);
   for (std::uint64_t first = 1; first <= seeds && !HasFailure(); first += 2) {
     const auto [ranks, nodes] = kShapes.at(first / 2 % kShapes.size());
     run({ranks, nodes}, first, [](Job& job, std::uint64_t first_of_two) {

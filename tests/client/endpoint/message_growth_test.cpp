@@ -1,9 +1,9 @@
 // What an endpoint holds is bounded, and what an operation costs does not grow with it.
-#include <sys/resource.h>
 
 #include <filesystem>
 
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/processes.hpp"
 #include "tests/harness/sanitizers.hpp"
 #include "tests/harness/workload.hpp"
 
@@ -30,11 +30,6 @@ double least_cpu_seconds(const std::function<void()>& action, clockid_t clock = 
 std::size_t count_own_descriptors() {
   const std::filesystem::directory_iterator descriptors("/proc/self/fd");
   return std::distance(begin(descriptors), end(descriptors));
-}
-
-void limit_descriptors(pid_t process, rlim_t most) {
-  const rlimit limit{most, most};
-  ASSERT_EQ(prlimit(process, RLIMIT_NOFILE, &limit, nullptr), 0);
 }
 
 TEST(MessageCosts, DoNotGrowWithTheReceivesAndCounterWaitsThatArePosted) {
@@ -147,9 +142,9 @@ TEST(MessagesOfSendersThatHaveGone, AreKeptUpToALimitAfterWhichNewSendersWait) {
 
 TEST(EndpointLimits, CanBeReachedWith1024DescriptorsAndRefuseOneCall) {
   Cluster cluster(1);
-  limit_descriptors(cluster.daemon(0).id(), 1024);
+  limit_descriptors(cluster.daemon(0).id(), 1024, LimitKind::soft_and_hard);
   in_process([&] {
-    limit_descriptors(0, 1024);
+    limit_descriptors(0, 1024, LimitKind::soft_and_hard);
     const Endpoint owner = attach_to(cluster, 0);
     const Endpoint user = attach_to(cluster, 0);
     std::vector<Region> exports;
@@ -174,7 +169,7 @@ TEST(EndpointLimits, OfDescriptorsRefuseOneCallAndEndNoOtherConnection) {
     const Operation receive = endpoint.receive({1, endpoint.self()});
     // The library's thread closes the descriptors of one answer before it reads the next.
     EXPECT_TRUE(fails_with(FARHEAP_NOT_FOUND, [&] { endpoint.open("nothing"); }));
-    limit_descriptors(0, 256);
+    limit_descriptors(0, 256, LimitKind::soft_and_hard);
     std::vector<Descriptor> all;
     while (all.emplace_back(dup(STDERR_FILENO))) continue;
     expect_error(FARHEAP_EXHAUSTED, {"ulimit -n"}, [&] { endpoint.open_handle(cache.handle()); });

@@ -4,9 +4,9 @@
 // large message. Whoever sees an error must find that the other process has been killed.
 #include <random>
 
-#include "common/environment.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/fabric.hpp"
+#include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
@@ -149,12 +149,12 @@ class ComingsAndGoings : public FabricTest {};
 ON_EVERY_FABRIC(ComingsAndGoings);
 
 TEST_P(ComingsAndGoings, OfWorkersGiveTheOthersNoErrorThatIsNotTheirs) {
-  const int rounds = std::stoi(variable("FARHEAP_TEST_SEEDS").value_or("8"));
+  const std::uint64_t rounds = seed_count(8);
   with_cluster(3, {}, [&](Cluster& cluster) {
     std::minstd_rand random(1);
     {
       Workers workers(cluster, memory());
-      for (int round = 0; round < rounds && !HasFailure(); ++round) {
+      for (std::uint64_t round = 0; round < rounds && !HasFailure(); ++round) {
         workers.await_progress();
         for (std::size_t deaths = 1 + random() % 2; deaths > 0; --deaths)
           workers.replace(static_cast<int>(random() % kWorkers));

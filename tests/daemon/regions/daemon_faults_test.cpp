@@ -10,8 +10,8 @@
 #include <span>
 #include <thread>
 
-#include "common/environment.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
@@ -318,13 +318,8 @@ class RandomDaemonFaults : public ::testing::TestWithParam<std::string> {};
 TEST_P(RandomDaemonFaults, LoseRepeatAndWriteLateNothingOfEndpoints) {
   Cluster cluster(
       3, {"--transport=" + GetParam(), "--heartbeat-limit=" + format_duration(kShortHeartbeatLimit)});
-  const std::uint64_t first =
-      std::stoull(variable("FARHEAP_TEST_FIRST_SEED").value_or(GetParam() == "ucx" ? "1000000" : "0"));
-  const std::uint64_t rounds = std::stoull(variable("FARHEAP_TEST_SEEDS").value_or("3"));
-  for (std::uint64_t seed = first; seed < first + rounds && !HasFailure(); ++seed) {
-    SCOPED_TRACE(cat("FARHEAP_TEST_FIRST_SEED=", seed));
-    EndpointRound(cluster, seed).play();
-  }
+  for_each_seed(GetParam() == "ucx" ? 1'000'000 : 0, 3,
+                [&](std::uint64_t seed) { EndpointRound(cluster, seed).play(); });
   for (int node = 0; node < cluster.size() && !HasFailure(); ++node)
     EXPECT_TRUE(eventually([&] { return memory_held_by(cluster.daemon(node).id()) == 0; }))
         << "node " << node;

@@ -4,8 +4,8 @@
 #include <random>
 #include <thread>
 
-#include "common/environment.hpp"
 #include "tests/harness/endpoints.hpp"
+#include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
 
 namespace farheap::testing {
@@ -195,8 +195,6 @@ void play_names(Cluster& cluster, std::uint64_t seed) {
 TEST(RandomNames, KeepOneMeaningAndLoseNothing) {
   Cluster cluster(kNameNodes,
                   {"--restart-grace=10min", "--heartbeat-limit=" + format_duration(kRoundHeartbeat)});
-  const std::uint64_t first = std::stoull(variable("FARHEAP_TEST_FIRST_SEED").value_or("0"));
-  const std::uint64_t rounds = std::stoull(variable("FARHEAP_TEST_SEEDS").value_or("4"));
   // With a region on each node, a new directory has to wait for them all.
   in_process([&] {
     for (int node = 0; node < kNameNodes; ++node) {
@@ -206,10 +204,7 @@ TEST(RandomNames, KeepOneMeaningAndLoseNothing) {
       }));
     }
   });
-  for (std::uint64_t seed = first; seed < first + rounds && !HasFailure(); ++seed) {
-    SCOPED_TRACE(cat("FARHEAP_TEST_FIRST_SEED=", seed));
-    play_names(cluster, seed);
-  }
+  for_each_seed(0, 4, [&](std::uint64_t seed) { play_names(cluster, seed); });
   in_process([&] {
     for (int node = 0; node < kNameNodes; ++node) {
       EXPECT_TRUE(eventually([&] {

@@ -10,6 +10,7 @@
 
 #include "daemon/quota/quotas.hpp"
 #include "proto/daemon_connection.hpp"
+#include "tests/harness/processes.hpp"
 #include "tests/harness/programs.hpp"
 #include "tests/harness/sanitizers.hpp"
 #include "tests/harness/workload.hpp"
@@ -115,13 +116,6 @@ TEST(Quotas, OfRegionsAndConnectionsComeBackWithWhatTheyCount) {
     EXPECT_TRUE(
         eventually([&] { return refusal_of([&] { cli::fetch_status(cluster.socket(0)); }).empty(); }));
   });
-}
-
-void limit_descriptors(pid_t process, rlim_t most) {
-  rlimit limit{};
-  ASSERT_EQ(prlimit(process, RLIMIT_NOFILE, nullptr, &limit), 0);
-  limit.rlim_cur = most;
-  ASSERT_EQ(prlimit(process, RLIMIT_NOFILE, &limit, nullptr), 0);
 }
 
 TEST(SystemLimits, ADaemonWithNoDescriptorLeftSaysSoAndItsJobsGoOn) {

@@ -3,8 +3,8 @@
 #include <random>
 #include <thread>
 
-#include "common/environment.hpp"
 #include "tests/harness/netns_cluster.hpp"
+#include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
@@ -148,15 +148,11 @@ TEST_P(RandomFaults, LeaveNoHangNoWrongByteAndNoLeak) {
                   {"--transport=" + GetParam(), "--restart-grace=60s",
                    "--heartbeat-limit=" + format_duration(kHeartbeatLimit)},
                   "farheapd", netns ? netns->hosting() : Cluster::Adapt());
-  const std::uint64_t first =
-      std::stoull(variable("FARHEAP_TEST_FIRST_SEED").value_or(GetParam() == "ucx" ? "1000000" : "0"));
-  const std::uint64_t rounds = std::stoull(variable("FARHEAP_TEST_SEEDS").value_or("6"));
   expect_baseline(cluster);
-  for (std::uint64_t seed = first; seed < first + rounds && !HasFailure(); ++seed) {
-    SCOPED_TRACE(cat("FARHEAP_TEST_FIRST_SEED=", seed));
+  for_each_seed(GetParam() == "ucx" ? 1'000'000 : 0, 6, [&](std::uint64_t seed) {
     Round(cluster, netns, seed).play();
     expect_baseline(cluster);
-  }
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(Over, RandomFaults, ::testing::Values("libfabric", "ucx"),

@@ -1,10 +1,10 @@
 // Daemons that are replaced under running jobs. A job goes on exactly, or fails and says why.
-#include <sys/resource.h>
 
 #include <thread>
 
 #include "tests/harness/fabric.hpp"
 #include "tests/harness/netns_cluster.hpp"
+#include "tests/harness/processes.hpp"
 #include "tests/harness/workload.hpp"
 #include "tools/launch/daemon_status.hpp"
 
@@ -248,8 +248,7 @@ TEST(Restart, ARankThatCouldNotComeBackSaysSoToAllAtOnce) {
   auto ranks = start_pair(cluster, [&](Job& job, const Counter& never) {
     std::vector<Descriptor> ballast;
     if (job.rank() == 1) {
-      const rlimit few{256, 256};
-      ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+      limit_descriptors(0, 256, LimitKind::soft_and_hard);
       while (ballast.empty() || ballast.back().get() < 200) ballast.emplace_back(dup(STDERR_FILENO));
     }
     const auto unkept = job.allocate<Byte>(64 * kMiB, Memory::host);
