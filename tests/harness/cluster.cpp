@@ -116,9 +116,9 @@ void expect_success(std::deque<cli::Process>& processes) {
   for (cli::Process& process : processes) expect_success(process);
 }
 
-bool eventually(const std::function<bool()>& condition) {
+bool eventually(const std::function<bool()>& condition, Duration period) {
   for (const auto start = Clock::now(); Clock::now() - start < kTestTimeout;
-       std::this_thread::sleep_for(2ms)) {
+       std::this_thread::sleep_for(period)) {
     if (condition()) return true;
   }
   return false;

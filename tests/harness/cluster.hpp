@@ -57,7 +57,7 @@ void expect_success(cli::Process& process);
 void expect_success(std::deque<cli::Process>& processes);
 
 /// Polls until `condition` holds, and returns false if it never does.
-bool eventually(const std::function<bool()>& condition);
+bool eventually(const std::function<bool()>& condition, Duration period = 2ms);
 
 /// Sends SIGSTOP, and returns once every thread has stopped. On a busy machine they can run on for a while.
 void freeze(pid_t process);

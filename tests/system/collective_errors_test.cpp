@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/harness/cluster.hpp"
+#include "tests/harness/delay.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -186,7 +187,7 @@ TEST(CollectiveErrors, AWaitEndsOnceNoRankOrThreadIsLeftToSignal) {
     const Counter counter = job.counter(Memory::host);
     if (job.rank() != 0) return job.signal(counter, 0);
     std::jthread late([&] {
-      std::this_thread::sleep_for(1s);
+      let_time_pass(1s);
       job.signal(counter, 0);
     });
     job.wait(counter, 3);

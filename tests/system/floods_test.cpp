@@ -1,9 +1,9 @@
 // Many small puts, which take short cuts through the daemons, and jobs that are idle beside them.
 #include <cstring>
 #include <random>
-#include <thread>
 
 #include "tests/harness/bytes.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
 
@@ -63,7 +63,7 @@ TEST(Parking, AJobIsServedAtBothEndsWhileAnotherKeepsTheWorkersAwake) {
   cluster.run(2, [](Job& job) {
     const auto word = job.allocate<int>(1, Memory::host);
     for (int round = 0; job.rank() == 0 && round < 200; ++round) {
-      std::this_thread::sleep_for(500us + round * 5us);
+      let_time_pass(500us + round * 5us);
       ASSERT_EQ(job.fetch(atomic::add(word.data(), 1), 1), round);
     }
     job.barrier();

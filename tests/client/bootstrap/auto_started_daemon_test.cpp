@@ -7,10 +7,10 @@
 
 #include <csignal>
 #include <fstream>
-#include <thread>
 
 #include "common/packet_socket.hpp"
 #include "tests/harness/account.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/workload.hpp"
@@ -75,7 +75,7 @@ TEST_F(OwnDaemon, RanksThatStartTogetherAgreeOnOneAndTheCommandFindsIt) {
 TEST_F(OwnDaemon, IsStartedForAnEndpointAndStaysWhileItHasANamedRegion) {
   as_user({{"FARHEAP_IDLE_EXIT", "100ms"}}, [] { publish_noise(attach(), "weights", 64); });
   const pid_t daemon = only_daemon();
-  std::this_thread::sleep_for(2500ms);  // two ticks, at either of which it would leave
+  let_time_pass(2500ms);  // two ticks, at either of which it would leave
   as_user({}, [] { expect_noise(attach().open("weights")); });
   EXPECT_EQ(only_daemon(), daemon);
   EXPECT_EQ(run_program({"farheap", "regions", "remove", "weights"}, account.variables()).code, 0);

@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "tests/harness/delay.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/fabric.hpp"
 #include "tests/harness/workload.hpp"
@@ -333,9 +334,9 @@ TEST(Endpoint, ThatIsSuspendedTogetherWithItsDaemonGoesOn) {
   shared.await(0);
   freeze(cluster.daemon(0).id());
   freeze(process.id());
-  std::this_thread::sleep_for(1200ms);
+  let_time_pass(1200ms);
   process.signal(SIGCONT);
-  std::this_thread::sleep_for(20ms);
+  let_time_pass(20ms);
   cluster.daemon(0).signal(SIGCONT);
   shared[1] = 1;
   expect_success(process);

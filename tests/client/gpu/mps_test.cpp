@@ -1,8 +1,6 @@
 // A job that ends with kernels running leaves the other clients of its MPS server unharmed.
 #include <sys/resource.h>
 
-#include <thread>
-
 #include "common/environment.hpp"
 #include "tests/harness/cluster.hpp"
 #include "tests/harness/programs.hpp"
@@ -93,7 +91,7 @@ GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
     farheap_on_failure(
         job.handle(), [](const char*, void*) { farheap_exit(5); }, nullptr);
     job.abandon("it was told to");
-    std::this_thread::sleep_for(kTestTimeout);
+    for (;;) pause();  // until the handler ends the process
   };
   const std::map<int, std::function<void(Job&)>> endings{{0, [](Job&) { std::exit(0); }},
                                                          {4, [](Job&) { farheap_exit(4); }},
@@ -116,7 +114,7 @@ GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
         job.wait(counter, 1);
         ending.second(job);
       });
-      EXPECT_EQ(rank.front().wait_for_end().code, ending.first);
+      EXPECT_EQ(rank.front().wait(kTestTimeout).value_or(cli::Exit{-1, 0}).code, ending.first);
     }
   });
 }

@@ -1,8 +1,8 @@
 // Daemons whose registry is a real etcd.
 #include <csignal>
-#include <thread>
 
 #include "tests/daemon/cluster/etcd_server.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/workload.hpp"
 
@@ -137,7 +137,7 @@ TEST_F(Etcd, TheNamesOfTheDirectorysOwnNodeStayTakenWhileAnotherStandsInForIt) {
   for (const char* node : {"a", "b"}) await_members(node, {"a", "b"});
   in_process([&] {
     publish_noise(attach({scratch_.path("a")}), "weights", 64);
-    std::this_thread::sleep_for(500ms);  // in which the directory has a tick
+    let_time_pass(500ms);  // for a tick of the directory's timer
     expect_noise(attach({scratch_.path("b")}).open("weights"));
   });
   daemons_.pop_front();

@@ -1,12 +1,12 @@
 // Ranks that speak the reattach protocol by hand: slowly, or with a state that they have made up.
 #include <numeric>
-#include <thread>
 
 #include "common/mapping.hpp"
 #include "farheap/impl/ring.hpp"
 #include "proto/daemon_connection.hpp"
 #include "proto/limits.hpp"
 #include "tests/harness/cluster.hpp"
+#include "tests/harness/delay.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -71,7 +71,7 @@ TEST(Reattach, MayTakeLongerThanTheHeartbeatLimitButNotThanTheGrace) {
     ReattachingRank quick(cluster, 0, 2, 2);
     ReattachingRank slow(cluster, 1, 2, 2);
     EXPECT_EQ(quick.finish(), "");
-    std::this_thread::sleep_for(3s);  // as in opening many GPUs
+    let_time_pass(3s);  // as in opening many GPUs
     slow.finish();
     return quick.leave();
   };

@@ -169,7 +169,7 @@ TEST_F(Keeper, ThatIsPausedHoldsUpNamesButNoJob) {
     const auto create = [&] { endpoint.create("weights", 1, Memory::host); };
     EXPECT_TRUE(fails_with(FARHEAP_NAME_TAKEN, create) || fails_with(FARHEAP_NAME_TAKEN, create));
   }));
-  rival.wait(1s);
+  rival.wait(1s);  // it may not get the name while the keeper is stopped
   kill(keeper, SIGCONT);
   expect_success(rival);
   expect_region("weights");

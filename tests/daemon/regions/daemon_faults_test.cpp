@@ -10,6 +10,7 @@
 #include <span>
 #include <thread>
 
+#include "tests/harness/delay.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
@@ -32,7 +33,7 @@ bool survives(const std::function<void()>& action) {
   } catch (const Error& error) {
     constexpr std::array kExpected{FARHEAP_UNAVAILABLE, FARHEAP_PEER_LOST, FARHEAP_STALE};
     EXPECT_NE(std::ranges::find(kExpected, error.status()), kExpected.end()) << error.what();
-    std::this_thread::sleep_for(2ms);
+    let_time_pass(2ms);  // so that the caller does not try again at once
     return false;
   }
 }
@@ -143,7 +144,7 @@ class Receiver final : public Activity {
 
     const std::chrono::microseconds moment(random_() % 500);
     const bool gives_up = random_() % 3 == 0;
-    if (gives_up) std::this_thread::sleep_for(moment);
+    if (gives_up) let_time_pass(moment);
     if (!gives_up && receive->wait(random_() % 2 == 0 ? moment : 20ms)) {
       const Message message = receive->message();
       take(message, provides ? static_cast<const Byte*>(message.parts[0].data) : buffer.data());
@@ -242,7 +243,7 @@ class EndpointRound {
     cli::Process traffic(checked([this] { run_traffic(); }));
     EXPECT_TRUE(eventually([&] { return shared_[kIsRunning] != 0 || traffic.wait(); }));
     for (std::size_t faults = random_() % 4 == 0 ? 2 : 1; faults > 0; --faults) {
-      std::this_thread::sleep_for(std::chrono::microseconds(random_() % 20'000));
+      let_time_pass(std::chrono::microseconds(random_() % 20'000));
       cause_fault();
     }
     shared_[kFaultsAreOver] = 1;
@@ -257,7 +258,7 @@ class EndpointRound {
     const std::uint64_t kind = random_() % 8;
     if (kind < 6) return cluster_.restart_daemon(node, kind < 3 ? SIGTERM : SIGKILL);
     cluster_.daemon(node).signal(SIGSTOP);
-    std::this_thread::sleep_for(kShortHeartbeatLimit * (80 + random_() % 80) / 100);
+    let_time_pass(kShortHeartbeatLimit * (80 + random_() % 80) / 100);
     cluster_.daemon(node).signal(SIGCONT);
   }
 

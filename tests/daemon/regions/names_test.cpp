@@ -1,6 +1,6 @@
 // A name has one meaning at a time, whichever daemons restart, pause or stay away.
-#include <thread>
 
+#include "tests/harness/delay.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/workload.hpp"
 
@@ -55,7 +55,7 @@ void expect_names_to_outlast_restarts(int nodes) {
       rivals.emplace_back(checked(
           [&] { EXPECT_EQ(try_to_take(attach_to(cluster, last), name), FARHEAP_NAME_TAKEN) << name; }));
     }
-    std::this_thread::sleep_for(20ms);
+    let_time_pass(20ms);  // no rival may get a name while its holder is stopped
     holder.signal(SIGCONT);
     expect_success(rivals);
   }
@@ -90,7 +90,7 @@ TEST(Name, OfARegionStaysTakenWhileItsNodeIsAwayForLongerThanTheHeartbeatLimit) 
 TEST(Name, StaysTakenIfTheDirectoryRestartsWhileItsNodeIsAway) {
   Cluster cluster(3, with_grace("1h"));
   publish_on(cluster, 1, "weights");
-  std::this_thread::sleep_for(kNamesHeartbeat / 2);  // in which the directory has a tick
+  let_time_pass(kNamesHeartbeat / 2);  // for a tick of the directory's timer
   in_process([&] { expect_noise(attach_to(cluster, 2).open("weights")); });
   cluster.end_daemon(1);
   cluster.restart_daemon(0);
@@ -115,7 +115,7 @@ TEST(Name, StaysTakenIfTheDirectoryIsPausedForLongerThanItsLease) {
   }));
   shared.await(0);
   freeze(cluster.daemon(0).id());
-  std::this_thread::sleep_for(kNamesHeartbeat * 3 / 2);
+  let_time_pass(kNamesHeartbeat * 3 / 2);
   shared[1] = 1;
   cluster.daemon(0).signal(SIGCONT);
   expect_success(rival);

@@ -2,8 +2,8 @@
 // model says what each name may mean: nothing is lost, no name is given twice, and a removed region never
 // comes back.
 #include <random>
-#include <thread>
 
+#include "tests/harness/delay.hpp"
 #include "tests/harness/endpoints.hpp"
 #include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
@@ -159,11 +159,11 @@ void upset_a_daemon(Cluster& cluster, std::mt19937_64& random) {
   const int signal = std::array{SIGTERM, SIGKILL, SIGSTOP}.at(random() % 3);
   if (signal == SIGSTOP) {
     cluster.daemon(node).signal(SIGSTOP);
-    std::this_thread::sleep_for(away);
+    let_time_pass(away);
     return cluster.daemon(node).signal(SIGCONT);
   }
   cluster.end_daemon(node, signal);
-  std::this_thread::sleep_for(away);
+  let_time_pass(away);
   cluster.revive(node);
 }
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
-#include <thread>
 
 #include "tests/daemon/telemetry/watched_cluster.hpp"
 
@@ -63,18 +62,15 @@ class Prometheus : public ::testing::Test {
     std::string target = "query?query=";
     for (const char c : query) target += cat('%', hex(0x100U | static_cast<unsigned char>(c)).substr(3));
     Json data;
-    ASSERT_TRUE(eventually([&] {
+    const auto is_met = [&](const Json& series) {
+      return condition(std::stod(series.at("value").at(1).get<std::string>()));
+    };
+    const auto all_are_met = [&] {
       data = call(target);
-      const auto is_met = [&](const Json& series) {
-        return condition(std::stod(series.at("value").at(1).get<std::string>()));
-      };
-      if (!data.is_null() && !data["result"].empty() &&
-          std::all_of(data["result"].begin(), data["result"].end(), is_met))
-        return true;
-      std::this_thread::sleep_for(100ms);  // the next scrape is far off
-      return false;
-    })) << query
-        << " gives " << data;
+      return !data.is_null() && !data["result"].empty() &&
+             std::all_of(data["result"].begin(), data["result"].end(), is_met);
+    };
+    ASSERT_TRUE(eventually(all_are_met, 100ms)) << query << " gives " << data;
   }
 
   void await(const std::string& query, double value) const {

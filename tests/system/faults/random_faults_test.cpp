@@ -1,8 +1,8 @@
 // Seeded faults at random moments, under checked traffic. Whatever happens, no rank hangs, no byte is wrong
 // and no daemon keeps a job's memory; and a job fails only if one of its faults may fail it.
 #include <random>
-#include <thread>
 
+#include "tests/harness/delay.hpp"
 #include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/seeds.hpp"
 #include "tests/harness/workload.hpp"
@@ -50,7 +50,7 @@ class Round {
     });
     joined_.await(0, size);
     for (const Fault fault : faults) {
-      std::this_thread::sleep_for(std::chrono::microseconds(below(40'000)));
+      let_time_pass(std::chrono::microseconds(below(40'000)));
       cause(fault);
     }
     if (!ranks_.empty()) churn_.await_progress(ranks_);
@@ -79,7 +79,7 @@ class Round {
 
   void halt(const cli::Process& process, Duration time) {
     process.signal(SIGSTOP);
-    std::this_thread::sleep_for(time);
+    let_time_pass(time);
     process.signal(SIGCONT);
   }
 
@@ -92,7 +92,7 @@ class Round {
         return cluster_.restart_daemon(node);
       case Fault::restart_two:
         cluster_.daemon(next).signal(SIGTERM);
-        std::this_thread::sleep_for(moment / 20);
+        let_time_pass(moment / 20);
         cluster_.restart_daemon(node);
         return cluster_.restart_daemon(next);
       case Fault::pause_daemon:
@@ -114,7 +114,7 @@ class Round {
     const NetnsCluster::Cut how = below(2) == 0 ? NetnsCluster::Cut::cable : NetnsCluster::Cut::silent;
     if (!netns_) return;
     netns_->cut(node, nic, how);
-    std::this_thread::sleep_for(time);
+    let_time_pass(time);
     netns_->restore(node, nic);
   }
 

@@ -1,7 +1,11 @@
 // Daemons that are replaced under running jobs. A job goes on exactly, or fails and says why.
 
-#include <thread>
+#include <atomic>
+#include <cstdio>
+#include <stdexcept>
 
+#include "farheap/impl/ring.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/fabric.hpp"
 #include "tests/harness/netns_cluster.hpp"
 #include "tests/harness/processes.hpp"
@@ -82,7 +86,7 @@ TEST(Restart, TheGraceSuspendsTheHeartbeatLimit) {
   Cluster cluster(2, {kWithGrace, "--heartbeat-limit=1s"});
   churn_through(cluster, 2, Memory::host, {[&] {
                   cluster.end_daemon(1);
-                  std::this_thread::sleep_for(2500ms);
+                  let_time_pass(2500ms);
                   for (const char* command : {"status", "jobs"}) {
                     expect_words(run_program({"farheap", command, "--socket", cluster.socket(0)}).out,
                                  {"paused", "the daemon of node node-1 was stopped"});
@@ -154,6 +158,16 @@ TEST(Restart, AJobOnTwoNodesWithNothingUnderWayOutlastsAKill) {
   }
 }
 
+/// How many commands the daemon has taken from the ring of the calling process, which has only one.
+impl::Ticket commands_taken() {
+  const std::string maps = read_file("/proc/self/maps");
+  const std::size_t name = maps.find("farheap-ring");
+  if (name == std::string::npos) throw std::runtime_error("the process has no ring");
+  impl::Ring* ring = nullptr;
+  std::sscanf(&maps[maps.rfind('\n', name) + 1], "%p", reinterpret_cast<void**>(&ring));
+  return std::atomic_ref(ring->taken).load();
+}
+
 TEST(Restart, AKillWithCommandsUnderWayFailsTheJobAndSaysSo) {
   Cluster cluster(2, {kWithGrace, "--heartbeat-limit=20s"});
   const SharedFlags shared;
@@ -161,7 +175,11 @@ TEST(Restart, AKillWithCommandsUnderWayFailsTheJobAndSaysSo) {
     shared.await(0);
     expect_error(FARHEAP_JOB_FAILED,
                  {"rank 1 (node node-1)", "killed with 1 of the rank's commands under way"}, [&] {
-                   if (job.rank() == 1) job.signal(counter, 0);
+                   if (job.rank() == 1) {
+                     const impl::Ticket before = commands_taken();
+                     job.signal(counter, 0);
+                     EXPECT_TRUE(eventually([&] { return commands_taken() > before; }));
+                   }
                    ++shared[1];
                    job.wait(counter, 2);
                  });
@@ -169,7 +187,6 @@ TEST(Restart, AKillWithCommandsUnderWayFailsTheJobAndSaysSo) {
   freeze(cluster.daemon(0).id());
   shared[0] = 1;
   shared.await(1, 2);
-  std::this_thread::sleep_for(500ms);  // nothing shows when a daemon has taken a command
   cluster.end_daemon(1, SIGKILL);
   cluster.daemon(0).signal(SIGCONT);
   cluster.revive(1);

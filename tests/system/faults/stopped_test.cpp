@@ -1,8 +1,8 @@
 // Daemons, workers and whole jobs that are stopped and may run again.
 #include <algorithm>
-#include <thread>
 
 #include "farheap/endpoint.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/stopped_thread.hpp"
 #include "tests/harness/workload.hpp"
 
@@ -97,9 +97,9 @@ TEST(Stopped, AJobThatIsSuspendedWithItsDaemonsGoesOn) {
   for (const cli::Process& rank : ranks) all.push_back(&rank);
   for (const cli::Process* process : all) {
     process->signal(SIGSTOP);
-    if (process == all.front()) std::this_thread::sleep_for(220ms);  // the other has a call to it under way
+    if (process == all.front()) let_time_pass(220ms);  // the other has a call to it under way
   }
-  std::this_thread::sleep_for(1500ms);
+  let_time_pass(1500ms);
   std::ranges::reverse(all);
   for (const cli::Process* process : all) process->signal(SIGCONT);
   workload.await_progress(ranks);

@@ -1,8 +1,12 @@
 // Teams on threads of their own, which neither wait for each other nor get each other's memory.
+#include <atomic>
 #include <thread>
 
+#include "tests/harness/delay.hpp"
 #include "tests/harness/fabric.hpp"
+#include "tests/harness/processes.hpp"
 #include "tests/harness/workload.hpp"
+#include "tools/launch/daemon_status.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -10,7 +14,7 @@ namespace {
 /// Runs both at once. Rank 0 starts the first a moment before the second, and other ranks the reverse.
 void run_crosswise(const Job& job, const std::function<void(int)>& work) {
   const auto start = [&](int which) {
-    if ((which == 0) != (job.rank() == 0)) std::this_thread::sleep_for(50ms);
+    if ((which == 0) != (job.rank() == 0)) let_time_pass(50ms);
     checked([&] { work(which); })();
   };
   const std::array threads{std::jthread(start, 0), std::jthread(start, 1)};
@@ -50,10 +54,19 @@ TEST(TeamsOnThreadsOfOneRank, OneThatWaitsInAnAllocationHoldsUpNothingElse) {
     const Team slow = job.rank() != 2 ? job.form_team({0, 1}) : Team();
     const Team quick = job.rank() != 1 ? job.form_team({0, 2}) : Team();
     if (job.rank() == 1) shared.await(0);
+    std::atomic<pid_t> waiting_id = 0;
     std::jthread waiting;
-    if (slow) waiting = std::jthread(checked([&] { expect_own_memory(job, slow, 7, 1, Memory::host); }));
+    if (slow) {
+      waiting = std::jthread(checked([&] {
+        waiting_id = gettid();
+        expect_own_memory(job, slow, 7, 1, Memory::host);
+      }));
+    }
     if (!quick) return;
-    std::this_thread::sleep_for(50ms);
+    if (slow) {
+      EXPECT_TRUE(eventually([&] { return waiting_id != 0; }));
+      await_blocked(waiting_id);
+    }
     expect_own_memory(job, quick, 8, kMiB, Memory::host);
     const auto own = allocate_shareably(100, Memory::host);
     job.register_memory(own.get(), 100).deregister();
@@ -64,12 +77,14 @@ TEST(TeamsOnThreadsOfOneRank, OneThatWaitsInAnAllocationHoldsUpNothingElse) {
 TEST(TeamsOnThreadsOfOneRank, AllTheirOpenAllocationsOutlastARestart) {
   Cluster cluster(2, {"--restart-grace=120s"});
   const SharedFlags shared;
+  constexpr int kThreadIds = 2;
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const std::array teams{job.world().split(0, 1, 2), job.world().split(0, 1, 2)};
     const auto own = allocate_shareably(2 * kMiB, Memory::host);
     own.get()[5] = static_cast<Byte>(10 + job.rank());
     run_crosswise(job, [&](int which) {
+      if (job.rank() == 0) shared[kThreadIds + which] = gettid();
       ++shared[0];
       if (job.rank() == 1) shared.await(1);
       if (which == 0) return expect_own_memory(job, teams[0], 9, kMiB, Memory::host);
@@ -82,7 +97,8 @@ TEST(TeamsOnThreadsOfOneRank, AllTheirOpenAllocationsOutlastARestart) {
     job.leave();
   });
   shared.await(0, 4);
-  std::this_thread::sleep_for(100ms);
+  for (const int which : {0, 1}) await_blocked(static_cast<pid_t>(shared[kThreadIds + which]));
+  cli::fetch_status(cluster.socket(0));  // the daemon answers this after it has read their requests
   cluster.restart_daemon(0);
   ++shared[1];
   expect_success(ranks);

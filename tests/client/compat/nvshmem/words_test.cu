@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "tests/client/compat/nvshmem/world.cuh"
+#include "tests/harness/delay.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -114,7 +115,8 @@ TEST(Words, OnAStream) {
   const auto expect_held = [&](const std::function<void()>& wait, const std::function<void()>& release) {
     words.fill({});
     wait();
-    usleep(200);  // so that a wait which did not wait would be over
+    farheap::testing::let_time_pass(
+        std::chrono::microseconds(200));  // so that a wait which did not wait would be over
     EXPECT_EQ(cudaStreamQuery(stream()), cudaErrorNotReady);
     release();
     check_cuda(cudaStreamSynchronize(stream()));
@@ -153,7 +155,7 @@ class Meetings : public ::testing::TestWithParam<Form> {};
 TEST_P(Meetings, WaitForALatePe) {
   const Shared<int> round(1);
   for (int which = 0; which < 5; ++which) {
-    if (me() == 0) usleep(20'000);
+    if (me() == 0) farheap::testing::let_time_pass(std::chrono::milliseconds(20));
     for (int pe = 0; pe < pes() && me() == 0; ++pe) nvshmem_int_p(round, which + 1, pe);
     nvshmem_quiet();
     meet(GetParam(), which);

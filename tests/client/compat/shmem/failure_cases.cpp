@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "farheap/farheap.h"
+#include "tests/harness/delay.hpp"
 
 namespace {
 
@@ -57,7 +58,7 @@ int finish_late() {
   shmem_barrier_all();
   if (shmem_my_pe() == shmem_n_pes() - 1) raise(SIGKILL);
   flockfile(stdout);
-  usleep(300'000);
+  farheap::testing::let_time_pass(std::chrono::milliseconds(300));
   shmem_finalize();
   std::puts("carried on");
   std::fflush(stdout);
@@ -98,7 +99,7 @@ int split_on_threads() {
   std::atomic<int> wrong = 0;
   const auto work = [&](int which) {
     for (int round = 0; round < 10; ++round) {
-      if (which == (shmem_my_pe() + round) % 2) usleep(2000);
+      if (which == (shmem_my_pe() + round) % 2) farheap::testing::let_time_pass(std::chrono::milliseconds(2));
       shmem_team_t team = SHMEM_TEAM_INVALID;
       wrong += split_whole(parents[which], &team);
       sums[which] = which + 1;

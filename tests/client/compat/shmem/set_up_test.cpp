@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "tests/client/compat/shmem/world.hpp"
+#include "tests/harness/delay.hpp"
 
 namespace {
 int profiled_level = 0;
@@ -193,8 +194,8 @@ TEST(Teams, EachThreadUsesATeamAndAContextOfItsOwn) {
   for (std::size_t i = 0; i < teams.size(); ++i) {
     threads.emplace_back([&teams, i] {
       static std::array<std::array<int, 4>, 3> collected;
-      std::this_thread::sleep_for(std::chrono::milliseconds(10) *
-                                  ((i + me()) % 3));  // PEs differ in their order
+      farheap::testing::let_time_pass(std::chrono::milliseconds(10) *
+                                      ((i + me()) % 3));  // PEs differ in their order
       shmem_int_collect(teams[i], collected[i].data(), &initialised_variable, 1);
       EXPECT_EQ(collected[i][pes() - 1], 41);
       shmem_ctx_t context = SHMEM_CTX_INVALID;
