@@ -31,13 +31,13 @@ void enter_new_root(const fs::path& socket_directory) {
   const fs::path root = "/run";
   fs::current_path(socket_directory);  // which may be in what is about to be covered
   mount_at(root, "tmpfs", "tmpfs");
-  const auto lend = [&](const fs::path& path) {
+  const auto bind_into_pod = [&](const fs::path& path) {
     if (fs::exists(path)) mount_at(root / path.relative_path(), path, nullptr, MS_BIND | MS_REC);
   };
   for (const char* path : {"/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/sys", "/dev/null", "/dev/urandom"})
-    lend(path);
+    bind_into_pod(path);
   for (const fs::path& device : fs::directory_iterator("/dev")) {
-    if (device.filename().native().starts_with("nvidia")) lend(device);
+    if (device.filename().native().starts_with("nvidia")) bind_into_pod(device);
   }
   mount_at(root / "proc", "proc", "proc");
   for (const char* path : {"tmp", "dev/shm"}) mount_at(root / path, "tmpfs", "tmpfs");

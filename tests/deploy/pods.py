@@ -11,7 +11,7 @@ import signal
 import sys
 
 from network import Host, Switch
-from programs import PATIENCE, Background, attempt, eventually, run
+from programs import TIMEOUT, Background, attempt, eventually, run
 
 
 class Pod(contextlib.ExitStack):
@@ -122,7 +122,7 @@ class Pod(contextlib.ExitStack):
 
     def delete(self):
         os.kill(self.process.child(), signal.SIGTERM)
-        assert self.process.wait(PATIENCE) == 0, self.process.output()
+        assert self.process.wait(TIMEOUT) == 0, self.process.output()
         self.close()
 
 

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[2]
-PATIENCE = 240
+TIMEOUT = 240
 
 
-def attempt(*command, given=None, timeout=PATIENCE):
+def attempt(*command, given=None, timeout=TIMEOUT):
     return subprocess.run(
         list(map(str, command)), input=given, capture_output=True, text=True, timeout=timeout
     )
@@ -23,7 +23,7 @@ def run(*command, **how):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came to pass"
         time.sleep(0.1)

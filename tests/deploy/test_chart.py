@@ -57,7 +57,7 @@ def test_the_api_server_accepts_the_example_job(kubernetes):
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "complaint"),
+    ("right", "wrong", "error"),
     [
         ("livenessProbe:", "livelinessProbe:", "unknown field"),
         ("maxSurge: 0", "maxSurge: 1", "may not be set when maxUnavailable is non-zero"),
@@ -65,10 +65,10 @@ def test_the_api_server_accepts_the_example_job(kubernetes):
         ("- port: metrics", "- prot: metrics", "unknown field"),
     ],
 )
-def test_the_api_server_refuses_a_broken_manifest(kubernetes, right, wrong, complaint):
+def test_the_api_server_refuses_a_broken_manifest(kubernetes, right, wrong, error):
     ended = dry_run(kubernetes, render(kubernetes).replace(right, wrong))
     assert ended.returncode != 0
-    assert complaint in ended.stderr
+    assert error in ended.stderr
 
 
 @each_set_of_values
@@ -101,7 +101,7 @@ def test_the_chart_is_of_the_packages_version(package):
 
 
 @pytest.mark.parametrize(
-    ("mistake", "complaint"),
+    ("mistake", "error"),
     [
         ("image.repository=", "set image.repository"),
         ("hostNetwrok=true", "hostNetwrok"),
@@ -112,10 +112,10 @@ def test_the_chart_is_of_the_packages_version(package):
         ("etcd.endpoints={https://a:2379}", "endpoints"),
     ],
 )
-def test_a_mistake_in_the_values_is_named(kubernetes, mistake, complaint):
+def test_a_mistake_in_the_values_is_named(kubernetes, mistake, error):
     ended = kubernetes.attempt("helm", "template", CHART, IMAGE, "--set", mistake)
     assert ended.returncode != 0
-    assert complaint in ended.stderr
+    assert error in ended.stderr
 
 
 def test_an_upgrade_keeps_the_certificates_and_replaces_only_pods_whose_settings_change(kubernetes):

@@ -5,7 +5,7 @@ import json
 import pytest
 from api_server import CHART
 from pods import Nodes
-from programs import PATIENCE, SOURCE, Background, checksum_in, eventually, run
+from programs import TIMEOUT, SOURCE, Background, checksum_in, eventually, run
 
 JOB = SOURCE / "deploy/helm/jacobi-job.yaml"
 NODES = ["gpu-1", "gpu-2.example"]
@@ -34,7 +34,7 @@ def start_job(nodes, iterations=500):
 def expect_jacobi_to_run(nodes):
     ranks = start_job(nodes)
     for rank in ranks:
-        assert rank.process.wait(PATIENCE) == 0, rank.process.output()
+        assert rank.process.wait(TIMEOUT) == 0, rank.process.output()
     assert "rank 1 on gpu-1, direct path to rank 0, proxied path to rank 2" in ranks[1].process.output()
     alone = ranks[0].execute("env", "FARHEAP_RANK=0", "FARHEAP_RANKS=1", "farheap-jacobi")
     assert checksum_in(ranks[0].process.output()) == checksum_in(alone)

@@ -61,11 +61,11 @@ pid_t process_at(const std::string& socket) {
 }
 
 void pass_a_word_round(Job& job) {
-  const auto heard = job.allocate<int>(1, Memory::host);
+  const auto received = job.allocate<int>(1, Memory::host);
   const int word = 100 + job.rank();
-  job.put(heard.data(), &word, 1, (job.rank() + 1) % job.size());
+  job.put(received.data(), &word, 1, (job.rank() + 1) % job.size());
   job.barrier();
-  EXPECT_EQ(heard[0], 100 + (job.rank() + job.size() - 1) % job.size());
+  EXPECT_EQ(received[0], 100 + (job.rank() + job.size() - 1) % job.size());
 }
 
 bool has_standing_daemon() { return find_persistent_daemon().has_value(); }

@@ -34,8 +34,8 @@ Cluster::Cluster(std::deque<ReservedPort>&& ports, int nodes, const std::vector<
       ports_(std::move(ports)) {}
 
 Cluster::~Cluster() {
-  const std::vector<std::string> complaints = stop();
-  EXPECT_EQ(complaints.size(), killed_.size()) << ::testing::PrintToString(complaints);
+  const std::vector<std::string> failures = stop();
+  EXPECT_EQ(failures.size(), killed_.size()) << ::testing::PrintToString(failures);
 }
 
 void Cluster::kill_daemon(int node) {

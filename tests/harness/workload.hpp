@@ -18,7 +18,8 @@ class SharedFlags {
     return std::atomic_ref(static_cast<std::uint64_t*>(memory_.get())[word]);
   }
   void await(int word, std::uint64_t at_least = 1) const {
-    EXPECT_TRUE(eventually([&] { return (*this)[word] >= at_least; })) << "word " << word << " of the board";
+    EXPECT_TRUE(eventually([&] { return (*this)[word] >= at_least; }))
+        << "word " << word << " of the shared flags";
   }
 
  private:

@@ -86,9 +86,9 @@ def test_torchrun_spans_two_machines_without_root(user, machines, rendezvous, tm
             )
             agents.append(stack.enter_context(agent))
             stack.callback(agent.terminate)
-        printed, complaints = zip(*(agent.communicate(timeout=200) for agent in agents), strict=True)
+        printed, errors = zip(*(agent.communicate(timeout=200) for agent in agents), strict=True)
 
-    assert [agent.returncode for agent in agents] == [0, 0], "\n".join(complaints)
+    assert [agent.returncode for agent in agents] == [0, 0], "\n".join(errors)
     assert sorted(printed) == [f"rank {rank} of 2: [3.0, 3.0, 3.0, 3.0]\n" for rank in range(2)]
-    assert [text.count("has started one that meets those") for text in complaints] == [1, 1]
+    assert [text.count("has started one that meets those") for text in errors] == [1, 1]
     assert [(home / "farheap-own/log").stat().st_uid for home in homes] == [NOBODY] * 2

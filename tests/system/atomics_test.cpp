@@ -15,7 +15,7 @@ namespace {
 
 class Words : public FabricTest {};
 
-TEST_P(Words, NearAndFarThreadsDrawEachTicketExactlyOnce) {
+TEST_P(Words, LocalAndRemoteThreadsDrawEachTicketExactlyOnce) {
   if (memory() == Memory::gpu && !kHasKernels) GTEST_SKIP() << "built without the CUDA Toolkit";
   run({.ranks = 6, .nodes = 3}, [](Job& job) {
     const std::size_t each = memory() == Memory::gpu ? 40 : 200;

@@ -99,7 +99,7 @@ TEST(CollectiveErrors, AFailureNamesTheProgramsOwnCallAndTheRankAtFault) {
   }
 }
 
-// In a barrier of four, rank 0 hears from ranks 3 and 2, and rank 2 waits for rank 1.
+// In a barrier of four, rank 0 gets flags from ranks 3 and 2, and rank 2 waits for rank 1.
 TEST(CollectiveErrors, ATimeoutNamesTheRankThatDidNotComeAndNotOneThatWaited) {
   const Cluster cluster(2);
   auto ranks = cluster.start(4, [](Options options) {

@@ -93,9 +93,9 @@ Bytes reduced(const farheap_collective& call, const std::map<std::string, std::v
   return result;
 }
 
-class Trial {
+class RandomCall {
  public:
-  Trial(const Job& job, const Team& team, std::uint64_t seed)
+  RandomCall(const Job& job, const Team& team, std::uint64_t seed)
       : job_(job), team_(team), seed_(seed), random_(seed) {
     call_.pattern =
         static_cast<farheap_pattern>(std::min<std::size_t>(FARHEAP_BROADCAST + below(8), FARHEAP_ALL_REDUCE));
@@ -194,15 +194,15 @@ class Collectives : public FabricTest {};
 TEST_P(Collectives, RandomCallsOnRandomTeamsMatchTheModel) {
   for (const auto& [ranks, nodes] : {std::pair(1, 1), std::pair(2, 2), std::pair(3, 2), std::pair(6, 3)}) {
     run({ranks, nodes}, [](Job& job) {
-      const std::uint64_t trials = 4 * seed_count(10);
+      const std::uint64_t calls = 4 * seed_count(10);
       const Team world = job.world();
       const auto [row, column] = world.split_2d(3);
       const std::array teams{world, world,  world.split(job.size() - 1, -1, job.size()),
                              row,   column, world.split_by_node()};
       const auto counts = job.allocate<std::size_t>(12, Memory::host);
       const auto buffers = job.allocate<Byte>(2 * kRoom, memory());
-      for (std::uint64_t trial = 0; trial < trials && !HasFailure(); ++trial) {
-        Trial(job, teams.at(trial % teams.size()), trial * 7 + job.size())
+      for (std::uint64_t call = 0; call < calls && !HasFailure(); ++call) {
+        RandomCall(job, teams.at(call % teams.size()), call * 7 + job.size())
             .run(buffers.data(), &buffers[kRoom], counts.data(), memory() == Memory::gpu && kHasKernels);
       }
     });
@@ -239,7 +239,7 @@ TEST_P(Collectives, ReductionsOfManyRoundsAreRightInPlaceAndOut) {
   }
 }
 
-TEST_P(Collectives, AShortAllReduceWaitsForLettersThatItsBarrierHasPassed) {
+TEST_P(Collectives, AShortAllReduceWaitsForContributionsThatItsBarrierHasPassed) {
   run(4, [](Job& job) {
     const auto data = job.allocate<std::uint64_t>(1000, memory());
     for (std::uint64_t round = 1; round <= (memory() == Memory::gpu ? 10 : 200) && !HasFailure(); ++round) {

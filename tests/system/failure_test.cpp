@@ -135,14 +135,13 @@ TEST(Failure, TheJobsTimeoutEndsACollectiveCallThatALiveRankSkips) {
 }
 
 /// Sends `signal` to the daemon of `node` while a rank on each of two nodes waits.
-void lose_daemon(int node, int signal, const std::string& its_rank_hears,
-                 const std::string& the_other_hears) {
+void lose_daemon(int node, int signal, const std::string& its_rank_sees, const std::string& the_other_sees) {
   Cluster cluster(2, {"--heartbeat-limit=1s"});
   const pid_t daemon = cluster.daemon(node).id();
   auto ranks = cluster.start(2, [&](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::host);
-    expect_error(FARHEAP_JOB_FAILED, {job.rank() == node ? its_rank_hears : the_other_hears}, [&] {
+    expect_error(FARHEAP_JOB_FAILED, {job.rank() == node ? its_rank_sees : the_other_sees}, [&] {
       job.barrier();
       if (job.rank() == node) kill(daemon, signal);
       job.wait(never, 1);

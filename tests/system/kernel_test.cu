@@ -67,7 +67,7 @@ __global__ void scatter(Device fabric, std::uint64_t* words, DeviceCounter arriv
   fabric.put_signal_nbi(thread, words + place, &place, 1, arrived, 0);
 }
 
-KERNEL_TEST_P(Kernels, ThousandsOfThreadsOfNearAndFarRanksAreEachCountedOnce) {
+KERNEL_TEST_P(Kernels, ThousandsOfThreadsOfLocalAndRemoteRanksAreEachCountedOnce) {
   run(3, [](Job& job) {
     const auto words = job.allocate<std::uint64_t>(3 * 32 * 256, memory());
     const Counter arrived = job.counter(memory());
@@ -206,11 +206,11 @@ KERNEL_TEST(KernelFaults, ABadRankOrAddressFailsTheJobAndNotTheContext) {
       Job job = join(options);
       const auto data = job.allocate<Byte>(1, Memory::gpu);
       if (job.rank() == 0) {
-        const auto stray = upload(Bytes{1});
-        put_byte<<<1, 1>>>(job.device(), bad_rank ? data.data() : stray.get(), bad_rank ? -3 : 1,
-                           reinterpret_cast<bool*>(stray.get()));
+        const auto outside = upload(Bytes{1});
+        put_byte<<<1, 1>>>(job.device(), bad_rank ? data.data() : outside.get(), bad_rank ? -3 : 1,
+                           reinterpret_cast<bool*>(outside.get()));
         finish_kernels();
-        EXPECT_EQ(download(stray.get(), 1)[0], 0);
+        EXPECT_EQ(download(outside.get(), 1)[0], 0);
       }
       expect_error(FARHEAP_JOB_FAILED,
                    {"a kernel of rank 0 (node node-0)", bad_rank ? "rank -3" : "outside the heaps"},

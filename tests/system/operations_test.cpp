@@ -207,7 +207,7 @@ TEST_P(Operations, BadArgumentsAreRefusedAndTheJobGoesOn) {
     const Counter arrived = job.counter(memory());
     const int peer = 1 - job.rank();
     Bytes mine(64);
-    farheap_counter stray{};
+    farheap_counter outside{};
     const auto refused = [](const std::string& word, const std::function<void()>& call) {
       expect_error(FARHEAP_INVALID_ARGUMENT, {word}, call);
     };
@@ -222,7 +222,7 @@ TEST_P(Operations, BadArgumentsAreRefusedAndTheJobGoesOn) {
       refused("1 to 8 bytes",
               [&] { impl::check(farheap_put_value(job.handle(), data.data(), 1, bytes, peer)); });
     refused("is null", [&] { job.put<Byte>(data.data(), nullptr, 1, peer); });
-    refused("the counter", [&] { job.signal(DeviceCounter(&stray), peer); });
+    refused("the counter", [&] { job.signal(DeviceCounter(&outside), peer); });
     refused("the counter", [&] { job.wait(DeviceCounter(), 1); });
     refused("not aligned",
             [&] { job.signal(DeviceCounter(reinterpret_cast<farheap_counter*>(&data[4])), peer); });

@@ -16,14 +16,14 @@ void transfer_rows(const Job& job, const Step& step, const Strided& rows) {
                                       static_cast<const Byte*>(rows.first.from) + row * rows.from_stride,
                                       rows.first.bytes, step.target));
   }
-  if (step.verb == Step::Verb::put)
+  if (step.kind == Step::Kind::put)
     step.batched ? job.put_nbi(batch.data(), batch.size()) : job.put_nbi(rows);
-  if (step.verb == Step::Verb::get)
+  if (step.kind == Step::Kind::get)
     step.batched ? job.get_nbi(batch.data(), batch.size()) : job.get_nbi(rows);
 }
 
 void transfer_registered(const Job& job, const Remote& remote, const Step& step, Byte* local) {
-  const bool puts = step.verb == Step::Verb::put;
+  const bool puts = step.kind == Step::Kind::put;
   if (step.blocking)
     return puts ? job.put(remote, step.remote_offset, local, step.bytes)
                 : job.get(local, remote, step.remote_offset, step.bytes);
@@ -42,7 +42,7 @@ void apply(const Job& job, const Stage& stage, const Step& step) {
 
 void transfer(const Job& job, const Stage& stage, const Step& step, Byte* local) {
   Byte* remote = stage.spaces[step.remote] + step.remote_offset;
-  const bool puts = step.verb == Step::Verb::put;
+  const bool puts = step.kind == Step::Kind::put;
   if (step.remote >= host_plain)
     return transfer_registered(job, stage.registered[step.target][step.remote - host_plain], step, local);
   if (step.rows > 0)
@@ -59,25 +59,25 @@ void transfer(const Job& job, const Stage& stage, const Step& step, Byte* local)
 }
 
 void perform(const Job& job, const Stage& stage, const Step& step) {
-  if (step.verb == Step::Verb::fence) return job.fence();
-  if (step.verb == Step::Verb::quiet) return job.quiet();
-  if (step.verb == Step::Verb::apply) return apply(job, stage, step);
-  if (step.verb == Step::Verb::watch) {
+  if (step.kind == Step::Kind::fence) return job.fence();
+  if (step.kind == Step::Kind::quiet) return job.quiet();
+  if (step.kind == Step::Kind::apply) return apply(job, stage, step);
+  if (step.kind == Step::Kind::watch) {
     const auto* flag = reinterpret_cast<const std::uint64_t*>(stage.spaces[step.remote] + step.remote_offset);
     EXPECT_EQ(job.wait(until(flag, Compare::equal, step.update.operand)), 1);
     return;
   }
-  if (step.verb == Step::Verb::wait) {
+  if (step.kind == Step::Kind::wait) {
     const DeviceCounter counter = stage.counters[step.counters][step.counter];
     job.wait(counter, step.amount);
     EXPECT_EQ(job.read(counter), step.amount);
     return;
   }
   Byte* local = stage.spaces[step.local] + step.local_offset;
-  std::array<Byte, Step::kLongestDetour> stack{};
-  if (step.detours) std::copy_n(local, step.bytes, stack.data());
-  transfer(job, stage, step, step.detours ? stack.data() : local);
-  if (step.detours) std::copy_n(stack.data(), step.bytes, local);
+  std::array<Byte, Step::kMaxBounceBytes> stack{};
+  if (step.bounces) std::copy_n(local, step.bytes, stack.data());
+  transfer(job, stage, step, step.bounces ? stack.data() : local);
+  if (step.bounces) std::copy_n(stack.data(), step.bytes, local);
   if (step.scribbles) std::fill_n(local, step.bytes, Step::kScribble);
 }
 
@@ -104,12 +104,12 @@ void perform(Job& job, const Script::Rank& part) {
   for (int space = 0; space < kSpaces; ++space) write_plainly(stage.spaces[space], part.before.at(space));
   job.barrier();
 
-  for (const Turn& turn : part.turns) {
+  for (const Phase& phase : part.phases) {
     if constexpr (kHasKernels) {
-      if (turn.in_kernel) perform_in_kernel(job, stage, turn.steps);
+      if (phase.in_kernel) perform_in_kernel(job, stage, phase.steps);
     }
-    if (turn.in_kernel) continue;
-    for (const Step& step : turn.steps) perform(job, stage, step);
+    if (phase.in_kernel) continue;
+    for (const Step& step : phase.steps) perform(job, stage, step);
     job.barrier();
   }
   for (int space = 0; space < kSpaces; ++space)

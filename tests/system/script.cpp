@@ -8,7 +8,7 @@
 namespace farheap::testing {
 namespace {
 
-using Verb = Step::Verb;
+using Kind = Step::Kind;
 
 // A space starts with a lane for each rank, which only that rank puts to and gets from, again and
 // again. The rest of every space is handed out once: as local buffers, and as the targets of signalled data.
@@ -17,7 +17,7 @@ constexpr std::size_t kFreshBytes = 5 << 20;
 // After the lanes come words for atomics: a few for each rank, and then some that all ranks add to.
 constexpr std::size_t kWordsEach = 8;
 constexpr std::size_t kWordBytes = 7 * kWordsEach * 8;
-constexpr int kTurns = 4;
+constexpr int kPhases = 4;
 constexpr int kMovesPerRank = 60;
 
 class Writer {
@@ -36,8 +36,8 @@ class Writer {
   }
 
   Script write(bool with_kernels) && {
-    for (int turn = 0; turn < kTurns; ++turn) {
-      for (Script::Rank& rank : script_.ranks) rank.turns.push_back({with_kernels && below(3) != 0, {}});
+    for (int phase = 0; phase < kPhases; ++phase) {
+      for (Script::Rank& rank : script_.ranks) rank.phases.push_back({with_kernels && below(3) != 0, {}});
       for (std::size_t move = 0; move < kMovesPerRank * states_.size(); ++move) make_move();
       for (State& state : states_) state.pending.clear();  // the barrier completes them
     }
@@ -57,7 +57,7 @@ class Writer {
   std::size_t below(std::size_t bound) { return random_() % bound; }
   int any_rank() { return static_cast<int>(below(states_.size())); }
   Space any_heap() { return with_gpu_ && below(2) == 0 ? gpu_heap : host_heap; }
-  Turn& turn_of(int rank) { return script_.ranks[rank].turns.back(); }
+  Phase& turn_of(int rank) { return script_.ranks[rank].phases.back(); }
   Byte* at(int rank, Space space, std::size_t offset) {
     return script_.ranks[rank].after.at(space).data() + offset;
   }
@@ -79,7 +79,7 @@ class Writer {
     return true;
   }
 
-  Step any_step(Verb verb) { return {.verb = verb, .group = static_cast<Step::Group>(below(3))}; }
+  Step any_step(Kind kind) { return {.kind = kind, .group = static_cast<Step::Group>(below(3))}; }
 
   bool choose_local(int actor, Step& step) {
     const bool in_kernel = turn_of(actor).in_kernel;
@@ -87,21 +87,21 @@ class Writer {
     step.local = below(2) == 0 ? any_heap() : plain;
     if (step.bytes > 65536) step.group = Step::Group::block;
     const bool can_touch = in_kernel || step.local == host_heap || step.local == host_plain;
-    step.detours = can_touch && step.bytes <= Step::kLongestDetour && below(3) == 0;
-    step.blocking = step.detours || below(2) == 0;
-    step.scribbles = can_touch && step.blocking && step.verb == Verb::put;
+    step.bounces = can_touch && step.bytes <= Step::kMaxBounceBytes && below(3) == 0;
+    step.blocking = step.bounces || below(2) == 0;
+    step.scribbles = can_touch && step.blocking && step.kind == Kind::put;
     return take_fresh(actor, step.local, step.bytes, step.local_offset);
   }
 
   void make_move() {
     const int actor = any_rank();
     if (below(4) == 0) return apply_atomic(actor);
-    Step step = any_step(below(3) == 0 ? Verb::get : Verb::put);
+    Step step = any_step(below(3) == 0 ? Kind::get : Kind::put);
     step.target = any_rank();
     step.remote = any_heap();
     step.bytes = any_size();
     if (!choose_local(actor, step)) return;
-    if (step.verb == Verb::put && below(3) == 0) return send_and_receive(actor, step);
+    if (step.kind == Kind::put && below(3) == 0) return send_and_receive(actor, step);
 
     if (below(5) == 0) {
       step.remote = static_cast<Space>(step.remote + host_plain);
@@ -120,7 +120,7 @@ class Writer {
 
   /// Data and its signal, either as one operation or ordered by a fence; and the target's look at the data.
   void send_and_receive(int actor, Step put) {
-    Step look = any_step(Verb::get);
+    Step look = any_step(Kind::get);
     look.target = put.target;
     look.remote = put.remote;
     look.bytes = put.bytes;
@@ -133,22 +133,22 @@ class Writer {
 
     Step signal = put;
     if (below(4) == 0) {  // a flag, which is a word that nothing else uses
-      Step flag = any_step(Verb::apply);
+      Step flag = any_step(Kind::apply);
       flag.target = put.target;
       flag.remote = any_heap();
       if (!take_fresh(put.target, flag.remote, 16, flag.remote_offset)) return;
       flag.remote_offset += -flag.remote_offset % 8;
       flag.update = {.op = FARHEAP_ATOMIC_SET, .type = FARHEAP_UINT64, .operand = random_()};
       take(actor, put);
-      take(actor, any_step(Verb::fence));
+      take(actor, any_step(Kind::fence));
       take(actor, flag);
-      flag.verb = Verb::watch;
+      flag.kind = Kind::watch;
       take(put.target, flag);
       return take(put.target, look);
     }
     if (below(2) == 0) {
       take(actor, put);
-      take(actor, any_step(Verb::fence));
+      take(actor, any_step(Kind::fence));
       signal.bytes = 0;
     }
     signal.signals = true;
@@ -158,14 +158,14 @@ class Writer {
     take(actor, signal);
 
     Step wait = signal;
-    wait.verb = Verb::wait;
+    wait.kind = Kind::wait;
     take(put.target, wait);
     take(put.target, look);
   }
 
   void apply_atomic(int actor) {
     constexpr std::array kTypes{FARHEAP_UINT32, FARHEAP_INT64, FARHEAP_FLOAT, FARHEAP_DOUBLE};
-    Step step = any_step(Verb::apply);
+    Step step = any_step(Kind::apply);
     step.target = any_rank();
     step.remote = any_heap();
     const bool is_shared = below(3) == 0;
@@ -192,7 +192,7 @@ class Writer {
       step.local_offset += -step.local_offset % 8;
       step.bytes = impl::size_of(type);
     }
-    if (!is_shared) take(actor, any_step(Verb::fence));
+    if (!is_shared) take(actor, any_step(Kind::fence));
     take(actor, step);
   }
 
@@ -221,30 +221,30 @@ class Writer {
           step.remote_offset >= earlier.remote_offset + earlier.bytes) {
         continue;
       }
-      if (earlier.verb != step.verb) return take(actor, any_step(Verb::quiet));
-      needs_fence |= step.verb == Verb::put && !fenced;
+      if (earlier.kind != step.kind) return take(actor, any_step(Kind::quiet));
+      needs_fence |= step.kind == Kind::put && !fenced;
     }
-    if (needs_fence) take(actor, any_step(Verb::fence));
+    if (needs_fence) take(actor, any_step(Kind::fence));
   }
 
   /// Adds the step to the script, and applies it to the model.
   void take(int actor, const Step& step) {
     turn_of(actor).steps.push_back(step);
     std::vector<Pending>& pending = states_[actor].pending;
-    if (step.verb == Verb::quiet) pending.clear();
-    for (Pending& earlier : pending) earlier.fenced |= step.verb == Verb::fence;
-    if (step.verb != Verb::put && step.verb != Verb::get && step.verb != Verb::apply) return;
+    if (step.kind == Kind::quiet) pending.clear();
+    for (Pending& earlier : pending) earlier.fenced |= step.kind == Kind::fence;
+    if (step.kind != Kind::put && step.kind != Kind::get && step.kind != Kind::apply) return;
 
     Byte* local = at(actor, step.local, step.local_offset);
     Byte* remote = at(step.target, step.remote, step.remote_offset);
-    const Byte* from = step.verb == Verb::put ? local : remote;
-    Byte* to = step.verb == Verb::put ? remote : local;
+    const Byte* from = step.kind == Kind::put ? local : remote;
+    Byte* to = step.kind == Kind::put ? remote : local;
     if (step.rows == 0) std::copy_n(from, step.bytes, to);
     for (std::size_t row = 0; row < step.rows; ++row) {
       const std::size_t stride = step.bytes / step.rows;
       std::copy_n(from + row * stride, stride - 1, to + row * stride);
     }
-    if (step.verb == Verb::apply) {
+    if (step.kind == Kind::apply) {
       const farheap_type type = step.update.type;
       if (impl::is_integer(type))
         (type == FARHEAP_UINT32 ? model_update<std::uint32_t> : model_update<std::uint64_t>)(remote,
@@ -254,7 +254,7 @@ class Writer {
       return;
     }
     if (step.scribbles) std::fill_n(local, step.bytes, Step::kScribble);
-    if (step.verb == Verb::put || !step.blocking) pending.push_back({step, false});
+    if (step.kind == Kind::put || !step.blocking) pending.push_back({step, false});
   }
 
   std::mt19937_64 random_;

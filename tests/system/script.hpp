@@ -16,17 +16,17 @@ namespace farheap::testing {
 enum Space { host_heap, gpu_heap, host_plain, gpu_plain, kSpaces };
 
 struct Step {
-  enum class Verb { put, get, wait, fence, quiet, apply, watch };
+  enum class Kind { put, get, wait, fence, quiet, apply, watch };
   enum class Group { thread, warp, block };
-  /// A detour for the local side: through a stack variable, or in a kernel's block through shared memory.
-  static constexpr std::size_t kLongestDetour = 512;
+  /// The local side can bounce through a stack variable, or in a kernel's block through shared memory.
+  static constexpr std::size_t kMaxBounceBytes = 512;
   static constexpr Byte kScribble = 0xee;
 
-  Verb verb;
+  Kind kind;
   Group group;  // if a kernel takes it
   int target;
   bool blocking;
-  bool detours;
+  bool bounces;
   bool scribbles;  // overwrites its source as soon as the put returns
   Space remote;
   std::size_t remote_offset;
@@ -51,7 +51,7 @@ struct Step {
 };
 
 /// What one rank does between two barriers.
-struct Turn {
+struct Phase {
   bool in_kernel;
   std::vector<Step> steps;
 };
@@ -62,7 +62,7 @@ struct Script {
   struct Rank {
     std::array<Bytes, kSpaces> before;  // empty for a space that is not used
     std::array<Bytes, kSpaces> after;
-    std::vector<Turn> turns;
+    std::vector<Phase> phases;
   };
 
   std::vector<Rank> ranks;
@@ -77,7 +77,7 @@ struct Stage {
   Remote registered[6][2];  // by rank, and plain space
 };
 
-/// Takes a turn, and the barrier after it, in a kernel.
+/// Performs the steps of a phase, and the barrier after it, in a kernel.
 void perform_in_kernel(const Job& job, const Stage& stage, const std::vector<Step>& steps);
 
 /// The step's update as one on a `Word` at `word`.

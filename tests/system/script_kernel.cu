@@ -9,7 +9,7 @@ namespace {
 template <class Group>
 __device__ bool transfer(Device fabric, Group group, const Stage& stage, const Step& step, Byte* local) {
   Byte* remote = stage.spaces[step.remote] + step.remote_offset;
-  const bool puts = step.verb == Step::Verb::put;
+  const bool puts = step.kind == Step::Kind::put;
   if (step.remote >= host_plain) {
     const Remote& memory = stage.registered[step.target][step.remote - host_plain];
     if (step.blocking)
@@ -25,7 +25,7 @@ __device__ bool transfer(Device fabric, Group group, const Stage& stage, const S
     for (std::size_t row = 0; row < step.rows; ++row) batch[row] = impl::row_of(rows, row);
     return puts ? fabric.put_nbi(group, batch, step.rows) : fabric.get_nbi(group, batch, step.rows);
   }
-  if (step.verb == Step::Verb::get) {
+  if (step.kind == Step::Kind::get) {
     return step.blocking ? fabric.get(group, local, remote, step.bytes, step.target)
                          : fabric.get_nbi(group, local, remote, step.bytes, step.target);
   }
@@ -50,36 +50,36 @@ __device__ bool apply(Device fabric, const Stage& stage, const Step& step) {
 }
 
 template <class Group>
-__device__ bool perform(Device fabric, Group group, const Stage& stage, const Step& step, Byte* detour) {
-  if (step.verb == Step::Verb::wait)
+__device__ bool perform(Device fabric, Group group, const Stage& stage, const Step& step, Byte* bounce) {
+  if (step.kind == Step::Kind::wait)
     return fabric.wait(group, stage.counters[step.counters][step.counter], step.amount);
-  if (step.verb == Step::Verb::watch) {
+  if (step.kind == Step::Kind::watch) {
     const auto* flag = reinterpret_cast<const std::uint64_t*>(stage.spaces[step.remote] + step.remote_offset);
     return fabric.wait(group, until(flag, Compare::equal, step.update.operand));
   }
-  if (step.verb == Step::Verb::apply) {
+  if (step.kind == Step::Kind::apply) {
     return group.lane() != 0 ||
            (impl::size_of(step.update.type) == 4 ? apply<std::uint32_t>(fabric, stage, step)
                                                  : apply<std::uint64_t>(fabric, stage, step));
   }
-  if (step.verb == Step::Verb::fence) return fabric.fence(group);
-  if (step.verb == Step::Verb::quiet) return fabric.quiet(group);
+  if (step.kind == Step::Kind::fence) return fabric.fence(group);
+  if (step.kind == Step::Kind::quiet) return fabric.quiet(group);
 
   const auto for_each_byte = [&](auto action) {
     for (std::size_t i = group.lane(); i < step.bytes; i += group.lanes()) action(i);
   };
   Byte* local = stage.spaces[step.local] + step.local_offset;
-  detour += step.local_offset % 16;
-  if (step.detours) for_each_byte([&](std::size_t i) { detour[i] = local[i]; });
-  const bool done = transfer(fabric, group, stage, step, step.detours ? detour : local);
-  if (step.detours) for_each_byte([&](std::size_t i) { local[i] = detour[i]; });
+  bounce += step.local_offset % 16;
+  if (step.bounces) for_each_byte([&](std::size_t i) { bounce[i] = local[i]; });
+  const bool done = transfer(fabric, group, stage, step, step.bounces ? bounce : local);
+  if (step.bounces) for_each_byte([&](std::size_t i) { local[i] = bounce[i]; });
   if (step.scribbles) for_each_byte([&](std::size_t i) { local[i] = Step::kScribble; });
   return done;
 }
 
 __global__ void perform_steps(Device fabric, Stage stage, const Step* steps, std::size_t count) {
-  alignas(16) __shared__ Byte shared[Step::kLongestDetour + 16];
-  alignas(16) Byte stack[Step::kLongestDetour + 16];
+  alignas(16) __shared__ Byte shared[Step::kMaxBounceBytes + 16];
+  alignas(16) Byte stack[Step::kMaxBounceBytes + 16];
   for (std::size_t i = 0; i < count; ++i) {
     const Step step = steps[i];
     bool done = true;

@@ -36,30 +36,30 @@ void replay(cudaStream_t stream, int times, Record record) {
   cudaGraphDestroy(graph);
 }
 
-struct Tally {
+struct Counts {
   int rounds;
   int wrong;
 };
 
-__global__ void fill(float* data, int count, int factor, const Tally* tally) {
-  for (int i = threadIdx.x; i < count; i += blockDim.x) data[i] = factor * (tally->rounds + i % 7);
+__global__ void fill(float* data, int count, int factor, const Counts* counts) {
+  for (int i = threadIdx.x; i < count; i += blockDim.x) data[i] = factor * (counts->rounds + i % 7);
 }
 
-__global__ void verify(const float* data, int count, int factor, Tally* tally) {
+__global__ void verify(const float* data, int count, int factor, Counts* counts) {
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    if (data[i] != factor * (tally->rounds + i % 7)) atomicAdd(&tally->wrong, 1);
+    if (data[i] != factor * (counts->rounds + i % 7)) atomicAdd(&counts->wrong, 1);
   }
   __syncthreads();
-  if (threadIdx.x == 0) ++tally->rounds;
+  if (threadIdx.x == 0) ++counts->rounds;
 }
 
 __global__ void put_to_previous(Device fabric, float* to, const float* from, int count) {
   fabric.put_nbi(block, to, from, count, (fabric.rank() + fabric.size() - 1) % fabric.size());
 }
 
-void expect_rounds(const std::shared_ptr<Tally>& tally, int rounds) {
-  EXPECT_EQ(download(tally.get(), 1)[0].rounds, rounds);
-  EXPECT_EQ(download(tally.get(), 1)[0].wrong, 0);
+void expect_rounds(const std::shared_ptr<Counts>& counts, int rounds) {
+  EXPECT_EQ(download(counts.get(), 1)[0].rounds, rounds);
+  EXPECT_EQ(download(counts.get(), 1)[0].wrong, 0);
 }
 
 KERNEL_TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangingInput) {
@@ -69,13 +69,13 @@ KERNEL_TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangin
       const auto data = job.allocate<float>(300000, Memory::gpu);
       for (const int count : {1000, 300000}) {
         const int replays = count == 1000 ? 1000 : 30;
-        const auto tally = upload(std::vector<Tally>(1));
+        const auto counts = upload(std::vector<Counts>(1));
         replay(stream.get(), replays, [&] {
-          fill<<<1, 1024, 0, stream.get()>>>(data.data(), count, job.rank() + 1, tally.get());
+          fill<<<1, 1024, 0, stream.get()>>>(data.data(), count, job.rank() + 1, counts.get());
           job.world().run(all_reduce(data.data(), data.data(), count, Reduce::sum), stream.get());
-          verify<<<1, 1024, 0, stream.get()>>>(data.data(), count, 3, tally.get());
+          verify<<<1, 1024, 0, stream.get()>>>(data.data(), count, 3, counts.get());
         });
-        expect_rounds(tally, replays);
+        expect_rounds(counts, replays);
       }
     });
   }
@@ -87,19 +87,19 @@ KERNEL_TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfThe
   run(3, [](Job& job) {
     const auto stream = make_stream();
     const auto data = job.allocate<float>(100001, memory());
-    const auto tally = upload(std::vector<Tally>(1));
+    const auto counts = upload(std::vector<Counts>(1));
     job.device();  // kernels reach the host heap once a GPU is bound
     int rounds = 0;
     for (const int count : {1, 2, 3, 64, 65, 256, 2728, 2729, 100000}) {
       for (float* place : {&data[0], &data[1]}) {
-        fill<<<1, 1024, 0, stream.get()>>>(place, count, job.rank() + 1, tally.get());
+        fill<<<1, 1024, 0, stream.get()>>>(place, count, job.rank() + 1, counts.get());
         job.world().run(all_reduce(place, place, count, Reduce::sum), stream.get());
         if (++rounds % 3 == 0) job.world().run(barrier(), stream.get());
-        verify<<<1, 1024, 0, stream.get()>>>(place, count, 6, tally.get());
+        verify<<<1, 1024, 0, stream.get()>>>(place, count, 6, counts.get());
       }
     }
     finish_kernels();
-    expect_rounds(tally, rounds);
+    expect_rounds(counts, rounds);
   });
 }
 
@@ -108,15 +108,15 @@ KERNEL_TEST_P(KernelStreams, ABarrierCompletesThePutsOfEarlierKernels) {
     constexpr int kCount = 1000000;
     const auto stream = make_stream();
     const auto data = job.allocate<float>(2 * kCount, memory());
-    const auto tally = upload(std::vector<Tally>(1));
+    const auto counts = upload(std::vector<Counts>(1));
     replay(stream.get(), 5, [&] {
-      fill<<<1, 1024, 0, stream.get()>>>(data.data(), kCount, 1, tally.get());
+      fill<<<1, 1024, 0, stream.get()>>>(data.data(), kCount, 1, counts.get());
       put_to_previous<<<1, 256, 0, stream.get()>>>(job.device(), &data[kCount], data.data(), kCount);
       job.world().run(barrier(), stream.get());
-      verify<<<1, 1024, 0, stream.get()>>>(&data[kCount], kCount, 1, tally.get());
+      verify<<<1, 1024, 0, stream.get()>>>(&data[kCount], kCount, 1, counts.get());
       job.world().run(barrier(), stream.get());
     });
-    expect_rounds(tally, 5);
+    expect_rounds(counts, 5);
   });
 }
 
@@ -129,17 +129,17 @@ KERNEL_TEST_P(KernelStreams, EachReplayOfAnExchangeWaitsAfresh) {
       const auto inbox = job.allocate<float>(count, memory());
       const Counter counters = job.counter(memory(), 2);
       const auto mine = upload(std::vector<float>(count));
-      const auto tally = upload(std::vector<Tally>(1));
+      const auto counts = upload(std::vector<Counts>(1));
       replay(stream.get(), 10, [&] {
-        fill<<<1, 1024, 0, stream.get()>>>(mine.get(), count, job.rank() + 1, tally.get());
+        fill<<<1, 1024, 0, stream.get()>>>(mine.get(), count, job.rank() + 1, counts.get());
         on.put_signal(inbox.data(), mine.get(), count, counters[0], peer);
         on.take(counters[0]);
         on.get(mine.get(), inbox.data(), count, job.rank());
-        verify<<<1, 1024, 0, stream.get()>>>(mine.get(), count, peer + 1, tally.get());
+        verify<<<1, 1024, 0, stream.get()>>>(mine.get(), count, peer + 1, counts.get());
         on.signal(counters[1], peer, 5);
         on.take(counters[1], 5);
       });
-      expect_rounds(tally, 10);
+      expect_rounds(counts, 10);
     }
   });
 }
@@ -186,7 +186,7 @@ __global__ void draw(Device fabric, std::uint64_t* next, int owner, std::uint64_
   fabric.apply(atomic::add(weight, 0.5F), owner);
 }
 
-KERNEL_TEST_P(KernelStreams, NearAndFarKernelsAndHostsDrawEachTicketExactlyOnce) {
+KERNEL_TEST_P(KernelStreams, LocalAndRemoteKernelsAndHostsDrawEachTicketExactlyOnce) {
   run(3, [](Job& job) {
     constexpr std::size_t kEach = 4 * 512 + 5;
     for (const Team& team : {job.world(), job.world().split_by_node()}) {

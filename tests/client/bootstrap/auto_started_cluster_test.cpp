@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr uid_t kNobody = 65534;
 
-class OwnCluster : public ::testing::Test {
+class AutoStartedCluster : public ::testing::Test {
  protected:
   void SetUp() override {
     SKIP_BESIDE_A_STANDING_DAEMON();
@@ -61,12 +61,12 @@ void start_ranks(std::deque<cli::Process>& ranks, const NetnsCluster& netns, con
   }
 }
 
-std::ptrdiff_t count_notices(const Account& account) {
+std::ptrdiff_t count_rendezvous_files(const Account& account) {
   std::error_code none;
   return std::distance(fs::directory_iterator(account.path("home/.farheap"), none), {});
 }
 
-TEST_F(OwnCluster, AnIdIsEnoughThoughItsFirstAddressLeadsNowhere) {
+TEST_F(AutoStartedCluster, AnIdIsEnoughThoughItsFirstAddressLeadsNowhere) {
   const NetnsCluster netns(2);
   netns.configure(
       1,
@@ -93,7 +93,7 @@ TEST_F(OwnCluster, AnIdIsEnoughThoughItsFirstAddressLeadsNowhere) {
   }
 }
 
-TEST_F(OwnCluster, DaemonsMeetOverIpv6AndAllLeaveWhenIdle) {
+TEST_F(AutoStartedCluster, DaemonsMeetOverIpv6AndAllLeaveWhenIdle) {
   const NetnsCluster netns(2, NetnsCluster::Family::ipv6);
   const Account account;
   const std::string id = id_made_on(netns, 0, account);
@@ -111,7 +111,7 @@ TEST_F(OwnCluster, DaemonsMeetOverIpv6AndAllLeaveWhenIdle) {
   expect_words(account.log(), {"for peers on [fd77:"});
 }
 
-TEST_F(OwnCluster, AStrangerWhoKnowsAllButTheSecretIsKeptOut) {
+TEST_F(AutoStartedCluster, AStrangerWhoKnowsAllButTheSecretIsKeptOut) {
   const NetnsCluster netns(2);
   const Account account;
   const std::string id = id_made_on(netns, 0, account);
@@ -134,16 +134,17 @@ TEST_F(OwnCluster, AStrangerWhoKnowsAllButTheSecretIsKeptOut) {
   expect_success(first);
 }
 
-TEST_F(OwnCluster, TwoJobsMeetAtHomeThoughKilledRanksHaveLeftNotices) {
+TEST_F(AutoStartedCluster, TwoJobsMeetThroughTheHomeDirectoryThoughKilledRanksHaveLeftFiles) {
   const NetnsCluster netns(2);
   const Account account;
   const std::array names{"with a dead daemon", "with/a/live one"};
   for (const char* name : names) {
-    const std::ptrdiff_t before = count_notices(account);
+    const std::ptrdiff_t before = count_rendezvous_files(account);
     // It is on the other node than the rank 0 that follows.
     const cli::Process killed(
         on_node(netns, 1, account, [&] { join({.name = name, .size = 2, .machines = 2}); }));
-    ASSERT_TRUE(eventually([&] { return count_notices(account) > before && !account.sockets().empty(); }));
+    ASSERT_TRUE(
+        eventually([&] { return count_rendezvous_files(account) > before && !account.sockets().empty(); }));
     ASSERT_TRUE(eventually([&] {
       return std::ranges::none_of(fs::directory_iterator(account.path("home/.farheap")),
                                   [](const fs::path& file) { return file.has_extension(); });
@@ -151,30 +152,32 @@ TEST_F(OwnCluster, TwoJobsMeetAtHomeThoughKilledRanksHaveLeftNotices) {
     killed.signal(SIGKILL);
     if (before == 0) kill(process_at(account.sockets().at(0)), SIGKILL);
   }
-  for (const fs::directory_entry& notice : fs::directory_iterator(account.path("home/.farheap")))
-    EXPECT_EQ(notice.status().permissions(), fs::perms{0600});
+  for (const fs::directory_entry& rendezvous_file : fs::directory_iterator(account.path("home/.farheap")))
+    EXPECT_EQ(rendezvous_file.status().permissions(), fs::perms{0600});
 
   std::deque<cli::Process> ranks;
   for (const char* name : names) start_ranks(ranks, netns, account, {.name = name, .machines = 2});
   expect_success(ranks);
   EXPECT_EQ(account.sockets().size(), 4);
-  EXPECT_EQ(count_notices(account), 0);
+  EXPECT_EQ(count_rendezvous_files(account), 0);
 }
 
-TEST_F(OwnCluster, ANoticeIsPassedOverIfAStrangerHasItsPort) {
+TEST_F(AutoStartedCluster, ARendezvousFileIsPassedOverIfAnotherProcessHasItsPort) {
   const NetnsCluster netns(2);
   const Account account;
   run_on(netns, 0, account, [&] {
-    const auto notice = [&] {
-      fs::directory_iterator notices(account.path("home/.farheap"));
-      return notices == end(notices) || notices->path().has_extension() ? fs::path() : notices->path();
+    const auto rendezvous_file = [&] {
+      fs::directory_iterator files(account.path("home/.farheap"));
+      return files == end(files) || files->path().has_extension() ? fs::path() : files->path();
     };
     const auto post = [&](const std::string& stale) {
       const cli::Process killed(checked([] { join({.size = 2, .machines = 2}); }));
-      EXPECT_TRUE(eventually(
-          [&] { return count_notices(account) == 1 && !notice().empty() && read_file(notice()) != stale; }));
+      EXPECT_TRUE(eventually([&] {
+        return count_rendezvous_files(account) == 1 && !rendezvous_file().empty() &&
+               read_file(rendezvous_file()) != stale;
+      }));
       killed.signal(SIGKILL);
-      return read_file(notice());
+      return read_file(rendezvous_file());
     };
     const std::string stale = post("");
     const std::string dead = account.sockets().at(0);
@@ -189,7 +192,7 @@ TEST_F(OwnCluster, ANoticeIsPassedOverIfAStrangerHasItsPort) {
   });
 }
 
-TEST_F(OwnCluster, WhatKeepsMachinesApartIsNamed) {
+TEST_F(AutoStartedCluster, WhatKeepsMachinesApartIsNamed) {
   const NetnsCluster netns(2);
   const Account account;
   const Account elsewhere;
@@ -210,7 +213,7 @@ TEST_F(OwnCluster, WhatKeepsMachinesApartIsNamed) {
                  [&] { join(options); });
   });
   expect_success(first);
-  EXPECT_EQ(count_notices(account), 0);
+  EXPECT_EQ(count_rendezvous_files(account), 0);
 }
 
 /// Runs `script` with the Jacobi example as $0, and the namespaces of two nodes as $1 and $2.
@@ -225,10 +228,10 @@ void expect_jacobi_on_two_nodes(const Account& account, const std::string& jacob
   EXPECT_EQ(outcome.code, 0) << outcome.err;
   expect_words(outcome.out, {"checksum", "proxied path to rank 2"});
   expect_words(outcome.err, {"4 ranks on 2 nodes, numbered by " + launcher});
-  EXPECT_EQ(count_notices(account), 0);
+  EXPECT_EQ(count_rendezvous_files(account), 0);
 }
 
-TEST_F(OwnCluster, RanksOfTorchrunNeedNoRoot) {
+TEST_F(AutoStartedCluster, RanksOfTorchrunNeedNoRoot) {
   const Account account(kNobody);
   // The build may be where that user cannot go. The library must find the daemon in this copy too.
   for (const char* file : {"bin/farheapd", "bin/farheap-jacobi", "lib/libfarheap.so.1"}) {
@@ -249,7 +252,7 @@ TEST_F(OwnCluster, RanksOfTorchrunNeedNoRoot) {
                {cat("Uid:\t", kNobody)});
 }
 
-TEST_F(OwnCluster, OpenMpiNeedsNoSettings) {
+TEST_F(AutoStartedCluster, OpenMpiNeedsNoSettings) {
   const Account account;
   // In place of ssh, an agent enters the other node.
   expect_jacobi_on_two_nodes(account, cli::sibling_program("farheap-jacobi"), "Open MPI", R"(
@@ -263,7 +266,7 @@ TEST_F(OwnCluster, OpenMpiNeedsNoSettings) {
   EXPECT_EQ(account.sockets().size(), 2) << "the daemons have not outlived mpirun";
 }
 
-TEST_F(OwnCluster, SlurmNeedsNoSettings) {
+TEST_F(AutoStartedCluster, SlurmNeedsNoSettings) {
   const Account account;
   // Slurm has namespaces of its own, so the nodes' are made in there.
   expect_jacobi_on_two_nodes(account, cli::sibling_program("farheap-jacobi"), "Slurm", R"(
@@ -281,7 +284,7 @@ TEST_F(OwnCluster, SlurmNeedsNoSettings) {
     rm "$XDG_RUNTIME_DIR"/farheap-own/*.{sock,lock}  # of the daemons, which were killed with Slurm)sh");
 }
 
-TEST_F(OwnCluster, TheLastTaskOfANodeKeepsItsStepUntilTheJobHasEnded) {
+TEST_F(AutoStartedCluster, TheLastTaskOfANodeKeepsItsStepUntilTheJobHasEnded) {
   const NetnsCluster netns(2);
   const Account account;
   const auto join_as = [](int rank) { return join({.rank = rank, .size = 2, .machines = 2}); };

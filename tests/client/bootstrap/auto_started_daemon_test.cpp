@@ -19,7 +19,7 @@
 namespace farheap::testing {
 namespace {
 
-class OwnDaemon : public ::testing::Test {
+class AutoStartedDaemon : public ::testing::Test {
  protected:
   void SetUp() override { SKIP_BESIDE_A_STANDING_DAEMON(); }
 
@@ -54,7 +54,7 @@ void pin_to(int cpu) {
   EXPECT_EQ(sched_setaffinity(0, sizeof cpus, &cpus), 0);
 }
 
-TEST_F(OwnDaemon, RanksThatStartTogetherAgreeOnOneAndTheCommandFindsIt) {
+TEST_F(AutoStartedDaemon, RanksThatStartTogetherAgreeOnOneAndTheCommandFindsIt) {
   const Outcome ranks = run_program(
       {"/bin/bash", "-c",
        "for rank in 0 1 2 3; do FARHEAP_RANK=$rank $0 --memory host --size 16 --iters 2 & done | cat",
@@ -72,7 +72,7 @@ TEST_F(OwnDaemon, RanksThatStartTogetherAgreeOnOneAndTheCommandFindsIt) {
       account.sockets()[0] + '\n');
 }
 
-TEST_F(OwnDaemon, IsStartedForAnEndpointAndStaysWhileItHasANamedRegion) {
+TEST_F(AutoStartedDaemon, IsStartedForAnEndpointAndStaysWhileItHasANamedRegion) {
   as_user({{"FARHEAP_IDLE_EXIT", "100ms"}}, [] { publish_noise(attach(), "weights", 64); });
   const pid_t daemon = only_daemon();
   let_time_pass(2500ms);  // two ticks, at either of which it would leave
@@ -82,7 +82,7 @@ TEST_F(OwnDaemon, IsStartedForAnEndpointAndStaysWhileItHasANamedRegion) {
   EXPECT_TRUE(eventually([&] { return account.sockets().empty(); }));
 }
 
-TEST_F(OwnDaemon, OneThatCrashesLeavesItsRegionsToTheNext) {
+TEST_F(AutoStartedDaemon, OneThatCrashesLeavesItsRegionsToTheNext) {
   const auto crash = [&] {
     kill(only_daemon(), SIGKILL);
     EXPECT_TRUE(eventually([&] { return process_at(account.sockets().at(0)) == 0; }));
@@ -94,7 +94,7 @@ TEST_F(OwnDaemon, OneThatCrashesLeavesItsRegionsToTheNext) {
   expect_words(run_program({"farheap", "regions"}, account.variables()).out, {"weights"});
 }
 
-TEST_F(OwnDaemon, OneThatReplacesACrashedOneLetsEndpointsBringBackTheirNames) {
+TEST_F(AutoStartedDaemon, OneThatReplacesACrashedOneLetsEndpointsBringBackTheirNames) {
   const SharedFlags shared;
   cli::Process holder(checked([&] {
     account.log_in();
@@ -117,7 +117,7 @@ TEST_F(OwnDaemon, OneThatReplacesACrashedOneLetsEndpointsBringBackTheirNames) {
   expect_success(holder);
 }
 
-TEST_F(OwnDaemon, TakesNothingFromTheFirstRankAndOutlivesIt) {
+TEST_F(AutoStartedDaemon, TakesNothingFromTheFirstRankAndOutlivesIt) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe2(ends.data(), O_NONBLOCK), 0);
   const Descriptor output(ends[0]);
@@ -158,7 +158,7 @@ TEST_F(OwnDaemon, TakesNothingFromTheFirstRankAndOutlivesIt) {
   EXPECT_EQ(only_daemon(), daemon);
 }
 
-TEST_F(OwnDaemon, EachJobOfASchedulerHasOneThatKeepsToItsCpus) {
+TEST_F(AutoStartedDaemon, EachJobOfASchedulerHasOneThatKeepsToItsCpus) {
   const int cpu = sched_getcpu();
   const std::string mask = cat("0x", 1 << cpu % 4, std::string(cpu / 4, '0'));
   as_user({{"SLURM_JOB_ID", "7"},
@@ -174,7 +174,7 @@ TEST_F(OwnDaemon, EachJobOfASchedulerHasOneThatKeepsToItsCpus) {
   expect_words(run_program({"farheap", "status"}, account.variables()).err, {"another daemon of yours"});
 }
 
-TEST_F(OwnDaemon, StaysForAJobThenLeavesAndKeepsItsLogShort) {
+TEST_F(AutoStartedDaemon, StaysForAJobThenLeavesAndKeepsItsLogShort) {
   as_user({{"FARHEAP_IDLE_EXIT", "1ms"}, {"FARHEAP_HEARTBEAT_LIMIT", "2s"}}, [&] {
     Job job = join({.size = 1});
     const pid_t daemon = only_daemon();
@@ -190,7 +190,7 @@ TEST_F(OwnDaemon, StaysForAJobThenLeavesAndKeepsItsLogShort) {
   expect_words(account.log(), {"nothing has needed this daemon for 1 ms"});
 }
 
-TEST_F(OwnDaemon, OneThatIsKilledOrIsLeavingIsReplaced) {
+TEST_F(AutoStartedDaemon, OneThatIsKilledOrIsLeavingIsReplaced) {
   as_user({}, [&] {
     join({.size = 1}).leave();
     for (const int signal : {SIGKILL, SIGTERM}) {
@@ -204,7 +204,7 @@ TEST_F(OwnDaemon, OneThatIsKilledOrIsLeavingIsReplaced) {
   });
 }
 
-TEST_F(OwnDaemon, OneThatHasLostItsFilesLeavesThoseOfTheNext) {
+TEST_F(AutoStartedDaemon, OneThatHasLostItsFilesLeavesThoseOfTheNext) {
   as_user({}, [&] {
     join({.size = 1}).leave();
     const pid_t old = only_daemon();
@@ -221,7 +221,7 @@ TEST_F(OwnDaemon, OneThatHasLostItsFilesLeavesThoseOfTheNext) {
   });
 }
 
-TEST_F(OwnDaemon, OneThatIsStuckEndsAJoinAtItsTimeout) {
+TEST_F(AutoStartedDaemon, OneThatIsStuckEndsAJoinAtItsTimeout) {
   as_user({}, [&] {
     join({.size = 1}).leave();
     const pid_t stuck = only_daemon();
@@ -232,7 +232,7 @@ TEST_F(OwnDaemon, OneThatIsStuckEndsAJoinAtItsTimeout) {
   });
 }
 
-TEST_F(OwnDaemon, WhatKeepsItFromStartingIsNamed) {
+TEST_F(AutoStartedDaemon, WhatKeepsItFromStartingIsNamed) {
   as_user({{"FARHEAP_WORKERS", "many"}}, [&] {
     expect_error(FARHEAP_UNAVAILABLE, {"farheapd' failed to start", "FARHEAP_WORKERS: 'many' is not"},
                  [] { join({.size = 1}); });
@@ -243,7 +243,7 @@ TEST_F(OwnDaemon, WhatKeepsItFromStartingIsNamed) {
   expect_words(run_program({"farheapd", "--own"}).err, {"--own is for libfarheap"});
 }
 
-TEST_F(OwnDaemon, TheSystemsIsPreferredAndIsGivenTimeToRestart) {
+TEST_F(AutoStartedDaemon, TheSystemsIsPreferredAndIsGivenTimeToRestart) {
   if (geteuid() != 0 || !NetnsCluster::is_possible()) GTEST_SKIP() << "a /run of its own takes root";
   as_user({}, [&] {
     ASSERT_TRUE(unshare(CLONE_NEWNS) == 0 &&
@@ -252,7 +252,7 @@ TEST_F(OwnDaemon, TheSystemsIsPreferredAndIsGivenTimeToRestart) {
     const std::string socket = "/run/farheap/farheap.sock";
     ASSERT_EQ(bind_packet_socket(create_packet_socket(), socket), 0);  // as a dead daemon leaves it
     EXPECT_NE(join({.size = 1}).node_of(0), "system");
-    EXPECT_EQ(process_at(socket), 0) << "root's own daemon poses as the system's";
+    EXPECT_EQ(process_at(socket), 0) << "root's auto-started daemon poses as the system's";
 
     const cli::Process system(
         cli::Launch{{cli::sibling_program("farheapd"), "--node=system", "--log=error"}});

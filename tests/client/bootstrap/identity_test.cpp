@@ -161,10 +161,10 @@ TEST(UniqueId, EachMakesAJobOfItsOwnHoweverItIsPassed) {
     setenv("FARHEAP_UNIQUE_ID", (ids[options.rank == 0 ? 1 - which : which] + "\r\n").c_str(), 1);
     if (options.rank == 0) options.unique_id = ids[which];
     Job job = join(options);
-    const auto heard = job.allocate<int>(1, Memory::host);
-    job.put(heard.data(), &place.rank, 1, 1 - job.rank());
+    const auto received = job.allocate<int>(1, Memory::host);
+    job.put(received.data(), &place.rank, 1, 1 - job.rank());
     job.barrier();
-    EXPECT_EQ(heard[0], place.rank ^ 2);
+    EXPECT_EQ(received[0], place.rank ^ 2);
   });
   expect_success(ranks);
 }

@@ -112,7 +112,7 @@ END
                {"no task of srun", "refused", "3 ranks on 2 nodes, numbered by Slurm", checksum(40)});
 }
 
-TEST(Launchers, ARunOfOneRankLendsItsDaemonToALauncherInsideItAndNotToOneAroundIt) {
+TEST(Launchers, ARunOfOneRankSharesItsDaemonWithALauncherInsideItAndNotWithOneAroundIt) {
   const std::string run = " farheap run -n 1 --nodes 1 -- ";
   const std::string jacobi = " farheap-jacobi --memory host --iters 9 --size ";
   const Outcome outcome = run_script(

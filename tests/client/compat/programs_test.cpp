@@ -33,7 +33,7 @@ struct FailureCase {
   std::string how;
   int code;
   std::string words;
-  std::size_t tellers;  // how many ranks say them
+  std::size_t reporting_ranks;  // how many ranks say them
 };
 
 /// No rank may go on, and each must end by itself and not by the launcher's signal.
@@ -43,8 +43,8 @@ void expect_ending(const std::string& program, const FailureCase& failure_case) 
   if (failure_case.code >= 0) {
     EXPECT_EQ(outcome.code, failure_case.code);
   }
-  EXPECT_EQ(occurrences(outcome.err, "farheap: "), failure_case.tellers);
-  EXPECT_GE(occurrences(outcome.err, failure_case.words), failure_case.tellers);
+  EXPECT_EQ(occurrences(outcome.err, "farheap: "), failure_case.reporting_ranks);
+  EXPECT_GE(occurrences(outcome.err, failure_case.words), failure_case.reporting_ranks);
   EXPECT_EQ(occurrences(outcome.err, "signal"), failure_case.how.starts_with("killed") ? 1 : 0);
   EXPECT_EQ(occurrences(outcome.err, "exited with status") > 0, failure_case.code != 0);
   EXPECT_EQ(occurrences(outcome.out, "carried on"), 0);
@@ -139,7 +139,7 @@ TEST(Nvshmem, StartsPlainlyOrByOpenShmemAndKnowsItsNode) {
   for (const char* how : {"plain", "shmem"}) {
     const Outcome outcome = launch(3, 2, "farheap-nvshmem-starts", how, kNoGpu);
     EXPECT_EQ(outcome.code, 0) << outcome.err;
-    expect_words(outcome.out, {"PE 0 of 3 has 2 on its node and 2 counterparts",
+    expect_words(outcome.out, {"PE 0 of 3 has 2 on its node and 2 with its local index",
                                "PE 1 of 3 has 2 on its node and 1", "PE 2 of 3 has 1 on its node and 2"});
   }
 }
@@ -200,7 +200,7 @@ KERNEL_TEST_P(NvshmemKernels, PassOverTwoNodes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(For, NvshmemKernels,
-                         ::testing::Values("Transfers", "Collectives", "Words", "Meetings", "Streams",
+                         ::testing::Values("Transfers", "Collectives", "Words", "Barriers", "Streams",
                                            "Queries", "Memory", "Launches", "Linking", "Managed"),
                          [](const auto& suite) { return suite.param; });
 

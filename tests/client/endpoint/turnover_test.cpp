@@ -145,10 +145,10 @@ class Workers {
   std::array<std::optional<cli::Process>, kWorkers> processes_;
 };
 
-class ComingsAndGoings : public FabricTest {};
-ON_EVERY_FABRIC(ComingsAndGoings);
+class Turnover : public FabricTest {};
+ON_EVERY_FABRIC(Turnover);
 
-TEST_P(ComingsAndGoings, OfWorkersGiveTheOthersNoErrorThatIsNotTheirs) {
+TEST_P(Turnover, OfWorkersGiveTheOthersNoErrorThatIsNotTheirs) {
   const std::uint64_t rounds = seed_count(8);
   with_cluster(3, {}, [&](Cluster& cluster) {
     std::minstd_rand random(1);

@@ -90,9 +90,9 @@ void expect_direct_path(const Options& options, Memory memory) {
   const int mine = 100 + job.rank();
   job.put(word.data(), &mine, 1, other);
   job.barrier();
-  int heard = 0;
-  job.get(&heard, word.data(), 1, job.rank());
-  EXPECT_EQ(heard, 100 + other);
+  int received = 0;
+  job.get(&received, word.data(), 1, job.rank());
+  EXPECT_EQ(received, 100 + other);
 }
 
 constexpr int kNoNamespaces = 77;

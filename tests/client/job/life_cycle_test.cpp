@@ -93,9 +93,9 @@ TEST(Joining, RanksThatDisagreeOnTheSizeBothLearnIt) {
 
 TEST(Joining, ADuplicateRankIsRefusedAndAMissingOneIsNamed) {
   const Cluster cluster(2, {"--heartbeat-limit=1s"});
-  std::deque<cli::Process> twins;
+  std::deque<cli::Process> duplicates;
   for (int node = 0; node < 2; ++node) {
-    twins.emplace_back([&] {
+    duplicates.emplace_back([&] {
       try {
         join({.socket = cluster.socket(node), .rank = 1, .size = 4, .join_timeout = 2s});
       } catch (const Error& error) {
@@ -107,7 +107,8 @@ TEST(Joining, ADuplicateRankIsRefusedAndAMissingOneIsNamed) {
     });
   }
   int statuses = 0;
-  for (cli::Process& twin : twins) statuses += twin.wait(kTestTimeout).value_or(cli::Exit{}).code;
+  for (cli::Process& duplicate : duplicates)
+    statuses += duplicate.wait(kTestTimeout).value_or(cli::Exit{}).code;
   EXPECT_EQ(statuses, FARHEAP_TIMED_OUT + FARHEAP_INVALID_ARGUMENT);
 }
 

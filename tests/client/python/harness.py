@@ -18,7 +18,7 @@ import farheap
 
 PROGRAMS = Path(farheap.__file__).parent / "bin"
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
-PATIENCE = 120
+TIMEOUT = 120
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def has_gpu():
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline, "the condition was not met"
         time.sleep(0.002)
@@ -94,7 +94,7 @@ class Launcher:
                 pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
                 children.append(stack.enter_context(subprocess.Popen(command, env=environment, **pipes)))
                 stack.callback(children[-1].kill)
-            printed = [child.communicate(timeout=PATIENCE) for child in children]
+            printed = [child.communicate(timeout=TIMEOUT) for child in children]
         return [
             subprocess.CompletedProcess(command, child.returncode, *texts)
             for child, texts in zip(children, printed, strict=True)
@@ -113,7 +113,7 @@ def _report(writer, variables, body, rank):
 
 
 def _outcome(child, reader):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not reader.poll(0.05) and child.is_alive():  # its own children may hold the pipe open
         if time.monotonic() > deadline:
             return False, "did not end"

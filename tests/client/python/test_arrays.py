@@ -82,12 +82,12 @@ def test_bad_arrays_are_refused_and_the_job_goes_on(on_one_node):
 def test_peer_views_exist_on_the_direct_path_only(launch, device):
     def rank(job):
         tensor = job.tensor((2, 4), torch.int64, device)
-        twin = job.peer(tensor[1], 1 - job.rank)
-        assert job.is_direct(1 - job.rank) == (launch.nodes == 1) == (twin is not None)
+        peer_view = job.peer(tensor[1], 1 - job.rank)
+        assert job.is_direct(1 - job.rank) == (launch.nodes == 1) == (peer_view is not None)
         assert job.node_of(1) == f"node-{launch.nodes - 1}"
-        if twin is not None:
-            assert twin.device == tensor.device
-            twin.fill_(job.rank + 1)
+        if peer_view is not None:
+            assert peer_view.device == tensor.device
+            peer_view.fill_(job.rank + 1)
             job.barrier()
             assert tensor.tolist() == [[0] * 4, [2 - job.rank] * 4]
         assert job.peer(tensor, job.rank).data_ptr() == tensor.data_ptr()

@@ -16,7 +16,7 @@ import torch  # noqa: F401 (once here, instead of in each forked rank)
 import farheap
 from farheap.bench import _options, _timing
 from farheap.bench._run import run
-from harness import PATIENCE
+from harness import TIMEOUT
 
 AXES = ("operation", "array", "path", "mode", "buffers", "bytes")
 COLLECTIVES = ("all_reduce", "reduce_scatter", "all_gather", "all_to_all", "broadcast")
@@ -161,7 +161,7 @@ def test_a_row_is_bounded_by_time(monkeypatch, call_seconds):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "complaint"),
+    ("arguments", "error"),
     [
         ("--tests put,scan", "--tests: 'scan' is not one of overhead, barrier, put"),
         ("--arrays jax", "--arrays: 'jax' is not one of numpy, torch-cpu, torch-gpu, cupy"),
@@ -176,11 +176,11 @@ def test_a_row_is_bounded_by_time(monkeypatch, call_seconds):
         ("--fast", "unrecognized arguments: --fast"),
     ],
 )
-def test_bad_options_are_refused(capsys, arguments, complaint):
+def test_bad_options_are_refused(capsys, arguments, error):
     with pytest.raises(SystemExit) as raised:
         _options.parse(arguments.split())
     assert raised.value.code == 2
-    assert re.search(complaint, capsys.readouterr().err)
+    assert re.search(error, capsys.readouterr().err)
 
 
 def test_with_no_launcher_it_starts_two_ranks_and_prints_aligned_tables(sockets):
@@ -190,7 +190,7 @@ def test_with_no_launcher_it_starts_two_ranks_and_prints_aligned_tables(sockets)
         env={**os.environ, "FARHEAP_SOCKET": sockets[0]},
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     )
     assert ended.returncode == 0, ended.stderr
     notes, overhead, rows = (part.splitlines() for part in ended.stdout.split("\n\n"))

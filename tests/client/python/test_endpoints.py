@@ -19,7 +19,7 @@ import pytest
 import torch
 
 import farheap
-from harness import EXAMPLES, PATIENCE, until
+from harness import EXAMPLES, TIMEOUT, until
 
 
 @pytest.fixture
@@ -197,7 +197,7 @@ def test_messages_have_several_parts_and_can_be_awaited_and_cancelled(pair, devi
 def _arrive(near, far):
     """Returns once all that `near` has sent to `far` is known there."""
     near.send(b"", far.peer, tag=99)
-    far.receive(tag=99).wait(PATIENCE)
+    far.receive(tag=99).wait(TIMEOUT)
 
 
 @pytest.mark.parametrize("exported", [False, True])
@@ -400,5 +400,5 @@ def test_the_kv_example_goes_on_when_a_prefiller_is_killed_and_replaced(sockets,
         assert decoder.stdout.readline().endswith(f"from {names[0]}\n")
         first.kill()
         start(sockets[0], "prefill", names[1])
-        assert decoder.wait(PATIENCE) == 0
+        assert decoder.wait(TIMEOUT) == 0
         assert len(decoder.stdout.readlines()) == 299

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch._dynamo
 
-from harness import EXAMPLES, PATIENCE
+from harness import EXAMPLES, TIMEOUT
 
 sys.path.append(str(EXAMPLES / "gnn"))
 
@@ -96,7 +96,7 @@ def test_the_script_runs_under_torchrun(sockets, allocator):
         env={**os.environ, "FARHEAP_SOCKET": sockets[0]},
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert run.stdout.count("matches one process") == 2

@@ -22,20 +22,20 @@ import farheap.compat.nvshmem as nvshmem
 from farheap.compat.nvshmem import core
 from farheap.compat.nvshmem._impl.runtime import runtime
 from farheap.compat.nvshmem.core import ComparisonType, NvshmemError, NvshmemInvalid, SignalOp, Teams
-from harness import EXAMPLES, PATIENCE
+from harness import EXAMPLES, TIMEOUT
 
 WORLD = Teams.TEAM_WORLD
 
 
 def as_pes(launcher, body, pes=2, *, on_gpu=False):
     """Calls `body(pe)` in every PE of a job that has met by a unique id."""
-    letter = pickle.dumps(core.get_unique_id())
+    pickled = pickle.dumps(core.get_unique_id())
 
     def rank(pe):
         del os.environ["FARHEAP_JOB"]
         if not on_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        core.init(uid=pickle.loads(letter), rank=pe, nranks=pes, initializer_method="uid")
+        core.init(uid=pickle.loads(pickled), rank=pe, nranks=pes, initializer_method="uid")
         try:
             return body(pe)
         finally:
@@ -58,7 +58,7 @@ def mpirun(sockets, ranks, *arguments, variables=None):
     command += [word for setting in settings.items() for word in ("--mca", *setting)]
     with tempfile.TemporaryDirectory() as folder:
         ended = subprocess.run(
-            ["timeout", "--kill-after=5", str(PATIENCE), *command, sys.executable, *arguments],
+            ["timeout", "--kill-after=5", str(TIMEOUT), *command, sys.executable, *arguments],
             env={**environment, "TMPDIR": folder},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -230,11 +230,11 @@ def test_transfers_signals_and_peers(launch):
         assert rows[1].tolist() == [*theirs[4:], -1, -2]
 
         if launch.nodes == 1:
-            twin = core.get_peer_tensor(columns, other)
-            assert torch.equal(twin, columns + 10 * (other - pe))
+            peer_view = core.get_peer_tensor(columns, other)
+            assert torch.equal(peer_view, columns + 10 * (other - pe))
             assert core.get_peer_array(rows, other)[0, 0] == 10 * pe + 1
             assert np.from_dlpack(core.get_peer_buffer(raw, other))[0] == 10 * pe + 1
-            core.free_tensor(twin)
+            core.free_tensor(peer_view)
         else:
             with pytest.raises(NvshmemError, match=rf"\(node node-{other}\); reach it with put and get"):
                 core.get_peer_tensor(columns, other)

@@ -254,9 +254,9 @@ def test_registered_tensors(launch, device):
         )
         table[:] = job.rank + 1
         with job.register(table[24:]) as offer:
-            letters = np.zeros((2, 512), "uint8")
-            job.all_gather(letters, pickle.dumps(offer.remote).ljust(512))
-            remote = pickle.loads(letters[1 - job.rank].tobytes())
+            pickles = np.zeros((2, 512), "uint8")
+            job.all_gather(pickles, pickle.dumps(offer.remote).ljust(512))
+            remote = pickle.loads(pickles[1 - job.rank].tobytes())
             seen = torch.zeros(4, dtype=torch.int32, device=device)
             job.get_remote(seen, remote, 996)
             assert seen.tolist() == [2 - job.rank] * 4

@@ -17,15 +17,15 @@ __global__ void reach(Device fabric, Access access, int* remote, int* local, int
   if (!verdict || !fabric.quiet(thread)) *is_well = 0;
 }
 
-struct Stray {
+struct BadAccess {
   Access access;
   std::size_t index;  // into an allocation of 10
   bool is_released;
   std::string words;
 };
 
-void expect_named(const Cluster& cluster, const Stray& stray) {
-  SCOPED_TRACE(stray.words);
+void expect_named(const Cluster& cluster, const BadAccess& bad) {
+  SCOPED_TRACE(bad.words);
   auto ranks = cluster.start(2, [&](const Options& options) {
     setenv("FARHEAP_CHECK", "1", 1);
     Job job = join(options);
@@ -40,22 +40,21 @@ void expect_named(const Cluster& cluster, const Stray& stray) {
     const auto is_well = upload(std::vector{1});
     int* const data = words.data();
     const auto try_at = [&](std::size_t index) {
-      reach<<<2, 64>>>(job.device(), stray.access, data + index, local.get(), 1, is_well.get());
+      reach<<<2, 64>>>(job.device(), bad.access, data + index, local.get(), 1, is_well.get());
       finish_kernels();
       return download(is_well.get(), 1)[0] == 1;
     };
     EXPECT_TRUE(try_at(8));
-    if (stray.is_released) words = {};
-    EXPECT_FALSE(try_at(stray.index));
-    expect_error(
-        FARHEAP_JOB_FAILED,
-        {"the access to rank 1", hex(reinterpret_cast<std::uintptr_t>(data + stray.index)), stray.words},
-        [&] { job.check(); });
+    if (bad.is_released) words = {};
+    EXPECT_FALSE(try_at(bad.index));
+    expect_error(FARHEAP_JOB_FAILED,
+                 {"the access to rank 1", hex(reinterpret_cast<std::uintptr_t>(data + bad.index)), bad.words},
+                 [&] { job.check(); });
   });
   expect_success(ranks);
 }
 
-KERNEL_TEST(CheckingKernels, AStrayAccessIsNamedOnBothPathsAndTheContextSurvives) {
+KERNEL_TEST(CheckingKernels, ABadAccessIsNamedOnBothPathsAndTheContextSurvives) {
   for (const int nodes : {1, 2}) {
     const Cluster cluster(nodes);
     expect_named(cluster, {Access::put, 9, false, "runs 4 bytes past the end of the allocation of 40 bytes"});

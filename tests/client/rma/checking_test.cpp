@@ -83,7 +83,7 @@ TEST(Checking, ACorrectProgramGivesTheSameResult) {
   EXPECT_EQ(checksum("1"), checksum("0"));
 }
 
-TEST(Checking, TheFirstStrayAccessOfAKernelFailsTheJobAndIsNoted) {
+TEST(Checking, TheFirstBadAccessOfAKernelFailsTheJobAndIsNoted) {
   std::array<unsigned char, 1024> heap{};
   client::LiveAllocations live;
   live.add(&heap[256], 100, std::array{0, 70});

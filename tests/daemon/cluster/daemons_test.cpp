@@ -65,9 +65,9 @@ TEST_F(Daemons, OneTakesOverTheSocketAndPortOfADeadOneButNotOfALiveOne) {
 }
 
 TEST_F(Daemons, TwoWithOneNameAreToldSo) {
-  const std::string registry = start("a", {"--node=twin", "--listen=127.0.0.1:0"}).daemon.listen();
-  start("b", {"--node=twin", "--listen=127.0.0.1:0", "--registry", registry});
-  expect_join_refused("b", FARHEAP_INVALID_ARGUMENT, {"both named 'twin'", "--node"});
+  const std::string registry = start("a", {"--node=duplicate", "--listen=127.0.0.1:0"}).daemon.listen();
+  start("b", {"--node=duplicate", "--listen=127.0.0.1:0", "--registry", registry});
+  expect_join_refused("b", FARHEAP_INVALID_ARGUMENT, {"both named 'duplicate'", "--node"});
   const auto status_of = [&](const char* socket) {
     return run_program({"farheap", "status", "--socket", scratch_.path(socket)}).out;
   };

@@ -56,7 +56,7 @@ class Etcd : public Daemons {
     std::deque<cli::Process> ranks;
     ranks.emplace_back(checked([&] { body(first); }));
     await_count("forming", 1);
-    for (int twin = 0; twin < 2; ++twin) {
+    for (int duplicate = 0; duplicate < 2; ++duplicate) {
       ranks.emplace_back(checked([&] {
         try {
           body(second);
@@ -73,7 +73,8 @@ class Etcd : public Daemons {
   std::optional<EtcdServer> etcd_;
 };
 
-/// For `wait_in_job`: expects the join to fail for the loss of that node, unless it fails as a twin's does.
+/// For `wait_in_job`: expects the join to fail for the loss of that node, unless it fails as a duplicate's
+/// does.
 std::function<void(const Options&)> losing(const std::string& node) {
   return [node](const Options& options) {
     try {
@@ -231,12 +232,12 @@ TEST_F(Etcd, ANodeWhoseLeaseExpiredEntersItselfAgain) {
   expect_job({"b", "a"});
 }
 
-TEST_F(Etcd, ANameIsRefusedToATwinAndGivenBackToARestartedDaemon) {
+TEST_F(Etcd, ANameIsRefusedToADuplicateAndGivenBackToARestartedDaemon) {
   const ReservedPort port;
   start_node("a", "1h", port.address());
   await_count("nodes", 1);
-  start("twin", {"--node=a", "--listen=127.0.0.1:0", "--registry", registry()});
-  expect_join_refused("twin", FARHEAP_INVALID_ARGUMENT, {"both named 'a'", port.address(), "--node"});
+  start("duplicate", {"--node=a", "--listen=127.0.0.1:0", "--registry", registry()});
+  expect_join_refused("duplicate", FARHEAP_INVALID_ARGUMENT, {"both named 'a'", port.address(), "--node"});
   daemons_.pop_back();
 
   cli::Process orphan(is_refused(rank_on("a", 0, 2), FARHEAP_JOB_FAILED, {"daemon"}));
@@ -277,9 +278,9 @@ TEST_F(Etcd, AJoinThatTimesOutListsTheMissingRanks) {
   const Words words{"ranks 1, 3-4 of 5 did not join"};
   ranks.emplace_back(is_refused(rank_on("a", 0, 5), FARHEAP_TIMED_OUT, words));
   await_count("forming", 1);
-  Options impatient = rank_on("b", 2, 5);
-  impatient.join_timeout = 50ms;
-  ranks.emplace_back(is_refused(impatient, FARHEAP_TIMED_OUT, words));
+  Options short_timeout = rank_on("b", 2, 5);
+  short_timeout.join_timeout = 50ms;
+  ranks.emplace_back(is_refused(short_timeout, FARHEAP_TIMED_OUT, words));
   expect_success(ranks);
   await_count("forming", 0);
 }

@@ -12,7 +12,7 @@ namespace {
 
 TEST(Explain, CountsWhatEachRankHasMovedWhileItRunsAndAfterwards) {
   const Cluster cluster(2, {"--bulk=rma", "--transport=ucx"});
-  const auto expect_counts = [](const Json& job, int farewells) {
+  const auto expect_counts = [](const Json& job, int leave_notices) {
     ASSERT_EQ(job["ranks"].size(), 3);
     const Json& peers = job["ranks"][0]["peers"];
     ASSERT_EQ(peers.size(), 2);
@@ -21,8 +21,8 @@ TEST(Explain, CountsWhatEachRankHasMovedWhileItRunsAndAfterwards) {
     EXPECT_EQ(peers[1], Json({{"rank", 2},
                               {"path", "proxied"},
                               {"why_gpu_is_proxied", nullptr},
-                              {"operations", 3 + farewells},
-                              {"put_bytes", kMiB + 10000 + sizeof(std::uint64_t) * farewells},
+                              {"operations", 3 + leave_notices},
+                              {"put_bytes", kMiB + 10000 + sizeof(std::uint64_t) * leave_notices},
                               {"got_bytes", 70000},
                               {"staged_bytes", 10000},
                               {"rma_bytes", kMiB + 70000}}));

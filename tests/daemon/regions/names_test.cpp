@@ -160,7 +160,7 @@ TEST(Name, ThatWasGivenAwayKeepsItsNewMeaningWhenTheOldNodeReturnsAndNothingIsLo
   expect_success(holder);
 }
 
-TEST(Name, IsNotResolvedByANodeThatHasNotHeardTheDirectoryForItsLease) {
+TEST(Name, IsNotResolvedByANodeThatHasLostTheDirectoryForItsLease) {
   Cluster cluster(2, with_grace("0"));
   publish_on(cluster, 1, "weights");
   const SharedFlags shared;

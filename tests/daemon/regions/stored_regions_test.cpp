@@ -171,7 +171,7 @@ TEST(Holder, BringsBackItsRegionsExportsAndNameWhicheverDaemonRestarts) {
     const Region cache = near.export_new(64, Memory::host, "cache");
     const Region to_held = far.open("held");
     const Region to_cache = far.open("cache");
-    const Operation greeting = near.receive({1});
+    const Operation first_message = near.receive({1});
     far.remove("removed");
     for (std::uint64_t restarts = 1; restarts <= 2; ++restarts) {
       shared[0] = restarts;
@@ -196,7 +196,7 @@ TEST(Holder, BringsBackItsRegionsExportsAndNameWhicheverDaemonRestarts) {
         expect_error(FARHEAP_NOT_FOUND, {}, [&] { far.open(name); });
       expect_error(FARHEAP_NAME_TAKEN, {}, [&] { far.create("held", 1, Memory::host); });
     }
-    greeting.wait();
+    first_message.wait();
     unpublished.publish();
     EXPECT_EQ(far.open("unpublished").bytes(), 1);
   }));

@@ -119,7 +119,7 @@ TEST_F(RegionUsers, CannotPlantARegionUnderAnothersNameNorOneThatGrows) {
   on_each_node(kStranger, [&](const Endpoint&) {
     const Descriptor socket = create_packet_socket();
     DaemonConnection daemon(socket, cluster_->socket(1));
-    const auto hand_back = [&](uid_t owner, const Descriptor& memory) {
+    const auto restore = [&](uid_t owner, const Descriptor& memory) {
       wire::Request request;
       request.mutable_endpoint()->set_offer(64);
       daemon.send(request, memory.get());
@@ -134,9 +134,8 @@ TEST_F(RegionUsers, CannotPlantARegionUnderAnothersNameNorOneThatGrows) {
       daemon.send(request);
       return daemon.receive().reply.refused().text();
     };
-    expect_words(hand_back(kMaker, create_sealed_memory("planted", 64)), {"only a process of its owner"});
-    expect_words(hand_back(kStranger, create_sealed_memory("planted", kGiB)),
-                 {"sealed at the region's size"});
+    expect_words(restore(kMaker, create_sealed_memory("planted", 64)), {"only a process of its owner"});
+    expect_words(restore(kStranger, create_sealed_memory("planted", kGiB)), {"sealed at the region's size"});
   });
 }
 

@@ -44,7 +44,7 @@ class Supervised : public ::testing::Test {
       const ssize_t got = recv(notices_.get(), bytes.data(), bytes.size(), 0);
       std::istringstream lines(std::string(bytes.data(), std::max<ssize_t>(got, 0)));
       for (std::string line; std::getline(lines, line);) {
-        heard_.insert(line);
+        received_.insert(line);
         if (line.starts_with(start)) return line;
       }
     }
@@ -82,7 +82,7 @@ class Supervised : public ::testing::Test {
   std::string socket_ = scratch_.path("socket");
   Descriptor notices_{socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
   Descriptor log_{open(scratch_.write("log", "").c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
-  std::set<std::string> heard_;
+  std::set<std::string> received_;
   std::optional<cli::Process> daemon_;
 };
 
@@ -98,7 +98,7 @@ TEST_F(Supervised, SaysWhenItIsReadyWhatItDoesAndWhenItStops) {
   marks.set("leave");
   expect_success(rank);
   stop();
-  EXPECT_FALSE(heard_.contains("WATCHDOG=1")) << "nobody asked for it";
+  EXPECT_FALSE(received_.contains("WATCHDOG=1")) << "nobody asked for it";
 }
 
 TEST_F(Supervised, FeedsTheWatchdog) {
@@ -127,7 +127,7 @@ TEST_F(Supervised, SaysWhyItCannotStart) {
   start("workers = \"1\\nREADY=1\"");
   expect_words(await_notice("STATUS="), {"line 1: workers:", "\\x0aREADY=1"});
   EXPECT_EQ(daemon_->wait(kTestTimeout).value_or(cli::Exit{}).code, 2);
-  EXPECT_FALSE(heard_.contains("READY=1"));
+  EXPECT_FALSE(received_.contains("READY=1"));
 }
 
 TEST_F(Supervised, TakesTheLogsSettingsAgainOnAHangUp) {

@@ -53,8 +53,8 @@ class Round {
       let_time_pass(std::chrono::microseconds(below(40'000)));
       cause(fault);
     }
-    if (!ranks_.empty()) churn_.await_progress(ranks_);
-    churn_.stop();
+    if (!ranks_.empty()) workload_.await_progress(ranks_);
+    workload_.stop();
     expect_success(ranks_);
   }
 
@@ -65,14 +65,14 @@ class Round {
     Job job = join(options);
     ++joined_[0];
     try {
-      churn_.work(job);
+      workload_.work(job);
       job.leave();
     } catch (const Error& error) {
       if (!may_fail || error.status() != FARHEAP_JOB_FAILED) throw;
       if (!regroups) return;
       Job next = job.regroup().first;
       EXPECT_EQ(next.size(), job.size() - 1);
-      churn_.work(next);
+      workload_.work(next);
       next.leave();
     }
   }
@@ -123,7 +123,7 @@ class Round {
   std::mt19937_64 random_;
   std::string name_;
   SharedFlags joined_;
-  Workload churn_;
+  Workload workload_;
   std::deque<cli::Process> ranks_;
 };
 

@@ -17,9 +17,9 @@ namespace {
 
 const std::string kWithGrace = "--restart-grace=120s";
 
-/// `disturb` runs while the ranks churn, and they must not notice.
-void churn_through(Cluster& cluster, int size, Memory memory,
-                   const std::vector<std::function<void()>>& disturbances) {
+/// `disturb` runs while the ranks run a `Workload`, and they must not notice.
+void work_through(Cluster& cluster, int size, Memory memory,
+                  const std::vector<std::function<void()>>& disturbances) {
   const Workload workload(memory);
   auto ranks = cluster.start(size, [&](const Options& options) {
     Job job = join(options);
@@ -40,8 +40,8 @@ class Restarted : public FabricTest {};
 TEST_P(Restarted, EachDaemonInTurnAndEveryOperationIsAppliedOnce) {
   const int nodes = spans_nodes() ? 2 : 1;
   with_cluster(nodes, {kWithGrace}, [&](Cluster& cluster) {
-    churn_through(cluster, 3, memory(),
-                  {[&] { cluster.restart_daemon(nodes - 1); }, [&] { cluster.restart_daemon(0); }});
+    work_through(cluster, 3, memory(),
+                 {[&] { cluster.restart_daemon(nodes - 1); }, [&] { cluster.restart_daemon(0); }});
     cluster.run(2, [](Job& job) { job.barrier(); });
   });
 }
@@ -50,11 +50,11 @@ ON_EVERY_FABRIC(Restarted);
 
 TEST(Restart, AllDaemonsAtOnceWithTheRegistryLast) {
   Cluster cluster(3, {kWithGrace});
-  churn_through(cluster, 3, Memory::host, {[&] {
-                  for (const int node : {0, 1, 2}) cluster.daemon(node).signal(SIGTERM);
-                  for (const int node : {0, 1, 2}) expect_success(cluster.daemon(node));
-                  for (const int node : {2, 1, 0}) cluster.revive(node);
-                }});
+  work_through(cluster, 3, Memory::host, {[&] {
+                 for (const int node : {0, 1, 2}) cluster.daemon(node).signal(SIGTERM);
+                 for (const int node : {0, 1, 2}) expect_success(cluster.daemon(node));
+                 for (const int node : {2, 1, 0}) cluster.revive(node);
+               }});
 }
 
 TEST(Restart, ANewDaemonMayHaveAnotherAddressAndMayItselfBeStoppedAtOnce) {
@@ -68,7 +68,7 @@ TEST(Restart, ANewDaemonMayHaveAnotherAddressAndMayItselfBeStoppedAtOnce) {
   const auto stutter = [&] {
     for (int times = 0; times < 3; ++times) cluster.restart_daemon(1);
   };
-  churn_through(cluster, 4, Memory::host, {move, stutter});
+  work_through(cluster, 4, Memory::host, {move, stutter});
 }
 
 TEST(Restart, ANewDaemonTakesTheSocketFileAndThePortsThatTheLastHasLeftBehind) {
@@ -76,26 +76,26 @@ TEST(Restart, ANewDaemonTakesTheSocketFileAndThePortsThatTheLastHasLeftBehind) {
   for (const char* transport : {"--transport=libfabric", "--transport=ucx"}) {
     const NetnsCluster netns(2);
     Cluster cluster(2, {kWithGrace, transport, "--data-ports=7481-7481"}, "farheapd", netns.hosting());
-    churn_through(cluster, 2, Memory::host, {[&] { cluster.restart_daemon(1); }});
+    work_through(cluster, 2, Memory::host, {[&] { cluster.restart_daemon(1); }});
     cluster.restart_daemon(1, SIGKILL);
-    churn_through(cluster, 2, Memory::host, {});
+    work_through(cluster, 2, Memory::host, {});
   }
 }
 
 TEST(Restart, TheGraceSuspendsTheHeartbeatLimit) {
   Cluster cluster(2, {kWithGrace, "--heartbeat-limit=1s"});
-  churn_through(cluster, 2, Memory::host, {[&] {
-                  cluster.end_daemon(1);
-                  let_time_pass(2500ms);
-                  for (const char* command : {"status", "jobs"}) {
-                    expect_words(run_program({"farheap", command, "--socket", cluster.socket(0)}).out,
-                                 {"paused", "the daemon of node node-1 was stopped"});
-                  }
-                  cluster.revive(1);
-                }});
+  work_through(cluster, 2, Memory::host, {[&] {
+                 cluster.end_daemon(1);
+                 let_time_pass(2500ms);
+                 for (const char* command : {"status", "jobs"}) {
+                   expect_words(run_program({"farheap", command, "--socket", cluster.socket(0)}).out,
+                                {"paused", "the daemon of node node-1 was stopped"});
+                 }
+                 cluster.revive(1);
+               }});
 }
 
-/// Starts two ranks, which meet and then do `body`, and returns when they have met.
+/// Starts two ranks, which pass a barrier and then run `body`. Returns when both have passed it.
 std::deque<cli::Process> start_pair(const Cluster& cluster,
                                     const std::function<void(Job&, const Counter&)>& body) {
   const SharedFlags shared;
@@ -194,11 +194,11 @@ TEST(Restart, AKillWithCommandsUnderWayFailsTheJobAndSaysSo) {
 }
 
 /// Ends the second daemon for good.
-void expect_loss(int signal, const std::vector<std::string>& its_rank_hears,
-                 const std::vector<std::string>& the_other_hears) {
+void expect_loss(int signal, const std::vector<std::string>& its_rank_sees,
+                 const std::vector<std::string>& the_other_sees) {
   Cluster cluster(2, {"--restart-grace=2s", "--heartbeat-limit=1s"});
   auto ranks = start_pair(cluster, [&](Job& job, const Counter& never) {
-    expect_error(FARHEAP_JOB_FAILED, job.rank() == 1 ? its_rank_hears : the_other_hears,
+    expect_error(FARHEAP_JOB_FAILED, job.rank() == 1 ? its_rank_sees : the_other_sees,
                  [&] { job.wait(never, 1); });
   });
   cluster.end_daemon(1, signal);
@@ -276,7 +276,7 @@ TEST(Restart, ARankThatCouldNotComeBackSaysSoToAllAtOnce) {
   shared.await(0, 2);
   freeze(ranks[1].id());
   cluster.daemon(1).signal(SIGTERM);
-  EXPECT_FALSE(cluster.daemon(1).wait(50ms)) << "it has not waited for its rank to hear";
+  EXPECT_FALSE(cluster.daemon(1).wait(50ms)) << "it has not waited for its rank to be told";
   ranks[1].signal(SIGCONT);
   expect_success(cluster.daemon(1));
   expect_success(ranks);

@@ -56,7 +56,7 @@ TEST_P(LateWrites, DoNotLandOnceARankHasGivenUpItsStoppedDaemon) {
 INSTANTIATE_TEST_SUITE_P(Of, LateWrites, ::testing::Values(Flood::long_puts, Flood::values, Flood::gets),
                          ::testing::PrintToStringParamName());
 
-TEST(Stopped, ANeighbourThatHasNotYetReadOfTheFailureWritesNoMore) {
+TEST(Stopped, ALocalRankThatHasNotYetReadOfTheFailureWritesNoMore) {
   enum : std::uint8_t { joined, failed, tried };
   const Cluster cluster(1);
   const SharedFlags shared;

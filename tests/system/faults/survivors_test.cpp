@@ -20,10 +20,10 @@ Job expect_regrouped(const Job& job, const RankList& survivors) {
   auto [next, former] = job.regroup();
   EXPECT_EQ(former, survivors);
   EXPECT_EQ(former.at(next.rank()), job.rank());
-  const auto heard = next.allocate<int>(1, Memory::host);
-  next.put(heard.data(), std::array{job.rank()}.data(), 1, (next.rank() + 1) % next.size());
+  const auto received = next.allocate<int>(1, Memory::host);
+  next.put(received.data(), std::array{job.rank()}.data(), 1, (next.rank() + 1) % next.size());
   next.barrier();
-  EXPECT_EQ(heard[0], former.at((next.rank() + next.size() - 1) % next.size()));
+  EXPECT_EQ(received[0], former.at((next.rank() + next.size() - 1) % next.size()));
   return std::move(next);
 }
 
@@ -109,7 +109,7 @@ TEST(Survivors, ThatComeBackTooLateDoNotFormASecondJob) {
   expect_success(ranks[1]);
 }
 
-TEST(Survivors, AreNotCountedByADaemonThatHasNotHeardOfTheOtherNodes) {
+TEST(Survivors, AreNotCountedByADaemonThatDoesNotKnowTheOtherNodes) {
   enum : std::uint8_t { joined, refused, thawed };
   Cluster cluster(2, {"--heartbeat-limit=1s", "--restart-grace=60s"});
   const SharedFlags shared;

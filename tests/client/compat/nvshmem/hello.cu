@@ -8,7 +8,7 @@ __device__ int own_mark();
 #include "tests/client/compat/nvshmem/own_mark.cu"
 #endif
 
-extern "C" __global__ void greet(int* inbox) {
+extern "C" __global__ void say_hello(int* inbox) {
   int* row = inbox + 1024;
   row[threadIdx.x] = nvshmem_my_pe();
 #ifdef __CUDACC_RDC__
@@ -21,8 +21,8 @@ extern "C" __global__ void greet(int* inbox) {
   nvshmemx_int_put_block(inbox, row, 1024, (nvshmem_my_pe() + 1) % nvshmem_n_pes());
 }
 
-extern "C" __attribute__((visibility("default"))) int greet_and_finish(int* inbox) {
-  greet<<<1, 1024>>>(inbox);
+extern "C" __attribute__((visibility("default"))) int say_hello_and_finish(int* inbox) {
+  say_hello<<<1, 1024>>>(inbox);
   const cudaError_t error = cudaGetLastError();
   return error != cudaSuccess ? error : cudaDeviceSynchronize();
 }

@@ -158,8 +158,8 @@ TEST(Launches, AGridOfNoBlocksIsAsManyAsFitAndALargerOneIsRefused) {
   EXPECT_EQ(count.values()[0], most);
 }
 
-/// `launch` is to start the kernel of greeting.cu.
-void expect_greeting(const std::function<void(int*)>& launch) {
+/// `launch` is to start the kernel of hello.cu.
+void expect_hello(const std::function<void(int*)>& launch) {
   const Shared<int> inbox(2048);
   launch(inbox);
   finish_kernels();
@@ -170,10 +170,10 @@ void expect_greeting(const std::function<void(int*)>& launch) {
 TEST(Linking, ASharedLibraryThatIsLoadedLaterKnowsTheJob) {
   for (const char* name : {"libfarheap-test-whole.so", "libfarheap-test-separate.so"}) {
     for (int times = 0; times < 2; ++times) {
-      expect_greeting([&](int* inbox) {
+      expect_hello([&](int* inbox) {
         void* library = dlopen(built(name).c_str(), RTLD_NOW);
         ASSERT_NE(library, nullptr) << dlerror();
-        EXPECT_EQ(reinterpret_cast<int (*)(int*)>(dlsym(library, "greet_and_finish"))(inbox), 0) << name;
+        EXPECT_EQ(reinterpret_cast<int (*)(int*)>(dlsym(library, "say_hello_and_finish"))(inbox), 0) << name;
         dlclose(library);
       });
     }
@@ -185,14 +185,14 @@ TEST(Linking, AModuleOrALibraryThatTheProgramLoadsIsToldOfIt) {
   const auto launch_from = [](CUmodule module, int* inbox) {
     CUfunction kernel = nullptr;
     void* arguments[] = {&inbox};
-    ASSERT_EQ(DRIVER(cuModuleGetFunction)(&kernel, module, "greet"), CUDA_SUCCESS);
+    ASSERT_EQ(DRIVER(cuModuleGetFunction)(&kernel, module, "say_hello"), CUDA_SUCCESS);
     ASSERT_EQ(DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1024, 1, 1, 0, nullptr, arguments, nullptr),
               CUDA_SUCCESS);
   };
   CUmodule module = nullptr;
   ASSERT_EQ(DRIVER(cuModuleLoad)(&module, image.c_str()), CUDA_SUCCESS);
   ASSERT_EQ(nvshmemx_cumodule_init(module), 0);
-  expect_greeting([&](int* inbox) { launch_from(module, inbox); });
+  expect_hello([&](int* inbox) { launch_from(module, inbox); });
   EXPECT_EQ(nvshmemx_cumodule_finalize(module), 0);
 
   CUlibrary library = nullptr;
@@ -200,7 +200,7 @@ TEST(Linking, AModuleOrALibraryThatTheProgramLoadsIsToldOfIt) {
             CUDA_SUCCESS);
   ASSERT_EQ(nvshmemx_culibrary_init(library), 0);
   ASSERT_EQ(DRIVER(cuLibraryGetModule)(&module, library), CUDA_SUCCESS);
-  expect_greeting([&](int* inbox) { launch_from(module, inbox); });
+  expect_hello([&](int* inbox) { launch_from(module, inbox); });
   EXPECT_EQ(nvshmemx_culibrary_finalize(library), 0);
 }
 

@@ -33,8 +33,8 @@ void report_and_finish(int rank, int size) {
   const auto barrier = farheap::barrier();
   for (nvshmem_team_t team = NVSHMEM_TEAM_WORLD; team <= NVSHMEMX_TEAM_SAME_MYPE_NODE; ++team)
     farheap_nvshmem_run("", team, &barrier, nullptr);
-  std::printf("PE %d of %d has %d on its node and %d counterparts\n", rank, size, size_of(NVSHMEMX_TEAM_NODE),
-              size_of(NVSHMEMX_TEAM_SAME_MYPE_NODE));
+  std::printf("PE %d of %d has %d on its node and %d with its local index\n", rank, size,
+              size_of(NVSHMEMX_TEAM_NODE), size_of(NVSHMEMX_TEAM_SAME_MYPE_NODE));
   nvshmem_finalize();
   CHECK(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
 }

@@ -115,8 +115,8 @@ TEST(Words, OnAStream) {
   const auto expect_held = [&](const std::function<void()>& wait, const std::function<void()>& release) {
     words.fill({});
     wait();
-    farheap::testing::let_time_pass(
-        std::chrono::microseconds(200));  // so that a wait which did not wait would be over
+    // A wait that did not wait would be over after this.
+    farheap::testing::let_time_pass(std::chrono::microseconds(200));
     EXPECT_EQ(cudaStreamQuery(stream()), cudaErrorNotReady);
     release();
     check_cuda(cudaStreamSynchronize(stream()));
@@ -130,8 +130,8 @@ TEST(Words, OnAStream) {
 }
 
 // clang-format off
-#define MEETINGS(X) X(, , barrier, a) X(, , team_sync, a) X(, , sync, a)
-IN_EVERY_FORM(MEETINGS, nvshmem_team_t)
+#define BARRIERS(X) X(, , barrier, a) X(, , team_sync, a) X(, , sync, a)
+IN_EVERY_FORM(BARRIERS, nvshmem_team_t)
 // clang-format on
 
 __global__ void meet_all(Form form, bool quiets) {
@@ -140,7 +140,7 @@ __global__ void meet_all(Form form, bool quiets) {
   if (form == Form::block) quiets ? nvshmemx_barrier_all_block() : nvshmemx_sync_all_block();
 }
 
-void meet(Form form, int which) {
+void synchronise(Form form, int which) {
   const bool quiets = which == 3;
   if (which < 3) return make_call(form, which, NVSHMEM_TEAM_WORLD);
   if (form == Form::host) quiets ? nvshmem_barrier_all() : nvshmem_sync_all();
@@ -150,20 +150,20 @@ void meet(Form form, int which) {
   finish_kernels();
 }
 
-class Meetings : public ::testing::TestWithParam<Form> {};
+class Barriers : public ::testing::TestWithParam<Form> {};
 
-TEST_P(Meetings, WaitForALatePe) {
+TEST_P(Barriers, WaitForALatePe) {
   const Shared<int> round(1);
   for (int which = 0; which < 5; ++which) {
     if (me() == 0) farheap::testing::let_time_pass(std::chrono::milliseconds(20));
     for (int pe = 0; pe < pes() && me() == 0; ++pe) nvshmem_int_p(round, which + 1, pe);
     nvshmem_quiet();
-    meet(GetParam(), which);
+    synchronise(GetParam(), which);
     EXPECT_GE(round.values()[0], which + 1);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(By, Meetings, kEveryForm, ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(By, Barriers, kEveryForm, ::testing::PrintToStringParamName());
 
 TEST(Streams, AHostsBarrierFollowsThoseThatItHasQueued) {
   for (int round = 0; round < 10; ++round) {

@@ -187,12 +187,12 @@ TEST(Collectives, ANanOnAnyPeIsTheMinimumAndTheMaximum) {
 TEST(Collectives, BarriersAndSyncsWaitForTheirMembers) {
   static int arrived = 0;
   team();
-  const std::vector<void (*)()> meetings{
+  const std::vector<void (*)()> barriers{
       [] { shmem_barrier(THE_SET, work_array); }, [] { shmem_quiet(), shmem_sync(THE_SET, work_array); },
       [] { shmem_quiet(), shmem_team_sync(team()); }, [] { shmem_quiet(), shmem_sync(team()); }};
   for (int round = 1; round <= 20 && index() >= 0; ++round) {
     for (int pe = first(); pe < pes(); ++pe) shmem_int_atomic_inc(&arrived, pe);
-    meetings[round % meetings.size()]();
+    barriers[round % barriers.size()]();
     EXPECT_GE(shmem_int_atomic_fetch(&arrived, me()), round * members());
   }
   EXPECT_NE(shmem_team_sync(SHMEM_TEAM_INVALID), 0);

@@ -91,7 +91,7 @@ int split_whole(shmem_team_t parent, shmem_team_t* team) {
   return shmem_team_split_strided(parent, 0, 1, shmem_n_pes(), nullptr, 0, team);
 }
 
-/// Two threads split teams of the same PEs, and start in an order that differs between neighbours.
+/// Two threads split teams of the same PEs, and start in an order that differs between adjacent PEs.
 int split_on_threads() {
   static std::array<long, 2> sums;
   std::array<shmem_team_t, 2> parents{};

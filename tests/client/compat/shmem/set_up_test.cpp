@@ -70,10 +70,10 @@ TEST(Statics, AreSymmetricAndKeepTheirValues) {
 
   EXPECT_EQ(shmem_ptr(&zeroed_array, me()), &zeroed_array);
   for (int pe = 0; pe < pes(); ++pe) {
-    const int neighbour = shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED);
+    const int local_pe = shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED);
     const auto* theirs = static_cast<long*>(shmem_ptr(&zeroed_array.back(), pe));
-    EXPECT_EQ(theirs != nullptr ? *theirs : 0, neighbour >= 0 ? pe + 1 : 0);
-    EXPECT_EQ(shmem_team_ptr(SHMEM_TEAM_SHARED, &zeroed_array.back(), neighbour), theirs);
+    EXPECT_EQ(theirs != nullptr ? *theirs : 0, local_pe >= 0 ? pe + 1 : 0);
+    EXPECT_EQ(shmem_team_ptr(SHMEM_TEAM_SHARED, &zeroed_array.back(), local_pe), theirs);
   }
   shmem_barrier_all();
 }

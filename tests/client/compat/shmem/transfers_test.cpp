@@ -17,10 +17,10 @@ Bytes source_of(int pe) {
   return bytes;
 }
 
-/// The memory of one routine's trial, which moves `kCount` elements to or from the next PE.
-class Trial {
+/// The memory of one call of a routine, which moves `kCount` elements to or from the next PE.
+class Buffers {
  public:
-  explicit Trial(std::size_t width) : width_(width) {
+  explicit Buffers(std::size_t width) : width_(width) {
     std::memcpy(source, source_of(me()).data(), kRoom);
     shmem_barrier_all();
   }
@@ -57,33 +57,33 @@ struct Transfers {
 template <class T>
 void check(const char* name, std::size_t width, const Transfers<T>& routines) {
   SCOPED_TRACE(name);
-  const Trial trial(width);
-  T* dest = static_cast<T*>(static_cast<void*>(trial.dest));
-  const T* source = static_cast<T*>(static_cast<void*>(trial.source));
+  const Buffers buffers(width);
+  T* dest = static_cast<T*>(static_cast<void*>(buffers.dest));
+  const T* source = static_cast<T*>(static_cast<void*>(buffers.source));
   for (const bool in_context : {false, true}) {
     routines.put(in_context, dest, source, kCount, next());
-    trial.expect_put("put");
+    buffers.expect_put("put");
     routines.put_nbi(in_context, dest, source, kCount, next());
-    trial.expect_put("put_nbi");
+    buffers.expect_put("put_nbi");
     routines.get(in_context, dest, source, kCount, next());
-    trial.expect("get", next());
+    buffers.expect("get", next());
     routines.get_nbi(in_context, dest, source, kCount, next());
     shmem_quiet();
-    trial.expect("get_nbi", next());
+    buffers.expect("get_nbi", next());
 
-    routines.put_signal(in_context, dest, source, kCount, trial.signal, 5, SHMEM_SIGNAL_SET, next());
-    EXPECT_EQ(shmem_signal_wait_until(trial.signal, SHMEM_CMP_EQ, 5), 5);
-    trial.expect("put_signal", previous());
-    routines.put_signal_nbi(in_context, dest, source, kCount, trial.signal, 2, SHMEM_SIGNAL_ADD, next());
-    EXPECT_EQ(shmem_signal_wait_until(trial.signal, SHMEM_CMP_NE, 5), 7);
-    EXPECT_EQ(shmem_signal_fetch(trial.signal), 7);
-    trial.expect("put_signal_nbi", previous());
+    routines.put_signal(in_context, dest, source, kCount, buffers.signal, 5, SHMEM_SIGNAL_SET, next());
+    EXPECT_EQ(shmem_signal_wait_until(buffers.signal, SHMEM_CMP_EQ, 5), 5);
+    buffers.expect("put_signal", previous());
+    routines.put_signal_nbi(in_context, dest, source, kCount, buffers.signal, 2, SHMEM_SIGNAL_ADD, next());
+    EXPECT_EQ(shmem_signal_wait_until(buffers.signal, SHMEM_CMP_NE, 5), 7);
+    EXPECT_EQ(shmem_signal_fetch(buffers.signal), 7);
+    buffers.expect("put_signal_nbi", previous());
 
     if (routines.iput.plain == nullptr) continue;
     routines.iput(in_context, dest, source, 3, 2, kCount, next());
-    trial.expect_put("iput", 3, 2);
+    buffers.expect_put("iput", 3, 2);
     routines.iget(in_context, dest, source, 2, 3, kCount, next());
-    trial.expect("iget", next(), 2, 3);
+    buffers.expect("iget", next(), 2, 3);
   }
 }
 
