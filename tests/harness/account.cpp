@@ -68,6 +68,6 @@ void pass_a_word_round(Job& job) {
   EXPECT_EQ(received[0], 100 + (job.rank() + job.size() - 1) % job.size());
 }
 
-bool has_standing_daemon() { return find_persistent_daemon().has_value(); }
+bool has_system_daemon() { return find_persistent_daemon().has_value(); }
 
 }  // namespace farheap::testing

@@ -8,6 +8,7 @@
 
 namespace farheap::testing {
 
+/// Attaches an endpoint to the node's daemon.
 inline Endpoint attach_to(const Cluster& cluster, int node, const std::string& name = {}) {
   return attach({cluster.socket(node), name});
 }
@@ -18,6 +19,7 @@ inline void in_process(std::function<void()> body) {
   expect_success(process);
 }
 
+/// Publishes a named region with the contents that `expect_noise` expects.
 inline void publish_noise(const Endpoint& endpoint, const std::string& name, std::size_t bytes,
                           Memory memory = Memory::host, std::chrono::nanoseconds time_to_live = {}) {
   const Region region = endpoint.create(name, bytes, memory);
@@ -25,12 +27,14 @@ inline void publish_noise(const Endpoint& endpoint, const std::string& name, std
   region.publish(time_to_live);
 }
 
+/// Gets all of the region.
 inline Bytes read_whole(const Region& region) {
   Bytes bytes(region.bytes());
   region.get(bytes.data(), 0, bytes.size());
   return bytes;
 }
 
+/// Expects the region to hold what `publish_noise` writes.
 inline void expect_noise(const Region& region) {
   expect_bytes(read_whole(region).data(), noise(region.bytes(), region.bytes()), region.name());
 }

@@ -50,7 +50,7 @@ class FabricTest : public ::testing::TestWithParam<Fabric> {
  protected:
   FabricTest() { fabric_ = GetParam(); }
 
-  /// The first rank and the last are connected as the parameter says.
+  /// The shape of a job. Its first rank and its last are connected as the parameter says.
   struct Layout {
     int ranks;
     int nodes = 2;                        ///< This counts unless the link is within one node.
@@ -91,6 +91,7 @@ class FabricTest : public ::testing::TestWithParam<Fabric> {
     return ::farheap::testing::label_fabric(#Suite, test.param, label);                    \
   })
 
+/// Instantiates a suite for every fabric. Those with GPU memory get the label `gpu`.
 #define ON_EVERY_FABRIC(Suite) \
   ON_FABRICS(Suite, ::farheap::testing::Label::gpu, ::farheap::testing::every_fabric())
 

@@ -7,10 +7,12 @@
 
 namespace farheap::testing {
 
+/// Throws if a call of the CUDA runtime has failed.
 inline void check_cuda(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
 }
 
+/// Waits for all kernels, and throws if one could not be launched or has faulted.
 inline void finish_kernels() {
   check_cuda(cudaGetLastError());
   check_cuda(cudaDeviceSynchronize());
@@ -25,6 +27,7 @@ std::shared_ptr<T> upload(const std::vector<T>& values) {
   return {data, cudaFree};
 }
 
+/// A copy on the host of `count` elements of GPU memory.
 template <class T>
 std::vector<T> download(const T* data, std::size_t count) {
   std::vector<T> values(count);

@@ -27,6 +27,7 @@ std::string label_parameter(const char* suite, std::string name, Label label);
 /// The higher of the labels that the test and its parameter have.
 Label label_of(const ::testing::TestInfo& test);
 
+/// Whether the tests were built with the CUDA Toolkit, without which they have no kernels.
 #ifdef FARHEAP_KERNELS
 inline constexpr bool kHasKernels = true;
 #else

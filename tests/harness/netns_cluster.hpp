@@ -11,6 +11,7 @@
 
 namespace farheap::testing {
 
+/// The namespaces and their links. The daemons are those of a `Cluster` that is given `hosting()`.
 class NetnsCluster {
  public:
   enum class Family { ipv4, ipv6 };
@@ -19,20 +20,23 @@ class NetnsCluster {
     silent,  ///< the switch drops all that it gets, and no NIC notices
   };
 
-  /// It takes root and iproute2.
+  /// Whether namespaces can be made here, which takes root and iproute2.
   static bool is_possible();
 
   explicit NetnsCluster(int nodes, Family family = Family::ipv4);
 
   /// Puts each daemon of a `Cluster` into its namespace, listening on `control`. Ranks stay outside.
   cli::PrivateCluster::Adapt hosting() const;
+  /// The node's address on `control`.
   std::string control_host(int node) const;
   /// The file of the node's namespace, for `nsenter --net=FILE`.
   std::string namespace_of(int node) const;
-  /// Moves the calling process there.
+  /// Moves the calling process into the node's namespace.
   void move_to(int node) const;
 
+  /// Breaks the link between one of the node's NICs and its switch.
   void cut(int node, int nic, Cut how) const;
+  /// Undoes `cut`.
   void restore(int node, int nic) const;
   /// Runs lines for `ip` in the node's namespace.
   void configure(int node, const std::string& lines) const { configure(hosts_.at(node), lines); }
@@ -54,6 +58,7 @@ class NetnsCluster {
   cli::Process switches_;
 };
 
+/// Skips a test that needs a `NetnsCluster` on a machine that cannot make one.
 #define SKIP_WITHOUT_NAMESPACES()                       \
   if (!::farheap::testing::NetnsCluster::is_possible()) \
   GTEST_SKIP() << "network namespaces take root and "   \

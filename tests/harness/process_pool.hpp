@@ -12,6 +12,7 @@
 
 namespace farheap::testing {
 
+/// It forks processes as tasks need them, and kills them when it is cleared or destroyed.
 class ProcessPool {
  public:
   /// Calls each task in a process of its own, all at once, and expects their assertions to hold. After any

@@ -7,9 +7,11 @@
 
 namespace farheap::testing {
 
+/// Holds a free TCP port of `host`.
 class ReservedPort {
  public:
   explicit ReservedPort(const std::string& host = "127.0.0.1");
+  /// The port as HOST:PORT.
   const std::string& address() const { return address_; }
 
  private:

@@ -9,6 +9,7 @@
 
 namespace farheap::testing {
 
+/// Keeps the thread stopped for as long as it lives.
 class StoppedThread {
  public:
   /// Stops the first thread of that name.

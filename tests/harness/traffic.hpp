@@ -12,6 +12,7 @@ namespace farheap::testing {
 
 using Json = nlohmann::json;
 
+/// Names each parameter of a suite after its value.
 inline std::string own_name(const ::testing::TestParamInfo<std::string>& test) { return test.param; }
 
 /// The output of a `farheap` command with --json.
@@ -23,13 +24,15 @@ inline Json ask(std::vector<std::string> arguments) {
   return Json::parse(outcome.out);
 }
 
+/// The output of `farheap status`, as the first node gives it.
 inline Json status_of(const Cluster& cluster) { return ask({"status", "--socket", cluster.socket(0)}); }
 
+/// The output of `farheap explain` for the job "test".
 inline Json explain(const Cluster& cluster, int node = 0) {
   return ask({"explain", "test", "--socket", cluster.socket(node)});
 }
 
-/// By NIC, what a rank of an explanation has sent.
+/// The bytes that one rank in the output of `explain` has sent, by NIC.
 inline std::map<std::string, std::uint64_t> sent_by(const Json& rank) {
   std::map<std::string, std::uint64_t> sent;
   for (const Json& link : rank["links"]) sent[link["nic"]] = link["sent_bytes"];
@@ -42,6 +45,7 @@ class Ring {
   Ring(Job& job, std::size_t bytes)
       : job_(job), count_(bytes / 8), heap_(job.allocate<std::uint64_t>(3 * count_, Memory::host)) {}
 
+  /// Every rank calls this to make one round, in which it checks what it sent and received.
   void go_round() {
     std::uint64_t* const source = heap_.data();
     std::uint64_t* const inbox = source + count_;
@@ -76,6 +80,7 @@ class Ring {
   std::uint64_t round_ = 0;
 };
 
+/// Makes one round of a `Ring` of 8 MiB.
 inline void go_round_once(Job& job) { Ring(job, 8 * kMiB).go_round(); }
 
 }  // namespace farheap::testing

@@ -1,5 +1,4 @@
-// Ranks that use all that a daemon does, over and over, and check every byte, while a test does things to
-// them.
+// Ranks that keep using every operation and check every byte, while a test causes faults.
 #pragma once
 
 #include <sys/mman.h>
@@ -17,6 +16,7 @@ class SharedFlags {
   std::atomic_ref<std::uint64_t> operator[](int word) const {
     return std::atomic_ref(static_cast<std::uint64_t*>(memory_.get())[word]);
   }
+  /// Waits until the word has reached `at_least`.
   void await(int word, std::uint64_t at_least = 1) const {
     EXPECT_TRUE(eventually([&] { return (*this)[word] >= at_least; }))
         << "word " << word << " of the shared flags";
@@ -30,14 +30,16 @@ class SharedFlags {
       [](void* start) { munmap(start, kBytes); }};
 };
 
+/// Create it before the ranks are started, since it shares its state with them through memory.
 class Workload {
  public:
   explicit Workload(Memory memory = Memory::host) : memory_(memory) {}
 
-  /// For every rank. Returns after `stop`, and throws if the job fails.
+  /// Every rank calls this. It returns after `stop`, and throws if the job fails.
   void work(Job& job) const;
-  /// Returns once a round has begun and ended, or any of `ranks` has.
+  /// Returns once a whole round has passed, or once any of `ranks` has ended.
   void await_progress(std::deque<cli::Process>& ranks) const;
+  /// Makes `work` return on every rank at the end of a round.
   void stop() const { shared_[kStop] = 1; }
 
  private:

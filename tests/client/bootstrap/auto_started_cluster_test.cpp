@@ -20,7 +20,7 @@ constexpr uid_t kNobody = 65534;
 class AutoStartedCluster : public ::testing::Test {
  protected:
   void SetUp() override {
-    SKIP_BESIDE_A_STANDING_DAEMON();
+    SKIP_BESIDE_A_SYSTEM_DAEMON();
     SKIP_WITHOUT_NAMESPACES();
   }
 };

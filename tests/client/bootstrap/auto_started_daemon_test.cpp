@@ -21,7 +21,7 @@ namespace {
 
 class AutoStartedDaemon : public ::testing::Test {
  protected:
-  void SetUp() override { SKIP_BESIDE_A_STANDING_DAEMON(); }
+  void SetUp() override { SKIP_BESIDE_A_SYSTEM_DAEMON(); }
 
   void as_user(const Account::Variables& variables, const std::function<void()>& body) const {
     cli::Process child(checked([&] {

@@ -107,7 +107,7 @@ TEST(Hooks, AnInterruptedBarrierOrAllocationFailsTheJobOnEveryRank) {
 }
 
 TEST(Hooks, TheyServeTheSearchForADaemon) {
-  SKIP_BESIDE_A_STANDING_DAEMON();
+  SKIP_BESIDE_A_SYSTEM_DAEMON();
   const Account account;
   cli::Process rank(checked([&] {
     account.log_in();
