@@ -5,7 +5,7 @@ import json
 import pytest
 from api_server import CHART
 from pods import Nodes
-from programs import TIMEOUT, SOURCE, Background, checksum_in, eventually, run
+from programs import SOURCE, TIMEOUT, Background, checksum_in, eventually, run
 
 JOB = SOURCE / "deploy/helm/jacobi-job.yaml"
 NODES = ["gpu-1", "gpu-2.example"]

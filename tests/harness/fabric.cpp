@@ -1,5 +1,6 @@
 #include "tests/harness/fabric.hpp"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -13,7 +14,9 @@ namespace {
 /// Daemons that are connected by one kind of link.
 class LinkedCluster {
  public:
-  LinkedCluster(Link link, int nodes, const std::vector<std::string>& flags) : link_(link), flags_(flags) {
+  enum class Use { shared, one_test };
+
+  LinkedCluster(Link link, int nodes, const std::vector<std::string>& flags, Use use) : link_(link) {
     std::vector<std::string> all = flags_for(link);
     all.insert(all.end(), flags.begin(), flags.end());
     const bool uses_nics =
@@ -21,14 +24,15 @@ class LinkedCluster {
     const auto nics = variable("FARHEAP_TEST_INTERFACE");
     if (uses_nics && nics) all.insert(all.end(), {"--insecure", "--interface=" + *nics});
     if (uses_nics && !nics && NetnsCluster::is_possible()) netns_.emplace(nodes);
-    cluster_.emplace(nodes, all, link == Link::chaos ? "farheapd-chaos" : "farheapd",
-                     netns_ ? netns_->hosting() : Cluster::Adapt());
+    const auto adapt = [&](int node, cli::Launch& launch) {
+      if (netns_) netns_->hosting()(node, launch);
+      if (use == Use::shared) launch.variables[kGpuQueuesVariable] = "";
+    };
+    cluster_.emplace(nodes, all, link == Link::chaos ? "farheapd-chaos" : "farheapd", adapt);
   }
 
   /// Nodes beyond those that a test asks for stay idle.
-  bool suits(Link link, int nodes, const std::vector<std::string>& flags) const {
-    return link == link_ && nodes <= cluster_->size() && flags == flags_;
-  }
+  bool suits(Link link, int nodes) const { return link == link_ && nodes <= cluster_->size(); }
   Cluster& cluster() { return *cluster_; }
 
  private:
@@ -55,7 +59,6 @@ class LinkedCluster {
   }
 
   Link link_;
-  std::vector<std::string> flags_;
   std::optional<NetnsCluster> netns_;
   std::optional<Cluster> cluster_;
 };
@@ -64,9 +67,15 @@ class LinkedCluster {
 std::optional<LinkedCluster>& shared_daemons = *new std::optional<LinkedCluster>;
 ProcessPool& shared_processes = *new ProcessPool;
 
-const Cluster& shared_cluster(Link link, int nodes, const std::vector<std::string>& flags) {
-  if (!shared_daemons || !shared_daemons->suits(link, nodes, flags))
-    shared_daemons.emplace(link, nodes, flags);
+/// Each job gets a name of its own, because processes meet only if they have joined a name equally often.
+int jobs_started = 0;
+
+const Cluster& shared_cluster(Link link, int nodes) {
+  // An idle daemon creates no context, whereas replacing the daemons when a test wants a third would.
+  constexpr int kNodesForGpuTests = 3;
+  if (nodes > 1 && current_label() != Label::none) nodes = std::max(nodes, kNodesForGpuTests);
+  if (!shared_daemons || !shared_daemons->suits(link, nodes))
+    shared_daemons.emplace(link, nodes, std::vector<std::string>(), LinkedCluster::Use::shared);
   return shared_daemons->cluster();
 }
 
@@ -97,7 +106,7 @@ Endpoint attach_once_free(const SocketPath& socket, const std::string& name) {
     }
     return endpoint.has_value();
   });
-  return endpoint.value();
+  return std::move(endpoint).value();
 }
 
 }  // namespace
@@ -136,10 +145,11 @@ void FabricTest::stop_shared_processes() {
 
 template <class Body>
 void FabricTest::run_ranks(const Layout& layout, const Body& body) {
-  static int jobs_started = 0;
   const int number = ++jobs_started;
   const int nodes = spans_nodes() ? layout.nodes : 1;
-  const Cluster& cluster = shared_cluster(link(), nodes, layout.flags);
+  std::optional<LinkedCluster> own;
+  if (!layout.flags.empty()) own.emplace(link(), nodes, layout.flags, LinkedCluster::Use::one_test);
+  const Cluster& cluster = own ? own->cluster() : shared_cluster(link(), nodes);
   const auto task_of = [&](int rank) {
     const SocketPath socket = socket_of(cluster, rank * nodes / layout.ranks);
     return [fabric = fabric_, socket, number, rank, ranks = layout.ranks, body] {
@@ -161,7 +171,7 @@ void FabricTest::run(const Layout& layout, std::uint64_t seed, void (*body)(Job&
 
 void FabricTest::with_pair(void (*body)(const Endpoint& near, const Endpoint& far)) {
   const int nodes = spans_nodes() ? 2 : 1;
-  const Cluster& cluster = shared_cluster(link(), nodes, {});
+  const Cluster& cluster = shared_cluster(link(), nodes);
   const auto task = [fabric = fabric_, near = socket_of(cluster, 0), far = socket_of(cluster, nodes - 1),
                      body] {
     fabric_ = fabric;
@@ -172,7 +182,7 @@ void FabricTest::with_pair(void (*body)(const Endpoint& near, const Endpoint& fa
 
 void FabricTest::with_cluster(int nodes, const std::vector<std::string>& flags,
                               const std::function<void(Cluster&)>& use) {
-  LinkedCluster own(link(), spans_nodes() ? nodes : 1, flags);
+  LinkedCluster own(link(), spans_nodes() ? nodes : 1, flags, LinkedCluster::Use::one_test);
   use(own.cluster());
 }
 

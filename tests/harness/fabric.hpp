@@ -54,7 +54,7 @@ class FabricTest : public ::testing::TestWithParam<Fabric> {
   struct Layout {
     int ranks;
     int nodes = 2;                        ///< This counts unless the link is within one node.
-    std::vector<std::string> flags = {};  ///< These are added to the daemons' flags.
+    std::vector<std::string> flags = {};  ///< With these, the job gets daemons of its own.
   };
 
   /// Has each rank of a new job join, run `body` and leave, and expects all of them to succeed.

@@ -40,4 +40,6 @@ Label label_of(const ::testing::TestInfo& test) {
                   declared_label(suite + name.substr(slash)));
 }
 
+Label current_label() { return label_of(*::testing::UnitTest::GetInstance()->current_test_info()); }
+
 }  // namespace farheap::testing

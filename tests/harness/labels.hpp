@@ -10,10 +10,11 @@
 
 namespace farheap::testing {
 
-/// Each label includes the ones before it.
+/// Every label but `none` includes `gpu`.
 enum class Label {
   none,
-  gpu,      ///< The test needs a GPU.
+  gpu,    ///< The test needs a GPU.
+  quiet,  ///< The test also has a deadline that a GPU busy with other tests can miss, so it runs before them.
   kernels,  ///< The test also runs kernels, and is therefore repeated under MPS.
 };
 
@@ -24,8 +25,10 @@ bool label_test(const char* suite, const char* test, Label label);
 /// function that names the parameters in INSTANTIATE_TEST_SUITE_P.
 std::string label_parameter(const char* suite, std::string name, Label label);
 
-/// The higher of the labels that the test and its parameter have.
+/// If both the test and its parameter have a label, this is the one that comes later in `Label`.
 Label label_of(const ::testing::TestInfo& test);
+/// The label of the test that is running.
+Label current_label();
 
 /// Whether the tests were built with the CUDA Toolkit, without which they have no kernels.
 #ifdef FARHEAP_KERNELS
@@ -43,6 +46,7 @@ inline constexpr bool kHasKernels = false;
 #define GPU_TEST(Suite, Name) FARHEAP_LABELLED_TEST(gpu, TEST, Suite, Name)
 #define GPU_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(gpu, TEST_F, Suite, Name)
 #define GPU_TEST_P(Suite, Name) FARHEAP_LABELLED_TEST(gpu, TEST_P, Suite, Name)
+#define QUIET_GPU_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(quiet, TEST_F, Suite, Name)
 #define KERNEL_TEST(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST, Suite, Name)
 #define KERNEL_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST_F, Suite, Name)
 #define KERNEL_TEST_P(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST_P, Suite, Name)

@@ -61,6 +61,7 @@ void list_labels() {
   for (const ::testing::TestInfo* test : registered_tests()) {
     const Label label = label_of(*test);
     if (label == Label::gpu) std::cout << full_name(*test) << " gpu\n";
+    if (label == Label::quiet) std::cout << full_name(*test) << " gpu quiet\n";
     if (label == Label::kernels) std::cout << full_name(*test) << " gpu kernels\n";
   }
 }

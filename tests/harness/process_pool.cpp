@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 
@@ -31,6 +32,7 @@ ProcessPool::Child::Child(Descriptor ours, const Descriptor& theirs)
     : socket(std::move(ours)), process([&theirs] { return serve(theirs); }) {}
 
 int ProcessPool::serve(const Descriptor& socket) {
+  unsetenv(kGpuQueuesVariable);
   for (Request request{}; recv(socket.get(), &request, sizeof request, 0) > 0;) {
     const auto body = checked([&] {
       if (request.needs_gpu) keep_gpu_open();
@@ -51,8 +53,7 @@ void ProcessPool::submit(std::size_t index, const void* task, std::size_t bytes,
       throw_errno("create a pair of sockets");
     children_.emplace_back(Descriptor(ends[0]), Descriptor(ends[1]));
   }
-  const Label label = label_of(*::testing::UnitTest::GetInstance()->current_test_info());
-  Request request{.task = {}, .call = call, .needs_gpu = label != Label::none};
+  Request request{.task = {}, .call = call, .needs_gpu = current_label() != Label::none};
   std::memcpy(request.task.data(), task, bytes);
   EXPECT_GT(send(children_[index].socket.get(), &request, sizeof request, MSG_NOSIGNAL), 0);
 }

@@ -12,6 +12,10 @@
 
 namespace farheap::testing {
 
+/// tests/run-on-gpu lowers this setting of the driver to make contexts quicker to create. Shared processes
+/// unset it, since they create a context only once, and more queues let more of their work overlap.
+inline constexpr const char* kGpuQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
+
 /// It forks processes as tasks need them, and kills them when it is cleared or destroyed.
 class ProcessPool {
  public:

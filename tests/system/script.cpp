@@ -57,7 +57,7 @@ class Writer {
   std::size_t below(std::size_t bound) { return random_() % bound; }
   int any_rank() { return static_cast<int>(below(states_.size())); }
   Space any_heap() { return with_gpu_ && below(2) == 0 ? gpu_heap : host_heap; }
-  Phase& turn_of(int rank) { return script_.ranks[rank].phases.back(); }
+  Phase& phase_of(int rank) { return script_.ranks[rank].phases.back(); }
   Byte* at(int rank, Space space, std::size_t offset) {
     return script_.ranks[rank].after.at(space).data() + offset;
   }
@@ -82,7 +82,7 @@ class Writer {
   Step any_step(Kind kind) { return {.kind = kind, .group = static_cast<Step::Group>(below(3))}; }
 
   bool choose_local(int actor, Step& step) {
-    const bool in_kernel = turn_of(actor).in_kernel;
+    const bool in_kernel = phase_of(actor).in_kernel;
     const Space plain = in_kernel || (with_gpu_ && below(2) == 0) ? gpu_plain : host_plain;
     step.local = below(2) == 0 ? any_heap() : plain;
     if (step.bytes > 65536) step.group = Step::Group::block;
@@ -229,7 +229,7 @@ class Writer {
 
   /// Adds the step to the script, and applies it to the model.
   void take(int actor, const Step& step) {
-    turn_of(actor).steps.push_back(step);
+    phase_of(actor).steps.push_back(step);
     std::vector<Pending>& pending = states_[actor].pending;
     if (step.kind == Kind::quiet) pending.clear();
     for (Pending& earlier : pending) earlier.fenced |= step.kind == Kind::fence;

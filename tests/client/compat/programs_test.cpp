@@ -20,13 +20,13 @@ std::size_t occurrences(const std::string& text, const std::string& part) {
   return count;
 }
 
-void expect_suite_passes(int ranks, int nodes, const std::string& program, const std::string& filter) {
+void expect_suite_passes(int ranks, int nodes, const std::string& program) {
   const Outcome outcome =
-      launch(ranks, nodes, program, "--gtest_filter=" + filter,
+      launch(ranks, nodes, program, "--gtest_filter=*",
              {{"GTEST_BRIEF", "1"}, {"GTEST_TOTAL_SHARDS", "1"}, {"GTEST_SHARD_INDEX", "0"}});
   EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
   EXPECT_EQ(occurrences(outcome.out, "[  PASSED  ]"), ranks) << outcome.out;
-  EXPECT_EQ(occurrences(outcome.out, "[  PASSED  ] 0"), 0) << "the filter matches nothing";
+  EXPECT_EQ(occurrences(outcome.out, "[  PASSED  ] 0"), 0) << "no test has run";
 }
 
 struct FailureCase {
@@ -53,9 +53,9 @@ void expect_ending(const std::string& program, const FailureCase& failure_case) 
 /// The launcher gives the status of whichever rank it sees end first.
 constexpr int kAnyFailure = -1;
 
-TEST(Shmem, ItsSuitePassesOnOneNode) { expect_suite_passes(2, 1, "farheap-shmem-tests", "*"); }
+TEST(Shmem, ItsSuitePassesOnOneNode) { expect_suite_passes(2, 1, "farheap-shmem-tests"); }
 
-TEST(Shmem, ItsSuitePassesOverTwoNodes) { expect_suite_passes(4, 2, "farheap-shmem-tests", "*"); }
+TEST(Shmem, ItsSuitePassesOverTwoNodes) { expect_suite_passes(4, 2, "farheap-shmem-tests"); }
 
 TEST(Shmem, EveryPeEndsAndSaysWhyWhereverItIs) {
   for (const FailureCase& failure_case : std::vector<FailureCase>{
@@ -189,20 +189,11 @@ class NvshmemOnGpu : public ::testing::Test {
   }
 };
 
-class NvshmemKernels : public NvshmemOnGpu, public ::testing::WithParamInterface<const char*> {};
+KERNEL_TEST_F(NvshmemOnGpu, ItsSuitePassesOnOneNode) { expect_suite_passes(2, 1, "farheap-nvshmem-tests"); }
 
-KERNEL_TEST_P(NvshmemKernels, PassOnOneNode) {
-  expect_suite_passes(2, 1, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*"));
+KERNEL_TEST_F(NvshmemOnGpu, ItsSuitePassesOverTwoNodes) {
+  expect_suite_passes(3, 2, "farheap-nvshmem-tests");
 }
-
-KERNEL_TEST_P(NvshmemKernels, PassOverTwoNodes) {
-  expect_suite_passes(3, 2, "farheap-nvshmem-tests", cat('*', GetParam(), "*.*"));
-}
-
-INSTANTIATE_TEST_SUITE_P(For, NvshmemKernels,
-                         ::testing::Values("Transfers", "Collectives", "Words", "Barriers", "Streams",
-                                           "Queries", "Memory", "Launches", "Linking", "Managed"),
-                         [](const auto& suite) { return suite.param; });
 
 KERNEL_TEST_F(NvshmemOnGpu, EveryPeEndsAndSaysWhyWhereverItsKernelIs) {
   for (const FailureCase& failure_case :

@@ -111,8 +111,8 @@ GPU_TEST_P(ManagedGpuMemory, IsTheLocalSideOfEveryTransfer) {
 GPU_TEST_P(ManagedGpuMemory, IsTheLocalSideForRegisteredMemory) {
   run(2, [](Job& job) {
     Byte* local = allocate_managed(kLongest + 1);
-    const auto memory = allocate_shareably(2 * kMiB, memory());
-    const Registration registration = job.register_memory(memory.get(), kLongest);
+    const auto own = allocate_shareably(2 * kMiB, memory());
+    const Registration registration = job.register_memory(own.get(), kLongest);
     const auto handle = job.allocate<Remote>(1, Memory::host);
     job.put(handle.data(), &registration.remote(), 1, 1 - job.rank());
     job.barrier();

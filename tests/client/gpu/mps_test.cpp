@@ -12,8 +12,8 @@ int run_shell(const std::string& script) {
   return cli::Process(cli::Launch{{"sh", "-c", script}}).wait_for_end().code;
 }
 
-/// A private MPS server, which every process that the test starts is a client of. The tests have no `kernels`
-/// label, since a second run under MPS would add nothing.
+/// A private MPS server, which every process that the test starts is a client of. The library waits only a
+/// few seconds for the server to stop a client, so these tests need a quiet GPU.
 class GpuUnderMps : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -69,7 +69,7 @@ class GpuUnderMps : public ::testing::Test {
   std::map<const char*, std::optional<std::string>> former_;
 };
 
-GPU_TEST_F(GpuUnderMps, AFailingNvshmemJobHarmsNobodyElse) {
+QUIET_GPU_TEST_F(GpuUnderMps, AFailingNvshmemJobHarmsNobodyElse) {
   beside_a_bystander([] {
     for (const char* how :
          {"killed", "host-bad-pe", "kernel-bad-pe", "kernel-bad-team", "exits-while-waiting",
@@ -79,14 +79,14 @@ GPU_TEST_F(GpuUnderMps, AFailingNvshmemJobHarmsNobodyElse) {
   });
 }
 
-GPU_TEST_F(GpuUnderMps, NorDoesOneThatCannotAskMps) {
+QUIET_GPU_TEST_F(GpuUnderMps, NorDoesOneThatCannotAskMps) {
   beside_a_bystander([] {
     for (const char* how : {"killed", "kernel-bad-pe", "terminated-while-waiting", "host-ends-all"})
       expect_nvshmem_ending(how, {{"PATH", "/nonexistent"}});
   });
 }
 
-GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
+QUIET_GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
   const auto in_failure_handler = [](Job& job) {
     farheap_on_failure(
         job.handle(), [](const char*, void*) { farheap_exit(5); }, nullptr);
@@ -119,7 +119,7 @@ GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
   });
 }
 
-GPU_TEST_F(GpuUnderMps, NorDoesARankThatFarheapRunHasToKill) {
+QUIET_GPU_TEST_F(GpuUnderMps, NorDoesARankThatFarheapRunHasToKill) {
   beside_a_bystander([] {
     const Outcome outcome =
         run_program({"farheap", "run", "-n", "1", "--nodes", "1", "--",
