@@ -57,10 +57,12 @@ ProxyJob::ProxyJob(JobLayout layout, const std::vector<RankDesc>& ranks, BufferP
 
 void ProxyJob::install_rank(Rank rank, const RankResources& resources) {
   RankMemory& target = memory(rank);
-  if (resources.gpu_queue) target.attach_gpu(resources.gpu_queue);
   if (resources.rails) set_rails(rank, *resources.rails);
   if (!resources.host_heap.empty()) target.set_chunks(impl::Region::host_heap, resources.host_heap);
   if (!resources.gpu_heap.empty()) target.set_chunks(impl::Region::gpu_heap, resources.gpu_heap);
+  // This comes after the heaps, since a change of heap clears the counts that the GPU has cached for
+  // everyone.
+  if (resources.gpu_queue) target.attach_gpu(resources.gpu_queue);
   for (const auto& [region, registered] : resources.regions) target.add_region(region, registered);
   if (resources.shared_regions) target.share_regions(resources.shared_regions);
   if (resources.status) target.watch_status(resources.status);

@@ -18,7 +18,8 @@ namespace farheap::daemon {
 struct EndpointDoorbell;
 
 /// Other threads may call the public functions. Those post their work to the worker's thread and return at
-/// once, and the worker does that work in the order in which it was posted.
+/// once, and the worker does that work in the order in which it was posted. Only `add_doorbell` and
+/// `remove_doorbell` take effect at once.
 class Worker {
  public:
   /// Both functions are called on the worker's thread.

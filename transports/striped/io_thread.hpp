@@ -14,8 +14,8 @@ namespace farheap {
 /// No other thread touches the transport, so the transport needs no lock.
 class IoThread {
  public:
-  /// Only messages of at least this size go to an I/O thread. A shorter one takes less time to send than the
-  /// thread takes to wake.
+  /// Except for pings, only messages of at least this size go to an I/O thread. A shorter one takes less time
+  /// to send than the thread takes to wake.
   static constexpr std::size_t kLongMessage = 64 * kKiB;
 
   /// The thread's connection to one peer. It connects when it gets its first message.

@@ -134,8 +134,8 @@ void Team::release() {
 
 void Team::check(const farheap_collective& call) const {
   const impl::Schedule schedule{table_, call};
-  if (const char* bad_argument = schedule.bad_argument(job_.state.context()))
-    throw Failure(Code::invalid_argument, "the ", name_of_call(call.pattern), " is refused: ", bad_argument);
+  if (const char* reason = schedule.bad_argument(job_.state.context()))
+    throw Failure(Code::invalid_argument, "the ", name_of_call(call.pattern), " is refused: ", reason);
   if (!schedule.uses_buffers()) return;
   const impl::Address from = job_.checks.check_symmetric(call.from, schedule.from_bytes(), "the source");
   const impl::Address to = schedule.shares_destination()

@@ -25,7 +25,7 @@ class JobConnection final : private WatchedConnection::Policy {
   JobConnection(std::string path, const Hooks& hooks);
   ~JobConnection() override { close(); }
 
-  /// Ends the connection, and waits for the watching thread to end. No handler is called afterwards.
+  /// Ends the connection, and waits for the watching thread to end. That thread calls no handler afterwards.
   void close() { connection_.close(); }
 
   /// Sends the request, or keeps it for the next daemon if the daemon is restarting. A lost daemon is

@@ -30,8 +30,8 @@ const std::shared_ptr<Link>& LinkTable::link(Rail rail, WorkerId far, Rail far_r
                                   .sender_worker = self_.worker,
                                   .sender_rail = rail};
   linked_rails_ |= std::uint64_t{1} << rail;
-  std::shared_ptr<Link>& made = links_[{rail, far, far_rail}];
-  made = std::make_shared<Link>(local_nics_.at(rail), pool_, ping_header, std::string(far_address));
+  auto made = std::make_shared<Link>(local_nics_.at(rail), pool_, ping_header, std::string(far_address));
+  links_[{rail, far, far_rail}] = made;
   return made;
 }
 

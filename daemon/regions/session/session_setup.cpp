@@ -76,7 +76,7 @@ void install_session_end(const NodeContext& node, SessionEndId id, SessionEnd& e
 }
 
 void install_target_region(Worker& worker, JobId session, const StoredRegion& region) {
-  RankResources resources;
+  RankResources resources{.gpu_queue = region.gpu_queue};
   const bool is_on_gpu = data_of(region.record).region == impl::Region::gpu_heap;
   auto& heap = is_on_gpu ? resources.gpu_heap : resources.host_heap;
   heap.push_back(std::make_shared<Chunk>(region.memory));
@@ -86,8 +86,6 @@ void install_target_region(Worker& worker, JobId session, const StoredRegion& re
     resources.status = {counter, reinterpret_cast<const std::uint64_t*>(closed_word)};
   }
   worker.install_rank(session, kTarget, std::move(resources));
-  // The GPU comes last. A heap that changes after it would clear the counts that all its regions have cached.
-  if (region.gpu_queue) worker.install_rank(session, kTarget, {.gpu_queue = region.gpu_queue});
 }
 
 }  // namespace farheap::daemon

@@ -94,9 +94,9 @@ class Ranks {
   }
 
  private:
-  static bool receive(int line) {
+  static bool receive(int socket) {
     char byte = 0;
-    return read(line, &byte, 1) == 1;
+    return read(socket, &byte, 1) == 1;
   }
 
   [[noreturn]] void be_rank(int rank, int size) const {

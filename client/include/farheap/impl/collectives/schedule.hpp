@@ -82,7 +82,7 @@ struct Schedule {
   }
 
   /// What is wrong with the call on this rank, or null.
-  FARHEAP_ANYWHERE const char* flaw(const JobContext& context) const {
+  FARHEAP_ANYWHERE const char* bad_argument(const JobContext& context) const {
     if (static_cast<unsigned>(call.pattern) > FARHEAP_ALL_REDUCE) return "its pattern is unknown";
     if (!moves_data()) return nullptr;
     if (call.element_bytes == 0 || call.count > (std::uint64_t{1} << 46) / call.element_bytes)
@@ -90,7 +90,7 @@ struct Schedule {
     if (call.root < 0 || call.root >= team.size) return "its root is not a rank of the team";
     if (is(FARHEAP_ALL_TO_ALL_UNEVEN) && (call.sent_counts == nullptr || call.received_counts == nullptr))
       return "its counts are null";
-    if (const char* flaw = reduces() ? flaw_of_reduction() : nullptr) return flaw;
+    if (const char* reason = reduces() ? bad_argument_of_reduction() : nullptr) return reason;
     if (!uses_buffers()) return nullptr;
     if (locate(context, call.from, from_bytes()).region == Region::none)
       return "its source is not within an allocation";
@@ -100,7 +100,7 @@ struct Schedule {
     return nullptr;
   }
 
-  FARHEAP_ANYWHERE const char* flaw_of_reduction() const {
+  FARHEAP_ANYWHERE const char* bad_argument_of_reduction() const {
     if (static_cast<unsigned>(call.type) > FARHEAP_COMPLEX_DOUBLE) return "its type cannot be reduced";
     if (size_of(call.type) != call.element_bytes) return "its element_bytes is not the size of its type";
     const bool has_bits = is_integer(call.type) || call.type == FARHEAP_BOOL;
@@ -136,7 +136,7 @@ struct Schedule {
   }
 
   FARHEAP_ANYWHERE Signature signature(const JobContext& context) const {
-    if (flaw(context) != nullptr) return refused_signature();
+    if (bad_argument(context) != nullptr) return refused_signature();
     Signature signature = signature_of_values();
     if (!uses_buffers()) return signature;
     const auto place = [&](const void* pointer) {

@@ -85,7 +85,8 @@ FARHEAP_INLINE bool put_staged(Caller caller, const JobContext& context, const C
 template <class Caller>
 FARHEAP_INLINE bool get_staged(Caller caller, const JobContext& context, const Command& whole,
                                unsigned char* to) {
-  constexpr std::uint64_t kMostBytes = 4 * SlotRange::kMostBytes;  // a get's ranges cannot overlap in time
+  // A get takes longer ranges than a put, because it must wait for each range before it starts the next.
+  constexpr std::uint64_t kMostBytes = 4 * SlotRange::kMostBytes;
   for (std::uint64_t start = 0; start < whole.bytes; start += kMostBytes) {
     const SlotRange range = reserve_slots(caller, context, start, whole.bytes, kMostBytes);
     if (range.first == kNoTicket) return false;
