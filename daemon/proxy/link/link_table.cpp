@@ -31,8 +31,7 @@ const std::shared_ptr<Link>& LinkTable::link(Rail rail, WorkerId far, Rail far_r
                                   .sender_rail = rail};
   linked_rails_ |= std::uint64_t{1} << rail;
   auto made = std::make_shared<Link>(local_nics_.at(rail), pool_, ping_header, std::string(far_address));
-  links_[{rail, far, far_rail}] = made;
-  return made;
+  return links_.insert_or_assign({rail, far, far_rail}, std::move(made)).first->second;
 }
 
 /// A rail that has no link can only bring a first ping, so only one such rail is polled in each round.
