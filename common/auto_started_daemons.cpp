@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// What leaves room for our names in the 107 bytes of a socket's path.
+/// The longest directory that leaves room for our names in the 107 bytes of a socket's path.
 constexpr std::size_t kLongestBase = 72;
 
 std::string fallback_directory() { return cat("/tmp/farheap-own-", geteuid()); }
@@ -27,7 +27,8 @@ std::string socket_for(std::string_view key) {
 
 std::string lock_of(const std::string& socket) { return fs::path(socket).replace_extension(".lock"); }
 
-/// Not if its last holder, or the end of a login, has removed the file since it was opened.
+/// Returns false if the file has been removed since it was opened, by its last holder or at the end of a
+/// login.
 bool is_lock_of(const Descriptor& lock, const std::string& socket) {
   struct stat held {};
   struct stat named {};
@@ -35,7 +36,7 @@ bool is_lock_of(const Descriptor& lock, const std::string& socket) {
          held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
-/// The sockets that belong to the files there with this extension.
+/// Returns the sockets that belong to the directory's files with this extension.
 std::vector<std::string> sockets_in(const std::string& directory, std::string_view extension) {
   std::vector<std::string> sockets;
   if (!is_private_directory(directory)) return sockets;
@@ -54,12 +55,13 @@ std::uint64_t fingerprint(std::string_view text) {
   return sum;
 }
 
-/// Virtual machines that were cloned while they ran differ in their names alone.
+/// The host name is included because virtual machines that were cloned while they ran differ in nothing else.
 std::uint64_t machine_fingerprint() {
   return fingerprint(cat(boot_id(), ' ', host_name(), ' ', namespace_of("pid"), ' ', namespace_of("net")));
 }
 
-/// Launchers and `su` pass the variable on to where its directory is missing, or is another user's.
+/// The variable is checked because launchers and `su` pass it on to places where its directory is missing, or
+/// belongs to another user.
 std::string auto_started_directory() {
   const auto base = variable("XDG_RUNTIME_DIR");
   const bool is_fit = base && base->starts_with('/') && base->size() <= kLongestBase &&
@@ -80,7 +82,8 @@ void claim_private_directory(const std::string& directory, std::string_view fix)
   chmod(directory.c_str(), 0700);  // the socket of root's daemon admits whoever can reach it
 }
 
-/// A container or a scheduler's job confines its processes to its devices, and kills them when it ends.
+/// A container or a scheduler's job needs a daemon of its own, since it confines its processes to its devices
+/// and kills them when it ends.
 std::string local_daemon_socket() {
   std::string key = cat(FARHEAP_RELEASE " ", boot_id(), ' ', namespace_of("pid"));
   for (const char* name : {"SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"})
@@ -96,7 +99,8 @@ std::string auto_started_log_path(const std::string& socket) {
   return fs::path(socket).replace_filename("log");
 }
 
-/// A login may have a runtime directory where a job that started before it had none.
+/// Both directories are searched, since a login may have a runtime directory that an earlier job did not
+/// have.
 std::vector<std::string> list_auto_started_daemons() {
   std::vector<std::string> directories{auto_started_directory()};
   if (directories.front() != fallback_directory()) directories.push_back(fallback_directory());

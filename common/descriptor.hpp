@@ -10,6 +10,7 @@
 
 namespace farheap {
 
+/// Closes its descriptor when it is destroyed. It is empty if the number is negative.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -30,7 +31,7 @@ class Descriptor {
   }
 
   int get() const { return number_; }
-  /// The caller must close it.
+  /// Gives up ownership, so the caller must close the descriptor.
   int release() { return std::exchange(number_, -1); }
   explicit operator bool() const { return number_ >= 0; }
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kSystemDirectory = "/run/farheap";
 constexpr const char* kSocketName = "/farheap.sock";
-/// What leaves room for our names in the 107 bytes of a socket's path.
+/// The longest directory that leaves room for our names in the 107 bytes of a socket's path.
 constexpr std::size_t kLongestRuntimeBase = 86;
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 namespace farheap {
 
-/// The numbers are those of `farheap_status`, and travel between processes.
+/// The kinds of failure. The numbers are those of `farheap_status`, and travel between processes.
 enum class Code {
   invalid_argument = 1,
   unavailable = 2,
@@ -29,7 +29,8 @@ enum class Code {
   cancelled = 16,
 };
 
-/// Says what failed, with which values, and what to do.
+/// An error whose message says what failed, with which values, and what to do. The constructor joins the
+/// parts of the message as `cat` does.
 class Failure : public std::runtime_error {
  public:
   template <class... Parts>
@@ -41,9 +42,11 @@ class Failure : public std::runtime_error {
   Code code_;
 };
 
-/// Throws for the current `errno`. Where a resource limit is the cause, names the limit and the fix.
+/// Throws "cannot `action`: ..." for the current `errno`. If a resource limit is the cause, the message names
+/// the limit and the fix.
 [[noreturn]] void throw_errno(std::string_view action);
 
+/// Returns the system's text for an `errno` value.
 std::string describe_errno(int number);
 
 }  // namespace farheap

@@ -1,12 +1,12 @@
-// Where the keeper of a daemon's regions listens, and what ends it along with a private daemon.
+// Where the keeper of a daemon's regions listens, and how a launcher makes the keeper exit with its private
+// daemon.
 #pragma once
 
 #include <string>
 
 namespace farheap {
 
-/// The daemon's socket with ".keeper" at its end, or an abstract name if a socket's path has no room for
-/// that.
+/// Returns the daemon's socket with ".keeper" appended, or an abstract name if that path would be too long.
 std::string keeper_socket_for(const std::string& daemon_socket);
 
 /// A launcher may set this variable to the number of a pipe's reading end. A keeper that the daemon starts

@@ -1,4 +1,5 @@
-// How a rank tells a launcher inside `farheap run` from one around it, though it has the variables of both.
+// Lets a rank tell whether another launcher runs inside `farheap run` or around it. In both cases the rank
+// has the variables of both launchers.
 #pragma once
 
 #include <string>
@@ -7,10 +8,12 @@
 
 namespace farheap::client {
 
-/// `farheap run` sets it to its own `launcher_env`, followed by the job's name if it made that up.
+/// `farheap run` sets this variable to its own `launcher_env`, followed by the job's name if it generated
+/// that.
 inline constexpr const char* kRunVariable = "FARHEAP_RUN";
 
-/// Text that any other launcher changes for the processes that it starts.
+/// Returns the values of the variables that other launchers set, so the text changes inside any such
+/// launcher.
 inline std::string launcher_env() {
   std::string values;
   for (const char* name : {"WORLD_SIZE", "TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "RANK",

@@ -8,10 +8,12 @@
 
 namespace farheap {
 
-/// A zero-filled memfd whose size nobody can change, so that no holder can make another's access fault.
+/// Returns a zero-filled memfd whose size nobody can change, so that no process can make another's access
+/// fault.
 Descriptor create_sealed_memory(const char* name, std::size_t bytes);
 
-/// A range of address space. A forked child inherits only the parts that `place` has filled.
+/// Owns a range of address space. A forked child inherits only the parts that `place` has filled. The
+/// functions that map memory throw if that fails.
 class Mapping {
  public:
   Mapping() = default;
@@ -24,11 +26,14 @@ class Mapping {
   }
   ~Mapping();
 
+  /// Maps part of a file for reading and writing.
   static Mapping shared(const Descriptor& file, std::size_t bytes, std::size_t offset = 0);
+  /// Maps private, zero-filled memory.
   static Mapping anonymous(std::size_t bytes);
-  /// Addresses only, to be filled by `place`. The start is a multiple of `alignment`.
+  /// Reserves addresses for `place` to fill. The start is a multiple of `alignment`.
   static Mapping reserve(std::size_t bytes, std::size_t alignment);
 
+  /// Maps the first `bytes` of the file at `offset` in the range.
   void place(std::size_t offset, const Descriptor& file, std::size_t bytes);
   /// Undoes `place` and keeps the addresses.
   void vacate(std::size_t offset, std::size_t bytes);

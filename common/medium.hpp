@@ -6,10 +6,10 @@
 
 namespace farheap {
 
-/// All but the first are RDMA. `verbs` is InfiniBand and RoCE, and `cxi` is Slingshot.
+/// All but `tcp` are RDMA. `verbs` is InfiniBand and RoCE, and `cxi` is Slingshot.
 enum class Medium { tcp, verbs, efa, cxi };
 
-/// These are also the names of libfabric's providers.
+/// Returns the medium's name, which is also the name of its libfabric provider.
 constexpr const char* name_of(Medium medium) {
   return std::array{"tcp", "verbs", "efa", "cxi"}.at(static_cast<std::size_t>(medium));
 }

@@ -8,7 +8,7 @@
 
 namespace farheap {
 
-/// Empty unless `address` is an IP address.
+/// Returns the IP address without its port, or "" if `address` is null or not an IP address.
 inline std::string numeric_host(const sockaddr* address) {
   if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) return "";
   std::array<char, NI_MAXHOST> text{};

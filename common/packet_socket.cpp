@@ -52,7 +52,7 @@ ucred peer_credentials(const Descriptor& socket) {
 
 }  // namespace
 
-/// A client's socket comes before any other descriptor that it keeps.
+/// This reserves the standard descriptors, since a client's socket is the first descriptor that it keeps.
 Descriptor create_packet_socket() {
   reserve_standard_descriptors();
   return Descriptor::checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
@@ -86,7 +86,8 @@ Delivery send_packet(const Descriptor& socket, std::string_view bytes, int attac
   return errno == EAGAIN || errno == EINTR ? Delivery::would_block : Delivery::closed;
 }
 
-/// It peeks first, because taking a packet has the kernel close all its other descriptors on this thread.
+/// It peeks first, because taking a packet makes the kernel close any further descriptors in it on this
+/// thread.
 Delivery receive_packet(const Descriptor& socket, Packet& packet) {
   packet.bytes.resize(kMaxPacketBytes);
   iovec data{packet.bytes.data(), packet.bytes.size()};

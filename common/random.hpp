@@ -10,7 +10,7 @@
 
 namespace farheap {
 
-/// Never zero, which everywhere means "none".
+/// Returns a random number other than zero, which everywhere means "none".
 inline std::uint64_t random_id() {
   std::uint64_t id = 0;
   while (id == 0) {
@@ -19,7 +19,7 @@ inline std::uint64_t random_id() {
   return id;
 }
 
-/// 256 random bits, as text.
+/// Returns 256 random bits as text.
 inline std::string random_secret() {
   return cat(hex(random_id()), hex(random_id()), hex(random_id()), hex(random_id()));
 }

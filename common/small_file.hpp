@@ -1,4 +1,4 @@
-// Reads a file that has no business being large.
+// Reads a file that is expected to be small.
 #pragma once
 
 #include <fcntl.h>
@@ -10,7 +10,8 @@
 
 namespace farheap {
 
-/// `what` names the file's role in messages.
+/// Returns the file's contents, and throws if it cannot be read or is longer than `limit`. `what` names the
+/// file's role in messages.
 inline std::string read_small_file(const std::string& path, std::string_view what, std::size_t limit) {
   const std::string action = cat("read the ", what, ' ', quote(path));
   const auto file = Descriptor::checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), action);

@@ -7,7 +7,7 @@
 
 namespace farheap {
 
-/// Takes the numbers of those that are closed. Reading and writing them still fails, as it did before.
+/// Occupies the numbers of the standard descriptors that are closed. Reading and writing them still fails.
 inline void reserve_standard_descriptors() {
   for (int number = STDIN_FILENO; number <= STDERR_FILENO; ++number) {
     if (fcntl(number, F_GETFD) >= 0) continue;

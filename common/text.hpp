@@ -1,4 +1,5 @@
-// Builds the text of messages, and keeps text that users chose from acting as anything but text.
+// Builds the text of messages, and escapes text that users chose so that it cannot control a terminal or
+// forge a log line.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 
 namespace farheap {
 
+/// Appends a string or a character as it is, and an integer or an enum in decimal.
 template <class Part>
 void append(std::string& text, const Part& part) {
   if constexpr (std::is_enum_v<Part>) {
@@ -28,15 +30,17 @@ std::string cat(const Parts&... parts) {
   return text;
 }
 
-/// Escapes control characters and malformed UTF-8, so that `text` stays one inert line in a log or terminal.
+/// Escapes control characters and malformed UTF-8, so that `text` stays one plain line in a log or a
+/// terminal.
 std::string printable(std::string_view text);
 
-/// `text` made printable, in single quotes, and shortened if it is long.
+/// Returns `text` made printable and in single quotes. Long text is shortened.
 std::string quote(std::string_view text);
 
+/// Returns text like "0x1f".
 std::string hex(std::uint64_t value);
 
-/// "rank 3" or "ranks 0-2, 5". `ranks` is sorted. A long list is cut short.
+/// Returns text like "rank 3" or "ranks 0-2, 5". `ranks` must be sorted. A long list is shortened.
 std::string describe_ranks(const std::vector<std::uint32_t>& ranks);
 
 }  // namespace farheap

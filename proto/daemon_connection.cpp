@@ -64,7 +64,8 @@ Received DaemonConnection::receive(const std::function<void()>& on_heartbeat) {
   }
 }
 
-/// It counts steps and not the clock, so a suspension, which the daemon may have shared, is one step at most.
+/// It counts polling steps instead of reading the clock. So a suspension, which the daemon may have shared,
+/// counts as one step at most.
 void DaemonConnection::await(short event, const std::function<void()>& check_interrupt) const {
   pollfd socket{.fd = socket_.get(), .events = event};
   const auto limit = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(heartbeat_limit_).count());

@@ -1,4 +1,5 @@
-// A client's end of the attach socket: connects, agrees on versions, and exchanges messages.
+// A client's end of the attach socket. It connects, agrees on versions with the daemon, and exchanges
+// messages.
 #pragma once
 
 #include <atomic>
@@ -12,27 +13,32 @@
 
 namespace farheap {
 
+/// A reply, and the descriptor that came with it, if any.
 struct Received {
   wire::Reply reply;
   Descriptor attachment;
 };
 
+/// A connection to one daemon. It does not reconnect.
 class DaemonConnection {
  public:
-  /// `socket` is from `create_packet_socket`, and outlives the connection. Until the daemon has answered,
-  /// `check_interrupt` is called every few milliseconds, and may throw.
+  /// Connects and completes the handshake, or throws. `socket` is from `create_packet_socket`, and must
+  /// outlive the connection. Until the daemon has answered, `check_interrupt` is called every few
+  /// milliseconds, and may throw.
   DaemonConnection(const Descriptor& socket, std::string path,
                    const std::function<void()>& check_interrupt = {});
 
-  /// Threads may send at the same time as each other, and as the one that receives.
+  /// Sends the request, and throws if the daemon has gone or stays silent. Threads may send at the same time
+  /// as each other, and as the thread that receives.
   void send(const wire::Request& request, int attachment = -1) const;
-  /// The next message that is not a heartbeat. Throws if the daemon has gone, or is silent for too long. Time
-  /// for which this process was suspended does not count as silence.
+  /// Returns the next message that is not a heartbeat. Throws if the daemon has gone, or is silent for too
+  /// long. The time for which this process was suspended does not count as silence.
   Received receive(const std::function<void()>& on_heartbeat = {});
+  /// How long the daemon may be silent before it counts as lost.
   Duration heartbeat_limit() const { return heartbeat_limit_; }
-  /// Whether a daemon that takes this one's place after a crash can take over its jobs.
+  /// Whether a daemon that replaces this one after a crash can take over its jobs.
   bool awaits_restart() const { return awaits_restart_; }
-  /// Whether the daemon has been given up for its silence, and so may still be there.
+  /// Whether the daemon has been given up because it was silent. Such a daemon may still be running.
   bool has_timed_out() const { return has_timed_out_; }
 
  private:

@@ -1,4 +1,4 @@
-// Puts a rank's status word into words, in the same way in its own process and in its daemon.
+// Describes a rank's status word in the same words in the rank's own process and in its daemon.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace farheap {
 
-/// `call` is a `farheap_pattern` or an `impl::BarrierId::Call`.
+/// Returns the name of a collective call. `call` is a `farheap_pattern` or an `impl::BarrierId::Call`.
 inline std::string name_of_call(unsigned call) {
   constexpr std::array kNames{"sync",       "barrier",           "broadcast",      "all-gather",
                               "all-to-all", "uneven all-to-all", "reduce-scatter", "all-reduce",
@@ -29,7 +29,7 @@ inline std::string describe_barrier(std::uint32_t id) {
   return cat("the ", name, team);
 }
 
-/// `who` names the rank whose word it is.
+/// Says what went wrong and how to fix it. `who` names the rank whose status word holds the fault.
 inline std::string describe(impl::Fault fault, const std::string& who) {
   using Kind = impl::Fault::Kind;
   switch (fault.kind) {

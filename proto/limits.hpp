@@ -23,11 +23,12 @@ inline constexpr std::uint64_t kChunkStep = std::uint64_t{2} << 20U;
 inline constexpr std::uint64_t kMaxAlignment = std::uint64_t{1} << 30U;
 inline constexpr std::size_t kMaxChunks = 1024;          // of one heap
 inline constexpr std::size_t kMaxAllocations = 1 << 20;  // likewise
-/// The collective allocations that one rank is in at a time, and the ranks that their teams list in all.
+/// These limit the collective allocations that one rank is in at a time, and the ranks that their teams list
+/// in all.
 inline constexpr std::size_t kMaxOpenAllocations = 1024;
 inline constexpr std::size_t kMaxOpenTeamEntries = 16 * std::size_t{kMaxRanks};
-/// How often an allocation finds too little memory, while released memory is on its way, before it is
-/// refused.
+/// An allocation that finds too little memory is retried while released memory is on its way. It is refused
+/// after this many attempts.
 inline constexpr std::uint32_t kMostShortages = 18;
 inline constexpr std::uint64_t kMaxHeapBytes = std::uint64_t{1} << 44U;
 /// Every allocation takes a multiple of this, so that no two share a cache line.

@@ -73,7 +73,8 @@ void CopyStream::note_computing() {
   computes_until_ = tail();
 }
 
-/// Not while that engine has work of ours: what follows shares its time slice, and would else need another.
+/// It stays on the channel while the compute engine has work of ours. What follows then shares that work's
+/// time slice, instead of needing another.
 void CopyStream::leave_compute_channel(const void* device_word) {
   if (!computes_until_ || !reached(*computes_until_)) return;
   copy(progress_.data() + progress_.size() / 2, device_word, sizeof(std::uint32_t));

@@ -1,13 +1,13 @@
-// An ordered queue of copies to and from GPU memory that keeps moving while a kernel holds the GPU.
+// An ordered queue of copies to and from GPU memory that keeps moving while a kernel occupies the GPU.
 //
 // The driver runs a small host-to-device copy on the compute engine. While another process's kernel spins,
-// perhaps waiting for those very bytes, such a copy sits out a time slice of over 2 ms. Stream memory
-// operations and copies of two or more rows do not use that engine, so small writes take those forms.
+// perhaps waiting for those very bytes, such a copy waits for a time slice of over 2 ms. Stream memory
+// operations and copies of two or more rows do not use the compute engine, so small writes take those forms.
 //
-// A memory operation goes into the channel that its stream used last. That of the compute engine also waits
-// for the time slice, if the other process has queued more behind its kernel. So a stream is kept on a copy
-// engine's. None of this is documented: only latency depends on it, and the benchmarks' round trips show if
-// it changes.
+// A memory operation goes into the hardware channel that its stream used last. The compute engine's channel
+// also waits for the time slice, if the other process has queued more work behind its kernel. So the stream
+// is kept on a copy engine's channel. NVIDIA documents none of this. Only latency depends on it, and the
+// benchmarks' round trips show if it changes.
 #pragma once
 
 #include <cstddef>
@@ -21,6 +21,8 @@
 
 namespace farheap::cuda {
 
+/// Its functions only queue work, except for `synchronize` and the destructor. They throw if the driver
+/// refuses.
 class CopyStream {
  public:
   /// A point in the queue. Later points are greater, and 0 has always been reached.
@@ -31,13 +33,16 @@ class CopyStream {
   CopyStream& operator=(const CopyStream&) = delete;
   ~CopyStream();
 
-  /// Host to GPU. An aligned word of 4 or 8 bytes is written whole, except in managed or pool memory.
+  /// Copies from host to GPU. An aligned word of 4 or 8 bytes is written whole, except in managed or pool
+  /// memory.
   void write(void* device, const void* host, std::size_t bytes);
-  /// From 1 to `kMostWordWrites`.
+  /// Writes from 1 to `kMostWordWrites` words with one call to the driver.
   void write(std::span<WordWrite> words);
-  /// From any memory to any other. It is slow for a few bytes from host to GPU.
+  /// Copies from any memory to any other. It is slow for a few bytes from host to GPU.
   void copy(void* to, const void* device, std::size_t bytes);
+  /// Fills GPU memory with zeros, which uses the compute engine.
   void zero(void* device, std::size_t bytes);
+  /// Queues a kernel in order with the copies.
   template <class Call>
   void launch(const Kernels& kernels, const Call& call, const Shape& shape) {
     note_computing();
@@ -47,13 +52,15 @@ class CopyStream {
   /// on.
   void flush_nic_writes() const;
 
-  /// The point after everything queued so far. It is only reached after a `flush`.
+  /// Returns the point after everything queued so far. That point is reached only after a `flush`.
   Mark tail() const { return flushed_ + (unflushed_ ? 1 : 0); }
+  /// Queues the write that lets `reached` see the current tail.
   void flush();
-  /// Reads host memory only, so it is cheap to poll.
+  /// Returns whether all work before the mark is done. It reads only host memory, so it is cheap to poll.
   bool reached(Mark mark) const;
   /// Throws if the GPU has faulted, in which case no mark will be reached.
   void check_health() const;
+  /// Waits for everything that is queued.
   void synchronize();
   Stream handle() const { return stream_; }
 

@@ -87,6 +87,7 @@ struct Rows {
   struct Side {
     std::size_t x = 0;
     std::size_t y = 0;
+    /// Returns `kHostMemory` for pinned memory, `kDeviceMemory`, or 0 if CUDA does not know the pointer.
     int memory_type = 0;
     const void* host = nullptr;
     void* device = nullptr;
@@ -121,7 +122,8 @@ struct Launch {
   unsigned attribute_count;
 };
 
-/// Device addresses are pointers here: with unified addressing the two have one representation.
+/// The driver's entry points. Device addresses are pointers here, since with unified addressing the two have
+/// one representation.
 struct Driver {
   Result (*init)(unsigned);
   Result (*version)(int*);
@@ -190,22 +192,25 @@ struct Driver {
   Result (*record_context_event)(Context, Event);  // null before CUDA 12.5
 };
 
-/// Null if there is no usable driver. Does not initialise CUDA, so the process can still fork.
+/// Returns null if there is no usable driver. It does not initialise CUDA, so the process can still fork.
 const Driver* find_driver();
-/// Throws if there is no usable driver.
+/// Does the same, but throws if there is no usable driver.
 const Driver& driver();
 
+/// Throws "cannot `action`: ..." with the driver's text for the error.
 [[noreturn]] void throw_result(Result result, std::string_view action);
 
+/// Throws in that way unless the call has succeeded.
 inline void check(Result result, std::string_view action) {
   if (result != kSuccess) throw_result(result, action);
 }
 
 /// `kHostMemory` if it is pinned, `kDeviceMemory`, or 0 if CUDA does not know it.
 int memory_type(const void* pointer);
-/// Whether the driver is to copy it. That includes managed memory, whose pages then stay where they are.
+/// Returns whether the driver should copy the memory. That includes managed memory, whose pages then stay
+/// where they are.
 inline bool is_device_memory(const void* pointer) { return memory_type(pointer) == kDeviceMemory; }
-/// Whether host code can read and write it, as it can managed memory.
+/// Returns whether host code can read and write the memory, which is true of managed memory too.
 bool is_host_accessible(const void* pointer);
 
 }  // namespace farheap::cuda

@@ -1,4 +1,4 @@
-// An open GPU: a hold on its primary context, which is the one that the CUDA runtime uses too.
+// An open GPU, and scopes that change a thread's CUDA state.
 #pragma once
 
 #include <string>
@@ -8,6 +8,7 @@
 
 namespace farheap::cuda {
 
+/// Retains a GPU's primary context, which is the one that the CUDA runtime uses too.
 class Gpu {
  public:
   explicit Gpu(Ordinal ordinal);
@@ -15,41 +16,49 @@ class Gpu {
   Gpu& operator=(const Gpu&) = delete;
   ~Gpu();
 
-  /// The calling thread's device, or the first if it has chosen none.
+  /// Returns the calling thread's device, or the first device if the thread has chosen none.
   static Ordinal current();
+  /// Returns the device that holds the memory, which must be device memory.
   static Ordinal holding(const void* pointer);
-  /// Ordinals differ between processes, so a GPU is named by its UUID.
+  /// Returns the device with that UUID, or throws. Ordinals differ between processes, so they name a GPU to
+  /// each other by its UUID.
   static Ordinal find(const std::string& uuid);
 
-  /// The PCI address of the calling thread's device, or nothing if it has chosen none. Initialises nothing.
+  /// Returns the PCI address of the calling thread's device, or "" if it has chosen none. It does not
+  /// initialise CUDA.
   static std::string chosen_bus_id();
-  /// By ordinal.
+  /// Returns the PCI addresses of all visible devices, indexed by ordinal.
   static std::vector<std::string> all_bus_ids();
 
   Ordinal ordinal() const { return ordinal_; }
   Context context() const { return context_; }
-  /// As nvidia-smi prints it.
+  /// Returns the UUID as nvidia-smi prints it.
   std::string uuid() const;
   std::string name() const;
-  /// Like 0000:3b:00.0.
+  /// Returns the PCI address, like 0000:3b:00.0.
   std::string bus_id() const;
+  /// Returns a device attribute, or 0 if the driver does not know it.
   int attribute(int which) const;
-  /// Whether its kernels can. Those that touch pageable memory, or a GPU that is not their peer, fault.
+  /// Returns whether this GPU's kernels can access the memory. A kernel faults if it touches pageable memory,
+  /// or the memory of a GPU that is not its peer.
   bool can_address(const void* pointer) const;
-  /// Whether its kernels are known to take turns with other processes', which under MPS they do not.
+  /// Returns whether its kernels are known to be time-sliced with those of other processes. Under MPS they
+  /// are not.
   bool is_time_sliced() const {
     int under_mps = 1;
     return driver().device_attribute(&under_mps, kMpsEnabled, ordinal_) == kSuccess && under_mps == 0;
   }
-  /// Whether what a NIC has written into its memory is visible by itself to every GPU that maps that memory.
+  /// Returns whether a NIC's writes into its memory are visible, without a flush, to every GPU that maps that
+  /// memory.
   bool orders_nic_writes() const { return attribute(kRdmaWriteOrdering) >= kToAllDevices; }
+  /// Returns whether such writes are visible at all, with or without a flush.
   bool can_see_nic_writes() const {
     return orders_nic_writes() || (attribute(kRdmaFlushOptions) & kHostCanFlush) != 0;
   }
 
-  /// Waits for all of this process's work on it.
+  /// Waits for all of this process's work on the GPU, and throws if that work has faulted.
   void finish() const;
-  /// Likewise, but if that work has faulted it is over too.
+  /// Waits in the same way, but does not throw, since work that has faulted is over too.
   void wait_idle() const;
 
  private:

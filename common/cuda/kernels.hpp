@@ -16,21 +16,24 @@
 
 namespace farheap::cuda {
 
+/// The launch configuration of a kernel.
 struct Shape {
   unsigned blocks;
   unsigned threads;
   unsigned shared_bytes = 0;
-  /// Whether it may start before the kernel ahead of it has ended. From sm_90 it must then wait for that by
-  /// itself.
+  /// Whether the kernel may start before the kernel ahead of it has ended. From sm_90 on, it must then wait
+  /// for that kernel by itself.
   bool overlaps = false;
 };
 
+/// Owns a loaded module. The `Gpu` must outlive it.
 class Kernels {
  public:
-  /// Loading a kernel waits for those that are running, which may be waiting for it. So all are loaded now.
+  /// Loads all the named kernels at once. Loading one later would wait for running kernels, which may be
+  /// waiting for that very kernel.
   Kernels(const Gpu& gpu, const void* image, std::initializer_list<const char*> names);
 
-  /// `Call` is the kernel's one parameter, and names it in `kKernel`.
+  /// Queues the kernel named `Call::kKernel`, whose one parameter is `call`.
   template <class Call>
   void launch(Call call, const Shape& shape, Stream stream) const {
     launch(Call::kKernel, &call, shape, stream);

@@ -9,14 +9,15 @@
 
 namespace farheap::cuda {
 
-/// GPU memory with unspecified contents, which lives until its last descriptor and mapping are gone.
+/// Returns GPU memory with unspecified contents, which lives until its last descriptor and mapping are gone.
 Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes);
 
-/// A descriptor for the memory from `cuMemCreate` that is mapped at `pointer`. It is empty if `pointer` is
-/// into other memory, and this throws if it was not made to be shared.
+/// Returns a descriptor for the memory from `cuMemCreate` that is mapped at `pointer`, or an empty one for
+/// any other memory. Throws if the memory was not created to be shared.
 Descriptor share_mapped_memory(const Gpu& gpu, const void* pointer);
 
-/// A dma-buf through which a NIC can reach whole pages of GPU memory, or nothing if the driver makes none.
+/// Returns a dma-buf through which a NIC can reach whole pages of GPU memory, or an empty descriptor if the
+/// driver cannot make one.
 Descriptor export_dma_buf(const Gpu& gpu, void* data, std::size_t bytes);
 
 /// A range of GPU address space, and the shareable memory placed in it.
@@ -27,7 +28,9 @@ class Reservation {
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation();
 
+  /// Maps the memory at `offset` in the range, for reading and writing.
   void place(std::size_t offset, const Descriptor& memory, std::size_t bytes);
+  /// Unmaps what was placed at `offset`, if anything was, and keeps the addresses.
   void vacate(std::size_t offset);
 
   std::byte* data() const { return static_cast<std::byte*>(data_); }
@@ -39,7 +42,7 @@ class Reservation {
   std::map<std::size_t, std::size_t> placed_;  // offset to size
 };
 
-/// GPU memory private to this process.
+/// GPU memory from `cuMemAlloc`.
 class PrivateMemory {
  public:
   PrivateMemory(const Gpu& gpu, std::size_t bytes);
@@ -54,7 +57,7 @@ class PrivateMemory {
   void* data_ = nullptr;
 };
 
-/// Another process's `PrivateMemory`.
+/// Another process's `PrivateMemory`, opened through its cuIpc handle.
 class OpenedMemory {
  public:
   OpenedMemory(const Gpu& gpu, const IpcHandle& handle);

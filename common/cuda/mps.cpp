@@ -23,7 +23,7 @@ namespace {
 constexpr const char* kControlProgram = "nvidia-cuda-mps-control";
 constexpr Duration kControlTimeout = std::chrono::seconds(4);
 
-/// `posix_spawn` would allocate memory for its redirections.
+/// It uses `vfork`, since `posix_spawn` would allocate memory for its redirections.
 [[gnu::noinline]] pid_t start_control_program(int input, int output) {
   // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
   const pid_t child = vfork();
@@ -36,7 +36,7 @@ constexpr Duration kControlTimeout = std::chrono::seconds(4);
   // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 }
 
-/// An exchange with the control daemon, which has one deadline in all.
+/// A series of commands to the MPS control daemon, which share one deadline.
 class MpsControl {
  public:
   /// Calls `visit` with the process ids of each client and of its server. Returns false if there is no list.
@@ -65,7 +65,8 @@ class MpsControl {
   }
 
  private:
-  /// The control daemon turns a caller away while it serves another, as when the ranks of a job end together.
+  /// Repeats the command, since the control daemon refuses a caller while it serves another. That happens
+  /// when the ranks of a job end together.
   std::optional<std::string_view> ask_until(std::string_view command, std::string_view start_of_answer) {
     if (!has_mps_control()) return std::nullopt;
     while (Clock::now() < deadline_) {
@@ -103,7 +104,8 @@ class MpsControl {
   }
 
   Clock::time_point deadline_ = Clock::now() + kControlTimeout;
-  /// It is too large for the stack of a signal handler. So only one thread may be in an exchange.
+  /// The buffer is too large for the stack of a signal handler. So only one thread at a time may use this
+  /// class.
   static inline std::array<char, 256 * kKiB> answer_;
 };
 

@@ -13,10 +13,10 @@
 
 namespace farheap::cuda {
 
-/// Whether an MPS control daemon has its socket where this process would look for it.
+/// Returns whether an MPS control daemon has its socket where this process would look for it.
 bool has_mps_control();
 
-/// The clients that MPS knows by the same process ids as this process does.
+/// Returns the clients that MPS knows by the same process ids as this process does.
 std::vector<pid_t> list_mps_clients();
 
 /// Ends the client's kernels and drops its queued work. Its CUDA calls fail from then on. Returns false if

@@ -9,7 +9,7 @@
 
 namespace farheap::cuda {
 
-/// `access` heeds a cgroup's rules for devices too, and unlike `open` it wakes no GPU that sleeps.
+/// `access` obeys a cgroup's rules for devices too, and unlike `open` it does not wake a sleeping GPU.
 std::vector<std::string> openable_gpus(const std::string& root) {
   constexpr std::string_view kKey = "Device Minor:";
   std::vector<std::string> addresses;

@@ -1,5 +1,5 @@
-// Which GPUs this process may open. A container that lacks a GPU's device file cannot map its memory, whereas
-// CUDA_VISIBLE_DEVICES keeps nobody from that.
+// Finds which GPUs this process may open. A container that lacks a GPU's device file cannot map that GPU's
+// memory, whereas CUDA_VISIBLE_DEVICES does not prevent the mapping.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace farheap::cuda {
 
-/// Their PCI addresses, or none if the driver does not list its GPUs. `root` stands for "/".
+/// Returns their PCI addresses, or none if the driver does not list its GPUs. Tests pass another `root`.
 std::vector<std::string> openable_gpus(const std::string& root = "/");
 
 }  // namespace farheap::cuda
