@@ -33,7 +33,7 @@ class Rounds {
     add_everywhere();
     pass_through_the_heap();
     if (random_() % 2 == 0) pass_through_a_region();
-    if (random_() % 4 == 0) meet_in_a_team();
+    if (random_() % 4 == 0) reduce_in_a_team();
 
     words_[2] = wants_to_stop || ::testing::Test::HasFailure() ? 1 : 0;
     job_.barrier();
@@ -87,7 +87,7 @@ class Rounds {
     own_ = std::move(own);
   }
 
-  void meet_in_a_team() {
+  void reduce_in_a_team() {
     std::vector<int> ranks;
     for (int rank = job_.rank() % 2; rank < job_.size(); rank += 2) ranks.push_back(rank);
     const Team team = job_.form_team(ranks);

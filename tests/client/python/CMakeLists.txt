@@ -1,4 +1,4 @@
-# Makes each of pytest's files a test of CTest's, so that the two runners share the cores and one verdict.
+# Makes each of pytest's files a test of CTest's, so that the two runners share the cores and one result.
 find_package(Python REQUIRED COMPONENTS Interpreter)
 
 # They are long, so they start first. pytest ends with 5 if a file skips itself.

@@ -9,12 +9,12 @@ namespace {
 enum class Access { put, get, put_value, add };
 
 __global__ void reach(Device fabric, Access access, int* remote, int* local, int rank, int* is_well) {
-  bool verdict = false;
-  if (access == Access::put) verdict = fabric.put(block, remote, local, 2, rank);
-  if (access == Access::get) verdict = fabric.get(block, local, remote, 2, rank);
-  if (access == Access::put_value) verdict = fabric.put_value(remote, 1, rank);
-  if (access == Access::add) verdict = fabric.apply(atomic::add(remote, 1), rank);
-  if (!verdict || !fabric.quiet(thread)) *is_well = 0;
+  bool succeeded = false;
+  if (access == Access::put) succeeded = fabric.put(block, remote, local, 2, rank);
+  if (access == Access::get) succeeded = fabric.get(block, local, remote, 2, rank);
+  if (access == Access::put_value) succeeded = fabric.put_value(remote, 1, rank);
+  if (access == Access::add) succeeded = fabric.apply(atomic::add(remote, 1), rank);
+  if (!succeeded || !fabric.quiet(thread)) *is_well = 0;
 }
 
 struct BadAccess {

@@ -67,7 +67,7 @@ TEST(HeapMap, AllocationsAreDisjointAlignedWithinAChunkAndKnownToBeDirty) {
   }
 }
 
-TEST(HeapMap, PoolsShareNoChunkAndAFrugalHeapGrowsByTheLeast) {
+TEST(HeapMap, PoolsShareNoChunkAndAHeapWithExactGrowthGrowsByTheLeast) {
   HeapMap heap({kGiB, kGiB});
   heap.release(heap.allocate(1, 1, 0).allocation.offset);
   const HeapMap::Placement other = heap.allocate(64 * kMiB, 1, 1);

@@ -174,8 +174,8 @@ cli::SystemInfo node_with_rdma() {
 }
 
 TEST(DoctorOnPaper, JudgesTheDriverAndComputeModes) {
-  const auto judge = [](const cli::GpuInventory& survey) {
-    return as_lines(cli::check_gpus(survey, node_with_rdma()));
+  const auto judge = [](const cli::GpuInventory& inventory) {
+    return as_lines(cli::check_gpus(inventory, node_with_rdma()));
   };
   using cli::ComputeMode;
   expect_words(as_lines(cli::check_gpus({.problem = "no driver"}, {})), {"skipped driver"});
@@ -205,7 +205,9 @@ TEST(DoctorOnPaper, AsksForCertificatesOnlyBeyondLoopback) {
 
 TEST(DoctorOnPaper, JudgesWhatRdmaNeeds) {
   cli::SystemInfo info = node_with_rdma();
-  const auto judge = [&](const cli::GpuInventory& survey) { return as_lines(cli::check_gpus(survey, info)); };
+  const auto judge = [&](const cli::GpuInventory& inventory) {
+    return as_lines(cli::check_gpus(inventory, info));
+  };
   expect_words(judge({.gpus = {{}}}), {"warning gpudirect", "modprobe nvidia-peermem"});
   expect_words(judge({.gpus = {{}}, .has_peer_memory = true}), {"ok gpudirect", "by nvidia-peermem"});
   info.status->daemon.set_stages_gpu_data(true);

@@ -134,7 +134,7 @@ TEST(Words, OnAStream) {
 IN_EVERY_FORM(BARRIERS, nvshmem_team_t)
 // clang-format on
 
-__global__ void meet_all(Form form, bool quiets) {
+__global__ void synchronise_all(Form form, bool quiets) {
   if (form == Form::thread) quiets ? nvshmem_barrier_all() : nvshmem_sync_all();
   if (form == Form::warp) quiets ? nvshmemx_barrier_all_warp() : nvshmemx_sync_all_warp();
   if (form == Form::block) quiets ? nvshmemx_barrier_all_block() : nvshmemx_sync_all_block();
@@ -146,7 +146,7 @@ void synchronise(Form form, int which) {
   if (form == Form::host) quiets ? nvshmem_barrier_all() : nvshmem_sync_all();
   if (form == Form::stream)
     quiets ? nvshmemx_barrier_all_on_stream(stream()) : nvshmemx_sync_all_on_stream(stream());
-  meet_all<<<1, form == Form::thread ? 1 : 32, 0, stream()>>>(form, quiets);
+  synchronise_all<<<1, form == Form::thread ? 1 : 32, 0, stream()>>>(form, quiets);
   finish_kernels();
 }
 
