@@ -74,7 +74,7 @@ class Client {
     send_packet(socket_, bytes, attachment.get());
   }
 
-  void greet() {
+  void send_hello() {
     wire::Request request;
     request.mutable_hello()->set_attach_version(kAttachVersion);
     request.mutable_hello()->set_layout_version(impl::kLayoutVersion);
@@ -108,12 +108,11 @@ class Client {
     send(request.SerializeAsString(), create_sealed_memory("ring", sizeof(impl::Ring)));
   }
 
-  std::optional<wire::Reply> receive(std::chrono::milliseconds patience) {
+  std::optional<wire::Reply> receive(std::chrono::milliseconds timeout) {
     static Packet packet;
     pollfd readable{.fd = socket_.get(), .events = POLLIN};
-    for (const auto end = Clock::now() + patience;
-         poll(&readable, 1, static_cast<int>(patience.count())) < 0;)
-      patience = std::max(0ms, std::chrono::ceil<std::chrono::milliseconds>(end - Clock::now()));
+    for (const auto end = Clock::now() + timeout; poll(&readable, 1, static_cast<int>(timeout.count())) < 0;)
+      timeout = std::max(0ms, std::chrono::ceil<std::chrono::milliseconds>(end - Clock::now()));
     if (readable.revents == 0 || receive_packet(socket_, packet) != Delivery::done) return std::nullopt;
     packet.attachment = {};
     wire::Reply reply;
@@ -159,7 +158,7 @@ std::size_t count_memory_files() {
 class Stage {
  public:
   Stage() {
-    bystander_.greet();
+    bystander_.send_hello();
     bystander_.join(cat("bystander-", random_id()), 0, 1);
     bystander_.expect(wire::Reply::kJoined);
     memory_files_ = count_memory_files();
@@ -281,7 +280,7 @@ class Crowd {
     const std::uint64_t token = random_id();
     const auto absent = static_cast<std::uint32_t>(have_reattached_ ? input.below(3) : 0);
     for (std::uint32_t rank = 0; rank < size; ++rank) {
-      clients_.emplace_back(node).greet();
+      clients_.emplace_back(node).send_hello();
       if (start == Reply::kJoined) clients_.back().join("job", rank, size);
       if (have_reattached_) clients_.back().send_reattach(token, rank, size, size + absent);
     }
@@ -293,7 +292,7 @@ class Crowd {
     switch (input_.below(16)) {
       case 15:
         client = Client(node_);
-        if (!input_.rarely()) client.greet();
+        if (!input_.rarely()) client.send_hello();
         return listen({&client, 1}, 0ms);
       case 14:
         node_.tick();
@@ -317,16 +316,16 @@ class Crowd {
     return have_reattached_ && input_.flip() ? compose_restore_item(input_) : compose_request(input_);
   }
 
-  /// A lone rank's request may rightly wait for the others, so patience only makes an input get further.
+  /// A lone rank's request may rightly wait for the others, so waiting only makes an input get further.
   void send(std::span<Client> senders, std::string_view bytes) {
     const Descriptor attachment = choose_attachment(input_);
     for (Client& client : senders) client.send(bytes, attachment);
     if (input_.below(16) != 15) listen(senders, senders.size() == clients_.size() ? 10ms : 1ms);
   }
 
-  void listen(std::span<Client> waiting, std::chrono::milliseconds patience) {
+  void listen(std::span<Client> waiting, std::chrono::milliseconds timeout) {
     node_.settle();
-    if (const auto reply = waiting.front().receive(patience)) count(*reply);
+    if (const auto reply = waiting.front().receive(timeout)) count(*reply);
     node_.settle();
     for (Client& client : clients_) {
       while (const auto reply = client.receive(0ms)) count(*reply);
