@@ -85,9 +85,9 @@ function(compile_image kernels source)
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS FARHEAP_IMAGE="${image}")
 endfunction()
 
-# For the tests' sources, where a quick build is worth more than quick code.
-function(optimise_lightly)
-  if(NOT CMAKE_UNITY_BUILD) # which leaves out any source that has options of its own
-    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-Og>")
+# Most of a source's build time goes into headers and their templates, so this has TARGET compile several as one.
+function(compile_in_batches target)
+  if(NOT CMAKE_UNITY_BUILD) # which has its own size of batch
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   endif()
 endfunction()

@@ -30,11 +30,12 @@ function(add_layer library folder)
     # The library is named after this folder, so it is the folder's target.
     target_sources(${library} PRIVATE ${sources})
   elseif(CMAKE_UNITY_BUILD OR NOT sources)
-    # A unity build is quicker the fewer units it has, so there the library compiles the sources itself.
+    # The linters' and sanitizers' builds are quicker the fewer units they have, so their batches span folders.
     add_library(${target} INTERFACE)
     target_sources(${library} PRIVATE ${sources})
   else()
     add_library(${target} OBJECT ${sources})
+    compile_in_batches(${target})
     get_target_property(links ${library} LAYER_LINKS)
     target_link_libraries(${target} PRIVATE ${links} ${ARGN})
     target_sources(${library} PRIVATE $<TARGET_OBJECTS:${target}>)

@@ -12,6 +12,12 @@ if(CMAKE_CUDA_ARCHITECTURES)
   string(REPLACE -real "" CMAKE_CUDA_ARCHITECTURES ${architecture})
 endif()
 
+# For the tests' own code, a quick build is worth more than quick code.
+function(build_quickly target)
+  compile_in_batches(${target})
+  target_compile_options(${target} PRIVATE "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Og>")
+endfunction()
+
 add_executable(farheapd-chaos harness/chaos/chaos_daemon.cpp)
 target_link_libraries(farheapd-chaos PRIVATE farheap_daemon)
 
@@ -19,8 +25,8 @@ add_library(farheap-test-any-provider MODULE transports/any_provider/any_provide
 target_link_libraries(farheap-test-any-provider PRIVATE PkgConfig::system_libfabric ${CMAKE_DL_LIBS})
 
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
-optimise_lightly(${harness_sources})
 add_library(farheap_harness STATIC ${harness_sources})
+build_quickly(farheap_harness)
 target_link_libraries(farheap_harness PUBLIC
   farheap::farheap farheap_launch farheap_client_proto GTest::gtest nlohmann_json::nlohmann_json)
 target_compile_definitions(farheap_harness PUBLIC FARHEAP_SOURCE="${PROJECT_SOURCE_DIR}")
@@ -69,12 +75,10 @@ function(add_test_folder folder)
   if(NOT sources)
     return()
   endif()
-  set(host_sources ${sources})
-  list(FILTER host_sources INCLUDE REGEX "\\.cpp$")
-  optimise_lightly(${host_sources})
 
   string(REPLACE / _ objects farheap_tests_${folder})
   add_library(${objects} OBJECT ${sources})
+  build_quickly(${objects})
   target_link_libraries(${objects} PUBLIC farheap_harness farheap_commands farheap_daemon OpenSSL::Crypto)
   target_include_directories(${objects} SYSTEM PRIVATE ${system_libfabric_INCLUDE_DIRS})
 
