@@ -24,6 +24,9 @@ std::shared_ptr<T> upload(const std::vector<T>& values) {
   T* data = nullptr;
   check_cuda(cudaMalloc(&data, values.size() * sizeof(T) + 1));
   check_cuda(cudaMemcpy(data, values.data(), values.size() * sizeof(T), cudaMemcpyDefault));
+  // From pageable memory that call can return before the data has arrived, and a non-blocking stream would
+  // not wait for it.
+  check_cuda(cudaStreamSynchronize(nullptr));
   return {data, cudaFree};
 }
 

@@ -8,6 +8,9 @@ CMAKE = Path(__file__).parents[2] / "cmake"
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(layered CXX)
+set(FARHEAP_CUDA OFF)
+include(GNUInstallDirs)
+include(cmake/compilers.cmake)
 include(cmake/layers.cmake)
 add_library(library STATIC)
 begin_layers(library FOLDERS common)
