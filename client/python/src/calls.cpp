@@ -12,6 +12,23 @@ namespace {
 
 thread_local CallScope* innermost = nullptr;
 
+/// Holds the GIL for as long as it lives. nanobind's constructor is `noexcept`, so it would abort the process
+/// if the interpreter began to shut down while it waited.
+class HeldGil {
+ public:
+  HeldGil() {
+    parking_at_shutdown([this] { state_ = PyGILState_Ensure(); });
+  }
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() {
+    parking_at_shutdown([this] { PyGILState_Release(state_); });
+  }
+
+ private:
+  PyGILState_STATE state_{};
+};
+
 /// The references are held outside `parking_at_shutdown`, since a thread must not drop any without the GIL.
 template <class... Arguments>
 nb::object call_python(const char* module, const char* function, const Arguments&... arguments) {
@@ -58,8 +75,7 @@ void park_thread() {
 
 void CallScope::log(farheap_log_level level, const char* line, void* /*context*/) {
   if (!nb::is_alive() || Py_IsInitialized() == 0) return;
-  std::optional<nb::gil_scoped_acquire> gil;
-  parking_at_shutdown([&] { gil.emplace(); });
+  const HeldGil gil;
   try {
     call_python("farheap._logging", "emit", static_cast<int>(level), decode(line));
   } catch (nb::python_error& error) {
@@ -75,7 +91,7 @@ int CallScope::is_interrupted(void* is_over) {
   if (static_cast<std::atomic<bool>*>(is_over)->load()) return 1;
   if (innermost == nullptr) return 0;                  // the caller is C++ that was given the job's handle
   if (!innermost->pending_ && gettid() == getpid()) {  // only the main thread runs signal handlers
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     if (PyErr_CheckSignals() != 0) innermost->pending_.emplace();
   }
   return innermost->pending_ ? 1 : 0;
