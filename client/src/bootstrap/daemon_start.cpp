@@ -175,7 +175,8 @@ void start_daemon(const SpawnOptions& options, const Descriptor& lock, const Bac
   });
   const UninheritedDescriptor its_lock([&] { return copy_above_reserved(lock); });
   const std::string line = options.secret + '\n';
-  if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) throw_errno("send a daemon its secret");
+  if (send(channel.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0)
+    throw_errno("send a daemon its secret");
   const IntermediateChild child(command, std::move(variables), its_end->get().get(), its_lock.get().get());
   its_end.reset();
 
