@@ -45,7 +45,7 @@ void JobRegistrations::map(Rank rank, const wire::Register& request,
   if (request.has_cuda_ipc()) check_may_take_ipc(job_.uid(), job_.node().settings);
 
   const std::shared_ptr<OpenGpu> gpu = request.has_host_file() ? nullptr : state.gpu->gpu;
-  SetupThread& thread = setup_thread_for(job_, state, gpu != nullptr);
+  SetupThread& thread = setup_thread_for(job_, state, !request.has_host_file());
   const auto made = std::make_shared<std::shared_ptr<Registered>>();
   const Amounts amounts{.gpu_memory = request.has_new_cuda_ipc() ? round_up(request.bytes(), kChunkStep) : 0,
                         .pinned_memory = gpu ? 0 : request.bytes(),
