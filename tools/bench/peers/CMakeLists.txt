@@ -11,3 +11,4 @@ if(FARHEAP_KERNELS)
   # NVSHMEM needs it, so its programs are built this way.
   set_target_properties(farheap-compare-nvshmem PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 endif()
+add_subdirectory(sweep)

@@ -16,6 +16,8 @@ from pathlib import Path
 
 from .machine import Absent, Failed, Machine
 from .runs import Figures, Run, best
+from .sweep.command import run_sweep
+from .sweep.families import FAMILIES
 from .table import GROWTHS, ROWS, Results, comparison_table, growth_table
 
 FAILED = "failed"
@@ -43,32 +45,58 @@ def measure(machine: Machine, needs: Sequence[Sequence[Run]], repeats: int) -> R
     return {run: lacks.get(run) or (best(taken) if taken[0] else "not run") for run, taken in samples.items()}
 
 
-def main() -> int:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m tools.bench.peers", description=__doc__)
     parser.add_argument("programs", type=Path, help="build/bin, or the bin/ of `tools/dev bundle --tests`")
     parser.add_argument("--only", default="", metavar="REGEX", help="the rows whose first cell has it")
-    parser.add_argument("--time", type=float, default=0.3, metavar="SECONDS", help="for each figure of a run")
-    parser.add_argument("--repeats", type=int, default=3, help="of each run; a figure is their median")
+    parser.add_argument(
+        "--time", type=float, metavar="SECONDS", help="for each figure of a run: 0.3, or 0.01 in a sweep"
+    )
+    parser.add_argument(
+        "--repeats", type=int, help="of each run: 3, or 1 in a sweep; a figure is their median"
+    )
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the ratios; needs Matplotlib")
     parser.add_argument("--verbose", action="store_true", help="show each command and its output as it ends")
+    sweep = parser.add_argument_group("the sweep")
+    sweep.add_argument(
+        "--sweep", action="store_true", help="measure families of random shapes; --only chooses families"
+    )
+    sweep.add_argument("--seed", type=int, metavar="N", help="from which the shapes are drawn: 1")
+    sweep.add_argument("--list", action="store_true", help="show every row, and not only each family's worst")
+    sweep.add_argument(
+        "--no-mps", action="store_true", help="let the ranks take turns on a GPU that they share"
+    )
     options = parser.parse_args()
-    logging.basicConfig(format="%(message)s", level=logging.INFO if options.verbose else logging.WARNING)
+
+    if not options.sweep and (options.seed is not None or options.list or options.no_mps):
+        parser.error("--seed, --list and --no-mps need --sweep")
+    defaults = {"time": 0.01, "repeats": 1, "seed": 1} if options.sweep else {"time": 0.3, "repeats": 3}
+    for name, value in defaults.items():
+        if getattr(options, name) is None:
+            setattr(options, name, value)
     try:
-        rows = [row for row in ROWS if re.search(options.only, row.work)]
-        growths = [growth for growth in GROWTHS if re.search(options.only, growth.work)]
+        only = options.only = re.compile(options.only)
     except re.error as error:
         parser.error(f"--only is no regular expression: {error}")
-    if not rows and not growths:
-        parser.error(f"no row has {options.only!r}; leave --only out to see them all")
+    if options.sweep and not any(map(only.search, FAMILIES)):
+        parser.error(f"no family has {only.pattern!r}; they are {', '.join(FAMILIES)}")
+    if not options.sweep and not any(
+        map(only.search, [row.work for row in ROWS] + [each.work for each in GROWTHS])
+    ):
+        parser.error(f"no row has {only.pattern!r}; leave --only out to see them all")
     if options.repeats < 1 or not 0 < options.time <= 10:
         parser.error("--repeats must be at least 1, and --time above 0 and at most 10")
     if not (options.programs / "farheap").exists():
         parser.error(f"there is no farheap in {options.programs}; run tools/dev build, and name build/bin")
+    return options
 
+
+def run_comparison(options: argparse.Namespace, scratch: Path) -> int:
+    rows = [row for row in ROWS if options.only.search(row.work)]
+    growths = [growth for growth in GROWTHS if options.only.search(growth.work)]
     needs = [[run for run, _ in row.sides] for row in rows] + [[each.small, each.large] for each in growths]
-    with tempfile.TemporaryDirectory(prefix="farheap-") as scratch:
-        machine = Machine(options.programs.resolve(), Path(scratch), options.time)
-        results = measure(machine, needs, options.repeats)
+    machine = Machine(options.programs.resolve(), scratch, options.time)
+    results = measure(machine, needs, options.repeats)
     print(f"On {machine.describe()}.")
     if rows:
         print(f"\n{comparison_table(rows, results)}", end="")
@@ -79,6 +107,14 @@ def main() -> int:
 
         draw(rows, growths, results, options.plot)
     return 1 if FAILED in results.values() else 0
+
+
+def main() -> int:
+    options = parse_options()
+    logging.basicConfig(format="%(message)s", level=logging.INFO if options.verbose else logging.WARNING)
+    with tempfile.TemporaryDirectory(prefix="farheap-") as scratch:
+        run = run_sweep if options.sweep else run_comparison
+        return run(options, Path(scratch))
 
 
 if __name__ == "__main__":

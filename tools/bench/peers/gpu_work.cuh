@@ -53,10 +53,10 @@ __global__ void compare_with(const typename Data::Value* values, std::size_t cou
 /// It lasts as long as the process.
 class Gpu {
  public:
-  explicit Gpu(const Pair& pair) {
+  explicit Gpu(const Group& group) {
     int gpus = 0;
     check(cudaGetDeviceCount(&gpus));
-    check(cudaSetDevice(pair.rank() % gpus));
+    check(cudaSetDevice(group.rank() % gpus));
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     check(cudaEventCreate(&start_));
     check(cudaEventCreate(&end_));

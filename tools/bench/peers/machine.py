@@ -28,7 +28,11 @@ class Absent(Exception):
 
 
 class Failed(Exception):
-    """A program has failed, or found wrong data."""
+    """A program has failed, or found wrong data. `output` is what it had printed by then."""
+
+    def __init__(self, message: str = "", output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
 
 
 @contextlib.contextmanager
@@ -58,10 +62,11 @@ def output_of(command: Command, variables: Variables | None = None, timeout: flo
     with started(command, variables or {}) as process:
         try:
             output, errors = process.communicate(timeout=timeout)
-        except subprocess.TimeoutExpired:
-            raise Failed(f"{line} has not ended within {timeout:g} s") from None
+        except subprocess.TimeoutExpired as expiry:
+            output = (expiry.stdout or b"").decode(errors="replace")
+            raise Failed(f"{line} has not ended within {timeout:g} s", output) from None
     if process.returncode != 0:
-        raise Failed(f"{line} ended with status {process.returncode}:\n{errors[-2000:]}")
+        raise Failed(f"{line} ended with status {process.returncode}:\n{errors[-2000:]}", output)
     logging.info("%s\n%s", line, output)
     return output
 
@@ -84,11 +89,12 @@ def nvidia_package(name: str) -> Path:
 
 
 class Machine:
-    def __init__(self, programs: Path, scratch: Path, seconds: float) -> None:
+    def __init__(self, programs: Path, scratch: Path, seconds: float, timeout: float | None = None) -> None:
+        """Each figure takes about `seconds`, and a run fails if it takes longer than `timeout`."""
         self.programs = programs
         self.scratch = scratch
         self.seconds = seconds
-        self.timeout = 60 + 40 * seconds
+        self.timeout = timeout or 60 + 40 * seconds
 
     @functools.cached_property
     def gpus(self) -> list[str]:
@@ -124,10 +130,11 @@ class Machine:
             name, [tool("nvcc"), *flags, *arguments, f"-Xlinker={library},-rpath,{library.parent}"]
         )
 
-    def nvshmem_program(self) -> Path:
+    def nvshmem_program(self, source: str) -> Path:
         library = nvidia_package("nvshmem") / "lib" / "libnvshmem_host.so.3"
-        source = SOURCES / "nvshmem_work.cu"
-        return self._built_by_nvcc("nvshmem", library, "-rdc=true", source, "-lnvshmem_device")
+        return self._built_by_nvcc(
+            Path(source).stem, library, "-rdc=true", SOURCES / source, "-lnvshmem_device"
+        )
 
     def nccl_program(self, source: str) -> Path:
         library = nvidia_package("nccl") / "lib" / "libnccl.so.2"
@@ -136,30 +143,32 @@ class Machine:
         sources = [SOURCES / source, ROOT / "examples/moe/batch.cpp"]
         return self._built_by_nvcc(Path(source).stem, library, *headers, *sources)
 
-    def open_mpi_program(self) -> Path:
-        return self._built("open-mpi", [tool("oshc++"), "-O2", "-std=c++17", SOURCES / "shmem_work.cpp"])
+    def open_mpi_program(self, source: str) -> Path:
+        return self._built(Path(source).stem, [tool("oshc++"), "-O2", "-std=c++17", SOURCES / source])
 
     def trial(self, program: Path, *work: str) -> list[str | Path]:
         """The command of one rank, as trial.hpp describes it."""
         return [program, self.scratch / "rendezvous", str(self.seconds), *work]
 
-    def run_pair(self, command: Command, variables: Variables, nodes: int, mps: bool = False) -> str:
-        """Two ranks on private daemons. With `mps` the ranks are inside it, and the daemons outside."""
+    def run_job(
+        self, command: Command, variables: Variables, nodes: int, mps: bool = False, ranks: int = 2
+    ) -> str:
+        """Ranks on private daemons. With `mps` the ranks are inside it, and the daemons outside."""
         (self.scratch / "rendezvous").unlink(missing_ok=True)
         with contextlib.ExitStack() as stack:
-            inside = stack.enter_context(self._mps_server()) if mps else {}
+            inside = stack.enter_context(self._mps_server(ranks)) if mps else {}
             settings = [f"{name}={value}" for name, value in inside.items()]
-            launcher: Command = [self.ours("farheap"), "run", "-n", "2", "--nodes", str(nodes), "--"]
+            launcher: Command = [self.ours("farheap"), "run", "-n", str(ranks), "--nodes", str(nodes), "--"]
             return output_of([*launcher, "env", *settings, *command], variables, self.timeout)
 
     @contextlib.contextmanager
-    def _mps_server(self) -> Iterator[dict[str, str]]:
+    def _mps_server(self, ranks: int) -> Iterator[dict[str, str]]:
         control = tool("nvidia-cuda-mps-control")
         folder = tempfile.mkdtemp(dir=self.scratch)
         private = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
         subprocess.run([control, "-d"], env={**os.environ, **private}, check=True, timeout=30)
         try:
             # NVSHMEM refuses to reduce unless the shares of a GPU sum to 100 at most.
-            yield {**private, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": "50"}
+            yield {**private, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(100 // ranks)}
         finally:
             subprocess.run([control], input=b"quit\n", env={**os.environ, **private}, timeout=30)

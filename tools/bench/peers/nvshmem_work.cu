@@ -1,8 +1,6 @@
 // The trials in NVSHMEM's interface. This one source is built against NVSHMEM and against farheap.
-#include <nvshmem.h>
-#include <nvshmemx.h>
-
 #include "gpu_work.cuh"
+#include "nvshmem_group.cuh"
 
 namespace peers {
 namespace {
@@ -200,22 +198,13 @@ void measure_scatter(const Bench& bench) {
   if (bench.pair.leads()) report_rate("scattered puts", kScattered, seconds);
 }
 
-void join(const Pair& pair) {
-  nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-  require(!pair.leads() || nvshmemx_get_uniqueid(&id) == 0, "make a unique id");
-  id = pair.of_leader(id);
-  nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
-  nvshmemx_set_attr_uniqueid_args(pair.rank(), 2, &id, &attributes);
-  require(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) == 0, "join");
-}
-
 void run(const Trial& trial) {
   const Pair pair(trial);
   const Gpu gpu(pair);
   pair.meet();
   char* heap = nullptr;
   const double joining = seconds_of([&] {
-    join(pair);
+    join_nvshmem(pair);
     heap = static_cast<char*>(nvshmem_malloc(2 * kHalf));
   });
   auto* words = static_cast<std::uint64_t*>(nvshmem_malloc(kWordBytes));

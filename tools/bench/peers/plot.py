@@ -12,6 +12,12 @@ from matplotlib.figure import Figure as Canvas
 from .table import Growth, Results, Row, figures_of, lack
 
 
+def save(canvas: Canvas, path: Path) -> None:
+    """The same drawing always gives the same file."""
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "farheap"}):
+        canvas.savefig(path, metadata={"Date": None})
+
+
 def draw_bars(axes: Any, title: str, bars: dict[str, float], reference: float) -> None:
     """From 1, on a scale of ratios."""
     drawn = axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], left=1, height=0.6)
@@ -48,5 +54,4 @@ def draw(rows: Sequence[Row], growths: Sequence[Growth], results: Results, path:
     grid = canvas.subplots(len(panels), 1, height_ratios=heights, squeeze=False)
     for (axes,), panel in zip(grid, panels, strict=True):
         draw_bars(axes, *panel)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "farheap"}):
-        canvas.savefig(path, metadata={"Date": None})
+    save(canvas, path)

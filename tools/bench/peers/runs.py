@@ -58,7 +58,7 @@ def numbers_in(output: str, line: str) -> list[float]:
 def on_host(program: str, *work: str) -> Run:
     def measure(machine: Machine, variables: Variables) -> Figures:
         command = machine.trial(machine.ours(f"farheap-compare-{program}"), *work)
-        return parse(machine.run_pair(command, variables, nodes=2))
+        return parse(machine.run_job(command, variables, nodes=2))
 
     return Run(measure)
 
@@ -74,7 +74,7 @@ def on_gpu(
     def measure(machine: Machine, variables: Variables) -> Figures:
         machine.need_gpu()
         return parse(
-            machine.run_pair([*before, *machine.trial(program(machine), *work)], variables, nodes, mps)
+            machine.run_job([*before, *machine.trial(program(machine), *work)], variables, nodes, mps)
         )
 
     return Run(measure, settings)
@@ -94,8 +94,12 @@ def ported(*work: str, nodes: int = 1, mps: bool = False, warm: bool = False, **
 
 
 def nvshmem(*work: str, mps: bool = False) -> Run:
-    local = {"NVSHMEM_REMOTE_TRANSPORT": "none", "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo"}
-    return on_gpu(Machine.nvshmem_program, *work, mps=mps, settings=[{**local, "NVSHMEM_DISABLE_NCCL": "1"}])
+    return on_gpu(
+        lambda machine: machine.nvshmem_program("nvshmem_work.cu"),
+        *work,
+        mps=mps,
+        settings=[NVSHMEM_ON_ONE_NODE],
+    )
 
 
 def nccl(source: str) -> Run:
@@ -105,19 +109,26 @@ def nccl(source: str) -> Run:
     return on_gpu(lambda machine: machine.nccl_program(source), "all", mps=True, settings=settings)
 
 
-def measure_open_mpi(machine: Machine, variables: Variables) -> Figures:
+def run_open_mpi(trial: Command, variables: Variables, timeout: float = 60) -> str:
+    """Returns the output of two PEs."""
     launcher = [tool("oshrun"), "-n", "2", "--allow-run-as-root", "--oversubscribe"]
     # Its patcher of memory calls crashes at exit. The rest keeps its own traffic on loopback.
     components = {"memory": "^patcher", "btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"}
     options = [word for name, value in components.items() for word in ("--mca", name, value)]
-    command = [*launcher, *options, *machine.trial(machine.open_mpi_program(), "scatter")]
+    command = [*launcher, *options, *trial]
     try:
-        return parse(output_of(command, variables))
+        return output_of(command, variables, timeout)
     except Failed as failure:
         if "shmem_init" not in str(failure):
             raise
     # It often crashes there unless addresses are fixed, which a container may forbid.
-    return parse(output_of([tool("setarch"), "-R", *command], variables))
+    return output_of([tool("setarch"), "-R", *command], variables, timeout)
+
+
+def measure_open_mpi(machine: Machine, variables: Variables) -> Figures:
+    return parse(
+        run_open_mpi(machine.trial(machine.open_mpi_program("shmem_work.cpp"), "scatter"), variables)
+    )
 
 
 def measure_ucx_perftest(machine: Machine, variables: Variables) -> Figures:
@@ -137,11 +148,16 @@ def measure_ucx_perftest(machine: Machine, variables: Variables) -> Figures:
 def measure_moe(machine: Machine, variables: Variables) -> Figures:
     machine.need_gpu()
     command: Command = [machine.ours("farheap-moe"), "--memory", "gpu", "--rounds", "12"]
-    output = machine.run_pair(command, variables, nodes=2, mps=True)
+    output = machine.run_job(command, variables, nodes=2, mps=True)
     rounds = numbers_in(output, r"^round \d+ of \d+: ([\d.]+) ms")
     return {"round": Figure(1e3 * statistics.median(rounds[1:]), "us")}
 
 
+NVSHMEM_ON_ONE_NODE = {
+    "NVSHMEM_REMOTE_TRANSPORT": "none",
+    "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
+    "NVSHMEM_DISABLE_NCCL": "1",
+}
 UCX_ON_LOOPBACK = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
 OPEN_MPI = Run(measure_open_mpi, [UCX_ON_LOOPBACK, {**UCX_ON_LOOPBACK, "UCX_TCP_NODELAY": "n"}])
 UCX_PERFTEST = Run(

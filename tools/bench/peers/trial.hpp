@@ -2,7 +2,7 @@
 //
 //   PROGRAM SOCKET SECONDS WORK...
 //
-// SOCKET is the path of a socket for pair.hpp, and SECONDS is about how long each figure takes. Rank 0
+// SOCKET is the path of a socket for group.hpp, and SECONDS is about how long each figure takes. Rank 0
 // prints a figure as its name, its value and its unit between tabs, once the data that it moved has been
 // checked.
 #pragma once

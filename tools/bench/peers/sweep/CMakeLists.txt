@@ -1,0 +1,12 @@
+# farheap's workers of the sweep. Their names start with `farheap-compare-`, which puts them in the tests' bundle.
+add_executable(farheap-compare-sweep-shmem shmem_worker.cpp)
+target_link_libraries(farheap-compare-sweep-shmem PRIVATE farheap::shmem)
+add_executable(farheap-compare-sweep-exports export_worker.cpp)
+target_link_libraries(farheap-compare-sweep-exports PRIVATE farheap::farheap)
+if(FARHEAP_KERNELS)
+  add_executable(farheap-compare-sweep-native native_worker.cu)
+  target_link_libraries(farheap-compare-sweep-native PRIVATE farheap::farheap)
+  add_executable(farheap-compare-sweep-nvshmem nvshmem_worker.cu)
+  target_link_libraries(farheap-compare-sweep-nvshmem PRIVATE farheap::nvshmem)
+  set_target_properties(farheap-compare-sweep-nvshmem PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+endif()
