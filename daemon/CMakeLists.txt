@@ -39,7 +39,6 @@ add_layer(farheap_daemon regions/session)
 add_layer(farheap_daemon regions)
 add_layer(farheap_daemon telemetry PkgConfig::MICROHTTPD PkgConfig::PROMETHEUS)
 add_layer(farheap_daemon app CLI11::CLI11 PkgConfig::SYSTEMD)
-compile_image(memory/scatter.cu memory/scatterer.cpp)
 
 add_executable(farheapd app/main.cpp)
 target_link_libraries(farheapd PRIVATE farheap_daemon)

@@ -35,7 +35,8 @@ generate_protocol(peer_sources peer_service GRPC)
 add_custom_target(farheap_generated_sources DEPENDS ${attach_sources} ${peer_sources}) # for the linters
 
 # This names no Protobuf runtime: clients link the lite one, and the daemon gets the full one with gRPC.
-add_library(farheap_proto STATIC ${attach_sources} daemon_connection.cpp allocation_table.cpp regions.cpp)
+add_library(farheap_proto STATIC ${attach_sources} daemon_connection.cpp allocation_table.cpp delivery.cpp regions.cpp)
+compile_image(delivery.cu delivery.cpp)
 target_include_directories(farheap_proto PUBLIC include)
 target_include_directories(farheap_proto SYSTEM PUBLIC
   ${generated} $<TARGET_PROPERTY:protobuf::libprotobuf-lite,INTERFACE_INCLUDE_DIRECTORIES>)

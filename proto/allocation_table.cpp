@@ -8,8 +8,8 @@ namespace {
 
 /// This many entries leave room in a packet for the longest team.
 constexpr int kEntriesOfPage = 256;
-/// A job has a host heap, and a GPU heap for each of the two agents for atomics.
-constexpr std::size_t kHeaps = 3;
+/// A job has a host heap and a GPU heap.
+constexpr std::size_t kHeaps = 2;
 
 }  // namespace
 

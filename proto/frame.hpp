@@ -34,7 +34,7 @@ enum class Producer : std::uint8_t { host, gpu };
 namespace frame {
 
 /// A daemon drops frames of any other version.
-inline constexpr std::uint16_t kVersion = 2;
+inline constexpr std::uint16_t kVersion = 3;
 /// A channel's credit: it sends frame `n + kWindow` only once it has the replies up to frame `n`.
 inline constexpr std::uint64_t kWindow = 16;
 /// The most data that one record moves.
@@ -47,6 +47,15 @@ enum class Kind : std::uint8_t { request = 1, reply, ping, pong, count_check, co
 
 /// The position of a NIC in its daemon's list of NICs.
 using Rail = std::uint8_t;
+
+/// A reply without results, which travels in the header of a request.
+struct Ack {
+  std::uint64_t sequence;
+  Rank origin;
+  Producer producer;
+  std::uint8_t is_present;
+  std::array<std::uint8_t, 2> unused;
+};
 
 /// Every frame starts with this.
 struct Header {
@@ -65,6 +74,7 @@ struct Header {
   std::uint32_t sender_worker;  ///< The sender's position among its daemon's workers.
   Rail sender_rail;
   std::array<std::uint8_t, 3> unused;
+  Ack ack;
 };
 
 /// What a record asks its target to do.
@@ -81,11 +91,9 @@ enum class Action : std::uint8_t {
 struct Record {
   Action action;
   impl::Operator op;
-  /// Set on a `pull` or `push` that may not start until the earlier ones have finished.
+  /// Set on the first record after a fence. Neither it nor a later record may overtake an earlier one.
   std::uint8_t is_fenced;
-  /// Set on a value that may reach memory before the previous value does, and before any that the previous
-  /// value may pass.
-  std::uint8_t is_relaxed;
+  std::uint8_t unused;
   Rank rank;
   impl::Region region;
   std::uint32_t bytes;
@@ -115,7 +123,7 @@ inline constexpr std::uint64_t kLongestKey = 1024;
 constexpr std::uint64_t padded(std::uint64_t bytes) { return (bytes + 7) / 8 * 8; }
 
 static_assert(std::endian::native == std::endian::little);
-static_assert(sizeof(Header) == 56 && sizeof(Record) == 24 && sizeof(Operands) == 16 &&
+static_assert(sizeof(Header) == 72 && sizeof(Record) == 24 && sizeof(Operands) == 16 &&
               sizeof(RndvDescriptor) == 16);
 
 }  // namespace frame

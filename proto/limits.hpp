@@ -6,8 +6,8 @@
 
 namespace farheap {
 
-inline constexpr std::uint32_t kAttachVersion = 3;
-inline constexpr std::uint32_t kPeerVersion = 5;
+inline constexpr std::uint32_t kAttachVersion = 4;
+inline constexpr std::uint32_t kPeerVersion = 6;
 
 inline constexpr std::uint32_t kMaxRanks = 16384;
 inline constexpr std::size_t kMaxNameBytes = 255;  // of a job, a node or a job's secret

@@ -24,7 +24,7 @@ Word load(const void* bytes) {
 CopyStream::CopyStream(const Gpu& gpu)
     : gpu_(gpu), progress_(Mapping::anonymous(4 * kKiB)), pin_(gpu, progress_.data(), progress_.size()) {
   const Current current(gpu_);
-  check(driver().create_stream(&stream_, kNonBlockingStream), "create a CUDA stream");
+  check(driver().create_stream(&stream_, kNonBlockingStream, 0), "create a CUDA stream");
 }
 
 CopyStream::~CopyStream() {
@@ -61,13 +61,6 @@ bool CopyStream::try_write_word(void* device, const void* host, std::size_t byte
   return true;
 }
 
-void CopyStream::write(std::span<WordWrite> words) {
-  const Current current(gpu_);
-  unflushed_ = true;
-  leave_compute_channel(words.front().device);
-  check(driver().write_words(stream_, static_cast<unsigned>(words.size()), words.data(), 0), kWriting);
-}
-
 void CopyStream::note_computing() {
   unflushed_ = true;
   computes_until_ = tail();
@@ -93,6 +86,18 @@ void CopyStream::copy(void* to, const void* device, std::size_t bytes) {
   const Current current(gpu_);
   unflushed_ = true;
   check(driver().copy(to, device, bytes, stream_), "read GPU memory");
+}
+
+void CopyStream::read(ReadBatch& batch) {
+  if (batch.count == 1) return copy(batch.to[0], batch.from[0], batch.bytes[0]);
+  const Current current(gpu_);
+  unflushed_ = true;
+  const CopyAttributes attributes;
+  std::size_t first_copy = 0;
+  std::size_t failed_copy = 0;
+  check(driver().copy_batch(batch.to.data(), batch.from.data(), batch.bytes.data(), batch.count, &attributes,
+                            &first_copy, 1, &failed_copy, stream_),
+        "read GPU memory");
 }
 
 void CopyStream::zero(void* device, std::size_t bytes) {

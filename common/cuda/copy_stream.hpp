@@ -10,16 +10,36 @@
 // benchmarks' round trips show if it changes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 
 #include "common/cuda/kernels.hpp"
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
 
 namespace farheap::cuda {
+
+/// Copies from a GPU to the host, which the driver can queue with one call.
+struct ReadBatch {
+  static constexpr std::size_t kMost = 64;
+
+  /// Whether the driver has that call, which takes a fifth of the time for each copy.
+  static bool is_supported() { return driver().copy_batch != nullptr; }
+
+  void add(void* host, const void* device, std::size_t size) {
+    to.at(count) = host;
+    from.at(count) = device;
+    bytes.at(count) = size;
+    ++count;
+  }
+
+  std::size_t count = 0;
+  std::array<void*, kMost> to;
+  std::array<const void*, kMost> from;
+  std::array<std::size_t, kMost> bytes;
+};
 
 /// Its functions only queue work, except for `synchronize` and the destructor. They throw if the driver
 /// refuses.
@@ -36,10 +56,10 @@ class CopyStream {
   /// Copies from host to GPU. An aligned word of 4 or 8 bytes is written whole, except in managed or pool
   /// memory.
   void write(void* device, const void* host, std::size_t bytes);
-  /// Writes from 1 to `kMostWordWrites` words with one call to the driver.
-  void write(std::span<WordWrite> words);
   /// Copies from any memory to any other. It is slow for a few bytes from host to GPU.
   void copy(void* to, const void* device, std::size_t bytes);
+  /// Makes the copies, in any order. There must be at least one, and only one unless batches are supported.
+  void read(ReadBatch& batch);
   /// Fills GPU memory with zeros, which uses the compute engine.
   void zero(void* device, std::size_t bytes);
   /// Queues a kernel in order with the copies.

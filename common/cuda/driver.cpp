@@ -42,7 +42,7 @@ class Loader {
     need(api_.unpin, "cuMemHostUnregister");
     need(api_.pinned_device_address, "cuMemHostGetDevicePointer_v2");
     need(api_.pointer_attributes, "cuPointerGetAttributes");
-    need(api_.create_stream, "cuStreamCreate");
+    need(api_.create_stream, "cuStreamCreateWithPriority");
     need(api_.destroy_stream, "cuStreamDestroy_v2");
     need(api_.query_stream, "cuStreamQuery");
     need(api_.synchronize_stream, "cuStreamSynchronize");
@@ -51,7 +51,6 @@ class Loader {
     need(api_.fill, "cuMemsetD8Async");
     need(api_.write32, "cuStreamWriteValue32_v2");
     need(api_.write64, "cuStreamWriteValue64_v2");
-    need(api_.write_words, "cuStreamBatchMemOp_v2");
     need(api_.device_attribute, "cuDeviceGetAttribute");
     need(api_.can_access_peer, "cuDeviceCanAccessPeer");
     need(api_.peer_attribute, "cuDeviceGetP2PAttribute");
@@ -78,6 +77,7 @@ class Loader {
     need(api_.query_event, "cuEventQuery");
     need(api_.synchronize_event, "cuEventSynchronize");
     need(api_.wait_for_event, "cuStreamWaitEvent");
+    find(api_.copy_batch, "cuMemcpyBatchAsync");
     find(api_.record_context_event, "cuCtxRecordEvent");
   }
 

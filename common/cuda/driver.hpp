@@ -55,9 +55,6 @@ inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kPtxVersion = 5;
 inline constexpr int kOverlapsEarlierKernel = 6;
-inline constexpr int kWrite32 = 2;
-inline constexpr int kWrite64 = 5;
-inline constexpr std::size_t kMostWordWrites = 255;  // in one call
 
 struct IpcHandle {
   std::array<char, 64> bytes;
@@ -100,12 +97,10 @@ struct Rows {
   std::size_t height = 0;
 };
 
-struct WordWrite {
-  int kind;
-  void* device;
-  std::uint64_t value;
-  unsigned flags = 0;
-  std::array<std::uint64_t, 2> unused{};
+struct CopyAttributes {
+  int source_order = 1;  // that of the stream
+  std::array<int, 4> unused_hints{};
+  unsigned flags = 1;  // It prefers to overlap with kernels.
 };
 
 struct LaunchAttribute {
@@ -164,16 +159,18 @@ struct Driver {
   Result (*unpin)(void*);
   Result (*pinned_device_address)(void**, void*, unsigned);
   Result (*pointer_attributes)(unsigned, const int*, void**, const void*);
-  Result (*create_stream)(Stream*, unsigned);
+  Result (*create_stream)(Stream*, unsigned, int);
   Result (*destroy_stream)(Stream);
   Result (*query_stream)(Stream);
   Result (*synchronize_stream)(Stream);
   Result (*copy)(void*, const void*, std::size_t, Stream);
   Result (*copy_rows)(const Rows*, Stream);
+  // null before CUDA 12.8
+  Result (*copy_batch)(void**, const void**, std::size_t*, std::size_t, const CopyAttributes*, std::size_t*,
+                       std::size_t, std::size_t*, Stream);
   Result (*fill)(void*, unsigned char, std::size_t, Stream);
   Result (*write32)(Stream, void*, std::uint32_t, unsigned);
   Result (*write64)(Stream, void*, std::uint64_t, unsigned);
-  Result (*write_words)(Stream, unsigned, WordWrite*, unsigned);
   Result (*is_capturing)(Stream, int*);
   Result (*exchange_capture_mode)(int*);
   Result (*load_module)(Module*, const void*);

@@ -219,9 +219,9 @@ constexpr std::array<Setting, 38> kSchema{{
      "PCIe switch if there is no IOMMU and no hypervisor. Other PCIe links can corrupt data silently",
      [](Settings& s, Text text) { s.gpu_peers = gpu_peer_level(text); }},
     {"scatter", "auto|kernel|writes", "auto",
-     "How the daemon writes many single values to GPU memory: with a kernel, or with one write each. Under "
-     "MPS, auto means writes, because the daemon's kernel could wait for ever behind a kernel that fills "
-     "the GPU",
+     "How the daemon delivers many short operations to GPU memory when the rank cannot: with a kernel of its "
+     "own, or with one write each. Under MPS, auto means writes, because the daemon's kernel could wait for "
+     "ever behind a kernel that fills the GPU",
      [](Settings& s, Text text) { s.scatter = static_cast<Scatter>(choose(text, kScatterNames)); }},
     {"foreign_ipc", "", "false", "Allows users other than the daemon's own to register cudaMalloc memory",
      [](Settings& s, Text text) { s.foreign_ipc = parse_bool(text); }},

@@ -1,6 +1,7 @@
 #include "daemon/memory/gpu_paths.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/text.hpp"
 
@@ -64,15 +65,8 @@ GpuPath choose_path(const GpuLinks& from, const GpuLinks& to) {
   return {true, (from.native_atomics & target) != 0, ""};
 }
 
-AtomicAgent choose_agent(const std::vector<PlacedGpu>& ranks) {
-  for (const PlacedGpu& from : ranks) {
-    for (const PlacedGpu& to : ranks) {
-      if (&from == &to) continue;
-      if (from.node != to.node || !choose_path(from.links, to.links).native_atomics)
-        return AtomicAgent::daemon;
-    }
-  }
-  return AtomicAgent::gpus;
+bool has_native_atomics_with_all(const GpuLinks& links, std::size_t gpus) {
+  return static_cast<std::size_t>(std::popcount(links.maps & links.native_atomics)) >= gpus;
 }
 
 }  // namespace farheap::daemon

@@ -1,4 +1,4 @@
-// Decides how the GPUs of ranks reach each other's memory, and who applies atomics to it. These are pure
+// Decides how the GPUs of ranks reach each other's memory. These are pure
 // functions of what the driver says about a node.
 #pragma once
 
@@ -48,17 +48,7 @@ struct GpuPath {
 /// Returns the path from one rank to the GPU memory of another rank on the same node.
 GpuPath choose_path(const GpuLinks& from, const GpuLinks& to);
 
-/// Who applies the atomics on an allocation in GPU memory.
-enum class AtomicAgent { daemon, gpus };
-
-/// A rank's GPU, and the node that it is in.
-struct PlacedGpu {
-  std::uint32_t node;
-  GpuLinks links;
-};
-
-/// Chooses the agent for GPU memory that these ranks allocate together. That is the GPUs if each has native
-/// atomics on the memory of every other, and otherwise the daemon.
-AtomicAgent choose_agent(const std::vector<PlacedGpu>& ranks);
+/// Whether the GPU maps all `gpus` of its node, with native atomics.
+bool has_native_atomics_with_all(const GpuLinks& links, std::size_t gpus);
 
 }  // namespace farheap::daemon

@@ -71,11 +71,15 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
   gpu->description = cat(gpu->device.name(), " (", uuid, ')');
   gpu->links = keep_trusted(find_links(ordinal), peers_, gpu->all_bus_ids, pci_tree_);
   try {
-    if (scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu->device.is_time_sliced()))
-      gpu->scatter_kernel = Scatterer::load_kernel(gpu->device);
+    if (const void* image = delivery::kernel_image()) {
+      gpu->delivery_kernel = std::make_unique<cuda::Kernels>(
+          gpu->device, image, std::initializer_list{delivery::BatchCall::kKernel});
+      gpu->can_rely_on_kernel =
+          scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu->device.is_time_sliced());
+    }
   } catch (const Failure& failure) {
     if (scatter_ == Scatter::kernel) throw Failure(failure.code(), failure.what(), "; set scatter to writes");
-    log::warning("floods of values will reach ", gpu->description, " slowly: ", failure.what());
+    log::warning("short operations will reach ", gpu->description, " slowly: ", failure.what());
   }
   log::info("opened ", gpu->description);
   opened_[uuid] = gpu;

@@ -8,10 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "common/cuda/copy_stream.hpp"
 #include "daemon/base/settings.hpp"
 #include "daemon/base/setup_thread.hpp"
 #include "daemon/memory/gpu_paths.hpp"
-#include "daemon/memory/scatterer.hpp"
+#include "proto/delivery.hpp"
 
 namespace farheap::daemon {
 
@@ -22,7 +23,9 @@ struct OpenGpu {
 
   cuda::Gpu device;
   cuda::CopyStream zeroing;
-  std::unique_ptr<cuda::Kernels> scatter_kernel;  ///< This is null if the kernel may not be used.
+  std::unique_ptr<cuda::Kernels> delivery_kernel;  ///< This is null if it cannot be loaded.
+  /// Whether the daemon counts on that kernel to run even while a rank's kernels fill the GPU.
+  bool can_rely_on_kernel = false;
   std::shared_ptr<void> pinned_arenas;
   std::string description;
   std::string bus_id = device.bus_id();
@@ -32,18 +35,28 @@ struct OpenGpu {
   SetupThread thread;
 };
 
-class GpuAtomicEngine;
+class GpuDelivery;
 
-/// The stream through which one worker reaches GPU memory. Each rank has one, and all memory on a GPU that
-/// belongs to no job shares one.
+/// The stream and the batches through which one worker reaches GPU memory. Each rank has one, and all memory
+/// on a GPU that belongs to no job shares one.
 struct GpuQueue {
+  static constexpr std::size_t kBatches = 8;
+
   explicit GpuQueue(std::shared_ptr<OpenGpu> open) : gpu(std::move(open)), stream(gpu->device) {}
 
+  std::span<delivery::Batch> batches() const {
+    return {reinterpret_cast<delivery::Batch*>(batch_memory.data()), kBatches};
+  }
+
   std::shared_ptr<OpenGpu> gpu;
+  Mapping batch_memory = Mapping::anonymous(kBatches * sizeof(delivery::Batch));
+  cuda::Pin batch_pin{gpu->device, batch_memory.data(), batch_memory.size()};
   cuda::CopyStream stream;
-  Scatterer scatterer{stream, gpu->scatter_kernel.get()};
+  /// Whether the queue's rank may let kernels apply atomics to its heap. It is set before a worker has the
+  /// queue.
+  bool may_share_atomics = false;
   /// The worker makes it, and all users of the queue share it.
-  std::weak_ptr<GpuAtomicEngine> atomics;
+  std::weak_ptr<GpuDelivery> deliverer;
 };
 
 /// Opens and closes GPUs on a set-up thread. Only the event loop may call it.

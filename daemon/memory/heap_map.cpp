@@ -18,9 +18,9 @@ constexpr int kTightGapsToTry = 8;
 }  // namespace
 
 HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool, Growth growth) {
-  if (bytes > addresses_.bytes) {
-    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ",
-                  format_size(addresses_.bytes), "; allocate less, or raise the daemon's max_heap");
+  if (bytes > limit_) {
+    throw Failure(Code::exhausted, bytes, " bytes are more than a heap's limit of ", format_size(limit_),
+                  "; allocate less, or raise the daemon's max_heap");
   }
   if (allocations_.size() >= kMaxAllocations) {
     throw Failure(Code::exhausted, "the heap has reached its limit of ", kMaxAllocations,
@@ -141,7 +141,7 @@ HeapMap::Retired HeapMap::retire_empty() { return retire(Offsets(empty_)); }
 
 /// Nobody remembers how far the chunk has been used, so all of it counts as dirty.
 bool HeapMap::restore_chunk(Range range, Pool pool, bool is_adopted) {
-  if (range.bytes == 0 || (range.offset | range.bytes) % kChunkStep != 0 || !addresses_.holds(range) ||
+  if (range.bytes == 0 || (range.offset | range.bytes) % kChunkStep != 0 || !Range{0, limit_}.holds(range) ||
       chunks_.size() == kMaxChunks)
     return false;
   const auto after = chunks_.lower_bound(range.end());
@@ -178,16 +178,16 @@ Range HeapMap::choose_chunk(std::uint64_t bytes, Pool pool, bool exact, const Of
     throw Failure(Code::exhausted, "the heap has reached its limit of ", kMaxChunks,
                   " chunks, of which each set of ranks with a team needs one; release teams or memory");
   }
-  kept.push_back({addresses_.end(), 0});
+  kept.push_back({limit_, 0});
 
   const std::uint64_t wanted = exact ? bytes : std::max(bytes, std::min(of_pool, kLargestSpare));
-  std::uint64_t start = addresses_.offset;
+  std::uint64_t start = 0;
   for (const Range& next : kept) {
     if (next.offset - start >= bytes) return {start, std::min(wanted, next.offset - start)};
     start = next.end();
   }
   throw Failure(Code::exhausted, "a heap that holds ", format_size(total), " has no room for ",
-                format_size(bytes), " within its limit of ", format_size(addresses_.bytes),
+                format_size(bytes), " within its limit of ", format_size(limit_),
                 "; release memory, or raise the daemon's max_heap");
 }
 

@@ -54,7 +54,8 @@ class HeapMap {
     adopted,    ///< It always adds a chunk of the ranks' own memory, for this allocation alone.
   };
 
-  explicit HeapMap(Range addresses) : addresses_(addresses) {}
+  /// The heap can grow to `limit` bytes.
+  explicit HeapMap(std::uint64_t limit) : limit_(limit) {}
 
   /// Places an allocation. `bytes` is not 0, and `alignment` is a power of two up to `kMaxAlignment`. If the
   /// heap is full, this throws and changes nothing.
@@ -115,7 +116,7 @@ class HeapMap {
   Retired retire(const Offsets& offsets);
   Range choose_chunk(std::uint64_t bytes, Pool pool, bool exact, const Offsets& retiring) const;
 
-  Range addresses_;
+  std::uint64_t limit_;
   std::map<std::uint64_t, Chunk> chunks_;               // by offset
   std::map<std::uint64_t, std::uint64_t> allocations_;  // offset to size
   std::map<Pool, PoolState> pools_;

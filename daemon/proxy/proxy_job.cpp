@@ -68,6 +68,8 @@ void ProxyJob::install_rank(Rank rank, const RankResources& resources) {
   if (resources.status) target.watch_status(resources.status);
   if (resources.host_ring) add_ring(rank, Producer::host, resources.host_ring);
   if (resources.gpu_ring) add_ring(rank, Producer::gpu, resources.gpu_ring);
+  if (resources.gpu_ring && resources.gpu_ring->has_delivery_queue() && target.has_gpu())
+    target.attach_kernel({resources.gpu_ring, &resources.gpu_ring->delivery_queue()});
   if (resources.has_left) target.ignore_status();
 }
 
@@ -133,13 +135,15 @@ bool ProxyJob::serve(const TimeSlice& slice) {
 }
 
 bool ProxyJob::progress(const TimeSlice& slice) {
+  bool worked = lanes_.send_due_replies();
+  for (LocalRank& served : ranks_) worked |= served.memory.collect();
   // A copy engine whose queue never empties serves that queue for a millisecond at a time, whatever else is
   // waiting. So a job that shares the worker queues no more work until its GPUs have caught up.
   const auto has_caught_up = [](LocalRank& served) { return served.memory.has_caught_up(); };
   awaits_gpu_ = slice.is_shared() && !std::ranges::all_of(ranks_, has_caught_up);
-  if (awaits_gpu_) return false;
+  if (awaits_gpu_) return worked;
   lanes_.set_throttled(slice.is_shared());
-  bool worked = serve(slice);
+  worked |= serve(slice);
   for (LocalRank& served : ranks_) worked |= served.memory.progress(slice);
   std::erase_if(pending_callbacks_, [](const auto& callback) {
     const bool is_due = callback.first();
@@ -178,20 +182,41 @@ bool ProxyJob::progress(Source& source, const TimeSlice& slice) {
   if (is_held_ && source.reader.is_quiet()) return false;
   std::size_t backlog = 0;
   for (const Scheduled<OutboundChannel>* entry : source.active) backlog += entry->channel.backlog();
-  const std::size_t most = is_held_ || backlog >= kLongestBacklog ? 0 : kCommandsPerRound;
-  Ticket ticket = 0;
-  impl::Command command{};
-  std::size_t taken = 0;
-  for (; taken < most && !slice.is_over_after(taken) && source.reader.take(ticket, command); ++taken)
-    dispatch(source, ticket, command);
+  const std::size_t taken = is_held_ || backlog >= kLongestBacklog ? 0 : take_commands(source, slice);
+  const bool more_follow = taken >= kCommandsPerRound / 8 && !slice.is_shared();
   bool worked = false;
-  for (Scheduled<OutboundChannel>* entry : source.active) worked |= entry->channel.progress(slice);
+  for (Scheduled<OutboundChannel>* entry : source.active)
+    worked |= entry->channel.progress(slice, more_follow);
   drop_idle(source.active);
   if (!source.active.empty()) lanes_.check_counts();
   return source.reader.publish() || worked || taken > 0;
 }
 
-void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
+/// A worker that kept up with a host thread would fight it for each slot's cache line, which makes both of
+/// them several times slower. So after the first few commands it takes only those that are already there.
+std::size_t ProxyJob::take_commands(Source& source, const TimeSlice& slice) {
+  constexpr std::size_t kEagerCommands = 2;
+  Ticket ticket = 0;
+  impl::Command command{};
+  std::size_t taken = 0;
+  std::size_t most = kCommandsPerRound;
+  Rank last_rank{};
+  for (; taken < most && !slice.is_over_after(taken) && source.reader.take(ticket, command); ++taken) {
+    if (taken == kEagerCommands) most = std::min(most, taken + 1 + source.reader.count_ahead(most));
+    const std::size_t ahead = taken >= kEagerCommands ? most - taken - 1 : 0;
+    source.reader.prefetch(ahead);
+    // Looking for similar commands pays only in a run for one rank.
+    const bool is_run = command.rank == last_rank && !slice.is_shared();
+    last_rank = command.rank;
+    taken += dispatch(source, ticket, command, is_run ? ahead : 0);
+  }
+  return taken;
+}
+
+/// Returns how many further commands the channel has taken with this one.
+[[gnu::always_inline]] inline std::size_t ProxyJob::dispatch(Source& source, Ticket ticket,
+                                                             impl::Command& command,
+                                                             std::size_t most_similar) {
   if (const char* defect =
           validate_command(command, static_cast<std::uint32_t>(layout_.worker_index_of.size()))) {
     throw Failure(Code::invalid_argument, "command ", ticket, " in its ring is corrupt: ", defect);
@@ -199,6 +224,7 @@ void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
   const auto finish = [&] {
     source.reader.free_slot(ticket);
     source.reader.complete(ticket);
+    return std::size_t{0};
   };
   if (command.opcode == impl::Opcode::fence) {
     for (Scheduled<OutboundChannel>* entry : source.active) entry->channel.fence();
@@ -208,20 +234,22 @@ void ProxyJob::dispatch(Source& source, Ticket ticket, impl::Command& command) {
   const std::uint32_t worker_index = layout_.worker_index_of[index(command.rank)];
   if (worker_index == JobLayout::kLost) {
     if (command.opcode == impl::Opcode::put_leave) return finish();
-    throw Failure(Code::unavailable, "rank ", command.rank,
+    throw Failure(Code::unavailable, "rank ", index(command.rank),
                   " has left the job, and its memory has gone with ",
                   "its daemon; let ranks leave only after a barrier");
   }
   if (command.opcode == impl::Opcode::put_leave) command.opcode = impl::Opcode::put;
   auto& entry = source.channels[worker_index];
-  if (!entry) {
-    const OutboundContext context{source.reader, source.rank,
-                                  pool_,         lanes_,
-                                  worker_index,  header_for(frame::Kind::request, source.id, worker_index)};
-    entry.reset(new Scheduled<OutboundChannel>{OutboundChannel(context)});
-  }
+  if (!entry) open_channel(source, worker_index);
   activate(*entry, source.active);
-  entry->channel.submit(ticket, command);
+  return entry->channel.submit(ticket, command, most_similar);
+}
+
+void ProxyJob::open_channel(Source& source, std::uint32_t worker_index) {
+  const OutboundContext context{source.reader, source.rank,
+                                pool_,         lanes_,
+                                worker_index,  header_for(frame::Kind::request, source.id, worker_index)};
+  source.channels[worker_index].reset(new Scheduled<OutboundChannel>{OutboundChannel(context)});
 }
 
 /// This is how a kernel's fault reaches the other ranks.
@@ -244,25 +272,33 @@ void ProxyJob::receive(const frame::Header& header, Incoming incoming) {
     return lanes_.on_count_check(header, lane);
   const RingId ring{header.origin, header.producer};
 
-  if (header.kind == frame::Kind::reply) {
-    const auto source = sources_.find(ring);
-    if (source != sources_.end() && source->second->channels[worker_index]) {
-      source->second->channels[worker_index]->channel.receive(header, std::move(incoming.frame));
-      return;
-    }
-  } else if (header.kind == frame::Kind::request && header.producer <= Producer::gpu &&
-             index(header.origin) < layout_.worker_index_of.size() &&
-             layout_.worker_index_of[index(header.origin)] == worker_index) {
-    auto& entry = inbound_[ring];
-    if (!entry) {
-      const InboundContext context{ranks_, pool_, lanes_, layout_.workers[worker_index],
-                                   header_for(frame::Kind::reply, ring, worker_index)};
-      entry.reset(new Scheduled<InboundChannel>{InboundChannel(context)});
-    }
-    activate(*entry, active_inbound_);
-    entry->channel.receive(header, std::move(incoming.frame), lane);
-    return;
+  if (header.kind == frame::Kind::reply)
+    return find_channel(ring, worker_index).receive(header.sequence, std::move(incoming.frame));
+  if (header.kind != frame::Kind::request || header.producer > Producer::gpu ||
+      index(header.origin) >= layout_.worker_index_of.size() ||
+      layout_.worker_index_of[index(header.origin)] != worker_index) {
+    throw_stray_frame(worker_index);
   }
+
+  if (const frame::Ack& ack = header.ack; ack.is_present != 0)
+    find_channel({ack.origin, ack.producer}, worker_index).receive(ack.sequence, pool_.take(sizeof header));
+  auto& entry = inbound_[ring];
+  if (!entry) {
+    const InboundContext context{ranks_, pool_, lanes_, layout_.workers[worker_index],
+                                 header_for(frame::Kind::reply, ring, worker_index)};
+    entry.reset(new Scheduled<InboundChannel>{InboundChannel(context)});
+  }
+  activate(*entry, active_inbound_);
+  entry->channel.receive(header, std::move(incoming.frame), lane);
+}
+
+OutboundChannel& ProxyJob::find_channel(RingId ring, std::uint32_t worker_index) {
+  const auto source = sources_.find(ring);
+  if (source == sources_.end() || !source->second->channels[worker_index]) throw_stray_frame(worker_index);
+  return source->second->channels[worker_index]->channel;
+}
+
+void ProxyJob::throw_stray_frame(std::uint32_t worker_index) const {
   throw Failure(Code::internal, "node ", layout_.workers[worker_index].node,
                 " sent a frame that belongs to no channel");
 }
@@ -289,7 +325,7 @@ void ProxyJob::set_asleep(bool asleep) {
 }
 
 bool ProxyJob::drain() {
-  bool drained = true;
+  bool drained = !lanes_.send_due_replies();
   for (LocalRank& served : ranks_) drained &= served.memory.drain();
   return drained;
 }

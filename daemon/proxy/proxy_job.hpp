@@ -93,7 +93,11 @@ class ProxyJob {
   bool serve_peers(const TimeSlice& slice);
   bool serve_rings(const TimeSlice& slice);
   bool progress(Source& source, const TimeSlice& slice);
-  void dispatch(Source& source, Ticket ticket, impl::Command& command);
+  std::size_t take_commands(Source& source, const TimeSlice& slice);
+  OutboundChannel& find_channel(RingId ring, std::uint32_t worker_index);
+  [[noreturn]] void throw_stray_frame(std::uint32_t worker_index) const;
+  void open_channel(Source& source, std::uint32_t worker_index);
+  std::size_t dispatch(Source& source, Ticket ticket, impl::Command& command, std::size_t most_similar);
   void check_status(const Source& source) const;
   frame::Header header_for(frame::Kind kind, RingId ring, std::uint32_t worker_index) const;
   std::string describe(Rank rank) const;

@@ -163,7 +163,8 @@ void Worker::run(const std::vector<unsigned>& cpus) {
     worked = round(now);
     if (worked) continue;
     if (progress_ == Progress::polling || (progress_ == Progress::adaptive && now - last_work < kSpin)) {
-      sched_yield();  // lets ranks run where there are fewer cores than threads
+      // This lets ranks run where there are fewer cores than threads, but takes as long as a round.
+      if (rounds() % 4 == 0) sched_yield();
     } else {
       for (const auto& [id, active] : active_) active.job->set_asleep(true);
       worked = round(now);

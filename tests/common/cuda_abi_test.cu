@@ -44,11 +44,12 @@ static_assert(kRdmaWriteOrdering == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_O
               kToAllDevices == CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES &&
               kToAllDevices == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
 static_assert(kCurrentContext == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX);
-static_assert(kWrite32 == CU_STREAM_MEM_OP_WRITE_VALUE_32 && kWrite64 == CU_STREAM_MEM_OP_WRITE_VALUE_64);
-static_assert(sizeof(WordWrite) == sizeof(CUstreamBatchMemOpParams) &&
-              offsetof(WordWrite, device) == offsetof(CUstreamBatchMemOpParams, writeValue.address) &&
-              offsetof(WordWrite, value) == offsetof(CUstreamBatchMemOpParams, writeValue.value64) &&
-              offsetof(WordWrite, flags) == offsetof(CUstreamBatchMemOpParams, writeValue.flags));
+#if CUDA_VERSION >= 12080
+static_assert(sizeof(CopyAttributes) == sizeof(CUmemcpyAttributes) &&
+              offsetof(CopyAttributes, flags) == offsetof(CUmemcpyAttributes, flags) &&
+              CopyAttributes().source_order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM &&
+              CopyAttributes().flags == CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE);
+#endif
 static_assert(kPtxVersion == CU_FUNC_ATTRIBUTE_PTX_VERSION &&
               kOverlapsEarlierKernel == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute) &&

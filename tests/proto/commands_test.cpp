@@ -25,8 +25,7 @@ std::vector<std::uint64_t> fields(const Command& c) {
           c.update.width,
           bits(c.update.word.region, 0),
           c.update.word.offset,
-          c.update.operand,
-          bits(c.is_relaxed, 0)};
+          c.update.operand};
 }
 
 TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
@@ -42,15 +41,14 @@ TEST(Commands, EveryBitSurvivesAndEveryWordShowsTheLap) {
                           random(),
                           static_cast<Region>(random()),
                           random(),
-                          {Operator::add_float, 8, address(), random()},
-                          random() % 2 == 0};
+                          {Operator::add_float, 8, address(), random()}};
     const Slot slot = pack(command, Ring::mark(ticket));
     for (const std::uint64_t word : slot.words) ASSERT_EQ(word >> 63U, 1 - ticket / Ring::kSlots % 2);
     ASSERT_EQ(fields(unpack(slot)), fields(command));
   }
 }
 
-TEST(Commands, LayoutOneIsFixed) {
+TEST(Commands, TheLayoutIsFixed) {
   const Command command{Opcode::put, PayloadMode::region,
                         true,        false,
                         Rank{5},     {Region::gpu_heap, 0x100},

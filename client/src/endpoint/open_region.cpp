@@ -213,7 +213,6 @@ void OpenRegion::prepare_for_kernels() {
   impl::JobContext context{
       .size = 2,
       .heaps = {remote_address({impl::Region::host_heap, 0}), remote_address({impl::Region::gpu_heap, 0})},
-      .gpu_agent_from = UINT64_MAX,
       .peers = peers.data(),
       .status = &gpu_context.ring().status,
       .timeout_ns = FARHEAP_FOREVER};

@@ -78,6 +78,7 @@ void JobState::log_join() const {
 void JobState::finish_gpu_work() {
   GpuContext* bound = heaps_->gpu();
   if (bound == nullptr) return;
+  heaps_->delivery()->stop();
   bound->gpu().finish();
   bound->drop_mps_guard();
   check();
@@ -97,7 +98,10 @@ void JobState::close() {
   drop_handler();
   // Kernels must end before their memory is unmapped. Those that wait will end once they see a failure.
   connection_.fail("this rank has closed the job");
-  if (const GpuContext* bound = heaps_->gpu(); bound != nullptr && !left_) bound->gpu().wait_idle();
+  if (const GpuContext* bound = heaps_->gpu(); bound != nullptr && !left_) {
+    heaps_->delivery()->stop();
+    bound->gpu().wait_idle();
+  }
   connection_.close();
 }
 

@@ -33,9 +33,10 @@ void* SymmetricAllocator::allocate(const AllocGroup& group, const AllocParams& p
   const KeyedMutex::Lock one_at_a_time(allocating_, request.id());
   const std::string activity = is_joining() ? "was joining" : cat("waited in allocation ", ++allocations_);
   std::unique_lock lock(state_.control_mutex(), std::defer_lock);
+  std::shared_ptr<void> delivery_pause;
   for (;;) {
     lock.lock();
-    send_request(request, group, params);
+    send_request(request, group, params, delivery_pause);
     lock.unlock();
     const wire::Reply outcome = await_outcome(request.id(), activity);
     if (outcome.has_allocated()) {
@@ -94,7 +95,7 @@ wire::Allocate SymmetricAllocator::make_request(const AllocGroup& group, const A
 /// A rank that cannot take part still sends a request, so that the other ranks get its error instead of
 /// waiting.
 void SymmetricAllocator::send_request(wire::Allocate allocate, const AllocGroup& group,
-                                      const AllocParams& params) {
+                                      const AllocParams& params, std::shared_ptr<void>& delivery_pause) {
   state_.check();
   apply_heap_changes();
   Descriptor adopted;
@@ -102,6 +103,7 @@ void SymmetricAllocator::send_request(wire::Allocate allocate, const AllocGroup&
     if (params.refusal) throw Failure(*params.refusal);
     if (params.memory == FARHEAP_GPU) {
       state_.bind_gpu();
+      delivery_pause = state_.heaps().delivery()->pause();
       state_.heaps().gpu()->check_not_capturing();
     }
     report_settled_releases();

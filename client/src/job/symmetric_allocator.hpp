@@ -77,7 +77,8 @@ class SymmetricAllocator {
   void* own_pointer(const wire::Extent& extent) const;
 
   // The caller of these holds the control mutex.
-  void send_request(wire::Allocate allocate, const AllocGroup& group, const AllocParams& params);
+  void send_request(wire::Allocate allocate, const AllocGroup& group, const AllocParams& params,
+                    std::shared_ptr<void>& delivery_pause);
   Descriptor share_adopted(const AllocParams& params) const;
   void report_settled_releases();
   void report_releases(const std::vector<wire::Extent>& allocations, bool precedes_allocate);

@@ -24,7 +24,6 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& local_ranks, cons
                  .size = identity.size,
                  .heaps = {peers_[identity.rank].heaps[0], nullptr},
                  .heap_limits = {joined.max_heap(), 0},
-                 .gpu_agent_from = joined.max_heap(),
                  .peers = peers_.data(),
                  .ring = ring,
                  .producer = &producer_,
@@ -40,9 +39,9 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& local_ranks, cons
 
 void Heaps::reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics) {
   local_ranks_[rank]->gpu =
-      std::make_unique<cuda::Reservation>(gpu, 2 * host_only_.gpu_agent_from, kMaxAlignment);
+      std::make_unique<cuda::Reservation>(gpu, host_only_.heap_limits[0], kMaxAlignment);
   peers_[rank].heaps[1] = plain(local_ranks_[rank]->gpu->data());
-  peers_[rank].native_atomics = native_atomics ? 1 : 0;
+  peers_[rank].native_atomics = native_atomics ? impl::NativeAtomics::possible : impl::NativeAtomics::none;
 }
 
 void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
@@ -106,12 +105,13 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
 
   with_gpu_ = host_only_;
   with_gpu_.heaps[1] = peers_[host_only_.rank].heaps[1];
-  with_gpu_.heap_limits[1] = 2 * host_only_.gpu_agent_from;
+  with_gpu_.heap_limits[1] = host_only_.heap_limits[0];
   if (live_for_kernels_) {
     with_gpu_.live = &live_for_kernels_->list();
     live_pin_ = std::make_unique<cuda::Pin>(device, with_gpu_.live, sizeof(impl::LiveList));
   }
   gpu_context_->install_context(with_gpu_);
+  delivery_ = std::make_unique<DeliveryThread>(device, ring, with_gpu_.heaps[1], with_gpu_.status);
   bound_.store(gpu_context_.get(), std::memory_order_release);
   context_.store(&with_gpu_, std::memory_order_release);
 }

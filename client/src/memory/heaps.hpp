@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/src/bootstrap/identity.hpp"
+#include "client/src/gpu/delivery_thread.hpp"
 #include "client/src/gpu/gpu_context.hpp"
 #include "client/src/memory/chunk_bounds.hpp"
 #include "client/src/memory/live_allocations.hpp"
@@ -45,6 +46,8 @@ class Heaps {
   const impl::JobContext& context() const { return *context_.load(std::memory_order_acquire); }
   /// Returns null until a GPU is bound. The acquire pairs with the release in `bind_gpu`.
   GpuContext* gpu() const { return bound_.load(std::memory_order_acquire); }
+  /// Returns null until a GPU is bound.
+  DeliveryThread* delivery() const { return gpu() != nullptr ? delivery_.get() : nullptr; }
   /// Whether `rank` is on this node, and has memory behind all the bytes.
   bool holds(impl::Address start, std::uint64_t bytes, int rank) const {
     return start.region != impl::Region::none && local_ranks_[rank] &&
@@ -58,7 +61,7 @@ class Heaps {
 
  private:
   struct LocalRank {
-    explicit LocalRank(std::uint64_t max_heap) : bounds{ChunkBounds(max_heap), ChunkBounds(2 * max_heap)} {}
+    explicit LocalRank(std::uint64_t max_heap) : bounds{ChunkBounds(max_heap), ChunkBounds(max_heap)} {}
 
     Mapping host;
     std::unique_ptr<cuda::Reservation> gpu;  // once it has shared a chunk with us
@@ -89,6 +92,7 @@ class Heaps {
   HostContext with_gpu_{};
   std::atomic<const impl::JobContext*> context_ = &host_only_;
   std::atomic<GpuContext*> bound_ = nullptr;
+  std::unique_ptr<DeliveryThread> delivery_;  // last, because its kernel uses the GPU heap
 };
 
 }  // namespace farheap::client

@@ -111,7 +111,7 @@ class HostCaller {
     // The fence has had to wait for the slot's cache line, which the daemon had read. Prefetching a later
     // slot shortens that wait for a later command.
     prefetch_for_writing(
-        &context.ring->slots[impl::Ring::index(impl::load_relaxed(&context.producer->reserved) + 3)]);
+        &context.ring->slots[impl::Ring::index(impl::load_relaxed(&context.producer->reserved) + 8)]);
     std::uint64_t* asleep = &context.ring->asleep;
     return impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0;
   }

@@ -153,28 +153,18 @@ void AllocationCoordinator::advance(const RankSet& team) {
   }
 }
 
-HeapMap& AllocationCoordinator::choose_heap(const Allocation& allocation) {
-  if (allocation.first_request().heap() == wire::HOST_HEAP) return heaps_.host();
-  std::vector<PlacedGpu> gpus;
-  for (const auto& [rank, request] : allocation.requests) {
-    gpus.push_back({roster_.ranks(static_cast<int>(rank)).node(),
-                    {request.gpu().ordinal(), request.gpu().maps(), request.gpu().native_atomics()}});
-  }
-  return heaps_.gpu(choose_agent(gpus));
-}
-
 void AllocationCoordinator::plan(Id id, Allocation& allocation) {
   check_requests(allocation);
   const wire::Allocate& allocate = allocation.first_request();
   const bool is_short = allocation.shortages() > 0;
   if (is_short) {
-    const HeapMap::Retired retired = heaps_.retire_empty(allocate.heap());
+    const HeapMap::Retired retired = heaps_.at(allocate.heap()).retire_empty();
     if (!retired.chunks.empty()) return plan_retirement(id, allocation, retired);
   }
 
   HeapMap::Growth growth = is_short ? HeapMap::Growth::exact : HeapMap::Growth::geometric;
   if (allocate.adopts()) growth = HeapMap::Growth::adopted;
-  HeapMap& heap = choose_heap(allocation);
+  HeapMap& heap = heaps_.at(allocate.heap());
   HeapMap::Placement placement = heap.allocate(std::max<std::uint64_t>(allocate.bytes(), 1),
                                                allocate.alignment(), heaps_.pool_of(allocation.team), growth);
   if (!placement.retired.chunks.empty()) {
@@ -234,7 +224,7 @@ void AllocationCoordinator::count_prepared(const wire::Outcome& outcome) {
   if (!allocation.placement) {
     decide(id, retry_with(allocation.shortages()));
   } else if (allocation.failure) {
-    heaps_.at(heap, allocation.placement->allocation.offset).undo(*allocation.placement);
+    heaps_.at(heap).undo(*allocation.placement);
     decide(id, outcome_of(allocation, *allocation.failure));
   } else {
     wire::Outcome success;
@@ -256,7 +246,7 @@ bool AllocationCoordinator::is_worth_retrying(const Allocation& allocation) cons
     returning += std::min(request.allocate().settling_bytes(), kMaxHeapBytes);
   if (returning > 0 && returning >= wanted / kLeastShareWorthAWait) return true;
   // Chunks may have become empty since the plan was made.
-  return heaps_.has_empty_chunks(allocation.first_request().heap());
+  return heaps_.at(allocation.first_request().heap()).has_empty_chunks();
 }
 
 wire::Outcome AllocationCoordinator::outcome_of(const Allocation& allocation, const Failure& failure) const {

@@ -74,7 +74,6 @@ class AllocationCoordinator {
   void check_requests(const Allocation& allocation) const;
   /// Plans the queued allocations of this set of ranks until one is under way.
   void advance(const RankSet& team);
-  HeapMap& choose_heap(const Allocation& allocation);
   /// Sends the nodes their plan. Throws if there can be none.
   void plan(Id id, Allocation& allocation);
   void plan_retirement(Id id, Allocation& allocation, const HeapMap::Retired& retired);

@@ -118,11 +118,6 @@ void AllocationParticipant::send(Rank rank, const wire::Allocate* allocate) {
       *request.mutable_allocate() = *allocate;
       allocate = nullptr;
     }
-    if (state.gpu) {
-      request.mutable_gpu()->set_ordinal(state.links.ordinal);
-      request.mutable_gpu()->set_maps(state.links.maps);
-      request.mutable_gpu()->set_native_atomics(state.links.native_atomics);
-    }
     job_.send_to_coordinator(std::move(message));
   }
 }

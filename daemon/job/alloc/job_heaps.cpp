@@ -12,29 +12,6 @@ RankSet to_rank_set(const google::protobuf::RepeatedField<std::uint32_t>& listed
   return everyone;
 }
 
-JobHeaps::JobHeaps(std::uint64_t max_heap)
-    : max_heap_(max_heap),
-      maps_{HeapMap({0, max_heap}), HeapMap({0, max_heap}), HeapMap({max_heap, max_heap})} {}
-
-HeapMap& JobHeaps::at(wire::Heap heap, std::uint64_t offset) {
-  if (heap == wire::HOST_HEAP) return host();
-  return offset < max_heap_ ? maps_[1] : maps_[2];
-}
-
-bool JobHeaps::has_empty_chunks(wire::Heap heap) const {
-  if (heap == wire::HOST_HEAP) return maps_[0].has_empty_chunks();
-  return maps_[1].has_empty_chunks() || maps_[2].has_empty_chunks();
-}
-
-HeapMap::Retired JobHeaps::retire_empty(wire::Heap heap) {
-  HeapMap::Retired retired = at(heap, 0).retire_empty();
-  if (heap == wire::HOST_HEAP) return retired;
-  HeapMap::Retired upper = at(heap, max_heap_).retire_empty();
-  retired.chunks.insert(retired.chunks.end(), upper.chunks.begin(), upper.chunks.end());
-  retired.pools.merge(upper.pools);
-  return retired;
-}
-
 HeapMap::Pool JobHeaps::pool_of(const RankSet& ranks) {
   const auto [entry, is_new] = pools_.try_emplace(ranks, last_pool_ + 1);
   if (is_new) {
@@ -50,7 +27,7 @@ void JobHeaps::forget_if_unused(HeapMap::Pool pool) {
 }
 
 void JobHeaps::count_release(const wire::Extent& allocation) {
-  HeapMap& map = at(allocation.heap(), allocation.offset());
+  HeapMap& map = at(allocation.heap());
   const std::optional<HeapMap::Pool> pool = map.pool_at(allocation.offset());
   if (!pool) return;
   const std::uint64_t bytes = map.bytes_at(allocation.offset());
@@ -65,7 +42,7 @@ void JobHeaps::count_release(const wire::Extent& allocation) {
 }
 
 void JobHeaps::restore_holders(wire::Heap heap, std::uint64_t offset, std::size_t holders) {
-  HeapMap& map = at(heap, offset);
+  HeapMap& map = at(heap);
   if (holders >= ranks_of(*map.pool_at(offset)).size()) return;
   holders_[{heap, offset}] = holders;
   partly_released_bytes_ += map.bytes_at(offset);

@@ -6,7 +6,6 @@
 #include <map>
 #include <vector>
 
-#include "daemon/memory/gpu_paths.hpp"
 #include "daemon/memory/heap_map.hpp"
 #include "proto/attach.pb.h"
 
@@ -20,18 +19,11 @@ RankSet to_rank_set(const google::protobuf::RepeatedField<std::uint32_t>& listed
 
 class JobHeaps {
  public:
-  /// The host heap, and each half of the GPU heap, can grow to `max_heap` bytes.
-  explicit JobHeaps(std::uint64_t max_heap);
+  /// Each heap can grow to `max_heap` bytes.
+  explicit JobHeaps(std::uint64_t max_heap) : maps_{HeapMap(max_heap), HeapMap(max_heap)} {}
 
-  HeapMap& host() { return maps_[0]; }
-  /// Returns the half of the GPU heap in which this agent applies the atomics.
-  HeapMap& gpu(AtomicAgent agent) { return maps_.at(1 + static_cast<std::size_t>(agent)); }
-  /// Returns the map of this heap that contains the offset.
-  HeapMap& at(wire::Heap heap, std::uint64_t offset);
-  /// Whether the heap has a chunk without allocations. For the GPU heap it looks at both halves.
-  bool has_empty_chunks(wire::Heap heap) const;
-  /// Gives up all those chunks, and returns them.
-  HeapMap::Retired retire_empty(wire::Heap heap);
+  HeapMap& at(wire::Heap heap) { return maps_.at(heap == wire::GPU_HEAP ? 1 : 0); }
+  const HeapMap& at(wire::Heap heap) const { return maps_.at(heap == wire::GPU_HEAP ? 1 : 0); }
 
   /// Returns the pool of these ranks, and makes one if they have none.
   HeapMap::Pool pool_of(const RankSet& ranks);
@@ -52,8 +44,7 @@ class JobHeaps {
   std::uint64_t partly_released_bytes() const { return partly_released_bytes_; }
 
  private:
-  std::uint64_t max_heap_;
-  std::array<HeapMap, 3> maps_;  // the host's, and then the GPU's by `AtomicAgent`
+  std::array<HeapMap, 2> maps_;
   std::map<RankSet, HeapMap::Pool> pools_;
   std::map<HeapMap::Pool, const RankSet*> ranks_;  // the keys of `pools_`
   HeapMap::Pool last_pool_ = 0;

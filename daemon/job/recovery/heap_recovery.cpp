@@ -48,15 +48,13 @@ void HeapRecovery::restore(JobHeaps& heaps, const std::set<std::uint32_t>& depar
     require_consistent(are_all(reported.decisions.begin()->second));
     for (const auto& [chunk, ranks] : reported.chunks) {
       const auto [heap, offset, bytes, is_adopted] = chunk;
-      require_consistent(
-          wire::Heap_IsValid(heap) && are_all(ranks) &&
-          heaps.at(heap, offset).restore_chunk({offset, bytes}, heaps.pool_of(team), is_adopted));
+      require_consistent(wire::Heap_IsValid(heap) && are_all(ranks) &&
+                         heaps.at(heap).restore_chunk({offset, bytes}, heaps.pool_of(team), is_adopted));
     }
   }
   for (const auto& [allocation, holders] : holders_) {
     const auto [heap, offset, bytes] = allocation;
-    require_consistent(wire::Heap_IsValid(heap) &&
-                       heaps.at(heap, offset).restore_allocation({offset, bytes}));
+    require_consistent(wire::Heap_IsValid(heap) && heaps.at(heap).restore_allocation({offset, bytes}));
     heaps.restore_holders(heap, offset, holders);
   }
 }

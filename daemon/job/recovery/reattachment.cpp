@@ -153,7 +153,7 @@ void Reattachment::finish_rank(Rank rank) {
 }
 
 std::shared_ptr<SharedRing> Reattachment::map_ring(Producer producer, ReceivedFd& file) const {
-  require_of_reattach(size_of_offered_file(file.memory()) / sizeof(impl::Ring) == 1,
+  require_of_reattach(size_of_offered_file(file.memory()) / SharedRing::bytes_for_rank(producer) == 1,
                       "no ring has such a size");
   std::shared_ptr<SharedRing> shared = make_ring(job_, producer, file.take());
   const Ticket unfinished = std::atomic_ref(shared->ring().taken).load(std::memory_order_relaxed) -
@@ -194,7 +194,7 @@ void Reattachment::restore_chunk(Rank rank, const wire::Chunk& chunk, ReceivedFd
                       "a chunk lacks its heap or its GPU");
   HeapChunks& chunks = state.heaps.at(extent.heap());
   const std::uint64_t from = chunks.empty() ? 0 : chunks.back()->offset() + chunks.back()->bytes();
-  const std::uint64_t to = (on_gpu ? 2 : 1) * job_.roster().max_heap();
+  const std::uint64_t to = job_.roster().max_heap();
   const bool fits = extent.offset() >= from && extent.offset() < to && extent.bytes() > 0 &&
                     extent.bytes() <= to - extent.offset();
   const bool is_aligned = extent.offset() % kChunkStep == 0 && extent.bytes() % kChunkStep == 0;

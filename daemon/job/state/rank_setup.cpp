@@ -5,18 +5,22 @@
 namespace farheap::daemon {
 
 std::shared_ptr<SharedRing> make_ring(const JobState& job, Producer producer, Descriptor file) {
-  QuotaReservation reservation =
-      job.node().quotas.reserve(job.uid(), {.pinned_memory = sizeof(impl::Ring), .regions = 1});
-  auto ring =
-      file ? std::make_unique<SharedRing>(producer, std::move(file)) : std::make_unique<SharedRing>(producer);
+  const std::size_t bytes = SharedRing::bytes_for_rank(producer);
+  QuotaReservation reservation = job.node().quotas.reserve(job.uid(), {.pinned_memory = bytes, .regions = 1});
+  auto ring = std::make_unique<SharedRing>(producer, bytes, std::move(file));
   return job.node().host_setup.keep(std::move(ring), std::move(reservation));
 }
 
+/// Once kernels apply atomics to a heap, the daemon needs a kernel for those of other ranks. So it lets them
+/// only if its kernel is sure to run, or if no other rank's kernel will send it any.
 void assign_gpu(const JobState& job, RankState& state, const wire::BindGpu& request,
                 std::shared_ptr<GpuQueue> gpu_queue) {
   const OpenGpu& gpu = *gpu_queue->gpu;
   state.links = confine(gpu.links, gpu.all_bus_ids, {request.openable().begin(), request.openable().end()});
   state.placement.bind_gpu(job.node().network, gpu.bus_id);
+  gpu_queue->may_share_atomics =
+      gpu.can_rely_on_kernel || (gpu.delivery_kernel && !job.spans_nodes() &&
+                                 has_native_atomics_with_all(gpu.links, gpu.all_bus_ids.size()));
   state.gpu = std::move(gpu_queue);
 }
 

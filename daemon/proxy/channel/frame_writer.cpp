@@ -77,7 +77,6 @@ bool FrameWriter::write_piece(PendingCommand& pending) {
   }
 
   const Record record{.action = puts ? Action::write : Action::read,
-                      .is_relaxed = static_cast<std::uint8_t>(pending.is_relaxed),
                       .rank = command.rank,
                       .region = command.remote.region,
                       .bytes = bytes,
@@ -120,7 +119,7 @@ void FrameWriter::write_data(PendingCommand& pending, const Record& record, cons
   } else if (place != nullptr) {
     open.copies = std::max(open.copies, context_.origin.memory.read(payload, *place, record.bytes));
   } else if (command.payload_mode == PayloadMode::staged) {
-    std::memcpy(payload, context_.ring.staging(pending.ticket), record.bytes);
+    streaming_copy(payload, context_.ring.staging(pending.ticket), record.bytes);
   } else {
     store(payload, command.local);
   }
@@ -132,8 +131,6 @@ void FrameWriter::write_rndv(PendingCommand& pending, Record record, const Resol
   const bool puts = record.action == Action::write;
   TxFrame& open = *open_;
   record.action = puts ? Action::pull : Action::push;
-  record.is_fenced = pending.is_fenced ? 1 : 0;
-  pending.is_fenced = false;  // The command's later pieces may overlap this one.
   write_record(pending, record);
 
   const std::string_view key = registration.key();
@@ -172,11 +169,12 @@ void FrameWriter::write_update(const PendingCommand& pending) {
 }
 
 /// The commands of one staged transfer are merged into one record, so that they take one copy into a GPU.
-void FrameWriter::write_record(const PendingCommand& pending, const Record& record) {
+void FrameWriter::write_record(const PendingCommand& pending, Record record) {
   TxFrame& open = *open_;
+  record.is_fenced = pass_fences(pending.fences);
   const bool follows = pending.command.continues && last_record_ != 0 && last_ticket_ + 1 == pending.ticket;
   last_ticket_ = pending.ticket;
-  if (follows && (record.action == Action::write || record.action == Action::read)) {
+  if (follows && record.is_fenced == 0 && (record.action == Action::write || record.action == Action::read)) {
     auto last = load<Record>(open.request.data() + last_record_);
     if (last.action == record.action && last.rank == record.rank && last.region == record.region &&
         last.offset + last.bytes == record.offset && last.bytes % 8 == 0) {
@@ -185,6 +183,7 @@ void FrameWriter::write_record(const PendingCommand& pending, const Record& reco
       return;
     }
   }
+  prefetch_for_writing(open.request.data() + open.request_bytes + kPrefetchBytes);
   last_record_ = open.request_bytes;
   store(open.request.data() + open.request_bytes, record);
   open.request_bytes += sizeof record;

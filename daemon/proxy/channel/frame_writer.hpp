@@ -10,8 +10,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <utility>
 
 #include "daemon/proxy/channel/send_window.hpp"
+#include "daemon/proxy/link/streaming_copy.hpp"
 #include "daemon/proxy/link/unaligned.hpp"
 
 namespace farheap::daemon {
@@ -23,10 +25,9 @@ inline bool is_bulk(const impl::Command& command) { return command.bytes > impl:
 struct PendingCommand {
   Ticket ticket;
   impl::Command command;
-  bool is_fenced;   ///< A fence stands between this bulk transfer and the ones before it.
-  bool is_relaxed;  ///< This value may reach memory before the relaxed values that precede it.
-  bool is_zero_copy =
-      false;  ///< A piece was not copied, so the local side is in use until the reply has come.
+  std::uint64_t fences;  ///< How many fences its channel had been given before it.
+  /// A piece was not copied, so the local side is in use until the reply has come.
+  bool is_zero_copy = false;
   std::uint64_t written = 0;  ///< How many of the command's bytes are already in frames.
 };
 
@@ -42,11 +43,18 @@ class FrameWriter {
   /// can then be repeated, and goes on where it stopped.
   bool write(PendingCommand& pending);
   /// Does what `write` would for a put of one inline value with no signal, which is the most frequent
-  /// command. Returns false, and does nothing, unless a frame is open and has room.
-  bool try_write_value(Ticket ticket, const impl::Command& command, bool is_relaxed);
-  /// Seals the open frame, unless it has only small commands and enough such frames are already in flight.
-  void flush() {
-    if (open_ != nullptr && (open_->bulk_weight > 0 || window_.has_room_for_small_frame())) seal();
+  /// command. Then it takes up to `most_similar` commands from the ring that put other values to the same
+  /// region, and writes those too. Returns how many it has written in all, which is 0 unless a frame is open
+  /// and has room.
+  std::size_t write_values(Ticket ticket, const impl::Command& command, std::uint64_t fences,
+                           std::size_t most_similar);
+  /// Seals the open frame, unless it has only small commands and does better to wait for more. That is so if
+  /// enough such frames are in flight, or if one is and the frame is short and `more_follow`.
+  void flush(bool more_follow) {
+    if (open_ == nullptr) return;
+    const bool can_grow = more_follow && !window_.idle() && open_->request_bytes < kShortFrameBytes &&
+                          open_->reply_bytes == sizeof(frame::Header);
+    if (open_->bulk_weight > 0 || (window_.has_room_for_small_frame() && !can_grow)) seal();
   }
 
   bool has_open_frame() const { return open_ != nullptr; }
@@ -54,6 +62,9 @@ class FrameWriter {
   bool has_open_rndv() const { return open_ != nullptr && !open_->rndv_memory.empty(); }
 
  private:
+  /// The calls that send a frame and receive its reply take as long as copying this much.
+  static constexpr std::uint32_t kShortFrameBytes = 64 * kKiB;
+
   // Those of these that return a bool return false when the window has no room.
   bool write_piece(PendingCommand& pending);
   bool make_room(std::uint64_t request_bytes, std::uint64_t reply_bytes);
@@ -62,13 +73,15 @@ class FrameWriter {
   void write_rndv(PendingCommand& pending, frame::Record record, const ResolvedAddress& place,
                   const MemoryRegistration& registration);
   void write_update(const PendingCommand& pending);
-  void write_record(const PendingCommand& pending, const frame::Record& record);
+  void write_record(const PendingCommand& pending, frame::Record record);
   void finish(const PendingCommand& pending);
 
   bool fits(std::uint64_t request_bytes, std::uint64_t reply_bytes) const {
     return std::max(open_->request_bytes + request_bytes, open_->reply_bytes + reply_bytes) <=
            frame::kMaxBytes;
   }
+  /// Returns `Record::is_fenced` for the next record, whose command follows that many fences.
+  std::uint8_t pass_fences(std::uint64_t fences) { return std::exchange(fences_, fences) != fences ? 1 : 0; }
   void seal() {
     window_.seal();
     open_ = nullptr;
@@ -79,27 +92,40 @@ class FrameWriter {
   TxFrame* open_ = nullptr;
   std::uint32_t last_record_ = 0;  // the offset of the open frame's last record, or 0 if it has none
   Ticket last_ticket_ = 0;         // the command that the last record belongs to
+  std::uint64_t fences_ = 0;       // how many fences that command follows
 };
 
 // This is in the header so that it is inlined into `OutboundChannel::submit`.
-inline bool FrameWriter::try_write_value(Ticket ticket, const impl::Command& command, bool is_relaxed) {
-  if (open_ == nullptr || !fits(frame::kValueBytes, 0)) return false;
+inline std::size_t FrameWriter::write_values(Ticket ticket, const impl::Command& command,
+                                             std::uint64_t fences, std::size_t most_similar) {
+  if (open_ == nullptr || !fits(frame::kValueBytes, 0)) return 0;
   TxFrame& open = *open_;
-  std::byte* record = open.request.data() + open.request_bytes;
-  last_record_ = open.request_bytes;
-  last_ticket_ = ticket;
-  open.request_bytes += frame::kValueBytes;
-  open.completes.push_back(ticket);
+  std::byte* next = open.request.data() + open.request_bytes;
+  frame::Record record{.action = frame::Action::write,
+                       .is_fenced = pass_fences(fences),
+                       .rank = command.rank,
+                       .region = command.remote.region,
+                       .bytes = static_cast<std::uint32_t>(command.bytes)};
+  const auto write_value = [&](Ticket taken, std::uint64_t offset, std::uint64_t value) {
+    prefetch_for_writing(next + kPrefetchBytes);
+    (new (next) frame::Record(record))->offset = offset;
+    store(next + sizeof record, value);
+    next += frame::kValueBytes;
+    open.completes.push_back(taken);
+  };
+  write_value(ticket, command.remote.offset, command.local);
   window_.small_sampler().finish(ticket, window_.open_sequence());
-  new (record) frame::Record{.action = frame::Action::write,
-                             .is_relaxed = static_cast<std::uint8_t>(is_relaxed),
-                             .rank = command.rank,
-                             .region = command.remote.region,
-                             .bytes = static_cast<std::uint32_t>(command.bytes),
-                             .offset = command.remote.offset};
-  store(record + sizeof(frame::Record), command.local);
   context_.ring.free_slot(ticket);
-  return true;
+
+  record.is_fenced = 0;
+  const std::size_t room = (frame::kMaxBytes - open.request_bytes) / frame::kValueBytes - 1;
+  std::size_t count = 1;
+  if (most_similar > 0)
+    count += context_.ring.take_similar(command, std::min(most_similar, room), write_value);
+  open.request_bytes += static_cast<std::uint32_t>(count * frame::kValueBytes);
+  last_record_ = open.request_bytes - frame::kValueBytes;
+  last_ticket_ = ticket + count - 1;
+  return count;
 }
 
 }  // namespace farheap::daemon

@@ -30,8 +30,8 @@ bool InboundChannel::send_replies() {
   bool worked = false;
   while (const RxFrame* next = window_.next_to_answer()) {
     if (!applier_.is_visible(*next)) break;
-    worked = true;  // A delayed ack counts as work too, so that the worker stays awake to send it.
-    if (!window_.try_answer()) break;
+    window_.answer();
+    worked = true;
   }
   return worked;
 }

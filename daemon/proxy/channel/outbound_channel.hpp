@@ -21,13 +21,15 @@ class OutboundChannel {
   explicit OutboundChannel(const OutboundContext& context);
 
   /// Takes a command that `validate_command` has accepted. Its records are sent by a later `progress`.
-  void submit(Ticket ticket, const impl::Command& command);
+  /// It may also take up to `most_similar` of the commands that follow it in the ring, and returns how many.
+  std::size_t submit(Ticket ticket, const impl::Command& command, std::size_t most_similar);
   /// No command that is submitted after this call takes effect before one that was submitted before it.
   void fence();
   /// Takes a reply, for a later `progress` to deliver. Throws if it matches no request.
-  void receive(const frame::Header& header, Buffer reply) { window_.receive(header, std::move(reply)); }
-  /// Delivers replies, completes commands, and sends what it can. Returns whether it did anything.
-  bool progress(const TimeSlice& slice);
+  void receive(std::uint64_t sequence, Buffer reply) { window_.receive(sequence, std::move(reply)); }
+  /// Delivers replies, completes commands, and sends what it can. Returns whether it did anything. If
+  /// `more_follow`, the ring has further commands, which a short frame may wait for.
+  bool progress(const TimeSlice& slice, bool more_follow);
   /// Chooses lanes again, after the origin's rails have changed.
   void replan() { window_.replan(); }
 
@@ -40,6 +42,7 @@ class OutboundChannel {
 
  private:
   void count(Ticket ticket, const impl::Command& command);
+  void write_or_defer(Ticket ticket, impl::Command command);
   bool drain_backlog(const TimeSlice& slice);
 
   RingReader& ring_;
@@ -50,8 +53,37 @@ class OutboundChannel {
   Queue<PendingCommand> backlog_;
   std::size_t unpassable_ = 0;       // No new command may pass this many at the front of the backlog.
   std::size_t counted_backlog_ = 0;  // This many in the backlog have been counted as deferred.
-  bool has_fenced_ = false;          // A fence has come since the last bulk transfer.
-  bool follows_relaxed_ = false;     // The last command was a relaxed value, and no fence has come since.
+  std::uint64_t fences_ = 0;
 };
+
+// These two are here so that the most frequent command stays in registers on its way to a frame.
+
+inline void OutboundChannel::count(Ticket ticket, const impl::Command& command) {
+  Traffic::Peer& peer = traffic_by_rank_[index(command.rank)];
+  if (!command.continues) peer.operations += 1;
+  Counter64& bytes = command.opcode == impl::Opcode::put ? peer.put_bytes : peer.got_bytes;
+  bytes += command.bytes;
+  if (command.payload_mode == impl::PayloadMode::staged) peer.staged_bytes += command.bytes;
+  if (is_bulk(command)) {
+    window_.bulk_sampler().submit(ticket);
+  } else {
+    window_.small_sampler().submit(ticket);
+  }
+}
+
+inline std::size_t OutboundChannel::submit(Ticket ticket, const impl::Command& command,
+                                           std::size_t most_similar) {
+  count(ticket, command);
+  const bool is_lone_value = command.payload_mode == impl::PayloadMode::immediate && command.bytes > 0 &&
+                             command.update.op == Operator::none && !command.continues;
+  const std::size_t values =
+      is_lone_value && unpassable_ == 0 ? writer_.write_values(ticket, command, fences_, most_similar) : 0;
+  if (values == 0) write_or_defer(ticket, command);
+  if (values <= 1) return 0;
+  Traffic::Peer& peer = traffic_by_rank_[index(command.rank)];
+  peer.operations += values - 1;
+  peer.put_bytes += (values - 1) * command.bytes;
+  return values - 1;
+}
 
 }  // namespace farheap::daemon

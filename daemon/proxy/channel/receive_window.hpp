@@ -6,7 +6,6 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "daemon/proxy/channel/inbound_context.hpp"
@@ -23,8 +22,7 @@ struct RxFrame {
   RecordReader records;  ///< This is in front of the first record that has not been applied.
   /// For each local rank, the GPU work that the reply waits for.
   std::vector<RankMemory::Mark> copies;
-  RmaQueue::Serial last_rma = 0;   ///< The reply waits for the RMA operations up to this one.
-  bool may_signal_kernel = false;  ///< The frame ends with an update of a word on a GPU, and has no results.
+  RmaQueue::Serial last_rma = 0;  ///< The reply waits for the RMA operations up to this one.
 };
 
 /// Holds up to `frame::kWindow` frames, which is the credit that the sender has.
@@ -46,23 +44,20 @@ class ReceiveWindow {
 
   /// The first frame that has been applied and not answered, or null if there is none.
   const RxFrame* next_to_answer() { return answered_ < applied_ ? &at(answered_) : nullptr; }
-  /// Sends the reply to that frame, whose effects must be visible. Returns false if the reply is a delayed
-  /// ack that is not due yet. It is due within microseconds, so the caller must keep polling.
-  bool try_answer();
+  /// Sends the reply to that frame, whose effects must be visible.
+  void answer();
 
   /// Whether the window has nothing to hand out until another frame comes.
   bool idle() const { return answered_ == applied_ && !frames_[applied_ % frame::kWindow].request; }
 
  private:
   RxFrame& at(std::uint64_t sequence) { return frames_[sequence % frame::kWindow]; }
-  bool delays_ack(const RxFrame& done);
 
   InboundContext context_;
   std::array<RxFrame, frame::kWindow> frames_;
   // Each of these counts the frames that have passed a step, so answered_ <= applied_.
   std::uint64_t answered_ = 0;
   std::uint64_t applied_ = 0;
-  std::optional<Clock::time_point> ack_due_;  // set while the reply at `answered_` is being delayed
 };
 
 }  // namespace farheap::daemon

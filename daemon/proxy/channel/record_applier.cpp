@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <new>
 
 #include "common/failure.hpp"
 #include "common/prefetch.hpp"
@@ -28,6 +26,7 @@ bool scatter_on_host(RecordReader& records, const RankMemory& memory, std::uint3
   for (; count < most; ++count) {
     const auto record = load<Record>(first + count * frame::kValueBytes);
     if (record.action != Action::write || record.bytes != bytes || record.rank != memory.rank()) break;
+    if (record.is_fenced != 0) break;
     const ResolvedAddress place = memory.resolve({record.region, record.offset}, bytes);
     if (place.on_gpu) break;
     places[count] = place.data;
@@ -43,16 +42,13 @@ bool scatter_on_host(RecordReader& records, const RankMemory& memory, std::uint3
 }  // namespace
 
 RecordApplier::RecordApplier(const InboundContext& context)
-    : context_(context), rma_(context.pool), copies_(context.ranks.size()), updates_(context.ranks.size()) {}
+    : context_(context), rma_(context.pool), copies_(context.ranks.size()) {}
 
 bool RecordApplier::apply(RxFrame& received, const TimeSlice& slice) {
   for (std::size_t count = 0; !received.records.at_end(); ++count) {
-    if (slice.is_over_after(count) || !apply_record(received, slice)) return false;
+    if (slice.is_over_after(count) || !apply_record(received)) return false;
   }
   received.records.check_reply_is_full();
-  for (std::size_t target = 0; target < updates_.size(); ++target) {
-    if (!updates_are_queued(target)) return false;
-  }
   received.copies = copies_;
   received.last_rma = rma_.last();
   return true;
@@ -61,17 +57,23 @@ bool RecordApplier::apply(RxFrame& received, const TimeSlice& slice) {
 bool RecordApplier::is_visible(const RxFrame& applied) const {
   if (!rma_.has_finished(applied.last_rma)) return false;
   for (std::size_t target = 0; target < applied.copies.size(); ++target) {
-    if (!context_.ranks[target].memory.reached(applied.copies[target])) return false;
+    if (!context_.ranks[target].memory.is_done(applied.copies[target])) return false;
   }
   return true;
 }
 
-/// If the record writes a value, this also applies the run of like values that follows it.
-bool RecordApplier::apply_record(RxFrame& received, const TimeSlice& slice) {
+/// If the record writes a value to host memory, this also applies the run of like values that follows it.
+bool RecordApplier::apply_record(RxFrame& received) {
   RecordReader& records = received.records;
   const ParsedRecord parsed = records.peek();
   const Record& record = parsed.record;
+  // Records mostly come in runs of one size, so this is probably where a later record starts.
+  const std::size_t stride = sizeof record + parsed.payload_bytes;
+  __builtin_prefetch(records.position() + stride * (stride < 128 ? 32 : 8));
   const std::size_t target = find_target(record.rank);
+  if (record.is_fenced != 0) {
+    for (LocalRank& rank : context_.ranks) rank.memory.fence();
+  }
   if (record.action == Action::pull || record.action == Action::push) {
     if (!queue_rma(record, target, parsed.payload, *received.lane)) return false;
   } else if (record.action == Action::write || record.action == Action::read) {
@@ -80,56 +82,18 @@ bool RecordApplier::apply_record(RxFrame& received, const TimeSlice& slice) {
     if (!rma_.idle() || !update(record, target, parsed.payload, parsed.result)) return false;
   }
   records.advance(parsed);
-  received.may_signal_kernel =
-      record.action == Action::update && record.region == impl::Region::gpu_heap && !records.has_results();
 
-  if (record.action != Action::write || record.bytes > 8) return true;
-  if (record.region == impl::Region::gpu_heap) {
-    scatter_on_gpu(received, target, record.bytes, slice);
-  } else if (gpu_is_settled(target)) {
+  if (record.action == Action::write && record.bytes <= 8 && gpu_is_settled(target)) {
     while (scatter_on_host(records, context_.ranks[target].memory, record.bytes)) continue;
   }
   return true;
-}
-
-/// Applies the records that follow, as long as they write relaxed and aligned values of `bytes` to the rank's
-/// GPU heap. The list of values overwrites those records in the request, which is kept until the GPU has read
-/// it.
-void RecordApplier::scatter_on_gpu(RxFrame& received, std::size_t target, std::uint32_t bytes,
-                                   const TimeSlice& slice) {
-  LocalRank& rank = context_.ranks[target];
-  std::byte* first = received.records.position();
-  auto* values = reinterpret_cast<Value*>(first);
-  std::size_t most = received.records.most_values();
-  if (slice.is_shared() && !rank.memory.scatters_at_once()) most = std::min(most, TimeSlice::kFewGpuWords);
-
-  std::size_t count = 0;
-  for (; count < most; ++count) {
-    const std::byte* next = first + count * frame::kValueBytes;
-    const auto record = load<Record>(next);
-    if (record.action != Action::write || record.is_relaxed == 0 || record.bytes != bytes ||
-        record.rank != rank.memory.rank() || record.region != impl::Region::gpu_heap) {
-      break;
-    }
-    const ResolvedAddress place = rank.memory.resolve({record.region, record.offset}, bytes);
-    if (!place.on_gpu || !std::has_single_bit(bytes) ||
-        (reinterpret_cast<std::uintptr_t>(place.data) & (bytes - 1)) != 0) {
-      break;
-    }
-    new (values + count) Value{place.data, load<std::uint64_t>(next + sizeof record)};
-  }
-  if (count == 0) return;
-  received.records.skip_values(count);
-  copies_[target] = rank.memory.scatter({values, count}, bytes, context_.pool.is_in_arena(received.request));
-  rank.traffic->gpu_staged_bytes += count * bytes;
 }
 
 bool RecordApplier::transfer(const Record& record, std::size_t target, const std::byte* payload,
                              std::byte* result) {
   RankMemory& memory = context_.ranks[target].memory;
   const ResolvedAddress place = memory.resolve({record.region, record.offset}, record.bytes);
-  const bool is_ordered = place.on_gpu ? updates_are_queued(target) : gpu_is_settled(target);
-  if (!is_ordered) return false;
+  if (!place.on_gpu && !gpu_is_settled(target)) return false;
 
   RankMemory::Mark copy = 0;
   if (result != nullptr) {
@@ -183,8 +147,7 @@ bool RecordApplier::update(const Record& record, std::size_t target, const std::
   const auto operands = load<frame::Operands>(payload);
   memory.guard().check();
   if (place.on_gpu) {
-    updates_[target] =
-        memory.atomics().submit({place.data, record.bytes, record.op, operands, result, &memory.guard()});
+    copies_[target] = memory.update_on_gpu(place, record.bytes, record.op, operands, result);
     return true;
   }
 
@@ -196,21 +159,9 @@ bool RecordApplier::update(const Record& record, std::size_t target, const std::
   return true;
 }
 
-/// Once this is true, whatever enters the target's stream comes after the channel's atomics.
-bool RecordApplier::updates_are_queued(std::size_t target) {
-  if (updates_[target] == 0) return true;
-  RankMemory& memory = context_.ranks[target].memory;
-  if (!memory.atomics().applied(updates_[target])) return false;
-  memory.guard()
-      .check();  // The engine skips the atomics of a rank that has failed, and reports them as applied.
-  updates_[target] = 0;
-  copies_[target] = memory.stream().tail();
-  return true;
-}
-
 /// Whether the target's GPU has finished everything that this channel has given it.
-bool RecordApplier::gpu_is_settled(std::size_t target) {
-  return updates_are_queued(target) && context_.ranks[target].memory.reached(copies_[target]);
+bool RecordApplier::gpu_is_settled(std::size_t target) const {
+  return context_.ranks[target].memory.is_done(copies_[target]);
 }
 
 std::size_t RecordApplier::find_target(Rank rank) const {

@@ -1,9 +1,8 @@
-// Applies the records of an inbound channel to the memory of the local ranks, so that they take effect in
-// order.
+// Applies the records of an inbound channel to the memory of the local ranks.
 //
-// Writes to a GPU are ordered by that GPU's stream. An access to host memory would pass them, so it waits
-// until they are done. Nothing orders RMA, so every record waits for earlier RMA, except a rendezvous that is
-// not fenced.
+// Records take effect in order, except that those for a GPU may change places between two fences, as
+// `GpuOpList` describes. An access to host memory waits until the GPU has finished with earlier records.
+// Nothing orders RMA, so every record waits for earlier RMA, except a rendezvous that is not fenced.
 #pragma once
 
 #include <cstddef>
@@ -36,21 +35,18 @@ class RecordApplier {
  private:
   // In all of these, `target` is a position in `context_.ranks`. Those that return a bool return false when
   // they must wait, and can then be called again.
-  bool apply_record(RxFrame& received, const TimeSlice& slice);
+  bool apply_record(RxFrame& received);
   bool transfer(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
   bool update(const frame::Record& record, std::size_t target, const std::byte* payload, std::byte* result);
   bool queue_rma(const frame::Record& record, std::size_t target, const std::byte* payload, Lane& lane);
-  bool updates_are_queued(std::size_t target);
-  bool gpu_is_settled(std::size_t target);
+  bool gpu_is_settled(std::size_t target) const;
 
-  void scatter_on_gpu(RxFrame& received, std::size_t target, std::uint32_t bytes, const TimeSlice& slice);
   std::size_t find_target(Rank rank) const;
 
   InboundContext context_;
   RmaQueue rma_;
-  // For each local rank, the last copy and the last atomic that this channel has given to the rank's GPU.
+  // For each local rank, the last work that this channel has given to the rank's GPU.
   std::vector<RankMemory::Mark> copies_;
-  std::vector<GpuAtomicEngine::Serial> updates_;
 };
 
 }  // namespace farheap::daemon

@@ -34,8 +34,7 @@ class RecordReader {
   RecordReader(const Buffer& request, const Buffer& reply, const WorkerAddress& sender)
       : next_(request.data() + sizeof(frame::Header)),
         end_(request.data() + request.size()),
-        first_result_(reply.data() + sizeof(frame::Header)),
-        next_result_(first_result_),
+        next_result_(reply.data() + sizeof(frame::Header)),
         reply_end_(reply.data() + reply.size()),
         sender_(&sender) {}
 
@@ -47,15 +46,13 @@ class RecordReader {
     next_ += sizeof(frame::Record) + parsed.payload_bytes;
     next_result_ += parsed.result_bytes;
   }
-  /// Whether any record so far has had a result.
-  bool has_results() const { return next_result_ != first_result_; }
   /// Throws unless the results fill the reply, so that no reply carries old bytes of its buffer.
   void check_reply_is_full() const {
     if (next_result_ != reply_end_) throw_bad_frame(*sender_, "a frame that reads less than its reply holds");
   }
 
   /// The start of the unread records. A caller may read a run of values there by itself, up to `most_values`
-  /// of them. It may also overwrite those that it has read, and then calls `skip_values`.
+  /// of them, and then calls `skip_values`.
   std::byte* position() const { return next_; }
   /// How many records of `frame::kValueBytes` the rest of the request has room for.
   std::size_t most_values() const { return static_cast<std::size_t>(end_ - next_) / frame::kValueBytes; }
@@ -65,7 +62,6 @@ class RecordReader {
  private:
   std::byte* next_ = nullptr;
   std::byte* end_ = nullptr;
-  std::byte* first_result_ = nullptr;
   std::byte* next_result_ = nullptr;
   std::byte* reply_end_ = nullptr;
   const WorkerAddress* sender_ = nullptr;

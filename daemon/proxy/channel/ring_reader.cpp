@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
 namespace farheap::daemon {
 
@@ -66,14 +67,25 @@ bool RingReader::publish() {
   return consumed_ != consumed || completed_ != completed;
 }
 
+bool RingReader::seems_published(Ticket ticket) const {
+  const std::uint64_t word =
+      std::atomic_ref(ring_.slots[Ring::index(ticket)].words[0]).load(std::memory_order_relaxed);
+  return (word & Slot::kMark) == Ring::mark(ticket);
+}
+
 Ticket RingReader::published() const {
   Ticket end = consumed_ + Ring::kSlots;
-  for (; end > next_; --end) {
-    const std::uint64_t word =
-        std::atomic_ref(ring_.slots[Ring::index(end - 1)].words[0]).load(std::memory_order_relaxed);
-    if ((word & Slot::kMark) == Ring::mark(end - 1)) break;
-  }
+  while (end > next_ && !seems_published(end - 1)) --end;
   return end;
+}
+
+std::size_t RingReader::count_ahead(std::size_t most) const {
+  if (seems_published(next_ + most - 1)) return most;
+  std::size_t count = 0;
+  for (std::size_t step = std::bit_floor(most - 1); step > 0; step /= 2) {
+    if (seems_published(next_ + count + step - 1)) count += step;
+  }
+  return count;
 }
 
 void RingReader::set_asleep(bool asleep) {

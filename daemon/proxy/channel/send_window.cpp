@@ -59,19 +59,19 @@ bool SendWindow::has_room_for_bulk(std::uint64_t open_weight) const {
 
 bool SendWindow::send_sealed() {
   const std::uint64_t before = sent_;
-  for (; sent_ < sealed_ && context_.origin.memory.reached(at(sent_).copies); ++sent_) {
+  for (; sent_ < sealed_ && context_.origin.memory.is_done(at(sent_).copies); ++sent_) {
     TxFrame& ready = at(sent_);
     answer(ready.answer_when_sent);
-    context_.lanes.send(*ready.lane, std::move(ready.request), std::exchange(ready.segment, {}));
+    context_.lanes.send_request(*ready.lane, std::move(ready.request), std::exchange(ready.segment, {}));
   }
   return sent_ != before;
 }
 
-void SendWindow::receive(const frame::Header& header, Buffer reply) {
-  TxFrame& answered = at(header.sequence);
-  const bool is_duplicate = header.sequence < delivered_ || (header.sequence < sent_ && answered.reply);
+void SendWindow::receive(std::uint64_t sequence, Buffer reply) {
+  TxFrame& answered = at(sequence);
+  const bool is_duplicate = sequence < delivered_ || (sequence < sent_ && answered.reply);
   if (is_duplicate) return;
-  if (header.sequence >= sent_ || reply.size() != answered.reply_bytes)
+  if (sequence >= sent_ || reply.size() != answered.reply_bytes)
     throw Failure(Code::internal, "node ", context_.target().node, " sent a reply that matches no request");
   answered.reply = std::move(reply);
 }
@@ -81,7 +81,7 @@ bool SendWindow::deliver_replies(const TimeSlice& slice) {
   for (; delivered_ < sent_ && at(delivered_).reply; ++delivered_) {
     TxFrame& answered = at(delivered_);
     if (!deliver(answered, slice)) return true;
-    if (answered.rndv_writes_gpu) context_.origin.memory.stream().flush_nic_writes();
+    if (answered.rndv_writes_gpu) context_.origin.memory.flush_nic_writes();
     if (!answered.lane->link) continue;
     Traffic::Nic& nic = context_.origin.traffic->nics[answered.lane->rail];
     nic.sent_bytes += answered.request_bytes + answered.rndv_put_bytes;
@@ -113,7 +113,7 @@ bool SendWindow::deliver(TxFrame& answered, const TimeSlice& slice) {
 
 bool SendWindow::retire_delivered() {
   const std::uint64_t before = retired_;
-  for (; retired_ < delivered_ && context_.origin.memory.reached(at(retired_).copies); ++retired_) {
+  for (; retired_ < delivered_ && context_.origin.memory.is_done(at(retired_).copies); ++retired_) {
     TxFrame& done = at(retired_);
     answer(done.answer_when_retired);
     for (const Ticket ticket : done.completes) context_.ring.complete(ticket);

@@ -83,7 +83,7 @@ class SendWindow {
   /// Sends the sealed frames whose payloads are in place. Returns whether there were any.
   bool send_sealed();
   /// Keeps a reply for `deliver_replies`, or drops it if it is a duplicate. Throws if it matches no request.
-  void receive(const frame::Header& header, Buffer reply);
+  void receive(std::uint64_t sequence, Buffer reply);
   /// Copies the results out of the replies, in sequence, until `slice` is over. Returns whether it did
   /// anything.
   bool deliver_replies(const TimeSlice& slice);

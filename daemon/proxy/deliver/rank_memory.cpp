@@ -9,21 +9,19 @@ namespace farheap::daemon {
 
 using impl::Region;
 
-void RankMemory::attach_gpu(std::shared_ptr<GpuQueue> gpu_queue) {
-  if (gpu_queue_) return;
-  gpu_queue_ = std::move(gpu_queue);
-  stream_ = &gpu_queue_->stream;
-  atomics_ = gpu_queue_->atomics.lock();
-  if (atomics_) return;
-  atomics_ = std::make_shared<GpuAtomicEngine>(*stream_, pool_);
-  gpu_queue_->atomics = atomics_;
+void RankMemory::attach_gpu(const std::shared_ptr<GpuQueue>& gpu_queue) {
+  if (!gpu_) gpu_ = gpu_queue->deliverer.lock();
+  if (gpu_) return;
+  gpu_ = std::make_shared<GpuDelivery>(gpu_queue, pool_);
+  gpu_queue->deliverer = gpu_;
 }
 
 void RankMemory::set_chunks(Region heap, std::vector<std::shared_ptr<Chunk>> chunks) {
   heaps_.at(heap == Region::gpu_heap ? 1 : 0).swap(chunks);
-  if (heap != Region::gpu_heap || !atomics_) return;
-  atomics_->forget_counts();
-  if (busy() || !atomics_->idle()) retiring_.insert(retiring_.end(), chunks.begin(), chunks.end());
+  if (heap != Region::gpu_heap || !gpu_) return;
+  gpu_->forget_counts();
+  if (!busy()) return;
+  for (std::shared_ptr<Chunk>& replaced : chunks) removed_.emplace_back(last_mark_, std::move(replaced));
 }
 
 const std::shared_ptr<Chunk>* RankMemory::find_chunk(impl::Address address) const {
@@ -42,7 +40,7 @@ ResolvedAddress RankMemory::resolve(impl::Address address, std::uint64_t bytes) 
     throw Failure(Code::invalid_argument, bytes, " bytes at offset ", address.offset, " are not within the ",
                   on_gpu ? "GPU" : "host", " heap of rank ", rank_, "; stay inside one allocation");
   }
-  return {(*chunk)->at(address.offset), on_gpu, &(*chunk)->nic_registrations()};
+  return {(*chunk)->at(address.offset), on_gpu, &(*chunk)->nic_registrations(), address.offset};
 }
 
 const std::shared_ptr<Registered>* RankMemory::find_region(Region region) const {
@@ -71,54 +69,57 @@ std::shared_ptr<void> RankMemory::keep(impl::Address address) const {
   return *find_chunk(address);
 }
 
+RankMemory::Mark RankMemory::submit(const ResolvedAddress& place, Access access, const std::byte* host,
+                                    std::size_t bytes, Operator op, frame::Operands operands) {
+  last_mark_ = gpu_->submit({.place = place.data,
+                             .heap_offset = place.heap_offset,
+                             .host = const_cast<std::byte*>(host),
+                             .owner = &owner_,
+                             .operands = operands,
+                             .bytes = static_cast<std::uint32_t>(bytes),
+                             .access = access,
+                             .op = op});
+  return last_mark_;
+}
+
 RankMemory::Mark RankMemory::read(std::byte* to, const ResolvedAddress& from, std::size_t bytes) {
-  if (!from.on_gpu) {
-    std::memcpy(to, from.data, bytes);
-    return 0;
-  }
-  stream_->copy(to, from.data, bytes);
-  return stream_->tail();
+  if (from.on_gpu) return submit(from, Access::read, to, bytes);
+  std::memcpy(to, from.data, bytes);
+  return 0;
 }
 
 RankMemory::Mark RankMemory::write(const ResolvedAddress& to, const std::byte* from, std::size_t bytes) {
-  if (!to.on_gpu) {
-    guard_.write_host(to.data, from, bytes);
-    return 0;
-  }
-  guard_.check();
-  stream_->write(to.data, from, bytes);
-  return stream_->tail();
+  if (to.on_gpu) return submit(to, Access::write, from, bytes);
+  guard().write_host(to.data, from, bytes);
+  return 0;
 }
 
-RankMemory::Mark RankMemory::scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned) {
-  guard_.check();
-  gpu_queue_->scatterer.write(values, width, are_pinned);
-  return stream_->tail();
+RankMemory::Mark RankMemory::update_on_gpu(const ResolvedAddress& word, std::size_t bytes, Operator op,
+                                           frame::Operands operands, std::byte* result) {
+  if (op != Operator::share)
+    return submit(word, result != nullptr ? Access::fetch : Access::atomic, result, bytes, op, operands);
+  if (result != nullptr) store<std::uint64_t>(result, gpu_->try_share_atomics() ? 1 : 0);
+  return gpu_->tail();
 }
-
-bool RankMemory::scatters_at_once() const { return gpu_queue_ && gpu_queue_->scatterer.has_kernel(); }
 
 RankMemory::Mark RankMemory::remove_region(Region region) {
   auto entry = regions_.extract(region);
   if (entry.empty() || !busy()) return 0;
-  const Mark last_use = stream_->tail();
-  removed_.emplace_back(last_use, std::move(entry.mapped()));
-  return last_use;
+  removed_.emplace_back(last_mark_, std::move(entry.mapped()));
+  return last_mark_;
 }
 
 bool RankMemory::progress(const TimeSlice& slice) {
-  if (stream_ == nullptr) return false;
-  const bool worked = atomics_->progress(slice);
-  watch_stream();
-  if (slice.is_shared()) end_of_slice_ = stream_->tail();
-  if (!retiring_.empty() && !busy() && atomics_->idle()) retiring_.clear();
-  std::erase_if(removed_, [this](const auto& region) { return reached(region.first); });
+  if (!gpu_) return false;
+  const bool worked = gpu_->progress();
+  if (slice.is_shared()) end_of_slice_ = last_mark_;
+  std::erase_if(removed_, [this](const auto& memory) { return reached(memory.first); });
   return worked;
 }
 
 bool RankMemory::has_caught_up() {
   if (reached(end_of_slice_)) return true;
-  watch_stream();
+  gpu_->progress();
   return false;
 }
 
@@ -131,26 +132,17 @@ bool RankMemory::drain() {
   return true;
 }
 
+/// The rank may have died while its kernel had batches, so they are not waited for.
 bool RankMemory::drain_gpu() {
-  if (stream_ == nullptr) return true;
+  collect();
+  if (!busy()) return true;
   try {
-    if (!last_update_) last_update_ = atomics_->submitted();
-    if (!last_copy_) atomics_->progress();
-    if (!last_copy_ && atomics_->applied(*last_update_)) last_copy_ = stream_->tail();
-    watch_stream();
-    return last_copy_ && reached(*last_copy_);
+    gpu_->detach_rank();
+    gpu_->progress();
+    return !busy();
   } catch (const Failure&) {
     return true;  // a faulted GPU touches nothing more
   }
-}
-
-void RankMemory::watch_stream() {
-  stream_->flush();
-  if (!busy()) return;
-  const Clock::time_point now = Clock::now();
-  if (now < next_health_check_) return;
-  next_health_check_ = now + std::chrono::milliseconds(100);
-  stream_->check_health();
 }
 
 }  // namespace farheap::daemon

@@ -3,51 +3,51 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "common/units.hpp"
 #include "daemon/memory/chunk.hpp"
 #include "daemon/memory/registered.hpp"
-#include "daemon/memory/scatter_call.hpp"
-#include "daemon/proxy/deliver/gpu_atomic_engine.hpp"
+#include "daemon/proxy/deliver/gpu_delivery.hpp"
+#include "daemon/proxy/link/time_slice.hpp"
 
 namespace farheap::daemon {
-
-struct GpuQueue;
 
 /// A rank's address as the daemon has it mapped.
 struct ResolvedAddress {
   std::byte* data;
   bool on_gpu;
   const NicRegistrations* nic_registrations;
+  std::uint64_t heap_offset = GpuOp::kOutsideHeap;
 };
 
-/// Translates addresses, and orders all work on the rank's GPU through one stream. Only the worker's thread
+/// Translates addresses, and hands all work on the rank's GPU to a `GpuDelivery`. Only the worker's thread
 /// uses it.
 class RankMemory {
  public:
-  /// A point in the GPU's stream. 0 counts as reached, and is what work on host memory returns.
-  using Mark = cuda::CopyStream::Mark;
+  /// A point in the GPU's work. 0 counts as reached, and is what work on host memory returns.
+  using Mark = GpuDelivery::Mark;
   using Regions = std::unordered_map<impl::Region, std::shared_ptr<Registered>>;
 
   RankMemory(Rank rank, BufferPool& pool) : rank_(rank), pool_(pool) {}
 
   /// Gives the rank the queue for its GPU memory. Does nothing if the rank already has one.
-  void attach_gpu(std::shared_ptr<GpuQueue> gpu_queue);
+  void attach_gpu(const std::shared_ptr<GpuQueue>& gpu_queue);
+  /// Lets the rank's own kernel deliver to its GPU heap. The rank must have a queue.
+  void attach_kernel(std::shared_ptr<delivery::Queue> queue) { gpu_->attach_rank(std::move(queue)); }
   /// Replaces the chunks of a heap. `chunks` is sorted by offset.
   void set_chunks(impl::Region heap, std::vector<std::shared_ptr<Chunk>> chunks);
 
   /// From now on, a write throws `WriteRefused` if this word is set.
   void watch_status(std::shared_ptr<const std::uint64_t> status) {
-    guard_ = WriteGuard(status.get());
+    owner_.guard = WriteGuard(status.get());
     status_ = std::move(status);
   }
   /// Allows writes whatever the status word holds.
-  void ignore_status() { guard_ = {}; }
+  void ignore_status() { owner_.guard = {}; }
   /// Code that writes to a resolved address by itself must do so through this guard.
-  const WriteGuard& guard() const { return guard_; }
+  const WriteGuard& guard() const { return owner_.guard; }
 
   /// Makes registered memory addressable under that number.
   void add_region(impl::Region region, std::shared_ptr<Registered> memory) {
@@ -70,24 +70,38 @@ class RankMemory {
   // reached.
   Mark read(std::byte* to, const ResolvedAddress& from, std::size_t bytes);
   Mark write(const ResolvedAddress& to, const std::byte* from, std::size_t bytes);
-  /// Writes values to GPU memory as `Scatterer::write` does.
-  Mark scatter(std::span<const Value> values, std::uint32_t width, bool are_pinned);
-  /// Whether `scatter` has a kernel, and so takes the worker no longer for many values than for a few.
-  bool scatters_at_once() const;
+  /// Applies an atomic to an aligned word in GPU memory, after all earlier writes. Unless `result` is null,
+  /// it gets the old value in 8 bytes.
+  Mark update_on_gpu(const ResolvedAddress& word, std::size_t bytes, Operator op, frame::Operands operands,
+                     std::byte* result);
+  /// Orders later work on the GPU after all earlier work, which may otherwise change places with it.
+  void fence() {
+    if (busy()) gpu_->fence();
+  }
+  /// Makes what NICs have finished writing into the rank's GPU visible before any later write.
+  void flush_nic_writes() const { gpu_->flush_nic_writes(); }
 
-  /// The stream and the atomic engine exist only after `attach_gpu`.
-  cuda::CopyStream& stream() { return *stream_; }
-  GpuAtomicEngine& atomics() { return *atomics_; }
-  bool reached(Mark mark) const { return mark == 0 || stream_->reached(mark); }
+  /// Whether the GPU has finished with the work up to the mark.
+  bool reached(Mark mark) const { return mark == 0 || gpu_->reached(mark); }
+  /// Whether that work has taken effect. Throws if some of it may have been left out.
+  bool is_done(Mark mark) const {
+    if (mark == 0) return true;
+    if (!gpu_->reached(mark)) return false;
+    if (owner_.failure) throw Failure(*owner_.failure);
+    guard().check();
+    return true;
+  }
 
+  /// Brings `reached` up to date. Returns whether the GPU has finished anything.
+  bool collect() { return gpu_ && gpu_->collect(); }
   /// Starts the GPU work queued since the last call. Throws if the GPU has faulted.
   bool progress(const TimeSlice& slice);
-  /// Whether the GPU has finished what was started by the end of the last shared time slice. Throws if it has
+  /// Whether the GPU has finished what was queued by the end of the last shared time slice. Throws if it has
   /// faulted.
   bool has_caught_up();
   /// Whether the GPU may still touch a chunk or a buffer.
-  bool busy() const { return stream_ != nullptr && !stream_->reached(stream_->tail()); }
-  bool has_gpu() const { return stream_ != nullptr; }
+  bool busy() const { return !reached(last_mark_); }
+  bool has_gpu() const { return gpu_ != nullptr; }
   /// Whether a removed region is being kept until the GPU has finished with it.
   bool is_removing() const { return !removed_.empty(); }
   /// Call this instead of `progress` once the job is over. Returns whether the memory can be released.
@@ -101,27 +115,22 @@ class RankMemory {
   /// Returns null if the rank has no region of that number.
   const std::shared_ptr<Registered>* find_region(impl::Region region) const;
   ResolvedAddress resolve_registered(impl::Address address, std::uint64_t bytes) const;
+  Mark submit(const ResolvedAddress& place, Access access, const std::byte* host, std::size_t bytes,
+              Operator op = Operator::none, frame::Operands operands = {});
   bool drain_gpu();
-  void watch_stream();
 
   Rank rank_;
   BufferPool& pool_;
   std::shared_ptr<const std::uint64_t> status_;
-  WriteGuard guard_;
+  GpuOpOwner owner_;
   std::array<std::vector<std::shared_ptr<Chunk>>, 2> heaps_;
   Regions regions_;
   std::shared_ptr<const Regions> shared_regions_;
-  std::vector<std::shared_ptr<void>> retiring_;  // replaced, but queued GPU work may still use them
-  std::vector<std::pair<Mark, std::shared_ptr<void>>> removed_;  // likewise, until that mark
-  std::shared_ptr<GpuQueue> gpu_queue_;
-  cuda::CopyStream* stream_ = nullptr;
-  std::shared_ptr<GpuAtomicEngine> atomics_;
-  // What `drain` waits for. It cannot wait for an empty stream, because other jobs may keep the queue busy
-  // for ever.
-  std::optional<GpuAtomicEngine::Serial> last_update_;
-  std::optional<Mark> last_copy_;
+  /// Memory that has been removed or replaced, and that the GPU may use until that mark.
+  std::vector<std::pair<Mark, std::shared_ptr<void>>> removed_;
+  std::shared_ptr<GpuDelivery> gpu_;
+  Mark last_mark_ = 0;  // of this rank's work. Other jobs may keep the GPU's queue busy for ever.
   Mark end_of_slice_ = 0;
-  Clock::time_point next_health_check_;
 };
 
 }  // namespace farheap::daemon

@@ -43,7 +43,7 @@ bool RmaQueue::progress() {
   }
   for (Serial serial = finished_; serial < added_; ++serial) {
     const RmaOp& next = op(serial);
-    if (next.transfer->state != Rma::State::waiting || !next.memory->reached(next.copy)) continue;
+    if (next.transfer->state != Rma::State::waiting || !next.memory->is_done(next.copy)) continue;
     if (next.transfer->reads) next.memory->guard().check();
     next.link->try_start(next.transfer);
     if (next.transfer->state == Rma::State::waiting) break;
@@ -51,7 +51,7 @@ bool RmaQueue::progress() {
   }
   for (; finished_ < added_; ++finished_) {
     const RmaOp& oldest = op(finished_);
-    if (!oldest.is_delivered || !oldest.memory->reached(oldest.copy)) break;
+    if (!oldest.is_delivered || !oldest.memory->is_done(oldest.copy)) break;
     if (oldest.transfer->staging) --staged_;
     oldest.transfer->staging = {};
     oldest.transfer->owner.reset();
@@ -76,7 +76,7 @@ void RmaQueue::deliver(RmaOp& op, const RankMemory*& flushed) {
     op.copy = op.memory->write(op.place, transfer.local.data(), transfer.local.size());
   } else if (op.place.on_gpu && flushed != op.memory) {
     flushed = op.memory;
-    op.memory->stream().flush_nic_writes();
+    op.memory->flush_nic_writes();
   }
 }
 

@@ -46,6 +46,35 @@ Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
   return arrival;
 }
 
+void Lanes::send_request(Lane& lane, Buffer request, const GatherSegment& segment) {
+  if (const Buffer held = lane.ack_delay.take_for_request()) {
+    const auto reply = load<frame::Header>(held.data());
+    store(request.data() + offsetof(frame::Header, ack),
+          frame::Ack{reply.sequence, reply.origin, reply.producer, 1});
+    std::erase(holding_, &lane);
+  }
+  send(lane, std::move(request), segment);
+}
+
+void Lanes::send_reply(Lane& lane, Buffer reply) {
+  const bool is_ack = lane.link && reply.size() == sizeof(frame::Header);
+  if (is_ack && lane.ack_delay.try_hold(reply, Clock::now())) {
+    holding_.push_back(&lane);
+  } else {
+    send(lane, std::move(reply));
+  }
+}
+
+bool Lanes::send_due_replies() {
+  if (holding_.empty()) return false;
+  const Clock::time_point now = Clock::now();
+  for (Lane* lane : holding_) {
+    if (Buffer reply = lane->ack_delay.take_if_due(now)) send(*lane, std::move(reply));
+  }
+  std::erase_if(holding_, [](const Lane* lane) { return !lane->ack_delay.is_holding(); });
+  return true;
+}
+
 void Lanes::send(Lane& lane, Buffer frame, const GatherSegment& segment) {
   ++lane.sent;
   if (lane.link) return lane.link->send(std::move(frame), segment);

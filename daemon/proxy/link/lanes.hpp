@@ -9,6 +9,7 @@
 #include <map>
 #include <tuple>
 
+#include "daemon/proxy/link/ack_delay.hpp"
 #include "daemon/proxy/link/inflight_limiter.hpp"
 #include "daemon/proxy/link/job_layout.hpp"
 
@@ -28,6 +29,7 @@ struct Lane {
   std::uint64_t received_at_last_check = 0;  ///< The value of `received` at the last count check.
   /// How many checks in a row have found frames missing, with none arriving in between.
   int checks_short = 0;
+  AckDelay ack_delay = {};
 
   bool is_open() const { return !link || link->has_answered(ping); }
 };
@@ -45,8 +47,12 @@ class Lanes {
   /// Chooses the lane for the RMA of a rendezvous that came by `arrival`. That is an open lane from one of
   /// `rails` to the same remote NIC, or else `arrival`.
   Lane& nearest(const Rails& rails, Lane& arrival);
-  /// Sends a request or a reply. It never blocks or refuses.
-  void send(Lane& lane, Buffer frame, const GatherSegment& segment = {});
+  // These never block or refuse. A reply without results may be held for a moment, and leave with a request.
+  void send_request(Lane& lane, Buffer request, const GatherSegment& segment);
+  void send_reply(Lane& lane, Buffer reply);
+  /// Sends the replies that have been held for long enough. Returns whether any was being held, in which case
+  /// the caller must keep polling.
+  bool send_due_replies();
   /// Adds traffic to the metrics, unless it stayed within the worker.
   void count(const Lane& lane, const ByteCounts<std::uint64_t>& flow) const {
     if (lane.link) layout_.stats.count(lane.rail, lane.worker_index, flow);
@@ -74,6 +80,7 @@ class Lanes {
   const LinkTable& link_table() const { return link_table_; }
 
  private:
+  void send(Lane& lane, Buffer frame, const GatherSegment& segment = {});
   void send_count(frame::Kind kind, const Lane& lane);
   [[noreturn]] void throw_broken(const Lane& lane, std::string_view cause) const;
 
@@ -83,6 +90,7 @@ class Lanes {
   std::vector<InflightLimiter> limiters_;
   bool is_throttled_ = false;
   std::map<std::tuple<std::uint32_t, Rail, Rail>, Lane> lanes_;
+  std::vector<Lane*> holding_;  // the lanes that are holding a reply
   std::uint64_t last_check_tick_ = link_table_.ticks();
 };
 

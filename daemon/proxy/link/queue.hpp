@@ -14,6 +14,8 @@ class Queue {
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
   Item& front() { return items_[head_]; }
+  /// The oldest item has index 0.
+  const Item& operator[](std::size_t index) const { return items_[wrap(head_ + index)]; }
 
   void push(Item item) {
     if (size_ == items_.size()) {
@@ -27,9 +29,13 @@ class Queue {
   /// Removes and returns the oldest item. The queue must not be empty.
   Item pop() {
     Item item = std::move(front());
-    head_ = wrap(head_ + 1);
-    --size_;
+    drop(1);
     return item;
+  }
+  /// Removes that many of the oldest items, without destroying them.
+  void drop(std::size_t count) {
+    size_ -= count;
+    head_ = size_ == 0 ? 0 : wrap(head_ + count);  // Starting again keeps to the items that are cached.
   }
 
  private:

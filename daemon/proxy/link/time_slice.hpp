@@ -14,7 +14,7 @@ namespace farheap::daemon {
 class TimeSlice {
  public:
   static constexpr Duration kLength = std::chrono::microseconds(50);
-  /// The driver reads or writes about this many GPU words in `kLength`, if it takes them one by one.
+  /// The driver reads or writes about this many places of a GPU in `kLength`.
   static constexpr std::size_t kFewGpuWords = 16;
 
   /// A slice that never ends, for a job that has the worker to itself. It never reads the clock.

@@ -23,6 +23,6 @@ void store(std::byte* bytes, const Value& value) {
 }
 
 /// Whether a byte from a ring or a frame names an atomic operator.
-constexpr bool is_operator(Operator op) { return op > Operator::none && op <= Operator::add_float; }
+constexpr bool is_operator(Operator op) { return op > Operator::none && op <= Operator::share; }
 
 }  // namespace farheap::daemon

@@ -1,4 +1,4 @@
-// Paths and atomic agents on nodes of several GPUs, from descriptions of them.
+// Paths and native atomics on nodes of several GPUs, from descriptions of them.
 #include "daemon/memory/gpu_paths.hpp"
 
 #include <gtest/gtest.h>
@@ -46,7 +46,6 @@ TEST(GpuPaths, AreProxiedToAGpuThatTheRanksContainerLacks) {
             "the rank may not open GPU 1; give its container that device too");
   EXPECT_TRUE(choose_path(confined, kNode[0]).direct && choose_path(confined, kNode[2]).direct);
   EXPECT_EQ(choose_path(confined, kNode[3]).why_proxied, "GPU 0 has no peer access to GPU 3");
-  EXPECT_EQ(choose_agent({{0, confined}, {0, kNode[1]}}), AtomicAgent::daemon);
   EXPECT_EQ(confine(kNode[0], addresses, {}).maps, kNode[0].maps);
   EXPECT_EQ(confine(kNode[0], addresses, {addresses[1]}).maps, kNode[0].maps);
 }
@@ -127,13 +126,11 @@ TEST_F(PcieNode, TheSettingChoosesALevelAndStillTakesTrueAndFalse) {
                         {"--gpu-peers", "none, nvlink, switch, all"});
 }
 
-TEST(GpuPaths, TheGpusAreTheAgentOnlyIfEveryPairIsNative) {
-  EXPECT_EQ(choose_agent({{0, kNode[3]}}), AtomicAgent::gpus);
-  EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, kNode[0]}, {0, kNode[1]}}), AtomicAgent::gpus);
-  EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, kNode[1]}, {0, kNode[2]}}), AtomicAgent::daemon);
-  EXPECT_EQ(choose_agent({{0, kNode[0]}, {1, kNode[0]}}), AtomicAgent::daemon);
-  EXPECT_EQ(choose_agent({{0, kNode[0]}, {0, {1, 0b11, 0b10}}}), AtomicAgent::daemon)
-      << "native one way only";
+TEST(GpuPaths, AGpuHasNativeAtomicsWithAllOnlyIfItMapsEachNatively) {
+  EXPECT_TRUE(has_native_atomics_with_all({0, 0b11, 0b11}, 2));
+  EXPECT_FALSE(has_native_atomics_with_all({0, 0b11, 0b11}, 3));
+  EXPECT_FALSE(has_native_atomics_with_all({0, 0b11, 0b01}, 2));
+  EXPECT_FALSE(has_native_atomics_with_all({0, 0b01, 0b11}, 2));
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ TEST(HeapMap, AllocationsAreDisjointAlignedWithinAChunkAndKnownToBeDirty) {
   for (std::uint64_t seed = 1; seed <= 20 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
-    HeapMap heap({0, 64 * kGiB});
+    HeapMap heap(64 * kGiB);
     Model model;
     for (int step = 0; step < 300; ++step) {
       if (!model.live.empty() && random() % 2 == 0) {
@@ -68,17 +68,17 @@ TEST(HeapMap, AllocationsAreDisjointAlignedWithinAChunkAndKnownToBeDirty) {
 }
 
 TEST(HeapMap, PoolsShareNoChunkAndAHeapWithExactGrowthGrowsByTheLeast) {
-  HeapMap heap({kGiB, kGiB});
+  HeapMap heap(kGiB);
   heap.release(heap.allocate(1, 1, 0).allocation.offset);
   const HeapMap::Placement other = heap.allocate(64 * kMiB, 1, 1);
-  EXPECT_EQ(other.chunk, (Range{kGiB + 2 * kMiB, 64 * kMiB}));
+  EXPECT_EQ(other.chunk, (Range{2 * kMiB, 64 * kMiB}));
   EXPECT_TRUE(other.retired.chunks.empty());
   EXPECT_EQ(heap.pool_at(other.allocation.offset), 1);
-  EXPECT_EQ(heap.allocate(1, 1, 1, HeapMap::Growth::exact).chunk, (Range{kGiB + 66 * kMiB, 2 * kMiB}));
+  EXPECT_EQ(heap.allocate(1, 1, 1, HeapMap::Growth::exact).chunk, (Range{66 * kMiB, 2 * kMiB}));
 }
 
 TEST(HeapMap, OtherPoolsEmptyChunksGoAtGrowthOnceTheyAreLargeOrMany) {
-  HeapMap heap({0, 64 * kGiB});
+  HeapMap heap(64 * kGiB);
   const HeapMap::Placement large = heap.allocate(300 * kMiB, 1, 1);
   heap.release(large.allocation.offset);
   const HeapMap::Placement next = heap.allocate(1, 1, 2);
@@ -92,7 +92,7 @@ TEST(HeapMap, OtherPoolsEmptyChunksGoAtGrowthOnceTheyAreLargeOrMany) {
 }
 
 TEST(HeapMap, AnAdoptedChunkServesOneAllocationAndGoesWithTheNext) {
-  HeapMap heap({0, kGiB});
+  HeapMap heap(kGiB);
   heap.allocate(1, 1);
   const HeapMap::Placement adopted = heap.allocate(4 * kMiB, 1, 0, HeapMap::Growth::adopted);
   EXPECT_EQ(adopted.chunk, adopted.allocation);
@@ -104,7 +104,7 @@ TEST(HeapMap, AnAdoptedChunkServesOneAllocationAndGoesWithTheNext) {
 }
 
 TEST(HeapMap, ARefusalOrAnUndoLeavesItUsable) {
-  HeapMap heap({0, 8 * kMiB});
+  HeapMap heap(8 * kMiB);
   heap.allocate(4 * kMiB, 1);
   EXPECT_THROW(heap.allocate(5 * kMiB, 1), Failure);
   EXPECT_THROW(heap.allocate(UINT64_MAX, 1), Failure);

@@ -93,6 +93,28 @@ TEST_F(Channel, SmallCommandsShareAFrame) {
   EXPECT_EQ(frames_, 2) << "one request and one reply";
 }
 
+TEST_F(Channel, ARunOfValuesEndsAtACommandThatDiffersInAnyOtherField) {
+  constexpr std::uint64_t kValue = 0xf1f2f3f4f5f6f7f8;
+  const auto is_short = [](std::uint64_t i) { return i % 50 == 49; };
+  for (std::uint64_t i = 0; i < 200; ++i) {
+    push({.opcode = impl::Opcode::put,
+          .remote = {Region::host_heap, 16 * i},
+          .bytes = is_short(i) ? 4U : 8U,
+          .local = i % 2 == 0 ? kValue : i});
+  }
+  push({.opcode = impl::Opcode::put,
+        .remote = {Region::host_heap, 8},
+        .bytes = 8,
+        .update = {Operator::add, 8, {Region::host_heap, 24}, 5}});
+  store(chunk_->at(std::uint64_t{16} * 49), ~std::uint64_t{0});
+  for (int rounds = 0; rounds < 4; ++rounds) round();
+  EXPECT_EQ(ring_->ring().completed, 201);
+  EXPECT_EQ(ring_->ring().consumed, 201);
+  for (std::uint64_t i = 50; i < 200; ++i) EXPECT_EQ(word(16 * i), i % 2 == 0 ? kValue : i);
+  EXPECT_EQ(word(std::uint64_t{16} * 49), 0xffffffff00000000 + 49);
+  EXPECT_EQ(word(24), 5);
+}
+
 TEST_F(Channel, EachStageStopsSoonAfterItsTimeSliceAndGoesOnInTheNext) {
   constexpr std::uint64_t kWords = 200;
   const TimeSlice over = TimeSlice::shared();
@@ -137,21 +159,18 @@ TEST_F(Channel, EachStageStopsSoonAfterItsTimeSliceAndGoesOnInTheNext) {
   expect_short_steps(3 * kMiB);
 }
 
-TEST_F(Channel, ARelaxedValuePassesOnlyRelaxedValuesAndNoFence) {
-  const impl::Command strict{.opcode = impl::Opcode::put, .remote = {Region::gpu_heap, 0}, .bytes = 8};
-  impl::Command relaxed = strict;
-  relaxed.is_relaxed = true;
-  for (const auto& command :
-       {relaxed, relaxed, relaxed, {.opcode = impl::Opcode::fence}, relaxed, relaxed, strict, relaxed})
-    push(command);
+TEST_F(Channel, OnlyTheFirstRecordAfterAFenceIsFenced) {
+  const impl::Command put{.opcode = impl::Opcode::put, .remote = {Region::gpu_heap, 0}, .bytes = 8};
+  const impl::Command fence{.opcode = impl::Opcode::fence};
+  for (const auto& command : {put, put, fence, put, put, fence, fence, put, put}) push(command);
   job_->progress();
   std::vector<Incoming> frames;
   link_table_.progress(frames, Clock::now());
   ASSERT_EQ(frames.size(), 1);
-  std::string relaxed_flags;
+  std::string flags;
   for (std::size_t at = sizeof(frame::Header); at < frames[0].frame.size(); at += frame::kValueBytes)
-    relaxed_flags += std::to_string(load<Record>(frames[0].frame.data() + at).is_relaxed);
-  EXPECT_EQ(relaxed_flags, "0110100");
+    flags += std::to_string(load<Record>(frames[0].frame.data() + at).is_fenced);
+  EXPECT_EQ(flags, "001010");
 }
 
 TEST_F(Channel, FramesAreAppliedInSequenceAndOnce) {

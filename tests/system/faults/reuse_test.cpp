@@ -140,7 +140,7 @@ TEST(Reuse, AGridThatHasRoomForOnlySomeOfItsTeamsIsRefusedOnEveryRankAndLeavesNo
 
 TEST(Costs, OfAnAllocationDoNotGrowWithTheHolesThatAreTooSmall) {
   const auto cost_among = [](std::size_t holes, std::uint64_t alignment) {
-    daemon::HeapMap heap({0, 64 * kGiB});
+    daemon::HeapMap heap(64 * kGiB);
     std::vector<std::uint64_t> offsets;
     while (offsets.size() < 4 * holes) offsets.push_back(heap.allocate(256, 256).allocation.offset);
     for (std::size_t i = 1; i < offsets.size(); i += 4) heap.release(offsets[i]);

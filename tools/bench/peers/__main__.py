@@ -66,10 +66,11 @@ def parse_options() -> argparse.Namespace:
     sweep.add_argument(
         "--no-mps", action="store_true", help="let the ranks take turns on a GPU that they share"
     )
+    sweep.add_argument("--spinning", action="store_true", help="keep a kernel of the target rank spinning")
     options = parser.parse_args()
 
-    if not options.sweep and (options.seed is not None or options.list or options.no_mps):
-        parser.error("--seed, --list and --no-mps need --sweep")
+    if not options.sweep and (options.seed is not None or options.list or options.no_mps or options.spinning):
+        parser.error("--seed, --list, --no-mps and --spinning need --sweep")
     defaults = {"time": 0.01, "repeats": 1, "seed": 1} if options.sweep else {"time": 0.3, "repeats": 3}
     for name, value in defaults.items():
         if getattr(options, name) is None:

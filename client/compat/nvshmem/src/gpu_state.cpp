@@ -105,7 +105,7 @@ void GpuState::await_everything() const { gpu_.finish(); }
 void GpuState::run_now(int team, const farheap_collective& collective) {
   const cuda::Current current(gpu_);
   cuda::Stream stream = nullptr;
-  cuda::check(cuda::driver().create_stream(&stream, cuda::kNonBlockingStream), "create a CUDA stream");
+  cuda::check(cuda::driver().create_stream(&stream, cuda::kNonBlockingStream, 0), "create a CUDA stream");
   const std::unique_ptr<cuda::OpaqueStream, cuda::Result (*)(cuda::Stream)> owner(
       stream, cuda::driver().destroy_stream);
   must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));

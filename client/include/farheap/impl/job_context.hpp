@@ -20,14 +20,23 @@ struct ProducerState {
   alignas(128) std::uint64_t polling;
   /// The last command for a rank of this node, which a direct store could overtake.
   alignas(128) Ticket last_same_node;
-  Ticket last_relaxed;    ///< The last command that a later command could overtake.
-  Ticket fenced_relaxed;  ///< The value of `last_relaxed` when a fence was last queued.
+  Ticket fenced;  ///< One more than the ticket of the last fence.
+};
+
+/// Whether a kernel's atomics on a rank's GPU memory are atomic with those of that rank's own GPU.
+enum class NativeAtomics : std::uint64_t {
+  none,
+  possible,
+  refused,  ///< They are, but the rank's daemon keeps all words except counters to itself.
 };
 
 /// How this process reaches another rank.
 struct Peer {
-  unsigned char* heaps[2];       ///< by `heap_index`; null on the proxied path
-  std::uint64_t native_atomics;  ///< whether our GPU's atomics on its GPU memory are atomic with its own
+  unsigned char* heaps[2];  ///< by `heap_index`; null on the proxied path
+  /// Null until the rank's daemon has let kernels apply atomics to its GPU heap, and then that heap. The
+  /// kernel that has asked the daemon writes this or the next field.
+  unsigned char* heap_for_atomics;
+  NativeAtomics native_atomics;
 };
 
 struct LiveList;
@@ -40,9 +49,7 @@ struct JobContext {
   // By `heap_index`.
   unsigned char* heaps[2];
   std::uint64_t heap_limits[2];  ///< 0 until the heap exists
-  /// GPUs are the agent for atomics on the GPU heap from this offset on, and the owner's daemon below it.
-  std::uint64_t gpu_agent_from;
-  const Peer* peers;  ///< by rank
+  const Peer* peers;             ///< by rank
   Ring* ring;
   ProducerState* producer;
   std::uint64_t* status;
@@ -52,7 +59,7 @@ struct JobContext {
   LiveList* live;         ///< null outside the checking mode
 };
 
-static_assert(sizeof(ProducerState) == 512 && sizeof(Peer) == 24 && sizeof(JobContext) == 112);
+static_assert(sizeof(ProducerState) == 512 && sizeof(Peer) == 32 && sizeof(JobContext) == 104);
 
 /// A counter has a word for each agent that adds to it, and its value is their sum.
 inline constexpr int kGpuWord = 0;    ///< for kernels on the direct path

@@ -7,10 +7,10 @@
 namespace farheap::impl {
 
 /// The version of the ring's format. A daemon accepts only clients of its own version.
-inline constexpr std::uint32_t kLayoutVersion = 1;
+inline constexpr std::uint32_t kLayoutVersion = 2;
 
-/// Commands for one node take effect in order, with two exceptions. Relaxed commands can overtake each other,
-/// and later commands can overtake a transfer that is longer than this.
+/// Commands for one node take effect in order, with two exceptions. Commands for GPU memory can overtake
+/// each other, and later commands can overtake a transfer that is longer than this.
 inline constexpr std::uint64_t kLongestSmallTransfer = 32768;
 
 /// A rank of the job, as a type of its own.
@@ -47,7 +47,7 @@ enum class PayloadMode : std::uint8_t {
 /// The operator of an atomic.
 enum class Operator : std::uint8_t {
   none,
-  count,  ///< Adds to a word that only its agent writes, so the agent may cache the word's value.
+  count,  ///< Adds to a word that only the daemon changes, so the daemon may cache the word's value.
   set,
   read,
   add,
@@ -56,6 +56,9 @@ enum class Operator : std::uint8_t {
   bit_xor,
   compare_swap,
   add_float,
+  /// Changes nothing. It asks the daemon to let kernels apply atomics to the GPU heap that holds the word,
+  /// and its result is 1 if they may.
+  share,
 };
 
 /// An atomic operation on one word.
@@ -78,8 +81,6 @@ struct Command {
   Region local_region;
   std::uint64_t local;  ///< an offset in `local_region`, immediate data, or what `compare_swap` expects
   Update update;
-  /// It puts a value into GPU memory. Other relaxed commands may overtake it until the next fence.
-  bool is_relaxed;
 };
 
 /// A packed command. The top bit of every word is the lap mark, which flips each time the ring wraps. The
@@ -111,7 +112,7 @@ FARHEAP_ANYWHERE Slot pack(const Command& command, std::uint64_t mark) {
   const Update& update = command.update;
   Slot slot{{bits(command.rank, 0) | bits(command.opcode, 32) | bits(command.payload_mode, 36) |
                  bits(command.awaited, 38) | bits(command.continues, 39) | bits(update.op, 40) |
-                 bits(update.width, 48) | bits(command.is_relaxed, 52) | mark,
+                 bits(update.width, 48) | mark,
              bits(command.remote.region, 0) | bits(command.local_region, 32), command.remote.offset,
              command.bytes, command.local, bits(update.word.region, 0), update.word.offset, update.operand}};
   for (int i = 1; i < Slot::kWords; ++i) {
@@ -139,8 +140,7 @@ FARHEAP_ANYWHERE Command unpack(Slot slot) {
           {field<Operator>(words[0], 40, 8),
            field<std::uint8_t>(words[0], 48, 4),
            {field<Region>(words[5], 0, 32), words[6]},
-           words[7]},
-          field<bool>(words[0], 52, 1)};
+           words[7]}};
 }
 
 }  // namespace farheap::impl

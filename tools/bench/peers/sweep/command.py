@@ -13,7 +13,8 @@ from .report import row_table, summary_table
 
 def run_sweep(options: argparse.Namespace, scratch: Path) -> int:
     mps = not options.no_mps
-    families = {name: rows_of(name, options.seed, mps) for name in FAMILIES if options.only.search(name)}
+    names = filter(options.only.search, FAMILIES)
+    families = {name: rows_of(name, options.seed, mps, options.spinning) for name in names}
     rows = [row for family in families.values() for row in family]
     # Workers limit the time of each shape themselves, so this timeout is only for a launcher that hangs.
     timeout = 120 + len(rows) * (1 + 4 * options.time)
@@ -21,7 +22,8 @@ def run_sweep(options: argparse.Namespace, scratch: Path) -> int:
     results = measure(machine, rows, options.repeats, mps)
 
     sharing = "" if not machine.gpus else ", with MPS" if mps else ", without MPS"
-    print(f"Seed {options.seed} on {machine.describe()}{sharing}.")
+    spinning = ", while the target's kernel spins" if options.spinning else ""
+    print(f"Seed {options.seed} on {machine.describe()}{sharing}{spinning}.")
     print(f"\n{summary_table(families, results)}", end="")
     if options.list:
         print(f"\n{row_table(families, results)}", end="")

@@ -72,6 +72,10 @@ def without_signals(case: Case) -> Case:
     return Case(case.launch, replace(case.shape, operation="put"))
 
 
+def with_spinning_peer(case: Case) -> Case:
+    return Case(case.launch, replace(case.shape, spinning=1))
+
+
 def on_bare_transport(case: Case) -> Case:
     return Case(Launch("libfabric", 2, 2), Shape("round_trip_set", "host", WORD))
 
@@ -169,7 +173,8 @@ FAMILIES = {
 }
 
 
-def rows_of(name: str, seed: int, mps: bool = True) -> list[Row]:
+def rows_of(name: str, seed: int, mps: bool = True, spinning: bool = False) -> list[Row]:
     family = FAMILIES[name]
     cases = dict.fromkeys(family.cases(Draw.of(seed, name, mps)))  # a case that is drawn twice counts once
-    return [Row(case, family.reference.of(case)) for case in cases]
+    rows = [Row(case, family.reference.of(case)) for case in cases]
+    return [Row(*map(with_spinning_peer, row)) for row in rows] if spinning else rows

@@ -24,6 +24,10 @@ __global__ void __launch_bounds__(kBlockThreads) make_calls_in_kernel(Caller cal
     make_call<kOperation>(caller, work, call);
 }
 
+__global__ void spin_while(const volatile bool* flag) {
+  while (*flag) __nanosleep(10'000);
+}
+
 /// A `Library` joins the ranks when it is made. It returns a caller of calls.hpp from each of `on_host()`,
 /// `on_stream(stream)` and `in_kernel<scope>()`, and its `prepare(work)` does what is not to be timed.
 template <class Library>
@@ -37,6 +41,7 @@ class GpuBackend {
         target_(library_.on_host().allocate(extent)),
         copy_(extent) {
     require(source_ && target_, "allocate");
+    check(cudaMallocHost(&spins_, sizeof *spins_));
   }
 
   const Group& group() const { return group_; }
@@ -50,6 +55,8 @@ class GpuBackend {
     library_.prepare(work_of(shape, 0));
     check(cudaMemsetAsync(target_.get(), 0, shape.extent(), gpu_.stream));
     check(cudaDeviceSynchronize());
+    *spins_ = shape.spinning && shape.is_one_sided() && group_.rank() == shape.peer(0);
+    if (*spins_) spin_while<<<1, 1, 0, gpu_.stream>>>(spins_);
   }
 
   double time(const Shape& shape, Word run) const {
@@ -64,6 +71,7 @@ class GpuBackend {
   }
 
   const char* read_target(std::size_t bytes) {
+    *spins_ = false;
     check(cudaMemcpyAsync(copy_.data(), target_.get(), bytes, cudaMemcpyDeviceToHost, gpu_.stream));
     gpu_.finish();
     return copy_.data();
@@ -92,6 +100,7 @@ class GpuBackend {
   std::shared_ptr<char> source_;
   std::shared_ptr<char> target_;
   std::vector<char> copy_;
+  bool* spins_ = nullptr;  // in pinned memory
 };
 
 }  // namespace peers

@@ -54,6 +54,7 @@ struct Shape {
   std::size_t remote_offset;
   unsigned slots;
   unsigned step;
+  bool spinning;
 
   PEERS_ANYWHERE int peer(unsigned item) const { return static_cast<int>(first_peer + item % peers); }
   PEERS_ANYWHERE std::size_t local(unsigned item) const { return local_offset + item * pitch; }
@@ -95,7 +96,7 @@ inline std::vector<Shape> read_shapes(const Trial& trial) {
     Shape shape{named<Operation>(kOperationNames, operation), named<Scope>(kScopeNames, scope)};
     file >> shape.bytes >> shape.count >> shape.per_call >> shape.first_peer >> shape.peers >>
         shape.signals >> shape.pitch >> shape.local_offset >> shape.remote_offset >> shape.slots >>
-        shape.step;
+        shape.step >> shape.spinning;
     require(!file.fail(), "read a shape in " + trial.first_work());
     shapes.push_back(shape);
   }

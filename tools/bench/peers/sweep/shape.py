@@ -30,6 +30,7 @@ class Shape:
     remote_offset: int = 0
     slots: int = 1  # a power of two
     step: int = 1  # the slots from one item to the next
+    spinning: int = 0  # 1 if a kernel of the first peer spins meanwhile, in workers that have kernels
 
     def peer(self, item: int) -> int:
         return self.first_peer + item % self.peers

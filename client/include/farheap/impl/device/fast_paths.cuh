@@ -8,9 +8,9 @@ namespace farheap::impl {
 /// Returns where a peer's GPU heap is mapped. The heap never moves once it is mapped, so the compiler may
 /// hoist this load out of a loop, whose fences would make it miss the cache each time. A null result may be
 /// out of date.
-FARHEAP_INLINE unsigned char* last_seen_heap(const Peer& peer) {
+FARHEAP_INLINE unsigned char* last_seen_heap(unsigned char* const& field) {
   unsigned char* heap;
-  asm("ld.global.nc.u64 %0, [%1];" : "=l"(heap) : "l"(__cvta_generic_to_global(&peer.heaps[1])));
+  asm("ld.global.nc.u64 %0, [%1];" : "=l"(heap) : "l"(__cvta_generic_to_global(&field)));
   return heap;
 }
 
@@ -21,17 +21,18 @@ struct DirectWord {
   Word* word;
 };
 
-/// Finds the word at the same address on `rank`, if it is aligned, mapped, and in the GPU heap at an offset
-/// of at least `least`. The conditions are combined into one branch, because a single thread pays for each
-/// branch.
+/// Finds the word at the same address on `rank`, if it is aligned, mapped, and in the GPU heap. With
+/// `for_atomics`, the caller must also be allowed to apply atomics to it. The conditions are combined into
+/// one branch, because a single thread pays for each branch.
 template <class Word>
 FARHEAP_INLINE DirectWord<Word> direct_word(const JobContext& context, Word* word, int rank,
-                                            std::uint64_t least = 0) {
+                                            bool for_atomics = false) {
   const std::uint64_t offset =
       reinterpret_cast<std::uintptr_t>(word) - reinterpret_cast<std::uintptr_t>(context.heaps[1]);
-  unsigned char* heap = last_seen_heap(context.peers[is_rank(context, rank) ? rank : 0]);
+  const Peer& peer = context.peers[is_rank(context, rank) ? rank : 0];
+  unsigned char* heap = last_seen_heap(for_atomics ? peer.heap_for_atomics : peer.heaps[1]);
   const bool is_open = (context.live == nullptr) & is_rank(context, rank) & (heap != nullptr);
-  const bool is_plain = (offset >= least) & (offset < context.heap_limits[1]) & (offset % sizeof(Word) == 0);
+  const bool is_plain = (offset < context.heap_limits[1]) & (offset % sizeof(Word) == 0);
   return {(is_open & is_plain) != 0, reinterpret_cast<Word*>(heap + offset)};
 }
 

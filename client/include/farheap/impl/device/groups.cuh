@@ -2,6 +2,7 @@
 // wait.
 #pragma once
 
+#include "farheap/impl/gpu_atomics.cuh"
 #include "farheap/impl/rma/copy.cuh"
 #include "farheap/impl/rma/operations.hpp"
 
@@ -16,32 +17,6 @@ FARHEAP_INLINE unsigned lane_in_warp() {
   unsigned lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
   return lane;
-}
-
-/// Applies an atomic to global memory at system scope, and returns the old value.
-template <class Word, class Float>
-FARHEAP_INLINE Word apply_on_gpu(Word* word, const Atomic& atomic) {
-  __builtin_assume(__isGlobal(word));
-  const auto operand = static_cast<Word>(atomic.operand);
-  switch (atomic.op) {
-    case Operator::set:
-      return atomicExch_system(word, operand);
-    case Operator::count:
-    case Operator::add:
-      return atomicAdd_system(word, operand);
-    case Operator::bit_and:
-      return atomicAnd_system(word, operand);
-    case Operator::bit_or:
-      return atomicOr_system(word, operand);
-    case Operator::bit_xor:
-      return atomicXor_system(word, operand);
-    case Operator::compare_swap:
-      return atomicCAS_system(word, static_cast<Word>(atomic.expected), operand);
-    case Operator::add_float:
-      return reinterpret<Word>(atomicAdd_system(reinterpret_cast<Float*>(word), reinterpret<Float>(operand)));
-    default:
-      return *static_cast<volatile Word*>(word);
-  }
 }
 
 struct Thread;
@@ -123,9 +98,7 @@ struct GpuCaller {
   }
 
   static FARHEAP_INLINE std::uint64_t apply(void* word, Region, const Atomic& atomic) {
-    return atomic.width == 8
-               ? apply_on_gpu<unsigned long long, double>(static_cast<unsigned long long*>(word), atomic)
-               : apply_on_gpu<unsigned, float>(static_cast<unsigned*>(word), atomic);
+    return apply_on_gpu(word, atomic.width, atomic.op, atomic.operand, atomic.expected);
   }
   static FARHEAP_INLINE void signal(void* word, Region heap, const Atomic& atomic) {
     fence_system();

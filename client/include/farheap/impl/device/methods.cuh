@@ -200,7 +200,7 @@ __device__ bool Device::apply(const Update<Word>& update, int rank) const {
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
   const auto [exists, peer_address] =
-      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, context().gpu_agent_from);
+      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, true);
   if (!exists) return impl::apply(impl::Thread(), context(), atomic, rank, nullptr, false);
   if (atomic.op == impl::Operator::set) {
     *reinterpret_cast<volatile Bits*>(peer_address) = static_cast<Bits>(atomic.operand);
@@ -222,7 +222,7 @@ __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) c
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
   const auto [exists, peer_address] =
-      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, context().gpu_agent_from);
+      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, true);
   if (exists) {
     *old = impl::reinterpret<Word>(
         static_cast<Bits>(impl::Thread::apply(peer_address, impl::Region::gpu_heap, atomic)));

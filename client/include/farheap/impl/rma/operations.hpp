@@ -88,18 +88,37 @@ FARHEAP_INLINE Address locate_word(const JobContext& context, const Atomic& atom
 
 /// Returns where the caller applies the atomic itself, or null if the daemon must apply it.
 ///
-/// Each word has one agent that applies all its atomics. For host memory, that is the CPUs. For GPU memory
-/// that all its ranks have mapped with native atomics, it is the GPUs. For any other memory, it is the
-/// owner's daemon. A counter is the exception, because it has a separate word for each agent.
+/// CPUs apply all atomics on host memory, and GPUs those on GPU memory. The daemon may instead apply atomics
+/// on a GPU heap by copies, until a kernel has asked it to stop. A counter has a separate word for the
+/// daemon, so a kernel need not ask before it signals one.
 template <class Caller>
 FARHEAP_INLINE unsigned char* native_word(const JobContext& context, Address word, Operator op, int rank) {
   if (word.region == Region::host_heap) {
     word.offset += op == Operator::count ? sizeof(std::uint64_t) * kCpuWord : 0;
     return Caller::kOnGpu ? nullptr : mapped(context, word, rank);
   }
-  const bool native = op == Operator::count ? Caller::kOnGpu && context.peers[rank].native_atomics != 0
-                                            : word.offset >= context.gpu_agent_from;
-  return native ? mapped(context, word, rank) : nullptr;
+  if (!Caller::kOnGpu) return nullptr;
+  const volatile Peer& peer = context.peers[rank];
+  if (op == Operator::count)
+    return context.peers[rank].native_atomics != NativeAtomics::none ? mapped(context, word, rank) : nullptr;
+  unsigned char* heap = peer.heap_for_atomics;
+  return heap != nullptr ? heap + word.offset : nullptr;
+}
+
+/// Call it after queuing an atomic, so that the group's later atomics on that heap can be native if possible.
+template <class Caller>
+FARHEAP_INLINE bool prepare_native_atomics(Caller caller, const JobContext& context, Address word,
+                                           Operator op, int rank) {
+  if constexpr (Caller::kOnGpu) {
+    if (word.region != Region::gpu_heap || op == Operator::count || !is_on_node(context, rank)) return true;
+    return on_leader(caller, [&] {
+      const volatile Peer& peer = context.peers[rank];
+      return peer.native_atomics != NativeAtomics::possible ||
+             ask_to_share_atomics(caller.solo(), context, rank, word);
+    });
+  } else {
+    return true;
+  }
 }
 
 /// Returns the atomic in the form that the daemon applies.
@@ -126,7 +145,9 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
     return refuse(context, copy.rank);
   }
 
-  caller.sync();  // the whole group has written the source
+  // After this the whole group has written the source, and agrees on the signal's path, which can change.
+  unsigned char* native = signals ? native_word<Caller>(context, word, signal.op, copy.rank) : nullptr;
+  const bool is_native = caller.all(native != nullptr);
   if (unsigned char* to = copy.bytes > 0 ? mapped(context, remote, copy.rank) : nullptr) {
     caller.copy_out(to, remote.region, copy.from, copy.bytes);
     caller.sync();
@@ -134,15 +155,15 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
   }
   if (copy.bytes == 0 && !signals) return true;
 
-  if (unsigned char* native =
-          copy.bytes == 0 ? native_word<Caller>(context, word, signal.op, copy.rank) : nullptr) {
+  if (copy.bytes == 0 && is_native) {
     if (caller.lane() == 0)
       caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
     return true;
   }
   Command command = command_for(Opcode::put, copy.rank, remote, copy.bytes);
   if (signals) command.update = update_for(signal, word);
-  return put_proxied(caller, context, command, copy.from, copy.blocking);
+  if (!put_proxied(caller, context, command, copy.from, copy.blocking)) return false;
+  return copy.bytes > 0 || prepare_native_atomics(caller, context, word, signal.op, copy.rank);
 }
 
 /// Gets the data. Unless `copy` is blocking, the data may arrive only by the next quiet.
@@ -185,8 +206,9 @@ FARHEAP_INLINE bool apply(Caller caller, const JobContext& context, Atomic atomi
   Command command = command_for(Opcode::put, rank, {}, 0);
   command.update = update_for(atomic, word);
   command.local = atomic.expected;
-  return old != nullptr ? fetch_proxied(caller, context, command, old, blocking)
-                        : submit(caller, context, command, false);
+  const bool is_queued = old != nullptr ? fetch_proxied(caller, context, command, old, blocking)
+                                        : submit(caller, context, command, false);
+  return is_queued && prepare_native_atomics(caller, context, word, atomic.op, rank);
 }
 
 /// Returns a counter's value. The acquires pair with the release of a signal in `put`, and with the daemon's
@@ -195,18 +217,17 @@ FARHEAP_INLINE std::uint64_t count_of(const farheap_counter* counter) {
   return load_acquire(&counter->opaque[kGpuWord]) + load_acquire(&counter->opaque[kCpuWord]);
 }
 
-/// Orders the group's earlier puts and signals to a rank before its later ones. The ring keeps its commands
-/// in order, except for bulk transfers and relaxed puts. So most fences queue nothing and wait for nothing.
+/// Orders the group's earlier puts and signals to a rank before its later ones. It queues a command if
+/// others may be under way, and waits only for those that a direct store could overtake.
 template <class Caller>
 FARHEAP_INLINE bool fence(Caller caller, const JobContext& context) {
   caller.sync();
   return on_leader(caller, [&] {
     ProducerState& producer = *context.producer;
-    if (const Ticket relaxed = load_producer_word(&producer.last_relaxed);
-        relaxed > load_producer_word(&producer.fenced_relaxed)) {
-      if (!submit(caller, context, command_for(Opcode::fence, 0, {}, 0), false)) return false;
-      raise_producer_word(&producer.fenced_relaxed, relaxed);
-    }
+    const Ticket end = load_producer_word(&producer.reserved);
+    const bool is_needed =
+        end > load_producer_word(&producer.fenced) && end > load_producer_word(&producer.completed);
+    if (is_needed && !submit(caller, context, command_for(Opcode::fence, 0, {}, 0), false)) return false;
     const bool ordered = await_completion<Caller>(context, load_producer_word(&producer.last_same_node));
     fence_system();  // orders the group's stores; pairs with whatever acquire the target uses on a later one
     return ordered;

@@ -141,7 +141,6 @@ FARHEAP_OUTLINE bool put_proxied(Caller caller, const JobContext& context, Comma
   return on_leader(caller, [&] {
     command.payload_mode = PayloadMode::immediate;
     command.local = caller.read_word(from, command.bytes);
-    command.is_relaxed = command.remote.region == Region::gpu_heap && command.update.op == Operator::none;
     // A signal without data may follow direct stores to a rank of this node, so it needs the fence.
     return submit(caller, context, command, command.bytes == 0);
   });
@@ -192,6 +191,25 @@ FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const JobContext& context, Com
   const FetchResult answer = submit_and_wait(caller, context, command, false);
   if (answer.has_arrived) caller.write_word(old, answer.word, command.update.width);
   return answer.has_arrived;
+}
+
+/// One GPU thread asks the daemon of `rank` to let kernels apply atomics to that rank's GPU heap, and records
+/// the answer. By then the thread's earlier commands for that heap have taken effect.
+template <class Caller>
+FARHEAP_OUTLINE bool ask_to_share_atomics(Caller caller, const JobContext& context, int rank, Address word) {
+  Command command{};
+  command.opcode = Opcode::fetch;
+  command.rank = static_cast<Rank>(rank);
+  command.update = {Operator::share, 4, word, 0};
+  const FetchResult answer = submit_and_wait(caller, context, command, false);
+  if (!answer.has_arrived) return false;
+  volatile Peer& peer = const_cast<Peer&>(context.peers[rank]);
+  if (answer.word != 0) {
+    peer.heap_for_atomics = peer.heaps[1];
+  } else {
+    peer.native_atomics = NativeAtomics::refused;
+  }
+  return true;
 }
 
 }  // namespace farheap::impl

@@ -91,9 +91,11 @@ FARHEAP_INLINE bool submit(Caller caller, const JobContext& context, const Comma
   if (ticket == kNoTicket) return false;
   publish(context, ticket, command, after_writes);
   caller.notify(context);
-  if (command.opcode != Opcode::fence) note_for_fence(context, ticket, command.rank);
-  if (command.is_relaxed || command.bytes > kLongestSmallTransfer)
-    raise_producer_word(&context.producer->last_relaxed, ticket + 1);
+  if (command.opcode == Opcode::fence) {
+    raise_producer_word(&context.producer->fenced, ticket + 1);
+  } else {
+    note_for_fence(context, ticket, command.rank);
+  }
   return !command.awaited || await_answer<Caller>(context, ticket);
 }
 

@@ -20,7 +20,6 @@ FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const JobContext& context,
   Command command = command_for(Opcode::put, rank, remote, bytes);
   command.payload_mode = PayloadMode::immediate;
   command.local = value;
-  command.is_relaxed = remote.region == Region::gpu_heap;
   return submit(caller, context, command, false);
 }
 

@@ -1,0 +1,52 @@
+// Launches the delivery kernel in the rank's own CUDA context when the daemon asks for it. There the kernel
+// runs beside the program's kernels, where a kernel of the daemon would wait for their time slice to end.
+//
+// Nothing depends on a launch, because the daemon has other ways while none is running.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "common/cuda/kernels.hpp"
+#include "common/cuda/memory.hpp"
+#include "common/mapping.hpp"
+#include "proto/delivery.hpp"
+
+namespace farheap::client {
+
+/// Any thread may use it. If the library has no kernels, it does nothing.
+class DeliveryThread {
+ public:
+  /// `ring` is the file of the kernels' ring. `heap` is the rank's GPU heap, and `status` is the job's status
+  /// word, which must be pinned.
+  DeliveryThread(const cuda::Gpu& gpu, const Descriptor& ring, unsigned char* heap,
+                 const std::uint64_t* status);
+  DeliveryThread(const DeliveryThread&) = delete;
+  DeliveryThread& operator=(const DeliveryThread&) = delete;
+  ~DeliveryThread() { stop(); }
+
+  /// Until the result is destroyed, the daemon gives the kernel no batch. Hold it while the daemon may have a
+  /// chunk of the GPU heap that this process has yet to map.
+  [[nodiscard]] std::shared_ptr<void> pause();
+  /// Ends the thread, and waits for its last launch.
+  void stop();
+
+ private:
+  void run();
+  void add_pauses(int count);
+
+  const cuda::Gpu& gpu_;
+  Mapping file_;
+  delivery::QueueCall call_;
+  std::optional<cuda::Pin> pin_;
+  std::optional<cuda::Kernels> kernel_;
+  std::atomic<bool> is_stopping_ = false;
+  std::mutex mutex_;  // for `pauses_`
+  int pauses_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace farheap::client
