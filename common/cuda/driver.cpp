@@ -44,6 +44,7 @@ class Loader {
     need(api_.pointer_attributes, "cuPointerGetAttributes");
     need(api_.create_stream, "cuStreamCreateWithPriority");
     need(api_.destroy_stream, "cuStreamDestroy_v2");
+    need(api_.stream_id, "cuStreamGetId");
     need(api_.query_stream, "cuStreamQuery");
     need(api_.synchronize_stream, "cuStreamSynchronize");
     need(api_.copy, "cuMemcpyAsync");

@@ -161,6 +161,7 @@ struct Driver {
   Result (*pointer_attributes)(unsigned, const int*, void**, const void*);
   Result (*create_stream)(Stream*, unsigned, int);
   Result (*destroy_stream)(Stream);
+  Result (*stream_id)(Stream, unsigned long long*);
   Result (*query_stream)(Stream);
   Result (*synchronize_stream)(Stream);
   Result (*copy)(void*, const void*, std::size_t, Stream);

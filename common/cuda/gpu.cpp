@@ -110,6 +110,12 @@ bool Gpu::can_address(const void* pointer) const {
   return PointerAttributes(pointer).access != 0;
 }
 
+bool Gpu::holds(const void* pointer) const {
+  const PointerAttributes memory(pointer);
+  if (memory.type != kDeviceMemory || memory.is_managed != 0 || memory.device != ordinal_) return false;
+  return memory.access != 0 || can_address(pointer);
+}
+
 /// At exit CUDA may be shut down before a static object is, and then no kernel is left to wait for.
 void Gpu::finish() const {
   const Current current(*this);

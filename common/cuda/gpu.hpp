@@ -42,6 +42,8 @@ class Gpu {
   /// Returns whether this GPU's kernels can access the memory. A kernel faults if it touches pageable memory,
   /// or the memory of a GPU that is not its peer.
   bool can_address(const void* pointer) const;
+  /// Returns whether the memory is this GPU's own, is not managed, and is open to its kernels.
+  bool holds(const void* pointer) const;
   /// Returns whether its kernels are known to be time-sliced with those of other processes. Under MPS they
   /// are not.
   bool is_time_sliced() const {

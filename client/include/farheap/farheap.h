@@ -264,7 +264,7 @@ FARHEAP_API farheap_status farheap_request_so_far(farheap_job* job, farheap_requ
 FARHEAP_API farheap_status farheap_request_wait(farheap_job* job, farheap_request request,
                                                 uint64_t timeout_ns);
 /** Gives a file descriptor that becomes readable when the request completes or the job ends. The caller
- * must close it. */
+ * must close it. If the request includes copies of mapped GPU memory, the call first waits for those. */
 FARHEAP_API farheap_status farheap_request_descriptor(farheap_job* job, farheap_request request,
                                                       int* descriptor);
 

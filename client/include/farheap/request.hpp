@@ -22,7 +22,7 @@ class Request {
     return impl::in_time(farheap_request_wait(job_, request_, impl::nanoseconds_of(timeout)));
   }
   /// Returns a new file descriptor that becomes readable when `wait` would not block. The caller must close
-  /// it.
+  /// it. If the operations include copies of mapped GPU memory, the call first waits for those.
   int descriptor() const {
     int descriptor = -1;
     impl::check(farheap_request_descriptor(job_, request_, &descriptor));

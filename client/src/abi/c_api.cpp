@@ -6,7 +6,6 @@
 #include "client/src/bootstrap/address_probe.hpp"
 #include "client/src/bootstrap/daemon_locator.hpp"
 #include "client/src/gpu/mps_guard.hpp"
-#include "farheap/impl/rma/batches.hpp"
 
 using namespace farheap::client;
 
@@ -246,11 +245,7 @@ farheap_status farheap_put_batch(farheap_job* job, const farheap_transfer* trans
 }
 
 farheap_status farheap_put_strided(farheap_job* job, const farheap_strided* strided) {
-  return guarded([&] {
-    given(job, "job").operations.transfer_each(given(strided, "strided").count, true, [&](std::uint64_t row) {
-      return farheap::impl::row_of(*strided, row);
-    });
-  });
+  return guarded([&] { given(job, "job").operations.transfer_rows(given(strided, "strided"), true); });
 }
 
 farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* transfers, size_t count) {
@@ -261,11 +256,7 @@ farheap_status farheap_get_batch(farheap_job* job, const farheap_transfer* trans
 }
 
 farheap_status farheap_get_strided(farheap_job* job, const farheap_strided* strided) {
-  return guarded([&] {
-    given(job, "job")
-        .operations.transfer_each(given(strided, "strided").count, false,
-                                  [&](std::uint64_t row) { return farheap::impl::row_of(*strided, row); });
-  });
+  return guarded([&] { given(job, "job").operations.transfer_rows(given(strided, "strided"), false); });
 }
 
 farheap_status farheap_request_so_far(farheap_job* job, farheap_request* request) {

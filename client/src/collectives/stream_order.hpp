@@ -2,7 +2,10 @@
 // All state that changes is in memory that those kernels reach, so a captured graph can be replayed.
 #pragma once
 
+#include <optional>
+
 #include "client/src/collectives/team.hpp"
+#include "client/src/gpu/copy_launch.hpp"
 
 namespace farheap::client {
 
@@ -18,12 +21,16 @@ class StreamOrder {
   void transfer_rows(const farheap_strided& rows, bool puts) const;
   void await_counter(ControlCall::Kind kind, farheap_counter* counter, std::uint64_t amount) const;
   void wait(const farheap_watch& watch) const;
-  void quiet() const { control({.kind = ControlCall::quiet}); }
+  void quiet() const;
   void run(Team& team, const farheap_collective& collective) const;
 
  private:
   void check_reachable(const void* local, const char* role) const;
   void control(ControlCall call) const;
+  std::optional<CopyLaunch<CopyCall>> plan_direct(const farheap_strided& rows, bool puts) const;
+  bool try_direct(const farheap_strided& rows, bool puts) const;
+  bool try_direct_put(const impl::Copy& copy, const impl::Atomic& signal) const;
+  bool is_job_direct() const;
 
   Job& job_;
   GpuContext& gpu_;

@@ -188,7 +188,7 @@ void Team::run(const farheap_collective& call, const farheap_collective* whole) 
   const std::uint32_t barrier = next_barrier(named.call.pattern);
   impl::Met met = impl::Met::failed;
   if (!impl::has_failed(job_.state.context()) &&
-      (call.pattern != FARHEAP_BARRIER || job_.operations.complete_kernel_commands())) {
+      (call.pattern != FARHEAP_BARRIER || job_.operations.complete_gpu_work())) {
     const DefaultFloatEnvironment environment;
     job_.state.attempt([&] {
       met = self.run(&signature);

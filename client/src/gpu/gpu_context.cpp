@@ -1,5 +1,6 @@
 #include "client/src/gpu/gpu_context.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "common/units.hpp"
@@ -12,11 +13,14 @@ GpuContext::GpuContext(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) :
 }
 
 void GpuContext::load_kernels() {
+  flags_ = Mapping::anonymous(4 * kKiB);
   if (kernel_image() == nullptr) return;
+  flags_pin_.emplace(*gpu_, flags_.data(), flags_.size());
+  arrivals_.emplace(*gpu_, stream_);
   result_ = Mapping::anonymous(4 * kKiB);
   result_pin_.emplace(*gpu_, result_.data(), result_.size());
-  const auto names = {TransferCall::kKernel,   RowsCall::kKernel,    ControlCall::kKernel,
-                      CollectiveCall::kKernel, MeetingCall::kKernel, FoldCall::kKernel};
+  const auto names = {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel,
+                      MeetingCall::kKernel,  FoldCall::kKernel, CopyCall::kKernel,    BatchCall::kKernel};
   kernels_.emplace(*gpu_, kernel_image(), names);
 }
 
@@ -79,13 +83,21 @@ Uploaded<impl::TeamTable> GpuContext::upload(const impl::TeamTable& team) {
 void GpuContext::install_context(const impl::JobContext& host) {
   const impl::ProducerState start{};
   impl::JobContext image = host;
-  kernel_peers_ = upload(std::span(host.peers, host.size));
+  std::vector<impl::Peer> peers(host.peers, host.peers + host.size);
+  peers.resize(std::max<std::size_t>(peers.size(), impl::kPeersAfterContext));
+  const std::size_t peer_bytes = peers.size() * sizeof(impl::Peer);
+  auto* context = reinterpret_cast<impl::JobContext*>(
+      upload<std::byte>(std::vector<std::byte>(sizeof image + peer_bytes)));
+  kernel_peers_ = reinterpret_cast<impl::Peer*>(context + 1);
+  copy(kernel_peers_, peers.data(), peer_bytes, false);
+  peer_gpus_ = std::vector<std::atomic<PeerGpu>>(host.size);
   image.peers = kernel_peers_;
   image.ring = &ring();
   image.producer = upload(std::span(&start, 1));
   if (host.world != nullptr) world_table_ = upload(*host.world);
   image.world = world_table_.address;
-  kernel_context_ = {upload(std::span<const impl::JobContext>(&image, 1)), image};
+  copy(context, &image, sizeof image, false);
+  kernel_context_ = {context, image};
   mps_guard_.emplace(*gpu_, host.ring != nullptr ? *host.ring : ring());
 }
 
@@ -93,22 +105,16 @@ void GpuContext::update_peer(int rank, const impl::Peer& peer) {
   copy(kernel_peers_ + rank, &peer, sizeof peer, false);
 }
 
+bool GpuContext::is_shared_with(int rank, const void* in_its_heap) {
+  std::atomic<PeerGpu>& known = peer_gpus_[rank];
+  if (known == PeerGpu::unknown) known = gpu_->holds(in_its_heap) ? PeerGpu::same : PeerGpu::other;
+  return known == PeerGpu::same;
+}
+
 void GpuContext::zero(void* data, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   const cuda::RelaxedCaptureScope relaxed_capture;
   stream_.zero(data, bytes);
-  stream_.synchronize();
-}
-
-void GpuContext::copy(void* to, const void* from, std::size_t bytes, bool from_gpu) {
-  const std::scoped_lock lock(mutex_);
-  const cuda::RelaxedCaptureScope relaxed_capture;
-  // `write` stores a single word with a stream operation, which works only where this GPU can address it.
-  if (from_gpu || (bytes <= sizeof(std::uint64_t) && !gpu_->can_address(to))) {
-    stream_.copy(to, from, bytes);
-  } else {
-    stream_.write(to, from, bytes);
-  }
   stream_.synchronize();
 }
 

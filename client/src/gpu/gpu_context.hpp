@@ -2,6 +2,7 @@
 // stream for host threads.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
@@ -10,6 +11,8 @@
 #include <span>
 #include <vector>
 
+#include "client/src/gpu/arrival_counters.hpp"
+#include "client/src/gpu/copy_queue.hpp"
 #include "client/src/gpu/kernel_calls.hpp"
 #include "client/src/gpu/mps_guard.hpp"
 #include "common/cuda/copy_stream.hpp"
@@ -46,14 +49,28 @@ class GpuContext {
   void drop_mps_guard() { mps_guard_.reset(); }
   /// Changes how kernels reach `rank`.
   void update_peer(int rank, const impl::Peer& peer);
+  /// Whether the GPU heap of `rank`, which has memory mapped at that address, is on this GPU.
+  bool is_shared_with(int rank, const void* in_its_heap);
   /// Copies a team's table to the GPU. Keep the result until the GPU has finished with the team. Its memory
   /// is then reused for another team, because freeing GPU memory would wait for kernels.
   Uploaded<impl::TeamTable> upload(const impl::TeamTable& team);
 
   // These three return when the GPU has done them.
   void zero(void* data, std::size_t bytes);
-  void copy(void* to, const void* from, std::size_t bytes, bool from_gpu);
+  void copy(void* to, const void* from, std::size_t bytes, bool from_gpu) {
+    copies_.copy(to, from, bytes, from_gpu);
+  }
   std::uint64_t apply(void* word, const impl::Atomic& atomic);
+
+  /// For the copies that a host thread does not wait for at once.
+  CopyQueue& copies() { return copies_; }
+
+  /// Returns the counter for a `CopyCall` on `stream`, or null if there is none.
+  unsigned* arrival_counter(void* stream) {
+    return arrivals_ ? arrivals_->find(static_cast<cuda::Stream>(stream)) : nullptr;
+  }
+  /// The word that a kernel sets once it has made the kernels' ring synchronous.
+  std::uint64_t* is_synchronous() const { return reinterpret_cast<std::uint64_t*>(flags_.data()); }
 
   /// Queues one of the library's kernels on the program's stream.
   template <class Call>
@@ -64,6 +81,8 @@ class GpuContext {
   void check_not_capturing() const;
 
  private:
+  enum class PeerGpu : std::uint8_t { unknown, same, other };
+
   const cuda::Kernels& kernels() const;
   template <class Value>
   Value* upload(std::span<const Value> values);
@@ -75,12 +94,17 @@ class GpuContext {
   Mapping result_;  // of an atomic
   std::optional<cuda::Pin> result_pin_;
   std::optional<cuda::Kernels> kernels_;
+  Mapping flags_;  // that kernels set
+  std::optional<cuda::Pin> flags_pin_;
+  std::optional<ArrivalCounters> arrivals_;
   Uploaded<impl::JobContext> kernel_context_;
   impl::Peer* kernel_peers_ = nullptr;
+  std::vector<std::atomic<PeerGpu>> peer_gpus_;  // by rank
   std::optional<MpsGuard> mps_guard_;
 
   std::recursive_mutex mutex_;  // for the rest
   cuda::CopyStream stream_;
+  CopyQueue copies_{*gpu_, stream_, mutex_, kernels_};
   std::list<cuda::PrivateMemory> uploads_;
   std::map<std::size_t, std::vector<std::byte*>> spare_;  // those of teams that have gone, by size
   Uploaded<impl::TeamTable> world_table_;

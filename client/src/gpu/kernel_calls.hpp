@@ -26,6 +26,29 @@ struct RowsCall {
   bool puts;
 };
 
+/// Copies between addresses that the host has worked out, and perhaps a signal that follows them all.
+struct CopyCall {
+  static constexpr const char* kKernel = "stream_copy";
+  static constexpr unsigned kMostThreads = 256;
+  /// The vectors that a thread loads before it stores.
+  static constexpr int kLoadsInFlight = 4;
+
+  farheap_strided rows;
+  unsigned row_shift;   ///< The threads that share a row number 2 to this power.
+  impl::Atomic signal;  ///< Its word is where the target's word is mapped.
+  unsigned* arrivals;   ///< from `ArrivalCounters`, if several blocks precede the signal
+};
+
+/// Copies between addresses that the host has worked out. Each has blocks of its own.
+struct BatchCall {
+  static constexpr const char* kKernel = "stream_batch";
+  /// They fit the 4 KiB that a kernel's arguments may have.
+  static constexpr std::size_t kMostCopies = 120;
+
+  unsigned blocks_per_copy;
+  farheap_transfer copies[kMostCopies];  // NOLINT(modernize-avoid-c-arrays)
+};
+
 /// An operation that one thread makes.
 struct ControlCall {
   static constexpr const char* kKernel = "stream_control";
@@ -37,6 +60,8 @@ struct ControlCall {
   impl::Atomic atomic;
   int rank;
   std::uint64_t* old;
+  /// If a `quiet` has this, it tries to make the ring synchronous, and then sets this word in host memory.
+  std::uint64_t* is_synchronous;
   farheap_watch watch;
 };
 

@@ -14,6 +14,28 @@ __device__ void hold_unless(bool ok, const impl::JobContext& context) {
   while (impl::load_relaxed(context.status + 1) != 0) __nanosleep(100'000);
 }
 
+/// Makes the ring synchronous unless a kernel has used it, and does a quiet. `impl::finish_proxied` explains
+/// the order of the steps.
+__device__ bool quiet_and_make_synchronous(const impl::JobContext& context, std::uint64_t* is_synchronous) {
+  impl::ProducerState& producer = *context.producer;
+  if (impl::load_relaxed(&producer.reserved) != 0) return impl::quiet(thread, context);
+  impl::store_relaxed(&producer.is_synchronous, 1);
+  __threadfence();
+  if (!impl::quiet(thread, context)) return false;
+  impl::store_relaxed(is_synchronous, 1);
+  return true;
+}
+
+/// One thread of each block calls it when the block has finished. It returns true in the last block, to which
+/// the stores of all blocks are then visible. The counter returns to 0.
+__device__ bool is_last_to_arrive(unsigned* arrivals) {
+  if (gridDim.x == 1) return true;
+  __threadfence();
+  if (atomicInc(arrivals, gridDim.x - 1) != gridDim.x - 1) return false;
+  __threadfence();
+  return true;
+}
+
 __device__ bool control(const ControlCall& call) {
   const impl::JobContext& context = *call.context;
   auto* counter = static_cast<farheap_counter*>(call.atomic.word);
@@ -26,7 +48,8 @@ __device__ bool control(const ControlCall& call) {
       return impl::put(thread, context, {call.atomic.word, &value, call.atomic.width, call.rank, true});
     }
     case ControlCall::quiet:
-      return impl::quiet(thread, context);
+      return call.is_synchronous != nullptr ? quiet_and_make_synchronous(context, call.is_synchronous)
+                                            : impl::quiet(thread, context);
     case ControlCall::wait:
       return impl::wait(thread, context, counter, call.atomic.operand, FARHEAP_FOREVER);
     case ControlCall::take:
@@ -68,13 +91,45 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads)
     stream_rows(const __grid_constant__ RowsCall call) {
   const impl::JobContext& context = *call.context;
   const impl::Span share = impl::Span{0, call.rows.count}.part(blockIdx.x, gridDim.x);
-  const farheap_strided rows{impl::row_of(call.rows, share.start), share.bytes, call.rows.to_stride,
-                             call.rows.from_stride};
-  hold_unless(impl::transfer_rows(block, context, rows, call.puts) && impl::quiet(block, context), context);
+  const auto at = [&](std::uint64_t i) { return impl::row_of(call.rows, share.start + i); };
+  hold_unless(impl::transfer_each(block, context, share.bytes, call.puts, at) && impl::quiet(block, context),
+              context);
+}
+
+extern "C" __global__ void __launch_bounds__(CopyCall::kMostThreads, 6)
+    stream_copy(const __grid_constant__ CopyCall call) {
+  const unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
+  const unsigned width = 1U << call.row_shift;
+  const unsigned rows_at_once = gridDim.x * blockDim.x >> call.row_shift;
+  await_earlier_kernels();
+  let_next_kernel_start();
+  for (std::uint64_t i = index >> call.row_shift; i < call.rows.count; i += rows_at_once) {
+    const farheap_transfer row = impl::row_of(call.rows, i);
+    impl::copy_bytes_inline<CopyCall::kLoadsInFlight>(row.to, row.from, row.bytes,
+                                                      {index & (width - 1), width});
+  }
+  if (call.signal.op == impl::Operator::none) return;
+  block.sync();
+  if (threadIdx.x == 0 && is_last_to_arrive(call.arrivals))
+    thread.signal(call.signal.word, impl::Region::gpu_heap, call.signal);
+}
+
+extern "C" __global__ void __launch_bounds__(CopyCall::kMostThreads, 6)
+    stream_batch(const __grid_constant__ BatchCall call) {
+  const farheap_transfer& copy = call.copies[blockIdx.x / call.blocks_per_copy];
+  const impl::Lanes lanes{blockIdx.x % call.blocks_per_copy * blockDim.x + threadIdx.x,
+                          call.blocks_per_copy * blockDim.x};
+  await_earlier_kernels();
+  let_next_kernel_start();
+  impl::copy_bytes_inline<CopyCall::kLoadsInFlight>(copy.to, copy.from, copy.bytes, lanes);
 }
 
 extern "C" __global__ void stream_control(const __grid_constant__ ControlCall call) {
-  hold_unless(control(call), *call.context);
+  await_earlier_kernels();
+  const bool ok = control(call);
+  // Not sooner: the next kernel could fill the GPU, while a peer waits for another stream of ours.
+  if (ok) let_next_kernel_start();
+  hold_unless(ok, *call.context);
 }
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)

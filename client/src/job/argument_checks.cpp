@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "farheap/impl/rma/batches.hpp"
+
 namespace farheap::client {
 
 void ArgumentChecks::check_each(std::uint64_t count, bool puts, const TransferAt& at) const {
@@ -14,6 +16,38 @@ void ArgumentChecks::check_each(std::uint64_t count, bool puts, const TransferAt
       throw Failure(failure.code(), "transfer ", i, ": ", failure.what());
     }
   }
+}
+
+void ArgumentChecks::check_rows(const farheap_strided& rows, bool puts) const {
+  const auto at = [&](std::uint64_t row) { return impl::row_of(rows, row); };
+  check_each(std::min<std::uint64_t>(rows.count, 1), puts, at);
+  if (rows.count <= 1 || rows.first.bytes == 0) return;
+  const int to_rank = puts ? rows.first.rank : state_.rank();
+  const int from_rank = puts ? state_.rank() : rows.first.rank;
+  if (state_.heaps().live() != nullptr || !is_like_first_row(rows, rows.first.to, rows.to_stride, to_rank) ||
+      !is_like_first_row(rows, rows.first.from, rows.from_stride, from_rank)) {
+    check_each(rows.count, puts, at);
+  }
+}
+
+/// Whether one side of all the rows is in one chunk that `rank` has, or starts and ends in the same kind of
+/// memory outside the heaps.
+bool ArgumentChecks::is_like_first_row(const farheap_strided& rows, const void* first, std::ptrdiff_t stride,
+                                       int rank) const {
+  std::ptrdiff_t distance = 0;
+  if (__builtin_mul_overflow(rows.count - 1, stride, &distance)) return false;
+  const auto* start = static_cast<const char*>(first);
+  const char* last = start + distance;
+  const impl::JobContext& context = state_.context();
+  const impl::Address one = impl::locate(context, start, rows.first.bytes);
+  const impl::Address other = impl::locate(context, last, rows.first.bytes);
+  if (one.region != other.region) return false;
+  if (one.region == impl::Region::none) return cuda::memory_type(start) == cuda::memory_type(last);
+
+  const impl::Address lowest{one.region, std::min(one.offset, other.offset)};
+  const std::uint64_t bytes = std::max(one.offset, other.offset) - lowest.offset + rows.first.bytes;
+  return state_.heaps().holds(lowest, bytes, state_.rank()) &&
+         (!impl::is_on_node(context, rank) || state_.heaps().holds(lowest, bytes, rank));
 }
 
 void ArgumentChecks::check_watch(const farheap_watch& watch) const {

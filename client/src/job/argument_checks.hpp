@@ -87,6 +87,8 @@ class ArgumentChecks {
 
   /// Checks both sides of each transfer in a batch.
   void check_each(std::uint64_t count, bool puts, const TransferAt& at) const;
+  /// Checks both sides of each row. That takes constant time if the rows of each side are in one allocation.
+  void check_rows(const farheap_strided& rows, bool puts) const;
   /// Checks the watch's enumerators, and that its words are aligned and in an allocation.
   void check_watch(const farheap_watch& watch) const;
   /// Checks that the request is not ahead of the operations that have been started.
@@ -101,6 +103,8 @@ class ArgumentChecks {
     return is_registered_in_job(*copy.registered) &&
            impl::locate_remote(state_.context(), copy, nullptr).region != impl::Region::none;
   }
+  bool is_like_first_row(const farheap_strided& rows, const void* first, std::ptrdiff_t stride,
+                         int rank) const;
   /// Only the checking mode calls this.
   void check_live(const void* pointer, std::uint64_t bytes, const char* role, int rank) const;
 

@@ -81,23 +81,40 @@ std::optional<std::uint64_t> HostWaits::wait(const farheap_watch& watch, std::ui
   throw_unmet(result, timeout_ns, describe_unmet(seen));
 }
 
-impl::Ticket HostWaits::request() const {
-  state_.check();
-  return impl::load_relaxed(&state_.context().producer->reserved);
+OperationCounts HostWaits::started() const {
+  GpuContext* gpu = state_.heaps().gpu();
+  return {impl::load_relaxed(&state_.context().producer->reserved),
+          gpu != nullptr ? gpu->copies().started() : 0};
 }
 
-void HostWaits::wait_for_request(impl::Ticket request, std::uint64_t timeout_ns) const {
+OperationCounts HostWaits::checked(farheap_request request) const {
+  const OperationCounts counts = OperationCounts::unpack(request, started());
+  checks_.check_request(counts.commands);
+  return counts;
+}
+
+farheap_request HostWaits::request() const {
+  state_.check();
+  return started().pack();
+}
+
+void HostWaits::wait_for_request(farheap_request request, std::uint64_t timeout_ns) const {
   if (state_.is_inherited()) state_.throw_unusable();
-  checks_.check_request(request);
-  const auto is_complete = [&] { return request <= impl::refresh_completed(state_.context()); };
+  const OperationCounts counts = checked(request);
+  const auto is_complete = [&] {
+    return counts.commands <= impl::refresh_completed(state_.context()) &&
+           (counts.gpu_copies == 0 || state_.heaps().gpu()->copies().has_completed(counts.gpu_copies));
+  };
   const impl::WaitResult result = impl::await<HostCaller>(state_.context(), timeout_ns, is_complete);
   if (result != impl::WaitResult::ready) throw_unmet(result, timeout_ns, "for a request");
 }
 
-int HostWaits::request_descriptor(impl::Ticket request) {
+/// The notifier watches only the ring, so the copies on the GPU are completed first.
+int HostWaits::request_descriptor(farheap_request request) {
   state_.check_joined();
-  checks_.check_request(request);
-  return notifier_.watch(*state_.context().ring, request);
+  const OperationCounts counts = checked(request);
+  if (counts.gpu_copies > 0) state_.heaps().gpu()->copies().complete();
+  return notifier_.watch(*state_.context().ring, counts.commands);
 }
 
 }  // namespace farheap::client

@@ -7,6 +7,7 @@
 
 #include "client/src/job/argument_checks.hpp"
 #include "client/src/job/job_state.hpp"
+#include "client/src/job/request.hpp"
 #include "client/src/job/survivors.hpp"
 #include "client/src/rma/notifier.hpp"
 
@@ -27,15 +28,17 @@ class HostWaits {
   std::optional<std::uint64_t> wait(const farheap_watch& watch, std::uint64_t timeout_ns) const;
 
   /// Returns a request for the operations that host threads have started so far.
-  impl::Ticket request() const;
+  farheap_request request() const;
   /// Waits until those operations have taken effect. It also works after the rank has left.
-  void wait_for_request(impl::Ticket request, std::uint64_t timeout_ns) const;
+  void wait_for_request(farheap_request request, std::uint64_t timeout_ns) const;
   /// Returns a descriptor that becomes readable when the request completes. The caller must close it.
-  int request_descriptor(impl::Ticket request);
+  int request_descriptor(farheap_request request);
   /// Makes all those descriptors readable, and stops the thread that serves them.
   void stop_notifier() { notifier_.stop(); }
 
  private:
+  OperationCounts started() const;
+  OperationCounts checked(farheap_request request) const;
   std::uint64_t count(const farheap_counter* counter) const;
   /// Waits until `ready` returns true. Without a timeout, it fails the job once no signal can come any more.
   /// `describe_goal` completes "rank 0 waited ...".

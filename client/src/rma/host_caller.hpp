@@ -52,9 +52,12 @@ class HostCaller {
   HostCaller solo() const { return *this; }
   /// Returns this caller, set up for an operation whose local buffer is at `local`.
   HostCaller with_local(const impl::JobContext& context, const void* local) const {
-    const impl::Region heap = impl::locate(context, local, 1).region;
-    return {doorbell_, gpu_,
-            heap == impl::Region::none ? cuda::is_device_memory(local) : heap == impl::Region::gpu_heap};
+    return {doorbell_, gpu_, is_on_gpu(context, local)};
+  }
+  /// Whether the driver must copy that memory.
+  static bool is_on_gpu(const impl::JobContext& context, const void* pointer) {
+    const impl::Region heap = impl::locate(context, pointer, 1).region;
+    return heap == impl::Region::none ? cuda::is_device_memory(pointer) : heap == impl::Region::gpu_heap;
   }
   /// Whether a host thread can use plain loads and stores there.
   static bool can_touch(const impl::JobContext& context, const void* pointer) {

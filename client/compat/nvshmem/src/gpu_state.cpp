@@ -35,6 +35,16 @@ bool GpuState::is_chosen() {
          (driver->device_count(&number) == cuda::kSuccess && number == 1);
 }
 
+bool GpuState::add_peers() {
+  static_assert(offsetof(farheap_nvshmem_kernel_state, first_peers) == sizeof(impl::JobContext));
+  const std::scoped_lock lock(mutex_);
+  if (has_peers_) return false;
+  stream_.copy(state_.first_peers, state_.table.peers, sizeof state_.first_peers);
+  stream_.synchronize();
+  has_peers_ = true;
+  return true;
+}
+
 bool GpuState::upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state) {
   const std::scoped_lock lock(mutex_);
   const cuda::Current current(gpu_);

@@ -24,6 +24,9 @@ class GpuState {
   static bool is_chosen();
 
   const farheap_nvshmem_kernel_state& state() const { return state_; }
+  /// Adds to the state where the first peers' heaps are mapped. It does so only once, and returns whether
+  /// this call has done it.
+  bool add_peers();
   /// Copies `state` into a module through that module's function, and returns whether it could.
   bool upload(farheap_nvshmem_upload to_module, const farheap_nvshmem_kernel_state& state);
   /// Copies the state into a module that the program has loaded itself. Throws if the module has no such
@@ -61,6 +64,7 @@ class GpuState {
 
   std::mutex mutex_;  // for the rest
   cuda::CopyStream stream_;
+  bool has_peers_ = false;
   std::map<int, Event> last_on_stream_;               // by team
   std::map<void*, std::unique_ptr<cuda::Pin>> pins_;  // null for memory that kernels could address already
 };

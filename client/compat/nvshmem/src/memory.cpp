@@ -26,7 +26,11 @@ bool is_mapped(const void* pointer) {
 }
 
 void* allocate(const char* call, std::size_t bytes, std::size_t alignment) {
-  return or_die(call, [&] { return prepared().allocate(call, FARHEAP_GPU, bytes, alignment); });
+  return or_die(call, [&] {
+    void* pointer = prepared().allocate(call, FARHEAP_GPU, bytes, alignment);
+    if (pointer != nullptr) publish_peers();
+    return pointer;
+  });
 }
 
 }  // namespace

@@ -48,6 +48,14 @@ GpuState* gpu_state_if_chosen() {
   return find_gpu_state() != nullptr || GpuState::is_chosen() ? &gpu_state() : nullptr;
 }
 
+void publish_peers() {
+  const std::scoped_lock lock(modules().mutex);
+  GpuState* gpu = find_gpu_state();
+  if (gpu == nullptr || !gpu->add_peers()) return;
+  for (auto& [upload, is_current] : modules().is_current) is_current = false;
+  update_stale_modules(*gpu);
+}
+
 void drop_gpu_state() {
   const std::scoped_lock lock(modules().mutex);
   const std::unique_ptr<GpuState> gpu(modules().gpu.exchange(nullptr));

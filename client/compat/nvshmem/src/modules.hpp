@@ -11,6 +11,9 @@ GpuState* find_gpu_state();
 GpuState& gpu_state();
 /// Like `gpu_state` if it is clear which GPU the program means. Otherwise it returns null.
 GpuState* gpu_state_if_chosen();
+/// Tells the modules where the peers' heaps are mapped, which makes their kernels faster. Call it after an
+/// allocation.
+void publish_peers();
 /// Unbinds the GPU. A kernel that is launched afterwards stops at its first NVSHMEM call.
 void drop_gpu_state();
 

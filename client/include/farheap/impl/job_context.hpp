@@ -15,6 +15,8 @@ struct ProducerState {
   alignas(128) Ticket consumed;
   Ticket completed;
   std::uint64_t failed;
+  /// Once this is not 0, a kernel's operation completes its commands before it returns.
+  std::uint64_t is_synchronous;
   /// A lock that is held by the one GPU thread that polls the ring for all waiting threads. If thousands
   /// polled, they would saturate the bus.
   alignas(128) std::uint64_t polling;
@@ -60,6 +62,10 @@ struct JobContext {
 };
 
 static_assert(sizeof(ProducerState) == 512 && sizeof(Peer) == 32 && sizeof(JobContext) == 104);
+
+/// A context for kernels is directly followed by at least this many peers, which are zero beyond the last
+/// rank.
+inline constexpr unsigned kPeersAfterContext = 16;
 
 /// A counter has a word for each agent that adds to it, and its value is their sum.
 inline constexpr int kGpuWord = 0;    ///< for kernels on the direct path

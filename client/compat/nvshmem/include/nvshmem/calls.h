@@ -104,7 +104,7 @@ FARHEAP_NVSHMEM_STREAM(void, signal_op, (uint64_t* sig_addr, uint64_t signal, in
                        at.apply(signalling(at, sig_addr, signal, sig_op), pe))
 FARHEAP_NVSHMEM_THREAD(uint64_t, nvshmem_signal_fetch, (const uint64_t* sig_addr), at.read_signal(sig_addr))
 FARHEAP_NVSHMEM_THREAD(uint64_t, nvshmem_signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),
-                       await_signal(at, sig_addr, cmp, value))
+                       at.await_signal(watching(at, FARHEAP_ALL, sig_addr, 1, nullptr, cmp, value)))
 FARHEAP_NVSHMEM_STREAM(void, signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),
                        at.wait(watching(at, FARHEAP_ALL, sig_addr, 1, nullptr, cmp, value)))
 

@@ -108,15 +108,4 @@ FARHEAP_NVSHMEM_SHARED std::size_t find_some(const At& at, bool waits, const T& 
   return met == kUnmet ? 0 : met;
 }
 
-/// The word may change again before it is read, and the value that is returned must meet the condition.
-FARHEAP_NVSHMEM_SHARED T await_signal(const At& at, const T* word, int cmp, T value) {
-  const Watch watch = watching(at, FARHEAP_ALL, word, 1, nullptr, cmp, value);
-  for (;;) {
-    at.wait(watch);
-    if (cmp == NVSHMEM_CMP_EQ) return value;
-    if (const T seen = at.read_signal(word); holds(static_cast<Compare>(watch.compare), seen, value))
-      return seen;
-  }
-}
-
 }  // namespace farheap::nvshmem

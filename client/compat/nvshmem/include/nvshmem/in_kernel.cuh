@@ -71,8 +71,8 @@ __device__ __forceinline__ DeviceTeam find_team(nvshmem_team_t team) {
   return team >= 0 && team < FARHEAP_NVSHMEM_TEAMS ? farheap_nvshmem_state.teams[team] : DeviceTeamHandle{};
 }
 
-/// Single words, atomics, waits, barriers and a group's plainest copy are inlined. The rest is long, and is
-/// compiled once for all the types.
+/// Single words, atomics, waits, barriers and transfers on the direct path are inlined. The rest is long, and
+/// is compiled once for all the types.
 template <class Group>
 class InKernel {
  public:
@@ -144,13 +144,11 @@ class InKernel {
     must(fabric().get_nbi(Group(), rows));
     quiet();
   }
-  FARHEAP_OUTLINE static void put_signal(Transfer data, Update<std::uint64_t> signal) {
-    if (copies_locally(data, data.to)) data.bytes = 0;
-    must(fabric().put_signal(Group(), to(data), from(data), data.bytes, signal, data.rank));
+  __device__ static void put_signal(Transfer data, Update<std::uint64_t> signal) {
+    put_and_signal<true>(data, signal);
   }
-  FARHEAP_OUTLINE static void put_signal_nbi(Transfer data, Update<std::uint64_t> signal) {
-    if (copies_locally(data, data.to)) data.bytes = 0;
-    must(fabric().put_signal_nbi(Group(), to(data), from(data), data.bytes, signal, data.rank));
+  __device__ static void put_signal_nbi(Transfer data, Update<std::uint64_t> signal) {
+    put_and_signal<false>(data, signal);
   }
 
   template <class Word>
@@ -168,6 +166,17 @@ class InKernel {
     const std::uint64_t value = *static_cast<const volatile std::uint64_t*>(word);
     impl::fence_acquire();  // pairs with the release of the signal, which follows its data
     return value;
+  }
+  /// Waits for a condition on one signal, and returns the value that met it.
+  __device__ static std::uint64_t await_signal(const Watch& watch) {
+    std::uint64_t seen = 0;
+    const auto is_met = [&] {
+      seen = impl::load_relaxed(static_cast<const std::uint64_t*>(watch.words));
+      return holds(static_cast<Compare>(watch.compare), seen, watch.value);
+    };
+    must(impl::await<Group>(context(), FARHEAP_FOREVER, is_met) == impl::WaitResult::ready);
+    impl::fence_acquire();  // as in `read_signal`
+    return seen;
   }
   __device__ static std::size_t wait(const Watch& watch) {
     std::size_t met = 0;
@@ -198,14 +207,28 @@ class InKernel {
   }
 
  private:
-  /// A call saves registers in memory, which for a short share is as much again as a thread has to copy.
+  __device__ static const impl::JobContext& context() {
+    fabric();
+    return farheap_nvshmem_state.table;
+  }
+
+  template <bool kBlocks>
+  __device__ static void put_and_signal(Transfer data, Update<std::uint64_t> signal) {
+    if (!impl::try_direct_put(Group(), context(), data, impl::atomic_for(signal)))
+      put_and_signal_anyhow<kBlocks>(data, signal);
+  }
+  template <bool kBlocks>
+  FARHEAP_OUTLINE static void put_and_signal_anyhow(Transfer data, Update<std::uint64_t> signal) {
+    if (copies_locally(data, data.to)) data.bytes = 0;
+    const impl::Copy copy{data.to, data.from, data.bytes, data.rank, kBlocks};
+    must(impl::put(Group(), farheap_nvshmem_state.table, copy, impl::atomic_for(signal)));
+  }
+
   template <bool kPuts, bool kBlocks>
   __device__ static void move(Transfer data) {
-    fabric();
-    if (std::is_same_v<Group, impl::Thread> ||
-        !impl::try_plain_copy(Group(), farheap_nvshmem_state.table, data, kPuts)) {
-      move_anyhow<kPuts, kBlocks>(data);
-    }
+    const bool is_done = kPuts ? impl::try_direct_put(Group(), context(), data)
+                               : impl::try_direct_get(Group(), context(), data);
+    if (!is_done) move_anyhow<kPuts, kBlocks>(data);
   }
   template <bool kPuts, bool kBlocks>
   FARHEAP_OUTLINE static void move_anyhow(Transfer data) {

@@ -115,6 +115,7 @@ typedef struct {
 struct farheap_nvshmem_kernel_state {
   /// Of size 0 while the library has no GPU. Here, unlike in global memory, it stays cached across a fence.
   farheap::impl::JobContext table;
+  farheap::impl::Peer first_peers[farheap::impl::kPeersAfterContext];  ///< as of the first allocation
   const farheap_device_team* teams;  ///< FARHEAP_NVSHMEM_TEAMS of them, by number; of size 0 if there is none
   uint64_t* exit_word;               ///< gets FARHEAP_NVSHMEM_EXIT and the status of a global exit
   char* kernel_error;                ///< FARHEAP_NVSHMEM_ERROR_BYTES bytes, for why a kernel failed

@@ -92,6 +92,16 @@ class OnHost : public HostCall {
   }
 
   std::uint64_t read_signal(const std::uint64_t* word) const { return get_value(word, my_pe()); }
+  /// The word may change again before it is read, and the value that is returned must meet the condition.
+  std::uint64_t await_signal(const Watch& watch) const {
+    const auto compare = static_cast<Compare>(watch.compare);
+    for (;;) {
+      wait(watch);
+      if (compare == Compare::equal) return watch.value;
+      const std::uint64_t seen = read_signal(static_cast<const std::uint64_t*>(watch.words));
+      if (holds(compare, seen, watch.value)) return seen;
+    }
+  }
   std::size_t wait(const Watch& watch) const { return look(watch, FARHEAP_FOREVER); }
   std::size_t test(const Watch& watch) const { return look(watch, 0); }
 

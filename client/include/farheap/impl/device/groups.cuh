@@ -100,9 +100,19 @@ struct GpuCaller {
   static FARHEAP_INLINE std::uint64_t apply(void* word, Region, const Atomic& atomic) {
     return apply_on_gpu(word, atomic.width, atomic.op, atomic.operand, atomic.expected);
   }
-  static FARHEAP_INLINE void signal(void* word, Region heap, const Atomic& atomic) {
-    fence_system();
-    apply(word, heap, atomic);
+  /// Like `apply`, without the old value.
+  static FARHEAP_INLINE void update(void* word, const Atomic& atomic) {
+    if (atomic.op != Operator::set) {
+      apply(word, Region::gpu_heap, atomic);
+    } else if (atomic.width == 8) {
+      *static_cast<volatile std::uint64_t*>(word) = atomic.operand;
+    } else {
+      *static_cast<volatile std::uint32_t*>(word) = static_cast<std::uint32_t>(atomic.operand);
+    }
+  }
+  static FARHEAP_INLINE void signal(void* word, Region, const Atomic& atomic) {
+    fence_release();
+    update(word, atomic);
   }
 
   /// Up to this size the group stages heap memory itself, which saves the daemon a copy of about 10

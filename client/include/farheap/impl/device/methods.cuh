@@ -26,7 +26,7 @@ __device__ T* Device::peer_pointer(T* pointer, int rank) const {
 
 template <class Group, class T>
 __device__ bool Device::put(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, true});
+  return impl::put_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, true});
 }
 
 template <class T>
@@ -58,37 +58,37 @@ __device__ bool Device::get_value(T* value, const T* from, int rank) const {
 
 template <class Group, class T>
 __device__ bool Device::put_nbi(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, false});
+  return impl::put_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, false});
 }
 
 template <class Group, class T>
 __device__ bool Device::get(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::get(group, context(), {to, from, impl::bytes_of<T>(count), rank, true});
+  return impl::get_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, true});
 }
 
 template <class Group, class T>
 __device__ bool Device::get_nbi(Group group, T* to, const T* from, std::size_t count, int rank) const {
-  return impl::get(group, context(), {to, from, impl::bytes_of<T>(count), rank, false});
+  return impl::get_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, false});
 }
 
 template <class Group, class T>
 __device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count,
                                    DeviceCounter counter, int rank, std::uint64_t amount) const {
-  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, true},
-                   impl::counting(counter.get(), amount));
+  return impl::put_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, true},
+                             impl::counting(counter.get(), amount));
 }
 
 template <class Group, class T>
 __device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count,
                                        DeviceCounter counter, int rank, std::uint64_t amount) const {
-  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, false},
-                   impl::counting(counter.get(), amount));
+  return impl::put_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, false},
+                             impl::counting(counter.get(), amount));
 }
 
 template <class Group>
 __device__ bool Device::signal(Group group, DeviceCounter counter, int rank, std::uint64_t amount) const {
-  return impl::put(group, context(), {nullptr, nullptr, 0, rank, false},
-                   impl::counting(counter.get(), amount));
+  return impl::put_in_kernel(group, context(), {nullptr, nullptr, 0, rank, false},
+                             impl::counting(counter.get(), amount));
 }
 
 __device__ inline std::uint64_t Device::read(DeviceCounter counter) const {
@@ -131,22 +131,24 @@ __device__ bool Device::barrier(Group group) const {
 
 template <class Group>
 __device__ bool Device::put_nbi(Group group, const Strided& rows) const {
-  return impl::transfer_rows(group, context(), rows, true);
+  return impl::transfer_in_kernel(group, context(), rows.count, true,
+                                  [&](std::uint64_t row) { return impl::row_of(rows, row); });
 }
 
 template <class Group>
 __device__ bool Device::get_nbi(Group group, const Strided& rows) const {
-  return impl::transfer_rows(group, context(), rows, false);
+  return impl::transfer_in_kernel(group, context(), rows.count, false,
+                                  [&](std::uint64_t row) { return impl::row_of(rows, row); });
 }
 
 template <class Group>
 __device__ bool Device::put_nbi(Group group, const Transfer* batch, std::size_t count) const {
-  return impl::transfer_batch(group, context(), batch, count, true);
+  return impl::transfer_in_kernel(group, context(), count, true, [&](std::uint64_t i) { return batch[i]; });
 }
 
 template <class Group>
 __device__ bool Device::get_nbi(Group group, const Transfer* batch, std::size_t count) const {
-  return impl::transfer_batch(group, context(), batch, count, false);
+  return impl::transfer_in_kernel(group, context(), count, false, [&](std::uint64_t i) { return batch[i]; });
 }
 
 template <class Group, class T>
@@ -184,29 +186,23 @@ __device__ bool Device::put_signal(Group group, const Remote& to, std::size_t of
 template <class Group, class T, class Word>
 __device__ bool Device::put_signal(Group group, T* to, const T* from, std::size_t count,
                                    const Update<Word>& update, int rank) const {
-  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, true},
-                   impl::atomic_for(update));
+  return impl::put_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, true},
+                             impl::atomic_for(update));
 }
 
 template <class Group, class T, class Word>
 __device__ bool Device::put_signal_nbi(Group group, T* to, const T* from, std::size_t count,
                                        const Update<Word>& update, int rank) const {
-  return impl::put(group, context(), {to, from, impl::bytes_of<T>(count), rank, false},
-                   impl::atomic_for(update));
+  return impl::put_in_kernel(group, context(), {to, from, impl::bytes_of<T>(count), rank, false},
+                             impl::atomic_for(update));
 }
 
 template <class Word>
 __device__ bool Device::apply(const Update<Word>& update, int rank) const {
-  using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
-  const auto [exists, peer_address] =
-      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, true);
+  const auto [exists, peer_address] = impl::direct_atomic(context(), atomic, rank);
   if (!exists) return impl::apply(impl::Thread(), context(), atomic, rank, nullptr, false);
-  if (atomic.op == impl::Operator::set) {
-    *reinterpret_cast<volatile Bits*>(peer_address) = static_cast<Bits>(atomic.operand);
-  } else {
-    impl::Thread::apply(peer_address, impl::Region::gpu_heap, atomic);
-  }
+  impl::Thread::update(impl::as_global(peer_address), atomic);
   return true;
 }
 
@@ -221,8 +217,7 @@ template <class Word>
 __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) const {
   using Bits = impl::BitsOf<Word>;
   const impl::Atomic atomic = impl::atomic_for(update);
-  const auto [exists, peer_address] =
-      impl::direct_word(context(), static_cast<Word*>(atomic.word), rank, true);
+  const auto [exists, peer_address] = impl::direct_atomic(context(), atomic, rank);
   if (exists) {
     *old = impl::reinterpret<Word>(
         static_cast<Bits>(impl::Thread::apply(peer_address, impl::Region::gpu_heap, atomic)));

@@ -47,19 +47,4 @@ FARHEAP_ANYWHERE farheap_transfer row_of(const farheap_strided& rows, std::uint6
           rows.first.rank};
 }
 
-/// Starts the puts or gets that `rows` describes.
-template <class Caller>
-FARHEAP_INLINE bool transfer_rows(Caller caller, const JobContext& context, const farheap_strided& rows,
-                                  bool puts) {
-  return transfer_each(caller, context, rows.count, puts,
-                       [&](std::uint64_t row) { return row_of(rows, row); });
-}
-
-/// Starts the `count` puts or gets in `batch`.
-template <class Caller>
-FARHEAP_INLINE bool transfer_batch(Caller caller, const JobContext& context, const farheap_transfer* batch,
-                                   std::uint64_t count, bool puts) {
-  return transfer_each(caller, context, count, puts, [&](std::uint64_t i) { return batch[i]; });
-}
-
 }  // namespace farheap::impl

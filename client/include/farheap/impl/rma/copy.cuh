@@ -30,6 +30,25 @@ __device__ __forceinline__ bool is_sparse(Lanes lanes) {
   return lanes.count >= 32 && threads <= 256 && gridDim.y * gridDim.z == 1 && gridDim.x <= 8192 / 256;
 }
 
+/// Calls `store(i, load(i))` for each `i` below `count`. A thread makes `kInFlight` loads before it stores.
+template <int kInFlight, class Load, class Store>
+__device__ __forceinline__ void copy_each(unsigned count, Lanes lanes, Load load, Store store) {
+#pragma unroll 1
+  for (unsigned first = lanes.lane; first < count; first += kInFlight * lanes.count) {
+    // Without an initial value, a value that is not always loaded would hold its registers in all the
+    // function.
+    decltype(load(0)) values[kInFlight]{};
+#pragma unroll
+    for (int turn = 0; turn < kInFlight; ++turn) {
+      if (const unsigned i = first + turn * lanes.count; i < count) values[turn] = load(i);
+    }
+#pragma unroll
+    for (int turn = 0; turn < kInFlight; ++turn) {
+      if (const unsigned i = first + turn * lanes.count; i < count) store(i, values[turn]);
+    }
+  }
+}
+
 /// `load(from + i)` gives the value of `to[i]`. A warp moves tiles of `kInFlight` rows of 32 vectors, so that
 /// a thread's addresses differ by constants and take no registers.
 template <int kInFlight, class Load>
@@ -49,8 +68,26 @@ __device__ __forceinline__ void copy_vectors(uint4* to, const uint4* from, std::
 #pragma unroll
     for (int row = 0; row < kInFlight; ++row) to[top + 32 * row] = values[row];
   }
+  copy_each<(kInFlight + 1) / 2>(
+      static_cast<unsigned>(vectors % kTile), lanes, [&](unsigned i) { return load(from + tiled + i); },
+      [&](unsigned i, uint4 value) { to[tiled + i] = value; });
+}
+
+/// One thread copies aligned vectors. It takes them in order, so that it uses each sector of the cache at
+/// once.
+template <int kInFlight>
+__device__ __forceinline__ void copy_vectors_alone(uint4* to, const uint4* from, std::uint64_t vectors) {
+  const uint4* end = from + vectors;
 #pragma unroll 1
-  for (std::uint64_t i = tiled + lanes.lane; i < vectors; i += lanes.count) to[i] = load(from + i);
+  for (; end - from >= kInFlight; from += kInFlight, to += kInFlight) {
+    uint4 values[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) values[i] = from[i];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) to[i] = values[i];
+  }
+#pragma unroll 1
+  for (; from < end; ++from, ++to) *to = *from;
 }
 
 /// Copies vectors that start `kWords` words and `bits` bits into `from[i]`, by shifting aligned loads.
@@ -68,24 +105,47 @@ __device__ __forceinline__ void copy_shifted(uint4* to, const uint4* from, unsig
   });
 }
 
-/// Copies one `Unit` at a time. Both pointers and `bytes` must be multiples of its size.
+/// Whether both addresses and the length are multiples of the size of a `Unit`.
 template <class Unit>
-__device__ __forceinline__ void copy_units(unsigned char* to, const unsigned char* from, unsigned bytes,
-                                           Lanes lanes) {
-#pragma unroll 1
-  for (unsigned i = lanes.lane; i < bytes / sizeof(Unit); i += lanes.count) {
-    reinterpret_cast<Unit*>(to)[i] = reinterpret_cast<const Unit*>(from)[i];
-  }
+__device__ __forceinline__ bool is_made_of(const void* to, const void* from, std::uint64_t bytes) {
+  const std::uintptr_t addresses =
+      reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+  return (addresses | bytes) % sizeof(Unit) == 0;
 }
 
-/// Copies the unaligned start or end of a copy, which is shorter than 64 bytes.
-__device__ __forceinline__ void copy_short(unsigned char* to, const unsigned char* from, unsigned bytes,
-                                           Lanes lanes) {
-  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from) | bytes) % 4 == 0) {
-    copy_units<std::uint32_t>(to, from, bytes, lanes);
-  } else {
-    copy_units<unsigned char>(to, from, bytes, lanes);
+/// One thread copies as many `Unit`s as there are from the byte `done` on, if they are aligned. It returns
+/// how many bytes are then done.
+template <class Unit>
+__device__ __forceinline__ unsigned copy_units(unsigned char* to, const unsigned char* from, unsigned bytes,
+                                               unsigned done) {
+  if (!is_made_of<Unit>(to, from, 0)) return done;
+#pragma unroll 1
+  for (; done + sizeof(Unit) <= bytes; done += sizeof(Unit))
+    *reinterpret_cast<Unit*>(to + done) = *reinterpret_cast<const Unit*>(from + done);
+  return done;
+}
+
+/// One thread makes a short copy. It uses the widest units that it can, because its accesses do not coalesce.
+__device__ __forceinline__ void copy_alone(unsigned char* to, const unsigned char* from, unsigned bytes) {
+  unsigned done = copy_units<std::uint64_t>(to, from, bytes, 0);
+  done = copy_units<std::uint32_t>(to, from, bytes, done);
+  done = copy_units<std::uint16_t>(to, from, bytes, done);
+  copy_units<unsigned char>(to, from, bytes, done);
+}
+
+/// Copies all but the `body` bytes that follow the first `head`. That leaves fewer than 64.
+__device__ __forceinline__ void copy_ends(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
+                                          unsigned head, std::uint64_t body, Lanes lanes) {
+  const auto total = static_cast<unsigned>(bytes - body);
+  if (lanes.count == 1) {
+    copy_alone(to, from, head);
+    copy_alone(to + head + body, from + head + body, total - head);
+    return;
   }
+  const auto offset_of = [&](unsigned i) { return i < head ? i : i + body; };
+  copy_each<2>(
+      total, lanes, [&](unsigned i) { return from[offset_of(i)]; },
+      [&](unsigned i, unsigned char byte) { to[offset_of(i)] = byte; });
 }
 
 /// Copies any number of bytes with any alignment. All but the ends are moved as 16-byte vectors.
@@ -94,19 +154,20 @@ FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std
                                Lanes lanes) {
   const auto skew = static_cast<unsigned>(
       (reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);
-  // A shifted copy reads up to a vector to either side, so it leaves that much to the ends.
-  const unsigned margin = skew == 0 ? 0 : 16;
-  const unsigned head = static_cast<unsigned>(-reinterpret_cast<std::uintptr_t>(to) % 16) + margin;
-  if (bytes < head + margin + 16) return copy_short(to, from, static_cast<unsigned>(bytes), lanes);
-
-  const std::uint64_t vectors = (bytes - head - margin) / 16;
-  const std::uint64_t tail = head + 16 * vectors;
-  copy_short(to, from, head, lanes);
-  copy_short(to + tail, from + tail, static_cast<unsigned>(bytes - tail), lanes);
+  // A shifted copy reads the aligned vectors around its bytes, so it leaves enough to the ends to stay
+  // inside.
+  const auto to_aligned = static_cast<unsigned>(-reinterpret_cast<std::uintptr_t>(to) % 16);
+  const unsigned least_head = to_aligned < skew ? to_aligned + 16 : to_aligned;
+  const unsigned least_tail = (16 - skew) % 16;
+  const std::uint64_t vectors = bytes < least_head + least_tail ? 0 : (bytes - least_head - least_tail) / 16;
+  const unsigned head = vectors == 0 ? 0 : least_head;
+  copy_ends(to, from, bytes, head, 16 * vectors, lanes);
+  if (vectors == 0) return;
 
   auto* target = reinterpret_cast<uint4*>(to + head);
   const auto* source = reinterpret_cast<const uint4*>(from + head - skew);
   const unsigned bits = 8 * (skew % 4);
+  if (skew == 0 && lanes.count == 1) return copy_vectors_alone<kInFlight>(target, source, vectors);
   if (skew == 0)
     return copy_vectors<kInFlight>(target, source, vectors, lanes, [](const uint4* one) { return *one; });
   if (skew < 4) return copy_shifted<kInFlight, 0>(target, source, bits, vectors, lanes);
@@ -119,9 +180,7 @@ FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std
 /// false.
 template <class Word>
 __device__ __forceinline__ bool try_copy_word(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
-  const std::uintptr_t addresses =
-      reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
-  if (bytes != sizeof(Word) || addresses % sizeof(Word) != 0) return false;
+  if (bytes != sizeof(Word) || !is_made_of<Word>(to, from, 0)) return false;
   if (lanes.lane == 0) *static_cast<volatile Word*>(to) = *static_cast<const volatile Word*>(from);
   return true;
 }

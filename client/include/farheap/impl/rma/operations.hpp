@@ -127,6 +127,46 @@ FARHEAP_INLINE Update update_for(const Atomic& atomic, Address word) {
   return {atomic.op, atomic.width, word, atomic.operand};
 }
 
+/// One thread waits until every command that has been queued so far has taken effect.
+///
+/// The memory fences order the caller's stores, as in `fence`. They also acquire the data of gets that
+/// another thread saw complete. The first fence waits for the two loads and the caller's stores together, and
+/// is all that the direct path needs.
+template <class Caller>
+FARHEAP_INLINE bool complete_all(const JobContext& context) {
+  const Ticket end = load_producer_word(&context.producer->reserved);
+  const Ticket seen = load_producer_word(&context.producer->completed);
+  fence_system();
+  if (end <= seen) return true;
+  const bool completed = await_completion<Caller>(context, end);
+  fence_system();
+  return completed;
+}
+
+/// Waits for the commands that the group has queued, if the ring is synchronous.
+template <class Caller>
+FARHEAP_OUTLINE bool complete_if_synchronous(Caller caller, const JobContext& context) {
+  caller.sync();
+  return on_leader(caller, [&] {
+    return load_producer_word(&context.producer->is_synchronous) == 0 || complete_all<Caller>(context);
+  });
+}
+
+/// Ends an operation on the proxied path, whose result so far is `is_queued`.
+///
+/// A stream's quiet launches no kernel once the kernels' ring is synchronous. The kernel that makes it so
+/// sets the flag, and then completes the tickets that have been taken. An operation reads the flag only after
+/// it has received its tickets. So either that kernel waits for the operation's commands, or the operation
+/// does.
+template <class Caller>
+FARHEAP_INLINE bool finish_proxied(Caller caller, const JobContext& context, bool is_queued) {
+  if constexpr (Caller::kOnGpu) {
+    return is_queued && complete_if_synchronous(caller, context);
+  } else {
+    return is_queued;
+  }
+}
+
 /// Puts the data, and then applies `signal` unless its operator is `none`. The signal never takes effect
 /// before the data has arrived.
 template <class Caller>
@@ -162,8 +202,9 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
   }
   Command command = command_for(Opcode::put, copy.rank, remote, copy.bytes);
   if (signals) command.update = update_for(signal, word);
-  if (!put_proxied(caller, context, command, copy.from, copy.blocking)) return false;
-  return copy.bytes > 0 || prepare_native_atomics(caller, context, word, signal.op, copy.rank);
+  const bool is_queued = put_proxied(caller, context, command, copy.from, copy.blocking) &&
+                         (copy.bytes > 0 || prepare_native_atomics(caller, context, word, signal.op, copy.rank));
+  return finish_proxied(caller, context, is_queued);
 }
 
 /// Gets the data. Unless `copy` is blocking, the data may arrive only by the next quiet.
@@ -180,8 +221,9 @@ FARHEAP_INLINE bool get(Caller caller, const JobContext& context, Copy copy) {
   if (copy.bytes == 0) return true;
   const unsigned char* from = mapped(context, remote, copy.rank);
   if (from == nullptr) {
-    return get_proxied(caller, context, command_for(Opcode::get, copy.rank, remote, copy.bytes), copy.to,
-                       copy.blocking);
+    const Command command = command_for(Opcode::get, copy.rank, remote, copy.bytes);
+    const bool ok = get_proxied(caller, context, command, copy.to, copy.blocking);
+    return copy.blocking ? ok : finish_proxied(caller, context, ok);
   }
   caller.copy_in(copy.to, from, remote.region, copy.bytes);
   caller.sync();
@@ -208,7 +250,8 @@ FARHEAP_INLINE bool apply(Caller caller, const JobContext& context, Atomic atomi
   command.local = atomic.expected;
   const bool is_queued = old != nullptr ? fetch_proxied(caller, context, command, old, blocking)
                                         : submit(caller, context, command, false);
-  return is_queued && prepare_native_atomics(caller, context, word, atomic.op, rank);
+  const bool ok = is_queued && prepare_native_atomics(caller, context, word, atomic.op, rank);
+  return old != nullptr && blocking ? ok : finish_proxied(caller, context, ok);
 }
 
 /// Returns a counter's value. The acquires pair with the release of a signal in `put`, and with the daemon's
@@ -232,22 +275,6 @@ FARHEAP_INLINE bool fence(Caller caller, const JobContext& context) {
     fence_system();  // orders the group's stores; pairs with whatever acquire the target uses on a later one
     return ordered;
   });
-}
-
-/// One thread waits until every command that has been queued so far has taken effect.
-///
-/// The memory fences order the caller's stores, as in `fence`. They also acquire the data of gets that
-/// another thread saw complete. The first fence waits for the two loads and the caller's stores together, and
-/// is all that the direct path needs.
-template <class Caller>
-FARHEAP_INLINE bool complete_all(const JobContext& context) {
-  const Ticket end = load_producer_word(&context.producer->reserved);
-  const Ticket seen = load_producer_word(&context.producer->completed);
-  fence_system();
-  if (end <= seen) return true;
-  const bool completed = await_completion<Caller>(context, end);
-  fence_system();
-  return completed;
 }
 
 /// Waits until the group's earlier operations have taken effect.

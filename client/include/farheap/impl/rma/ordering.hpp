@@ -46,6 +46,14 @@ FARHEAP_INLINE void fence_acquire() {
   fence_system();
 #endif
 }
+/// Unlike `fence_system`, it leaves the multiprocessor's cache as it is.
+FARHEAP_INLINE void fence_release() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 13
+  asm volatile("fence.release.sys;" ::: "memory");
+#else
+  fence_system();
+#endif
+}
 /// Sets the word to 1. Among the threads of one GPU, it returns true only to the first that does so.
 FARHEAP_INLINE bool claim(std::uint64_t* word) {
   return atomicExch(reinterpret_cast<unsigned long long*>(word), 1) == 0;

@@ -20,7 +20,7 @@ FARHEAP_OUTLINE bool put_value_proxied(Caller caller, const JobContext& context,
   Command command = command_for(Opcode::put, rank, remote, bytes);
   command.payload_mode = PayloadMode::immediate;
   command.local = value;
-  return submit(caller, context, command, false);
+  return finish_proxied(caller, context, submit(caller, context, command, false));
 }
 
 /// Puts one value, with a single store if the target is mapped.
