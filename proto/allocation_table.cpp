@@ -1,5 +1,7 @@
 #include "proto/allocation_table.hpp"
 
+#include <iterator>
+
 #include "common/failure.hpp"
 #include "proto/limits.hpp"
 
@@ -33,9 +35,28 @@ void AllocationTable::note_answer(const wire::Reply& answer) {
   }
 }
 
-bool AllocationTable::note_release(const wire::Extent& allocation) {
-  if (allocation.heap() == wire::HOST_HEAP) workspaces_.erase(allocation.offset());
-  return allocations_.erase(start_of(allocation)) > 0;
+bool AllocationTable::holds(const wire::Extent& extent) const {
+  if (extent.bytes() == 0 || (extent.offset() | extent.bytes()) % kAllocationGrain != 0) return false;
+  const auto after = allocations_.upper_bound(start_of(extent));
+  if (after == allocations_.begin()) return false;
+  const auto& [start, bytes] = *std::prev(after);
+  const std::uint64_t before = extent.offset() - start.second;
+  return start.first == extent.heap() && before < bytes && extent.bytes() <= bytes - before;
+}
+
+bool AllocationTable::note_release(const wire::Extent& released) {
+  if (!holds(released)) return false;
+  if (released.heap() == wire::HOST_HEAP) workspaces_.erase(released.offset());
+  const auto allocation = std::prev(allocations_.upper_bound(start_of(released)));
+  const std::uint64_t before = released.offset() - allocation->first.second;
+  const std::uint64_t after = allocation->second - before - released.bytes();
+  if (before > 0) {
+    allocation->second = before;
+  } else {
+    allocations_.erase(allocation);
+  }
+  if (after > 0) allocations_[{released.heap(), released.offset() + released.bytes()}] = after;
+  return true;
 }
 
 void AllocationTable::note_retired(const wire::Retired& retired) {

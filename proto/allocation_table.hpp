@@ -19,13 +19,14 @@ class AllocationTable {
   void note_chunk(std::uint64_t allocation, const wire::Chunk& chunk);
   /// Closes the request that this reply answers, and adds the allocation if there is one.
   void note_answer(const wire::Reply& answer);
-  /// Removes the allocation. Returns false unless the rank had it.
-  bool note_release(const wire::Extent& allocation);
+  /// Removes an allocation or a part of one. What lies before and after a part stays, as allocations of their
+  /// own. Returns false, and changes nothing, unless the rank `holds` the extent.
+  bool note_release(const wire::Extent& released);
   /// Removes these chunks, and the teams that then have none.
   void note_retired(const wire::Retired& retired);
 
-  /// Whether the rank has an allocation that starts there.
-  bool holds(const wire::Extent& allocation) const { return allocations_.contains(start_of(allocation)); }
+  /// Whether the extent consists of whole grains of one of the rank's allocations.
+  bool holds(const wire::Extent& extent) const;
   /// The requests that have no answer yet, by their ids.
   const std::map<std::uint64_t, wire::Allocate>& open_requests() const { return open_requests_; }
   /// The offsets of the teams' workspaces in the host heap.

@@ -32,7 +32,10 @@ Chunk::Chunk(std::uint64_t offset, std::uint64_t bytes, std::shared_ptr<OpenGpu>
     cuda::Reservation& view = gpu_view_.emplace(gpu_->device, bytes);
     view.place(0, descriptor_, bytes);
     data_ = view.data();
-    if (!is_adopted_) zero(offset, bytes, true);
+    if (!is_adopted_) {
+      start_zeroing(offset, bytes, true);
+      finish_zeroing();
+    }
   } else {
     if (!is_adopted_) descriptor_ = create_sealed_memory("farheap-heap", bytes);
     if (is_adopted_ && size_of_offered_file(descriptor_) < bytes)
@@ -54,10 +57,9 @@ Chunk::~Chunk() {
   if (is_discarded_ && !is_adopted_ && !gpu_) madvise(data_, bytes_, MADV_REMOVE);
 }
 
-void Chunk::zero(std::uint64_t offset, std::uint64_t bytes, bool pinned) {
+void Chunk::start_zeroing(std::uint64_t offset, std::uint64_t bytes, bool pinned) {
   if (gpu_) {
     gpu_->zeroing.zero(at(offset), bytes);
-    gpu_->zeroing.synchronize();
     return;
   }
   const auto page = static_cast<std::uint64_t>(getpagesize());
@@ -71,6 +73,10 @@ void Chunk::zero(std::uint64_t offset, std::uint64_t bytes, bool pinned) {
     std::memset(at(offset), 0, first_page - offset);
     std::memset(at(last_page), 0, end - last_page);
   }
+}
+
+void Chunk::finish_zeroing() {
+  if (gpu_) gpu_->zeroing.synchronize();
 }
 
 }  // namespace farheap::daemon

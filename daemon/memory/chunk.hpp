@@ -33,8 +33,9 @@ class Chunk {
   /// Makes the destructor return the host pages to the system, even if ranks still have them mapped.
   void discard_with_last_use() { is_discarded_ = true; }
   /// Zeroes a range. Whole host pages are returned to the system instead of being written, unless a GPU has
-  /// them `pinned` or a NIC has pinned them.
-  void zero(std::uint64_t offset, std::uint64_t bytes, bool pinned);
+  /// them `pinned` or a NIC has pinned them. GPU memory is zero only after `finish_zeroing`.
+  void start_zeroing(std::uint64_t offset, std::uint64_t bytes, bool pinned);
+  void finish_zeroing();
 
   /// This and all other offsets count from the start of the heap.
   std::uint64_t offset() const { return offset_; }

@@ -46,6 +46,15 @@ HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignmen
   return placement;
 }
 
+std::uint64_t HeapMap::choose_slab_size(std::uint64_t least, std::uint64_t most, std::uint64_t alignment,
+                                        Pool pool) const {
+  const auto pool_state = pools_.find(pool);
+  if (pool_state == pools_.end() || pool_state->second.gap_bytes < most) return most;
+  const auto [bytes, offset] = *pool_state->second.gaps.rbegin();
+  const std::uint64_t lead = round_up(offset, alignment) - offset;
+  return lead + least <= bytes ? std::min(most, bytes - lead) : most;
+}
+
 std::optional<Range> HeapMap::find_gap(Pool pool, std::uint64_t bytes, std::uint64_t alignment) const {
   const auto pool_state = pools_.find(pool);
   if (pool_state == pools_.end()) return std::nullopt;
@@ -81,7 +90,11 @@ void HeapMap::take(Chunk& chunk, Range gap, Range taken) {
 
 void HeapMap::add_gap(Chunk& chunk, Range gap) {
   chunk.gaps[gap.offset] = gap.bytes;
-  if (!chunk.is_adopted) pools_.at(chunk.pool).gaps.emplace(gap.bytes, gap.offset);
+  if (!chunk.is_adopted) {
+    PoolState& pool_state = pools_.at(chunk.pool);
+    pool_state.gaps.emplace(gap.bytes, gap.offset);
+    pool_state.gap_bytes += gap.bytes;
+  }
   if (gap != chunk.range) return;
   empty_.insert(gap.offset);
   if (chunk.is_adopted) empty_adopted_.insert(gap.offset);
@@ -89,7 +102,8 @@ void HeapMap::add_gap(Chunk& chunk, Range gap) {
 
 void HeapMap::remove_gap(Chunk& chunk, Range gap) {
   chunk.gaps.erase(gap.offset);
-  pools_.at(chunk.pool).gaps.erase({gap.bytes, gap.offset});
+  PoolState& pool_state = pools_.at(chunk.pool);
+  if (pool_state.gaps.erase({gap.bytes, gap.offset}) > 0) pool_state.gap_bytes -= gap.bytes;
   empty_.erase(chunk.range.offset);
   empty_adopted_.erase(chunk.range.offset);
 }
@@ -199,6 +213,20 @@ std::optional<HeapMap::Pool> HeapMap::pool_at(std::uint64_t offset) const {
 void HeapMap::undo(const Placement& placement) {
   release(placement.allocation.offset);
   if (placement.chunk) remove_chunk(placement.chunk->offset);
+}
+
+std::optional<std::uint64_t> HeapMap::split(std::uint64_t offset) {
+  const auto next = allocations_.lower_bound(offset);
+  if (next == allocations_.begin()) return std::nullopt;
+  auto& [start, bytes] = *std::prev(next);
+  if (offset - start >= bytes) return std::nullopt;
+  if (allocations_.size() >= 2 * kMaxAllocations) {
+    throw Failure(Code::exhausted, "the heap is far beyond its limit of ", kMaxAllocations,
+                  " allocations; allocate in fewer pieces");
+  }
+  allocations_.emplace_hint(next, offset, start + bytes - offset);
+  bytes = offset - start;
+  return start;
 }
 
 void HeapMap::release(std::uint64_t offset) {

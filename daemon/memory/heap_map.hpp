@@ -64,10 +64,17 @@ class HeapMap {
   /// few and small, so that teams which take turns do not make each other's heaps grow every time.
   Placement allocate(std::uint64_t bytes, std::uint64_t alignment, Pool pool = 0,
                      Growth growth = Growth::geometric);
+  /// Returns a size from `least` to `most` to allocate for a slab. It is less than `most` if the pool has
+  /// that much room in several gaps, so that slabs fill those before they make the heap grow.
+  std::uint64_t choose_slab_size(std::uint64_t least, std::uint64_t most, std::uint64_t alignment,
+                                 Pool pool) const;
   /// Takes back a placement that some node could not provide. Retired chunks stay retired.
   void undo(const Placement& placement);
   /// Frees the allocation that starts at `offset`, if there is one. Its chunk stays in the heap.
   void release(std::uint64_t offset);
+  /// If `offset` is inside an allocation, makes two allocations of it that meet there, and returns where the
+  /// first starts. Throws if the heap has far more allocations than `allocate` allows.
+  std::optional<std::uint64_t> split(std::uint64_t offset);
   /// Gives up every empty chunk.
   Retired retire_empty();
 
@@ -95,6 +102,7 @@ class HeapMap {
   /// What a pool has. A pool with no chunk has no entry.
   struct PoolState {
     std::uint64_t bytes = 0;
+    std::uint64_t gap_bytes = 0;  // the sum of `gaps`
     std::set<std::pair<std::uint64_t, std::uint64_t>>
         gaps;  // size and offset, in chunks that are not adopted
   };

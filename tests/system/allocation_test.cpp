@@ -42,8 +42,9 @@ TEST_P(Allocation, SpaceComesBackZeroedOnceEveryRankHasReleasedIt) {
 
     first = {};
     bool reused = false;
-    for (int attempt = 0; attempt < 20 && !reused;
-         ++attempt) {  // a GPU may need a moment to say that it is done
+    // A GPU may need a moment to say that it is done.
+    for (int attempt = 0; attempt < 20 && !reused; ++attempt) {
+      job.allocate<Byte>(20 * kMiB, memory());  // its release keeps the next allocation from using a slab
       const auto third = job.allocate<Byte>(300000, memory());
       expect_bytes(third.data(), Bytes(third.size()), "a new allocation");
       reused = third.data() == place;

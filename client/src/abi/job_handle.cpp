@@ -18,6 +18,7 @@ void farheap_job::leave() {
   state.finish_gpu_work();
   teams.depart_from_all();
   operations.quiet();
+  allocator.return_slabs();
   state.leave();
   waits.stop_notifier();
   state.log("left");

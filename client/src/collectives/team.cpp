@@ -38,6 +38,17 @@ Team::Team(Job& job, Teams& teams, std::vector<int> ranks)
             .node_starts = node_starts_.data()};
 }
 
+std::uint64_t Team::ballot_offset() const {
+  return round_up(table_.workspace_bytes(), alignof(Ballot::Words));
+}
+
+std::uint64_t Team::workspace_bytes() const { return ballot_offset() + sizeof(Ballot::Words); }
+
+void Team::set_workspace(void* workspace) {
+  table_.meeting = static_cast<impl::Meeting*>(workspace);
+  ballot_.set_words(reinterpret_cast<Ballot::Words*>(static_cast<std::byte*>(workspace) + ballot_offset()));
+}
+
 int Team::index_of(int rank) const {
   const auto found = std::find(ranks_.begin(), ranks_.end(), rank);
   return found == ranks_.end() ? -1 : static_cast<int>(found - ranks_.begin());

@@ -20,7 +20,9 @@ class Team {
  public:
   /// `teams` makes the teams that a split of this one yields. The team is usable after `set_workspace`.
   Team(Job& job, Teams& teams, std::vector<int> ranks);
-  void set_workspace(void* workspace) { table_.meeting = static_cast<impl::Meeting*>(workspace); }
+  /// The size of the workspace, which holds what the collectives need and then the words of the ballot.
+  std::uint64_t workspace_bytes() const;
+  void set_workspace(void* workspace);
 
   Job& job() const { return job_; }
   int size() const { return table_.size; }
@@ -34,9 +36,9 @@ class Team {
   farheap_device_team device();
 
   /// Allocates on the ranks of this team, all of which must call it.
-  void* allocate(const AllocParams& params) const { return job_.allocator.allocate(group(), params); }
+  void* allocate(const AllocParams& params) { return job_.allocator.allocate(group(), params); }
   /// Takes the place of an allocation that has an invalid argument, so that the other ranks do not wait.
-  void refuse_allocation(const std::string& reason) const { job_.allocator.refuse(group(), reason); }
+  void refuse_allocation(const std::string& reason) { job_.allocator.refuse(group(), reason); }
 
   // Every rank of the team must make the same split. A rank that is left out gets null.
   farheap_team* split_strided(int start, int stride, int size);
@@ -62,7 +64,8 @@ class Team {
   std::string describe_disagreement() const;
 
  private:
-  AllocGroup group() const { return {ranks_, table_.meeting}; }
+  AllocGroup group() { return {ranks_, table_.meeting, &ballot_}; }
+  std::uint64_t ballot_offset() const;
   void check_for_host(const farheap_collective& call);
   void agree_on_split(impl::BarrierId::Call split, int first, int second, int third);
   farheap_team* derive(int start, int stride, int size);
@@ -77,6 +80,7 @@ class Team {
   std::vector<int> neighbours_;
   std::vector<int> node_starts_;
   impl::TeamTable table_{};
+  Ballot ballot_{job_.state, ranks_};
   std::mutex upload_mutex_;
   Uploaded<impl::TeamTable> kernel_table_;
 };

@@ -25,7 +25,7 @@ farheap_team* Teams::make(std::vector<int> ranks, const Team* parent) {
   auto team = std::make_unique<farheap_team>(job_, *this, std::move(ranks));
   const AllocGroup group{team->ranks(), parent != nullptr ? parent->table().meeting : nullptr};
   void* workspace = job_.allocator.allocate(
-      group, {.memory = FARHEAP_HOST, .bytes = team->table().workspace_bytes(), .is_workspace = true});
+      group, {.memory = FARHEAP_HOST, .bytes = team->workspace_bytes(), .is_workspace = true});
   team->set_workspace(workspace);
   const std::scoped_lock lock(mutex_);
   return teams_.emplace(workspace, std::move(team)).first->second.get();

@@ -12,6 +12,27 @@
 namespace farheap::client {
 namespace {
 
+/// A team's first allocations go to the daemon one by one, since most teams make only a few.
+constexpr std::uint64_t kRoundsWithoutSlab = 4;
+/// On a busy GPU, the releases from one slab are still settling while those from the next are queued.
+constexpr std::uint64_t kMostUnreportedBytes = 2 * Slab::kMostBytes;
+/// The daemon counts a slab as one allocation, so a rank that nears its limit lets it count each.
+constexpr std::size_t kMostLiveToCarve = kMaxAllocations / 8;
+
+Allocation::Kind kind_of(const wire::Allocate& request) {
+  if (request.is_workspace()) return Allocation::Kind::workspace;
+  return Slab::serves(request) ? Allocation::Kind::small : Allocation::Kind::large;
+}
+
+/// Ranks with the same digest carve the same extent, or ask for the same new slab.
+std::uint64_t digest_of(const wire::Allocate& request, const Slab& slab) {
+  Digest digest;
+  digest.add(request.heap());
+  for (const std::uint64_t number : {request.bytes(), request.alignment(), slab.next, slab.end, slab.demand})
+    digest.add(number);
+  return digest.value();
+}
+
 impl::Address start_of(const wire::Extent& extent) {
   return {extent.heap() == wire::GPU_HEAP ? impl::Region::gpu_heap : impl::Region::host_heap,
           extent.offset()};
@@ -29,26 +50,87 @@ Duration pause_after(std::uint32_t shortages) {
 
 void* SymmetricAllocator::allocate(const AllocGroup& group, const AllocParams& params) {
   state_.check();
-  wire::Allocate request = make_request(group, params);
-  const KeyedMutex::Lock one_at_a_time(allocating_, request.id());
-  const std::string activity = is_joining() ? "was joining" : cat("waited in allocation ", ++allocations_);
-  std::unique_lock lock(state_.control_mutex(), std::defer_lock);
-  std::shared_ptr<void> delivery_pause;
-  for (;;) {
-    lock.lock();
-    send_request(request, group, params, delivery_pause);
+  Call call{group, params, make_request(group, params), ""};
+  const KeyedMutex::Lock one_at_a_time(allocating_, call.request.id());
+  call.activity = is_joining() ? "was joining" : "waited in allocation " + std::to_string(++allocations_);
+  if (std::optional<Allocation> carved = try_to_carve(call)) return add_live(std::move(*carved), call);
+  return add_live({ask_daemon(call), kind_of(call.request), ++answers_}, call);
+}
+
+std::optional<Allocation> SymmetricAllocator::try_to_carve(const Call& call) {
+  Ballot* ballot = call.group.ballot;
+  if (ballot == nullptr) return std::nullopt;
+  const std::uint64_t round = ballot->start_round();
+  if (round <= kRoundsWithoutSlab || !Slab::serves(call.request)) return std::nullopt;
+
+  std::optional<Slab> slab = take_slab_if_ready(call);
+  if (!slab) {
+    ballot->veto(call.activity);
+    return std::nullopt;
+  }
+  const Ballot::Result result = ballot->vote(digest_of(call.request, *slab), call.activity);
+
+  std::unique_lock lock(state_.control_mutex());
+  if (result == Ballot::Result::closed) {
+    slabs_.keep(call.group.workspace, *slab);
+    return std::nullopt;
+  }
+  if (result == Ballot::Result::divided) {  // perhaps a rank has given up its slab
+    slabs_.give_up(*slab);
+    return std::nullopt;
+  }
+  if (!slab->has_room_for(call.request)) {
+    slabs_.give_up(*slab);
     lock.unlock();
-    const wire::Reply outcome = await_outcome(request.id(), activity);
-    if (outcome.has_allocated()) {
-      lock.lock();
-      return take_allocation(outcome.allocated(), group, params);
-    }
+    Call for_slab = call;
+    for_slab.request.set_slab_bytes(slab->next_size(call.request));
+    slab->refill(ask_daemon(std::move(for_slab)), ++answers_);
+    lock.lock();
+  }
+  wire::Extent extent = slabs_.carve(*slab, call.request);
+  slabs_.keep(call.group.workspace, *slab);
+  return Allocation{std::move(extent), Allocation::Kind::small, slab->answer};
+}
+
+/// Returns nothing if the rank has an error to tell the others, or work that is due at a request to the
+/// daemon.
+std::optional<Slab> SymmetricAllocator::take_slab_if_ready(const Call& call) {
+  const std::scoped_lock lock(state_.control_mutex());
+  apply_heap_changes();
+  // The checking mode learns from a report that kernels have finished with an allocation.
+  if (!releases_.has_only_small(state_.identity().checks ? 0 : kMostUnreportedBytes)) return std::nullopt;
+  if (state_.heaps().has_retired() || releases_.live() >= kMostLiveToCarve) return std::nullopt;
+  try {
+    prepare_rank(call);
+    check_room(call);
+  } catch (const Failure&) {
+    return std::nullopt;  // `send_request` will meet the same error
+  }
+  return slabs_.take(call.group.workspace, call.request);
+}
+
+wire::Extent SymmetricAllocator::ask_daemon(Call call) {
+  std::unique_lock lock(state_.control_mutex());
+  for (;;) {
+    send_request(call);
+    lock.unlock();
+    const wire::Reply outcome = await_outcome(call.request.id(), call.activity);
     lock.lock();
     apply_heap_changes();
+    if (outcome.has_allocated()) {
+      const wire::Extent& extent = outcome.allocated();
+      if (!state_.heaps().holds(start_of(extent), extent.bytes(), state_.rank()))
+        state_.throw_failure("");  // another thread failed to map it
+      return extent;
+    }
     state_.heaps().unmap_retired();  // their memory is needed now
-    lock.unlock();
-    if (outcome.retry() > request.shortages()) std::this_thread::sleep_for(pause_after(outcome.retry()));
-    request.set_shortages(outcome.retry());
+    if (outcome.retry() > call.request.shortages()) {
+      slabs_.give_up_all();
+      lock.unlock();
+      std::this_thread::sleep_for(pause_after(outcome.retry()));
+      lock.lock();
+    }
+    call.request.set_shortages(outcome.retry());
   }
 }
 
@@ -92,32 +174,42 @@ wire::Allocate SymmetricAllocator::make_request(const AllocGroup& group, const A
   return request;
 }
 
+/// Binds a GPU if the call needs one, and throws if this rank cannot take part.
+void SymmetricAllocator::prepare_rank(const Call& call) {
+  if (call.params.refusal) throw Failure(*call.params.refusal);
+  if (call.params.memory != FARHEAP_GPU) return;
+  state_.bind_gpu();
+  state_.heaps().gpu()->check_not_capturing();
+}
+
+/// Throws if the checking mode cannot follow another allocation.
+void SymmetricAllocator::check_room(const Call& call) const {
+  if (state_.identity().checks) state_.heaps().live_for_kernels()->check_room(call.group.ranks);
+}
+
 /// A rank that cannot take part still sends a request, so that the other ranks get its error instead of
 /// waiting.
-void SymmetricAllocator::send_request(wire::Allocate allocate, const AllocGroup& group,
-                                      const AllocParams& params, std::shared_ptr<void>& delivery_pause) {
+void SymmetricAllocator::send_request(Call& call) {
   state_.check();
   apply_heap_changes();
+  wire::Request request;
+  wire::Allocate& allocate = *request.mutable_allocate();
+  allocate = call.request;
   Descriptor adopted;
   try {
-    if (params.refusal) throw Failure(*params.refusal);
-    if (params.memory == FARHEAP_GPU) {
-      state_.bind_gpu();
-      delivery_pause = state_.heaps().delivery()->pause();
-      state_.heaps().gpu()->check_not_capturing();
-    }
+    prepare_rank(call);
+    if (call.params.memory == FARHEAP_GPU) call.delivery_pause = state_.heaps().delivery()->pause();
     report_settled_releases();
+    report_releases(slabs_.take_unused(), true);
     // Unmapping can wait for a kernel, and that kernel may be waiting for what follows this allocation.
     if (state_.heaps().has_retired() && state_.is_gpu_idle()) state_.heaps().unmap_retired();
-    if (state_.identity().checks) state_.heaps().live_for_kernels()->check_room(group.ranks);
-    if (params.adopted) adopted = share_adopted(params);
+    check_room(call);
+    if (call.params.adopted) adopted = share_adopted(call.params);
   } catch (const Failure& failure) {
     state_.check();
     *allocate.mutable_error() = to_wire_error(failure);
   }
   allocate.set_settling_bytes(releases_.settling_bytes());
-  wire::Request request;
-  *request.mutable_allocate() = std::move(allocate);
   state_.connection().send(request, adopted.get());
 }
 
@@ -156,16 +248,12 @@ wire::Reply SymmetricAllocator::await_outcome(std::uint64_t allocation, const st
   }
 }
 
-void* SymmetricAllocator::take_allocation(const wire::Extent& extent, const AllocGroup& group,
-                                          const AllocParams& params) {
-  apply_heap_changes();
-  if (!state_.heaps().holds(start_of(extent), extent.bytes(), state_.rank()))
-    state_.throw_failure("");  // another thread failed to map it
-  void* pointer = own_pointer(extent);
-  releases_.add_live(pointer, extent, params.is_workspace);
+void* SymmetricAllocator::add_live(Allocation allocation, const Call& call) {
+  void* pointer = own_pointer(allocation.extent);
+  releases_.add_live(pointer, std::move(allocation));
   if (!state_.identity().checks) return pointer;
   for (LiveAllocations* live : {state_.heaps().live_for_kernels(), state_.heaps().live()})
-    live->add(pointer, std::max<std::uint64_t>(params.bytes, 1), group.ranks);
+    live->add(pointer, std::max<std::uint64_t>(call.params.bytes, 1), call.group.ranks);
   return pointer;
 }
 
@@ -210,25 +298,42 @@ void SymmetricAllocator::release(const void* pointer) {
 
 void SymmetricAllocator::report_settled_releases() {
   const GpuContext* gpu = state_.heaps().gpu();
-  const std::vector<wire::Extent> settled = releases_.take_settled(gpu != nullptr ? &gpu->gpu() : nullptr);
+  std::vector<Allocation> settled = releases_.take_settled(gpu != nullptr ? &gpu->gpu() : nullptr);
   if (settled.empty()) return;
-  for (const wire::Extent& extent : settled) {
-    handlers_.in_allocation(own_pointer(extent));
-    if (state_.identity().checks) state_.heaps().live_for_kernels()->remove(own_pointer(extent));
+  for (const Allocation& allocation : settled) {
+    const void* pointer = own_pointer(allocation.extent);
+    handlers_.in_allocation(pointer);
+    slabs_.give_up_those_of(pointer);
+    if (state_.identity().checks) state_.heaps().live_for_kernels()->remove(pointer);
   }
   operations_.quiet();  // no operation of this rank may write to the space once it is reused
-  report_releases(settled, true);
+  report_releases(join_extents(std::move(settled)), true);
 }
 
 void SymmetricAllocator::report_releases_if_idle() {
   const std::unique_lock lock(state_.control_mutex(), std::try_to_lock);
-  if (!lock || state_.has_left() || state_.heaps().gpu() != nullptr) return;
+  if (!lock || state_.has_left()) return;
+  if (state_.heaps().gpu() == nullptr) report_completed_releases();
+  slabs_.give_up_idle();
+  report_releases(slabs_.take_unused(), false);
+}
+
+void SymmetricAllocator::return_slabs() {
+  slabs_.give_up_all();
+  report_releases(slabs_.take_unused(), false);
+}
+
+void SymmetricAllocator::report_completed_releases() {
   const impl::Ticket completed =
       impl::load_acquire(&state_.context().ring->completed);  // pairs with `RingReader::publish`
-  const std::vector<wire::Extent> allocations = releases_.take_completed(
+  std::vector<Allocation> allocations = releases_.take_completed(
       [&] { return impl::load_relaxed(&state_.context().producer->reserved); }, completed);
-  for (const wire::Extent& extent : allocations) handlers_.at_heartbeat(own_pointer(extent));
-  report_releases(allocations, false);
+  for (const Allocation& allocation : allocations) {
+    const void* pointer = own_pointer(allocation.extent);
+    handlers_.at_heartbeat(pointer);
+    slabs_.give_up_those_of(pointer);
+  }
+  report_releases(join_extents(std::move(allocations)), false);
 }
 
 void SymmetricAllocator::report_releases(const std::vector<wire::Extent>& allocations,

@@ -2,11 +2,30 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "common/failure.hpp"
 #include "common/units.hpp"
 
 namespace farheap::client {
+
+std::vector<wire::Extent> join_extents(std::vector<Allocation> allocations) {
+  std::ranges::sort(allocations, {},
+                    [](const Allocation& each) { return std::pair(each.answer, each.extent.offset()); });
+  std::vector<wire::Extent> joined;
+  std::uint64_t last_answer = 0;
+  for (Allocation& next : allocations) {
+    const bool continues_last = !joined.empty() && next.answer == last_answer &&
+                                next.extent.offset() == joined.back().offset() + joined.back().bytes();
+    if (continues_last) {
+      joined.back().set_bytes(joined.back().bytes() + next.extent.bytes());
+    } else {
+      joined.push_back(std::move(next.extent));
+    }
+    last_answer = next.answer;
+  }
+  return joined;
+}
 
 class Releases::Checkpoint {
  public:
@@ -38,23 +57,50 @@ class Releases::Checkpoint {
   Clock::time_point made_ = Clock::now();
 };
 
-void Releases::add_live(const void* pointer, const wire::Extent& extent, bool is_workspace) {
+void Releases::add_live(const void* pointer, Allocation allocation) {
   const std::scoped_lock lock(mutex_);
-  live_[pointer] = {extent, is_workspace};
+  live_[pointer] = std::move(allocation);
 }
 
 void Releases::note_departure(const void* workspace) {
   const std::scoped_lock lock(mutex_);
-  if (const auto entry = live_.find(workspace); entry != live_.end()) entry->second.is_workspace = false;
+  if (const auto entry = live_.find(workspace); entry != live_.end())
+    entry->second.kind = Allocation::Kind::large;
 }
 
 bool Releases::release(const void* pointer) {
   const std::scoped_lock lock(mutex_);
   auto entry = live_.extract(pointer);
   if (!entry) return false;
-  auto& released = entry.mapped().is_workspace ? released_workspaces_ : released_arrays_;
-  released.push_back(std::move(entry.mapped().extent));
+  Allocation& allocation = entry.mapped();
+  if (allocation.kind == Allocation::Kind::small) {
+    small_bytes_ += allocation.extent.bytes();
+  } else {
+    ++others_;
+  }
+  auto& released = allocation.kind == Allocation::Kind::workspace ? released_workspaces_ : released_arrays_;
+  released.push_back(std::move(allocation));
   return true;
+}
+
+void Releases::note_taken(const std::vector<Allocation>& taken) {
+  for (const Allocation& allocation : taken) {
+    if (allocation.kind == Allocation::Kind::small) {
+      small_bytes_ -= allocation.extent.bytes();
+    } else {
+      --others_;
+    }
+  }
+}
+
+std::size_t Releases::live() const {
+  const std::scoped_lock lock(mutex_);
+  return live_.size();
+}
+
+bool Releases::has_only_small(std::uint64_t bytes) const {
+  const std::scoped_lock lock(mutex_);
+  return others_ == 0 && small_bytes_ <= bytes;
 }
 
 bool Releases::is_idle(const cuda::Gpu& gpu) {
@@ -69,15 +115,15 @@ bool Releases::is_idle(const cuda::Gpu& gpu) {
   }
 }
 
-std::vector<wire::Extent> Releases::take_settled(const cuda::Gpu* gpu) {
+std::vector<Allocation> Releases::take_settled(const cuda::Gpu* gpu) {
   std::unique_lock lock(mutex_);
   Batch latest{nullptr, std::exchange(released_arrays_, {})};
-  std::ranges::move(released_workspaces_, std::back_inserter(latest.extents));
+  std::ranges::move(released_workspaces_, std::back_inserter(latest.allocations));
   released_workspaces_.clear();
   marked_ = 0;
   lock.unlock();
-  if (!latest.extents.empty()) {
-    for (const wire::Extent& extent : latest.extents) settling_bytes_ += extent.bytes();
+  if (!latest.allocations.empty()) {
+    for (const Allocation& allocation : latest.allocations) settling_bytes_ += allocation.extent.bytes();
     settling_.push_back(std::move(latest));
   }
   // Making a checkpoint fails during a graph capture. The next call then tries again for those batches.
@@ -86,27 +132,30 @@ std::vector<wire::Extent> Releases::take_settled(const cuda::Gpu* gpu) {
       batch->checkpoint = std::make_shared<Checkpoint>(*gpu);
   }
 
-  std::vector<wire::Extent> settled;
+  std::vector<Allocation> settled;
   while (!settling_.empty() && (gpu == nullptr || settling_.front().checkpoint->is_passed())) {
-    for (wire::Extent& extent : settling_.front().extents) {
-      settling_bytes_ -= extent.bytes();
-      settled.push_back(std::move(extent));
+    for (Allocation& allocation : settling_.front().allocations) {
+      settling_bytes_ -= allocation.extent.bytes();
+      settled.push_back(std::move(allocation));
     }
     settling_.pop_front();
   }
+  lock.lock();
+  note_taken(settled);
   return settled;
 }
 
-std::vector<wire::Extent> Releases::take_completed(const std::function<std::uint64_t()>& started,
-                                                   std::uint64_t completed) {
+std::vector<Allocation> Releases::take_completed(const std::function<std::uint64_t()>& started,
+                                                 std::uint64_t completed) {
   const std::scoped_lock lock(mutex_);
   const std::uint64_t latest = started();
   if (completed < mark_) return {};
   const auto end = completed >= latest ? released_arrays_.end() : released_arrays_.begin() + marked_;
-  std::vector<wire::Extent> taken(released_arrays_.begin(), end);
+  std::vector<Allocation> taken(released_arrays_.begin(), end);
   released_arrays_.erase(released_arrays_.begin(), end);
   marked_ = released_arrays_.size();
   mark_ = latest;
+  note_taken(taken);
   return taken;
 }
 

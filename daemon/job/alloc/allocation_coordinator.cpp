@@ -13,6 +13,8 @@ namespace {
 /// An allocation waits for released memory only if that is at least one part in this many of its size.
 constexpr std::uint64_t kLeastShareWorthAWait = 8;
 constexpr Duration kTimeToUnmap = std::chrono::seconds(2);
+/// After a shortage, a slab would fail again, or take what another allocation is waiting for.
+constexpr Duration kTimeWithoutSlabs = std::chrono::seconds(10);
 constexpr std::uint64_t kTicksBetweenReminders = 5;
 
 wire::Extent to_extent(wire::Heap heap, Range range) {
@@ -158,6 +160,7 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
   const wire::Allocate& allocate = allocation.first_request();
   const bool is_short = allocation.shortages() > 0;
   if (is_short) {
+    grants_slabs_from_ = Clock::now() + kTimeWithoutSlabs;
     const HeapMap::Retired retired = heaps_.at(allocate.heap()).retire_empty();
     if (!retired.chunks.empty()) return plan_retirement(id, allocation, retired);
   }
@@ -165,8 +168,11 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
   HeapMap::Growth growth = is_short ? HeapMap::Growth::exact : HeapMap::Growth::geometric;
   if (allocate.adopts()) growth = HeapMap::Growth::adopted;
   HeapMap& heap = heaps_.at(allocate.heap());
-  HeapMap::Placement placement = heap.allocate(std::max<std::uint64_t>(allocate.bytes(), 1),
-                                               allocate.alignment(), heaps_.pool_of(allocation.team), growth);
+  const HeapMap::Pool pool = heaps_.pool_of(allocation.team);
+  std::uint64_t bytes = std::max<std::uint64_t>(allocate.bytes(), 1);
+  if (allocate.slab_bytes() > bytes && !allocate.adopts() && Clock::now() >= grants_slabs_from_)
+    bytes = heap.choose_slab_size(bytes, allocate.slab_bytes(), allocate.alignment(), pool);
+  HeapMap::Placement placement = heap.allocate(bytes, allocate.alignment(), pool, growth);
   if (!placement.retired.chunks.empty()) {
     // The new chunk may only fit once the old ones are gone from every process, so the ranks ask again.
     heap.undo(placement);

@@ -99,6 +99,7 @@ class AllocationCoordinator {
   // Daemons and ranks unmap a retired chunk a little later, and its memory is free only then.
   std::uint64_t retired_bytes_ = 0;
   Clock::time_point retired_at_;
+  Clock::time_point grants_slabs_from_;
   bool is_paused_ = false;
 };
 

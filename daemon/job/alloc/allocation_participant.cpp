@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "daemon/cluster/registry/roster.hpp"
 #include "daemon/memory/offers.hpp"
@@ -11,7 +12,18 @@
 namespace farheap::daemon {
 namespace {
 
+/// Each release of a part of an allocation can add an entry to the rank's table, so this bounds its size.
+constexpr std::size_t kMostPartsOfRank = 4 * kMaxAllocations;
+
 std::uint64_t offset_of(const std::shared_ptr<Chunk>& chunk) { return chunk->offset(); }
+
+/// Returns null if no chunk holds all of the extent.
+std::shared_ptr<Chunk> chunk_holding(const HeapChunks& chunks, const wire::Extent& extent) {
+  const auto after = std::ranges::upper_bound(chunks, extent.offset(), {}, offset_of);
+  if (after == chunks.begin()) return nullptr;
+  const std::shared_ptr<Chunk>& chunk = *std::prev(after);
+  return chunk->holds(extent.offset(), extent.bytes()) ? chunk : nullptr;
+}
 
 bool has_room_for(const wire::Allocate& added, const std::map<std::uint64_t, wire::Allocate>& open) {
   std::size_t team_entries = added.team_size();
@@ -33,6 +45,7 @@ wire::Allocate trimmed(const wire::Allocate& request) {
   copy.set_workspace(request.workspace());
   copy.set_shortages(request.shortages());
   copy.set_settling_bytes(request.settling_bytes());
+  copy.set_slab_bytes(request.slab_bytes());
   if (request.has_error()) {
     copy.mutable_error()->set_code(request.error().code());
     copy.mutable_error()->set_text(request.error().text().substr(0, kMaxReasonBytes));
@@ -86,8 +99,12 @@ std::optional<wire::Allocate> AllocationParticipant::record_request(Rank rank, c
 bool AllocationParticipant::record_releases(Rank rank, const wire::Released& released) {
   const AllocationTable& table = job_.at(rank).table;
   auto& releases = pending_[rank].releases;
+  if (table.allocations() + releases.size() > kMostPartsOfRank) {
+    fail_(cat(job_.describe(rank), " has cut its allocations into too many parts"), Cause::rank_error, {});
+    return false;
+  }
   for (const wire::Extent& extent : released.allocations()) {
-    if (table.holds(extent)) releases.emplace(extent.heap(), extent.offset());
+    if (table.holds(extent)) releases[{extent.heap(), extent.offset()}] = extent.bytes();
   }
   return !released.precedes_allocate() || releases.size() >= kMaxReleasesPerRequest;
 }
@@ -107,12 +124,13 @@ void AllocationParticipant::send(Rank rank, const wire::Allocate* allocate) {
     wire::AllocRequest& request = *message.mutable_alloc_request();
     request.set_rank(index(rank));
     while (!releases.empty() && request.released_size() < static_cast<int>(kMaxReleasesPerRequest)) {
-      const auto [heap, offset] = *releases.begin();
+      const auto [start, bytes] = *releases.begin();
       releases.erase(releases.begin());
-      wire::Extent& extent = *request.add_released();
-      extent.set_heap(heap);
-      extent.set_offset(offset);
-      state.table.note_release(extent);
+      wire::Extent extent;
+      extent.set_heap(start.first);
+      extent.set_offset(start.second);
+      extent.set_bytes(bytes);
+      if (state.table.note_release(extent)) *request.add_released() = std::move(extent);
     }
     if (allocate != nullptr && releases.empty()) {
       *request.mutable_allocate() = *allocate;
@@ -179,16 +197,28 @@ Task AllocationParticipant::work_for(Rank rank, const wire::Plan& plan, const Pr
     };
   }
 
-  const wire::Extent& dirty = plan.zero();
-  if (dirty.bytes() == 0) return {};
-  const HeapChunks& chunks = state.heaps.at(plan.heap());
-  const auto after = std::ranges::upper_bound(chunks, dirty.offset(), {}, offset_of);
-  if (after == chunks.begin()) return {};
-  const std::shared_ptr<Chunk>& chunk = *std::prev(after);
-  if (!chunk->holds(dirty.offset(), dirty.bytes())) return {};
-  const bool pinned =
-      std::ranges::any_of(preparation.ranks, [&](Rank other) { return job_.at(other).gpu != nullptr; });
-  return [chunk, dirty, pinned] { chunk->zero(dirty.offset(), dirty.bytes(), pinned); };
+  return plan.zero().bytes() > 0 ? zeroing_for(rank, plan, preparation.ranks) : Task();
+}
+
+/// Of the ranks that share a set-up thread, the first zeroes for all, so that the thread waits for a GPU
+/// once.
+Task AllocationParticipant::zeroing_for(Rank rank, const wire::Plan& plan, const std::vector<Rank>& ranks) {
+  const auto thread_of = [&](Rank any) {
+    return &setup_thread_for(job_, job_.at(any), plan.heap() == wire::GPU_HEAP);
+  };
+  HeapChunks chunks;
+  for (const Rank other : ranks) {
+    if (thread_of(other) != thread_of(rank)) continue;
+    if (other < rank) return {};
+    if (const auto chunk = chunk_holding(job_.at(other).heaps.at(plan.heap()), plan.zero()))
+      chunks.push_back(chunk);
+  }
+  const bool pinned = std::ranges::any_of(ranks, [&](Rank other) { return job_.at(other).gpu != nullptr; });
+  return [chunks, dirty = plan.zero(), pinned] {
+    for (const std::shared_ptr<Chunk>& chunk : chunks)
+      chunk->start_zeroing(dirty.offset(), dirty.bytes(), pinned);
+    for (const std::shared_ptr<Chunk>& chunk : chunks) chunk->finish_zeroing();
+  };
 }
 
 void AllocationParticipant::prepare_rank(Rank rank, const wire::Plan& plan, Preparation& preparation) {

@@ -10,7 +10,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -28,6 +27,7 @@ class AllocationParticipant {
   std::optional<wire::Allocate> record_request(Rank rank, const wire::Allocate& received,
                                                ReceivedFd& adopted);
   /// Remembers the releases. Returns false if they can wait for the request that the rank is about to make.
+  /// Fails the job if they cut the rank's allocations into more parts than a correct rank can have.
   bool record_releases(Rank rank, const wire::Released& released);
 
   /// Sends the coordinator the rank's recorded releases, and then the request.
@@ -48,8 +48,8 @@ class AllocationParticipant {
  private:
   /// What is pending for one rank.
   struct Pending {
-    /// The heap and the offset of each release that no coordinator has been told of.
-    std::set<std::pair<wire::Heap, std::uint64_t>> releases;
+    /// The size of each release that no coordinator has been told of, by its heap and offset.
+    std::map<std::pair<wire::Heap, std::uint64_t>, std::uint64_t> releases;
     /// The memory that came with each open request to adopt, by `Allocate.id`.
     std::map<std::uint64_t, std::shared_ptr<std::vector<Piece>>> adoptions;
   };
@@ -70,6 +70,7 @@ class AllocationParticipant {
   /// Returns what the set-up thread must do for the rank, which may be nothing.
   Task work_for(Rank rank, const wire::Plan& plan, const Preparation& preparation,
                 const std::shared_ptr<NewChunk>& made);
+  Task zeroing_for(Rank rank, const wire::Plan& plan, const std::vector<Rank>& ranks);
   void prepare_rank(Rank rank, const wire::Plan& plan, Preparation& preparation);
   void count_prepared(Preparation& preparation);
   void report_prepared(const wire::Outcome& outcome);

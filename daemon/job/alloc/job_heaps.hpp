@@ -31,9 +31,9 @@ class JobHeaps {
   /// Forgets the pool unless it has a chunk.
   void forget_if_unused(HeapMap::Pool pool);
 
-  /// One more rank has released the allocation. Its space is free once all have. An extent that is no
-  /// allocation is ignored.
-  void count_release(const wire::Extent& allocation);
+  /// One more rank has released the extent, which may be only a part of an allocation. Any byte is free once
+  /// all ranks have released it. An extent that is in no allocation is ignored.
+  void count_release(const wire::Extent& released);
   /// Records that `holders` ranks have not released an allocation that has just been restored.
   void restore_holders(wire::Heap heap, std::uint64_t offset, std::size_t holders);
   /// Whether some ranks have released the allocation, and others have not.
@@ -44,6 +44,9 @@ class JobHeaps {
   std::uint64_t partly_released_bytes() const { return partly_released_bytes_; }
 
  private:
+  void split(wire::Heap heap, HeapMap& map, std::uint64_t offset);
+  void remove_holder(wire::Heap heap, HeapMap& map, std::uint64_t offset);
+
   std::array<HeapMap, 2> maps_;
   std::map<RankSet, HeapMap::Pool> pools_;
   std::map<HeapMap::Pool, const RankSet*> ranks_;  // the keys of `pools_`

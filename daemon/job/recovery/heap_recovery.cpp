@@ -1,6 +1,7 @@
 #include "daemon/job/recovery/heap_recovery.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "common/failure.hpp"
 #include "daemon/cluster/registry/roster.hpp"
@@ -23,9 +24,13 @@ void require_consistent(bool condition) {
 
 void HeapRecovery::add(const wire::HeapReport& report) {
   const wire::AllocationTablePage& page = report.page();
-  for (const wire::Extent& extent : page.allocations())
-    ++holders_[{extent.heap(), extent.offset(), extent.bytes()}];
-  require_consistent(holders_.size() <= kHeapsOfJob * kMaxAllocations);
+  for (const wire::Extent& extent : page.allocations()) {
+    const std::uint64_t end = extent.offset() + extent.bytes();
+    require_consistent(end > extent.offset());
+    ++holder_changes_[{extent.heap(), extent.offset()}];
+    --holder_changes_[{extent.heap(), end}];
+  }
+  require_consistent(holder_changes_.size() <= 2 * kHeapsOfJob * kMaxAllocations);
   if (page.decision() == 0) return;
 
   require_consistent(is_team_of(Rank{report.rank()}, page.team(), job_size_));
@@ -52,10 +57,15 @@ void HeapRecovery::restore(JobHeaps& heaps, const std::set<std::uint32_t>& depar
                          heaps.at(heap).restore_chunk({offset, bytes}, heaps.pool_of(team), is_adopted));
     }
   }
-  for (const auto& [allocation, holders] : holders_) {
-    const auto [heap, offset, bytes] = allocation;
-    require_consistent(wire::Heap_IsValid(heap) && heaps.at(heap).restore_allocation({offset, bytes}));
-    heaps.restore_holders(heap, offset, holders);
+  std::int64_t holders = 0;
+  for (auto change = holder_changes_.begin(); change != holder_changes_.end(); ++change) {
+    holders += change->second;
+    if (holders == 0) continue;
+    const auto [heap, offset] = change->first;
+    const std::uint64_t bytes = std::next(change)->first.second - offset;  // whatever has started also ends
+    require_consistent(wire::Heap_IsValid(heap) &&
+                       heaps.at(heap).restore_allocation({offset, bytes}));
+    heaps.restore_holders(heap, offset, static_cast<std::size_t>(holders));
   }
 }
 

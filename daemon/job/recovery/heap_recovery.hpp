@@ -34,8 +34,9 @@ class HeapRecovery {
 
   int job_size_;
   std::map<RankSet, TeamAllocations> teams_;
-  // How many ranks hold each allocation, by its heap, offset and size.
-  std::map<std::tuple<wire::Heap, std::uint64_t, std::uint64_t>, std::size_t> holders_;
+  // By heap and offset: how many of the ranks' allocations start there, less how many end there. Ranks that
+  // have released different parts of one allocation report different extents for it.
+  std::map<std::pair<wire::Heap, std::uint64_t>, std::int64_t> holder_changes_;
 };
 
 }  // namespace farheap::daemon

@@ -99,13 +99,14 @@ def test_peer_views_exist_on_the_direct_path_only(launch, device):
 
 def test_a_view_keeps_the_memory_and_the_last_one_frees_it(on_one_node):
     def rank(job):
-        array = job.array(1024)
+        count = 20 << 20  # too many for a slab, so the space is reused at once
+        array = job.array(count)
         address, views = array.address, [array.numpy()[3:], array.torch()[5:], array.peer(job.rank)]
         del array
         while views:
-            assert job.array(1024).address != address
+            assert job.array(count).address != address
             views.pop()
-        assert job.array(1024).address == address
+        assert job.array(count).address == address
 
     on_one_node(rank)
 
@@ -114,7 +115,7 @@ def test_the_garbage_collector_may_free_in_any_order_on_each_rank(on_one_node):
     def rank(job):
         addresses = set()
         for step in range(60):
-            cycle = [job.array(1 << 20, "uint8")]
+            cycle = [job.array(17 << 20, "uint8")]  # too large for a slab
             cycle.append(cycle)
             addresses.add(cycle[0].address)
             if step % (job.rank + 2) == 0:

@@ -283,19 +283,20 @@ TEST(Restart, ARankThatCouldNotComeBackSaysSoToAllAtOnce) {
 }
 
 TEST(Restart, MemoryThatOnlySomeRanksHadReleasedIsUsedAgainOnceAllHave) {
+  constexpr std::size_t kBytes = 20 * kMiB;  // too many for a slab, so the space is reused at once
   Cluster cluster(2, {kWithGrace});
   const SharedFlags shared;
   auto ranks = start_pair(cluster, [&](Job& job, const Counter& /*counter*/) {
-    std::optional<Array<Byte>> old = job.allocate<Byte>(kKiB, Memory::host);
+    std::optional<Array<Byte>> old = job.allocate<Byte>(kBytes, Memory::host);
     const Byte* const place = old->data();
     if (job.rank() == 0) old.reset();
-    const auto before = job.allocate<Byte>(kKiB, Memory::host);
+    const auto before = job.allocate<Byte>(kBytes, Memory::host);
     ++shared[0];
     shared.await(1);
-    const auto after = job.allocate<Byte>(kKiB, Memory::host);
+    const auto after = job.allocate<Byte>(kBytes, Memory::host);
     EXPECT_NE(after.data(), place);
     old.reset();
-    EXPECT_EQ(job.allocate<Byte>(kKiB, Memory::host).data(), place);
+    EXPECT_EQ(job.allocate<Byte>(kBytes, Memory::host).data(), place);
     job.leave();
   });
   shared.await(0, 2);

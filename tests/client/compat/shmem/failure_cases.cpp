@@ -80,8 +80,9 @@ void (*after_release)() = nullptr;
 /// Allocates in the midst of a free, as another thread could, and is given the same address.
 int allocate_while_freeing() {
   static void* second = nullptr;
-  void* first = shmem_malloc(8);
-  after_release = [] { second = shmem_malloc(8); };
+  constexpr std::size_t kBytes = 20 << 20;  // too many for a slab, so the space is reused at once
+  void* first = shmem_malloc(kBytes);
+  after_release = [] { second = shmem_malloc(kBytes); };
   shmem_free(first);
   shmem_free(second);
   return second == first ? 0 : 2;
