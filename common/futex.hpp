@@ -7,12 +7,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <ctime>
 
 namespace farheap {
 
-/// Sleeps if the word still holds `seen`. It may return before the word has changed.
-inline void await_futex(std::uint32_t& word, std::uint32_t seen) {
-  syscall(SYS_futex, &word, FUTEX_WAIT, seen, nullptr, nullptr, 0);
+/// Sleeps if the word still holds `seen`. It may return before the word has changed, and does so after
+/// `timeout` unless that is null.
+inline void await_futex(std::uint32_t& word, std::uint32_t seen, const timespec* timeout) {
+  syscall(SYS_futex, &word, FUTEX_WAIT, seen, timeout, nullptr, 0);
 }
 
 /// Adds 1 to the word, wakes a thread that awaits it, and returns the new value. It never blocks.

@@ -57,7 +57,7 @@ set(programs_of_transports farheap-jacobi farheap-test-any-provider)
 
 # The client library exports only its C interface, so the parts of it that are tested by themselves are compiled in.
 set(parts_of_client/bootstrap bootstrap/identity.cpp bootstrap/launchers.cpp bootstrap/unique_id.cpp)
-set(parts_of_client/rma memory/live_allocations.cpp)
+set(parts_of_client/rma gpu/copy_launch.cpp gpu/copy_queue.cpp memory/live_allocations.cpp rma/host_caller.cpp)
 
 add_executable(farheap-tests)
 gtest_discover_tests(farheap-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

@@ -18,7 +18,7 @@ namespace farheap::daemon {
 /// The node owns all of these parts, and they outlive its jobs and regions.
 struct NodeContext {
   /// The index of the one worker that serves all endpoints' sessions. There is only one because a region has
-  /// one agent for atomics, and because a session may use any export of its endpoint, whose NIC
+  /// one `GpuDelivery` for their atomics, and because a session may use any export of its endpoint, whose NIC
   /// registrations belong to one worker.
   static constexpr std::uint32_t kSessionWorker = 0;
 

@@ -73,7 +73,7 @@ std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
   try {
     if (const void* image = delivery::kernel_image()) {
       gpu->delivery_kernel = std::make_unique<cuda::Kernels>(
-          gpu->device, image, std::initializer_list{delivery::BatchCall::kKernel});
+          gpu->device, image, std::initializer_list<const char*>{delivery::BatchCall::kKernel});
       gpu->can_rely_on_kernel =
           scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu->device.is_time_sliced());
     }

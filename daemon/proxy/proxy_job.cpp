@@ -234,6 +234,13 @@ std::size_t ProxyJob::take_commands(Source& source, const TimeSlice& slice) {
   const std::uint32_t worker_index = layout_.worker_index_of[index(command.rank)];
   if (worker_index == JobLayout::kLost) {
     if (command.opcode == impl::Opcode::put_leave) return finish();
+    if (command.update.op ==
+        Operator::share) {  // The library asks even about ranks that the program ignores.
+      store<std::uint64_t>(source.reader.staging(ticket), 0);
+      source.reader.hand_over(ticket);
+      source.reader.complete(ticket);
+      return 0;
+    }
     throw Failure(Code::unavailable, "rank ", index(command.rank),
                   " has left the job, and its memory has gone with ",
                   "its daemon; let ranks leave only after a barrier");

@@ -2,6 +2,7 @@
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
 #include "tests/harness/bytes.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/fabric.hpp"
 #include "tools/launch/daemon_status.hpp"
 
@@ -76,6 +77,13 @@ TEST(Growth, TheJobLetsGoOfAdoptedMemoryInItsNextAllocation) {
     EXPECT_EQ(held(), before + kAdopted);
     job.allocate<Byte>(1, Memory::host);
     EXPECT_EQ(held(), before);
+
+    for (int i = 0; i < 8; ++i) job.allocate<Byte>(1, Memory::host);  // so that the team has a slab
+    const std::uint64_t with_slab = held();
+    job.adopt(own.get(), kAdopted);
+    let_time_pass(1500ms);  // in which a heartbeat reports the release
+    job.allocate<Byte>(1, Memory::host);
+    EXPECT_EQ(held(), with_slab);
   });
 }
 

@@ -207,6 +207,30 @@ KERNEL_TEST(Delivery, PutsAndAtomicsReachAKernelThatFillsTheGpu) {
   });
 }
 
+__global__ void trap_at(const volatile Word* word, Word count) {
+  while (*word < count) continue;
+  __trap();
+}
+
+/// It is not repeated under MPS, where the fault would end the other tests' kernels too.
+GPU_TEST(Delivery, AFaultOfTheTargetsKernelLeavesNoPeerWaiting) {
+  const Cluster cluster(2);
+  auto ranks = cluster.start(2, [](const Options& options) {
+    Job job = join(options);
+    constexpr Word kAdds = 200000;
+    const auto words = job.allocate<Word>(1024, Memory::gpu);
+    if (job.rank() == 1) trap_at<<<1, 1>>>(words.data(), kAdds / 2048);
+    try {
+      for (Word i = 0; i < kAdds && job.rank() == 0; ++i) job.apply(atomic::add(&words[i % 1024], 1), 1);
+      job.barrier();  // which passes if the delivery kernel was not running at the fault
+    } catch (const Error& error) {
+      expect_words(error.what(), {"gave up"});
+    }
+    job.abandon("the test is over");
+  });
+  expect_success(ranks);
+}
+
 /// Adds to the word until `stop` is set, and counts how often.
 __global__ void add_until_stopped(Device fabric, Word* word, const volatile Word* stop, Word* count) {
   for (; *stop == 0; ++*count) fabric.fetch(atomic::add(word, 1), fabric.rank());
@@ -214,7 +238,7 @@ __global__ void add_until_stopped(Device fabric, Word* word, const volatile Word
 
 KERNEL_TEST(Delivery, AtomicsOfAKernelAndOfAFarRankStayAtomicAcrossARestart) {
   constexpr Word kAdds = 40;
-  Cluster cluster(2, {"--scatter", "kernel"});
+  Cluster cluster(2, {"--scatter", "kernel", "--restart-grace=120s"});
   const Scratch scratch;
   auto ranks = cluster.start(2, [&](const Options& options) {
     run_rank(options, [&](Job& job) {

@@ -212,22 +212,27 @@ ON_EVERY_FABRIC(KernelStreams);
 
 __global__ void has_hardware_atomics(Device fabric, std::uint64_t* word, bool* result) {
   const auto& table = *static_cast<const impl::JobContext*>(reinterpret_cast<DeviceHandle&>(fabric).table);
-  const impl::Ticket before = table.producer->reserved;
+  fabric.fetch(atomic::add(word, 1), fabric.rank() ^ 1);  // the first one asks the daemon
+  const impl::Ticket before = impl::load_relaxed(&table.producer->reserved);
   fabric.fetch(atomic::add(word, 1), fabric.rank() ^ 1);
   *result = impl::load_relaxed(&table.producer->reserved) == before;
 }
 
-KERNEL_TEST(KernelTeams, ANodesOwnAllocationKeepsHardwareAtomicsInsideALargerJob) {
-  Cluster(2).run(4, [](Job& job) {
-    const auto result = job.allocate<bool>(1, Memory::host);
-    for (const bool within_node : {true, false}) {
-      const auto word =
-          (within_node ? job.world().split_by_node() : job.world()).allocate<std::uint64_t>(1, Memory::gpu);
-      has_hardware_atomics<<<1, 1>>>(job.device(), word.data(), result.data());
-      finish_kernels();
-      EXPECT_EQ(result[0], within_node);
-    }
-  });
+KERNEL_TEST(KernelTeams, NeighboursInALargerJobUseHardwareAtomicsIfTheDaemonDeliversByKernel) {
+  for (const bool by_kernel : {true, false}) {
+    SCOPED_TRACE(by_kernel);
+    Cluster(2, {"--scatter", by_kernel ? "kernel" : "writes"}).run(4, [&](Job& job) {
+      const auto result = job.allocate<bool>(1, Memory::host);
+      for (const Team& team : {job.world().split_by_node(), job.world()}) {
+        const auto word = team.allocate<std::uint64_t>(1, Memory::gpu);
+        has_hardware_atomics<<<1, 1>>>(job.device(), word.data(), result.data());
+        finish_kernels();
+        EXPECT_EQ(result[0], by_kernel);
+        job.barrier();
+        EXPECT_EQ(job.fetch(atomic::read(word.data()), job.rank()), 2);
+      }
+    });
+  }
 }
 
 KERNEL_TEST(KernelTeams, StreamsThatDisagreeFailTheJobWithEveryRanksCall) {

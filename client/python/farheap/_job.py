@@ -212,7 +212,7 @@ class Job(Team):
         sides, target = self._put_sides(to, source, rank, stream)
         handle = self._job_state.stream_for(stream, sides, source, to)
         if handle is None:
-            put = self._core.put if blocks else self._core.put_nbi
+            put = self._core.put if blocks or self._may_vanish(sides[1]) else self._core.put_nbi
             put(*sides, target, True)
         else:
             self._core.put_signal(*sides, target, 0, 0, handle)
@@ -225,12 +225,16 @@ class Job(Team):
         handle = self._job_state.stream_for(stream, sides.operands, to, source)
         sides.mark_written()
         if handle is None:
-            get = self._core.get if blocks else self._core.get_nbi
+            get = self._core.get if blocks or self._may_vanish(sides.operands[0]) else self._core.get_nbi
             get(*sides.operands, target, True)
         else:
             self._core.stream_get(*sides.operands, target, handle)
-        sides.write_back()  # a copy is not symmetric, so even `get_nbi` has filled it
+        sides.write_back()
         return handle
+
+    def _may_vanish(self, local: Operand) -> bool:
+        """Whether the memory can be freed under a transfer. No request keeps an array or a copy alive."""
+        return not self._core.is_symmetric(local.address, local.nbytes)
 
     def _completion(self, streams: list[int | None]) -> Request:
         ends = []

@@ -182,7 +182,7 @@ farheap_status farheap_peer_pointer(farheap_job* job, const void* pointer, int r
 farheap_status farheap_device_handle(farheap_job* job, uint32_t layout, farheap_device* device) {
   return guarded([&] {
     check_layout(layout);
-    given(device, "device") = given(job, "job").state.device();
+    given(device, "device") = given(job, "job").device();
   });
 }
 

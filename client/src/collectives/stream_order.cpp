@@ -58,9 +58,11 @@ bool StreamOrder::try_direct(const farheap_strided& rows, bool puts) const {
 /// Queues a put and its signal, if neither needs the ring.
 bool StreamOrder::try_direct_put(const impl::Copy& copy, const impl::Atomic& signal) const {
   const impl::JobContext& context = job_.state.context();
+  const impl::Address word = impl::locate_word(context, signal);
+  if (word.region == impl::Region::gpu_heap && signal.op != impl::Operator::count)
+    job_.atomics_requests.ask(copy.rank);
   impl::Atomic direct_signal = signal;
-  direct_signal.word =
-      impl::native_word<KernelCaller>(context, impl::locate_word(context, signal), signal.op, copy.rank);
+  direct_signal.word = impl::native_word<KernelCaller>(context, word, signal.op, copy.rank);
   if (direct_signal.word == nullptr) return false;
 
   if (copy.bytes > 0) {
@@ -136,7 +138,7 @@ void StreamOrder::wait(const farheap_watch& watch) const {
 bool StreamOrder::is_job_direct() const {
   const impl::JobContext& context = job_.state.context();
   return std::all_of(context.peers, context.peers + context.size, [](const impl::Peer& peer) {
-    return peer.heaps[1] != nullptr && peer.native_atomics != 0;
+    return peer.heaps[1] != nullptr && peer.native_atomics == impl::NativeAtomics::possible;
   });
 }
 

@@ -61,9 +61,7 @@ const Uploaded<impl::TeamTable>& Team::kernel_table() {
   return kernel_table_;
 }
 
-farheap_device_team Team::device() {
-  return {job_.state.device(), kernel_table().address, table_.index, size()};
-}
+farheap_device_team Team::device() { return {job_.device(), kernel_table().address, table_.index, size()}; }
 
 void Team::agree_on_split(BarrierId::Call split, int first, int second, int third) {
   job_.state.check();

@@ -36,7 +36,11 @@ class Team {
   farheap_device_team device();
 
   /// Allocates on the ranks of this team, all of which must call it.
-  void* allocate(const AllocParams& params) { return job_.allocator.allocate(group(), params); }
+  void* allocate(const AllocParams& params) {
+    void* pointer = job_.allocator.allocate(group(), params);
+    if (params.memory == FARHEAP_GPU) job_.atomics_requests.ask_neighbours();
+    return pointer;
+  }
   /// Takes the place of an allocation that has an invalid argument, so that the other ranks do not wait.
   void refuse_allocation(const std::string& reason) { job_.allocator.refuse(group(), reason); }
 

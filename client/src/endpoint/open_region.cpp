@@ -93,20 +93,21 @@ std::shared_ptr<Operation> OpenRegion::transfer(std::span<const farheap_block> b
   if (signal != 0 && record().kind() != wire::RegionRecord::EXPORT)
     throw Failure(Code::invalid_argument, describe(record()),
                   " has no counter; only an export can be signalled");
-  std::vector<std::pair<std::uint64_t, LocalBuffer>> locals;
+  std::vector<Session::Block> checked;
   for (const farheap_block& block : blocks) {
     try {
       check_within(block.offset, block.bytes);
       if (block.bytes > 0)
-        locals.emplace_back(block.offset, endpoint_->memory().describe(block.local, block.bytes));
+        checked.push_back({endpoint_->memory().describe(block.local, block.bytes),
+                           {data_of(record()).region, block.offset}});
     } catch (const Failure& failure) {
       throw Failure(failure.code(), blocks.size() > 1 ? cat("block ", &block - blocks.data(), ": ") : "",
                     failure.what());
     }
   }
   if (is_direct()) {
-    for (const auto& [offset, local] : locals) {
-      const LocalBuffer there = access_.memory->whole().slice(offset, local.bytes);
+    for (const auto& [local, remote] : checked) {
+      const LocalBuffer there = access_.memory->whole().slice(remote.offset, local.bytes);
       if (puts) {
         there.copy_from(local);
       } else {
@@ -119,13 +120,10 @@ std::shared_ptr<Operation> OpenRegion::transfer(std::span<const farheap_block> b
   }
 
   const std::shared_ptr<Session> through = session();
-  for (const auto& [offset, local] : locals) {
-    const impl::Address there{data_of(record()).region, offset};
-    if (puts) {
-      through->put(there, local);
-    } else {
-      through->get(local, there);
-    }
+  if (puts) {
+    for (const auto& [local, remote] : checked) through->put(remote, local);
+  } else {
+    through->get(checked);
   }
   if (signal != 0) {
     through->fence();
@@ -143,8 +141,7 @@ std::uint64_t OpenRegion::apply(std::uint64_t offset, const impl::Atomic& atomic
     throw Failure(Code::invalid_argument, "the word at offset ", offset, " is not aligned to ", atomic.width,
                   " bytes");
   if (is_direct() && info_.memory == FARHEAP_HOST)
-    return HostCaller(-1, nullptr, false)
-        .apply(access_.memory->whole().data + offset, impl::Region::host_heap, atomic);
+    return HostCaller::apply(access_.memory->whole().data + offset, impl::Region::host_heap, atomic);
   return session()->fetch(impl::update_for(atomic, {data_of(record()).region, offset}), atomic.expected);
 }
 

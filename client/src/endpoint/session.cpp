@@ -106,11 +106,25 @@ void Session::put(impl::Address to, const LocalBuffer& from) {
   });
 }
 
-void Session::get(const LocalBuffer& to, impl::Address from) {
-  const impl::Command get = command(impl::Opcode::get, from, to.bytes);
-  attempt([&] {
+void Session::get(std::span<const Block> blocks) {
+  const auto staged_at = [&](std::uint64_t index) {
+    const auto& [to, from] = blocks[index];
+    return impl::StagedGet<Caller>{caller(to), to.data, from, to.is_exported() ? 0 : to.bytes,
+                                   1 - context_.rank};
+  };
+  const auto start_alone = [&](const LocalBuffer& to, impl::Address from) {
+    const impl::Command get = command(impl::Opcode::get, from, to.bytes);
     return to.is_exported() ? impl::leave_to_daemon(caller(to), context_, get, to.exported, false)
                             : impl::get_proxied(caller(to), context_, get, to.data, true);
+  };
+  attempt([&] {
+    for (std::size_t i = 0; i < blocks.size();) {
+      const impl::StagedRun run = impl::get_staged_run(caller({}), context_, i, blocks.size(), staged_at);
+      if (!run.has_arrived || (run.gets == 0 && !start_alone(blocks[i].local, blocks[i].remote)))
+        return false;
+      i += std::max<std::size_t>(run.gets, 1);
+    }
+    return true;
   });
 }
 

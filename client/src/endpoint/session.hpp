@@ -42,10 +42,16 @@ class Session {
   const std::shared_ptr<Doorbell>& doorbell() const { return doorbell_; }
   std::size_t slot() const { return slot_; }
 
+  /// One of several transfers.
+  struct Block {
+    LocalBuffer local;
+    impl::Address remote;
+  };
+
   // The next seven throw if the session fails. They only start their operation, except that `fetch`, and a
   // `get` into memory that is not exported, wait for the result.
   void put(impl::Address to, const LocalBuffer& from);
-  void get(const LocalBuffer& to, impl::Address from);
+  void get(std::span<const Block> blocks);
   void update(const impl::Update& update);
   std::uint64_t fetch(const impl::Update& update, std::uint64_t expected);
   void start(const Fetch& fetch);

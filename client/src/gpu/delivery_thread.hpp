@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,10 +21,13 @@ namespace farheap::client {
 /// Any thread may use it. If the library has no kernels, it does nothing.
 class DeliveryThread {
  public:
+  using OnFault = std::function<void(const std::string& reason)>;
+
   /// `ring` is the file of the kernels' ring. `heap` is the rank's GPU heap, and `status` is the job's status
-  /// word, which must be pinned.
+  /// word, which must be pinned. The thread calls `on_fault` if the GPU faults while the kernel is running,
+  /// since the daemon cannot know what has then become of its batches.
   DeliveryThread(const cuda::Gpu& gpu, const Descriptor& ring, unsigned char* heap,
-                 const std::uint64_t* status);
+                 const std::uint64_t* status, OnFault on_fault);
   DeliveryThread(const DeliveryThread&) = delete;
   DeliveryThread& operator=(const DeliveryThread&) = delete;
   ~DeliveryThread() { stop(); }
@@ -36,9 +40,11 @@ class DeliveryThread {
 
  private:
   void run();
+  void serve(cuda::Stream& stream);
   void add_pauses(int count);
 
   const cuda::Gpu& gpu_;
+  OnFault on_fault_;
   Mapping file_;
   delivery::QueueCall call_;
   std::optional<cuda::Pin> pin_;

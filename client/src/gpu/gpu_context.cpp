@@ -17,8 +17,6 @@ void GpuContext::load_kernels() {
   if (kernel_image() == nullptr) return;
   flags_pin_.emplace(*gpu_, flags_.data(), flags_.size());
   arrivals_.emplace(*gpu_, stream_);
-  result_ = Mapping::anonymous(4 * kKiB);
-  result_pin_.emplace(*gpu_, result_.data(), result_.size());
   const auto names = {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel,
                       MeetingCall::kKernel,  FoldCall::kKernel, CopyCall::kKernel,    BatchCall::kKernel};
   kernels_.emplace(*gpu_, kernel_image(), names);
@@ -116,19 +114,6 @@ void GpuContext::zero(void* data, std::size_t bytes) {
   const cuda::RelaxedCaptureScope relaxed_capture;
   stream_.zero(data, bytes);
   stream_.synchronize();
-}
-
-std::uint64_t GpuContext::apply(void* word, const impl::Atomic& atomic) {
-  const std::scoped_lock lock(mutex_);
-  ControlCall call{.context = kernel_context_.address,
-                   .kind = ControlCall::apply_mapped,
-                   .atomic = atomic,
-                   .old = reinterpret_cast<std::uint64_t*>(result_.data())};
-  call.atomic.word = word;
-  const cuda::RelaxedCaptureScope relaxed_capture;
-  stream_.launch(kernels(), call, {1, 1});
-  stream_.synchronize();
-  return *call.old;
 }
 
 }  // namespace farheap::client

@@ -35,7 +35,7 @@ class GpuContext {
   explicit GpuContext(std::unique_ptr<cuda::Gpu> gpu) : gpu_(std::move(gpu)), stream_(*gpu_) {}
   /// Makes a context that maps the kernels' ring.
   GpuContext(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
-  /// Loads the library's kernels, which `launch` and `apply` need.
+  /// Loads the library's kernels, which `launch` needs.
   void load_kernels();
 
   const cuda::Gpu& gpu() const { return *gpu_; }
@@ -55,12 +55,11 @@ class GpuContext {
   /// is then reused for another team, because freeing GPU memory would wait for kernels.
   Uploaded<impl::TeamTable> upload(const impl::TeamTable& team);
 
-  // These three return when the GPU has done them.
+  // These two return when the GPU has done them.
   void zero(void* data, std::size_t bytes);
   void copy(void* to, const void* from, std::size_t bytes, bool from_gpu) {
     copies_.copy(to, from, bytes, from_gpu);
   }
-  std::uint64_t apply(void* word, const impl::Atomic& atomic);
 
   /// For the copies that a host thread does not wait for at once.
   CopyQueue& copies() { return copies_; }
@@ -91,8 +90,6 @@ class GpuContext {
   std::unique_ptr<cuda::Gpu> gpu_;
   Mapping ring_;
   std::optional<cuda::Pin> ring_pin_;
-  Mapping result_;  // of an atomic
-  std::optional<cuda::Pin> result_pin_;
   std::optional<cuda::Kernels> kernels_;
   Mapping flags_;  // that kernels set
   std::optional<cuda::Pin> flags_pin_;

@@ -52,14 +52,13 @@ struct BatchCall {
 /// An operation that one thread makes.
 struct ControlCall {
   static constexpr const char* kKernel = "stream_control";
-  enum Kind { fence_and_signal, put_value, quiet, wait, take, wait_words, apply_mapped };
+  enum Kind { fence_and_signal, put_value, quiet, wait, take, wait_words };
 
   const impl::JobContext* context;
   Kind kind;
   /// For `wait` and `take`, the counter and the amount. For `put_value`, the place, the width and the value.
   impl::Atomic atomic;
   int rank;
-  std::uint64_t* old;
   /// If a `quiet` has this, it tries to make the ring synchronous, and then sets this word in host memory.
   std::uint64_t* is_synchronous;
   farheap_watch watch;

@@ -1,4 +1,4 @@
-// The library's own kernels: the stream forms of the operations, and the host's atomics on GPU memory.
+// The library's own kernels: the stream forms of the operations, and the host's copies within a GPU.
 #include "client/src/gpu/small_team.cuh"
 
 using namespace farheap;
@@ -54,11 +54,8 @@ __device__ bool control(const ControlCall& call) {
       return impl::wait(thread, context, counter, call.atomic.operand, FARHEAP_FOREVER);
     case ControlCall::take:
       return impl::take(thread, context, counter, call.atomic.operand);
-    case ControlCall::wait_words:
-      return impl::wait_words(thread, context, call.watch, FARHEAP_FOREVER) != impl::kUnmet;
     default:
-      *call.old = thread.apply(call.atomic.word, impl::Region::gpu_heap, call.atomic);
-      return true;
+      return impl::wait_words(thread, context, call.watch, FARHEAP_FOREVER) != impl::kUnmet;
   }
 }
 

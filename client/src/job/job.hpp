@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/src/job/argument_checks.hpp"
+#include "client/src/job/atomics_requests.hpp"
 #include "client/src/job/host_operations.hpp"
 #include "client/src/job/host_waits.hpp"
 #include "client/src/job/job_state.hpp"
@@ -18,9 +19,17 @@ struct Job {
   /// Returns when every rank has joined.
   explicit Job(Identity identity) : state(std::move(identity)) {}
 
+  /// Returns the handle for kernels, and binds a GPU if the rank has none.
+  farheap_device device() {
+    const farheap_device handle{state.gpu().kernel_context().address, state.rank(), state.size()};
+    atomics_requests.expect_kernels();
+    return handle;
+  }
+
   JobState state;
   ArgumentChecks checks{state};
   HostOperations operations{state};
+  AtomicsRequests atomics_requests{state};
   Survivors survivors{state};
   HostWaits waits{state, survivors};
   SymmetricAllocator allocator{state, operations};

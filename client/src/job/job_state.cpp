@@ -219,7 +219,8 @@ void JobState::bind_gpu() {
   connection_.send(request);
   const Received ring = receive("was binding its GPU");
   try {
-    heaps_->bind_gpu(std::move(device), ring.attachment);
+    heaps_->bind_gpu(std::move(device), ring.attachment,
+                     [this](const std::string& reason) { abandon(reason); });
   } catch (const Failure& failure) {
     abandon(failure.what());
     throw_failure("");

@@ -49,6 +49,7 @@ class JobState {
   /// Whether this object is a forked child's copy, of which nothing may be used or destroyed.
   bool is_inherited() const { return generation_ != process_generation(); }
   bool has_left() const { return left_; }
+  bool spans_nodes() const { return node_names_.size() > 1; }
 
   /// Fails the job on every rank, and blames this rank. It does nothing once the rank has left.
   void abandon(const std::string& reason);
@@ -97,8 +98,6 @@ class JobState {
   void bind_gpu();
   /// Whether the rank has no GPU, or one that is known to have finished all its work.
   bool is_gpu_idle() const;
-  /// Returns the handle for kernels, and binds a GPU if the rank has none.
-  farheap_device device() { return {gpu().kernel_context().address, rank(), size()}; }
 
   Heaps& heaps() { return *heaps_; }
   const Heaps& heaps() const { return *heaps_; }

@@ -296,6 +296,12 @@ void SymmetricAllocator::release(const void* pointer) {
                 " is not the start of an allocation of this job, or has been released already");
 }
 
+/// A large allocation may be adopted memory, which the job lets go of only when an allocation in that heap
+/// reaches the daemon. A workspace takes its team's slabs with it.
+void SymmetricAllocator::give_up_slabs_after(const Allocation& released) {
+  if (released.kind != Allocation::Kind::small) slabs_.give_up_all();
+}
+
 void SymmetricAllocator::report_settled_releases() {
   const GpuContext* gpu = state_.heaps().gpu();
   std::vector<Allocation> settled = releases_.take_settled(gpu != nullptr ? &gpu->gpu() : nullptr);
@@ -303,7 +309,7 @@ void SymmetricAllocator::report_settled_releases() {
   for (const Allocation& allocation : settled) {
     const void* pointer = own_pointer(allocation.extent);
     handlers_.in_allocation(pointer);
-    slabs_.give_up_those_of(pointer);
+    give_up_slabs_after(allocation);
     if (state_.identity().checks) state_.heaps().live_for_kernels()->remove(pointer);
   }
   operations_.quiet();  // no operation of this rank may write to the space once it is reused
@@ -329,9 +335,8 @@ void SymmetricAllocator::report_completed_releases() {
   std::vector<Allocation> allocations = releases_.take_completed(
       [&] { return impl::load_relaxed(&state_.context().producer->reserved); }, completed);
   for (const Allocation& allocation : allocations) {
-    const void* pointer = own_pointer(allocation.extent);
-    handlers_.at_heartbeat(pointer);
-    slabs_.give_up_those_of(pointer);
+    handlers_.at_heartbeat(own_pointer(allocation.extent));
+    give_up_slabs_after(allocation);
   }
   report_releases(join_extents(std::move(allocations)), false);
 }

@@ -106,6 +106,7 @@ class SymmetricAllocator {
   void check_room(const Call& call) const;
   void send_request(Call& call);
   Descriptor share_adopted(const AllocParams& params) const;
+  void give_up_slabs_after(const Allocation& released);
   void report_settled_releases();
   void report_completed_releases();
   void report_releases(const std::vector<wire::Extent>& allocations, bool precedes_allocate);

@@ -91,7 +91,8 @@ void Heaps::unmap(const RetiredChunk& chunk) {
   }
 }
 
-void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
+void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring,
+                     DeliveryThread::OnFault on_fault) {
   gpu_context_ = std::make_unique<GpuContext>(std::move(gpu), ring);
   gpu_context_->load_kernels();
   const cuda::Gpu& device = gpu_context_->gpu();
@@ -111,7 +112,8 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) {
     live_pin_ = std::make_unique<cuda::Pin>(device, with_gpu_.live, sizeof(impl::LiveList));
   }
   gpu_context_->install_context(with_gpu_);
-  delivery_ = std::make_unique<DeliveryThread>(device, ring, with_gpu_.heaps[1], with_gpu_.status);
+  delivery_ = std::make_unique<DeliveryThread>(device, ring, with_gpu_.heaps[1], with_gpu_.status,
+                                               std::move(on_fault));
   bound_.store(gpu_context_.get(), std::memory_order_release);
   context_.store(&with_gpu_, std::memory_order_release);
 }

@@ -40,7 +40,7 @@ class Heaps {
   void set_world(const impl::TeamTable* world) { host_only_.world = world; }
   /// Makes the heaps and `ring`, the kernels' ring, accessible to `gpu`. Afterwards `context` includes the
   /// GPU heap.
-  void bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
+  void bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring, DeliveryThread::OnFault on_fault);
 
   /// Returns the context for host threads. The acquire pairs with the release in `bind_gpu`.
   const impl::JobContext& context() const { return *context_.load(std::memory_order_acquire); }

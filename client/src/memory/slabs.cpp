@@ -80,14 +80,6 @@ void Slabs::give_up_all() {
   kept_.clear();
 }
 
-void Slabs::give_up_those_of(const void* workspace) {
-  auto entry = kept_.lower_bound({workspace, wire::Heap_MIN, 0});
-  while (entry != kept_.end() && std::get<0>(entry->first) == workspace) {
-    give_up(entry->second.slab);
-    entry = kept_.erase(entry);
-  }
-}
-
 void Slabs::give_up_idle() {
   for (auto entry = kept_.begin(); entry != kept_.end();) {
     if (entry->second.is_idle) {

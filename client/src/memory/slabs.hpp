@@ -51,8 +51,6 @@ class Slabs {
   /// These make what is left of slabs unused. A rank may do that without telling the others.
   void give_up(const Slab& slab);
   void give_up_all();
-  /// It does nothing unless the address is that of a team's workspace.
-  void give_up_those_of(const void* workspace);
   /// Gives up the slabs that no allocation has taken since the last call.
   void give_up_idle();
 

@@ -86,9 +86,10 @@ class HostCaller {
     copy(local, local_on_gpu_, &value, false, width);
   }
 
-  /// Applies an atomic, and returns the old value. The atomic is a release, so it also serves as a signal.
-  std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic) const;
-  void signal(void* word, impl::Region heap, const impl::Atomic& atomic) const { apply(word, heap, atomic); }
+  /// Applies an atomic to host memory, and returns the old value. The atomic is a release, so it also serves
+  /// as a signal.
+  static std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic);
+  static void signal(void* word, impl::Region heap, const impl::Atomic& atomic) { apply(word, heap, atomic); }
 
   /// Up to this size the thread stages heap memory itself. It never stages GPU memory, which the daemon
   /// copies just as fast without making the thread wait.

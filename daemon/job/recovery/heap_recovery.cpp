@@ -63,8 +63,7 @@ void HeapRecovery::restore(JobHeaps& heaps, const std::set<std::uint32_t>& depar
     if (holders == 0) continue;
     const auto [heap, offset] = change->first;
     const std::uint64_t bytes = std::next(change)->first.second - offset;  // whatever has started also ends
-    require_consistent(wire::Heap_IsValid(heap) &&
-                       heaps.at(heap).restore_allocation({offset, bytes}));
+    require_consistent(wire::Heap_IsValid(heap) && heaps.at(heap).restore_allocation({offset, bytes}));
     heaps.restore_holders(heap, offset, static_cast<std::size_t>(holders));
   }
 }

@@ -138,6 +138,11 @@ bool RecordApplier::update(const Record& record, std::size_t target, const std::
       record.offset % record.bytes != 0)
     throw_bad_frame(context_.origin, "an atomic that is unknown or misaligned");
   RankMemory& memory = context_.ranks[target].memory;
+  if (record.op == Operator::share) {
+    if (result != nullptr) store<std::uint64_t>(result, memory.try_share_atomics() ? 1 : 0);
+    copies_[target] = memory.tail();
+    return true;
+  }
   const ResolvedAddress place = memory.resolve({record.region, record.offset}, record.bytes);
   if (record.region > impl::Region::gpu_heap) throw_bad_frame(context_.origin, "an atomic outside the heaps");
   if (reinterpret_cast<std::uintptr_t>(place.data) % record.bytes != 0) {

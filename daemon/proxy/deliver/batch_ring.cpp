@@ -33,7 +33,7 @@ BatchRing::Packed BatchRing::pack(const GpuOpList& ops, std::size_t first) {
     const GpuOp& op = ops[first + header.entries];
     if (!accepts(op) || header.cells + cells_of(op) > Batch::kCells) break;
     if (op.is_ordered && header.entries > 0) ++stage;
-    const Access access = op.is_refused() ? Access::read : op.access;
+    const Access access = op.try_admit() ? op.access : Access::read;
     packed.batch->entries[header.entries] = {
         .place = places_ == Places::addresses ? reinterpret_cast<std::uintptr_t>(op.place) : op.heap_offset,
         .bytes = static_cast<std::uint16_t>(op.bytes),

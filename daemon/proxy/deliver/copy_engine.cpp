@@ -12,7 +12,7 @@ constexpr std::size_t kMostCounts = 65536;
 template <class Call>
 void call_for(const GpuOp& op, Call call) {
   try {
-    if (!op.is_refused() && !op.owner->failure) call();
+    if (op.try_admit() && !op.owner->failure) call();
   } catch (const Failure& failure) {
     op.owner->failure = failure;
   }
@@ -56,7 +56,7 @@ bool CopyEngine::try_apply_at_once(const GpuOp& op) {
   if (op.op == Operator::count) {
     const auto count = counts_.find(op.place);
     if (count == counts_.end()) return false;
-    if (!op.is_refused()) count->second += value;
+    if (op.try_admit()) count->second += value;
     value = count->second;
   } else if (op.is_atomic() && op.op != Operator::set) {
     return false;

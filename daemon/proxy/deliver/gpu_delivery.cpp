@@ -63,6 +63,7 @@ bool GpuDelivery::collect() {
   if (rank_kernel_) {
     const bool had_batches = rank_kernel_->has_batches();
     started_ -= rank_kernel_->poll(ops_);
+    if (waiting() == 0) rank_kernel_->withdraw_announcement();
     if (had_batches && !rank_kernel_->has_batches()) started_ = 0;
   }
   while (!stream_work_.empty() && queue_->stream.reached(stream_work_.front().mark)) {
@@ -100,6 +101,7 @@ bool GpuDelivery::start_operations() {
   for (std::size_t calls = 0; waiting() > 0 && calls < TimeSlice::kFewGpuWords;) {
     const Way way = choose_way(now);
     if (way == Way::wait) break;
+    waiting_since_.reset();
     if (way == Way::copy_engine) {
       const std::size_t count = copy_engine_.apply(ops_, started_, !shares_atomics_);
       if (count == 0) break;
@@ -142,15 +144,22 @@ GpuDelivery::Way GpuDelivery::choose_way(Clock::time_point now) {
     if (modifies) last_atomic_ = now;
     if (wants_kernel || ((are_many || repeats_atomic) && !rank_kernel_->was_late(now)))
       rank_kernel_->request(now);
-    const std::size_t work = is_quick_read ? waiting() / kQuickReadsOfOneOp : waiting();
-    const bool can_wait = wants_kernel || (are_many && work >= kOpsOfWakeUp);
-    if (can_wait && rank_kernel_->is_expected(now, kPromptStart)) return Way::wait;
+    const bool can_wait = wants_kernel || (are_many && waiting() >= kOpsOfWakeUp);
+    if (can_wait && rank_kernel_->is_expected(now, kPromptStart)) {
+      if (!waiting_since_) waiting_since_ = now;
+      if (now - *waiting_since_ < kPromptStart) return Way::wait;
+    }
     if (!wants_kernel && rank_kernel_->is_expected(now, kTimeSlices)) return Way::copy_engine;
   }
   const bool is_faster = queue_->gpu->can_rely_on_kernel && own_batches_.accepts(op) &&
                          (wants_kernel || (are_many && !is_quick_read && is_worth_own_kernel(now)));
   if (!needs_kernel && !is_faster) return Way::copy_engine;
-  return queue_->gpu->delivery_kernel && !own_batches_.is_full() ? Way::own_kernel : Way::wait;
+  if (!queue_->gpu->delivery_kernel) {
+    throw Failure(Code::unavailable,
+                  "an atomic on GPU memory needs a kernel, and this daemon has none; see its log, ",
+                  "and start the job again");
+  }
+  return own_batches_.is_full() ? Way::wait : Way::own_kernel;
 }
 
 /// Behind an unfinished launch, the wait for the time slice has been paid anyway.

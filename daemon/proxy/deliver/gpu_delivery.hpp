@@ -84,6 +84,8 @@ class GpuDelivery {
   Clock::time_point last_atomic_;     // when the copy engine last had to read a word for one
   Clock::time_point launched_at_;     // of the daemon's kernel, when it had no other launch
   Clock::time_point gpu_busy_until_;  // A launch has had to wait, so others will probably have to.
+  // When it began to wait for the rank's kernel. A busy worker could miss one launch after another.
+  std::optional<Clock::time_point> waiting_since_;
   Clock::time_point next_health_check_;
   std::optional<Failure> fault_;
 };

@@ -21,6 +21,7 @@ using delivery::Access;
 /// The rank of one job on whose behalf operations are queued. It outlives those operations.
 struct GpuOpOwner {
   WriteGuard guard;
+  bool has_lost_write = false;  ///< Set when the guard has refused one of the operations.
   /// Set when the driver has refused one of the operations.
   std::optional<Failure> failure;
 };
@@ -41,8 +42,13 @@ struct GpuOp {
   bool is_ordered;  ///< It may not take effect before any earlier operation of the list.
 
   bool is_atomic() const { return access == Access::atomic || access == Access::fetch; }
-  /// Whether it must be left out, because it would change the memory of a rank whose job has failed.
-  bool is_refused() const { return access != Access::read && !owner->guard.is_open(); }
+  /// Returns whether it may start. One that would change the memory of a rank whose job has failed must be
+  /// left out, which this records in its owner.
+  bool try_admit() const {
+    if (access == Access::read || owner->guard.is_open()) return true;
+    owner->has_lost_write = true;
+    return false;
+  }
 };
 
 /// Operations are added at the back, and retired from the front once they have taken effect.

@@ -15,6 +15,7 @@ void RankKernel::request(Clock::time_point now) {
   state_ = State::requested;
   requested_at_ = now;
   launch_ = advance_futex(queue_->requested);
+  announce_batch();
 }
 
 BatchRing::Packed RankKernel::post(const GpuOpList& ops, std::size_t first) {
@@ -23,12 +24,19 @@ BatchRing::Packed RankKernel::post(const GpuOpList& ops, std::size_t first) {
   packed.header.launch = launch_;
   packed.header.lap = index / delivery::Queue::kBatches % 2;
   set_header(index, packed.header.pack());
+  has_announced_ = false;
   return packed;
 }
 
 void RankKernel::announce_batch() {
   const delivery::Header header{.launch = launch_, .lap = applied_ / delivery::Queue::kBatches % 2};
   set_header(applied_, header.pack());
+  has_announced_ = true;
+}
+
+void RankKernel::withdraw_announcement() {
+  if (has_announced_) set_header(applied_, 0);
+  has_announced_ = false;
 }
 
 void RankKernel::set_header(std::uint32_t batch, std::uint64_t header) {
@@ -60,6 +68,7 @@ void RankKernel::end_launch() {
   for (std::uint32_t batch = 0; batch < delivery::Queue::kBatches; ++batch) set_header(batch, 0);
   batches_.reset();
   applied_ = 0;
+  has_announced_ = false;
   state_ = State::idle;
 }
 

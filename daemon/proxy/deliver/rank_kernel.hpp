@@ -34,8 +34,10 @@ class RankKernel {
 
   /// Gives the running kernel a batch of operations, from number `first` on.
   BatchRing::Packed post(const GpuOpList& ops, std::size_t first);
-  /// Keeps the running kernel waiting until the next `post`. It must have no batches.
+  /// Keeps the kernel waiting until the next `post`, as `request` does too. It must have no batches.
   void announce_batch();
+  /// Lets the kernel end if no batch comes soon.
+  void withdraw_announcement();
   /// Retires the operations that the kernel has applied, and returns how many they are. If it then has no
   /// batches, none of the other operations that were posted has taken effect, or ever will.
   std::size_t poll(GpuOpList& ops);
@@ -55,6 +57,7 @@ class RankKernel {
   State state_ = State::idle;
   std::uint32_t launch_ = 0;
   std::uint32_t applied_ = 0;  // batches of this launch
+  bool has_announced_ = false;
   Clock::time_point requested_at_;
   Clock::time_point late_until_;
 };

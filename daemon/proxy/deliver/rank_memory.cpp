@@ -96,10 +96,7 @@ RankMemory::Mark RankMemory::write(const ResolvedAddress& to, const std::byte* f
 
 RankMemory::Mark RankMemory::update_on_gpu(const ResolvedAddress& word, std::size_t bytes, Operator op,
                                            frame::Operands operands, std::byte* result) {
-  if (op != Operator::share)
-    return submit(word, result != nullptr ? Access::fetch : Access::atomic, result, bytes, op, operands);
-  if (result != nullptr) store<std::uint64_t>(result, gpu_->try_share_atomics() ? 1 : 0);
-  return gpu_->tail();
+  return submit(word, result != nullptr ? Access::fetch : Access::atomic, result, bytes, op, operands);
 }
 
 RankMemory::Mark RankMemory::remove_region(Region region) {

@@ -74,6 +74,10 @@ class RankMemory {
   /// it gets the old value in 8 bytes.
   Mark update_on_gpu(const ResolvedAddress& word, std::size_t bytes, Operator op, frame::Operands operands,
                      std::byte* result);
+  /// Returns whether kernels may apply atomics to the GPU heap by themselves, once `tail` is reached.
+  bool try_share_atomics() { return gpu_ && gpu_->try_share_atomics(); }
+  /// The mark of the last work that the GPU has been given.
+  Mark tail() const { return last_mark_; }
   /// Orders later work on the GPU after all earlier work, which may otherwise change places with it.
   void fence() {
     if (busy()) gpu_->fence();
@@ -83,12 +87,12 @@ class RankMemory {
 
   /// Whether the GPU has finished with the work up to the mark.
   bool reached(Mark mark) const { return mark == 0 || gpu_->reached(mark); }
-  /// Whether that work has taken effect. Throws if some of it may have been left out.
+  /// Whether that work has taken effect. Throws if some of it has been left out.
   bool is_done(Mark mark) const {
     if (mark == 0) return true;
     if (!gpu_->reached(mark)) return false;
     if (owner_.failure) throw Failure(*owner_.failure);
-    guard().check();
+    if (owner_.has_lost_write) throw WriteRefused();
     return true;
   }
 

@@ -10,52 +10,56 @@
 #include <utility>
 
 #include "common/units.hpp"
+#include "daemon/proxy/link/queue.hpp"
 #include "transports/buffer_pool.hpp"
 
 namespace farheap::daemon {
 
-/// Holds at most one ack of a lane.
+/// Holds the acks of one lane. A GPU may confirm a signal only after its kernel has answered, so the ack of
+/// one turn can still be here when that of the next comes.
 class AckDelay {
  public:
   static constexpr Duration kLongest = std::chrono::microseconds(60);
 
   /// Keeps the ack and returns true, or else the caller must send it.
   bool try_hold(Buffer& ack, Clock::time_point now) {
-    if (held_) return false;
-    due_ = now + kLongest;
+    if (held_.size() == kMostHeld) return false;
+    if (held_.empty()) due_ = now + kLongest;
     awaits_request_ = true;
     if (hits_ < hits_to_hold_) return false;
-    held_ = std::move(ack);
+    held_.push(std::move(ack));
     return true;
   }
 
-  /// Call it for each request that is sent. Returns the ack that the request is to carry, if there is one.
-  Buffer take_for_request() {
-    if (held_) {
+  /// Call it for each request that is sent. The acks that are held must then be taken.
+  void note_request() {
+    if (is_holding()) {
       hits_to_hold_ = kFewestHits;
     } else if (awaits_request_) {
       hits_ = Clock::now() < due_ ? hits_ + 1 : 0;
     }
     awaits_request_ = false;
-    return std::exchange(held_, {});
   }
 
-  /// Returns the ack if no request has taken it in time. The caller must then send it.
-  Buffer take_if_due(Clock::time_point now) {
-    if (!held_ || now < due_) return {};
+  /// Returns true if no request has come in time. The acks that are held must then be taken.
+  bool expire(Clock::time_point now) {
+    if (!is_holding() || now < due_) return false;
     hits_ = 0;
     hits_to_hold_ = std::min(4 * hits_to_hold_, kMostHits);
     awaits_request_ = false;
-    return std::exchange(held_, {});
+    return true;
   }
 
-  bool is_holding() const { return static_cast<bool>(held_); }
+  bool is_holding() const { return !held_.empty(); }
+  /// Removes and returns the oldest ack. There must be one.
+  Buffer take() { return held_.pop(); }
 
  private:
+  static constexpr std::size_t kMostHeld = 2;
   static constexpr int kFewestHits = 4;
   static constexpr int kMostHits = 4096;
 
-  Buffer held_;
+  Queue<Buffer> held_;
   Clock::time_point due_;
   bool awaits_request_ = false;
   int hits_ = 0;  // how many acks in a row a request has followed in time

@@ -47,21 +47,29 @@ Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
 }
 
 void Lanes::send_request(Lane& lane, Buffer request, const GatherSegment& segment) {
-  if (const Buffer held = lane.ack_delay.take_for_request()) {
+  lane.ack_delay.note_request();
+  if (lane.ack_delay.is_holding()) {
+    const Buffer held = lane.ack_delay.take();
     const auto reply = load<frame::Header>(held.data());
     store(request.data() + offsetof(frame::Header, ack),
           frame::Ack{reply.sequence, reply.origin, reply.producer, 1});
-    std::erase(holding_, &lane);
   }
   send(lane, std::move(request), segment);
+  send_held_replies(lane);
+}
+
+void Lanes::send_held_replies(Lane& lane) {
+  while (lane.ack_delay.is_holding()) send(lane, lane.ack_delay.take());
 }
 
 void Lanes::send_reply(Lane& lane, Buffer reply) {
   const bool is_ack = lane.link && reply.size() == sizeof(frame::Header);
-  if (is_ack && lane.ack_delay.try_hold(reply, Clock::now())) {
-    holding_.push_back(&lane);
-  } else {
+  const bool was_holding = lane.ack_delay.is_holding();
+  if (!is_ack || !lane.ack_delay.try_hold(reply, Clock::now())) {
+    send_held_replies(lane);  // The origin completes its frames in order.
     send(lane, std::move(reply));
+  } else if (!was_holding) {
+    holding_.push_back(&lane);
   }
 }
 
@@ -69,7 +77,7 @@ bool Lanes::send_due_replies() {
   if (holding_.empty()) return false;
   const Clock::time_point now = Clock::now();
   for (Lane* lane : holding_) {
-    if (Buffer reply = lane->ack_delay.take_if_due(now)) send(*lane, std::move(reply));
+    if (lane->ack_delay.expire(now)) send_held_replies(*lane);
   }
   std::erase_if(holding_, [](const Lane* lane) { return !lane->ack_delay.is_holding(); });
   return true;

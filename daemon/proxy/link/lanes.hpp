@@ -81,6 +81,7 @@ class Lanes {
 
  private:
   void send(Lane& lane, Buffer frame, const GatherSegment& segment = {});
+  void send_held_replies(Lane& lane);
   void send_count(frame::Kind kind, const Lane& lane);
   [[noreturn]] void throw_broken(const Lane& lane, std::string_view cause) const;
 
@@ -90,7 +91,7 @@ class Lanes {
   std::vector<InflightLimiter> limiters_;
   bool is_throttled_ = false;
   std::map<std::tuple<std::uint32_t, Rail, Rail>, Lane> lanes_;
-  std::vector<Lane*> holding_;  // the lanes that are holding a reply
+  std::vector<Lane*> holding_;  // the lanes that may be holding replies
   std::uint64_t last_check_tick_ = link_table_.ticks();
 };
 

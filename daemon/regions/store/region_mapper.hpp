@@ -12,7 +12,7 @@
 
 namespace farheap::daemon {
 
-/// Does the slow part on a set-up thread. All regions on one GPU share one `GpuQueue`, and so one agent for
+/// Does the slow part on a set-up thread. All regions on one GPU share one `GpuQueue`, and so one order for
 /// atomics. Otherwise two sessions could update the same word without atomicity.
 class RegionMapper {
  public:

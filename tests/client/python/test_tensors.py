@@ -50,6 +50,22 @@ def test_collectives_take_any_dense_format(on_one_node, device, convert):
     on_one_node(rank)
 
 
+def test_a_non_blocking_transfer_is_finished_with_its_copy_of_a_tensor(on_one_node, device):
+    def rank(job):
+        other, values = 1 - job.rank, torch.arange(1 << 22, dtype=torch.float32).reshape(-1, 64)
+        heap = job.tensor(values.shape, device="cpu")
+        request = job.put_nbi(heap, values.to(device).T.contiguous().T, other)
+        torch.zeros_like(values, device=device)  # which would take the memory of the copy
+        request.wait()
+        job.barrier()
+        back = torch.zeros_like(values.T.contiguous(), device=device).T
+        job.get_nbi(back, heap, other).wait()
+        assert torch.equal(back.cpu(), values)
+        job.barrier()
+
+    on_one_node(rank)
+
+
 def test_transfers_take_any_dense_format_on_either_side(launch, device):
     def rank(job):
         memory, arrived, other = job.tensor(48, device=device), job.counter(), 1 - job.rank

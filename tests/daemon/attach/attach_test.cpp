@@ -113,7 +113,7 @@ TEST(Attach, WhatIsNotAHelloOfThisVersionIsRefusedWithAReason) {
   request.mutable_hello()->set_attach_version(9);
   request.mutable_hello()->set_layout_version(8);
   expect_words(refusal_of(cluster, request.SerializeAsString()),
-               {"protocol 9 with ring layout 8", "protocol 3 with ring layout 1"});
+               {"protocol 9 with ring layout 8", "protocol 4 with ring layout 2"});
   expect_words(refusal_of(cluster, "\xff\xff\xff"), {"not a farheap request"});
   expect_words(refusal_of(cluster, std::string(70000, 'x')), {"limit of 65536 bytes"});
   expect_service(cluster);

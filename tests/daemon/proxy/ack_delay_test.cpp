@@ -14,7 +14,7 @@ class AckDelays : public ::testing::Test {
     for (int turns = 0;; ++turns) {
       Buffer ack = pool_.take(8);
       if (delay_.try_hold(ack, now_)) return turns;
-      EXPECT_FALSE(delay_.take_for_request());
+      delay_.note_request();
     }
   }
 
@@ -32,15 +32,17 @@ TEST_F(AckDelays, NoAckIsHeldUnlessRequestsFollow) {
 
 TEST_F(AckDelays, WhileRanksTakeTurnsEachRequestCarriesTheAck) {
   EXPECT_EQ(take_turns_until_held(), 4);
-  EXPECT_FALSE(delay_.take_if_due(now_));
-  EXPECT_TRUE(delay_.take_for_request());
+  EXPECT_FALSE(delay_.expire(now_));
+  delay_.note_request();
+  EXPECT_TRUE(delay_.take());
   EXPECT_EQ(take_turns_until_held(), 0);
 }
 
 TEST_F(AckDelays, AnAckThatNoRequestTakesLeavesInTimeAndHoldingBecomesRarer) {
   for (const int turns : {4, 16, 64}) {
     EXPECT_EQ(take_turns_until_held(), turns);
-    EXPECT_TRUE(delay_.take_if_due(now_ + AckDelay::kLongest));
+    ASSERT_TRUE(delay_.expire(now_ + AckDelay::kLongest));
+    EXPECT_TRUE(delay_.take());
     EXPECT_FALSE(delay_.is_holding());
   }
 }

@@ -181,6 +181,7 @@ TEST_F(GpuOps, NothingIsWrittenOnceTheRankKnowsOfAFailure) {
   deliver_all();
   EXPECT_EQ(word(0), 0);
   EXPECT_EQ(word(8), 0);
+  EXPECT_TRUE(owner_.has_lost_write);
 }
 
 TEST_F(GpuOps, ARankCannotReportMoreThanItWasGiven) {

@@ -126,7 +126,7 @@ TEST(Carving, SlabsThatRanksHaveReleasedDifferentPartsOfOutlastARestart) {
     setenv("FARHEAP_CHECK", options.rank == 2 ? "1" : "0", 1);
     Job job = join(options);
     std::vector<Array<Byte>> kept;
-    for (int i = 0; i < 40; ++i) kept.push_back(allocate_and_fill(job, 1000, Memory::host));
+    while (kept.size() < 40) kept.push_back(allocate_and_fill(job, 1000, Memory::host));
     if (job.rank() == 2) {
       expect_error(FARHEAP_INVALID_ARGUMENT, {"past the end of the allocation of 1000 bytes"},
                    [&] { job.put(kept[30].data(), kept[0].data(), 1025, 0); });

@@ -80,7 +80,7 @@ def proxied_rows() -> list[Row]:
             "ucx_perftest",
             ported("scatter", nodes=2, scatter="writes"),
             UCX_PERFTEST,
-            ("Proxied: the same without the scatter kernel", "scattered puts"),
+            ("Proxied: the same with no kernel of the daemon's", "scattered puts"),
         ),
         *against(
             "NCCL",

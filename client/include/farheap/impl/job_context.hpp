@@ -35,8 +35,8 @@ enum class NativeAtomics : std::uint64_t {
 /// How this process reaches another rank.
 struct Peer {
   unsigned char* heaps[2];  ///< by `heap_index`; null on the proxied path
-  /// Null until the rank's daemon has let kernels apply atomics to its GPU heap, and then that heap. The
-  /// kernel that has asked the daemon writes this or the next field.
+  /// Null until the rank's daemon has let kernels apply atomics to its GPU heap, and then that heap. Whoever
+  /// has asked the daemon writes this or the next field.
   unsigned char* heap_for_atomics;
   NativeAtomics native_atomics;
 };
@@ -67,7 +67,7 @@ static_assert(sizeof(ProducerState) == 512 && sizeof(Peer) == 32 && sizeof(JobCo
 /// rank.
 inline constexpr unsigned kPeersAfterContext = 16;
 
-/// A counter has a word for each agent that adds to it, and its value is their sum.
+/// A counter has a word for GPUs and one for CPUs, and its value is their sum.
 inline constexpr int kGpuWord = 0;    ///< for kernels on the direct path
 inline constexpr int kCpuWord = 1;    ///< for the daemon, and in host memory for host threads too
 inline constexpr int kTakenWord = 2;  ///< not part of the sum: how much of it `take` has used up

@@ -56,8 +56,8 @@ enum class Operator : std::uint8_t {
   bit_xor,
   compare_swap,
   add_float,
-  /// Changes nothing. It asks the daemon to let kernels apply atomics to the GPU heap that holds the word,
-  /// and its result is 1 if they may.
+  /// Touches no word. It asks the daemon to let kernels apply atomics to the rank's GPU heap, and its result
+  /// is 1 if they may.
   share,
 };
 

@@ -122,6 +122,8 @@ struct GpuCaller {
     return share < kLongestSmallTransfer ? share : kLongestSmallTransfer;
   }
 
+  /// Each thread makes its own atomic. To share one, lanes would need a shuffle, and in a function that is
+  /// not inlined, nvcc's code for it can read from a lane that is elsewhere in the function.
   static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
     return atomicAdd(reinterpret_cast<unsigned long long*>(reserved), count);
   }
@@ -146,17 +148,6 @@ struct Thread : GpuCaller<Thread> {
   static FARHEAP_INLINE void sync() {}
   static FARHEAP_INLINE bool all(bool vote) { return vote; }
   static FARHEAP_INLINE std::uint64_t share(std::uint64_t value) { return value; }
-
-  /// If several threads of a warp arrive together, and want the same number of tickets from the same ring,
-  /// they share one atomic.
-  static FARHEAP_INLINE Ticket take_tickets(Ticket* reserved, std::uint64_t count) {
-    const unsigned active = __activemask();
-    const unsigned same_request =
-        __match_any_sync(active, reinterpret_cast<unsigned long long>(reserved) ^ count << 52);
-    const unsigned before = __popc(same_request & ((1U << lane_in_warp()) - 1));
-    const Ticket first = before == 0 ? GpuCaller::take_tickets(reserved, count * __popc(same_request)) : 0;
-    return __shfl_sync(same_request, first, __ffs(same_request) - 1) + count * before;
-  }
 };
 
 /// All threads of a block as the caller.

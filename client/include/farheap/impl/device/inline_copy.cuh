@@ -1,4 +1,5 @@
 // The copies of the direct path. They spend code at each call site to spare short and aligned copies a call.
+// More code here would take a kernel with many calls past the 64 registers that 1,024 threads allow.
 #pragma once
 
 #include "farheap/impl/device/groups.cuh"
@@ -14,38 +15,15 @@ FARHEAP_INLINE bool try_copy_in_one_step(void* to, const void* from, std::uint64
   return true;
 }
 
-/// Copies without a call, if that takes so few steps that a call would take longer. Otherwise it returns
-/// false.
-FARHEAP_INLINE bool try_copy_short(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
-  constexpr unsigned kLongestAlone = 80;
-  if (try_copy_word<std::uint64_t>(to, from, bytes, lanes) ||
-      try_copy_word<std::uint32_t>(to, from, bytes, lanes) ||
-      try_copy_in_one_step<uint4>(to, from, bytes, lanes)) {
-    return true;
-  }
-  auto* target = static_cast<unsigned char*>(to);
-  const auto* source = static_cast<const unsigned char*>(from);
-  if (lanes.count > 1) {
-    if (try_copy_in_one_step<unsigned char>(to, from, bytes, lanes) ||
-        try_copy_in_one_step<std::uint32_t>(to, from, bytes, lanes)) {
-      return true;
-    }
-    if (bytes > 4 * lanes.count) return false;
-    copy_each<4>(
-        static_cast<unsigned>(bytes), lanes, [&](unsigned i) { return source[i]; },
-        [&](unsigned i, unsigned char byte) { target[i] = byte; });
-    return true;
-  }
-  if (bytes > kLongestAlone) return false;
-  const unsigned done = copy_units<uint4>(target, source, static_cast<unsigned>(bytes), 0);
-  copy_alone(target + done, source + done, static_cast<unsigned>(bytes) - done);
-  return true;
-}
-
-/// Like `copy_bytes`, with more code inline to make short copies faster.
+/// Like `copy_bytes`, but it makes the shortest copies without a call, which would take longer than they do.
 template <int kInFlight>
 FARHEAP_INLINE void copy_bytes_inline(void* to, const void* from, std::uint64_t bytes, Lanes lanes) {
-  if (try_copy_short(to, from, bytes, lanes)) return;
+  if (try_copy_word<std::uint64_t>(to, from, bytes, lanes) ||
+      try_copy_word<std::uint32_t>(to, from, bytes, lanes) ||
+      try_copy_in_one_step<unsigned char>(to, from, bytes, lanes) ||
+      try_copy_in_one_step<uint4>(to, from, bytes, lanes)) {
+    return;
+  }
   copy_span<kInFlight>(static_cast<unsigned char*>(to), static_cast<const unsigned char*>(from), bytes,
                        lanes);
 }

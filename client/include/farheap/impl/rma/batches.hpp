@@ -14,27 +14,49 @@ FARHEAP_INLINE bool start_transfer(Caller caller, const JobContext& context, con
               : get(caller.with_local(context, copy.to), context, copy);
 }
 
-/// Starts the transfers `at(0)` to `at(count - 1)`. Each short transfer is made by one thread of the group,
-/// and each long transfer by the whole group.
+/// Describes a get for `get_staged_run`. It has no bytes unless it is valid, is longer than `shortest`, and
+/// has to go through the ring's staging buffers.
+template <class Caller>
+FARHEAP_INLINE StagedGet<Caller> as_staged_get(Caller caller, const JobContext& context,
+                                               const farheap_transfer& get, std::uint64_t shortest) {
+  const Address remote = locate(context, get.from, get.bytes);
+  const bool is_staged = get.bytes > shortest && !is_checking<Caller>(context) &&
+                         is_rank(context, get.rank) && remote.region != Region::none &&
+                         mapped(context, remote, get.rank) == nullptr &&
+                         locate(context, get.to, get.bytes).region == Region::none;
+  if (!is_staged) return {caller};
+  return {caller.with_local(context, get.to), get.to, remote, get.bytes, get.rank};
+}
+
+/// Starts the transfers `at(0)` to `at(count - 1)`. In a group of several threads, each short transfer is
+/// made by one thread. The whole group makes each of the others.
 template <class Caller, class At>
 FARHEAP_INLINE bool transfer_each(Caller caller, const JobContext& context, std::uint64_t count, bool puts,
                                   At at) {
-  const auto is_short = [&](const farheap_transfer& transfer) {
-    return transfer.bytes <= 64 || caller.lanes() == 1;
-  };
-  caller.sync();
-  bool ok = true;
-  bool all_short = true;
-  for (std::uint64_t i = caller.lane(); i < count && ok; i += caller.lanes()) {
-    const farheap_transfer transfer = at(i);
-    all_short = all_short && is_short(transfer);
-    if (is_short(transfer)) ok = start_transfer(caller.solo(), context, transfer, puts);
+  const std::uint64_t longest_short = caller.lanes() > 1 ? 64 : 0;
+  if (longest_short > 0) {
+    caller.sync();
+    bool ok = true;
+    bool all_short = true;
+    for (std::uint64_t i = caller.lane(); i < count && ok; i += caller.lanes()) {
+      const farheap_transfer transfer = at(i);
+      all_short = all_short && transfer.bytes <= longest_short;
+      if (transfer.bytes <= longest_short) ok = start_transfer(caller.solo(), context, transfer, puts);
+    }
+    if (!caller.all(ok)) return false;
+    if (caller.all(all_short)) return true;
   }
-  if (!caller.all(ok)) return false;
-  if (caller.all(all_short)) return true;
-  for (std::uint64_t i = 0; i < count; ++i) {
+  for (std::uint64_t i = 0; i < count;) {
     const farheap_transfer transfer = at(i);
-    if (!is_short(transfer) && !start_transfer(caller, context, transfer, puts)) return false;
+    const bool is_started = longest_short > 0 && transfer.bytes <= longest_short;
+    const auto staged_at = [=, &context](std::uint64_t index) {
+      return as_staged_get(caller, context, at(index), longest_short);
+    };
+    StagedRun run{true, 0};
+    if (!puts && staged_at(i).bytes > 0) run = get_staged_run(caller, context, i, count, staged_at);
+    if (!run.has_arrived) return false;
+    if (!is_started && run.gets == 0 && !start_transfer(caller, context, transfer, puts)) return false;
+    i += run.gets > 0 ? run.gets : 1;
   }
   return true;
 }

@@ -148,10 +148,29 @@ __device__ __forceinline__ void copy_ends(unsigned char* to, const unsigned char
       [&](unsigned i, unsigned char byte) { to[offset_of(i)] = byte; });
 }
 
+/// Makes a copy that is too short to be worth dividing into vectors and ends. Otherwise it returns false.
+__device__ __forceinline__ bool try_copy_short(unsigned char* to, const unsigned char* from,
+                                               std::uint64_t bytes, Lanes lanes) {
+  constexpr unsigned kLongestAlone = 80;
+  constexpr int kBytesInFlight = 4;
+  if (lanes.count == 1) {
+    if (bytes > kLongestAlone) return false;
+    const unsigned done = copy_units<uint4>(to, from, static_cast<unsigned>(bytes), 0);
+    copy_alone(to + done, from + done, static_cast<unsigned>(bytes) - done);
+    return true;
+  }
+  if (bytes > kBytesInFlight * lanes.count || is_made_of<uint4>(to, from, bytes)) return false;
+  copy_each<kBytesInFlight>(
+      static_cast<unsigned>(bytes), lanes, [&](unsigned i) { return from[i]; },
+      [&](unsigned i, unsigned char byte) { to[i] = byte; });
+  return true;
+}
+
 /// Copies any number of bytes with any alignment. All but the ends are moved as 16-byte vectors.
 template <int kInFlight>
 FARHEAP_OUTLINE void copy_span(unsigned char* to, const unsigned char* from, std::uint64_t bytes,
                                Lanes lanes) {
+  if (try_copy_short(to, from, bytes, lanes)) return;
   const auto skew = static_cast<unsigned>(
       (reinterpret_cast<std::uintptr_t>(from) - reinterpret_cast<std::uintptr_t>(to)) % 16);
   // A shifted copy reads the aligned vectors around its bytes, so it leaves enough to the ends to stay

@@ -54,16 +54,6 @@ FARHEAP_INLINE bool refuse(const JobContext& context, int rank) {
                                               : Fault{Fault::Kind::bad_rank, 0, number});
 }
 
-/// Returns a command with these fields, and zeros in the others.
-FARHEAP_INLINE Command command_for(Opcode opcode, int rank, Address remote, std::uint64_t bytes) {
-  Command command{};
-  command.opcode = opcode;
-  command.rank = static_cast<Rank>(rank);
-  command.remote = remote;
-  command.bytes = bytes;
-  return command;
-}
-
 /// Returns the address of the remote side of `copy`, which is `pointer` unless the memory is registered. Its
 /// region is `none` if the bytes are out of range.
 FARHEAP_INLINE Address locate_remote(const JobContext& context, const Copy& copy, const void* pointer) {
@@ -114,7 +104,7 @@ FARHEAP_INLINE bool prepare_native_atomics(Caller caller, const JobContext& cont
     return on_leader(caller, [&] {
       const volatile Peer& peer = context.peers[rank];
       return peer.native_atomics != NativeAtomics::possible ||
-             ask_to_share_atomics(caller.solo(), context, rank, word);
+             ask_to_share_atomics(caller.solo(), context, rank);
     });
   } else {
     return true;
@@ -202,8 +192,9 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
   }
   Command command = command_for(Opcode::put, copy.rank, remote, copy.bytes);
   if (signals) command.update = update_for(signal, word);
-  const bool is_queued = put_proxied(caller, context, command, copy.from, copy.blocking) &&
-                         (copy.bytes > 0 || prepare_native_atomics(caller, context, word, signal.op, copy.rank));
+  const bool is_queued =
+      put_proxied(caller, context, command, copy.from, copy.blocking) &&
+      (copy.bytes > 0 || prepare_native_atomics(caller, context, word, signal.op, copy.rank));
   return finish_proxied(caller, context, is_queued);
 }
 

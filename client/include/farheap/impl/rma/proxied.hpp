@@ -9,15 +9,36 @@
 
 namespace farheap::impl {
 
+/// Returns a command with these fields, and zeros in the others.
+FARHEAP_INLINE Command command_for(Opcode opcode, int rank, Address remote, std::uint64_t bytes) {
+  Command command{};
+  command.opcode = opcode;
+  command.rank = static_cast<Rank>(rank);
+  command.remote = remote;
+  command.bytes = bytes;
+  return command;
+}
+
 /// The consecutive tickets that carry the next part of a staged transfer.
 struct SlotRange {
   /// A range is long enough to fill a frame, and short enough for several ranges to be in flight.
   static constexpr std::uint64_t kMostBytes = 64 * Ring::kStagingBytes;
+  /// Gets take more tickets at a time, because they must wait for those before they take the next.
+  static constexpr std::uint64_t kMostBytesOfGets = 4 * kMostBytes;
+
+  static FARHEAP_INLINE std::uint64_t tickets_for(std::uint64_t bytes) {
+    return (bytes + Ring::kStagingBytes - 1) / Ring::kStagingBytes;
+  }
 
   Ticket first;
   std::uint64_t tickets;
   std::uint64_t start;  ///< its place in the transfer
   std::uint64_t bytes;
+
+  /// Returns the range that follows this one, for another transfer of that size.
+  FARHEAP_INLINE SlotRange next(std::uint64_t size) const {
+    return {first + tickets, tickets_for(size), 0, size};
+  }
 
   /// Returns how many of the bytes come before the ring wraps. The staging buffers up to there are adjacent.
   FARHEAP_INLINE std::uint64_t bytes_before_wrap() const {
@@ -45,7 +66,7 @@ template <class Caller>
 FARHEAP_INLINE SlotRange reserve_slots(Caller caller, const JobContext& context, std::uint64_t start,
                                        std::uint64_t total, std::uint64_t most_bytes) {
   const std::uint64_t bytes = total - start < most_bytes ? total - start : most_bytes;
-  const std::uint64_t tickets = (bytes + Ring::kStagingBytes - 1) / Ring::kStagingBytes;
+  const std::uint64_t tickets = SlotRange::tickets_for(bytes);
   return {caller.share(caller.lane() == 0 ? reserve(caller, context, tickets) : 0), tickets, start, bytes};
 }
 
@@ -80,34 +101,98 @@ FARHEAP_INLINE bool put_staged(Caller caller, const JobContext& context, const C
   return true;
 }
 
+/// Queues the commands of a get for the tickets of `range`.
+template <class Caller>
+FARHEAP_INLINE void request_range(Caller caller, const JobContext& context, const Command& whole,
+                                  const SlotRange& range, bool after_writes) {
+  for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes())
+    publish(context, range.first + i, range.piece(whole, i), after_writes && i == caller.lane());
+}
+
+/// Waits for the answers to `request_range`, copies them into the get's destination `to`, and gives the
+/// staging buffers back.
+template <class Caller>
+FARHEAP_INLINE bool receive_range(Caller caller, const JobContext& context, const SlotRange& range,
+                                  unsigned char* to) {
+  // Small commands for one rank are answered in order, so it is enough to wait for the last.
+  if (!on_leader(caller, [&] { return await_answer<Caller>(context, range.first + range.tickets - 1); }))
+    return false;
+  const std::uint64_t head = range.bytes_before_wrap();
+  caller.copy_in(to + range.start, context.ring->staging[Ring::index(range.first)], Region::none, head);
+  if (head < range.bytes)
+    caller.copy_in(to + range.start + head, context.ring->staging[0], Region::none, range.bytes - head);
+  caller.sync();
+  for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes())
+    collect(context, range.first + i);
+  return true;
+}
+
 /// Gets through staging buffers. It always finishes before it returns, because only the caller can empty
 /// them.
 template <class Caller>
 FARHEAP_INLINE bool get_staged(Caller caller, const JobContext& context, const Command& whole,
                                unsigned char* to) {
-  // A get takes longer ranges than a put, because it must wait for each range before it starts the next.
-  constexpr std::uint64_t kMostBytes = 4 * SlotRange::kMostBytes;
-  for (std::uint64_t start = 0; start < whole.bytes; start += kMostBytes) {
-    const SlotRange range = reserve_slots(caller, context, start, whole.bytes, kMostBytes);
+  for (std::uint64_t start = 0; start < whole.bytes; start += SlotRange::kMostBytesOfGets) {
+    const SlotRange range = reserve_slots(caller, context, start, whole.bytes, SlotRange::kMostBytesOfGets);
     if (range.first == kNoTicket) return false;
-    for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes()) {
-      publish(context, range.first + i, range.piece(whole, i), i == caller.lane());
-    }
+    request_range(caller, context, whole, range, true);
     caller.notify(context);
     caller.sync();
-    // Small commands for one rank are answered in order, so it is enough to wait for the last.
-    if (!on_leader(caller, [&] { return await_answer<Caller>(context, range.first + range.tickets - 1); }))
-      return false;
-
-    const std::uint64_t head = range.bytes_before_wrap();
-    caller.copy_in(to + start, context.ring->staging[Ring::index(range.first)], Region::none, head);
-    if (head < range.bytes)
-      caller.copy_in(to + start + head, context.ring->staging[0], Region::none, range.bytes - head);
-    caller.sync();
-    for (std::uint64_t i = caller.lane(); i < range.tickets; i += caller.lanes())
-      collect(context, range.first + i);
+    if (!receive_range(caller, context, range, to)) return false;
   }
   return true;
+}
+
+/// One of the gets of `get_staged_run`.
+template <class Caller>
+struct StagedGet {
+  Caller caller;  ///< It can copy to `to`.
+  void* to;
+  Address remote;
+  std::uint64_t bytes;
+  int rank;
+};
+
+/// What `get_staged_run` has done.
+struct StagedRun {
+  bool has_arrived;  ///< It is false if the job has failed.
+  std::uint64_t gets;
+};
+
+/// Makes the gets from `at(first)` on. It queues them all before it waits for any, so that they share a round
+/// trip. It stops at `count`, at a get of no bytes, or at one for which a range of tickets has no more room.
+template <class Caller, class At>
+FARHEAP_OUTLINE StagedRun get_staged_run(Caller caller, const JobContext& context, std::uint64_t first,
+                                         std::uint64_t count, At at) {
+  std::uint64_t end = first;
+  std::uint64_t tickets = 0;
+  for (; end < count; ++end) {
+    const std::uint64_t more = SlotRange::tickets_for(at(end).bytes);
+    if (more == 0 || tickets + more > SlotRange::tickets_for(SlotRange::kMostBytesOfGets)) break;
+    tickets += more;
+  }
+  if (end == first) return {true, 0};
+  const Ticket start = caller.share(caller.lane() == 0 ? reserve(caller, context, tickets) : 0);
+  if (start == kNoTicket) return {false, 0};
+
+  SlotRange range{start, 0, 0, 0};
+  for (std::uint64_t i = first; i < end; ++i) {
+    const auto get = at(i);
+    range = range.next(get.bytes);
+    Command command = command_for(Opcode::get, get.rank, get.remote, get.bytes);
+    command.awaited = true;
+    request_range(caller, context, command, range, i == first);
+  }
+  caller.notify(context);
+  caller.sync();
+
+  range = {start, 0, 0, 0};
+  for (std::uint64_t i = first; i < end; ++i) {
+    const auto get = at(i);
+    range = range.next(get.bytes);
+    if (!receive_range(get.caller, context, range, static_cast<unsigned char*>(get.to))) return {false, 0};
+  }
+  return {true, end - first};
 }
 
 /// Whether the daemon should copy the local buffer, instead of the caller.
@@ -193,14 +278,12 @@ FARHEAP_OUTLINE bool fetch_proxied(Caller caller, const JobContext& context, Com
   return answer.has_arrived;
 }
 
-/// One GPU thread asks the daemon of `rank` to let kernels apply atomics to that rank's GPU heap, and records
+/// One thread asks the daemon of `rank` to let kernels apply atomics to that rank's GPU heap, and records
 /// the answer. By then the thread's earlier commands for that heap have taken effect.
 template <class Caller>
-FARHEAP_OUTLINE bool ask_to_share_atomics(Caller caller, const JobContext& context, int rank, Address word) {
-  Command command{};
-  command.opcode = Opcode::fetch;
-  command.rank = static_cast<Rank>(rank);
-  command.update = {Operator::share, 4, word, 0};
+FARHEAP_OUTLINE bool ask_to_share_atomics(Caller caller, const JobContext& context, int rank) {
+  Command command = command_for(Opcode::fetch, rank, {}, 0);
+  command.update = {Operator::share, 8, {Region::gpu_heap, 0}, 0};
   const FetchResult answer = submit_and_wait(caller, context, command, false);
   if (!answer.has_arrived) return false;
   volatile Peer& peer = const_cast<Peer&>(context.peers[rank]);

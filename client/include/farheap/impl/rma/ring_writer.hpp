@@ -58,7 +58,10 @@ FARHEAP_INLINE bool await_answer(const JobContext& context, Ticket ticket) {
   return await_proxy<Caller>(context, [&] {
     if (ticket < load_producer_word(&context.producer->completed)) return is_answered();
     return Caller::poll_once(*context.producer, [&] {
-      return is_answered() || (ticket < refresh_completed(context) && is_answered());
+      if (!is_answered()) return ticket < refresh_completed(context) && is_answered();
+      // Later commands have probably been answered too. This saves their threads from polling one by one.
+      if (load_producer_word(&context.producer->reserved) > ticket + 1) refresh_completed(context);
+      return true;
     });
   });
 }
