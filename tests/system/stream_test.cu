@@ -259,6 +259,7 @@ KERNEL_TEST(KernelFaults, AStreamStopsAtAFailedWaitUntilTheHandlerHasReturned) {
   auto ranks = cluster.start(2, [](const Options& options) {
     Job job = join(options);
     const Counter never = job.counter(Memory::gpu);
+    const Counter ready = job.counter(Memory::host);
     static std::atomic<bool> was_held = false;
     const auto watch_stream = [](const char*, void* stream) {
       const auto start = std::chrono::steady_clock::now();
@@ -270,7 +271,9 @@ KERNEL_TEST(KernelFaults, AStreamStopsAtAFailedWaitUntilTheHandlerHasReturned) {
     check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     if (job.rank() == 0) farheap_on_failure(job.handle(), watch_stream, stream);
     if (job.rank() == 0) job.on(stream).wait(never, 1);
-    job.barrier();
+    // A barrier would not do, since the job could fail while rank 0 is still in it.
+    if (job.rank() == 0) job.signal(ready, 1);
+    if (job.rank() == 1) job.wait(ready, 1);
     if (job.rank() == 1) give_up<<<1, 1>>>(job.device());
     finish_kernels();
     EXPECT_EQ(was_held, job.rank() == 0);

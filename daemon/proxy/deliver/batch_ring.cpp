@@ -1,5 +1,8 @@
 #include "daemon/proxy/deliver/batch_ring.hpp"
 
+#include <cstddef>
+
+#include "common/units.hpp"
 #include "daemon/proxy/link/streaming_copy.hpp"
 
 namespace farheap::daemon {
@@ -23,10 +26,25 @@ std::byte* data_of(const GpuOp& op, Cell* first_cell) {
 
 }  // namespace
 
+bool BatchRing::is_full() const {
+  if (in_flight_.empty()) return false;
+  const Batch* oldest = in_flight_[0].batch;
+  return next_batch() <= oldest && oldest < next_batch() + 1;
+}
+
+Batch* BatchRing::next_batch() const {
+  return reinterpret_cast<Batch*>(std::as_writable_bytes(batches_).data() + next_);
+}
+
+void BatchRing::advance(const delivery::Header& header) {
+  const std::size_t used = offsetof(Batch, cells) + header.cells * sizeof(Cell);
+  next_ += places_ == Places::addresses ? round_up(used, alignof(Batch)) : sizeof(Batch);
+  if (next_ + sizeof(Batch) > batches_.size_bytes()) next_ = 0;
+}
+
 /// An operation that is refused becomes a read, so that the cells can be found again from the list alone.
 BatchRing::Packed BatchRing::pack(const GpuOpList& ops, std::size_t first) {
-  Packed packed{.batch = &batches_[packed_ % batches_.size()], .header = {.only_reads = true}};
-  ++packed_;
+  Packed packed{.batch = next_batch(), .header = {.only_reads = true}};
   delivery::Header& header = packed.header;
   std::uint16_t stage = 0;
   for (; header.entries < Batch::kEntries && first + header.entries < ops.size(); ++header.entries) {
@@ -51,6 +69,7 @@ BatchRing::Packed BatchRing::pack(const GpuOpList& ops, std::size_t first) {
     packed.has_counts |= op.op == Operator::count;
   }
   packed.ops = header.entries;
+  advance(header);
   in_flight_.push(packed);
   return packed;
 }
@@ -69,7 +88,7 @@ std::size_t BatchRing::unpack(const GpuOpList& ops) {
 
 void BatchRing::reset() {
   in_flight_.drop(in_flight_.size());
-  packed_ = 0;
+  next_ = 0;
 }
 
 }  // namespace farheap::daemon

@@ -7,8 +7,12 @@
 
 namespace farheap::daemon {
 
-/// A few batches that are used in turn. A rank can write to the batches that it shares, so only the data of
-/// results is ever read back from a batch.
+/// Memory for a few batches, which is used in turn. A rank can write to the batches that it shares, so only
+/// the data of results is ever read back from a batch.
+///
+/// A rank's kernel finds each batch at a fixed place. The daemon's kernel is told the place, so each of its
+/// batches starts where the cells of the one before end. Ten times as many single values then fit, which
+/// matters because the ring is emptied only once in a time slice while another process has the GPU.
 class BatchRing {
  public:
   /// How the kernel finds GPU memory. A rank's kernel knows only the rank's heap.
@@ -30,7 +34,7 @@ class BatchRing {
     return op.bytes <= impl::kLongestSmallTransfer &&
            (places_ == Places::addresses || op.heap_offset != GpuOp::kOutsideHeap);
   }
-  bool is_full() const { return in_flight_.size() == batches_.size(); }
+  bool is_full() const;
   std::size_t in_flight() const { return in_flight_.size(); }
 
   /// Fills the next batch with as many operations as it can take, from number `first` on. The ring must not
@@ -43,10 +47,13 @@ class BatchRing {
   void reset();
 
  private:
+  delivery::Batch* next_batch() const;
+  void advance(const delivery::Header& header);
+
   std::span<delivery::Batch> batches_;
   Places places_;
   Queue<Packed> in_flight_;
-  std::size_t packed_ = 0;
+  std::size_t next_ = 0;  // the offset of the next batch, in bytes
 };
 
 }  // namespace farheap::daemon

@@ -17,6 +17,8 @@ constexpr std::size_t kOpsOfLaunch = 6;
 constexpr std::size_t kOpsOfWakeUp = 16;
 /// It needs about one time slice of the GPU for this many.
 constexpr std::size_t kOpsOfTimeSlice = 768;
+/// Behind this many unfinished launches of the daemon's kernel, operations wait until they fill a batch.
+constexpr std::size_t kShortLaunches = 8;
 /// If the driver batches reads, this many take as long as one other operation.
 constexpr std::size_t kQuickReadsOfOneOp = 5;
 /// From this size on, such a read takes the worker less time than copying its result out of a batch.
@@ -159,7 +161,8 @@ GpuDelivery::Way GpuDelivery::choose_way(Clock::time_point now) {
                   "an atomic on GPU memory needs a kernel, and this daemon has none; see its log, ",
                   "and start the job again");
   }
-  return own_batches_.is_full() ? Way::wait : Way::own_kernel;
+  const bool may_launch = own_batches_.in_flight() < kShortLaunches || waiting() >= delivery::Batch::kEntries;
+  return may_launch && !own_batches_.is_full() ? Way::own_kernel : Way::wait;
 }
 
 /// Behind an unfinished launch, the wait for the time slice has been paid anyway.

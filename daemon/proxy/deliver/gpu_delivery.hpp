@@ -1,12 +1,10 @@
 // Carries out a worker's writes, reads and atomics on one GPU, and chooses the way for each:
 //
-// - The rank's own delivery kernel takes batches of short operations. It is the fastest way, but it needs
-// room
-//   on the GPU, and a moment to start.
+// - The rank's own delivery kernel takes batches of short operations. It is the fastest way, but it
+//   needs room on the GPU, and a moment to start.
 // - The copy engine takes long copies, and short operations while no kernel is at hand.
-// - The daemon's delivery kernel needs no room, but waits for the time slice of whatever else runs on the
-// GPU.
-//   It takes what is worth that wait, and the atomics that the copy engine may not apply.
+// - The daemon's delivery kernel needs no room, but waits for the time slice of whatever else runs on
+//   the GPU. It takes what is worth that wait, and the atomics that the copy engine may not apply.
 //
 // Operations start in order, and the rank's kernel never has any at the same time as the daemon's stream.
 #pragma once

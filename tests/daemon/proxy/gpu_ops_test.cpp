@@ -150,6 +150,43 @@ TEST_F(GpuOps, RandomOperationsTakeEffectOnceAndAsIfInOrder) {
   });
 }
 
+TEST_F(GpuOps, TheDaemonsOwnBatchesHoldTensOfThousandsOfValues) {
+  BatchRing ring(queue_->batches, BatchRing::Places::addresses);
+  std::array<std::byte, 8> value{};
+  for (std::size_t i = 0; i < delivery::Batch::kEntries; ++i)
+    ops_.add(op_at(8 * i, 8, Access::write, value.data()));
+  std::size_t values = 0;
+  while (!ring.is_full()) values += ring.pack(ops_, 0).ops;
+  EXPECT_GT(values, 40000);
+}
+
+TEST_F(GpuOps, TheDaemonsOwnBatchesStayInTheirMemoryAndNeverOverlap) {
+  const auto memory = std::as_bytes(std::span(queue_->batches));
+  std::vector<std::byte> data(impl::kLongestSmallTransfer);
+  testing::for_each_seed(1, 5, [&](std::uint64_t seed) {
+    random_.seed(seed);
+    BatchRing ring(queue_->batches, BatchRing::Places::addresses);
+    std::deque<std::pair<const void*, const void*>> in_flight;
+    for (int round = 0; round < 1000; ++round) {
+      while (ring.is_full() || (!in_flight.empty() && random_() % 3 == 0)) {
+        ring.unpack(ops_);
+        in_flight.pop_front();
+      }
+      GpuOpList ops;
+      const auto bytes = static_cast<std::uint32_t>(1 + random_() % (data.size() >> random_() % 8));
+      for (std::size_t left = 1 + random_() % 16; left > 0; --left)
+        ops.add(op_at(random_() % 16, bytes, Access::write, data.data()));
+      const BatchRing::Packed packed = ring.pack(ops, 0);
+      const void* first = packed.batch;
+      const void* end = packed.batch->cells + packed.header.cells;
+      ASSERT_EQ(reinterpret_cast<std::uintptr_t>(first) % alignof(delivery::Batch), 0);
+      ASSERT_TRUE(memory.data() <= first && end <= memory.data() + memory.size());
+      for (const auto& other : in_flight) ASSERT_TRUE(end <= other.first || other.second <= first);
+      in_flight.emplace_back(first, end);
+    }
+  });
+}
+
 TEST_F(GpuOps, SignalsMergeAndComeAfterAllTheirData) {
   std::array<std::byte, 32> data{};
   for (std::size_t token = 1; token <= 100; ++token) {
