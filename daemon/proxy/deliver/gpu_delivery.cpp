@@ -120,42 +120,59 @@ bool GpuDelivery::start_operations() {
   return started_ != before;
 }
 
+GpuDelivery::Demand GpuDelivery::next_demand() const {
+  const GpuOp& op = ops_[started_];
+  Demand demand{.op = op, .modifies = CopyEngine::modifies(op)};
+  demand.needs_kernel = demand.modifies && shares_atomics_;
+  // The driver writes a lone byte with a kernel of its own.
+  demand.wants_kernel = demand.needs_kernel || (op.access == Access::write && op.bytes == 1);
+  demand.is_quick_read = op.access == Access::read && cuda::ReadBatch::is_supported();
+  demand.are_many = waiting() >= kOpsOfLaunch && own_batches_.accepts(ops_[started_ + 1]);
+  return demand;
+}
+
 GpuDelivery::Way GpuDelivery::choose_way(Clock::time_point now) {
   if (copy_engine_.is_reading()) return Way::copy_engine;
-  const GpuOp& op = ops_[started_];
-  const bool modifies = CopyEngine::modifies(op);
-  const bool needs_kernel = modifies && shares_atomics_;
-  // The driver writes a lone byte with a kernel of its own.
-  const bool wants_kernel = needs_kernel || (op.access == Access::write && op.bytes == 1);
-  const bool is_quick_read = op.access == Access::read && cuda::ReadBatch::is_supported();
-  const bool are_many = waiting() >= kOpsOfLaunch && own_batches_.accepts(ops_[started_ + 1]);
+  const Demand demand = next_demand();
   const bool has_batches = rank_kernel_ && rank_kernel_->has_batches();
-  if (is_quick_read && op.bytes >= kShortestQuickRead && !has_batches) return Way::copy_engine;
+  if (demand.is_quick_read && demand.op.bytes >= kShortestQuickRead && !has_batches) return Way::copy_engine;
 
-  const bool suits_rank = rank_kernel_ && rank_kernel_->accepts(op);
-  if (suits_rank && rank_kernel_->is_running()) {
-    if (stream_work_.empty()) return rank_kernel_->has_room() ? Way::rank_kernel : Way::wait;
-    if (!modifies && !wants_kernel && !are_many) return Way::copy_engine;
-    rank_kernel_->announce_batch();
-    return Way::wait;
-  }
+  const bool suits_rank = rank_kernel_ && rank_kernel_->accepts(demand.op);
+  if (suits_rank && rank_kernel_->is_running()) return choose_beside_rank_kernel(demand);
   if (has_batches) return Way::wait;
+  const std::optional<Way> way = suits_rank ? ask_for_rank_kernel(demand, now) : std::nullopt;
+  return way ? *way : choose_without_rank(demand, now);
+}
 
-  if (suits_rank) {
-    const bool repeats_atomic = modifies && now - last_atomic_ < kAtomicsOfOneLaunch;
-    if (modifies) last_atomic_ = now;
-    if (wants_kernel || ((are_many || repeats_atomic) && !rank_kernel_->was_late(now)))
-      rank_kernel_->request(now);
-    const bool can_wait = wants_kernel || (are_many && waiting() >= kOpsOfWakeUp);
-    if (can_wait && rank_kernel_->is_expected(now, kPromptStart)) {
-      if (!waiting_since_) waiting_since_ = now;
-      if (now - *waiting_since_ < kPromptStart) return Way::wait;
-    }
-    if (!wants_kernel && rank_kernel_->is_expected(now, kTimeSlices)) return Way::copy_engine;
+/// The rank's kernel is running. It can take operations once the daemon's stream has finished its own.
+GpuDelivery::Way GpuDelivery::choose_beside_rank_kernel(const Demand& demand) {
+  if (stream_work_.empty()) return rank_kernel_->has_room() ? Way::rank_kernel : Way::wait;
+  if (!demand.modifies && !demand.wants_kernel && !demand.are_many) return Way::copy_engine;
+  rank_kernel_->announce_batch();
+  return Way::wait;
+}
+
+/// Asks the rank for a launch if that pays. Returns what to do meanwhile, or nothing if no launch is near.
+std::optional<GpuDelivery::Way> GpuDelivery::ask_for_rank_kernel(const Demand& demand,
+                                                                 Clock::time_point now) {
+  const bool repeats_atomic = demand.modifies && now - last_atomic_ < kAtomicsOfOneLaunch;
+  if (demand.modifies) last_atomic_ = now;
+  if (demand.wants_kernel || ((demand.are_many || repeats_atomic) && !rank_kernel_->was_late(now)))
+    rank_kernel_->request(now);
+  const bool can_wait = demand.wants_kernel || (demand.are_many && waiting() >= kOpsOfWakeUp);
+  if (can_wait && rank_kernel_->is_expected(now, kPromptStart)) {
+    if (!waiting_since_) waiting_since_ = now;
+    if (now - *waiting_since_ < kPromptStart) return Way::wait;
   }
-  const bool is_faster = queue_->gpu->can_rely_on_kernel && own_batches_.accepts(op) &&
-                         (wants_kernel || (are_many && !is_quick_read && is_worth_own_kernel(now)));
-  if (!needs_kernel && !is_faster) return Way::copy_engine;
+  if (!demand.wants_kernel && rank_kernel_->is_expected(now, kTimeSlices)) return Way::copy_engine;
+  return std::nullopt;
+}
+
+GpuDelivery::Way GpuDelivery::choose_without_rank(const Demand& demand, Clock::time_point now) const {
+  const bool is_worth_it =
+      demand.wants_kernel || (demand.are_many && !demand.is_quick_read && is_worth_own_kernel(now));
+  const bool is_faster = queue_->gpu->can_rely_on_kernel && own_batches_.accepts(demand.op) && is_worth_it;
+  if (!demand.needs_kernel && !is_faster) return Way::copy_engine;
   if (!queue_->gpu->delivery_kernel) {
     throw Failure(Code::unavailable,
                   "an atomic on GPU memory needs a kernel, and this daemon has none; see its log, ",

@@ -63,8 +63,22 @@ class GpuDelivery {
     bool is_batch;
   };
 
+  /// What the next operation asks of a way.
+  struct Demand {
+    const GpuOp& op;
+    bool modifies;       ///< It must read a word to change it.
+    bool needs_kernel;   ///< The copy engine may not apply it.
+    bool wants_kernel;   ///< Even alone, it is better left to a kernel.
+    bool is_quick_read;  ///< The copy engine can take it in a batch.
+    bool are_many;       ///< Enough short operations wait with it to pay for a launch.
+  };
+
   bool start_operations();
+  Demand next_demand() const;
   Way choose_way(Clock::time_point now);
+  Way choose_beside_rank_kernel(const Demand& demand);
+  std::optional<Way> ask_for_rank_kernel(const Demand& demand, Clock::time_point now);
+  Way choose_without_rank(const Demand& demand, Clock::time_point now) const;
   bool is_worth_own_kernel(Clock::time_point now) const;
   void launch_own_kernel(Clock::time_point now);
   void note_started(const BatchRing::Packed& packed);
