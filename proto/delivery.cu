@@ -3,6 +3,7 @@
 // The threads divide a batch by cells, not by entries. So they read pinned memory in long runs and share the
 // work evenly, whatever the sizes and alignments of the operations are.
 #include "farheap/impl/gpu_atomics.cuh"
+#include "farheap/impl/ordering.hpp"
 #include "proto/delivery.hpp"
 
 namespace farheap::delivery {
@@ -18,18 +19,6 @@ __device__ Cell load(const void* from) {
   Cell cell;
   asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(cell.low), "=l"(cell.high) : "l"(from));
   return cell;
-}
-
-__device__ std::uint64_t load_word(const std::uint64_t* word) {
-  return *static_cast<const volatile std::uint64_t*>(word);
-}
-
-__device__ void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
-
-__device__ std::uint64_t now() {
-  std::uint64_t time;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
 }
 
 /// Stores the bytes of `cell` from `first` up to `end`. Each aligned word among them is written whole.
@@ -122,7 +111,7 @@ class BatchApplier {
 
   /// The fence pairs with the acquire of whoever waits for what this stage writes.
   __device__ void order_after_earlier_stages() {
-    if (fenced_stage_ != stage_) fence();
+    if (fenced_stage_ != stage_) impl::fence_system();
     fenced_stage_ = stage_;
   }
 
@@ -154,18 +143,18 @@ class BatchApplier {
 /// One thread waits for batch number `index` of this launch, and returns its header, or 0 if the launch is to
 /// end.
 __device__ std::uint64_t await_batch(const QueueCall& call, std::uint32_t index, std::uint64_t start) {
-  const std::uint64_t age = now() - start;
+  const std::uint64_t age = impl::gpu_time() - start;
   if (age > QueueCall::kLongestRunNs) return 0;
   const std::uint64_t patience = min(max(age / 4, kShortestWaitNs), kLongestWaitNs);
   for (std::uint64_t idle_since = start + age;;) {
     // The loads of the batch depend on this one, and bypass the caches. That pairs with the release in
     // `RankKernel::post`.
-    const std::uint64_t word = load_word(&call.queue->batches[index % Queue::kBatches].header);
-    if (load_word(call.status) != 0) return 0;
+    const std::uint64_t word = impl::load_relaxed(&call.queue->batches[index % Queue::kBatches].header);
+    if (impl::load_relaxed(call.status) != 0) return 0;
     const Header header = Header::unpack(word);
     const bool is_for_us = header.launch == call.launch && header.lap == index / Queue::kBatches % 2;
     if (word != 0 && is_for_us && header.entries > 0) return word;
-    const std::uint64_t time = now();
+    const std::uint64_t time = impl::gpu_time();
     if (word != 0 && is_for_us) idle_since = time;
     if (time - idle_since > patience || time - start > QueueCall::kLongestRunNs) return 0;
   }
@@ -179,7 +168,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2) deliver_batch(BatchCal
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2) deliver_queue(QueueCall call) {
   __shared__ std::uint64_t header;
-  const std::uint64_t start = now();
+  const std::uint64_t start = impl::gpu_time();
   volatile std::uint64_t* report = &call.queue->report;
   for (std::uint32_t applied = 0;; ++applied) {
     if (threadIdx.x == 0) {
@@ -191,7 +180,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2) deliver_queue(QueueCal
     if (header == 0) return;
     BatchApplier(call.queue->batches[applied % Queue::kBatches], Header::unpack(header), call.heap).run();
     // This pairs with the acquire in `RankKernel::poll`, and orders the batch before the next.
-    if (threadIdx.x == 0) fence();
+    if (threadIdx.x == 0) impl::fence_system();
   }
 }
 

@@ -13,7 +13,7 @@ namespace farheap::client {
 /// does. Making the object binds a GPU if the rank has none.
 class StreamOrder {
  public:
-  StreamOrder(Job& job, void* stream) : job_(job), gpu_(job.state.gpu()), stream_(stream) {}
+  StreamOrder(Job& job, void* stream) : job_(job), gpu_(job.state.gpu_for_kernels()), stream_(stream) {}
 
   void put(const impl::Copy& copy, const impl::Atomic& signal) const;
   void get(const impl::Copy& copy) const;

@@ -5,8 +5,8 @@
 #include <thread>
 #include <utility>
 
+#include "farheap/impl/ordering.hpp"
 #include "farheap/impl/ring.hpp"
-#include "farheap/impl/rma/ordering.hpp"
 #include "proto/blame.hpp"
 #include "proto/wire_error.hpp"
 

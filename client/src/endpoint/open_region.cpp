@@ -141,7 +141,7 @@ std::uint64_t OpenRegion::apply(std::uint64_t offset, const impl::Atomic& atomic
     throw Failure(Code::invalid_argument, "the word at offset ", offset, " is not aligned to ", atomic.width,
                   " bytes");
   if (is_direct() && info_.memory == FARHEAP_HOST)
-    return HostCaller::apply(access_.memory->whole().data + offset, impl::Region::host_heap, atomic);
+    return HostCaller::apply(access_.memory->whole().data + offset, atomic);
   return session()->fetch(impl::update_for(atomic, {data_of(record()).region, offset}), atomic.expected);
 }
 

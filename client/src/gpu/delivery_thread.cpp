@@ -35,6 +35,11 @@ std::shared_ptr<void> DeliveryThread::pause() {
   return {this, [this](void*) { add_pauses(-1); }};
 }
 
+void DeliveryThread::pause_until_kernels() {
+  add_pauses(1);
+  awaits_kernels_ = true;
+}
+
 void DeliveryThread::add_pauses(int count) {
   const std::scoped_lock lock(mutex_);
   pauses_ += count;

@@ -35,6 +35,13 @@ class DeliveryThread {
   /// Until the result is destroyed, the daemon gives the kernel no batch. Hold it while the daemon may have a
   /// chunk of the GPU heap that this process has yet to map.
   [[nodiscard]] std::shared_ptr<void> pause();
+  /// Pauses it until `expect_kernels`. Under MPS, a process that is killed while one of its kernels runs
+  /// faults all other clients, so the library must not be the first to run a kernel in a process.
+  void pause_until_kernels();
+  /// Says that the program runs kernels itself.
+  void expect_kernels() {
+    if (awaits_kernels_ && awaits_kernels_.exchange(false)) add_pauses(-1);
+  }
   /// Ends the thread, and waits for its last launch.
   void stop();
 
@@ -50,6 +57,7 @@ class DeliveryThread {
   std::optional<cuda::Pin> pin_;
   std::optional<cuda::Kernels> kernel_;
   std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> awaits_kernels_ = false;
   std::mutex mutex_;  // for `pauses_`
   int pauses_ = 0;
   std::thread thread_;

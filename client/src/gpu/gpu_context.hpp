@@ -45,6 +45,7 @@ class GpuContext {
   /// GPU memory.
   void install_context(const impl::JobContext& host);
   const Uploaded<impl::JobContext>& kernel_context() const { return kernel_context_; }
+  bool is_under_mps() const { return mps_guard_ && mps_guard_->is_under_mps(); }
   /// Call it once no kernel uses the context any more.
   void drop_mps_guard() { mps_guard_.reset(); }
   /// Changes how kernels reach `rank`.

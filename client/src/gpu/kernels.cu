@@ -107,8 +107,7 @@ extern "C" __global__ void __launch_bounds__(CopyCall::kMostThreads, 6)
   }
   if (call.signal.op == impl::Operator::none) return;
   block.sync();
-  if (threadIdx.x == 0 && is_last_to_arrive(call.arrivals))
-    thread.signal(call.signal.word, impl::Region::gpu_heap, call.signal);
+  if (threadIdx.x == 0 && is_last_to_arrive(call.arrivals)) thread.signal(call.signal.word, call.signal);
 }
 
 extern "C" __global__ void __launch_bounds__(CopyCall::kMostThreads, 6)

@@ -15,7 +15,7 @@
 #include "client/src/base/process.hpp"
 #include "common/cuda/mps.hpp"
 #include "common/descriptor.hpp"
-#include "farheap/impl/rma/ordering.hpp"
+#include "farheap/impl/ordering.hpp"
 
 namespace farheap::client {
 namespace {
@@ -132,13 +132,13 @@ void catch_fatal_signals() {
 __attribute__((destructor)) void stop_gpu_work_at_exit() { stop_gpu_work(OtherThreads::running); }
 
 /// Drivers before CUDA 12.3 do not say.
-bool is_under_mps(const cuda::Gpu& gpu) {
+bool uses_mps(const cuda::Gpu& gpu) {
   return gpu.attribute(cuda::kMpsEnabled) != 0 || (!gpu.is_time_sliced() && cuda::has_mps_control());
 }
 
 }  // namespace
 
-MpsGuard::MpsGuard(const cuda::Gpu& gpu, impl::Ring& ring) : ring_(is_under_mps(gpu) ? &ring : nullptr) {
+MpsGuard::MpsGuard(const cuda::Gpu& gpu, impl::Ring& ring) : ring_(uses_mps(gpu) ? &ring : nullptr) {
   if (ring_ == nullptr) return;
   guards.process = getpid();
   ++guards.count;

@@ -18,6 +18,8 @@ class MpsGuard {
   MpsGuard& operator=(const MpsGuard&) = delete;
   ~MpsGuard();
 
+  bool is_under_mps() const { return ring_ != nullptr; }
+
  private:
   impl::Ring* ring_;  // null without MPS
 };

@@ -21,7 +21,7 @@ struct Job {
 
   /// Returns the handle for kernels, and binds a GPU if the rank has none.
   farheap_device device() {
-    const farheap_device handle{state.gpu().kernel_context().address, state.rank(), state.size()};
+    const farheap_device handle{state.gpu_for_kernels().kernel_context().address, state.rank(), state.size()};
     atomics_requests.expect_kernels();
     return handle;
   }

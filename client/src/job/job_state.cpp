@@ -237,6 +237,12 @@ GpuContext& JobState::gpu() {
   return *heaps_->gpu();
 }
 
+GpuContext& JobState::gpu_for_kernels() {
+  GpuContext& bound = gpu();
+  heaps_->delivery()->expect_kernels();
+  return bound;
+}
+
 bool JobState::is_gpu_idle() const {
   const GpuContext* bound = heaps_->gpu();
   return bound == nullptr || Releases::is_idle(bound->gpu());

@@ -94,6 +94,8 @@ class JobState {
 
   /// Returns the rank's GPU. If the rank has none, it first binds the calling thread's current GPU.
   GpuContext& gpu();
+  /// Does the same for a caller that will run kernels on it.
+  GpuContext& gpu_for_kernels();
   /// Binds the calling thread's current GPU unless the rank has one. The caller holds `control_mutex`.
   void bind_gpu();
   /// Whether the rank has no GPU, or one that is known to have finished all its work.

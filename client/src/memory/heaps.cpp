@@ -114,6 +114,7 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring,
   gpu_context_->install_context(with_gpu_);
   delivery_ = std::make_unique<DeliveryThread>(device, ring, with_gpu_.heaps[1], with_gpu_.status,
                                                std::move(on_fault));
+  if (gpu_context_->is_under_mps()) delivery_->pause_until_kernels();
   bound_.store(gpu_context_.get(), std::memory_order_release);
   context_.store(&with_gpu_, std::memory_order_release);
 }

@@ -9,7 +9,7 @@ namespace farheap::client {
 
 using namespace std::chrono_literals;
 
-std::uint64_t HostCaller::apply(void* word, impl::Region /*heap*/, const impl::Atomic& atomic) {
+std::uint64_t HostCaller::apply(void* word, const impl::Atomic& atomic) {
   const auto try_update =
       atomic.width == 8 ? try_update_host_word<std::uint64_t> : try_update_host_word<std::uint32_t>;
   std::uint64_t old = 0;

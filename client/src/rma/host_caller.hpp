@@ -88,8 +88,8 @@ class HostCaller {
 
   /// Applies an atomic to host memory, and returns the old value. The atomic is a release, so it also serves
   /// as a signal.
-  static std::uint64_t apply(void* word, impl::Region heap, const impl::Atomic& atomic);
-  static void signal(void* word, impl::Region heap, const impl::Atomic& atomic) { apply(word, heap, atomic); }
+  static std::uint64_t apply(void* word, const impl::Atomic& atomic);
+  static void signal(void* word, const impl::Atomic& atomic) { apply(word, atomic); }
 
   /// Up to this size the thread stages heap memory itself. It never stages GPU memory, which the daemon
   /// copies just as fast without making the thread wait.

@@ -119,6 +119,29 @@ QUIET_GPU_TEST_F(GpuUnderMps, NorDoesARankThatEndsWhileItsStreamWaits) {
   });
 }
 
+QUIET_GPU_TEST_F(GpuUnderMps, NorDoesARankWithoutKernelsThatIsKilledWhilePutsArrive) {
+  beside_a_bystander([] {
+    const Cluster cluster(2);
+    auto ranks = cluster.start(2, [](const Options& options) {
+      Job job = join(options);
+      auto words = job.allocate<std::uint64_t>(4096, Memory::gpu);
+      const Counter rounds = job.counter(Memory::host);
+      if (job.rank() == 1) {
+        job.wait(rounds, 20);
+        raise(SIGKILL);
+      }
+      const auto flood = [&] {
+        for (;; job.signal(rounds, 1)) {
+          for (std::size_t i = 0; i < words.size(); i += 2) job.put_value(&words[i], std::uint64_t{i}, 1);
+        }
+      };
+      EXPECT_THROW(flood(), Error);
+    });
+    EXPECT_EQ(ranks[1].wait(kTestTimeout).value_or(cli::Exit{-1, 0}).code, 128 + SIGKILL);
+    EXPECT_EQ(ranks[0].wait(kTestTimeout).value_or(cli::Exit{-1, 0}).code, 0);
+  });
+}
+
 QUIET_GPU_TEST_F(GpuUnderMps, NorDoesARankThatFarheapRunHasToKill) {
   beside_a_bystander([] {
     const Outcome outcome =

@@ -5,7 +5,7 @@
 // floating-point environment.
 #pragma once
 
-#include "farheap/impl/rma/ordering.hpp"
+#include "farheap/impl/ordering.hpp"
 #include "farheap/types/elements.hpp"
 
 namespace farheap::impl {

@@ -104,7 +104,7 @@ FARHEAP_INLINE bool try_direct_put(Group group, const JobContext& context, const
   // The threads vote, because the permission for atomics can arrive between their loads.
   if (!group.all(can_put & can_signal)) return false;
   if (data.bytes > 0) copy_direct(group, as_global(to.address), data.from, data.bytes);
-  if (group.lane() == 0) group.signal(as_global(word.address), Region::gpu_heap, signal);
+  if (group.lane() == 0) group.signal(as_global(word.address), signal);
   return true;
 }
 

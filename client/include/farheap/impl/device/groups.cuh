@@ -57,16 +57,10 @@ struct GpuCaller {
         store_relaxed(&context.producer->failed, 1);
       return load_relaxed(&context.producer->failed) != 0;
     }
-    FARHEAP_INLINE std::uint64_t elapsed_ns() const { return now() - start_; }
+    FARHEAP_INLINE std::uint64_t elapsed_ns() const { return gpu_time() - start_; }
 
    private:
-    static FARHEAP_INLINE std::uint64_t now() {
-      std::uint64_t time;
-      asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-      return time;
-    }
-
-    std::uint64_t start_ = now();
+    std::uint64_t start_ = gpu_time();
     unsigned polls_ = 0;
   };
 
@@ -97,20 +91,20 @@ struct GpuCaller {
     if (width == 4) *static_cast<std::uint32_t*>(local) = static_cast<std::uint32_t>(value);
   }
 
-  static FARHEAP_INLINE std::uint64_t apply(void* word, Region, const Atomic& atomic) {
+  static FARHEAP_INLINE std::uint64_t apply(void* word, const Atomic& atomic) {
     return apply_on_gpu(word, atomic.width, atomic.op, atomic.operand, atomic.expected);
   }
   /// Like `apply`, without the old value.
   static FARHEAP_INLINE void update(void* word, const Atomic& atomic) {
     if (atomic.op != Operator::set) {
-      apply(word, Region::gpu_heap, atomic);
+      apply(word, atomic);
     } else if (atomic.width == 8) {
       *static_cast<volatile std::uint64_t*>(word) = atomic.operand;
     } else {
       *static_cast<volatile std::uint32_t*>(word) = static_cast<std::uint32_t>(atomic.operand);
     }
   }
-  static FARHEAP_INLINE void signal(void* word, Region, const Atomic& atomic) {
+  static FARHEAP_INLINE void signal(void* word, const Atomic& atomic) {
     fence_release();
     update(word, atomic);
   }

@@ -219,8 +219,7 @@ __device__ bool Device::fetch(Word* old, const Update<Word>& update, int rank) c
   const impl::Atomic atomic = impl::atomic_for(update);
   const auto [exists, peer_address] = impl::direct_atomic(context(), atomic, rank);
   if (exists) {
-    *old = impl::reinterpret<Word>(
-        static_cast<Bits>(impl::Thread::apply(peer_address, impl::Region::gpu_heap, atomic)));
+    *old = impl::reinterpret<Word>(static_cast<Bits>(impl::Thread::apply(peer_address, atomic)));
     return true;
   }
   Bits bits = 0;

@@ -4,7 +4,7 @@
 // its first store. Eight is the most that leaves a kernel within the 64 registers of a 1,024-thread block.
 #pragma once
 
-#include "farheap/impl/rma/ordering.hpp"
+#include "farheap/impl/ordering.hpp"
 
 namespace farheap::impl {
 

@@ -186,8 +186,7 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
   if (copy.bytes == 0 && !signals) return true;
 
   if (copy.bytes == 0 && is_native) {
-    if (caller.lane() == 0)
-      caller.signal(native, word.region, signal);  // a release; pairs with the acquires of waits
+    if (caller.lane() == 0) caller.signal(native, signal);  // a release; pairs with the acquires of waits
     return true;
   }
   Command command = command_for(Opcode::put, copy.rank, remote, copy.bytes);
@@ -232,7 +231,7 @@ FARHEAP_INLINE bool apply(Caller caller, const JobContext& context, Atomic atomi
   const Address word = locate_word(context, atomic);
   if (!is_rank(context, rank) || word.region == Region::none) return refuse(context, rank);
   if (unsigned char* native = native_word<Caller>(context, word, atomic.op, rank)) {
-    const std::uint64_t value = caller.apply(native, word.region, atomic);
+    const std::uint64_t value = caller.apply(native, atomic);
     if (old != nullptr) caller.write_word(old, value, atomic.width);
     return true;
   }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "farheap/impl/job_context.hpp"
-#include "farheap/impl/rma/ordering.hpp"
+#include "farheap/impl/ordering.hpp"
 
 namespace farheap::impl {
 

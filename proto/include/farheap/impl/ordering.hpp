@@ -54,6 +54,12 @@ FARHEAP_INLINE void fence_release() {
   fence_system();
 #endif
 }
+/// Returns the GPU's clock, in nanoseconds.
+FARHEAP_INLINE std::uint64_t gpu_time() {
+  std::uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
 /// Sets the word to 1. Among the threads of one GPU, it returns true only to the first that does so.
 FARHEAP_INLINE bool claim(std::uint64_t* word) {
   return atomicExch(reinterpret_cast<unsigned long long*>(word), 1) == 0;
