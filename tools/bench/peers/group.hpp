@@ -53,8 +53,7 @@ class Group {
   template <class Value>
   Value receive() const {
     Value value{};
-    for (const int socket : sockets_)
-      require(recv(socket, &value, sizeof value, 0) == sizeof value, "hear from another rank");
+    for (const int socket : sockets_) value = receive_from<Value>(socket);
     return value;
   }
   /// Returns whether `receive` would return at once.
@@ -73,8 +72,25 @@ class Group {
     return leads() ? own : receive<Value>();
   }
   void meet() const { of_leader(true); }
+  /// Returns the largest value of any rank.
+  double largest(double value) const {
+    if (!leads()) {
+      tell(value);
+      return receive<double>();
+    }
+    for (const int socket : sockets_) value = std::max(value, receive_from<double>(socket));
+    tell(value);
+    return value;
+  }
 
  private:
+  template <class Value>
+  static Value receive_from(int socket) {
+    Value value{};
+    require(recv(socket, &value, sizeof value, 0) == sizeof value, "hear from another rank");
+    return value;
+  }
+
   static int number_in(const char* variable) {
     const char* text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): there is one thread
     require(text != nullptr, "start without `farheap run`");

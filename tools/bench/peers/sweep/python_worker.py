@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import signal
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
@@ -16,6 +14,7 @@ import numpy.typing as npt
 import farheap
 
 from .shape import WORD, Shape
+from .worker import Trial
 
 Bytes = npt.NDArray[np.uint8]
 
@@ -114,18 +113,10 @@ class Worker:
 
 
 def main() -> None:
-    seconds = float(sys.argv[2])
-    shapes = [Shape.parse(line) for line in Path(sys.argv[3]).read_text().splitlines()]
-    signal.alarm(60)
+    trial = Trial(Shape.parse)
     with farheap.join() as job:
-        worker = Worker(job, max(shape.extent for shape in shapes))
-        if job.rank == 0:
-            print(f"ready\t{len(shapes)}\tshapes", flush=True)
-        for line, shape in enumerate(shapes):
-            signal.alarm(int(10 + 10 * seconds))
-            median = worker.measure(shape, seconds)
-            if job.rank == 0:
-                print(f"{line}\t{median * 1e6:.6g}\tus", flush=True)
+        worker = Worker(job, max(shape.extent for shape in trial.shapes))
+        trial.report_shapes(job.rank, lambda shape: worker.measure(shape, trial.seconds))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,21 @@ inline void set_time_limit(double seconds) {
   alarm(static_cast<unsigned>(seconds));
 }
 
+/// Reports each shape's time once every rank has returned from `measure(shape)`, which checks the rank's data
+/// and returns the seconds.
+template <class Ranks, class Shapes, class Measure>
+void report_shapes(const Trial& trial, const Ranks& group, const Shapes& shapes, Measure measure) {
+  group.meet();
+  if (group.leads()) report("ready", static_cast<double>(shapes.size()), "shapes");
+  for (std::size_t line = 0; line < shapes.size(); ++line) {
+    set_time_limit(10 + 10 * trial.seconds());
+    const double seconds = measure(shapes[line]);
+    group.meet();
+    if (group.leads()) report_time(std::to_string(line), seconds);
+  }
+  set_time_limit(60);
+}
+
 /// Returns the median seconds of a run of `shape` on rank 0, and the number of runs on every rank.
 template <class Backend>
 std::pair<double, std::uint64_t> time_shape(const Trial& trial, Backend& backend, const Shape& shape) {
@@ -57,22 +72,15 @@ void run_shapes(const Trial& trial) {
   const auto& group = backend.group();
   Model model(group.rank(), group.size(), extent);
   backend.write_source(model.source_of(group.rank()));
-  group.meet();
-  if (group.leads()) report("ready", static_cast<double>(shapes.size()), "shapes");
-
-  for (std::size_t line = 0; line < shapes.size(); ++line) {
-    const Shape& shape = shapes[line];
-    set_time_limit(10 + 10 * trial.seconds());
+  report_shapes(trial, group, shapes, [&](const Shape& shape) {
     backend.prepare(shape);
     group.meet();
     const auto [seconds, runs] = time_shape(trial, backend, shape);
     const std::vector<char>& expected = model.target_after(shape, runs);
     require(std::memcmp(backend.read_target(expected.size()), expected.data(), expected.size()) == 0,
             "find the right data on rank " + std::to_string(group.rank()));
-    group.meet();
-    if (group.leads()) report_time(std::to_string(line), seconds);
-  }
-  set_time_limit(60);
+    return seconds;
+  });
 }
 
 }  // namespace peers
