@@ -56,6 +56,12 @@ def parse_options() -> argparse.Namespace:
         "--repeats", type=int, help="of each run: 3, or 1 in a sweep; a figure is their median"
     )
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the ratios; needs Matplotlib")
+    parser.add_argument(
+        "--builds",
+        type=Path,
+        metavar="FOLDER",
+        help="keep the peers' programs there for later runs",
+    )
     parser.add_argument("--verbose", action="store_true", help="show each command and its output as it ends")
     sweep = parser.add_argument_group("the sweep")
     sweep.add_argument(
@@ -67,10 +73,14 @@ def parse_options() -> argparse.Namespace:
         "--no-mps", action="store_true", help="let the ranks take turns on a GPU that they share"
     )
     sweep.add_argument("--spinning", action="store_true", help="keep a kernel of the target rank spinning")
+    sweep.add_argument("--no-references", action="store_true", help="measure and list only farheap's times")
     options = parser.parse_args()
 
-    if not options.sweep and (options.seed is not None or options.list or options.no_mps or options.spinning):
-        parser.error("--seed, --list, --no-mps and --spinning need --sweep")
+    switches = options.list, options.no_mps, options.spinning, options.no_references
+    if not options.sweep and (options.seed is not None or any(switches)):
+        parser.error("--seed, --list, --no-mps, --spinning and --no-references need --sweep")
+    if options.no_references and options.plot:
+        parser.error("--plot draws ratios, and --no-references leaves none; leave one of them out")
     defaults = {"time": 0.01, "repeats": 1, "seed": 1} if options.sweep else {"time": 0.3, "repeats": 3}
     for name, value in defaults.items():
         if getattr(options, name) is None:
@@ -96,7 +106,7 @@ def run_comparison(options: argparse.Namespace, scratch: Path) -> int:
     rows = [row for row in ROWS if options.only.search(row.work)]
     growths = [growth for growth in GROWTHS if options.only.search(growth.work)]
     needs = [[run for run, _ in row.sides] for row in rows] + [[each.small, each.large] for each in growths]
-    machine = Machine(options.programs.resolve(), scratch, options.time)
+    machine = Machine(options.programs.resolve(), scratch, options.time, builds=options.builds)
     results = measure(machine, needs, options.repeats)
     print(f"On {machine.describe()}.")
     if rows:

@@ -89,10 +89,21 @@ def nvidia_package(name: str) -> Path:
 
 
 class Machine:
-    def __init__(self, programs: Path, scratch: Path, seconds: float, timeout: float | None = None) -> None:
-        """Each figure takes about `seconds`, and a run fails if it takes longer than `timeout`."""
+    def __init__(
+        self,
+        programs: Path,
+        scratch: Path,
+        seconds: float,
+        timeout: float | None = None,
+        builds: Path | None = None,
+    ) -> None:
+        """Each figure takes about `seconds`, and a run fails if it takes longer than `timeout`.
+
+        The peers' programs are built in `builds`, or else in `scratch`, unless they are there already.
+        """
         self.programs = programs
         self.scratch = scratch
+        self.builds = (builds or scratch).resolve()
         self.seconds = seconds
         self.timeout = timeout or 60 + 40 * seconds
 
@@ -119,9 +130,10 @@ class Machine:
         return self.programs / name
 
     def _built(self, name: str, command: Command) -> Path:
-        if not (self.scratch / name).exists():
-            output_of([*command, "-o", self.scratch / name], timeout=BUILD_TIMEOUT)
-        return self.scratch / name
+        if not (self.builds / name).exists():
+            self.builds.mkdir(parents=True, exist_ok=True)
+            output_of([*command, "-o", self.builds / name], timeout=BUILD_TIMEOUT)
+        return self.builds / name
 
     def _built_by_nvcc(self, name: str, library: Path, *arguments: str | Path) -> Path:
         home = library.parents[1]

@@ -103,19 +103,20 @@ def nvshmem(*work: str, mps: bool = False) -> Run:
 
 
 def nccl(source: str) -> Run:
-    sockets = {"NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": "lo"}
-    threads = {"NCCL_SOCKET_NTHREADS": "4", "NCCL_NSOCKS_PERTHREAD": "1"}
-    settings = [sockets, {**sockets, **threads}]
-    return on_gpu(lambda machine: machine.nccl_program(source), "all", mps=True, settings=settings)
+    return on_gpu(lambda machine: machine.nccl_program(source), "all", mps=True, settings=NCCL_SETTINGS)
+
+
+def open_mpi_launcher(name: str, ranks: int, **transports: str) -> list[str]:
+    """`transports` are parameters of Open MPI's components."""
+    # Its patcher of memory calls crashes at exit. The rest keeps its own traffic on loopback.
+    components = {"memory": "^patcher", "oob_tcp_if_include": "lo", "pml": "ob1", **transports}
+    options = [word for component, value in components.items() for word in ("--mca", component, value)]
+    return [tool(name), "-n", str(ranks), "--allow-run-as-root", "--oversubscribe", *options]
 
 
 def run_open_mpi(trial: Command, variables: Variables, timeout: float = 60) -> str:
     """Returns the output of two PEs."""
-    launcher = [tool("oshrun"), "-n", "2", "--allow-run-as-root", "--oversubscribe"]
-    # Its patcher of memory calls crashes at exit. The rest keeps its own traffic on loopback.
-    components = {"memory": "^patcher", "btl": "self,vader", "oob_tcp_if_include": "lo", "pml": "ob1"}
-    options = [word for name, value in components.items() for word in ("--mca", name, value)]
-    command = [*launcher, *options, *trial]
+    command = [*open_mpi_launcher("oshrun", 2, btl="self,vader"), *trial]
     try:
         return output_of(command, variables, timeout)
     except Failed as failure:
@@ -158,6 +159,11 @@ NVSHMEM_ON_ONE_NODE = {
     "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
     "NVSHMEM_DISABLE_NCCL": "1",
 }
+NCCL_ON_LOOPBACK = {"NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": "lo"}
+NCCL_SETTINGS = [
+    NCCL_ON_LOOPBACK,
+    {**NCCL_ON_LOOPBACK, "NCCL_SOCKET_NTHREADS": "4", "NCCL_NSOCKS_PERTHREAD": "1"},
+]
 UCX_ON_LOOPBACK = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
 OPEN_MPI = Run(measure_open_mpi, [UCX_ON_LOOPBACK, {**UCX_ON_LOOPBACK, "UCX_TCP_NODELAY": "n"}])
 UCX_PERFTEST = Run(

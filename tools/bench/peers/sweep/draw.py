@@ -92,21 +92,21 @@ class Draw:
                 if only_scope not in (None, scope):
                     continue
                 kinds = [operation for operation in offered if operation in operations] * rounds
-                fractions = zip(self._fractions(len(kinds)), self._fractions(len(kinds)), strict=True)
+                fractions = zip(self.fractions(len(kinds)), self.fractions(len(kinds)), strict=True)
                 for operation, (size_at, count_at) in zip(kinds, fractions, strict=True):
                     launch = self.random.choice(jobs)
-                    size = self._between(*(sizes or size_range(operation, scope)), size_at)
+                    size = self.between(*(sizes or size_range(operation, scope)), size_at)
                     least, most = counts or self._count_range(operation, scope)
-                    count = self._between(least, min(most, MOST_BYTES // size), count_at)
+                    count = self.between(least, min(most, MOST_BYTES // size), count_at)
                     yield Case(launch, self._shape(operation, scope, size, count, peers_of(launch)))
 
-    def _fractions(self, count: int) -> list[float]:
+    def fractions(self, count: int) -> list[float]:
         """One from each of `count` equal parts of a little more than 0 to 1, so that the ends occur too."""
         fractions = [(part + self.random.random()) / count * 1.1 - 0.05 for part in range(count)]
         self.random.shuffle(fractions)
         return [min(max(fraction, 0), 1) for fraction in fractions]
 
-    def _between(self, least: int, most: int, fraction: float) -> int:
+    def between(self, least: int, most: int, fraction: float) -> int:
         """On a logarithmic scale. Three in ten of the results are rounded down to a power of two."""
         number: int = round(least * (most / least) ** fraction)
         if self.random.random() < 0.3:

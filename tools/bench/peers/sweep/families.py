@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from . import collective_draw
 from .draw import (
     ALLOCATION,
     ATOMICS,
@@ -40,13 +41,14 @@ class Reference(NamedTuple):
 class Family:
     reference: Reference
     cases: Cases
+    drawn_as: str | None = None  # a family whose random numbers it uses, to get the same shapes
 
 
 def through(worker: str, interface: str) -> Callable[[Case], Case]:
     """The same shape in another worker. If its interface lacks the call, each item is a plain put or get."""
 
     def reference(case: Case) -> Case:
-        launch, shape = case
+        launch, shape = case.launch, case.transfer
         if shape.operation not in OFFERS[interface][shape.scope]:
             shape = replace(shape, operation=shape.operation.partition("_")[0])
         return Case(launch._replace(worker=worker), shape)
@@ -60,7 +62,7 @@ def on_one_node(case: Case) -> Case:
 
 def as_one_put(case: Case) -> Case:
     """Each peer gets its share of the bytes in one aligned put. A stream makes it in place of a kernel."""
-    launch, shape = case
+    launch, shape = case.launch, case.transfer
     size = -(-shape.count * shape.bytes // shape.peers)
     operation = "put" if "put" in OFFERS[launch.worker]["host"] else "put_batch"
     scope = "host" if shape.scope == "host" else "stream"
@@ -69,15 +71,27 @@ def as_one_put(case: Case) -> Case:
 
 
 def without_signals(case: Case) -> Case:
-    return Case(case.launch, replace(case.shape, operation="put"))
+    return Case(case.launch, replace(case.transfer, operation="put"))
 
 
 def with_spinning_peer(case: Case) -> Case:
-    return Case(case.launch, replace(case.shape, spinning=1))
+    """In a collective every rank is busy anyway."""
+    return Case(case.launch, replace(case.shape, spinning=1)) if isinstance(case.shape, Shape) else case
 
 
 def on_bare_transport(case: Case) -> Case:
     return Case(Launch("libfabric", 2, 2), Shape("round_trip_set", "host", WORD))
+
+
+def collective_of(library: str, worker: str | None = None) -> Callable[[Case], Case]:
+    """The same collective from `library`, in a job of `worker`, or else in the same job."""
+    return lambda case: Case(
+        case.launch._replace(worker=worker or case.launch.worker), replace(case.collective, library=library)
+    )
+
+
+def with_one_rank_on_each_node(case: Case) -> Case:
+    return Case(case.launch._replace(ranks=case.launch.nodes), case.shape)
 
 
 NVSHMEM = Reference("NVSHMEM", through("NVSHMEM", "nvshmem"))
@@ -87,6 +101,13 @@ ONE_NODE = Reference("a job of one node", on_one_node)
 ONE_PUT = Reference("one put", as_one_put)
 PUTS_ALONE = Reference("the puts alone", without_signals)
 BARE = Reference("bare libfabric", on_bare_transport)
+NVSHMEM_COLLECTIVES = Reference("NVSHMEM", collective_of("nvshmem", "NVSHMEM-collectives"))
+SYMMETRIC_MEMORY = Reference("PyTorch's symmetric memory", collective_of("torch-symmetric"))
+NCCL = Reference("NCCL", collective_of("nccl", "NCCL"))
+GLOO = Reference("Gloo", collective_of("gloo"))
+MPI = Reference("Open MPI", collective_of("mpi", "MPI"))
+TWO_RANKS = Reference("a job of 2 ranks", with_one_rank_on_each_node)
+MAPPED = Reference("GPUs that map each other", collective_of("farheap", "torch-gpu"))
 
 GPU = ("native", "nvshmem")
 HOST = ("openshmem",)
@@ -132,7 +153,7 @@ def host_scatter(draw: Draw) -> Iterable[Case]:
     launches = [Launch("openshmem", 2, 2)]
     for case in draw.cases(6, launches, ["put_value"], far_ranks, counts=(1024, 16384)):
         # A step near the golden section of the slots puts consecutive items far apart.
-        yield Case(case.launch, replace(case.shape, step=int(case.shape.slots * 0.618) | 1))
+        yield Case(case.launch, replace(case.transfer, step=int(case.transfer.slots * 0.618) | 1))
 
 
 def pages(worker: str) -> Cases:
@@ -170,11 +191,21 @@ FAMILIES = {
     "host-round-trips": Family(BARE, far(HOST, ROUND_TRIPS, 2)),
     "host-pages": Family(ONE_PUT, pages("host-exports")),
     "host-python": Family(FROM_C, python),
+    "collective-kernel": Family(NVSHMEM_COLLECTIVES, collective_draw.in_kernels),
+    "collective-stream": Family(NVSHMEM_COLLECTIVES, collective_draw.on_streams),
+    "collective-symmetric": Family(SYMMETRIC_MEMORY, collective_draw.symmetric_tensors),
+    "collective-nccl": Family(NCCL, collective_draw.far_gpu_tensors),
+    "collective-gloo-node": Family(GLOO, collective_draw.near_cpu_tensors),
+    "collective-gloo-far": Family(GLOO, collective_draw.far_cpu_tensors),
+    "collective-mpi": Family(MPI, collective_draw.far_cpu_tensors_for_mpi, drawn_as="collective-gloo-far"),
+    "collective-ranks": Family(TWO_RANKS, collective_draw.long_all_reduce(Launch("torch-gpu", 8, 2))),
+    "collective-unmapped": Family(MAPPED, collective_draw.long_all_reduce(Launch("torch-unmapped", 8, 1))),
 }
 
 
 def rows_of(name: str, seed: int, mps: bool = True, spinning: bool = False) -> list[Row]:
     family = FAMILIES[name]
-    cases = dict.fromkeys(family.cases(Draw.of(seed, name, mps)))  # a case that is drawn twice counts once
+    draw = Draw.of(seed, family.drawn_as or name, mps)
+    cases = dict.fromkeys(family.cases(draw))  # a case that is drawn twice counts once
     rows = [Row(case, family.reference.of(case)) for case in cases]
     return [Row(*map(with_spinning_peer, row)) for row in rows] if spinning else rows

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..machine import Absent, Failed, Machine
 from ..runs import parse
+from .collective import Collective
 from .families import Row
 from .shape import Case, Launch, Shape
 from .workers import WORKERS, Start
@@ -23,7 +24,9 @@ Result = float | str
 Results = Mapping[Case, Result]
 
 
-def measure_launch(machine: Machine, launch: Launch, shapes: Sequence[Shape], mps: bool) -> list[Result]:
+def measure_launch(
+    machine: Machine, launch: Launch, shapes: Sequence[Shape | Collective], mps: bool
+) -> list[Result]:
     """A worker ends at the first shape that fails, so it is started again for the shapes after that one."""
     results: list[Result] = []
     file = machine.scratch / "shapes"
@@ -45,7 +48,8 @@ def measure_launch(machine: Machine, launch: Launch, shapes: Sequence[Shape], mp
         if failure:
             done = min(done, len(remaining) - 1)  # a failure at the exit counts against the last shape
         for line, shape in enumerate(remaining[:done]):
-            results.append(figures[str(line)].value / (shape.count if shape.is_round_trip else 1))
+            trips = shape.count if isinstance(shape, Shape) and shape.is_round_trip else 1
+            results.append(figures[str(line)].value / trips)
         if done == len(remaining):
             break
         if "ready" not in figures:

@@ -67,3 +67,11 @@ def row_table(families: Families, results: Results) -> str:
             sides = [duration(results[case]) for case in row]
             lines.append([name, str(row.ours), *sides, times(ratio_of(row, results))])
     return markdown(["Family", "Shape", "Time", "Reference", "Ratio"], lines)
+
+
+def time_table(families: Families, results: Results) -> str:
+    """farheap's times alone, in the order in which they were drawn, so that two runs can be compared."""
+    lines = (
+        [name, str(ours), duration(results[ours])] for name, rows in families.items() for ours, _ in rows
+    )
+    return markdown(["Family", "Shape", "Time"], lines)

@@ -6,6 +6,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .collective import Collective
+
 WORD = 8  # bytes
 
 
@@ -109,7 +111,17 @@ def far_ranks(launch: Launch) -> range:
 
 class Case(NamedTuple):
     launch: Launch
-    shape: Shape
+    shape: Shape | Collective
+
+    @property
+    def transfer(self) -> Shape:
+        assert isinstance(self.shape, Shape)
+        return self.shape
+
+    @property
+    def collective(self) -> Collective:
+        assert isinstance(self.shape, Collective)
+        return self.shape
 
     def __str__(self) -> str:
         return f"{self.shape} ({self.launch})"
