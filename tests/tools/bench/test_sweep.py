@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from tools.bench.peers.machine import Failed, Machine
 from tools.bench.peers.runs import Figure
+from tools.bench.peers.sweep.collective import MOVES, SUMS, Collective, blocks_of
 from tools.bench.peers.sweep.draw import MOST_BYTES, OFFERS
 from tools.bench.peers.sweep.families import FAMILIES, Row, rows_of
 from tools.bench.peers.sweep.measure import FAILED, MOST_STARTS, measure_launch, median_of
@@ -20,8 +21,8 @@ PUT = Shape("put", "host", 100, count=5, pitch=101, local_offset=3, remote_offse
 GET = Shape("get", "host", 100)
 
 
-def all_rows(seed):
-    return [row for name in FAMILIES for row in rows_of(name, seed)]
+def all_rows(seed, kind=Shape):
+    return [row for name in FAMILIES for row in rows_of(name, seed) if isinstance(row.ours.shape, kind)]
 
 
 def sweep(*arguments):
@@ -94,6 +95,23 @@ def test_each_family_reaches_the_ranks_and_has_the_reference_that_it_names():
     for _, (launch, shape) in rows_of("one-node", 1):
         assert launch.worker == "NVSHMEM"
         assert shape.operation in OFFERS["nvshmem"][shape.scope]
+
+
+def test_the_collectives_cover_the_ranges_and_divide_among_their_ranks():
+    cases = [case for seed in range(1, 11) for row in all_rows(seed, Collective) for case in row]
+    sizes = {shape.bytes for _, shape in cases if shape.operation != "barrier"}
+    assert (min(sizes), max(sizes)) == (8, 256 << 20)
+    assert {launch.ranks for launch, _ in cases} == {2, 3, 4, 8}
+    for launch, shape in cases:
+        assert launch.worker in WORKERS
+        assert Collective.parse(shape.line()) == shape
+        assert shape.bytes % (4 * blocks_of(shape.operation, launch.ranks)) == 0
+        assert shape.root < launch.ranks
+
+
+def test_open_mpi_meets_the_shapes_that_gloo_meets():
+    gloo, mpi = ({ours for ours, _ in rows_of(f"collective-{name}", 1)} for name in ("gloo-far", "mpi"))
+    assert set() < mpi < gloo
 
 
 @pytest.mark.parametrize("ranks", [3, 6])
@@ -215,6 +233,32 @@ def test_a_python_put_that_loses_a_byte_fails_its_shape_alone(tmp_path, monkeypa
     )
     assert [result == FAILED for result in results] == [False, True, False]
     assert "cannot find the right data on rank 1" in capsys.readouterr().err
+
+
+def test_a_collective_passes_its_check_unless_it_loses_an_element(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import farheap\n"
+        "whole = farheap.Job.all_reduce\n"
+        "farheap.Job.all_reduce = lambda job, tensor: whole(job, tensor[:-1])\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    shapes = [
+        Collective(operation, "eager", library, "bfloat16", 1200, root=1)
+        for library in ("gloo", "farheap")
+        for operation in MOVES + SUMS
+    ]
+    results = measure_launch(Machine(PROGRAMS, tmp_path, 0.001), Launch("torch-cpu", 2, 2), shapes, False)
+    assert [shape for shape, result in zip(shapes, results, strict=True) if result == FAILED] == shapes[-1:]
+    assert "cannot find the right data" in capsys.readouterr().err
+
+
+def test_a_sweep_without_references_lists_only_times():
+    ended = sweep("--sweep", "--no-references", "--only=host-round-trips")
+    assert (ended.returncode, ended.stderr) == (0, "")
+    header, *rows = cells(ended.stdout)
+    assert header == ["Family", "Shape", "Time"]
+    assert [row[1] for row in rows] == [str(ours) for ours, _ in rows_of("host-round-trips", 1)]
 
 
 @pytest.mark.parametrize(
