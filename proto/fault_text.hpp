@@ -11,9 +11,24 @@ namespace farheap {
 
 /// Returns the name of a collective call. `call` is a `farheap_pattern` or an `impl::BarrierId::Call`.
 inline std::string name_of_call(unsigned call) {
-  constexpr std::array kNames{"sync",       "barrier",           "broadcast",      "all-gather",
-                              "all-to-all", "uneven all-to-all", "reduce-scatter", "all-reduce",
-                              "split",      "split_2d",          "split_by_node"};
+  constexpr std::array kNames{"sync",
+                              "barrier",
+                              "broadcast",
+                              "all-gather",
+                              "all-to-all",
+                              "uneven all-to-all",
+                              "reduce-scatter",
+                              "all-reduce",
+                              "reduce",
+                              "gather",
+                              "scatter",
+                              "uneven all-gather",
+                              "send or receive",
+                              "receive",
+                              "split",
+                              "split_2d",
+                              "split_by_node",
+                              "reserve_scratch"};
   static_assert(kNames.size() == impl::BarrierId::unknown_call);
   return call < kNames.size() ? kNames.at(call) : "collective call";
 }

@@ -1,6 +1,6 @@
 # The extension module farheap._core, and a package around it that imports from the build tree's python/.
-set(sources src/baseline.cpp src/calls.cpp src/endpoint.cpp src/gpu.cpp src/job.cpp src/module.cpp src/operand.cpp
-  src/operations.cpp src/team.cpp src/tensor.cpp)
+set(sources src/baseline.cpp src/calls.cpp src/collective.cpp src/endpoint.cpp src/gpu.cpp src/job.cpp src/module.cpp
+  src/operand.cpp src/operations.cpp src/team.cpp src/tensor.cpp)
 
 find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)

@@ -71,13 +71,14 @@ class Loader {
     need(api_.find_variable, "cuModuleGetGlobal_v2");
     need(api_.library_module, "cuLibraryGetModule");
     need(api_.function_attribute, "cuFuncGetAttribute");
+    need(api_.get_limit, "cuCtxGetLimit");
+    need(api_.set_limit, "cuCtxSetLimit");
     need(api_.launch, "cuLaunchKernelEx");
     need(api_.create_event, "cuEventCreate");
     need(api_.destroy_event, "cuEventDestroy_v2");
     need(api_.record_event, "cuEventRecord");
     need(api_.query_event, "cuEventQuery");
     need(api_.synchronize_event, "cuEventSynchronize");
-    need(api_.wait_for_event, "cuStreamWaitEvent");
     find(api_.copy_batch, "cuMemcpyBatchAsync");
     find(api_.record_context_event, "cuCtxRecordEvent");
   }

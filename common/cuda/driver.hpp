@@ -30,6 +30,7 @@ inline constexpr Result kFirstCaptureError = 900;
 inline constexpr Result kLastCaptureError = 908;
 
 inline constexpr int kRelaxedCapture = 2;
+inline constexpr int kMultiprocessors = 16;
 inline constexpr int kComputeMode = 20;
 inline constexpr int kExclusiveProcess = 3;
 inline constexpr int kRdmaWithMappedMemory = 110;
@@ -53,6 +54,8 @@ inline constexpr int kPosixDescriptor = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr int kStackLimit = 0;
+inline constexpr int kLocalBytes = 3;
 inline constexpr int kPtxVersion = 5;
 inline constexpr int kOverlapsEarlierKernel = 6;
 
@@ -180,13 +183,14 @@ struct Driver {
   Result (*find_variable)(void**, std::size_t*, Module, const char*);
   Result (*library_module)(Module*, void*);
   Result (*function_attribute)(int*, int, Function);
+  Result (*get_limit)(std::size_t*, int);
+  Result (*set_limit)(int, std::size_t);
   Result (*launch)(const Launch*, Function, void**, void**);
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
   Result (*record_event)(Event, Stream);
   Result (*query_event)(Event);
   Result (*synchronize_event)(Event);
-  Result (*wait_for_event)(Stream, Event, unsigned);
   Result (*record_context_event)(Context, Event);  // null before CUDA 12.5
 };
 

@@ -1,5 +1,7 @@
 #include "common/cuda/kernels.hpp"
 
+#include <algorithm>
+
 #include "common/text.hpp"
 
 namespace farheap::cuda {
@@ -14,6 +16,7 @@ Kernels::Kernels(const Gpu& gpu, const void* image, std::initializer_list<const 
              }};
   for (const char* name : names)
     check(driver().find_function(&functions_[name], module, name), cat("load ", name));
+  reserve_stack();
 
   // A newer GPU may be running code that was compiled for an older. Graphs take overlaps from CUDA 12.3.
   int compiled_for = 0;
@@ -21,6 +24,20 @@ Kernels::Kernels(const Gpu& gpu, const void* image, std::initializer_list<const 
   driver().function_attribute(&compiled_for, kPtxVersion, functions_.begin()->second);
   driver().version(&release);
   can_overlap_ = compiled_for >= 90 && release >= 12030;
+}
+
+/// Otherwise the driver would enlarge the stacks at a launch, which also waits for running kernels.
+void Kernels::reserve_stack() const {
+  std::size_t needed = 0;
+  for (const auto& [name, function] : functions_) {
+    int bytes = 0;
+    check(driver().function_attribute(&bytes, kLocalBytes, function), cat("load ", name));
+    needed = std::max<std::size_t>(needed, bytes);
+  }
+  std::size_t limit = 0;
+  check(driver().get_limit(&limit, kStackLimit), "load farheap's kernels");
+  if (needed > limit)
+    check(driver().set_limit(kStackLimit, needed), "make room for the stacks of farheap's kernels");
 }
 
 void Kernels::launch(const char* name, void* call, const Shape& shape, Stream stream) const {

@@ -40,6 +40,7 @@ class Kernels {
   }
 
  private:
+  void reserve_stack() const;
   void launch(const char* name, void* call, const Shape& shape, Stream stream) const;
 
   const Gpu& gpu_;

@@ -29,7 +29,10 @@ HeapMap::Placement HeapMap::allocate(std::uint64_t bytes, std::uint64_t alignmen
   bytes = round_up(bytes, kAllocationGrain);
   Placement placement;
   const bool adopts = growth == Growth::adopted;
-  if (const std::optional<Range> gap = adopts ? std::nullopt : find_gap(pool, bytes, alignment)) {
+  std::optional<Range> gap;
+  if (growth == Growth::apart) gap = find_gap_in_small_chunk(pool, bytes, alignment);
+  if (growth == Growth::geometric || growth == Growth::exact) gap = find_gap(pool, bytes, alignment);
+  if (gap) {
     carve(*gap, bytes, alignment, placement);
     placement.retired = retire(Offsets(empty_adopted_));
     return placement;
@@ -70,6 +73,22 @@ std::optional<Range> HeapMap::find_gap(Pool pool, std::uint64_t bytes, std::uint
   }
   if (roomy == gaps.end()) return std::nullopt;
   return Range{roomy->second, roomy->first};
+}
+
+std::optional<Range> HeapMap::find_gap_in_small_chunk(Pool pool, std::uint64_t bytes,
+                                                      std::uint64_t alignment) {
+  constexpr std::uint64_t kLargestSmallChunk = 32 * kMiB;
+  constexpr int kGapsToTry = 64;
+  const auto pool_state = pools_.find(pool);
+  if (pool_state == pools_.end()) return std::nullopt;
+  const auto& gaps = pool_state->second.gaps;
+  auto next = gaps.lower_bound({bytes, 0});
+  for (int tried = 0; tried < kGapsToTry && next != gaps.end(); ++tried, ++next) {
+    const Range gap{next->second, next->first};
+    const bool fits = round_up(gap.offset, alignment) + bytes <= gap.end();
+    if (fits && chunk_at(gap.offset).range.bytes <= kLargestSmallChunk) return gap;
+  }
+  return std::nullopt;
 }
 
 void HeapMap::carve(Range gap, std::uint64_t bytes, std::uint64_t alignment, Placement& placement) {

@@ -51,7 +51,9 @@ class HeapMap {
   enum class Growth {
     geometric,  ///< If it must grow, it doubles the pool, by up to 256 MiB.
     exact,      ///< If it must grow, it adds no more than the allocation needs.
-    adopted,    ///< It always adds a chunk of the ranks' own memory, for this allocation alone.
+    /// Like `exact`, and it takes no gap of a large chunk, which a long life would keep from being given up.
+    apart,
+    adopted,  ///< It always adds a chunk of the ranks' own memory, for this allocation alone.
   };
 
   /// The heap can grow to `limit` bytes.
@@ -117,6 +119,7 @@ class HeapMap {
   void remove_gap(Chunk& chunk, Range gap);
 
   std::optional<Range> find_gap(Pool pool, std::uint64_t bytes, std::uint64_t alignment) const;
+  std::optional<Range> find_gap_in_small_chunk(Pool pool, std::uint64_t bytes, std::uint64_t alignment);
   void carve(Range gap, std::uint64_t bytes, std::uint64_t alignment, Placement& placement);
   void take(Chunk& chunk, Range gap, Range taken);
   /// The empty chunks to give up before the pool grows.

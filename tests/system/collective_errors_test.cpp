@@ -42,8 +42,8 @@ TEST(CollectiveErrors, TheCauseIsNotBlamedOnDifferentCalls) {
     std::array<std::size_t, 2> received{};
     expect_cause(all_to_all(&data[50], 3, received.data(), data.data(), sent.data()),
                  {"too short", "rank 0 would get 32 bytes with room for 12"});
-    expect_cause(broadcast(&data[50], &data[job.rank()], 1, 0),
-                 {"rank 1 had its source at", "the same place"});
+    expect_cause(all_gather(&data[50], job.rank() == 0 ? 8 : 7, received.data(), data.data(), sent.data()),
+                 {"uneven all-gather is too short", "rank 1 would get 32 bytes with room for 28"});
   });
 }
 
@@ -70,6 +70,35 @@ TEST(CollectiveErrors, ARankWhoseArgumentIsRefusedTellsTheOthers) {
     expect_told(farheap_form_team(job.handle(), members.data(), 2, &row));
     job.barrier();
   });
+}
+
+TEST(CollectiveErrors, BuffersThatOverlapAreRefusedUnlessTheCallIsInPlace) {
+  Cluster(1).run(2, [](Job& job) {
+    std::array<int, 8> data{};
+    for (const farheap_collective& call :
+         {all_to_all(data.data(), data.data(), 2), broadcast(&data[1], data.data(), 2, job.rank()),
+          all_gather(data.data(), &data[1], 2)})
+      expect_error(FARHEAP_INVALID_ARGUMENT, {"overlap"}, [&] { job.world().run(call); });
+    job.barrier();
+  });
+}
+
+TEST(CollectiveErrors, RanksOfATreeAllLearnWhoDisagreesAndWhoHasLeft) {
+  const Cluster cluster(2);
+  auto ranks = cluster.start(20, [](const Options& options) {
+    Job job = join(options);
+    std::vector<float> data(1000);
+    expect_error(
+        FARHEAP_DISAGREEMENT, {"rank 13 called all-reduce of 4000 bytes", "called all-reduce of 8 bytes"},
+        [&] {
+          job.world().run(all_reduce(data.data(), data.data(), job.rank() == 13 ? 1000 : 2, Reduce::sum));
+        });
+    const Counter ready = job.counter(Memory::host);
+    job.signal(ready, 17);
+    if (job.rank() == 17) return job.wait(ready, 20);  // and leaves
+    expect_error(FARHEAP_JOB_FAILED, {"rank 17 left"}, [&] { job.barrier(); });
+  });
+  expect_success(ranks);
 }
 
 TEST(CollectiveErrors, ARankWithNoGpuForItsStreamTellsTheOthers) {
@@ -99,7 +128,6 @@ TEST(CollectiveErrors, AFailureNamesTheProgramsOwnCallAndTheRankAtFault) {
   }
 }
 
-// In a barrier of four, rank 0 gets flags from ranks 3 and 2, and rank 2 waits for rank 1.
 TEST(CollectiveErrors, ATimeoutNamesTheRankThatDidNotComeAndNotOneThatWaited) {
   const Cluster cluster(2);
   auto ranks = cluster.start(4, [](Options options) {

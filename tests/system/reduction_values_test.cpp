@@ -107,6 +107,24 @@ void expect_bools_and_complex_numbers(Job& job, Memory memory) {
                                        {{{{{1, 2}, {3, 4}, {5, 6}, {7, -8}}}, {16, 4}}});
 }
 
+void expect_averages_and_8_bit_floats(Job& job, Memory memory) {
+  const Half largest{0x7bff};
+  expect_reduced<Half>(job, memory, Reduce::average, {{{largest, largest, largest, largest}, largest}});
+  expect_reduced<int>(job, memory, Reduce::average, {{{1, 1, 1, 1}, 1}, {{-1, -2, -2, -2}, -1}});
+  // These are 1, 448, the smallest subnormal and a NaN. Sums saturate.
+  const std::array<Float8E4M3, 4> e4m3{{{0x38}, {0x7e}, {0x01}, {0xff}}};
+  expect_reduced<Float8E4M3>(job, memory, Reduce::sum,
+                             {{{e4m3[0], e4m3[0], e4m3[0], e4m3[0]}, {0x48}},
+                              {{e4m3[1], e4m3[1], e4m3[1], e4m3[0]}, {0x7e}},
+                              {{e4m3[2], e4m3[2], e4m3[2], e4m3[2]}, {0x04}},
+                              {{e4m3[0], e4m3[0], e4m3[3], e4m3[0]}, {0x7f}}});
+  // These are 1, infinity and -2.
+  const std::array<Float8E5M2, 3> e5m2{{{0x3c}, {0x7c}, {0xc0}}};
+  expect_reduced<Float8E5M2>(
+      job, memory, Reduce::product,
+      {{{e5m2[0], e5m2[2], e5m2[2], e5m2[2]}, {0xc8}}, {{e5m2[0], e5m2[1], e5m2[2], e5m2[0]}, {0xfc}}});
+}
+
 void on_one_node_and_two(const std::function<void(Job&)>& body) {
   for (const int nodes : {1, 2}) Cluster(nodes).run(kValueRanks, body);
 }
@@ -122,6 +140,10 @@ TEST(ReductionValues, BoolsAndComplexNumbersReduce) {
     expect_error(FARHEAP_INVALID_ARGUMENT, {"the all-reduce is refused", "no such reduction"},
                  [&] { job.world().run(all_reduce(data.data(), data.data(), 1, Reduce::product)); });
   });
+}
+
+TEST(ReductionValues, AveragesDoNotOverflowAnd8BitFloatsSaturate) {
+  on_one_node_and_two([](Job& job) { expect_averages_and_8_bit_floats(job, Memory::host); });
 }
 
 TEST(ReductionValues, AThreadsFloatingPointModesChangeNoResultAndAreKept) {
@@ -146,6 +168,7 @@ KERNEL_TEST(ReductionValues, HostsStreamsAndKernelsGetTheSameBits) {
   on_one_node_and_two([](Job& job) {
     expect_special_values_of_all_formats(job, Memory::gpu);
     expect_bools_and_complex_numbers(job, Memory::gpu);
+    expect_averages_and_8_bit_floats(job, Memory::gpu);
   });
 }
 

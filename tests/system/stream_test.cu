@@ -90,7 +90,7 @@ KERNEL_TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfThe
     const auto counts = upload(std::vector<Counts>(1));
     job.device();  // kernels reach the host heap once a GPU is bound
     int rounds = 0;
-    for (const int count : {1, 2, 3, 64, 65, 256, 2728, 2729, 100000}) {
+    for (const int count : {1, 2, 3, 64, 65, 512, 513, 5461, 5462, 100000}) {
       for (float* place : {&data[0], &data[1]}) {
         fill<<<1, 1024, 0, stream.get()>>>(place, count, job.rank() + 1, counts.get());
         job.world().run(all_reduce(place, place, count, Reduce::sum), stream.get());
@@ -100,6 +100,46 @@ KERNEL_TEST_P(KernelStreams, ReductionsAndBarriersFollowEachOtherWithNoWaitOfThe
     }
     finish_kernels();
     expect_rounds(counts, rounds);
+  });
+}
+
+KERNEL_TEST_P(KernelStreams, ATeamsCallsStayInOrderAcrossStreamsAndTheHost) {
+  run(2, [](Job& job) {
+    constexpr std::size_t kCount = 200'000;
+    const std::array streams{make_stream(), make_stream()};
+    const auto data = upload(std::vector<int>(kCount, 1));
+    job.world().reserve_scratch(Memory::gpu);
+    for (int call = 0; call < 12; ++call) {
+      const auto doubling = all_reduce(data.get(), data.get(), call % 4 == 0 ? 1 : kCount, Reduce::sum);
+      call % 3 == 2 ? job.world().run(doubling) : job.world().run(doubling, streams.at(call % 3).get());
+    }
+    const std::vector<int> result = download(data.get(), kCount);
+    EXPECT_EQ(result[0], 1 << 12);
+    EXPECT_EQ(std::count(result.begin(), result.end(), 1 << 9), kCount - 1);
+  });
+}
+
+KERNEL_TEST_P(KernelStreams, AGroupOfSendsAndReceivesCanBeReplayed) {
+  run(3, [](Job& job) {
+    const auto stream = make_stream();
+    const int next = (job.rank() + 1) % 3;
+    const int previous = (job.rank() + 2) % 3;
+    for (const int count : {5, 700'000}) {
+      const auto data = upload(std::vector<float>(4 * count));
+      const auto part = [&](int index) { return data.get() + index * count; };
+      const auto counts = upload(std::vector<Counts>(3));
+      replay(stream.get(), 3, [&] {
+        fill<<<1, 1024, 0, stream.get()>>>(part(0), count, job.rank() + 1, counts.get());
+        job.world().run_group({send_to(part(0), count, next), receive_from(part(1), count, previous),
+                               send_to(part(0), count, next), receive_from(part(2), count, previous),
+                               send_to(part(0), count, job.rank()), receive_from(part(3), count, job.rank())},
+                              stream.get());
+        for (int index = 0; index < 3; ++index)
+          verify<<<1, 1024, 0, stream.get()>>>(part(index + 1), count,
+                                               (index < 2 ? previous : job.rank()) + 1, counts.get() + index);
+      });
+      for (int index = 0; index < 3; ++index) expect_rounds({counts, counts.get() + index}, 3);
+    }
   });
 }
 

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "farheap/collectives.hpp"
-#include "farheap/impl/collectives/collectives.hpp"
+#include "farheap/impl/device/collectives.cuh"
 #include "farheap/impl/device/fast_paths.cuh"
 #include "farheap/impl/device/groups.cuh"
 #include "farheap/impl/rma/batches.hpp"

@@ -328,7 +328,8 @@ FARHEAP_API int farheap_team_translate(const farheap_team* from, int rank, const
 FARHEAP_API farheap_status farheap_team_allocate(farheap_team* team, farheap_memory memory, size_t bytes,
                                                  size_t alignment, void** pointer);
 /** Like `farheap_device_handle`, for a team. The handle is valid until the team is released, and in
- * kernels that were launched before that. */
+ * kernels that were launched before that. While the team has no scratch, the call may wait a moment for the
+ * other ranks, so that they can allocate it. */
 FARHEAP_API farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout,
                                                       farheap_device_team* device);
 
@@ -336,6 +337,27 @@ FARHEAP_API farheap_status farheap_team_device_handle(farheap_team* team, uint32
  * be reused. If the ranks make different calls, all get FARHEAP_DISAGREEMENT with every rank's values in
  * the message, and the team remains usable. */
 FARHEAP_API farheap_status farheap_run(farheap_team* team, const farheap_collective* collective);
+/** Runs sends and receives at the same time, and returns when all have ended. Those between the same two
+ * ranks keep their order. A send to the rank itself needs its receive in the same group. */
+FARHEAP_API farheap_status farheap_run_group(farheap_team* team, const farheap_collective* calls,
+                                             size_t count);
+/** Allocates the team's scratch now, instead of at its first long call. Every rank of the team must call it.
+ * With FARHEAP_GPU, the team gets scratch on the GPU as well as on the host. */
+FARHEAP_API farheap_status farheap_team_reserve_scratch(farheap_team* team, farheap_memory memory);
+
+/** A collective, a send or a receive that runs on a thread of the library. */
+typedef struct farheap_collective_request farheap_collective_request;
+
+/** Starts what `farheap_run` does, and returns at once. The team's calls still run in order. Leave the
+ * buffers and the counts alone until a wait has returned anything but FARHEAP_TIMED_OUT or
+ * FARHEAP_INTERRUPTED. */
+FARHEAP_API farheap_status farheap_start(farheap_team* team, const farheap_collective* collective,
+                                         farheap_collective_request** request);
+/** Waits until the call has ended, and returns what `farheap_run` would have. It returns FARHEAP_TIMED_OUT if
+ * `timeout_ns` passes first, so a timeout of 0 polls. Call it before the job is closed. */
+FARHEAP_API farheap_status farheap_collective_wait(farheap_collective_request* request, uint64_t timeout_ns);
+/** Frees a request, and cancels nothing. It does nothing if `request` is null. */
+FARHEAP_API void farheap_collective_release(farheap_collective_request* request);
 
 /* ---- For a layer that builds its own collective calls on `farheap_run` ---- */
 
@@ -388,9 +410,14 @@ FARHEAP_API farheap_status farheap_stream_wait_words(farheap_job* job, const far
                                                      void* stream);
 /** Makes later work on the stream wait until the stream's earlier operations have taken effect. */
 FARHEAP_API farheap_status farheap_stream_quiet(farheap_job* job, void* stream);
-/** Queues a collective. If the ranks make different calls, or an argument is invalid, the job fails. */
+/** Queues a collective, after the team's earlier calls on any stream. If the ranks make different calls, or
+ * an argument is invalid, the job fails. While the team has no scratch, the call may wait a moment for the
+ * other ranks. The first send or receive between two ranks waits for the other rank's. */
 FARHEAP_API farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective,
                                               void* stream);
+/** Queues what `farheap_run_group` does. */
+FARHEAP_API farheap_status farheap_stream_run_group(farheap_team* team, const farheap_collective* calls,
+                                                    size_t count, void* stream);
 
 /** @} */
 

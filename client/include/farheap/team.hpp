@@ -4,12 +4,34 @@
 
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "farheap/array.hpp"
 #include "farheap/collectives.hpp"
 #include "farheap/error.hpp"
 
 namespace farheap {
+
+/// A collective, a send or a receive that `Team::start` has started. Destroying the request cancels nothing.
+class CollectiveRequest {
+ public:
+  /// Returns whether the call has ended, without waiting. It throws as `wait` does.
+  bool test() const { return wait(std::chrono::nanoseconds::zero()); }
+  /// Waits until the call has ended, and throws what `Team::run` would have.
+  void wait() const { impl::check(farheap_collective_wait(request_.get(), FARHEAP_FOREVER)); }
+  /// Like `wait`, but it returns false if `timeout` passes first.
+  bool wait(std::chrono::nanoseconds timeout) const {
+    return impl::in_time(farheap_collective_wait(request_.get(), impl::nanoseconds_of(timeout)));
+  }
+
+ private:
+  friend class Team;
+  CollectiveRequest(std::shared_ptr<farheap_job> job, farheap_collective_request* request)
+      : job_(std::move(job)), request_(request, farheap_collective_release) {}
+
+  std::shared_ptr<farheap_job> job_;
+  std::shared_ptr<farheap_collective_request> request_;
+};
 
 /// An ordered subset of a job's ranks. Copies refer to the same team, which is released when the last copy is
 /// destroyed.
@@ -76,6 +98,25 @@ class Team {
   /// fails.
   void run(const farheap_collective& collective, void* stream) const {
     impl::check(farheap_stream_run(handle(), &collective, stream));
+  }
+  /// Starts a collective on a thread of the library. Leave its buffers alone until the request is complete.
+  CollectiveRequest start(const farheap_collective& collective) const {
+    farheap_collective_request* request = nullptr;
+    impl::check(farheap_start(handle(), &collective, &request));
+    return {job_, request};
+  }
+  /// Runs sends and receives at the same time, so that ranks which send to each other do not wait for ever.
+  void run_group(const std::vector<farheap_collective>& calls) const {
+    impl::check(farheap_run_group(handle(), calls.data(), calls.size()));
+  }
+  /// Queues such a group on `stream`.
+  void run_group(const std::vector<farheap_collective>& calls, void* stream) const {
+    impl::check(farheap_stream_run_group(handle(), calls.data(), calls.size(), stream));
+  }
+  /// Allocates the team's scratch now, instead of at its first long call. Every rank of the team must call
+  /// it.
+  void reserve_scratch(Memory memory) const {
+    impl::check(farheap_team_reserve_scratch(handle(), static_cast<farheap_memory>(memory)));
   }
   /// Returns the handle that kernels need. Pass it by value to a parameter of type `farheap::DeviceTeam`. It
   /// is valid until the team is released, and in kernels that were launched before that.

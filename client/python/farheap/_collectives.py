@@ -1,28 +1,23 @@
-"""Runs a team's collectives one at a time, on any arrays, on the calling thread or on a stream."""
+"""Runs a team's collectives, sends and receives on any arrays, on the calling thread or on a stream."""
 
 from __future__ import annotations
 
 import array
-import contextlib
 import enum
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from . import _core, _dtypes, _waiting
+from . import _core, _dtypes, _request
 from ._arguments import integer
 from ._array import Array, ArrayLike
-from ._core import Operand
-from ._enums import REDUCTIONS, choose
-from ._errors import Error, ExhaustedError, describe_exception
+from ._enums import PREMULTIPLIED_SUM, REDUCTIONS, choose
+from ._errors import describe_exception
 from ._job_state import JobState
 from ._layouts import Contiguous
 from ._refusal import FinishedCalls, RefusalScope
+from ._request import Request
 from ._streams import HOST, Stream
-
-_BYTE = _dtypes.parse("uint8")
-_MIB = 2**20
 
 _Result = TypeVar("_Result")
 
@@ -36,52 +31,45 @@ class Pattern(enum.IntEnum):
     ALL_TO_ALL_UNEVEN = 5
     REDUCE_SCATTER = 6
     ALL_REDUCE = 7
+    REDUCE = 8
+    GATHER = 9
+    SCATTER = 10
+    ALL_GATHER_UNEVEN = 11
+    SEND = 12
+    RECEIVE = 13
 
 
-def _fields(pattern: Pattern, dtype: int = 0, reduce: int = 0, root: int = 0, *rest: int) -> Any:
-    """Returns the fields of a `farheap_collective`, and fills in the trailing zeros."""
-    return (pattern, dtype, reduce, root, *rest, *(0,) * (6 - len(rest)))
-
-
-def _overlap(first: Operand, second: Operand) -> bool:
-    return first.address < second.address + second.nbytes and second.address < first.address + first.nbytes
-
-
-def _describe(to: ArrayLike, source: ArrayLike) -> tuple[Operand, Operand]:
-    filled = _core.describe_dense(to, "the array" if to is source else "the destination", True)
-    read = filled if to is source else _core.describe_dense(source, "the source", False)
-    if filled._type != read._type:
-        raise TypeError(
-            f"the destination holds {_dtypes.of(filled).name} and the source {_dtypes.of(read).name}"
-        )
-    if (filled._device == HOST) != (read._device == HOST):
-        raise ValueError("one array is on a GPU and the other on the host; move both to one of the two")
-    return filled, read
-
-
-def _reduction(dtype: _dtypes.DType, op: object) -> int:
+def type_and_reduction(code: int, bits: int, op: object, has_factor: bool) -> tuple[int, int]:
+    """Returns the numbers that the C interface has for a type of DLPack and for `op`, unless that is None."""
+    dtype = _dtypes.find(code, bits)
+    if op is None:
+        return dtype.number, 0
     reduce = choose("op", op, REDUCTIONS)
     if op not in dtype.reductions:
         offered = (
             f"it has {', '.join(map(repr, dtype.reductions))}" if dtype.reductions else "it can only be moved"
         )
         raise TypeError(f"there is no {op!r} of {dtype.name}: {offered}; convert the array to another type")
-    return reduce
+    if has_factor and (op != "sum" or "xor" in dtype.reductions):
+        raise TypeError(f"a factor is for sums of floats, and this is the {op!r} of {dtype.name}; leave it out")
+    return dtype.number, PREMULTIPLIED_SUM if has_factor else reduce
+
+
+def _counts(counts: ArrayLike, length: int, role: str, is_written: bool) -> _core.Operand:
+    operand = _core.describe(counts, role, is_written)
+    dtype = _dtypes.of(operand)
+    if dtype.name not in ("int64", "uint64") or math.prod(operand.shape) != length:
+        raise ValueError(f"{role} must be {length} of int64, and is {operand.shape} of {dtype.name}")
+    return operand
 
 
 class Collectives:
-    """Checks, stages and orders the collective calls of one team."""
+    """Prepares the calls of one team that the extension cannot take as they are."""
 
     def __init__(self, job_state: JobState, core: _core.Team) -> None:
         self._job_state = job_state
         self._core = core
         self._size = core.size
-        self._busy = threading.Lock()
-        self._last_stream: int | None = None  # of the last call, if it may still be running
-        self._last_end: _core.Event | None = None
-        # Other ranks read a collective's source, so one that is not symmetric is copied here first.
-        self._stages: dict[bool, Array] = {}
-        self._captured: dict[int, Array] = {}  # the staging buffers that CUDA graphs refer to
         self._finished_calls = FinishedCalls()
 
     def refusing(self) -> RefusalScope:
@@ -96,65 +84,19 @@ class Collectives:
 
     def _refuse(self, _: Exception) -> None:
         if self._job_state.stream_for_all(None) is None:  # nothing waits for a graph that is being captured
-            with self.in_order():
-                self._core.refuse()
+            self._core.refuse()
 
     def final_call(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
         """Makes the library call that ends the other ranks' wait, whether it succeeds or fails."""
         self._finished_calls.count += 1
         return call(*arguments)
 
-    def _step(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Makes a preliminary collective call, which ends the other ranks' wait only if it fails."""
-        try:
-            return call(*arguments)
-        except Error:
-            self._finished_calls.count += 1
-            raise
-
     def allocate(self, shape: Sequence[int], dtype: _dtypes.DType, on_gpu: bool, alignment: int = 0) -> Array:
         allocation = self.final_call(
             self._core.allocate, on_gpu, math.prod(shape) * dtype.itemsize, alignment
         )
-        return self._array_of(allocation, shape, dtype, on_gpu)
-
-    def _array_of(
-        self, allocation: _core.Allocation, shape: Sequence[int], dtype: _dtypes.DType, on_gpu: bool
-    ) -> Array:
         device = self._job_state.bind_gpu().ordinal if on_gpu else HOST
         return Array(self._job_state, allocation.address, dtype, shape, device, allocation)
-
-    @contextlib.contextmanager
-    def in_order(self, stream: int | None = None) -> Iterator[None]:
-        """Orders a call after the team's previous one, even if that ran on another stream or on the host.
-
-        While a CUDA graph is being captured, the order is left to the program.
-        """
-        if not self._busy.acquire(blocking=False):
-            self._finished_calls.count += 1  # the other ranks are in that thread's call
-            self._job_state.refuse(
-                "another thread is in a collective call of this team; give each thread a team"
-            )
-        try:
-            if stream is not None and self._job_state.bind_gpu().is_capturing(stream):
-                yield
-                return
-            self._follow_last(stream)
-            yield
-            if stream is not None:
-                self._last_end = self._last_end or _core.Event(self._job_state.bind_gpu())
-                self._last_end.record(stream)
-            self._last_stream = stream
-        finally:
-            self._busy.release()
-
-    def _follow_last(self, stream: int | None) -> None:
-        if self._last_end is None or self._last_stream in (None, stream):
-            return
-        if stream is None:
-            _waiting.poll(self._last_end.is_passed)
-        else:
-            self._last_end.make_stream_wait(stream)
 
     def run_barrier(self, pattern: Pattern, stream: Stream) -> None:
         try:
@@ -162,14 +104,12 @@ class Collectives:
         except Exception:
             with self.refusing():  # entered only on failure, since it would slow a barrier by a third
                 raise
-        with self.in_order(handle):
-            self._core.run(_fields(pattern), handle)
+        self._core.run_barrier(pattern, handle)
 
     def split(self, call: Callable[..., _Result], **arguments: int) -> _Result:
         with self.refusing():
             numbers = [integer(name, value, -(2**31), 2**31 - 1) for name, value in arguments.items()]
-            with self.in_order():
-                return self.final_call(call, *numbers)
+            return self.final_call(call, *numbers)
 
     def run(
         self,
@@ -177,163 +117,110 @@ class Collectives:
         to: ArrayLike,
         source: ArrayLike,
         stream: Stream,
+        async_op: bool,
         op: object = None,
         root: int = 0,
-    ) -> None:
+        factor: float | None = None,
+    ) -> Request | None:
+        if stream is None and not async_op:
+            self._finished_calls.count += 1
+            if self._core.try_run(pattern, to, source, op, root, factor, self._job_state.ordinal):
+                return None
+            self._finished_calls.count -= 1
         with self.refusing():
-            filled, read = _describe(to, source)
-            dtype = _dtypes.of(read)
-            sizes = self._block_bytes(pattern, filled, read) // dtype.itemsize, dtype.itemsize
-            reduces = pattern in (Pattern.ALL_REDUCE, Pattern.REDUCE_SCATTER)
-            head = (
-                dtype.number,
-                _reduction(dtype, op) if reduces else 0,
-                integer("root", root, 0, self._size - 1),
-            )
-            handle = self._job_state.stream_for(stream, (filled, read), source, to)
-            _core.mark_written(filled)
-            if filled._is_contiguous and read._is_contiguous:
-                self._run(pattern, head, sizes, filled, read, handle)
-                return
-            result = Contiguous(to, filled, "the destination", handle)
-            operand = result if to is source else Contiguous(source, read, "the source", handle)
-            self._run(pattern, head, sizes, result.operand, operand.operand, handle)
-            result.write_back()
+            call = self._core.describe(pattern, to, source, op, root, factor)
+            return self._run(call, to, source, stream, async_op)
+
+    def run_message(self, pattern: Pattern, data: ArrayLike, rank: int, stream: Stream, async_op: bool) -> Request | None:
+        """Only one other rank takes part, so the team is not told of a bad argument."""
+        return self._run(self._core.describe(pattern, data, data, None, rank, None), data, data, stream, async_op)
 
     def _run(
-        self,
-        pattern: Pattern,
-        head: tuple[int, int, int],
-        sizes: tuple[int, int],
-        filled: Operand,
-        read: Operand,
-        stream: int | None,
-    ) -> None:
-        """`head` and `sizes` are the fields that come before and after the two addresses."""
-        may_coincide = pattern in (Pattern.ALL_REDUCE, Pattern.BROADCAST) and filled.address == read.address
-        stages_source = not self._is_symmetric(read) or (_overlap(filled, read) and not may_coincide)
-        stages_result = pattern == Pattern.ALL_REDUCE and not self._is_symmetric(filled)
-        with self.in_order(stream):
-            stage = read
-            if stages_source or stages_result:
-                stage = self._stage(read, read.nbytes, stream, _fields(pattern, *head, 0, 0, *sizes))
-            if stages_source:
-                self._copy(stage, read, stream)
-            places = (stage if stages_result else filled).address, (stage if stages_source else read).address
-            self.final_call(self._core.run, _fields(pattern, *head, *places, *sizes), stream)
-            if stages_result:
-                self._copy(filled, stage, stream)
+        self, call: _core.Collective, to: ArrayLike, source: ArrayLike, stream: Stream, async_op: bool
+    ) -> Request | None:
+        handle = self._stream_for([call], stream, source, to)
+        is_started = async_op and handle is None
+        if is_started and not call.to._is_contiguous:
+            raise ValueError("the destination is not contiguous, which async_op needs on the host; wait for the call")
+        result = self._make_contiguous(call, to, source, handle)
+        if is_started:
+            return _request.Started(self._job_state.core, self.final_call(self._core.start, call))
+        self.final_call(self._core.run, call, handle)
+        result.write_back()
+        if handle is None or not async_op:
+            return None
+        return _request.of_streams(self._job_state.core, [self._job_state.record_event(handle)])
 
-    def run_uneven(self, to: ArrayLike, source: ArrayLike, counts: Sequence[int]) -> list[int]:
+    def run_group(
+        self,
+        sends: Iterable[tuple[ArrayLike, int]],
+        receives: Iterable[tuple[ArrayLike, int]],
+        stream: Stream,
+    ) -> None:
+        messages = [(Pattern.SEND, *send) for send in sends]
+        messages += [(Pattern.RECEIVE, *receive) for receive in receives]
+        arrays = [data for _, data, _ in messages]
+        calls = [self._core.describe(pattern, data, data, None, rank, None) for pattern, data, rank in messages]
+        handle = self._stream_for(calls, stream, *arrays)
+        results = [self._make_contiguous(call, data, data, handle) for call, data in zip(calls, arrays, strict=True)]
+        self._core.run_group(calls, handle)
+        for result in results:
+            result.write_back()
+
+    def run_uneven(self, pattern: Pattern, to: ArrayLike, source: ArrayLike, counts: Sequence[int] | None) -> list[int]:
+        """Runs on the calling thread. An all-gather has no `counts`, and sends all of `source`."""
         with self.refusing():
-            filled, read = _describe(to, source)
-            sent = array.array("Q", (integer("each count", count) for count in counts))
-            row = read.shape[1:]
-            if not read.shape or not filled.shape or filled.shape[1:] != row or math.prod(row) == 0:
-                raise ValueError(f"shapes {filled.shape} and {read.shape} are not made of the same rows")
-            if len(sent) != self._size or sum(sent) > read.shape[0]:
+            call = self._describe_rows(pattern, to, source)
+            rows = call.source.shape[0]
+            sent = array.array("q", [rows] if counts is None else (integer("each count", count, 0, 2**63 - 1) for count in counts))
+            if counts is not None and (len(sent) != self._size or sum(sent) > rows):
                 raise ValueError(
                     f"counts must be {self._size} numbers that add up to at most the source's "
-                    f"{read.shape[0]} rows, and are {list(sent)}"
+                    f"{rows} rows, and are {list(sent)}"
                 )
-            result = Contiguous(to, filled, "the destination", None)
-            read = Contiguous(source, read, "the source", None).operand
-            self._job_state.wait_for_array(read, source)
-            _core.mark_written(filled)
-
-            dtype, received = _dtypes.of(read), array.array("Q", sent)
-            head = Pattern.ALL_TO_ALL_UNEVEN, dtype.number, 0, 0
-            sizes = filled.shape[0], math.prod(row) * dtype.itemsize
-            whole = _fields(*head, 0, 0, *sizes)
-            with self.in_order():
-                stage = self._stage(read, self._largest(read.nbytes, whole), None, whole)
-                self._copy(stage, read, None)
-                lists = sent.buffer_info()[0], received.buffer_info()[0]
-                call = _fields(*head, result.operand.address, stage.address, *sizes, *lists)
-                self.final_call(self._core.run, call, None)
+            received = array.array("q", [0] * self._size)
+            result = self._make_contiguous(call, to, source, None)
+            self._job_state.wait_for_array(call.source, source)
+            self._run_rows(call, _counts(sent, len(sent), "counts", False), _counts(received, self._size, "received", True), None)
             result.write_back()
         return list(received)
 
-    def _largest(self, nbytes: int, whole: Any) -> int:
-        """Returns the largest `nbytes` of any rank, since a staging buffer has one size on all ranks.
+    def run_uneven_with_arrays(
+        self, pattern: Pattern, to: ArrayLike, source: ArrayLike, counts: ArrayLike, received: ArrayLike, stream: Stream
+    ) -> None:
+        with self.refusing():
+            call = self._describe_rows(pattern, to, source)
+            sent = _counts(counts, self._size if pattern == Pattern.ALL_TO_ALL_UNEVEN else 1, "counts", False)
+            filled = _counts(received, self._size, "received", True)
+            if not sent._device == filled._device == call.device:
+                raise ValueError("counts and received must be on the same device as the data; move them there")
+            handle = self._stream_for([call], stream, source, to)
+            result = self._make_contiguous(call, to, source, handle)
+            self._run_rows(call, sent, filled, handle)
+            result.write_back()
 
-        The reduction runs as a step of the collective `whole`.
-        """
-        number = array.array("q", [nbytes])
-        own = _core.describe(number, "the length", True)
-        stage = self._stage(own, own.nbytes, None, whole)
-        self._copy(stage, own, None)
-        head = Pattern.ALL_REDUCE, _dtypes.of(own).number, REDUCTIONS["max"], 0
-        self._step(self._core.run_step, _fields(*head, stage.address, stage.address, 1, own.nbytes), whole)
-        self._copy(own, stage, None)
-        return number[0]
+    def _describe_rows(self, pattern: Pattern, to: ArrayLike, source: ArrayLike) -> _core.Collective:
+        call = self._core.describe(pattern, to, source, None, 0, None)
+        filled, read = call.to.shape, call.source.shape
+        if not read or not filled or filled[1:] != read[1:] or math.prod(read[1:]) == 0:
+            raise ValueError(f"shapes {filled} and {read} are not made of the same rows")
+        return call
 
-    def _block_bytes(self, pattern: Pattern, to: Operand, source: Operand) -> int:
-        """Checks the two sizes, and returns the bytes of one rank's block, which the C interface counts."""
-        if pattern in (Pattern.ALL_REDUCE, Pattern.BROADCAST):
-            _core.check_match(to, source)
-            return source.nbytes
-        filled, read, size = math.prod(to.shape), math.prod(source.shape), self._size
-        if pattern == Pattern.ALL_GATHER:
-            fits, rule = filled == size * read, f"the destination needs {size} times the source's elements"
-        elif pattern == Pattern.REDUCE_SCATTER:
-            fits, rule = read == size * filled, f"the source needs {size} times the destination's elements"
-        else:
-            fits, rule = (
-                filled == read and read % size == 0,
-                f"both need the same multiple of {size} elements",
-            )
-        if not fits:
-            raise ValueError(f"the destination has shape {to.shape} and the source {source.shape}; {rule}")
-        return source.nbytes if pattern == Pattern.ALL_GATHER else source.nbytes // size
+    def _run_rows(self, call: _core.Collective, sent: _core.Operand, received: _core.Operand, stream: int | None) -> None:
+        capacity, *row = call.to.shape
+        call.set_rows(capacity, math.prod(row) * _dtypes.of(call.to).itemsize, sent, received)
+        self.final_call(self._core.run, call, stream)
 
-    def _is_symmetric(self, operand: Operand) -> bool:
-        return operand.nbytes == 0 or self._job_state.core.is_symmetric(operand.address, operand.nbytes)
+    def _stream_for(self, calls: Sequence[_core.Collective], stream: Stream, *arrays: object) -> int | None:
+        used = tuple(side for call in calls for side in (call.to, call.source) if side._device != HOST or call.device == HOST)
+        return self._job_state.stream_for(stream, used, *arrays)
 
-    def _stage(self, model: Operand, most_bytes: int, stream: int | None, whole: Any) -> Operand:
-        """Returns a symmetric staging buffer with the type and shape of `model`, for the collective `whole`.
-
-        `most_bytes` is the most that any rank needs.
-        """
-        on_gpu = model._device != HOST
-        is_capturing = stream is not None and self._job_state.bind_gpu().is_capturing(stream)
-        stage = self._stages.get(on_gpu)
-        if stage is None or stage.nbytes < most_bytes:
-            if is_capturing:
-                self._job_state.refuse(
-                    "this collective must first allocate room for arrays that are not symmetric, which it "
-                    "cannot while a CUDA graph is being captured; run it once before the capture"
-                )
-            self._follow_last(None)
-            # A rank that needs no room is in the collective by now, and would not join an allocation.
-            self._step(self._core.run_step, _fields(Pattern.SYNC), whole)
-            self._stages.pop(on_gpu, None)
-            del stage
-            stage = self._stages[on_gpu] = self._allocate_stage(most_bytes, on_gpu)
-        if is_capturing:
-            self._captured[stage.address] = stage
-        return Operand(stage.address, model._type, model.shape, stage._device, stage)
-
-    def _allocate_stage(self, least_bytes: int, on_gpu: bool) -> Array:
-        step = min(max(1 << (least_bytes - 1).bit_length(), _MIB), 64 * _MIB)
-        nbytes = max((least_bytes + step - 1) // step, 1) * step
-        try:
-            allocation = self._step(self._core.allocate, on_gpu, nbytes, 0)
-        except ExhaustedError as error:
-            purpose = (
-                f"a collective copies its ordinary array of {least_bytes} bytes through symmetric memory"
-            )
-            raise ExhaustedError(f"{purpose}, and {error.cause}", rank=error.rank) from None
-        return self._array_of(allocation, (nbytes,), _BYTE, on_gpu)
-
-    def _copy(self, to: Operand, source: Operand, stream: int | None) -> None:
-        """Copies into or out of a staging buffer."""
-        job = self._job_state.core
-        is_inward = job.is_symmetric(to.address, to.nbytes)
-        if stream is None:
-            transfer = job.put if is_inward else job.get
-            transfer(to, source, job.rank, True)
-        elif is_inward:
-            job.put_signal(to, source, job.rank, 0, 0, stream)
-        else:
-            job.stream_get(to, source, job.rank, stream)
+    @staticmethod
+    def _make_contiguous(call: _core.Collective, to: ArrayLike, source: ArrayLike, stream: int | None) -> Contiguous:
+        """Gives `call` copies of the arrays that the library cannot take. Returns the destination."""
+        _core.mark_written(call.to)
+        result = Contiguous(to, call.to, "the destination", stream)
+        is_in_place = to is source and not call.overlaps and call.to.nbytes == call.source.nbytes
+        read = result if is_in_place else Contiguous(source, call.source, "the source", stream, must_copy=call.overlaps)
+        call.replace(result.operand, read.operand)
+        return result

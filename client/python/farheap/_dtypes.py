@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ._core import Operand
 
 _OWN_CODES = 128
-_BOOL, _LAST_REDUCIBLE, _OTHER_TYPE = 12, 15, 64  # of `farheap_type`
+_BOOL, _LAST_COMPLEX, _LAST_REDUCIBLE, _OTHER_TYPE = 12, 15, 19, 64  # of `farheap_type`
 
 
 class DType(NamedTuple):
@@ -34,15 +34,18 @@ class DType(NamedTuple):
 
     @property
     def is_in_numpy(self) -> bool:
-        return self.number <= _LAST_REDUCIBLE and self.name not in ("bfloat16", "complex32")
+        return self.number <= _LAST_COMPLEX and self.name not in ("bfloat16", "complex32")
 
     @property
     def reductions(self) -> tuple[str, ...]:
-        if self.is_integer or self.number == _BOOL:
-            return ("sum", "product", "min", "max", "and", "or", "xor")
-        if self.number < _BOOL:
-            return ("sum", "product", "min", "max")
-        return ("sum",) if self.number <= _LAST_REDUCIBLE else ()
+        ordered, bitwise = ("sum", "product", "min", "max"), ("and", "or", "xor")
+        if self.is_integer:
+            return (*ordered, *bitwise, "average")
+        if self.number == _BOOL:
+            return (*ordered, *bitwise)
+        if _BOOL < self.number <= _LAST_COMPLEX:
+            return ("sum", "average")
+        return (*ordered, "average") if self.number <= _LAST_REDUCIBLE else ()
 
     def pack(self, value: int | float) -> int:
         """The bits of `value` as a word of this type."""
@@ -112,14 +115,14 @@ def parse(dtype: Any) -> DType:
     return _BY_NAME[name]
 
 
-def _find(code: int, bits: int) -> DType:
+def find(code: int, bits: int) -> DType:
     return _BY_CODE.get((code, bits)) or DType(
         f"DLPack's type {code} of {bits} bits", code, bits, _OTHER_TYPE
     )
 
 
 def of(operand: Operand) -> DType:
-    return _find(*operand._type)
+    return find(*operand._type)
 
 
 def of_word(dtype: DType) -> DType:
@@ -130,4 +133,4 @@ def of_word(dtype: DType) -> DType:
 
 
 def name_of(code: int, bits: int) -> str:
-    return _find(code, bits).name
+    return find(code, bits).name

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Literal, TypeVar
 
 Memory = Literal["host", "gpu"]
-Reduction = Literal["sum", "product", "min", "max", "and", "or", "xor"]
+Reduction = Literal["sum", "product", "min", "max", "and", "or", "xor", "average"]
 Atomic = Literal["set", "add", "and", "or", "xor"]
 Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
 
 IS_ON_GPU = {"host": False, "gpu": True}
-REDUCTIONS = {"sum": 0, "product": 1, "min": 2, "max": 3, "and": 4, "or": 5, "xor": 6}
+REDUCTIONS = {"sum": 0, "product": 1, "min": 2, "max": 3, "and": 4, "or": 5, "xor": 6, "average": 7}
+PREMULTIPLIED_SUM = 8
 ATOMICS = {"set": 2, "add": 4, "and": 5, "or": 6, "xor": 7}
 ATOMIC_READ = 3
 ATOMIC_COMPARE_SWAP = 8

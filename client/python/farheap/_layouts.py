@@ -38,6 +38,21 @@ def _plain(array: Any, role: str) -> Any:
     return _tensors.plain(array)
 
 
+def _as_framework_array(operand: Operand, role: str) -> Any:
+    """The contiguous `operand` as an array of a framework that the program has imported."""
+    as_bytes = Operand(operand.address, (1, 8), (operand.nbytes,), operand._device, operand)._export()
+    for name in ("torch", "numpy" if operand._device == HOST else "cupy"):
+        if name in sys.modules:
+            return sys.modules[name].from_dlpack(as_bytes)
+    raise ValueError(f"{role} overlaps the destination; pass a copy of it")
+
+
+def _contiguous_copy(array: Any) -> Any:
+    if _framework(array) == "torch":
+        return array.clone(memory_format=sys.modules["torch"].contiguous_format)
+    return array.copy("C")
+
+
 def memory_order(array: Any, role: str) -> list[int]:
     """The axes of a dense array, from the one with the longest stride."""
     strides = array.stride() if _framework(array) == "torch" else _plain(array, role).strides
@@ -55,12 +70,12 @@ def in_order_of(model: Any, role: str, flat: Any) -> Any:
     return permuted(stored, [axes.index(axis) for axis in range(len(axes))])
 
 
-def _with_type_of(model: Operand, array: Any, role: str) -> Operand:
+def _with_type_of(model: Operand, array: Any, role: str, shape: Sequence[int] | None = None) -> Operand:
     """Describes `array`, which is in the form that `_plain` gives."""
     memory = _core.describe_dense(array, role, False)
     if not memory._is_contiguous:
         return memory
-    return Operand(memory.address, model._type, memory.shape, memory._device, array)
+    return Operand(memory.address, model._type, memory.shape if shape is None else shape, memory._device, array)
 
 
 @contextlib.contextmanager
@@ -88,20 +103,22 @@ class Contiguous:
 
     __slots__ = ("_array", "_copy", "_stream", "operand")
 
-    def __init__(self, array: Any, described: Operand, role: str, stream: Stream) -> None:
+    def __init__(self, array: Any, described: Operand, role: str, stream: Stream, *, must_copy: bool = False) -> None:
         self.operand = described
         self._copy: Any = None
-        if described._is_contiguous:
+        if described._is_contiguous and not must_copy:
             return
         if stream is not None and described._device == HOST:
+            flaw = "overlaps the destination" if must_copy else "is not contiguous"
             raise ValueError(
-                f"{role} is on the host and not contiguous, so a stream cannot reorder it; "
-                "pass a contiguous array, or no stream"
+                f"{role} is on the host and {flaw}, so a stream cannot copy it; pass a copy, or no stream"
             )
+        if must_copy and _framework(array) is None:
+            array = _as_framework_array(described, role)
         self._array, self._stream = _plain(array, role), stream
         with _on_stream(self._array, described._device, stream):
-            self._copy = self._array.contiguous() if _framework(array) == "torch" else self._array.copy("C")
-        self.operand = _with_type_of(described, self._copy, role)
+            self._copy = _contiguous_copy(self._array)
+        self.operand = _with_type_of(described, self._copy, role, described.shape)
 
     def write_back(self) -> None:
         """Copies the result into the array, if a copy was made. Call it after `operand` was written."""

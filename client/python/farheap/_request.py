@@ -64,6 +64,17 @@ class Transfers(Request):
             self.wait()
 
 
+class Started(Request):
+    """A collective, a send or a receive that runs on a thread of the library. It raises what that call raises."""
+
+    def __init__(self, core: _core.Job, call: _core.StartedCall) -> None:
+        self._call = call
+        super().__init__(core, lambda: call.wait(0, True))
+
+    def wait(self, timeout: float | None = None) -> None:
+        self._call.wait(nanoseconds("timeout", timeout), False)
+
+
 def of_streams(core: _core.Job, ends: list[_core.Event]) -> Request:
     """Returns a request for the streams to pass the events `ends`, and for host operations started so far."""
     transfers = Transfers(core)

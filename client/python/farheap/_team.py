@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _keys
@@ -11,6 +11,7 @@ from ._array import Array, ArrayLike, Counter, Shape, kernel_argument, parse_sha
 from ._collectives import Collectives, Pattern
 from ._enums import IS_ON_GPU, Memory, Reduction, choose
 from ._job_state import JobState
+from ._request import Request
 from ._streams import Stream
 
 if TYPE_CHECKING:
@@ -25,10 +26,10 @@ class Team:
     must call the same methods in the same order, unless a method says otherwise. Ranks in arguments are ranks
     within the team.
 
-    A collective accepts any dense arrays. If its source is symmetric and contiguous, every rank must pass the
-    same part of the same array. Any other source costs a copy. A collective on GPU memory is queued on the
-    current stream, and a collective on host memory is complete when it returns. With a `stream`, it is queued
-    on that stream.
+    A collective accepts any dense arrays, and ranks may differ in where theirs are. A collective on GPU memory
+    is queued on the current stream, and a collective on host memory is complete when it returns. With a
+    `stream`, it is queued on that stream. With `async_op=True`, it returns a `Request` without waiting. Leave
+    its arrays alone until that is done. A team's collectives always run in the order of their calls.
 
     Attributes:
         rank: This process's rank in the team.
@@ -95,43 +96,53 @@ class Team:
         """Waits until every rank has entered this call. Unlike `barrier`, it completes no operations."""
         self._collectives.run_barrier(Pattern.SYNC, stream)
 
-    def all_reduce(
-        self, array: ArrayLike, op: Reduction = "sum", *, to: ArrayLike = None, stream: Stream = None
-    ) -> None:
+    def all_reduce(self, array: ArrayLike, op: Reduction = "sum", *, to: ArrayLike = None, factor: float | None = None, stream: Stream = None, async_op: bool = False) -> Request | None:
         """Combines every rank's `array` element by element with `op`, in place or into `to`.
 
-        Every rank gets exactly the same bits.
+        Every rank gets exactly the same bits. In a sum of floats, every rank can pass a `factor` of its own,
+        by which its elements are multiplied first.
         """
-        self._collectives.run(Pattern.ALL_REDUCE, array if to is None else to, array, stream, op)
+        return self._collectives.run(Pattern.ALL_REDUCE, array if to is None else to, array, stream, async_op, op, 0, factor)
 
-    def broadcast(
-        self, array: ArrayLike, root: int = 0, *, to: ArrayLike = None, stream: Stream = None
-    ) -> None:
+    def reduce(self, array: ArrayLike, root: int = 0, op: Reduction = "sum", *, to: ArrayLike = None, factor: float | None = None, stream: Stream = None, async_op: bool = False) -> Request | None:
+        """Like `all_reduce`, but only rank `root` gets the result. The other ranks' arrays do not change."""
+        return self._collectives.run(Pattern.REDUCE, array if to is None else to, array, stream, async_op, op, root, factor)
+
+    def broadcast(self, array: ArrayLike, root: int = 0, *, to: ArrayLike = None, stream: Stream = None, async_op: bool = False) -> Request | None:
         """Copies the `array` of rank `root` to every rank, in place or into `to`."""
-        self._collectives.run(Pattern.BROADCAST, array if to is None else to, array, stream, root=root)
+        return self._collectives.run(Pattern.BROADCAST, array if to is None else to, array, stream, async_op, None, root)
 
-    def all_gather(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None) -> None:
+    def all_gather(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None, async_op: bool = False) -> Request | None:
         """Fills `to` with every rank's `source`, in order of rank.
 
         `to` must have `size` times as many elements as `source`.
         """
-        self._collectives.run(Pattern.ALL_GATHER, to, source, stream)
+        return self._collectives.run(Pattern.ALL_GATHER, to, source, stream, async_op)
 
-    def reduce_scatter(
-        self, to: ArrayLike, source: ArrayLike, op: Reduction = "sum", *, stream: Stream = None
-    ) -> None:
+    def gather(self, to: ArrayLike, source: ArrayLike, root: int = 0, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+        """Like `all_gather`, but only rank `root` gets the result. The other ranks can pass None for `to`."""
+        return self._collectives.run(Pattern.GATHER, to, source, stream, async_op, None, root)
+
+    def scatter(self, to: ArrayLike, source: ArrayLike, root: int = 0, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+        """Copies block `i` of the `source` of rank `root` into `to` on rank `i`.
+
+        `source` must have `size` times as many elements as `to`. The other ranks can pass None for it.
+        """
+        return self._collectives.run(Pattern.SCATTER, to, source, stream, async_op, None, root)
+
+    def reduce_scatter(self, to: ArrayLike, source: ArrayLike, op: Reduction = "sum", *, factor: float | None = None, stream: Stream = None, async_op: bool = False) -> Request | None:
         """Combines block `i` of every rank's `source` with `op`, into `to` on rank `i`.
 
-        `source` must have `size` times as many elements as `to`.
+        `source` must have `size` times as many elements as `to`. `factor` is as for `all_reduce`.
         """
-        self._collectives.run(Pattern.REDUCE_SCATTER, to, source, stream, op)
+        return self._collectives.run(Pattern.REDUCE_SCATTER, to, source, stream, async_op, op, 0, factor)
 
-    def all_to_all(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None) -> None:
+    def all_to_all(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None, async_op: bool = False) -> Request | None:
         """Copies block `j` of `source` on rank `i` to block `i` of `to` on rank `j`.
 
         Both arrays must have the same number of elements, which is divided into `size` equal blocks.
         """
-        self._collectives.run(Pattern.ALL_TO_ALL, to, source, stream)
+        return self._collectives.run(Pattern.ALL_TO_ALL, to, source, stream, async_op)
 
     def all_to_all_uneven(self, to: ArrayLike, source: ArrayLike, counts: Sequence[int]) -> list[int]:
         """Sends the first `counts[0]` rows of `source` to rank 0, the next `counts[1]` to rank 1, and so on.
@@ -139,7 +150,57 @@ class Team:
         Returns how many rows came from each rank. They are packed at the start of `to`, in order of rank. The
         call is complete when it returns, even on GPU memory.
         """
-        return self._collectives.run_uneven(to, source, counts)
+        return self._collectives.run_uneven(Pattern.ALL_TO_ALL_UNEVEN, to, source, counts)
+
+    def all_gather_uneven(self, to: ArrayLike, source: ArrayLike) -> list[int]:
+        """Sends all rows of `source` to every rank, and is otherwise like `all_to_all_uneven`."""
+        return self._collectives.run_uneven(Pattern.ALL_GATHER_UNEVEN, to, source, None)
+
+    def all_to_all_counted(
+        self, to: ArrayLike, received: ArrayLike, source: ArrayLike, counts: ArrayLike, *, stream: Stream = None
+    ) -> None:
+        """Like `all_to_all_uneven`, with the counts in arrays of `size` int64 on the device of the data.
+
+        `received` gets how many rows came from each rank. On a GPU the call is queued, and the host does not
+        read the counts, so a CUDA graph can capture it. They must add up to at most the rows of `source`.
+        """
+        self._collectives.run_uneven_with_arrays(Pattern.ALL_TO_ALL_UNEVEN, to, source, counts, received, stream)
+
+    def all_gather_counted(
+        self, to: ArrayLike, received: ArrayLike, source: ArrayLike, count: ArrayLike, *, stream: Stream = None
+    ) -> None:
+        """Like `all_to_all_counted`, but every rank gets the first rows of `source`. `count` is one int64."""
+        self._collectives.run_uneven_with_arrays(Pattern.ALL_GATHER_UNEVEN, to, source, count, received, stream)
+
+    def send(self, array: ArrayLike, rank: int, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+        """Sends `array` to `rank`, whose next `receive` from this rank gets it. No other rank takes part.
+
+        A send ends only once its receive has started. So ranks that send to each other must use `async_op` or
+        `send_and_receive`.
+        """
+        return self._collectives.run_message(Pattern.SEND, array, rank, stream, async_op)
+
+    def receive(self, array: ArrayLike, rank: int, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+        """Fills `array` from the next `send` of `rank`, which must be of the same size and type."""
+        return self._collectives.run_message(Pattern.RECEIVE, array, rank, stream, async_op)
+
+    def send_and_receive(
+        self,
+        sends: Iterable[tuple[ArrayLike, int]],
+        receives: Iterable[tuple[ArrayLike, int]],
+        *,
+        stream: Stream = None,
+    ) -> None:
+        """Makes a `send` and a `receive` for each `(array, rank)` of the two lists, all at the same time."""
+        self._collectives.run_group(sends, receives, stream)
+
+    def reserve_scratch(self, memory: Memory = "host") -> None:
+        """Allocates the memory that the team's long collectives use now, instead of at the first of them."""
+        with self._collectives.refusing():
+            on_gpu = choose("memory", memory, IS_ON_GPU)
+            if on_gpu:
+                self._job_state.bind_gpu()
+            self._collectives.final_call(self._team.reserve_scratch, on_gpu)
 
     def split(self, start: int, stride: int, size: int) -> Team | None:
         """Returns the team of the `size` ranks `start`, `start + stride` and so on.

@@ -194,8 +194,8 @@ def _stream_of(place: Tensor) -> Any:
 @_operator(_like_source)
 def _all_reduce(team: int, source: Tensor, op: str) -> Tensor:
     with _entering(team, source) as owner:
-        result = source.clone(memory_format=torch.contiguous_format)
-        owner.all_reduce(result, op)
+        result = _like_source(team, source)
+        owner.all_reduce(source.contiguous(), op, to=result)
     return result
 
 
@@ -203,7 +203,7 @@ def _all_reduce(team: int, source: Tensor, op: str) -> Tensor:
 def _all_gather(team: int, source: Tensor, ranks: int) -> Tensor:
     with _entering(team, source) as owner:
         result = _gathered(team, source, ranks)
-        owner.all_gather(result, _private(team, source))
+        owner.all_gather(result, source.contiguous())
     return result
 
 
@@ -212,7 +212,7 @@ def _reduce_scatter(team: int, source: Tensor, ranks: int, op: str) -> Tensor:
     with _entering(team, source) as owner:
         _check_shares(source, ranks)
         result = _scattered(team, source, ranks, op)
-        owner.reduce_scatter(result, _private(team, source), op)
+        owner.reduce_scatter(result, source.contiguous(), op)
     return result
 
 
@@ -221,7 +221,7 @@ def _all_to_all(team: int, source: Tensor) -> Tensor:
     with _entering(team, source) as owner:
         _check_shares(source, owner.size)
         result = _like_source(team, source)
-        owner.all_to_all(result, _private(team, source))
+        owner.all_to_all(result, source.contiguous())
     return result
 
 
@@ -230,18 +230,8 @@ def _broadcast(team: int, source: Tensor, root: int, is_root: bool) -> Tensor:
     """`is_root` is for the gradient, which `torch.compile` caches for all ranks with one forward graph."""
     with _entering(team, source) as owner:
         result = _like_source(team, source)
-        owner.broadcast(_private(team, source), root, to=result)
+        owner.broadcast(source.contiguous(), root, to=result)
     return result
-
-
-def _private(team: int, source: Tensor) -> Tensor:
-    """Returns `source` as a contiguous tensor that is not symmetric.
-
-    A symmetric source would have to be at the same place on every rank, which an operator's argument need not
-    be.
-    """
-    is_symmetric = owner_of(team)._job_state.core.is_symmetric(source.data_ptr(), 1)
-    return source.clone(memory_format=torch.contiguous_format) if is_symmetric else source.contiguous()
 
 
 @_operator(_nothing)

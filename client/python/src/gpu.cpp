@@ -26,11 +26,6 @@ class Event {
     cuda::check(cuda::driver().record_event(event_, pointer_to<cuda::OpaqueStream>(stream)),
                 "mark a stream, which must be of the rank's GPU");
   }
-  void make_stream_wait(Address stream) const {
-    const cuda::Current current(*gpu_);
-    cuda::check(cuda::driver().wait_for_event(pointer_to<cuda::OpaqueStream>(stream), event_, 0),
-                "order a stream, which must be of the rank's GPU");
-  }
   bool is_passed() const {
     const cuda::Current current(*gpu_);
     const cuda::RelaxedCaptureScope relaxed_capture;
@@ -70,7 +65,6 @@ void bind_gpus(nb::module_& module) {
   nb::class_<Event>(module, "Event")
       .def(nb::init<SharedGpu>())
       .def("record", &Event::record)
-      .def("make_stream_wait", &Event::make_stream_wait)
       .def("is_passed", &Event::is_passed);
 }
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <future>
 
@@ -114,6 +115,21 @@ std::vector<int> Job::survivors() {
   enter([&] { return farheap_survivors(get(), ranks.data(), &count); });
   ranks.resize(count);
   return ranks;
+}
+
+void Job::keep_until_done(std::shared_ptr<farheap_collective_request> request, nb::object arrays) {
+  forget_done_calls();
+  started_.emplace_back(std::move(request), std::move(arrays));
+}
+
+/// Dropping an array can run any Python code, so that happens only once the list is in order again.
+void Job::forget_done_calls() {
+  const auto is_running = [](const auto& call) {
+    return farheap_collective_wait(call.first.get(), 0) == FARHEAP_TIMED_OUT;
+  };
+  const auto first_done = std::partition(started_.begin(), started_.end(), is_running);
+  const decltype(started_) done(std::make_move_iterator(first_done), std::make_move_iterator(started_.end()));
+  started_.erase(first_done, started_.end());
 }
 
 bool Job::is_symmetric(Address start, std::size_t bytes) const {

@@ -64,6 +64,11 @@ class Job {
     if (status != FARHEAP_OK) raise(status, farheap_last_error());
   }
 
+  /// Keeps `arrays` alive while the started call may use them, even if the program drops its request.
+  void keep_until_done(std::shared_ptr<farheap_collective_request> request, nb::object arrays);
+  /// Lets go of the arrays of the started calls that have ended.
+  void forget_done_calls();
+
   /// Whether the bytes lie within one live allocation.
   bool is_symmetric(Address start, std::size_t bytes) const;
 
@@ -80,6 +85,7 @@ class Job {
   pid_t process_ = getpid();
   bool has_left_ = false;
   bool is_failure_known_ = false;
+  std::vector<std::pair<std::shared_ptr<farheap_collective_request>, nb::object>> started_;
   std::map<Address, std::size_t> allocations_;  // The GIL guards these members.
 };
 

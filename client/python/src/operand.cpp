@@ -259,15 +259,20 @@ Operand describe(nb::handle array, const char* role, Use use) {
   return operand;
 }
 
+std::string shape_text(const Operand& operand) { return tuple_text(std::span(operand.shape)); }
+
+void check_same_type(const Operand& to, const Operand& source) {
+  if (to.type == source.type) return;
+  throw nb::type_error(cat("the destination holds ", name_of(to.type), " and the source ",
+                           name_of(source.type), "; convert one, since farheap only copies")
+                           .c_str());
+}
+
 void check_match(const Operand& to, const Operand& source) {
-  if (to.type != source.type) {
-    throw nb::type_error(cat("the destination holds ", name_of(to.type), " and the source ",
-                             name_of(source.type), "; convert one, since farheap only copies")
-                             .c_str());
-  }
+  check_same_type(to, source);
   if (have_same_shape(to, source)) return;
-  throw nb::value_error(cat("the destination has shape ", tuple_text(std::span(to.shape)), " and the source ",
-                            tuple_text(std::span(source.shape)), "; slice or reshape one to match")
+  throw nb::value_error(cat("the destination has shape ", shape_text(to), " and the source ",
+                            shape_text(source), "; slice or reshape one to match")
                             .c_str());
 }
 

@@ -5,6 +5,7 @@
 #include <nanobind/ndarray.h>
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 namespace farheap::python {
@@ -35,6 +36,10 @@ Operand describe_dense(nb::handle array, const char* role, Use use);
 Operand describe_contiguous(nb::handle array, const char* role, Use use);
 /// Like `describe_contiguous`, and it also tells autograd if the array will be written.
 Operand describe(nb::handle array, const char* role, Use use);
+/// Returns the shape as Python prints it.
+std::string shape_text(const Operand& operand);
+/// Raises unless `to` has the type of `source`.
+void check_same_type(const Operand& to, const Operand& source);
 /// Raises unless `to` has the type and the shape of `source`. An array with one axis matches any shape of the
 /// same size.
 void check_match(const Operand& to, const Operand& source);

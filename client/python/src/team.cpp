@@ -1,18 +1,19 @@
 // Teams, their allocations and their collectives.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
+#include "client/python/src/collective.hpp"
 #include "client/python/src/job.hpp"
+#include "client/python/src/tensor.hpp"
 
 namespace farheap::python {
 namespace {
 
 using namespace nb::literals;
-using CollectiveFields =
-    std::tuple<int, int, int, int, Address, Address, std::size_t, std::size_t, Address, Address>;
 
 struct Team {
   explicit Team(Job& owner, farheap_team* held = nullptr) : job(owner), handle(held) {}
@@ -32,25 +33,100 @@ std::unique_ptr<Team> make_team(Job& job, Form form) {
   return team->handle != nullptr ? std::move(team) : nullptr;
 }
 
-farheap_collective collective_of(const CollectiveFields& fields) {
-  const auto [pattern, type, reduce, root, to, from, count, element_bytes, sent, received] = fields;
-  return {static_cast<farheap_pattern>(pattern),
-          static_cast<farheap_type>(type),
-          static_cast<farheap_reduce>(reduce),
-          root,
-          pointer_to(to),
-          pointer_to(from),
-          count,
-          element_bytes,
-          pointer_to<std::size_t>(sent),
-          pointer_to<std::size_t>(received)};
-}
+/// A call that runs on a thread of the library.
+struct StartedCall {
+  JobReference job;
+  std::shared_ptr<farheap_collective_request> request;
+};
 
-void run(Team& team, const CollectiveFields& fields, std::optional<Address> stream) {
-  const farheap_collective call = collective_of(fields);
+void run(Team& team, const farheap_collective& call, std::optional<Address> stream) {
   team.job->enter([&] {
     return stream ? farheap_stream_run(team.handle, &call, pointer_to(*stream))
                   : farheap_run(team.handle, &call);
+  });
+}
+
+/// Makes the usual call, whose arrays are contiguous, and are on the host or are tensors on the GPU
+/// `ordinal`. For any other it does nothing and returns false, so that the Python side can adapt it or refuse
+/// it.
+bool try_run(Team& team, int pattern, nb::handle to, nb::handle source, nb::handle op, nb::handle root,
+             nb::handle factor, int ordinal) {
+  std::optional<Collective> call;
+  std::optional<Address> stream;
+  try {
+    call.emplace(team.handle, pattern, to, source, op, root, factor);
+    if (!call->is_plain()) return false;
+    if (call->device != kHost) {
+      const bool are_on_one_gpu = call->to.device == kHost || call->to.device == ordinal;
+      if (call->device != ordinal || !are_on_one_gpu) return false;
+      stream = current_stream_of(call->source.holder.is_valid() ? call->source : call->to);
+      if (!stream) return false;
+    }
+    mark_written(call->to);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return false;
+  } catch (const std::exception&) {
+    return false;
+  }
+  run(team, call->arguments, stream);
+  return true;
+}
+
+StartedCall start(Team& team, const Collective& call) {
+  std::shared_ptr<farheap_collective_request> request;
+  const nb::object arrays = nb::cast(call, nb::rv_policy::copy);
+  try {
+    team.job->enter([&] {
+      farheap_collective_request* started = nullptr;
+      const farheap_status status = farheap_start(team.handle, &call.arguments, &started);
+      request.reset(started, farheap_collective_release);
+      return status;
+    });
+  } catch (...) {  // Ctrl-C can follow a success
+    if (request) team.job->keep_until_done(request, arrays);
+    throw;
+  }
+  team.job->keep_until_done(request, arrays);
+  return {team.job, request};
+}
+
+void bind_calls(nb::class_<Team>& team) {
+  team.def("try_run", try_run, "pattern"_a, "to"_a.none(), "source"_a.none(), "op"_a.none(), "root"_a.none(),
+           "factor"_a.none(), "ordinal"_a);
+  team.def(
+      "describe",
+      [](Team& self, int pattern, nb::handle to, nb::handle source, nb::handle op, nb::handle root,
+         nb::handle factor) { return Collective(self.handle, pattern, to, source, op, root, factor); },
+      "pattern"_a, "to"_a.none(), "source"_a.none(), "op"_a.none(), "root"_a.none(), "factor"_a.none());
+  team.def(
+      "run",
+      [](Team& self, const Collective& call, std::optional<Address> stream) {
+        run(self, call.arguments, stream);
+      },
+      "call"_a, "stream"_a.none());
+  team.def(
+      "run_barrier",
+      [](Team& self, int pattern, std::optional<Address> stream) {
+        run(self, {static_cast<farheap_pattern>(pattern)}, stream);
+      },
+      "pattern"_a, "stream"_a.none());
+  team.def(
+      "run_group",
+      [](Team& self, const std::vector<Collective>& described, std::optional<Address> stream) {
+        std::vector<farheap_collective> calls(described.size());
+        std::ranges::transform(described, calls.begin(), &Collective::arguments);
+        self.job->enter([&] {
+          return stream
+                     ? farheap_stream_run_group(self.handle, calls.data(), calls.size(), pointer_to(*stream))
+                     : farheap_run_group(self.handle, calls.data(), calls.size());
+        });
+      },
+      "calls"_a, "stream"_a.none());
+  team.def("start", start);
+  team.def("reserve_scratch", [](Team& self, bool on_gpu) {
+    self.job->enter(
+        [&] { return farheap_team_reserve_scratch(self.handle, on_gpu ? FARHEAP_GPU : FARHEAP_HOST); });
   });
 }
 
@@ -82,20 +158,22 @@ void bind_splits(nb::class_<Team>& team) {
 }  // namespace
 
 void bind_teams(nb::module_& module) {
+  bind_collective(module);
+  nb::class_<StartedCall>(module, "StartedCall")
+      .def("wait", [](StartedCall& self, std::uint64_t timeout_ns, bool may_time_out) {
+        const bool has_ended = self.job->enter(
+            [&] { return farheap_collective_wait(self.request.get(), timeout_ns); }, may_time_out);
+        self.job->forget_done_calls();
+        return has_ended;
+      });
   nb::class_<Team> team(module, "Team");
   bind_splits(team);
+  bind_calls(team);
   team.def_prop_ro("rank", [](Team& self) { return farheap_team_rank(self.handle); });
   team.def_prop_ro("size", [](Team& self) { return farheap_team_size(self.handle); });
   team.def("translate", [](Team& self, int rank, Team& to) {
     return farheap_team_translate(self.handle, rank, to.handle);
   });
-  team.def("run", run, "collective"_a, "stream"_a.none());
-  team.def("run_step",
-           [](Team& self, const CollectiveFields& step_fields, const CollectiveFields& whole_fields) {
-             const farheap_collective step = collective_of(step_fields);
-             const farheap_collective whole = collective_of(whole_fields);
-             self.job->enter([&] { return farheap_run_step(self.handle, &step, &whole); });
-           });
   team.def("refuse",
            [](Team& self) { self.job->enter([&] { return farheap_refuse_collective(self.handle); }); });
   team.def("refuse_allocation", [](Team& self, const nb::bytes& reason) {

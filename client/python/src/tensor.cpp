@@ -22,6 +22,12 @@ struct Torch {
 
 const Torch* known_torch = nullptr;  // until the first tensor; the GIL guards it
 
+bool is_held_by_tensor(const Operand& operand) {
+  return known_torch != nullptr && operand.holder.is_valid() &&
+         PyObject_TypeCheck(operand.holder.ptr(),
+                            reinterpret_cast<PyTypeObject*>(known_torch->tensor.ptr())) != 0;
+}
+
 }  // namespace
 
 TensorKind tensor_kind_of(nb::handle type) {
@@ -51,11 +57,14 @@ bool is_as_described(nb::handle tensor, const Operand& described) {
   return offset + described.bytes <= nb::cast<std::size_t>(storage.attr(torch.nbytes)());
 }
 
+std::optional<std::uintptr_t> current_stream_of(const Operand& operand) {
+  if (!is_held_by_tensor(operand)) return std::nullopt;
+  static const nb::handle find = Torch::kept(known_torch->module.attr("_C"), "_cuda_getCurrentRawStream");
+  return nb::cast<std::uintptr_t>(find(operand.device));
+}
+
 void mark_written(const Operand& operand) {
-  if (known_torch == nullptr || !operand.holder.is_valid() || operand.bytes == 0) return;
-  if (PyObject_TypeCheck(operand.holder.ptr(), reinterpret_cast<PyTypeObject*>(known_torch->tensor.ptr())) !=
-      0)
-    known_torch->mark_written(operand.holder);
+  if (operand.bytes > 0 && is_held_by_tensor(operand)) known_torch->mark_written(operand.holder);
 }
 
 }  // namespace farheap::python

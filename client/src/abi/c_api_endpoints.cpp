@@ -72,16 +72,12 @@ farheap_status move_blocks(farheap_region* region, const farheap_block* blocks, 
 
 /// A rank that could not attach passes 0, so the other ranks get an error instead of waiting.
 std::vector<farheap_peer> gather_peers(farheap_job& job, farheap_peer own) {
-  const auto size = static_cast<std::size_t>(job.state.size());
-  auto* all = static_cast<farheap_peer*>(job.teams.world().allocate({FARHEAP_HOST, size * sizeof own}));
-  all[job.state.rank()] = own;
+  std::vector<farheap_peer> peers(job.state.size());
   job.teams.world().run({.pattern = FARHEAP_ALL_GATHER,
-                         .to = all,
-                         .from = all + job.state.rank(),
+                         .to = peers.data(),
+                         .from = &own,
                          .count = 1,
                          .element_bytes = sizeof own});
-  std::vector<farheap_peer> peers(all, all + size);
-  job.allocator.release(all);
   return peers;
 }
 

@@ -4,6 +4,11 @@
 
 using namespace farheap::client;
 
+struct farheap_collective_request {  // NOLINT(readability-identifier-naming): named by the C header
+  JobState& state;
+  std::shared_ptr<const StartedCall> call;
+};
+
 namespace {
 
 /// As `given`, in a call that the other ranks of `team` wait in. A null `team` is left for `given` to refuse.
@@ -11,6 +16,10 @@ template <class Object>
 Object& given_or_refuse(Team* team, Object* pointer, const char* name) {
   if (team != nullptr && pointer == nullptr) team->refuse();
   return given(pointer, name);
+}
+
+std::span<const farheap_collective> listed_calls(const farheap_collective* calls, std::size_t count) {
+  return {count > 0 ? &given(calls, "calls") : nullptr, count};
 }
 
 /// A rank that can bind no GPU has queued no call of the team, so its host can tell the others.
@@ -87,8 +96,49 @@ farheap_status farheap_team_device_handle(farheap_team* team, uint32_t layout, f
 }
 
 farheap_status farheap_run(farheap_team* team, const farheap_collective* collective) {
-  return guarded([&] { given(team, "team").run(given_or_refuse(team, collective, "collective")); });
+  return guarded([&] {
+    const farheap_collective& call = given_or_refuse(team, collective, "collective");
+    Team& runner = given(team, "team");
+    is_message(call) ? runner.messages().run({&call, 1}) : runner.run(call);
+  });
 }
+
+farheap_status farheap_run_group(farheap_team* team, const farheap_collective* calls, size_t count) {
+  return guarded([&] { given(team, "team").messages().run(listed_calls(calls, count)); });
+}
+
+farheap_status farheap_team_reserve_scratch(farheap_team* team, farheap_memory memory) {
+  return guarded([&] {
+    if (team != nullptr && memory != FARHEAP_HOST && memory != FARHEAP_GPU) team->refuse();
+    given(team, "team").reserve_scratch(checked(memory));
+  });
+}
+
+farheap_status farheap_start(farheap_team* team, const farheap_collective* collective,
+                             farheap_collective_request** request) {
+  return guarded([&] {
+    const farheap_collective& call = given_or_refuse(team, collective, "collective");
+    (is_message(call) ? given(request, "request") : given_or_refuse(team, request, "request")) = nullptr;
+    Team& runner = given(team, "team");
+    *request = new farheap_collective_request{
+        runner.job().state, is_message(call) ? runner.messages().start(call) : runner.start(call)};
+  });
+}
+
+farheap_status farheap_collective_wait(farheap_collective_request* request, uint64_t timeout_ns) {
+  return guarded([&] {
+    JobState& state = given(request, "request").state;
+    if (state.is_inherited()) state.throw_unusable();
+    if (!request->call->await(timeout_ns, state.identity().hooks)) {
+      throw farheap::Failure(farheap::Code::timed_out, "rank ", state.rank(), " waited ",
+                             farheap::format_duration(farheap::Duration(timeout_ns)),
+                             " for a collective that it had started");
+    }
+    request->call->throw_if_failed();
+  });
+}
+
+void farheap_collective_release(farheap_collective_request* request) { delete request; }
 
 farheap_status farheap_run_step(farheap_team* team, const farheap_collective* step,
                                 const farheap_collective* whole) {
@@ -109,10 +159,17 @@ farheap_status farheap_refuse_allocation(farheap_team* team, const char* reason)
 
 farheap_status farheap_stream_run(farheap_team* team, const farheap_collective* collective, void* stream) {
   return guarded([&] {
+    if (collective != nullptr && is_message(*collective))
+      return given(team, "team").messages().launch({collective, 1}, stream);
     bind_gpu_or_refuse(given(team, "team"));
     if (collective == nullptr) team->job().state.abandon("it queued a null collective on a stream");
-    StreamOrder(team->job(), stream).run(*team, given(collective, "collective"));
+    team->runner().launch(given(collective, "collective"), stream);
   });
+}
+
+farheap_status farheap_stream_run_group(farheap_team* team, const farheap_collective* calls, size_t count,
+                                        void* stream) {
+  return guarded([&] { given(team, "team").messages().launch(listed_calls(calls, count), stream); });
 }
 
 farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer, void* stream) {

@@ -9,10 +9,15 @@ farheap_job::farheap_job(farheap::client::Identity identity) : Job(std::move(ide
 }
 
 /// The connection's thread calls into the other parts, so it must stop before they are destroyed.
-farheap_job::~farheap_job() { state.close(); }
+farheap_job::~farheap_job() {
+  state.close();
+  teams.await_started_calls();
+}
 
 void farheap_job::leave() {
   if (state.has_left() && !state.is_inherited()) return;
+  state.check();
+  teams.await_started_calls();
   state.check();
   const std::scoped_lock lock(state.control_mutex());
   state.finish_gpu_work();

@@ -1,26 +1,25 @@
 #include "client/src/collectives/collective_caller.hpp"
 
-#include "client/src/job/job.hpp"
 #include "proto/blame.hpp"
 #include "proto/fault_text.hpp"
 
 namespace farheap::client {
 
-/// The rank whose flag is late may itself be waiting for another, so every rank's count is read.
+/// The rank whose header is late may itself be waiting for another, so every rank's count is read.
 std::vector<std::uint32_t> CollectiveCaller::find_missing_ranks() const {
-  const std::uint64_t* entered = &team_->table().meeting->entered;
+  const std::uint64_t* entered = &team_->workspace->entered;
   std::vector<std::uint32_t> missing;
-  for (const int rank : team_->ranks()) {
-    std::uint64_t barriers = 0;
-    team_->job().operations.get({&barriers, entered, sizeof barriers, rank, true});
-    if (barriers < impl::load_relaxed(entered)) missing.push_back(rank);
+  for (const int rank : std::span(team_->ranks, team_->size)) {
+    std::uint64_t rounds = 0;
+    job_->operations.get({&rounds, entered, sizeof rounds, rank, true});
+    if (rounds < impl::load_relaxed(entered)) missing.push_back(rank);
   }
   std::ranges::sort(missing);
   return missing;
 }
 
-bool CollectiveCaller::report(std::uint32_t barrier, std::uint64_t waited_ns) const {
-  Job& job = team_->job();
+bool CollectiveCaller::report(std::uint32_t round, std::uint64_t waited_ns) const {
+  Job& job = *job_;
   std::vector<std::uint32_t> missing;
   try {
     missing = find_missing_ranks();
@@ -29,7 +28,7 @@ bool CollectiveCaller::report(std::uint32_t barrier, std::uint64_t waited_ns) co
     return false;
   }
   const std::string whom = missing.empty() ? "word from the other ranks" : describe_ranks(missing);
-  const std::string goal = cat("for ", whom, " in ", describe_barrier(barrier));
+  const std::string goal = cat("for ", whom, " in ", describe_barrier(round));
   if (waited_ns >= job.state.context().timeout_ns) {
     job.state.fail_as_expired("waited " + goal, missing.empty() ? wire::Blame() : blame_on(missing.front()));
     return false;

@@ -17,8 +17,6 @@ using impl::Signature;
 /// The ranks for which each text holds.
 using RankGroups = std::map<std::string, std::vector<std::uint32_t>>;
 
-unsigned call_of(const Signature& signature) { return signature.pattern & BarrierId::kCallMask; }
-
 std::string describe_elements(const Signature& signature) {
   constexpr std::array kTypes{"int8",           "uint8",           "int16",         "uint16",
                               "int32",          "uint32",          "int64",         "uint64",
@@ -35,61 +33,58 @@ std::string describe_elements(const Signature& signature) {
 }
 
 std::string describe_arguments(const Signature& signature) {
-  constexpr std::array kReductions{"sum", "product", "min", "max", "and", "or", "xor"};
+  constexpr std::array kReductions{"sum",     "product",          "min", "max", "and", "or", "xor",
+                                   "average", "premultiplied sum"};
   const auto number = [](std::uint64_t argument) { return static_cast<std::int64_t>(argument); };
   const std::string elements = describe_elements(signature);
-  switch (call_of(signature)) {
+  switch (signature.call) {
     case FARHEAP_BROADCAST:
-      return cat(" of ", signature.count, " bytes with root ", signature.root, " (", elements, ')');
+    case FARHEAP_GATHER:
+    case FARHEAP_SCATTER:
+      return cat(" of ", signature.numbers[0], " bytes with root ", signature.root, " (", elements, ')');
+    case FARHEAP_SEND:
     case FARHEAP_ALL_GATHER:
     case FARHEAP_ALL_TO_ALL:
-      return cat(" of ", signature.count, " bytes (", elements, ')');
+      return cat(" of ", signature.numbers[0], " bytes (", elements, ')');
+    case FARHEAP_ALL_GATHER_UNEVEN:
     case FARHEAP_ALL_TO_ALL_UNEVEN:
-      return signature.count > 0 ? " of " + elements : "";
+      return signature.numbers[0] > 0 ? " of " + elements : "";
     case FARHEAP_REDUCE_SCATTER:
     case FARHEAP_ALL_REDUCE:
-      return cat(" of ", signature.count, " bytes (",
+    case FARHEAP_REDUCE:
+      return cat(" of ", signature.numbers[0], " bytes",
+                 signature.call == FARHEAP_REDUCE ? cat(" with root ", signature.root) : "", " (",
                  signature.reduce < kReductions.size() ? kReductions.at(signature.reduce) : "reduction",
                  " of ", elements, ')');
     case BarrierId::split_strided:
-      return cat(" with start ", number(signature.count), ", stride ", number(signature.from), " and size ",
-                 number(signature.to));
+      return cat(" with start ", number(signature.numbers[0]), ", stride ", number(signature.numbers[1]),
+                 " and size ", number(signature.numbers[2]));
     case BarrierId::split_2d:
-      return cat(" with width ", number(signature.count));
+      return cat(" with width ", number(signature.numbers[0]));
+    case BarrierId::reserve_scratch:
+      return signature.numbers[0] == FARHEAP_GPU ? " for the GPU" : " for the host";
     default:
       return "";
   }
 }
 
 std::string describe_call(const Signature& signature) {
-  if (call_of(signature) == BarrierId::unknown_call) return "had a bad argument";
-  const bool is_refused = signature.complaint == Signature::bad_argument;
-  return cat("called ", name_of_call(call_of(signature)),
+  if (signature.call == BarrierId::unknown_call) return "had a bad argument";
+  const bool is_refused = signature.error == Signature::bad_argument;
+  return cat("called ", name_of_call(signature.call),
              is_refused ? " with a bad argument" : describe_arguments(signature));
 }
 
-std::string describe_place(std::uint64_t place) {
-  return cat(place >> 56U == static_cast<std::uint64_t>(impl::Region::gpu_heap) ? "GPU" : "host", " offset ",
-             place << 8U >> 8U);
-}
-
-std::string describe_buffers(const Signature& signature) {
-  if (signature.from == 0 && signature.to == 0) return "had no symmetric source";
-  if (signature.from == 0) return "gathered in place at " + describe_place(signature.to);
-  const std::string source = "had its source at " + describe_place(signature.from);
-  return signature.to == 0 ? source : cat(source, " and its destination at ", describe_place(signature.to));
-}
-
 std::string describe_overflow(const Signature& signature) {
-  if (signature.complaint != Signature::overflow) return "";
-  return cat("would get ", signature.count, " bytes with room for ", signature.to);
+  if (signature.error != Signature::overflow) return "";
+  return cat("would get ", signature.numbers[0], " bytes with room for ", signature.numbers[1]);
 }
 
 /// It leaves out the ranks for which `describe` has no text.
 RankGroups group_ranks(std::span<const Signature> signatures, std::span<const int> ranks,
                        const std::function<std::string(const Signature&)>& describe) {
   RankGroups groups;
-  for (std::size_t index = 0; index < ranks.size(); ++index)
+  for (std::size_t index = 0; index < signatures.size(); ++index)
     groups[describe(signatures[index])].push_back(ranks[index]);
   groups.erase("");
   for (auto& [text, members] : groups) std::ranges::sort(members);
@@ -106,17 +101,13 @@ std::string list_groups(const RankGroups& groups) {
 
 std::string describe_mismatch(std::span<const Signature> signatures, std::span<const int> ranks) {
   if (const RankGroups overflows = group_ranks(signatures, ranks, describe_overflow); !overflows.empty()) {
-    return cat("the destination of an uneven all-to-all is too short: ", list_groups(overflows),
-               "pass one that holds all that the rank is sent");
+    return cat("the destination of an ", name_of_call(signatures.front().call),
+               " is too short: ", list_groups(overflows), "pass one that holds all that the rank is sent");
   }
   const RankGroups calls = group_ranks(signatures, ranks, describe_call);
-  if (std::ranges::count(signatures, Signature::bad_argument, &Signature::complaint) > 0)
+  if (std::ranges::count(signatures, Signature::bad_argument, &Signature::error) > 0)
     return cat(list_groups(calls), "the error on the rank with the bad argument says what is wrong with it");
-  if (calls.size() > 1)
-    return cat("ranks disagree: ", list_groups(calls), "every rank must make the same call");
-  return cat("every rank ", calls.begin()->first, ", but ",
-             list_groups(group_ranks(signatures, ranks, describe_buffers)),
-             "a symmetric buffer must be the same place on every rank");
+  return cat("ranks disagree: ", list_groups(calls), "every rank must make the same call");
 }
 
 }  // namespace farheap::client

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "farheap/impl/collectives/team_table.hpp"
+#include "farheap/impl/collectives/signature.hpp"
 
 namespace farheap::client {
 

@@ -3,125 +3,66 @@
 #include <algorithm>
 #include <bit>
 
+#include "client/src/collectives/collective_checks.hpp"
+
 namespace farheap::client {
 namespace {
 
-constexpr std::uint64_t kRowBytes = 16;
-
-unsigned threads_for(std::uint64_t rows) {
-  return static_cast<unsigned>(std::clamp<std::uint64_t>(round_up(rows, 32), 32, kBlockThreads));
-}
+/// What a block has in flight.
+constexpr std::uint64_t kBytesOfBlock = 32 * kKiB;
+/// From this size on, a two-shot call gains more from the whole GPU than a second launch costs.
+constexpr std::uint64_t kShortestForWholeGpu = 4 * kMiB;
+/// The network keeps no more channels busy than this.
+constexpr unsigned kMostRemoteChannels = 8;
 
 }  // namespace
 
-unsigned blocks_for(std::uint64_t bytes, std::uint64_t most) {
-  return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, most));
+StreamCollective::StreamCollective(Job& job, TeamTables& tables, const farheap_collective& arguments,
+                                   const impl::Signature& signature)
+    : gpu_(job.state.gpu_for_kernels()),
+      call_{.team = tables.kernel_copy(),
+            .context = gpu_.kernel_context().copy,
+            .arguments = arguments,
+            .offer = {signature, CollectiveChecks(job, tables.host(), arguments).digest_of_places(true), 1},
+            .state = LaunchState::of(tables.uploaded())} {}
+
+/// Whether the call will end with its first round, if the other ranks are like this one.
+bool StreamCollective::is_short() const {
+  const unsigned ready = call_.team.memory.ready;
+  const std::uint64_t round_bytes =
+      (ready & impl::TeamMemory::kGpuWorkspace) != 0
+          ? impl::gpu_round_bytes(call_.team, ready, CollectiveCall::kMostThreads)
+          : impl::host_round_bytes(call_.team, ready);
+  const impl::Algorithm algorithm = impl::select_algorithm(call(), {round_bytes, false});
+  return algorithm == impl::Algorithm::one_shot || algorithm == impl::Algorithm::tree;
 }
 
-StreamCollective::StreamCollective(Team& team, const farheap_collective& collective, void* stream)
-    : context_(team.job().state.context()),
-      team_(team.table()),
-      gpu_(team.job().state.gpu()),
-      kernel_team_(team.kernel_table()),
-      schedule_{team_, collective},
-      stream_(stream) {}
+unsigned StreamCollective::threads_of_short_call() const {
+  const std::uint64_t words =
+      call().moves_data() ? (call().bytes() + 7) / 8 * std::min(call_.team.size, impl::kMaxFanOut) : 0;
+  return static_cast<unsigned>(
+      std::clamp<std::uint64_t>(round_up(words / 2, 32), 32, CollectiveCall::kMostThreads));
+}
 
-void StreamCollective::launch() const {
-  if (schedule_.phases() == 0) return launch_barrier(CollectiveCall::whole);
-  const bool folds = is_small() && schedule_.reduces() && is_direct();
-  const unsigned sharers = blocks();
-  if (sharers == 1 && !folds) return launch_stage(CollectiveCall::whole, 1, kBlockThreads);
-  launch_barrier(CollectiveCall::open);
-  for (std::uint64_t phase = 0; phase < schedule_.phases(); ++phase) {
-    folds ? launch_fold() : launch_stage(CollectiveCall::work, sharers, kBlockThreads, phase);
-    launch_barrier(CollectiveCall::close);
+void StreamCollective::launch(void* stream, std::uint64_t ticket, bool is_for_host) {
+  call_.ticket = ticket;
+  call_.is_for_host = is_for_host;
+  if (is_short())
+    return gpu_.launch(call_, {.blocks = 1, .threads = threads_of_short_call(), .overlaps = true}, stream);
+
+  const std::uint64_t bytes = std::max(call().source_bytes(), call().destination_bytes());
+  const unsigned most = std::min(gpu_.most_waiting_blocks(),
+                                 call_.team.nodes > 1 ? kMostRemoteChannels : impl::Traits::kMostChannels);
+  call_.offer.channels =
+      std::bit_floor(static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / kBytesOfBlock, 1, most)));
+  unsigned blocks = call_.offer.channels;
+  if (call_.offer.places != 0 && bytes >= kShortestForWholeGpu) {
+    call_.stage = CollectiveCall::opening;
+    gpu_.launch(call_, {.blocks = 1, .threads = 32, .overlaps = true}, stream);
+    call_.stage = CollectiveCall::rest;
+    blocks = std::max({blocks, gpu_.resident_blocks(), 2U});
   }
-}
-
-bool StreamCollective::is_on_gpu(const void* place) const {
-  return impl::locate(context_, place, 1).region == impl::Region::gpu_heap;
-}
-
-/// Whether it only loads and stores GPU memory, so that its blocks wait for nothing.
-bool StreamCollective::is_direct() const {
-  const auto is_mapped = [&](int rank) { return impl::mapped(context_, {impl::Region::gpu_heap, 0}, rank); };
-  return is_on_gpu(schedule_.call.from) &&
-         (!schedule_.shares_destination() || is_on_gpu(schedule_.call.to)) &&
-         std::all_of(team_.ranks, team_.ranks + team_.size, is_mapped);
-}
-
-unsigned StreamCollective::blocks() const {
-  const std::uint64_t bytes = std::max(schedule_.to_bytes(), schedule_.from_bytes());
-  // The daemons do best with shares of a whole frame, which is twice the usual.
-  if (schedule_.reduces() && schedule_.rounds() > 1) return blocks_for(schedule_.slot_bytes() / 2);
-  return is_direct() ? blocks_for(bytes, 128) : blocks_for(bytes);
-}
-
-unsigned char* StreamCollective::peer_address(const void* own, int rank) const {
-  return impl::mapped(context_, impl::locate(context_, own, 1), rank);
-}
-
-void StreamCollective::launch_stage(CollectiveCall::Stage stage, unsigned blocks, unsigned threads,
-                                    std::uint64_t phase) const {
-  gpu_.launch(
-      CollectiveCall{gpu_.kernel_context().address, kernel_team_.address, schedule_.call, stage, phase},
-      {blocks, threads}, stream_);
-}
-
-/// A stage that has no phase in it.
-void StreamCollective::launch_barrier(CollectiveCall::Stage stage) const {
-  if (is_small() && !schedule_.is(FARHEAP_ALL_TO_ALL_UNEVEN))
-    return launch_meeting(stage == CollectiveCall::close ? schedule_.bare_signature()
-                                                         : schedule_.signature(context_));
-  // Idle warps would only queue up for what they all read.
-  launch_stage(stage, 1, schedule_.goes_by_mail() ? threads_for(schedule_.letter_bytes() / kRowBytes) : 1);
-}
-
-void StreamCollective::launch_meeting(const impl::Signature& signature) const {
-  const auto words = std::bit_cast<impl::SignatureWords>(signature);
-  MeetingCall call{.context = gpu_.kernel_context().copy,
-                   .team = kernel_team_.copy,
-                   .signature = words,
-                   .digest = words.digest(),
-                   .quiets = schedule_.is(FARHEAP_BARRIER)};
-  for (int index = 0; index < team_.size; ++index)
-    call.seats[index] = {peer_address(team_.meeting, team_.ranks[index]), team_.ranks[index]};
-  if (schedule_.goes_by_mail()) {
-    call.mail = schedule_.call;
-    call.mail.reduce = schedule_.operation();
-    call.letter_rows = static_cast<unsigned>(schedule_.letter_bytes() / kRowBytes);
-    call.own_letter = team_.letter_index();
-  }
-  const std::uint64_t rows = std::uint64_t{call.letter_rows} * team_.size;
-  gpu_.launch(call,
-              {.blocks = 1,
-               .threads = std::min(threads_for(rows) + 32, MeetingCall::kMostThreads),
-               .shared_bytes = static_cast<unsigned>(rows * kRowBytes),
-               .overlaps = true},
-              stream_);
-}
-
-void StreamCollective::launch_fold() const {
-  const farheap_collective& collective = schedule_.call;
-  const impl::Span mine = schedule_.block(team_.index);
-  if (mine.bytes == 0) return;
-  FoldCall call{.failed = &gpu_.kernel_context().copy.producer->failed,
-                .bytes = mine.bytes,
-                .type = collective.type,
-                .reduce = schedule_.operation(),
-                .operand_count = team_.size,
-                .result_count = 1,
-                .results = {static_cast<unsigned char*>(collective.to)}};
-  if (schedule_.is(FARHEAP_ALL_REDUCE)) call.result_count = team_.size;
-  for (int i = 0; i < team_.size; ++i) {
-    call.operands[i] = peer_address(collective.from, team_.neighbours[i]) + mine.start;
-    if (schedule_.is(FARHEAP_ALL_REDUCE))
-      call.results[i] = peer_address(collective.to, team_.neighbours[i]) + mine.start;
-  }
-  constexpr std::uint64_t kBlockBytes = kRowBytes * FoldCall::kThreads;
-  gpu_.launch(call,
-              {static_cast<unsigned>(round_up(mine.bytes, kBlockBytes) / kBlockBytes), FoldCall::kThreads},
-              stream_);
+  gpu_.launch(call_, {.blocks = blocks, .threads = kBlockThreads, .overlaps = true}, stream);
 }
 
 }  // namespace farheap::client

@@ -1,42 +1,27 @@
-// The launches that make up one collective on a stream: a launch for each barrier and each phase, or one for
-// all if it is short.
+// Chooses how many blocks and threads a collective on a stream gets, and launches them.
 #pragma once
 
-#include "client/src/collectives/team.hpp"
-#include "farheap/impl/collectives/schedule.hpp"
+#include "client/src/collectives/team_tables.hpp"
+#include "client/src/job/job.hpp"
 
 namespace farheap::client {
 
-/// By default few enough that they leave most of the GPU to the program while they wait for the daemon, and
-/// that each has a fair part of the fetch area.
-unsigned blocks_for(std::uint64_t bytes, std::uint64_t most = 32);
-
 class StreamCollective {
  public:
-  /// `collective` has been checked.
-  StreamCollective(Team& team, const farheap_collective& collective, void* stream);
+  /// `arguments` have been checked, and ranks compare `signature`.
+  StreamCollective(Job& job, TeamTables& tables, const farheap_collective& arguments,
+                   const impl::Signature& signature);
 
-  void launch() const;
+  /// `ticket` and `is_for_host` are as in `CollectiveCall`.
+  void launch(void* stream, std::uint64_t ticket, bool is_for_host);
 
  private:
-  bool is_small() const { return team_.size > 1 && team_.size <= kSmallTeam; }
-  bool is_direct() const;
-  bool is_on_gpu(const void* place) const;
-  unsigned blocks() const;
-  unsigned char* peer_address(const void* own, int rank) const;
+  impl::Call call() const { return {call_.team, call_.arguments}; }
+  bool is_short() const;
+  unsigned threads_of_short_call() const;
 
-  void launch_stage(CollectiveCall::Stage stage, unsigned blocks, unsigned threads,
-                    std::uint64_t phase = 0) const;
-  void launch_barrier(CollectiveCall::Stage stage) const;
-  void launch_meeting(const impl::Signature& signature) const;
-  void launch_fold() const;
-
-  const impl::JobContext& context_;  // these two are the host's
-  const impl::TeamTable& team_;
-  const GpuContext& gpu_;
-  const Uploaded<impl::TeamTable>& kernel_team_;
-  impl::Schedule schedule_;
-  void* stream_;
+  GpuContext& gpu_;
+  CollectiveCall call_;
 };
 
 }  // namespace farheap::client

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "client/src/collectives/stream_collective.hpp"
 #include "client/src/rma/mapped_rows.hpp"
 
 namespace farheap::client {
@@ -13,21 +12,12 @@ struct KernelCaller {
   static constexpr bool kOnGpu = true;
 };
 
-}  // namespace
-
-/// A kernel that touched memory beyond its reach would take the whole context down.
-void StreamOrder::check_reachable(const void* local, const char* role) const {
-  if (impl::locate(job_.state.context(), local, 1).region != impl::Region::none ||
-      gpu_.gpu().can_address(local))
-    return;
-  if (cuda::is_device_memory(local)) {
-    throw Failure(Code::invalid_argument, role, " is memory of GPU ", cuda::Gpu::holding(local),
-                  " to which this rank's GPU ", gpu_.gpu().ordinal(),
-                  " has no access; allocate it on the rank's GPU, or enable access to it");
-  }
-  throw Failure(Code::invalid_argument, role,
-                " is not memory that a kernel can address; use a heap, GPU memory or pinned memory");
+/// They are few enough to leave most of the GPU to the program while they wait for the daemon.
+unsigned blocks_for(std::uint64_t bytes) {
+  return static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (128 * kKiB), 1, 32));
 }
+
+}  // namespace
 
 void StreamOrder::control(ControlCall call) const {
   call.context = gpu_.kernel_context().address;
@@ -83,7 +73,7 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
   const bool signals = signal.op != impl::Operator::none;
   job_.checks.check_copy(copy, copy.to, "the destination");
   if (signals) job_.checks.check_atomic(signal, copy.rank);
-  if (copy.bytes > 0) check_reachable(copy.from, "the source");
+  if (copy.bytes > 0) job_.checks.check_reachable(copy.from, "the source");
   if (signals ? try_direct_put(copy, signal) : try_direct(as_row(copy), true)) return;
   const unsigned blocks = blocks_for(copy.bytes);
   gpu_.launch(TransferCall{gpu_.kernel_context().address, copy, true, blocks == 1 ? signal : impl::Atomic{}},
@@ -94,7 +84,7 @@ void StreamOrder::put(const impl::Copy& copy, const impl::Atomic& signal) const 
 
 void StreamOrder::get(const impl::Copy& copy) const {
   job_.checks.check_copy(copy, copy.from, "the source");
-  if (copy.bytes > 0) check_reachable(copy.to, "the destination");
+  if (copy.bytes > 0) job_.checks.check_reachable(copy.to, "the destination");
   if (try_direct(as_row(copy), false)) return;
   gpu_.launch(TransferCall{gpu_.kernel_context().address, copy, false, {}},
               {blocks_for(copy.bytes), kBlockThreads}, stream_);
@@ -114,7 +104,7 @@ void StreamOrder::transfer_rows(const farheap_strided& rows, bool puts) const {
   job_.checks.check_rows(rows, puts);
   if (rows.count == 0 || rows.first.bytes == 0) return;
   for (const farheap_transfer& end : {rows.first, impl::row_of(rows, rows.count - 1)})
-    check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
+    job_.checks.check_reachable(puts ? end.from : end.to, puts ? "the source" : "the destination");
   if (try_direct(rows, puts)) return;
   gpu_.launch(RowsCall{gpu_.kernel_context().address, rows, puts},
               {blocks_for(rows.count * rows.first.bytes), kBlockThreads}, stream_);
@@ -129,7 +119,7 @@ void StreamOrder::await_counter(ControlCall::Kind kind, farheap_counter* counter
 void StreamOrder::wait(const farheap_watch& watch) const {
   job_.checks.check_watch(watch);
   for (const void* array : std::initializer_list<const void*>{watch.values, watch.skip, watch.indices}) {
-    if (array != nullptr) check_reachable(array, "an array of the watch");
+    if (array != nullptr) job_.checks.check_reachable(array, "an array of the watch");
   }
   control({.kind = ControlCall::wait_words, .watch = watch});
 }
@@ -146,23 +136,6 @@ bool StreamOrder::is_job_direct() const {
 void StreamOrder::quiet() const {
   if (impl::load_relaxed(gpu_.is_synchronous()) != 0) return;
   control({.kind = ControlCall::quiet, .is_synchronous = is_job_direct() ? gpu_.is_synchronous() : nullptr});
-}
-
-void StreamOrder::run(Team& team, const farheap_collective& collective) const {
-  const impl::Schedule schedule{team.table(), collective};
-  try {
-    team.check(collective);
-    if (schedule.uses_buffers() && schedule.to_bytes() > 0) check_reachable(collective.to, "the destination");
-    if (schedule.is(FARHEAP_ALL_TO_ALL_UNEVEN)) {
-      check_reachable(collective.sent_counts, "the array of sent counts");
-      check_reachable(collective.received_counts, "the array of received counts");
-    }
-  } catch (const Failure& failure) {
-    // The other ranks' streams are waiting, and only a failure of the job can end their wait.
-    job_.state.abandon(failure.what());
-    throw;
-  }
-  StreamCollective(team, collective, stream_).launch();
 }
 
 }  // namespace farheap::client

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "client/src/collectives/team.hpp"
 #include "client/src/gpu/copy_launch.hpp"
+#include "client/src/job/job.hpp"
 
 namespace farheap::client {
 
@@ -22,10 +22,8 @@ class StreamOrder {
   void await_counter(ControlCall::Kind kind, farheap_counter* counter, std::uint64_t amount) const;
   void wait(const farheap_watch& watch) const;
   void quiet() const;
-  void run(Team& team, const farheap_collective& collective) const;
 
  private:
-  void check_reachable(const void* local, const char* role) const;
   void control(ControlCall call) const;
   std::optional<CopyLaunch<CopyCall>> plan_direct(const farheap_strided& rows, bool puts) const;
   bool try_direct(const farheap_strided& rows, bool puts) const;

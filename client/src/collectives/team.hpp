@@ -1,92 +1,98 @@
 // An ordered subset of a job's ranks: what stands behind the C handle `farheap_team`.
 #pragma once
 
-#include <mutex>
+#include <atomic>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "client/src/gpu/gpu_context.hpp"
-#include "client/src/job/job.hpp"
-#include "farheap/impl/collectives/meeting.hpp"
+#include "client/src/collectives/collective_runner.hpp"
+#include "client/src/collectives/messages.hpp"
 
 namespace farheap::client {
 
-class CollectiveCaller;
 class Teams;
 
-/// Holds all the state of a team's collectives. It runs one collective at a time.
+/// Owns the parts of a team, and makes the teams that it is split into.
 class Team {
  public:
+  /// A team is the program's, or carries the messages from one rank to another.
+  enum class Purpose { program, messages };
+
   /// `teams` makes the teams that a split of this one yields. The team is usable after `set_workspace`.
-  Team(Job& job, Teams& teams, std::vector<int> ranks);
-  /// The size of the workspace, which holds what the collectives need and then the words of the ballot.
-  std::uint64_t workspace_bytes() const;
+  Team(Job& job, Teams& teams, std::vector<int> ranks, Purpose purpose);
+  /// The size of the workspace, which holds what the collectives need and then the words of the votes.
+  static std::uint64_t workspace_bytes(int size) {
+    return impl::Workspace::bytes_for(size) + sizeof(VoteWords);
+  }
   void set_workspace(void* workspace);
 
   Job& job() const { return job_; }
-  int size() const { return table_.size; }
-  const std::vector<int>& ranks() const { return ranks_; }
+  int size() const { return table().size; }
+  const std::vector<int>& ranks() const { return tables_.ranks(); }
   /// Returns the team's rank for a rank of the job, or -1 if that rank is not in the team.
-  int index_of(int rank) const;
-  const impl::TeamTable& table() const { return table_; }
-  /// Returns the table for kernels, which it uploads on first use. It binds a GPU if the rank has none.
-  const Uploaded<impl::TeamTable>& kernel_table();
+  int index_of(int rank) const { return tables_.index_of(rank); }
+  const impl::TeamTable& table() const { return tables_.host(); }
+  TeamScratch& scratch() { return scratch_; }
+  Messages& messages() { return messages_; }
+  /// Returns the runner, once the calls that were started without waiting have ended.
+  CollectiveRunner& runner();
   /// Returns the handle for kernels, and binds a GPU if the rank has none.
   farheap_device_team device();
 
   /// Allocates on the ranks of this team, all of which must call it.
-  void* allocate(const AllocParams& params) {
-    void* pointer = job_.allocator.allocate(group(), params);
-    if (params.memory == FARHEAP_GPU) job_.atomics_requests.ask_neighbours();
-    return pointer;
-  }
+  void* allocate(const AllocParams& params);
   /// Takes the place of an allocation that has an invalid argument, so that the other ranks do not wait.
   void refuse_allocation(const std::string& reason) { job_.allocator.refuse(group(), reason); }
+  void reserve_scratch(farheap_memory memory);
 
   // Every rank of the team must make the same split. A rank that is left out gets null.
   farheap_team* split_strided(int start, int stride, int size);
   std::pair<farheap_team*, farheap_team*> split_2d(int width);
   farheap_team* split_by_node();
-  /// Releases the team's workspace, and never waits. It does nothing to the world.
+  /// Releases the team's memory, and never waits. It does nothing to the world.
   void release();
 
   /// Runs a collective on the calling thread. Unless `whole` is null, `call` is one step of `whole`. The
   /// ranks then compare `whole`, and errors name it.
   void run(const farheap_collective& call, const farheap_collective* whole = nullptr);
+  /// Runs a collective on the team's own thread.
+  std::shared_ptr<const StartedCall> start(const farheap_collective& call);
+  /// Binds a GPU if a buffer is on one, so that it is the calling thread's and not that of a thread of the
+  /// library.
+  void bind_gpu_for(const farheap_collective& call);
+  void await_started_calls();
   /// Takes the place of a call that has an invalid argument, so that the other ranks get an error instead of
   /// waiting.
-  void refuse(const impl::Signature& signature = {.pattern = impl::BarrierId::unknown_call,
-                                                  .complaint = impl::Signature::bad_argument});
-  /// Throws if this rank's arguments are invalid, as far as the host can see them.
-  void check(const farheap_collective& call) const;
+  void refuse() { runner().refuse(impl::BarrierId::unknown_call); }
   /// Tells the other ranks that this rank will enter no more of the team's calls, so that they fail instead
   /// of waiting for ever.
   void depart() const;
-  /// Describes each rank's call if the last call ended in disagreement, and otherwise returns an empty
-  /// string.
-  std::string describe_disagreement() const;
+  std::string describe_disagreement() const { return runner_.describe_mismatch(); }
 
  private:
-  AllocGroup group() { return {ranks_, table_.meeting, &ballot_}; }
-  std::uint64_t ballot_offset() const;
-  void check_for_host(const farheap_collective& call);
-  void agree_on_split(impl::BarrierId::Call split, int first, int second, int third);
+  struct VoteWords {
+    Ballot::Words ballot;
+    TeamScratch::Words scratch;
+  };
+
+  AllocGroup group() { return {ranks(), table().workspace, &ballot_}; }
+  void agree(impl::BarrierId::Call call, int first = 0, int second = 0, int third = 0);
+  farheap_team* derive(std::vector<int> members);
   farheap_team* derive(int start, int stride, int size);
-  CollectiveCaller caller() const;
-  /// As an `impl::BarrierId`.
-  std::uint32_t next_barrier(unsigned call) const;
-  void settle(impl::Met met, std::uint32_t barrier);
+  void note_gpu_allocation();
+  void release_now();
 
   Job& job_;
   Teams& teams_;
-  std::vector<int> ranks_;
-  std::vector<int> neighbours_;
-  std::vector<int> node_starts_;
-  impl::TeamTable table_{};
-  Ballot ballot_{job_.state, ranks_};
-  std::mutex upload_mutex_;
-  Uploaded<impl::TeamTable> kernel_table_;
+  TeamTables tables_;
+  std::atomic<bool> has_used_gpu_ = false;  // whether it or a team that it was split from has allocated there
+  Ballot ballot_{job_.state, ranks()};
+  TeamScratch scratch_;
+  CollectiveRunner runner_{job_, tables_, scratch_};
+  Messages messages_{*this, teams_};
+  CallThread thread_;  // last, because its calls use the rest
 };
 
 }  // namespace farheap::client

@@ -8,7 +8,7 @@
 
 namespace farheap::client {
 
-static_assert(kMaxRanks <= 1U << impl::Meeting::kRounds);
+static_assert(kMaxRanks <= UINT16_MAX, "a table holds positions in 16 bits");
 
 Teams::Teams(Job& job) : job_(job) {
   job_.state.set_failure_details([this] { return describe_disagreements(); });
@@ -21,11 +21,13 @@ Teams::Teams(Job& job) : job_(job) {
   job_.state.heaps().set_world(&world_->table());
 }
 
-farheap_team* Teams::make(std::vector<int> ranks, const Team* parent) {
-  auto team = std::make_unique<farheap_team>(job_, *this, std::move(ranks));
-  const AllocGroup group{team->ranks(), parent != nullptr ? parent->table().meeting : nullptr};
-  void* workspace = job_.allocator.allocate(
-      group, {.memory = FARHEAP_HOST, .bytes = team->workspace_bytes(), .is_workspace = true});
+farheap_team* Teams::make(std::vector<int> ranks, const Team* parent, Team::Purpose purpose) {
+  auto team = std::make_unique<farheap_team>(job_, *this, std::move(ranks), purpose);
+  const AllocGroup group{team->ranks(), parent != nullptr ? parent->table().workspace : nullptr};
+  void* workspace = job_.allocator.allocate(group, {.memory = FARHEAP_HOST,
+                                                    .bytes = Team::workspace_bytes(team->size()),
+                                                    .is_workspace = true,
+                                                    .is_internal = purpose == Team::Purpose::messages});
   team->set_workspace(workspace);
   const std::scoped_lock lock(mutex_);
   return teams_.emplace(workspace, std::move(team)).first->second.get();
@@ -62,6 +64,23 @@ void Teams::refuse(std::span<const int> ranks, const std::string& reason) {
   job_.allocator.refuse({.ranks = sorted, .workspace = nullptr}, reason);
 }
 
+/// The order of the workspaces is the same on every rank.
+void Teams::grant_wishes_for_scratch() {
+  if (!has_wishes_.exchange(false)) return;
+  for (const std::shared_ptr<farheap_team>& team : list()) team->scratch().grant_wish();
+}
+
+void Teams::await_started_calls() {
+  for (const std::shared_ptr<farheap_team>& team : list()) team->await_started_calls();
+}
+
+std::vector<std::shared_ptr<farheap_team>> Teams::list() {
+  std::vector<std::shared_ptr<farheap_team>> all;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [workspace, team] : teams_) all.push_back(team);
+  return all;
+}
+
 void Teams::depart_from_all() {
   const std::scoped_lock lock(mutex_);
   for (const auto& [workspace, team] : teams_) team->depart();
@@ -77,8 +96,9 @@ void Teams::depart_and_destroy(const void* workspace) {
 }
 
 void Teams::destroy(const void* workspace) {
-  const std::scoped_lock lock(mutex_);
-  teams_.erase(workspace);
+  std::unique_lock lock(mutex_);
+  const auto entry = teams_.extract(workspace);
+  lock.unlock();  // first, since the team's destructor waits for its threads
 }
 
 std::string Teams::describe_disagreements() {

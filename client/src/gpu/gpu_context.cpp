@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
+#include "common/environment.hpp"
 #include "common/units.hpp"
 
 namespace farheap::client {
@@ -18,7 +20,7 @@ void GpuContext::load_kernels() {
   flags_pin_.emplace(*gpu_, flags_.data(), flags_.size());
   arrivals_.emplace(*gpu_, stream_);
   const auto names = {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel,
-                      MeetingCall::kKernel,  FoldCall::kKernel, CopyCall::kKernel,    BatchCall::kKernel};
+                      GroupCall::kKernel,    CopyCall::kKernel, BatchCall::kKernel};
   kernels_.emplace(*gpu_, kernel_image(), names);
 }
 
@@ -27,6 +29,11 @@ const cuda::Kernels& GpuContext::kernels() const {
   throw Failure(
       Code::unavailable,
       "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
+}
+
+void GpuContext::check_health() const {
+  const cuda::RelaxedCaptureScope relaxed_capture;
+  stream_.check_health();
 }
 
 void GpuContext::check_not_capturing() const {
@@ -60,22 +67,36 @@ std::shared_ptr<void> GpuContext::take_storage(std::size_t bytes) {
           }};
 }
 
-/// The table's three lists follow it.
+/// The state of the team's launches and the table's lists follow the table.
 Uploaded<impl::TeamTable> GpuContext::upload(const impl::TeamTable& team) {
-  std::vector<int> lists(team.ranks, team.ranks + team.size);
-  lists.insert(lists.end(), team.neighbours, team.neighbours + team.neighbour_count());
-  lists.insert(lists.end(), team.node_starts, team.node_starts + team.nodes + 1);
-  const std::size_t list_bytes = lists.size() * sizeof(int);
-  std::shared_ptr<void> storage = take_storage(sizeof team + list_bytes);
-  auto* table = static_cast<impl::TeamTable*>(storage.get());
-
+  const std::size_t size = team.size;
+  const std::size_t bytes = sizeof team + sizeof(LaunchState) + size * sizeof(int) +
+                            (2 * size + team.groups + 1) * sizeof(std::uint16_t);
+  std::shared_ptr<void> storage = take_storage(bytes);
+  std::vector<std::byte> contents(sizeof team + sizeof(LaunchState));
+  const auto append = [&]<class T>(const T* list, std::size_t count) {
+    const auto* place = reinterpret_cast<const T*>(static_cast<std::byte*>(storage.get()) + contents.size());
+    const auto added = std::as_bytes(std::span(list, count));
+    contents.insert(contents.end(), added.begin(), added.end());
+    return place;
+  };
   impl::TeamTable image = team;
-  image.ranks = reinterpret_cast<int*>(table + 1);
-  image.neighbours = image.ranks + team.size;
-  image.node_starts = image.neighbours + team.neighbour_count();
-  copy(table + 1, lists.data(), list_bytes, false);
-  copy(table, &image, sizeof image, false);
+  image.ranks = append(team.ranks, size);
+  image.members = append(team.members, size);
+  image.positions = append(team.positions, size);
+  image.group_starts = append(team.group_starts, team.groups + 1);
+  std::memcpy(contents.data(), &image, sizeof image);
+  copy(storage.get(), contents.data(), bytes, false);
+  const auto* table = static_cast<impl::TeamTable*>(storage.get());
   return {table, image, std::move(storage)};
+}
+
+/// Running kernels may be reading the table, so each part is written before the one that announces it.
+void GpuContext::update_memory(const impl::TeamTable* uploaded, const impl::TeamTable& team) {
+  auto* table = const_cast<impl::TeamTable*>(uploaded);
+  copy(table->gpu_workspaces, team.gpu_workspaces, sizeof team.gpu_workspaces, false);
+  copy(&table->memory, &team.memory, offsetof(impl::TeamMemory, ready), false);
+  copy(&table->memory.ready, &team.memory.ready, sizeof team.memory.ready, false);
 }
 
 void GpuContext::install_context(const impl::JobContext& host) {
@@ -97,6 +118,20 @@ void GpuContext::install_context(const impl::JobContext& host) {
   copy(context, &image, sizeof image, false);
   kernel_context_ = {context, image};
   mps_guard_.emplace(*gpu_, host.ring != nullptr ? *host.ring : ring());
+  count_blocks(host.size);
+}
+
+/// Under MPS, all the job's ranks may be on this GPU, and the driver counts only this rank's share of it.
+void GpuContext::count_blocks(int ranks) {
+  constexpr int kBlocksOfMultiprocessor = 2;
+  constexpr int kMostSharers = 16;
+  const int own = std::max(kBlocksOfMultiprocessor * gpu_->attribute(cuda::kMultiprocessors), 1);
+  resident_blocks_ = own;
+  most_waiting_blocks_ = own;
+  if (!is_under_mps()) return;
+  const std::string share = variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").value_or("100");
+  const auto percent = static_cast<int>(std::clamp(std::strtol(share.c_str(), nullptr, 10), 1L, 100L));
+  most_waiting_blocks_ = std::clamp(own * 100 / percent / std::min(ranks, kMostSharers), 1, own);
 }
 
 void GpuContext::update_peer(int rank, const impl::Peer& peer) {

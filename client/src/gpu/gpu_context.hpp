@@ -55,6 +55,19 @@ class GpuContext {
   /// Copies a team's table to the GPU. Keep the result until the GPU has finished with the team. Its memory
   /// is then reused for another team, because freeing GPU memory would wait for kernels.
   Uploaded<impl::TeamTable> upload(const impl::TeamTable& team);
+  /// Gives an uploaded table the memory that the team has got since.
+  void update_memory(const impl::TeamTable* uploaded, const impl::TeamTable& team);
+  /// The world's table, which is uploaded with the kernels' context.
+  const Uploaded<impl::TeamTable>& world_table() const { return world_table_; }
+  bool has_kernels() const { return kernels_.has_value(); }
+
+  /// Returns GPU memory that is reused once the result has been destroyed.
+  std::shared_ptr<void> take_storage(std::size_t bytes);
+
+  /// How many blocks of `kBlockThreads` the rank's share of the GPU runs at once.
+  unsigned resident_blocks() const { return resident_blocks_; }
+  /// How many blocks of a launch may wait for other ranks, without keeping those ranks' blocks off the GPU.
+  unsigned most_waiting_blocks() const { return most_waiting_blocks_; }
 
   // These two return when the GPU has done them.
   void zero(void* data, std::size_t bytes);
@@ -77,6 +90,8 @@ class GpuContext {
   void launch(const Call& call, const cuda::Shape& shape, void* stream) const {
     kernels().launch(call, shape, static_cast<cuda::Stream>(stream));
   }
+  /// Throws if the GPU has faulted.
+  void check_health() const;
   /// Throws, as cudaMalloc would fail, if this thread is capturing a graph.
   void check_not_capturing() const;
 
@@ -84,9 +99,9 @@ class GpuContext {
   enum class PeerGpu : std::uint8_t { unknown, same, other };
 
   const cuda::Kernels& kernels() const;
+  void count_blocks(int ranks);
   template <class Value>
   Value* upload(std::span<const Value> values);
-  std::shared_ptr<void> take_storage(std::size_t bytes);
 
   std::unique_ptr<cuda::Gpu> gpu_;
   Mapping ring_;
@@ -99,6 +114,8 @@ class GpuContext {
   impl::Peer* kernel_peers_ = nullptr;
   std::vector<std::atomic<PeerGpu>> peer_gpus_;  // by rank
   std::optional<MpsGuard> mps_guard_;
+  unsigned resident_blocks_ = 1;
+  unsigned most_waiting_blocks_ = 1;
 
   std::recursive_mutex mutex_;  // for the rest
   cuda::CopyStream stream_;

@@ -1,7 +1,7 @@
 // The arguments of the library's own kernels, which are in kernels.cu. Each kernel takes one of these.
 #pragma once
 
-#include "farheap/impl/collectives/meeting.hpp"
+#include "farheap/impl/collectives/executor.hpp"
 
 namespace farheap::client {
 
@@ -64,56 +64,58 @@ struct ControlCall {
   farheap_watch watch;
 };
 
-/// All of a collective, or one of its barriers, or a phase that the blocks share.
-struct CollectiveCall {
-  static constexpr const char* kKernel = "stream_collective";
-  enum Stage { whole, open, work, close };
+/// How the blocks of a team's launches take turns. It follows the team's table in GPU memory.
+struct alignas(64) LaunchState {
+  unsigned calls;     ///< How many calls of several blocks have ended.
+  unsigned arrivals;  ///< How many blocks have finished the current one.
+  /// The number of the last such call that has been opened, above its `impl::Status` and its traits.
+  std::uint64_t opening;
 
-  const impl::JobContext* context;
-  const impl::TeamTable* team;
-  farheap_collective collective;
-  Stage stage;
-  std::uint64_t phase;
+  FARHEAP_ANYWHERE static LaunchState* of(const impl::TeamTable* uploaded) {
+    return reinterpret_cast<LaunchState*>(const_cast<impl::TeamTable*>(uploaded + 1));
+  }
 };
 
-/// The most ranks for which `MeetingCall` and `FoldCall` have room.
-inline constexpr int kSmallTeam = 16;
+/// A collective. The first block opens it, all blocks share its work, and the last to finish closes it.
+struct CollectiveCall {
+  static constexpr const char* kKernel = "stream_collective";
+  static constexpr unsigned kMostThreads = 1024;
+  /// A call with many blocks is opened by a launch of its own, so that they do not fill the GPU while they
+  /// wait.
+  enum Stage { whole, opening, rest };
 
-/// For one block of at least two warps, with shared memory for all the letters.
-struct MeetingCall {
-  static constexpr const char* kKernel = "stream_meeting";
-  static constexpr unsigned kMostThreads = 256;
+  impl::TeamTable team;
+  impl::JobContext context;
+  farheap_collective arguments;
+  impl::Offer offer;
+  LaunchState* state;
+  std::uint64_t ticket;  ///< Unless it is 0, it goes to `Workspace::finished` when the call has ended.
+  Stage stage;
+  bool is_for_host;  ///< Whether a host thread waits for it, and reports a mismatch.
+};
 
-  struct Seat {
-    unsigned char* workspace;  ///< null on another node
-    int rank;
+/// Sends and receives. Each is a broadcast in a team of the two ranks. The messages of one team form a queue,
+/// which has blocks of its own.
+struct GroupCall {
+  static constexpr const char* kKernel = "stream_group";
+  /// They fit the 4 KiB that a kernel's arguments may have.
+  static constexpr std::size_t kMostMessages = 64;
+
+  struct Message {
+    const impl::TeamTable* team;
+    void* to;
+    const void* from;
+    std::uint64_t count;
+    std::uint64_t element_bytes;
+    std::uint64_t ticket;
+    farheap_type type;
+    unsigned queue;
   };
 
   impl::JobContext context;
-  impl::TeamTable team;
-  impl::SignatureWords signature;
-  std::uint64_t digest;
-  bool quiets;
-  Seat seats[kSmallTeam];  // NOLINT(modernize-avoid-c-arrays): kernels cannot use std::array
-  // Of a short all-reduce.
-  farheap_collective mail;
-  unsigned letter_rows;  ///< of 16 bytes; 0 if there is no mail
-  unsigned own_letter;
-};
-
-/// This rank's block of a reduction on the direct path, with a thread for every 16 bytes.
-struct FoldCall {
-  static constexpr const char* kKernel = "stream_fold";
-  static constexpr unsigned kThreads = 256;
-
-  const std::uint64_t* failed;  ///< in the `ProducerState`
-  std::uint64_t bytes;
-  farheap_type type;
-  farheap_reduce reduce;
-  int operand_count;
-  int result_count;
-  const unsigned char* operands[kSmallTeam];  // NOLINT(modernize-avoid-c-arrays)
-  unsigned char* results[kSmallTeam];         // NOLINT(modernize-avoid-c-arrays)
+  unsigned count;
+  unsigned queues;
+  Message messages[kMostMessages];  // NOLINT(modernize-avoid-c-arrays)
 };
 
 /// Null if the library was built without the CUDA Toolkit.

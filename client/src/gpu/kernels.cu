@@ -1,15 +1,28 @@
 // The library's own kernels: the stream forms of the operations, and the host's copies within a GPU.
-#include "client/src/gpu/small_team.cuh"
+#include "client/src/gpu/kernel_calls.hpp"
+#include "farheap/device.cuh"
 
 using namespace farheap;
 using namespace farheap::client;
 
 namespace {
 
+// For a kernel that is launched to overlap the end of the one before it.
+__device__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+__device__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// Keeps the stream from going on past a failed operation while a failure handler may yet end the process.
 __device__ void hold_unless(bool ok, const impl::JobContext& context) {
   if (ok || block.lane() != 0) return;
-  impl::store_relaxed(&context.producer->failed, 1);  // for `run_stage`
+  impl::store_relaxed(&context.producer->failed, 1);
   static_assert(offsetof(impl::Ring, holds_streams) == offsetof(impl::Ring, status) + sizeof(std::uint64_t));
   while (impl::load_relaxed(context.status + 1) != 0) __nanosleep(100'000);
 }
@@ -28,10 +41,10 @@ __device__ bool quiet_and_make_synchronous(const impl::JobContext& context, std:
 
 /// One thread of each block calls it when the block has finished. It returns true in the last block, to which
 /// the stores of all blocks are then visible. The counter returns to 0.
-__device__ bool is_last_to_arrive(unsigned* arrivals) {
-  if (gridDim.x == 1) return true;
+__device__ bool is_last_to_arrive(unsigned* arrivals, unsigned blocks) {
+  if (blocks == 1) return true;
   __threadfence();
-  if (atomicInc(arrivals, gridDim.x - 1) != gridDim.x - 1) return false;
+  if (atomicInc(arrivals, blocks - 1) != blocks - 1) return false;
   __threadfence();
   return true;
 }
@@ -59,16 +72,80 @@ __device__ bool control(const ControlCall& call) {
   }
 }
 
-/// A stage is skipped after one that has failed. The status word would say so too, but it is in host memory,
-/// where the blocks' reads take turns.
-__device__ bool run_stage(const CollectiveCall& call) {
-  const impl::Participant<impl::AnyType, impl::Block> self{
-      {*call.team, call.collective}, block, *call.context, blockIdx.x, gridDim.x};
-  if (call.stage == CollectiveCall::whole) return self.run() == impl::Met::agreed;
-  if (call.stage == CollectiveCall::open) return self.open() == impl::Met::agreed;
-  if (!impl::on_leader(block, [&] { return impl::load_relaxed(&call.context->producer->failed) == 0; }))
-    return false;
-  return call.stage == CollectiveCall::work ? self.work(call.phase) : self.close() == impl::Met::agreed;
+/// One block's part in a collective that `shares` blocks make together.
+struct CollectiveShare {
+  using Executor = impl::CollectiveExecutor<impl::Block>;
+
+  const impl::Participant<impl::Block>& self;
+  LaunchState& state;
+  unsigned number;  ///< How many calls of several blocks the team has made before.
+  unsigned share;
+  unsigned shares;
+
+  /// The release pairs with the acquire in `await_opening`.
+  __device__ void announce(impl::Opening opening) const {
+    if (threadIdx.x == 0)
+      impl::store_release(&state.opening,
+                          impl::bits(number + 1, 32) | impl::bits(opening.status, 16) | opening.traits);
+  }
+
+  /// It needs no limit, because the first block announces a failure too.
+  __device__ impl::Opening await_opening() const {
+    std::uint64_t word = 0;
+    if (threadIdx.x == 0) {
+      while ((word = impl::load_acquire(&state.opening)) >> 32 != number + 1) continue;
+    }
+    word = block.share(word);
+    return {impl::field<impl::Status>(word, 16, 8), impl::field<unsigned>(word, 0, 16)};
+  }
+
+  /// Does the block's share of the work. The last block to finish then closes the call and reports it.
+  /// Returns false if the job has failed.
+  __device__ bool finish(impl::Opening opening, std::uint64_t ticket, bool is_for_host) const {
+    impl::Status status = opening.status;
+    if (status == impl::Status::opened && !Executor::work(self, opening, share, shares))
+      status = impl::Status::failed;
+    if (shares > 1) {
+      block.sync();
+      if (!impl::on_leader(block, [&] { return is_last_to_arrive(&state.arrivals, shares); }))
+        return status != impl::Status::failed;
+    }
+    if (status == impl::Status::opened) status = Executor::close(self, opening);
+    if (threadIdx.x == 0) report(status, ticket, is_for_host);
+    return status == impl::Status::done;
+  }
+
+ private:
+  /// The releases pair with the acquires in `CallOrder` and `stream_group`.
+  __device__ void report(impl::Status status, std::uint64_t ticket, bool is_for_host) const {
+    impl::Workspace& workspace = *self.team.workspace;
+    if (is_for_host) {
+      impl::store_relaxed(&workspace.status, static_cast<std::uint64_t>(status));
+    } else {
+      impl::finish_in_kernel(self.context, status);
+    }
+    if (shares > 1) impl::store_release(&state.calls, number + 1);
+    if (ticket != 0) impl::store_release(&workspace.finished, ticket);
+  }
+};
+
+/// Runs one block's part in a message.
+__device__ bool run_message(const impl::JobContext& context, const GroupCall::Message& message,
+                            unsigned number, unsigned share, unsigned shares) {
+  const farheap_collective broadcast{FARHEAP_BROADCAST, message.type, FARHEAP_SUM,   0,
+                                     message.to,        message.from, message.count, message.element_bytes};
+  const impl::Participant<impl::Block> self{block, context, *message.team, broadcast, FARHEAP_SEND};
+  const CollectiveShare part{self, *LaunchState::of(message.team), number, share, shares};
+  if (share > 0) return part.finish(part.await_opening(), message.ticket, false);
+
+  // The last block of the queue's previous message may not have finished.
+  while (shares > 1 && threadIdx.x == 0 && impl::load_acquire(&part.state.calls) != number) continue;
+  impl::Offer offer{self.call().signature(), 0, shares};
+  offer.signature.call = FARHEAP_SEND;
+  const impl::Opening opening =
+      CollectiveShare::Executor::open<void>(self, offer, impl::find_ready_memory(block, self.team));
+  if (shares > 1) part.announce(opening);
+  return part.finish(opening, message.ticket, false);
 }
 
 }  // namespace
@@ -107,7 +184,8 @@ extern "C" __global__ void __launch_bounds__(CopyCall::kMostThreads, 6)
   }
   if (call.signal.op == impl::Operator::none) return;
   block.sync();
-  if (threadIdx.x == 0 && is_last_to_arrive(call.arrivals)) thread.signal(call.signal.word, call.signal);
+  if (threadIdx.x == 0 && is_last_to_arrive(call.arrivals, gridDim.x))
+    thread.signal(call.signal.word, call.signal);
 }
 
 extern "C" __global__ void __launch_bounds__(CopyCall::kMostThreads, 6)
@@ -128,17 +206,36 @@ extern "C" __global__ void stream_control(const __grid_constant__ ControlCall ca
   hold_unless(ok, *call.context);
 }
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
+extern "C" __global__ void __launch_bounds__(CollectiveCall::kMostThreads)
     stream_collective(const __grid_constant__ CollectiveCall call) {
-  hold_unless(run_stage(call), *call.context);
+  await_earlier_kernels();
+  const impl::Participant<impl::Block> self{block, call.context, call.team, call.arguments,
+                                            call.offer.signature.call};
+  const bool is_shared = gridDim.x > 1 || call.stage != CollectiveCall::whole;
+  const CollectiveShare part{self, *call.state, is_shared ? call.state->calls : 0, blockIdx.x, gridDim.x};
+  const bool opens = blockIdx.x == 0 && call.stage != CollectiveCall::rest;
+  const impl::Opening opening =
+      opens ? impl::open_collective<impl::AnyType>(self, call.offer) : part.await_opening();
+  if (opens && is_shared) part.announce(opening);
+  // Not sooner: the next kernel could fill the GPU, while a peer waits for another stream of ours.
+  if (opening.status == impl::Status::done || call.stage == CollectiveCall::opening) let_next_kernel_start();
+  if (call.stage == CollectiveCall::opening) return;
+  hold_unless(part.finish(opening, call.ticket, call.is_for_host) || call.is_for_host, call.context);
 }
 
-extern "C" __global__ void __launch_bounds__(MeetingCall::kMostThreads, 2)
-    stream_meeting(const __grid_constant__ MeetingCall call) {
-  hold_unless(SmallMeeting(call).run(), call.context);
-}
-
-extern "C" __global__ void __launch_bounds__(FoldCall::kThreads, 1536 / FoldCall::kThreads)
-    stream_fold(const __grid_constant__ FoldCall call) {
-  impl::with_element_type(call.type, [&](auto element) { fold_row<decltype(element)>(call); });
+/// Each queue's first block comes before any queue's second, so no message waits for room on the GPU.
+extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
+    stream_group(const __grid_constant__ GroupCall call) {
+  const unsigned queue = blockIdx.x % call.queues;
+  unsigned number = 0;
+  bool is_first = true;
+  bool ok = true;
+  for (unsigned i = 0; i < call.count; ++i) {
+    const GroupCall::Message& message = call.messages[i];
+    if (message.queue != queue) continue;
+    number = is_first ? LaunchState::of(message.team)->calls : number + 1;
+    is_first = false;
+    ok &= run_message(call.context, message, number, blockIdx.x / call.queues, gridDim.x / call.queues);
+  }
+  hold_unless(ok, call.context);
 }

@@ -6,6 +6,22 @@
 
 namespace farheap::client {
 
+bool ArgumentChecks::is_reachable(const void* local) const {
+  return impl::locate(state_.context(), local, 1).region != impl::Region::none ||
+         state_.heaps().gpu()->gpu().can_address(local);
+}
+
+void ArgumentChecks::check_reachable(const void* local, const char* role) const {
+  if (is_reachable(local)) return;
+  if (cuda::is_device_memory(local)) {
+    throw Failure(Code::invalid_argument, role, " is memory of GPU ", cuda::Gpu::holding(local),
+                  " to which this rank's GPU ", state_.heaps().gpu()->gpu().ordinal(),
+                  " has no access; allocate it on the rank's GPU, or enable access to it");
+  }
+  throw Failure(Code::invalid_argument, role,
+                " is not memory that a kernel can address; use a heap, GPU memory or pinned memory");
+}
+
 void ArgumentChecks::check_each(std::uint64_t count, bool puts, const TransferAt& at) const {
   for (std::uint64_t i = 0; i < count; ++i) {
     const auto [to, from, bytes, peer] = at(i);

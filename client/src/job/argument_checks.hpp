@@ -72,6 +72,11 @@ class ArgumentChecks {
     return on_gpu;
   }
 
+  /// Whether the rank's kernels can address the memory. The rank must have a GPU.
+  bool is_reachable(const void* local) const;
+  /// Checks that they can. A kernel that touched memory beyond its reach would take the whole context down.
+  void check_reachable(const void* local, const char* role) const;
+
   /// Checks that the atomic's word or counter is aligned, and that `rank` has it.
   void check_atomic(const impl::Atomic& atomic, int rank) const {
     check_rank(rank);

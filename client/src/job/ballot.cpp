@@ -1,7 +1,6 @@
 #include "client/src/job/ballot.hpp"
 
 #include "client/src/base/digest.hpp"
-#include "farheap/impl/collectives/meeting.hpp"
 #include "proto/limits.hpp"
 
 namespace farheap::client {
@@ -43,7 +42,7 @@ Ballot::Result Ballot::vote(std::uint64_t digest, const std::string& activity) {
 
   std::uint64_t heard = 0;
   const auto is_announced = [&] {
-    heard = impl::load_acquire(&words_->announcement);  // pairs with the fence in `impl::put_word`
+    heard = impl::load_acquire(&words_->announcement);  // pairs with the fence in `TeamWords::set_on_all`
     return heard >> kAnnouncedRoundAt == round_;
   };
   const impl::WaitResult waited = impl::await<HostCaller>(state_.context(), kBallotPatienceNs, is_announced);
@@ -73,23 +72,13 @@ Ballot::Result Ballot::close(std::uint64_t tally, std::uint64_t own_vote, const 
 
 std::uint64_t Ballot::update_tally(impl::Operator op, std::uint64_t operand, std::uint64_t expected,
                                    const std::string& activity) {
-  state_.check_joined();
-  std::uint64_t* word = &words_->tallies.at(round_ % words_->tallies.size());
-  const impl::Atomic atomic{op, sizeof *word, word, operand, expected};
-  std::uint64_t old = 0;
-  impl::fence_system();  // these two pair with each other on different ranks
-  const bool is_applied = impl::apply(state_.caller(), state_.context(), atomic, ranks_.front(), &old, true);
-  impl::fence_system();
-  if (!is_applied) state_.throw_failure(activity);
-  return old;
+  return words_on_ranks_.update_at_first(&words_->tallies.at(round_ % words_->tallies.size()), op, operand,
+                                         expected, activity);
 }
 
 void Ballot::announce(Result result, const std::string& activity) {
   const std::uint64_t announcement = round_ << kAnnouncedRoundAt | static_cast<std::uint64_t>(result);
-  for (const int rank : ranks_) {
-    if (!impl::put_word(state_.caller(), state_.context(), &words_->announcement, announcement, rank))
-      state_.throw_failure(activity);
-  }
+  words_on_ranks_.set_on_all(&words_->announcement, announcement, activity);
 }
 
 }  // namespace farheap::client

@@ -12,7 +12,7 @@
 #include <span>
 #include <string>
 
-#include "client/src/job/job_state.hpp"
+#include "client/src/job/team_words.hpp"
 
 namespace farheap::client {
 
@@ -58,6 +58,7 @@ class Ballot {
 
   JobState& state_;
   std::span<const int> ranks_;
+  TeamWords words_on_ranks_{state_, ranks_};
   Words* words_ = nullptr;
   std::uint64_t round_ = 0;
 };

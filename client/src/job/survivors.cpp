@@ -5,7 +5,7 @@
 
 #include "client/src/base/backoff.hpp"
 #include "client/src/base/digest.hpp"
-#include "farheap/impl/collectives/meeting.hpp"
+#include "farheap/impl/collectives/departure.hpp"
 #include "proto/wire_error.hpp"
 
 namespace farheap::client {

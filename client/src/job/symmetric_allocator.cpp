@@ -52,7 +52,13 @@ void* SymmetricAllocator::allocate(const AllocGroup& group, const AllocParams& p
   state_.check();
   Call call{group, params, make_request(group, params), ""};
   const KeyedMutex::Lock one_at_a_time(allocating_, call.request.id());
-  call.activity = is_joining() ? "was joining" : "waited in allocation " + std::to_string(++allocations_);
+  std::optional<cuda::RelaxedCaptureScope> relaxed_capture;
+  if (params.is_internal) {
+    call.activity = "allocated memory for a team's calls";
+    if (state_.heaps().gpu() != nullptr) relaxed_capture.emplace();
+  } else {
+    call.activity = is_joining() ? "was joining" : "waited in allocation " + std::to_string(++allocations_);
+  }
   if (std::optional<Allocation> carved = try_to_carve(call)) return add_live(std::move(*carved), call);
   return add_live({ask_daemon(call), kind_of(call.request), ++answers_}, call);
 }
@@ -158,6 +164,7 @@ wire::Allocate SymmetricAllocator::make_request(const AllocGroup& group, const A
   request.set_alignment(is_implied ? kLeastAlignment : params.alignment);
   request.set_adopts(params.adopted.has_value());
   request.set_is_workspace(params.is_workspace);
+  request.set_is_internal(params.is_internal);
   if (std::ssize(group.ranks) < state_.size()) {
     request.mutable_team()->Add(group.ranks.begin(), group.ranks.end());
     std::sort(request.mutable_team()->begin(), request.mutable_team()->end());
@@ -168,6 +175,7 @@ wire::Allocate SymmetricAllocator::make_request(const AllocGroup& group, const A
   Digest id;
   id.add(group.workspace != nullptr ? 1 : 0);
   id.add(params.is_workspace ? 1 : 0);
+  id.add(params.is_internal ? 1 : 0);
   id.add(request.workspace());
   for (const std::uint32_t member : request.team()) id.add(member);
   request.set_id(id.value());
@@ -179,7 +187,7 @@ void SymmetricAllocator::prepare_rank(const Call& call) {
   if (call.params.refusal) throw Failure(*call.params.refusal);
   if (call.params.memory != FARHEAP_GPU) return;
   state_.bind_gpu();
-  state_.heaps().gpu()->check_not_capturing();
+  if (!call.params.is_internal) state_.heaps().gpu()->check_not_capturing();
 }
 
 /// Throws if the checking mode cannot follow another allocation.
@@ -199,10 +207,7 @@ void SymmetricAllocator::send_request(Call& call) {
   try {
     prepare_rank(call);
     if (call.params.memory == FARHEAP_GPU) call.delivery_pause = state_.heaps().delivery()->pause();
-    report_settled_releases();
-    report_releases(slabs_.take_unused(), true);
-    // Unmapping can wait for a kernel, and that kernel may be waiting for what follows this allocation.
-    if (state_.heaps().has_retired() && state_.is_gpu_idle()) state_.heaps().unmap_retired();
+    if (!call.params.is_internal) return_unused_memory();
     check_room(call);
     if (call.params.adopted) adopted = share_adopted(call.params);
   } catch (const Failure& failure) {
@@ -211,6 +216,14 @@ void SymmetricAllocator::send_request(Call& call) {
   }
   allocate.set_settling_bytes(releases_.settling_bytes());
   state_.connection().send(request, adopted.get());
+}
+
+/// It may call CUDA in ways that break a graph capture.
+void SymmetricAllocator::return_unused_memory() {
+  report_settled_releases();
+  report_releases(slabs_.take_unused(), true);
+  // Unmapping can wait for a kernel, and that kernel may be waiting for what follows this allocation.
+  if (state_.heaps().has_retired() && state_.is_gpu_idle()) state_.heaps().unmap_retired();
 }
 
 Descriptor SymmetricAllocator::share_adopted(const AllocParams& params) const {

@@ -38,8 +38,11 @@ struct AllocParams {
   farheap_memory memory;
   std::uint64_t bytes;
   std::uint64_t alignment = 0;
-  std::optional<void*> adopted;    ///< the rank's own memory, to be used instead of new memory
-  bool is_workspace = false;       ///< whether it is the workspace of a new team
+  std::optional<void*> adopted;  ///< the rank's own memory, to be used instead of new memory
+  bool is_workspace = false;     ///< whether it is the workspace of a new team
+  /// Whether the library makes it in passing, in a call that may be captured in a CUDA graph. It has no place
+  /// in the order of the program's allocations.
+  bool is_internal = false;
   std::optional<Failure> refusal;  ///< an error that every rank gets in place of the memory
 };
 
@@ -105,6 +108,7 @@ class SymmetricAllocator {
   void prepare_rank(const Call& call);
   void check_room(const Call& call) const;
   void send_request(Call& call);
+  void return_unused_memory();
   Descriptor share_adopted(const AllocParams& params) const;
   void give_up_slabs_after(const Allocation& released);
   void report_settled_releases();

@@ -63,6 +63,7 @@ void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const 
       gpu()->update_peer(rank, peers_[rank]);
     }
     owner.gpu->place(start.offset, memory, bytes);
+    has_gpu_chunks_ = true;
   }
   owner.bounds.at(impl::heap_index(start.region)).add(start.offset, bytes);
 }

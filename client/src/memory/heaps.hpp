@@ -53,6 +53,8 @@ class Heaps {
     return start.region != impl::Region::none && local_ranks_[rank] &&
            local_ranks_[rank]->bounds[impl::heap_index(start.region)].holds(start.offset, bytes);
   }
+  /// Whether the rank has ever had memory in its GPU heap.
+  bool has_gpu_chunks() const { return has_gpu_chunks_; }
   /// The allocations that host threads may use. It is null outside the checking mode.
   LiveAllocations* live() const { return live_.get(); }
   /// The same for kernels. A released allocation stays in this list until the kernels that were launched
@@ -91,6 +93,7 @@ class Heaps {
   HostContext host_only_{};
   HostContext with_gpu_{};
   std::atomic<const impl::JobContext*> context_ = &host_only_;
+  std::atomic<bool> has_gpu_chunks_ = false;
   std::atomic<GpuContext*> bound_ = nullptr;
   std::unique_ptr<DeliveryThread> delivery_;  // last, because its kernel uses the GPU heap
 };

@@ -23,7 +23,6 @@ struct HostContext : impl::JobContext {
 class HostCaller {
  public:
   static constexpr bool kOnGpu = false;
-  static constexpr int kTileBytes = 256;
 
   /// Spins briefly, then yields, and then sleeps for a fraction of the time already waited. A peer's store
   /// wakes no thread, so a wait cannot block on anything better.
@@ -120,6 +119,16 @@ class HostCaller {
     return impl::load_relaxed(asleep) != 0 && __atomic_exchange_n(asleep, 0, __ATOMIC_RELAXED) != 0;
   }
 
+ protected:
+  void copy(void* to, bool to_gpu, const void* from, bool from_gpu, std::size_t bytes) const {
+    if (to_gpu || from_gpu) {
+      gpu_->copy(to, from, bytes, from_gpu);
+    } else if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
+               !try_copy_word<std::uint32_t>(to, from, bytes)) {
+      std::memmove(to, from, bytes);
+    }
+  }
+
  private:
   template <class Word>
   static bool try_copy_word(void* to, const void* from, std::size_t bytes) {
@@ -129,15 +138,6 @@ class HostCaller {
     __atomic_store_n(static_cast<Word*>(to),
                      __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_RELAXED), __ATOMIC_RELAXED);
     return true;
-  }
-
-  void copy(void* to, bool to_gpu, const void* from, bool from_gpu, std::size_t bytes) const {
-    if (to_gpu || from_gpu) {
-      gpu_->copy(to, from, bytes, from_gpu);
-    } else if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
-               !try_copy_word<std::uint32_t>(to, from, bytes)) {
-      std::memmove(to, from, bytes);
-    }
   }
 
   int doorbell_;

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "common/text.hpp"
-#include "farheap/impl/collectives/folding.hpp"
+#include "farheap/impl/collectives/accumulator.hpp"
 #include "farheap/types/compare.hpp"
 
 namespace farheap::client {

@@ -166,6 +166,7 @@ void AllocationCoordinator::plan(Id id, Allocation& allocation) {
   }
 
   HeapMap::Growth growth = is_short ? HeapMap::Growth::exact : HeapMap::Growth::geometric;
+  if (allocate.is_internal()) growth = HeapMap::Growth::apart;
   if (allocate.adopts()) growth = HeapMap::Growth::adopted;
   HeapMap& heap = heaps_.at(allocate.heap());
   const HeapMap::Pool pool = heaps_.pool_of(allocation.team);

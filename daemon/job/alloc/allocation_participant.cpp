@@ -41,6 +41,7 @@ wire::Allocate trimmed(const wire::Allocate& request) {
   *copy.mutable_team() = request.team();
   copy.set_adopts(request.adopts());
   copy.set_is_workspace(request.is_workspace());
+  copy.set_is_internal(request.is_internal());
   copy.set_id(request.id());
   copy.set_workspace(request.workspace());
   copy.set_shortages(request.shortages());

@@ -144,7 +144,7 @@ def test_every_collective_compares_types_and_is_named_as_it_was_called(on_one_no
     def rank(job):
         dtype = [torch.half, torch.bfloat16][job.rank]
         to, source = torch.zeros(2, dtype=dtype), torch.ones(2, dtype=dtype)
-        for _ in range(2):  # the first time, the ranks have yet to make room for ordinary arrays
+        for _ in range(2):  # before the team has scratch, and after
             for name, call in {
                 "broadcast": lambda: job.broadcast(source),
                 "all-gather": lambda: job.all_gather(to, source[:1]),
@@ -154,7 +154,7 @@ def test_every_collective_compares_types_and_is_named_as_it_was_called(on_one_no
                 with pytest.raises(farheap.DisagreementError, match=f"called {name} of") as caught:
                     call()
                 assert "half" in caught.value.cause and "bfloat16" in caught.value.cause
-            job.all_reduce(torch.ones(1))
+            job.reserve_scratch()
 
     on_one_node(rank)
 
@@ -196,7 +196,7 @@ def test_bad_collectives_are_refused(on_one_node):
         for kind, words, call in [
             (TypeError, "no 'xor' of float64", lambda: job.all_reduce(four, "xor")),
             (TypeError, "no 'max' of complex128: it has 'sum'", lambda: job.all_reduce(four * 1j, "max")),
-            (TypeError, "can only be moved", lambda: job.all_reduce(torch.ones(1, dtype=torch.float8_e5m2))),
+            (TypeError, "can only be moved", lambda: job.all_reduce(torch.ones(1, dtype=torch.float8_e8m0fnu))),
             (
                 TypeError,
                 "holds float32 and the source float64",
@@ -224,13 +224,20 @@ def test_threads_need_teams_of_their_own(on_one_node):
         if job.rank == 1:
             job.wait(go)
             return job.barrier(), second.barrier()
-        waiter = threading.Thread(target=job.barrier)
-        waiter.start()
-        while not job._collectives._busy.locked():
-            pass
-        with pytest.raises(farheap.InvalidArgumentError, match="another thread"):
-            job.sync()
-        job.signal(go, 1)  # which this thread could not do if the other held the GIL
-        return second.barrier(), waiter.join()
+
+        def enter():
+            try:
+                job.barrier()
+            except farheap.InvalidArgumentError as error:
+                refusals.append(error.cause)
+                job.signal(go, 1)  # which this thread could not do if the other held the GIL
+
+        refusals = []
+        other = threading.Thread(target=enter)
+        other.start()
+        enter()
+        other.join()
+        assert len(refusals) == 1 and "another thread" in refusals[0]
+        return second.barrier()
 
     on_one_node(rank)

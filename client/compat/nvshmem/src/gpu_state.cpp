@@ -79,48 +79,11 @@ void GpuState::publish_team(int number) {
   if (farheap_team* team = Runtime::get().teams().find(number))
     must(farheap_team_device_handle(team, FARHEAP_LAYOUT, &handle));
   const std::scoped_lock lock(mutex_);
-  last_on_stream_.erase(number);
   stream_.write(teams_.data() + number * sizeof handle, &handle, sizeof handle);
   stream_.synchronize();
 }
 
-void GpuState::run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream) {
-  must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));
-  const cuda::Driver& driver = cuda::driver();
-  const cuda::Current current(gpu_);
-  int is_captured = 0;
-  if (driver.is_capturing(stream, &is_captured) != cuda::kSuccess || is_captured != 0) return;
-
-  const std::scoped_lock lock(mutex_);
-  auto last = last_on_stream_.find(team);
-  if (last == last_on_stream_.end()) {
-    cuda::Event event = nullptr;
-    cuda::check(driver.create_event(&event, cuda::kEventWithoutTiming), "create a CUDA event");
-    last = last_on_stream_.emplace(team, Event(event, driver.destroy_event)).first;
-  }
-  cuda::check(driver.record_event(last->second.get(), stream), "mark a collective");
-}
-
-void GpuState::await_streams(int team) {
-  std::unique_lock lock(mutex_);
-  const auto last = last_on_stream_.extract(team);
-  lock.unlock();
-  if (last)
-    cuda::check(cuda::driver().synchronize_event(last.mapped().get()), "wait for the team's last collective");
-}
-
 void GpuState::await_everything() const { gpu_.finish(); }
-
-/// Each such call has a stream of its own, since teams on different threads must not wait for each other.
-void GpuState::run_now(int team, const farheap_collective& collective) {
-  const cuda::Current current(gpu_);
-  cuda::Stream stream = nullptr;
-  cuda::check(cuda::driver().create_stream(&stream, cuda::kNonBlockingStream, 0), "create a CUDA stream");
-  const std::unique_ptr<cuda::OpaqueStream, cuda::Result (*)(cuda::Stream)> owner(
-      stream, cuda::driver().destroy_stream);
-  must(farheap_stream_run(Runtime::get().teams().at(team), &collective, stream));
-  cuda::check(cuda::driver().synchronize_stream(stream), "finish a collective");
-}
 
 void GpuState::pin(void* buffer, std::size_t bytes) {
   if (buffer == nullptr || bytes == 0) throw Failure(Code::invalid_argument, "the buffer is null or empty");

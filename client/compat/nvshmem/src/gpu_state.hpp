@@ -14,7 +14,7 @@ namespace farheap::nvshmem {
 using compat::must;
 using compat::Runtime;
 
-/// Holds the job's state that kernels read, and orders collectives on streams with those on the host.
+/// Holds the job's state that kernels read.
 class GpuState {
  public:
   /// Binds the calling thread's GPU.
@@ -37,16 +37,8 @@ class GpuState {
   /// Tells kernels which team has this number, or that no team has it.
   void publish_team(int number);
 
-  /// Queues a collective on `stream`, and remembers it for `await_streams`.
-  void run_on_stream(int team, const farheap_collective& collective, cuda::Stream stream);
-  /// Waits for the team's last collective on a stream. A team can be in only one collective at a time, so a
-  /// host thread calls this before it starts its own.
-  void await_streams(int team);
   /// Waits for all of this process's work on the GPU.
   void await_everything() const;
-  /// Runs a collective on the GPU and waits for it. It is for those that the GPU does faster than a host
-  /// thread.
-  void run_now(int team, const farheap_collective& collective);
 
   /// Lets kernels address host memory.
   void pin(void* buffer, std::size_t bytes);
@@ -56,8 +48,6 @@ class GpuState {
   void unpin_all();
 
  private:
-  using Event = std::unique_ptr<cuda::OpaqueEvent, cuda::Result (*)(cuda::Event)>;
-
   cuda::Gpu gpu_;
   cuda::PrivateMemory teams_;
   farheap_nvshmem_kernel_state state_{};
@@ -65,7 +55,6 @@ class GpuState {
   std::mutex mutex_;  // for the rest
   cuda::CopyStream stream_;
   bool has_peers_ = false;
-  std::map<int, Event> last_on_stream_;               // by team
   std::map<void*, std::unique_ptr<cuda::Pin>> pins_;  // null for memory that kernels could address already
 };
 

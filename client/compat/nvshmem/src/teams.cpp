@@ -1,27 +1,15 @@
 // The exported calls for teams and collectives.
 #include "client/compat/nvshmem/src/modules.hpp"
 #include "client/compat/nvshmem/src/outcomes.hpp"
-#include "common/units.hpp"
 
 using namespace farheap;
 using namespace farheap::nvshmem;
 
 namespace {
 
-/// A host thread reduces GPU memory by copying it out, which beats a launch only up to about here.
-constexpr std::size_t kLargestHostReduction = 64 * kKiB;
-
 compat::Teams::Child child_with(const nvshmem_team_config_t* config, long mask) {
   return {config != nullptr && (mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0 ? config->num_contexts
                                                                                    : 0};
-}
-
-/// For a collective that this thread is about to make on the team.
-GpuState* ready_for(nvshmem_team_t team) {
-  Runtime::get();
-  GpuState* part = gpu_state_if_chosen();
-  if (part != nullptr) part->await_streams(team);
-  return part;
 }
 
 nvshmem_team_t published(int number) {
@@ -36,7 +24,7 @@ int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int
                                const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team) {
   const char* call = __func__;
   return or_die(call, [&] {
-    ready_for(parent);
+    gpu_state_if_chosen();
     auto child = child_with(config, mask);
     const bool has_split = Runtime::get().teams().split_strided(call, parent, start, stride, size, child);
     *team = published(child.number);
@@ -49,7 +37,7 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
                           long y_mask, nvshmem_team_t* y_team) {
   const char* call = __func__;
   return or_die(call, [&] {
-    ready_for(parent);
+    gpu_state_if_chosen();
     auto row = child_with(x_config, x_mask);
     auto column = child_with(y_config, y_mask);
     const bool has_split = Runtime::get().teams().split_2d(call, parent, xrange, row, column);
@@ -65,7 +53,6 @@ void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config)
 
 void nvshmem_team_destroy(nvshmem_team_t team) {
   or_die(__func__, [&] {
-    ready_for(team);
     Runtime::get().teams().destroy(team);
     published(team);
   });
@@ -78,13 +65,12 @@ farheap_team* farheap_nvshmem_team(const char* call, nvshmem_team_t team) {
 void farheap_nvshmem_run(const char* call, nvshmem_team_t team, const farheap_collective* collective,
                          CUstream_st* const* stream) {
   or_die(call, [&] {
-    if (stream != nullptr)
-      return gpu_state().run_on_stream(team, *collective, reinterpret_cast<cuda::Stream>(*stream));
-    GpuState* part = ready_for(team);
-    const bool reduces =
-        collective->pattern == FARHEAP_ALL_REDUCE || collective->pattern == FARHEAP_REDUCE_SCATTER;
-    if (part != nullptr && reduces && collective->count > kLargestHostReduction / collective->element_bytes)
-      return part->run_now(team, *collective);
-    compat::run(Runtime::get().teams().at(team), *collective);
+    farheap_team* found = Runtime::get().teams().at(team);
+    if (stream == nullptr) {
+      gpu_state_if_chosen();
+      return compat::run(found, *collective);
+    }
+    gpu_state();
+    must(farheap_stream_run(found, collective, *stream));
   });
 }

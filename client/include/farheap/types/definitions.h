@@ -17,7 +17,7 @@
 
 /** The version of the data structures that kernels share with the library. Kernels work only with a
  * library of the same layout. */
-#define FARHEAP_LAYOUT 5
+#define FARHEAP_LAYOUT 6
 
 /** The result of a call. After any result but FARHEAP_OK, `farheap_last_error` explains it. Only the calls
  * of farheap/endpoint.h return FARHEAP_NOT_FOUND and the statuses after it. */
@@ -93,7 +93,7 @@ typedef struct farheap_remote {
 } farheap_remote;
 
 /** The type of a word or of an element. Only collectives accept FARHEAP_BOOL and the types after it. They
- * can move the 8-bit and 4-bit floats, but cannot reduce them. */
+ * can move FARHEAP_FLOAT8_E8M0FNU and the types after it, but cannot reduce them. */
 typedef enum farheap_type {
   FARHEAP_INT8,             /**< `int8_t`. */
   FARHEAP_UINT8,            /**< `uint8_t`. */
@@ -108,9 +108,9 @@ typedef enum farheap_type {
   FARHEAP_HALF,             /**< IEEE binary16. */
   FARHEAP_BFLOAT16,         /**< The upper 16 bits of a `float`. */
   FARHEAP_BOOL,             /**< `bool`. The sum of bools is their logical OR. */
-  FARHEAP_COMPLEX_HALF,     /**< Two halves. The only reduction is the sum. */
-  FARHEAP_COMPLEX_FLOAT,    /**< Two floats. The only reduction is the sum. */
-  FARHEAP_COMPLEX_DOUBLE,   /**< Two doubles. The only reduction is the sum. */
+  FARHEAP_COMPLEX_HALF,     /**< Two halves. They can only be summed or averaged. */
+  FARHEAP_COMPLEX_FLOAT,    /**< Two floats. They can only be summed or averaged. */
+  FARHEAP_COMPLEX_DOUBLE,   /**< Two doubles. They can only be summed or averaged. */
   FARHEAP_FLOAT8_E4M3FN,    /**< PyTorch's `float8_e4m3fn`. */
   FARHEAP_FLOAT8_E4M3FNUZ,  /**< PyTorch's `float8_e4m3fnuz`. */
   FARHEAP_FLOAT8_E5M2,      /**< PyTorch's `float8_e5m2`. */
@@ -182,7 +182,13 @@ typedef enum farheap_pattern {
   FARHEAP_ALL_TO_ALL,        /**< Every rank sends a block of one length to each rank. */
   FARHEAP_ALL_TO_ALL_UNEVEN, /**< Every rank sends a block of any length to each rank. */
   FARHEAP_REDUCE_SCATTER,    /**< Every rank gets one block of the reduction. */
-  FARHEAP_ALL_REDUCE         /**< Every rank gets the whole reduction. */
+  FARHEAP_ALL_REDUCE,        /**< Every rank gets the whole reduction. */
+  FARHEAP_REDUCE,            /**< The root gets the whole reduction. */
+  FARHEAP_GATHER,            /**< The root gets every rank's elements. */
+  FARHEAP_SCATTER,           /**< Every rank gets one block of the root's elements. */
+  FARHEAP_ALL_GATHER_UNEVEN, /**< Every rank gets every rank's elements, of which there are any number. */
+  FARHEAP_SEND,              /**< Sends elements to the rank `root`. Only the two ranks take part. */
+  FARHEAP_RECEIVE            /**< Receives the elements of a send by the rank `root`. */
 } farheap_pattern;
 
 /** The operator of a reduction. */
@@ -193,7 +199,9 @@ typedef enum farheap_reduce {
   FARHEAP_MAX,     /**< The maximum, which is NaN if any operand is. */
   FARHEAP_AND,     /**< Bitwise AND, for integers and bools. */
   FARHEAP_OR,      /**< Bitwise OR, for integers and bools. */
-  FARHEAP_XOR      /**< Bitwise XOR, for integers and bools. */
+  FARHEAP_XOR,     /**< Bitwise XOR, for integers and bools. */
+  FARHEAP_AVERAGE, /**< The sum divided by the number of ranks. For integers it is rounded towards zero. */
+  FARHEAP_PREMULTIPLIED_SUM /**< The sum of each rank's floats times that rank's `factor`. */
 } farheap_reduce;
 
 /** One collective call. farheap/collectives.hpp says what each pattern does with the fields. Set the
@@ -205,20 +213,24 @@ typedef struct farheap_collective {
   farheap_type type;
   /** The operator, if the pattern is a reduction. */
   farheap_reduce reduce;
-  /** The team's rank that sends in a broadcast. */
+  /** The team's rank that is the root of a broadcast, a reduce, a gather or a scatter, or that is the other
+   * side of a send or a receive. */
   int root;
   /** The destination. */
   void* to;
-  /** The source, in an allocation. */
+  /** The source. */
   const void* from;
-  /** The number of elements in one block. In an uneven all-to-all, it is the capacity of `to`. */
+  /** The number of elements in one block. In an uneven call, it is the capacity of `to`. */
   size_t count;
   /** The size of one element. All ranks must agree on it. */
   size_t element_bytes;
-  /** In an uneven all-to-all, the number of elements for each rank. */
+  /** In an uneven all-to-all, the number of elements for each rank. In an uneven all-gather, one number,
+   * which is that of this rank's elements. */
   const size_t* sent_counts;
-  /** In an uneven all-to-all, receives the number of elements from each rank. */
+  /** In an uneven call, receives the number of elements from each rank. */
   size_t* received_counts;
+  /** In a premultiplied sum, what this rank's elements are multiplied by. */
+  double factor;
 } farheap_collective;
 
 /* NOLINTEND(modernize-*, readability-identifier-naming) */

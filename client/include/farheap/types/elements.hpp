@@ -6,9 +6,11 @@
 #include "farheap/types/definitions.h"
 #include "farheap/types/standard.hpp"
 
-// CUDA's own, for programs that include cuda_fp16.h or cuda_bf16.h.
+// CUDA's own, for programs that include cuda_fp16.h, cuda_bf16.h or cuda_fp8.h.
 struct __half;         // NOLINT(readability-identifier-naming)
 struct __nv_bfloat16;  // NOLINT(readability-identifier-naming)
+struct __nv_fp8_e4m3;  // NOLINT(readability-identifier-naming)
+struct __nv_fp8_e5m2;  // NOLINT(readability-identifier-naming)
 
 namespace farheap {
 
@@ -20,6 +22,16 @@ struct Half {
 /// A bfloat16 number, for programs that do not have CUDA's `__nv_bfloat16`.
 struct BFloat16 {
   std::uint16_t bits;  ///< The number's bit pattern.
+};
+
+/// An 8-bit float with 3 bits of mantissa, for programs that do not have CUDA's `__nv_fp8_e4m3`.
+struct Float8E4M3 {
+  std::uint8_t bits;  ///< The number's bit pattern.
+};
+
+/// An 8-bit float with 2 bits of mantissa, for programs that do not have CUDA's `__nv_fp8_e5m2`.
+struct Float8E5M2 {
+  std::uint8_t bits;  ///< The number's bit pattern.
 };
 
 namespace impl {
@@ -80,6 +92,10 @@ FARHEAP_ANYWHERE constexpr farheap_type element_type_of() {
   } else if constexpr ((std::is_integral_v<T> && sizeof(T) <= 8) ||
                        kIsOneOf<T, float, double, Half, __half, BFloat16, __nv_bfloat16>) {
     return type_of<T>();
+  } else if constexpr (kIsOneOf<T, Float8E4M3, __nv_fp8_e4m3>) {
+    return FARHEAP_FLOAT8_E4M3FN;
+  } else if constexpr (kIsOneOf<T, Float8E5M2, __nv_fp8_e5m2>) {
+    return FARHEAP_FLOAT8_E5M2;
   } else if constexpr (kIsPair && kIsOneOf<Real, float, double>) {
     return sizeof(Real) == 4 ? FARHEAP_COMPLEX_FLOAT : FARHEAP_COMPLEX_DOUBLE;
   } else {
@@ -97,8 +113,17 @@ FARHEAP_ANYWHERE constexpr bool is_integer(farheap_type type) { return type <= F
 FARHEAP_ANYWHERE constexpr unsigned size_of(farheap_type type) {
   if (is_integer(type)) return 1U << (type / 2);
   if (is_complex(type)) return 4U << (type - FARHEAP_COMPLEX_HALF);
-  if (type == FARHEAP_BOOL) return 1;
+  if (type == FARHEAP_BOOL || type >= FARHEAP_FLOAT8_E4M3FN) return 1;
   return type == FARHEAP_FLOAT ? 4 : type == FARHEAP_DOUBLE ? 8 : 2;
+}
+
+/// Whether a type that can be reduced has this reduction.
+FARHEAP_ANYWHERE constexpr bool has_reduction(farheap_type type, farheap_reduce reduce) {
+  const auto number = static_cast<unsigned>(reduce);
+  if (type == FARHEAP_BOOL) return number <= FARHEAP_XOR;
+  if (is_integer(type)) return number <= FARHEAP_AVERAGE;
+  const bool adds = reduce == FARHEAP_SUM || reduce == FARHEAP_AVERAGE || reduce == FARHEAP_PREMULTIPLIED_SUM;
+  return adds || (!is_complex(type) && number <= FARHEAP_MAX);
 }
 
 /// Keeps an argument from taking part in deduction, so that a literal `1` suits a word of any type.

@@ -10,12 +10,12 @@ namespace farheap::impl {
 /// number.
 struct BarrierId {
   /// The calls that have a barrier but no `farheap_pattern`.
-  enum Call : std::uint8_t { split_strided = 8, split_2d, split_by_node, unknown_call };
+  enum Call : std::uint8_t { split_strided = 14, split_2d, split_by_node, reserve_scratch, unknown_call };
 
-  static constexpr std::uint32_t kCallMask = 15;
-  static constexpr int kCallAt = 27;
+  static constexpr std::uint32_t kCallMask = 31;
+  static constexpr int kCallAt = 26;
   /// Set if the awaited rank only forwards the flags of other ranks, and so may itself be waiting.
-  static constexpr std::uint32_t kRelayed = 1U << 26;
+  static constexpr std::uint32_t kRelayed = 1U << 25;
   static constexpr std::uint32_t kNumberMask = kRelayed - 1;
 
   /// Returns the id. Only the low bits of `call` and `barrier` are kept. `label` is 0 or `Fault::kOtherTeam`.

@@ -7,12 +7,7 @@
 // The operations are written once. Under nvcc they become device code, and elsewhere host code.
 #ifdef __CUDACC__
 #define FARHEAP_INLINE __device__ __forceinline__
-// With -rdc a function is compiled without regard to its kernels' limits, unless FARHEAP_REGISTERS gives one.
-#if defined(FARHEAP_REGISTERS) && defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
-#define FARHEAP_OUTLINE __device__ __noinline__ __local_maxnreg__(FARHEAP_REGISTERS)
-#else
-#define FARHEAP_OUTLINE __device__ __noinline__
-#endif
+#define FARHEAP_OUTLINE __device__ __noinline__ FARHEAP_REGISTER_LIMIT
 #define FARHEAP_ROLLED _Pragma("unroll 1")
 #else
 #define FARHEAP_ROLLED
@@ -37,6 +32,14 @@ FARHEAP_INLINE void store_relaxed(std::uint64_t* word, std::uint64_t value) {
 }
 FARHEAP_INLINE void store_release(std::uint64_t* word, std::uint64_t value) {
   asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+FARHEAP_INLINE std::uint32_t load_acquire(const std::uint32_t* word) {
+  std::uint32_t value;
+  asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+FARHEAP_INLINE void store_release(std::uint32_t* word, std::uint32_t value) {
+  asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
 }
 FARHEAP_INLINE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 FARHEAP_INLINE void fence_acquire() {
@@ -94,6 +97,12 @@ inline void store_relaxed(std::uint64_t* word, std::uint64_t value) {
   __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 inline void store_release(std::uint64_t* word, std::uint64_t value) {
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+inline std::uint32_t load_acquire(const std::uint32_t* word) {
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+inline void store_release(std::uint32_t* word, std::uint32_t value) {
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 inline void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }

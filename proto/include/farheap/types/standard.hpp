@@ -2,11 +2,20 @@
 // file defines them.
 #pragma once
 
-// Marks a function that both the host and kernels can call.
+// With -rdc a function is compiled without regard to its kernels' limits, unless FARHEAP_REGISTERS gives one.
+#if defined(FARHEAP_REGISTERS) && defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
+#define FARHEAP_REGISTER_LIMIT __local_maxnreg__(FARHEAP_REGISTERS)
+#else
+#define FARHEAP_REGISTER_LIMIT
+#endif
+
+// These mark a function that both the host and kernels can call. A kernel does not inline the second kind.
 #ifdef __CUDACC__
 #define FARHEAP_ANYWHERE __host__ __device__ inline
+#define FARHEAP_ANYWHERE_OUTLINE __host__ __device__ __noinline__ inline FARHEAP_REGISTER_LIMIT
 #else
 #define FARHEAP_ANYWHERE inline
+#define FARHEAP_ANYWHERE_OUTLINE inline
 #endif
 
 #ifndef __CUDACC_RTC__

@@ -31,7 +31,16 @@ FARHEAP_INLINE T lesser_of(T a, T b) {
   return a < b ? a : b;
 }
 
+template <class T>
+FARHEAP_INLINE T quotient_of(T a, T b) {
+  return a / b;
+}
+
 #ifdef __CUDACC__
+FARHEAP_INLINE float quotient_of(float a, float b) {
+  asm("div.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
 FARHEAP_INLINE float sum_of(float a, float b) {
   asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
@@ -81,6 +90,58 @@ FARHEAP_INLINE T with_canonical_nan(T value) {
   } else {
     constexpr auto kQuietNan = static_cast<FloatBits<T>>(sizeof(T) == 8 ? 0x7ff8000000000000 : 0x7fc00000);
     return value == value ? value : reinterpret<T>(kQuietNan);  // NOLINT(misc-redundant-expression)
+  }
+}
+
+/// Returns `value * factor / divisor`. An integer has no factor, and its quotient is rounded towards zero.
+template <class T>
+FARHEAP_INLINE T scaled(T value, [[maybe_unused]] double factor, int divisor) {
+  if constexpr (std::is_integral_v<T>) {
+    using Promoted = decltype(+value);
+    return static_cast<T>(value / static_cast<Promoted>(divisor));
+  } else {
+    return quotient_of(product_of(value, static_cast<T>(factor)), static_cast<T>(divisor));
+  }
+}
+
+/// Converts an element to the type in which it is computed, which is exact.
+template <class T>
+FARHEAP_INLINE auto widened(T value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return value;
+  } else {
+#ifdef __CUDACC__
+    if constexpr (std::is_same_v<T, Half>) {
+      float wide;
+      asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+      return wide;
+    }
+#endif
+    return to_float(value);
+  }
+}
+
+/// Rounds a result to the element type. Every NaN gives the same bits.
+template <class T, class Number>
+FARHEAP_INLINE T narrowed(Number value) {
+  if constexpr (std::is_same_v<T, Half>) {
+#ifdef __CUDACC__
+    Half half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+    return half;
+#else
+    return to_half(value);
+#endif
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+#if __CUDA_ARCH__ >= 800
+    BFloat16 rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded.bits) : "f"(value));
+    return rounded;
+#else
+    return to_bfloat16(value);
+#endif
+  } else {
+    return with_canonical_nan(value);
   }
 }
 

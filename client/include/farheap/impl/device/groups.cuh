@@ -25,8 +25,6 @@ struct Thread;
 template <class Group>
 struct GpuCaller {
   static constexpr bool kOnGpu = true;
-  /// What one thread reduces at a time.
-  static constexpr int kTileBytes = 16;
   /// Returns the caller for an operation that one of the group's threads makes alone.
   template <class Solo = Thread>
   static FARHEAP_INLINE Solo solo() {
@@ -35,7 +33,7 @@ struct GpuCaller {
 
   // A kernel reaches all memory in the same way.
   static FARHEAP_INLINE Group with_local(const JobContext&, const void*) { return {}; }
-  static FARHEAP_INLINE bool can_touch(const JobContext&, const void*) { return true; }
+  static FARHEAP_INLINE bool can_touch_buffer(const void*) { return true; }
 
   /// Decides how long a wait pauses between polls, and how often it checks for a failure.
   class Pacer {

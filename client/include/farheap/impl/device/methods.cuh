@@ -126,7 +126,7 @@ __device__ bool Device::quiet(Group group) const {
 
 template <class Group>
 __device__ bool Device::barrier(Group group) const {
-  return impl::run_meeting(group, context(), *context().world, FARHEAP_BARRIER);
+  return impl::run_barrier_in_kernel(group, context(), *context().world, FARHEAP_BARRIER);
 }
 
 template <class Group>
@@ -241,8 +241,8 @@ template <class Group, class T>
 __device__ bool DeviceTeam::run(Group group, const Collective<T>& collective) const {
   // A call that is known to move no data then compiles to none of the code that does.
   if (collective.pattern == FARHEAP_SYNC || collective.pattern == FARHEAP_BARRIER)
-    return impl::run_meeting(group, fabric().context(), team(), collective.pattern);
-  return impl::run_collective<T>(group, fabric().context(), team(), collective) == impl::Met::agreed;
+    return impl::run_barrier_in_kernel(group, fabric().context(), team(), collective.pattern);
+  return impl::run_in_kernel<T>(group, fabric().context(), team(), collective);
 }
 
 }  // namespace farheap

@@ -197,6 +197,20 @@ FARHEAP_INLINE bool put(Caller caller, const JobContext& context, Copy copy, Ato
   return finish_proxied(caller, context, is_queued);
 }
 
+/// One thread writes a word of the host heap at the same address on `rank`, after its earlier writes.
+template <class Caller>
+FARHEAP_INLINE bool put_word(Caller caller, const JobContext& context, const void* word, std::uint64_t value,
+                             int rank, Opcode opcode = Opcode::put) {
+  const Address address = locate(context, word, sizeof value);
+  if (unsigned char* theirs = mapped(context, address, rank)) {
+    store_release(reinterpret_cast<std::uint64_t*>(theirs), value);
+    return true;
+  }
+  Command command = command_for(opcode, rank, address, sizeof value);
+  command.local = value;
+  return submit(caller, context, command, true);
+}
+
 /// Gets the data. Unless `copy` is blocking, the data may arrive only by the next quiet.
 template <class Caller>
 FARHEAP_INLINE bool get(Caller caller, const JobContext& context, Copy copy) {
