@@ -21,7 +21,8 @@ void check_every_pattern(CollectiveModel& model, const Team& team, std::initiali
                          std::uint64_t seed) {
   for (const std::size_t bytes : sizes) {
     for (const farheap_pattern pattern : kPatterns) {
-      const std::uint64_t turn = ++seed + seed / kPatterns.size();
+      ++seed;
+      const std::uint64_t turn = seed + seed / kPatterns.size();
       if (!::testing::Test::HasFailure())
         model.check(team, {pattern, bytes, seed, turn % 2 == 0, turn / 2 % 2 == 0});
     }

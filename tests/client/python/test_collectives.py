@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -83,6 +85,99 @@ def test_uneven_all_to_all(launch, device):
             job.all_to_all_uneven(to[:5], source.to(device), counts)
 
     launch(rank, ranks=3)
+
+
+@pytest.mark.kernels
+def test_rooted_calls_averages_and_factors(launch, device):
+    def rank(job):
+        for count in (2, 100_000):
+            everyone = torch.stack([contribution(rank, count, torch.float) for rank in range(job.size)])
+            own, is_root = everyone[job.rank].to(device), job.rank == 1
+            gathered = torch.zeros_like(everyone, device=device) if is_root else None
+            job.gather(gathered, own, 1)
+            assert not is_root or torch.equal(gathered.cpu(), everyone)
+            result = torch.zeros_like(own)
+            job.scatter(result, gathered * 2 if is_root else None, 1)
+            assert torch.equal(result, own * 2)
+            job.reduce(result, 1, "max")
+            assert torch.equal(result.cpu(), 2 * (everyone.amax(0) if is_root else everyone[job.rank]))
+            job.all_reduce(own, "average", to=result)
+            assert torch.equal(result.cpu(), everyone.mean(0))
+            job.all_reduce(own, factor=job.rank, to=result)
+            assert torch.equal(result.cpu(), torch.arange(4.0) @ everyone)
+
+    launch(rank, ranks=4)
+
+
+@pytest.mark.kernels
+def test_8_bit_floats_round_as_pytorch_does(launch, device):
+    def rank(job):
+        for dtype in (torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz):
+            numbers = torch.arange(256, dtype=torch.uint8).view(dtype).float()
+            numbers = numbers[numbers.abs() <= 100]
+            operands = torch.cartesian_prod(numbers, numbers).T.contiguous()
+            values = operands[job.rank].to(dtype).to(device)
+            job.all_reduce(values)
+            assert torch.equal(values.cpu().view(torch.uint8), (operands[0] + operands[1]).to(dtype).view(torch.uint8))
+
+    launch(rank)
+
+
+@pytest.mark.kernels
+def test_uneven_calls_with_counts_in_arrays(launch, device):
+    def rank(job):
+        source = torch.full((6, 2), job.rank, device=device)
+        to, received = source.new_full((12, 2), -1), source.new_zeros(3)
+        job.all_to_all_counted(to, received, source, torch.arange(1, 4, device=device))
+        assert received.tolist() == [job.rank + 1] * 3
+        assert to[: 3 * job.rank + 3, 0].tolist() == sorted([0, 1, 2] * (job.rank + 1))
+        job.all_gather_counted(to, received, source, torch.tensor([2 * job.rank], device=device))
+        assert (received.tolist(), to[:6, 1].tolist()) == ([0, 2, 4], [1, 1, 2, 2, 2, 2])
+        assert job.all_gather_uneven(to, source[: 2 - job.rank]) == [2, 1, 0]
+        assert to[:3, 0].tolist() == [0, 0, 1]
+
+    launch(rank, ranks=3)
+
+
+@pytest.mark.kernels
+def test_sends_and_receives(launch, device):
+    def rank(job):
+        following, previous = (job.rank + 1) % 3, (job.rank + 2) % 3
+        own = contribution(job.rank, 60_000).to(device).reshape(200, 300)
+        received = torch.zeros(300, 200, dtype=own.dtype, device=device).T
+        job.send_and_receive([(own, following)], [(received, previous)])
+        assert torch.equal(received.cpu().flatten(), contribution(previous, 60_000))
+        if job.rank == 0:
+            job.send(own, 2)
+        if job.rank == 2:
+            job.receive(received, 0)
+            assert torch.equal(received.cpu().flatten(), contribution(0, 60_000))
+
+    launch(rank, ranks=3)
+
+
+def test_a_started_call_keeps_its_arrays_and_reports_at_the_wait(on_two_nodes):
+    def rank(job):
+        go, values = job.counter(), np.ones(300_000)
+        if job.rank == 1:
+            job.wait(go)
+        job.all_reduce(np.ones(3_000_000), async_op=True)
+        request = job.all_reduce(values, async_op=True)
+        if job.rank == 0:
+            assert not request.done()
+            job.signal(go, 1)
+        request.wait()
+        assert (values == 2).all()
+        with pytest.raises(farheap.DisagreementError, match="with root 1"):
+            job.broadcast(values, job.rank, async_op=True).wait()
+
+    on_two_nodes(rank)
+
+
+def test_a_collective_does_not_import_dynamo():
+    program = "import sys, farheap, torch; farheap.join().all_reduce(torch.ones(2)); print('torch._dynamo' in sys.modules)"
+    command = [sys.executable, "-m", "farheap", "run", "-n", "1", "--nodes", "1", "--", sys.executable, "-c", program]
+    assert subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout.split() == ["False"]
 
 
 def test_teams(on_two_nodes):

@@ -77,6 +77,15 @@ TEST(HeapMap, PoolsShareNoChunkAndAHeapWithExactGrowthGrowsByTheLeast) {
   EXPECT_EQ(heap.allocate(1, 1, 1, HeapMap::Growth::exact).chunk, (Range{66 * kMiB, 2 * kMiB}));
 }
 
+TEST(HeapMap, AnAllocationThatIsKeptApartLetsALargeChunkGo) {
+  HeapMap heap(1024 * kMiB);
+  const Range large = heap.allocate(100 * kMiB + 1, 256).allocation;
+  EXPECT_TRUE(heap.allocate(1000, 256, 0, HeapMap::Growth::apart).chunk);
+  EXPECT_FALSE(heap.allocate(1000, 256, 0, HeapMap::Growth::apart).chunk);
+  heap.release(large.offset);
+  EXPECT_EQ(heap.retire_empty().chunks.size(), 1);
+}
+
 TEST(HeapMap, OtherPoolsEmptyChunksGoAtGrowthOnceTheyAreLargeOrMany) {
   HeapMap heap(64 * kGiB);
   const HeapMap::Placement large = heap.allocate(300 * kMiB, 1, 1);
