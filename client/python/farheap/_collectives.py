@@ -51,7 +51,9 @@ def type_and_reduction(code: int, bits: int, op: object, has_factor: bool) -> tu
         )
         raise TypeError(f"there is no {op!r} of {dtype.name}: {offered}; convert the array to another type")
     if has_factor and (op != "sum" or "xor" in dtype.reductions):
-        raise TypeError(f"a factor is for sums of floats, and this is the {op!r} of {dtype.name}; leave it out")
+        raise TypeError(
+            f"a factor is for sums of floats, and this is the {op!r} of {dtype.name}; leave it out"
+        )
     return dtype.number, PREMULTIPLIED_SUM if has_factor else reduce
 
 
@@ -131,9 +133,13 @@ class Collectives:
             call = self._core.describe(pattern, to, source, op, root, factor)
             return self._run(call, to, source, stream, async_op)
 
-    def run_message(self, pattern: Pattern, data: ArrayLike, rank: int, stream: Stream, async_op: bool) -> Request | None:
+    def run_message(
+        self, pattern: Pattern, data: ArrayLike, rank: int, stream: Stream, async_op: bool
+    ) -> Request | None:
         """Only one other rank takes part, so the team is not told of a bad argument."""
-        return self._run(self._core.describe(pattern, data, data, None, rank, None), data, data, stream, async_op)
+        return self._run(
+            self._core.describe(pattern, data, data, None, rank, None), data, data, stream, async_op
+        )
 
     def _run(
         self, call: _core.Collective, to: ArrayLike, source: ArrayLike, stream: Stream, async_op: bool
@@ -141,7 +147,9 @@ class Collectives:
         handle = self._stream_for([call], stream, source, to)
         is_started = async_op and handle is None
         if is_started and not call.to._is_contiguous:
-            raise ValueError("the destination is not contiguous, which async_op needs on the host; wait for the call")
+            raise ValueError(
+                "the destination is not contiguous, which async_op needs on the host; wait for the call"
+            )
         result = self._make_contiguous(call, to, source, handle)
         if is_started:
             return _request.Started(self._job_state.core, self.final_call(self._core.start, call))
@@ -160,19 +168,30 @@ class Collectives:
         messages = [(Pattern.SEND, *send) for send in sends]
         messages += [(Pattern.RECEIVE, *receive) for receive in receives]
         arrays = [data for _, data, _ in messages]
-        calls = [self._core.describe(pattern, data, data, None, rank, None) for pattern, data, rank in messages]
+        calls = [
+            self._core.describe(pattern, data, data, None, rank, None) for pattern, data, rank in messages
+        ]
         handle = self._stream_for(calls, stream, *arrays)
-        results = [self._make_contiguous(call, data, data, handle) for call, data in zip(calls, arrays, strict=True)]
+        results = [
+            self._make_contiguous(call, data, data, handle) for call, data in zip(calls, arrays, strict=True)
+        ]
         self._core.run_group(calls, handle)
         for result in results:
             result.write_back()
 
-    def run_uneven(self, pattern: Pattern, to: ArrayLike, source: ArrayLike, counts: Sequence[int] | None) -> list[int]:
+    def run_uneven(
+        self, pattern: Pattern, to: ArrayLike, source: ArrayLike, counts: Sequence[int] | None
+    ) -> list[int]:
         """Runs on the calling thread. An all-gather has no `counts`, and sends all of `source`."""
         with self.refusing():
             call = self._describe_rows(pattern, to, source)
             rows = call.source.shape[0]
-            sent = array.array("q", [rows] if counts is None else (integer("each count", count, 0, 2**63 - 1) for count in counts))
+            sent = array.array(
+                "q",
+                [rows]
+                if counts is None
+                else (integer("each count", count, 0, 2**63 - 1) for count in counts),
+            )
             if counts is not None and (len(sent) != self._size or sum(sent) > rows):
                 raise ValueError(
                     f"counts must be {self._size} numbers that add up to at most the source's "
@@ -181,19 +200,32 @@ class Collectives:
             received = array.array("q", [0] * self._size)
             result = self._make_contiguous(call, to, source, None)
             self._job_state.wait_for_array(call.source, source)
-            self._run_rows(call, _counts(sent, len(sent), "counts", False), _counts(received, self._size, "received", True), None)
+            self._run_rows(
+                call,
+                _counts(sent, len(sent), "counts", False),
+                _counts(received, self._size, "received", True),
+                None,
+            )
             result.write_back()
         return list(received)
 
     def run_uneven_with_arrays(
-        self, pattern: Pattern, to: ArrayLike, source: ArrayLike, counts: ArrayLike, received: ArrayLike, stream: Stream
+        self,
+        pattern: Pattern,
+        to: ArrayLike,
+        source: ArrayLike,
+        counts: ArrayLike,
+        received: ArrayLike,
+        stream: Stream,
     ) -> None:
         with self.refusing():
             call = self._describe_rows(pattern, to, source)
             sent = _counts(counts, self._size if pattern == Pattern.ALL_TO_ALL_UNEVEN else 1, "counts", False)
             filled = _counts(received, self._size, "received", True)
             if not sent._device == filled._device == call.device:
-                raise ValueError("counts and received must be on the same device as the data; move them there")
+                raise ValueError(
+                    "counts and received must be on the same device as the data; move them there"
+                )
             handle = self._stream_for([call], stream, source, to)
             result = self._make_contiguous(call, to, source, handle)
             self._run_rows(call, sent, filled, handle)
@@ -206,21 +238,34 @@ class Collectives:
             raise ValueError(f"shapes {filled} and {read} are not made of the same rows")
         return call
 
-    def _run_rows(self, call: _core.Collective, sent: _core.Operand, received: _core.Operand, stream: int | None) -> None:
+    def _run_rows(
+        self, call: _core.Collective, sent: _core.Operand, received: _core.Operand, stream: int | None
+    ) -> None:
         capacity, *row = call.to.shape
         call.set_rows(capacity, math.prod(row) * _dtypes.of(call.to).itemsize, sent, received)
         self.final_call(self._core.run, call, stream)
 
     def _stream_for(self, calls: Sequence[_core.Collective], stream: Stream, *arrays: object) -> int | None:
-        used = tuple(side for call in calls for side in (call.to, call.source) if side._device != HOST or call.device == HOST)
+        used = tuple(
+            side
+            for call in calls
+            for side in (call.to, call.source)
+            if side._device != HOST or call.device == HOST
+        )
         return self._job_state.stream_for(stream, used, *arrays)
 
     @staticmethod
-    def _make_contiguous(call: _core.Collective, to: ArrayLike, source: ArrayLike, stream: int | None) -> Contiguous:
+    def _make_contiguous(
+        call: _core.Collective, to: ArrayLike, source: ArrayLike, stream: int | None
+    ) -> Contiguous:
         """Gives `call` copies of the arrays that the library cannot take. Returns the destination."""
         _core.mark_written(call.to)
         result = Contiguous(to, call.to, "the destination", stream)
         is_in_place = to is source and not call.overlaps and call.to.nbytes == call.source.nbytes
-        read = result if is_in_place else Contiguous(source, call.source, "the source", stream, must_copy=call.overlaps)
+        read = (
+            result
+            if is_in_place
+            else Contiguous(source, call.source, "the source", stream, must_copy=call.overlaps)
+        )
         call.replace(result.operand, read.operand)
         return result

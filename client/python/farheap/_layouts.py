@@ -75,7 +75,9 @@ def _with_type_of(model: Operand, array: Any, role: str, shape: Sequence[int] | 
     memory = _core.describe_dense(array, role, False)
     if not memory._is_contiguous:
         return memory
-    return Operand(memory.address, model._type, memory.shape if shape is None else shape, memory._device, array)
+    return Operand(
+        memory.address, model._type, memory.shape if shape is None else shape, memory._device, array
+    )
 
 
 @contextlib.contextmanager
@@ -103,7 +105,9 @@ class Contiguous:
 
     __slots__ = ("_array", "_copy", "_stream", "operand")
 
-    def __init__(self, array: Any, described: Operand, role: str, stream: Stream, *, must_copy: bool = False) -> None:
+    def __init__(
+        self, array: Any, described: Operand, role: str, stream: Stream, *, must_copy: bool = False
+    ) -> None:
         self.operand = described
         self._copy: Any = None
         if described._is_contiguous and not must_copy:

@@ -96,48 +96,110 @@ class Team:
         """Waits until every rank has entered this call. Unlike `barrier`, it completes no operations."""
         self._collectives.run_barrier(Pattern.SYNC, stream)
 
-    def all_reduce(self, array: ArrayLike, op: Reduction = "sum", *, to: ArrayLike = None, factor: float | None = None, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def all_reduce(
+        self,
+        array: ArrayLike,
+        op: Reduction = "sum",
+        *,
+        to: ArrayLike = None,
+        factor: float | None = None,
+        stream: Stream = None,
+        async_op: bool = False,
+    ) -> Request | None:
         """Combines every rank's `array` element by element with `op`, in place or into `to`.
 
         Every rank gets exactly the same bits. In a sum of floats, every rank can pass a `factor` of its own,
         by which its elements are multiplied first.
         """
-        return self._collectives.run(Pattern.ALL_REDUCE, array if to is None else to, array, stream, async_op, op, 0, factor)
+        return self._collectives.run(
+            Pattern.ALL_REDUCE, array if to is None else to, array, stream, async_op, op, 0, factor
+        )
 
-    def reduce(self, array: ArrayLike, root: int = 0, op: Reduction = "sum", *, to: ArrayLike = None, factor: float | None = None, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def reduce(
+        self,
+        array: ArrayLike,
+        root: int = 0,
+        op: Reduction = "sum",
+        *,
+        to: ArrayLike = None,
+        factor: float | None = None,
+        stream: Stream = None,
+        async_op: bool = False,
+    ) -> Request | None:
         """Like `all_reduce`, but only rank `root` gets the result. The other ranks' arrays do not change."""
-        return self._collectives.run(Pattern.REDUCE, array if to is None else to, array, stream, async_op, op, root, factor)
+        return self._collectives.run(
+            Pattern.REDUCE, array if to is None else to, array, stream, async_op, op, root, factor
+        )
 
-    def broadcast(self, array: ArrayLike, root: int = 0, *, to: ArrayLike = None, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def broadcast(
+        self,
+        array: ArrayLike,
+        root: int = 0,
+        *,
+        to: ArrayLike = None,
+        stream: Stream = None,
+        async_op: bool = False,
+    ) -> Request | None:
         """Copies the `array` of rank `root` to every rank, in place or into `to`."""
-        return self._collectives.run(Pattern.BROADCAST, array if to is None else to, array, stream, async_op, None, root)
+        return self._collectives.run(
+            Pattern.BROADCAST, array if to is None else to, array, stream, async_op, None, root
+        )
 
-    def all_gather(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def all_gather(
+        self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None, async_op: bool = False
+    ) -> Request | None:
         """Fills `to` with every rank's `source`, in order of rank.
 
         `to` must have `size` times as many elements as `source`.
         """
         return self._collectives.run(Pattern.ALL_GATHER, to, source, stream, async_op)
 
-    def gather(self, to: ArrayLike, source: ArrayLike, root: int = 0, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def gather(
+        self,
+        to: ArrayLike,
+        source: ArrayLike,
+        root: int = 0,
+        *,
+        stream: Stream = None,
+        async_op: bool = False,
+    ) -> Request | None:
         """Like `all_gather`, but only rank `root` gets the result. The other ranks can pass None for `to`."""
         return self._collectives.run(Pattern.GATHER, to, source, stream, async_op, None, root)
 
-    def scatter(self, to: ArrayLike, source: ArrayLike, root: int = 0, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def scatter(
+        self,
+        to: ArrayLike,
+        source: ArrayLike,
+        root: int = 0,
+        *,
+        stream: Stream = None,
+        async_op: bool = False,
+    ) -> Request | None:
         """Copies block `i` of the `source` of rank `root` into `to` on rank `i`.
 
         `source` must have `size` times as many elements as `to`. The other ranks can pass None for it.
         """
         return self._collectives.run(Pattern.SCATTER, to, source, stream, async_op, None, root)
 
-    def reduce_scatter(self, to: ArrayLike, source: ArrayLike, op: Reduction = "sum", *, factor: float | None = None, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def reduce_scatter(
+        self,
+        to: ArrayLike,
+        source: ArrayLike,
+        op: Reduction = "sum",
+        *,
+        factor: float | None = None,
+        stream: Stream = None,
+        async_op: bool = False,
+    ) -> Request | None:
         """Combines block `i` of every rank's `source` with `op`, into `to` on rank `i`.
 
         `source` must have `size` times as many elements as `to`. `factor` is as for `all_reduce`.
         """
         return self._collectives.run(Pattern.REDUCE_SCATTER, to, source, stream, async_op, op, 0, factor)
 
-    def all_to_all(self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def all_to_all(
+        self, to: ArrayLike, source: ArrayLike, *, stream: Stream = None, async_op: bool = False
+    ) -> Request | None:
         """Copies block `j` of `source` on rank `i` to block `i` of `to` on rank `j`.
 
         Both arrays must have the same number of elements, which is divided into `size` equal blocks.
@@ -157,22 +219,40 @@ class Team:
         return self._collectives.run_uneven(Pattern.ALL_GATHER_UNEVEN, to, source, None)
 
     def all_to_all_counted(
-        self, to: ArrayLike, received: ArrayLike, source: ArrayLike, counts: ArrayLike, *, stream: Stream = None
+        self,
+        to: ArrayLike,
+        received: ArrayLike,
+        source: ArrayLike,
+        counts: ArrayLike,
+        *,
+        stream: Stream = None,
     ) -> None:
         """Like `all_to_all_uneven`, with the counts in arrays of `size` int64 on the device of the data.
 
         `received` gets how many rows came from each rank. On a GPU the call is queued, and the host does not
         read the counts, so a CUDA graph can capture it. They must add up to at most the rows of `source`.
         """
-        self._collectives.run_uneven_with_arrays(Pattern.ALL_TO_ALL_UNEVEN, to, source, counts, received, stream)
+        self._collectives.run_uneven_with_arrays(
+            Pattern.ALL_TO_ALL_UNEVEN, to, source, counts, received, stream
+        )
 
     def all_gather_counted(
-        self, to: ArrayLike, received: ArrayLike, source: ArrayLike, count: ArrayLike, *, stream: Stream = None
+        self,
+        to: ArrayLike,
+        received: ArrayLike,
+        source: ArrayLike,
+        count: ArrayLike,
+        *,
+        stream: Stream = None,
     ) -> None:
         """Like `all_to_all_counted`, but every rank gets the first rows of `source`. `count` is one int64."""
-        self._collectives.run_uneven_with_arrays(Pattern.ALL_GATHER_UNEVEN, to, source, count, received, stream)
+        self._collectives.run_uneven_with_arrays(
+            Pattern.ALL_GATHER_UNEVEN, to, source, count, received, stream
+        )
 
-    def send(self, array: ArrayLike, rank: int, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def send(
+        self, array: ArrayLike, rank: int, *, stream: Stream = None, async_op: bool = False
+    ) -> Request | None:
         """Sends `array` to `rank`, whose next `receive` from this rank gets it. No other rank takes part.
 
         A send ends only once its receive has started. So ranks that send to each other must use `async_op` or
@@ -180,7 +260,9 @@ class Team:
         """
         return self._collectives.run_message(Pattern.SEND, array, rank, stream, async_op)
 
-    def receive(self, array: ArrayLike, rank: int, *, stream: Stream = None, async_op: bool = False) -> Request | None:
+    def receive(
+        self, array: ArrayLike, rank: int, *, stream: Stream = None, async_op: bool = False
+    ) -> Request | None:
         """Fills `array` from the next `send` of `rank`, which must be of the same size and type."""
         return self._collectives.run_message(Pattern.RECEIVE, array, rank, stream, async_op)
 

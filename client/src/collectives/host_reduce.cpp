@@ -24,12 +24,12 @@ void reduce_tiles(const impl::Reduction& reduction) {
     const std::size_t bytes = std::min<std::uint64_t>(reduction.bytes - start, sizeof tile);
     const bool is_whole = bytes == sizeof tile;
     for (int i = 0; i < op.operands; ++i) {
-      const unsigned char* operand = reduction.operands[i] + start;
+      const unsigned char* operand = reduction.operand(i) + start;
       if (!is_whole) std::memcpy(tile.data(), operand, bytes);
       accumulator.add(op, i, is_whole ? reinterpret_cast<const T*>(operand) : tile.data(), tile.data());
     }
-    for (int copy = -1; copy < reduction.copy_count; ++copy) {
-      unsigned char* result = (copy < 0 ? reduction.result : reduction.copies[copy]) + start;
+    for (int i = 0; i < reduction.result_count; ++i) {
+      unsigned char* result = reduction.place_of_result(i) + start;
       is_whole ? std::memcpy(result, tile.data(), sizeof tile) : std::memcpy(result, tile.data(), bytes);
     }
   }

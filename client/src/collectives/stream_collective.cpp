@@ -10,8 +10,11 @@ namespace {
 
 /// What a block has in flight.
 constexpr std::uint64_t kBytesOfBlock = 32 * kKiB;
+/// A two-shot call needs no channels, so it can have more blocks. These leave most of the GPU free while they
+/// wait.
+constexpr unsigned kMostTwoShotBlocks = 64;
 /// From this size on, a two-shot call gains more from the whole GPU than a second launch costs.
-constexpr std::uint64_t kShortestForWholeGpu = 4 * kMiB;
+constexpr std::uint64_t kShortestForWholeGpu = 32 * kMiB;
 /// The network keeps no more channels busy than this.
 constexpr unsigned kMostRemoteChannels = 8;
 
@@ -23,7 +26,8 @@ StreamCollective::StreamCollective(Job& job, TeamTables& tables, const farheap_c
       call_{.team = tables.kernel_copy(),
             .context = gpu_.kernel_context().copy,
             .arguments = arguments,
-            .offer = {signature, CollectiveChecks(job, tables.host(), arguments).digest_of_places(true), 1},
+            .offer = {signature, CollectiveChecks(job, tables.host(), arguments).digest_of_places(true), 1,
+                      impl::Fences::acquire},
             .state = LaunchState::of(tables.uploaded())} {}
 
 /// Whether the call will end with its first round, if the other ranks are like this one.
@@ -56,6 +60,11 @@ void StreamCollective::launch(void* stream, std::uint64_t ticket, bool is_for_ho
   call_.offer.channels =
       std::bit_floor(static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / kBytesOfBlock, 1, most)));
   unsigned blocks = call_.offer.channels;
+  if (call_.offer.places != 0) {
+    const unsigned most_blocks = std::min(gpu_.most_waiting_blocks(), kMostTwoShotBlocks);
+    blocks =
+        static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (2 * kBytesOfBlock), blocks, most_blocks));
+  }
   if (call_.offer.places != 0 && bytes >= kShortestForWholeGpu) {
     call_.stage = CollectiveCall::opening;
     gpu_.launch(call_, {.blocks = 1, .threads = 32, .overlaps = true}, stream);

@@ -10,15 +10,18 @@ namespace {
 
 using impl::BarrierId;
 
-constexpr impl::ScratchSizes kTeamScratch{8 * kMiB};
-constexpr impl::ScratchSizes kMessageScratch{2 * kMiB};
+impl::ScratchSizes scratch_for(Team::Purpose purpose, const JobState& state, const std::vector<int>& ranks) {
+  if (purpose != Team::Purpose::program) return {2 * kMiB};
+  const auto is_near = [&](int rank) { return state.node_index(rank) == state.node_index(state.rank()); };
+  return {std::ranges::all_of(ranks, is_near) ? std::uint32_t{8 * kMiB} : std::uint32_t{16 * kMiB}};
+}
 
 }  // namespace
 
 Team::Team(Job& job, Teams& teams, std::vector<int> ranks, Purpose purpose)
     : job_(job),
       teams_(teams),
-      tables_(job.state, std::move(ranks), purpose == Purpose::program ? kTeamScratch : kMessageScratch),
+      tables_(job.state, ranks, scratch_for(purpose, job.state, ranks)),
       scratch_(job, tables_, teams.teams_with_scratch()) {}
 
 void Team::set_workspace(void* workspace) {

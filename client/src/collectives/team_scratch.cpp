@@ -111,7 +111,7 @@ void TeamScratch::add_part(unsigned part) {
   tables_.publish(part, [&](impl::TeamTable& table) {
     for (int index = 0; index < table.size; ++index) {
       unsigned char* theirs = impl::mapped(context, impl::locate(context, own, 1), table.ranks[index]);
-      table.gpu_workspaces[index] = reinterpret_cast<impl::GpuWorkspace*>(theirs);
+      table.gpu_workspaces[index] = theirs;
     }
     table.memory.gpu_workspace = reinterpret_cast<impl::GpuWorkspace*>(own);
   });

@@ -82,10 +82,10 @@ struct CollectiveShare {
   unsigned share;
   unsigned shares;
 
-  /// The release pairs with the acquire in `await_opening`.
+  /// It needs no release, because the other blocks read nothing that this one has written.
   __device__ void announce(impl::Opening opening) const {
     if (threadIdx.x == 0)
-      impl::store_release(&state.opening,
+      impl::store_relaxed(&state.opening,
                           impl::bits(number + 1, 32) | impl::bits(opening.status, 16) | opening.traits);
   }
 
@@ -116,7 +116,8 @@ struct CollectiveShare {
   }
 
  private:
-  /// The releases pair with the acquires in `CallOrder` and `stream_group`.
+  /// The release pairs with the acquire in `CallOrder`, and the fence in `is_last_to_arrive` with that in
+  /// `run_message`.
   __device__ void report(impl::Status status, std::uint64_t ticket, bool is_for_host) const {
     impl::Workspace& workspace = *self.team.workspace;
     if (is_for_host) {
@@ -124,7 +125,7 @@ struct CollectiveShare {
     } else {
       impl::finish_in_kernel(self.context, status);
     }
-    if (shares > 1) impl::store_release(&state.calls, number + 1);
+    if (shares > 1) *static_cast<volatile std::uint32_t*>(&state.calls) = number + 1;
     if (ticket != 0) impl::store_release(&workspace.finished, ticket);
   }
 };

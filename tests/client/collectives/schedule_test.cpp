@@ -14,7 +14,7 @@ using impl::Algorithm;
 
 constexpr std::array kTeamSizes{16, 24, 64, 136, 512, 2048, 8192};
 constexpr int kRanksOfNode = 8;
-constexpr impl::ScratchSizes kScratch{8 * kMiB};
+constexpr impl::ScratchSizes kScratch{16 * kMiB};
 
 client::TeamLayout layout_of(int ranks, int ranks_of_node = kRanksOfNode) {
   std::vector<std::uint32_t> nodes(ranks);

@@ -118,7 +118,9 @@ def test_8_bit_floats_round_as_pytorch_does(launch, device):
             operands = torch.cartesian_prod(numbers, numbers).T.contiguous()
             values = operands[job.rank].to(dtype).to(device)
             job.all_reduce(values)
-            assert torch.equal(values.cpu().view(torch.uint8), (operands[0] + operands[1]).to(dtype).view(torch.uint8))
+            assert torch.equal(
+                values.cpu().view(torch.uint8), (operands[0] + operands[1]).to(dtype).view(torch.uint8)
+            )
 
     launch(rank)
 
@@ -176,8 +178,23 @@ def test_a_started_call_keeps_its_arrays_and_reports_at_the_wait(on_two_nodes):
 
 def test_a_collective_does_not_import_dynamo():
     program = "import sys, farheap, torch; farheap.join().all_reduce(torch.ones(2)); print('torch._dynamo' in sys.modules)"
-    command = [sys.executable, "-m", "farheap", "run", "-n", "1", "--nodes", "1", "--", sys.executable, "-c", program]
-    assert subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout.split() == ["False"]
+    command = [
+        sys.executable,
+        "-m",
+        "farheap",
+        "run",
+        "-n",
+        "1",
+        "--nodes",
+        "1",
+        "--",
+        sys.executable,
+        "-c",
+        program,
+    ]
+    assert subprocess.run(
+        command, capture_output=True, text=True, check=True, timeout=120
+    ).stdout.split() == ["False"]
 
 
 def test_teams(on_two_nodes):
@@ -291,7 +308,11 @@ def test_bad_collectives_are_refused(on_one_node):
         for kind, words, call in [
             (TypeError, "no 'xor' of float64", lambda: job.all_reduce(four, "xor")),
             (TypeError, "no 'max' of complex128: it has 'sum'", lambda: job.all_reduce(four * 1j, "max")),
-            (TypeError, "can only be moved", lambda: job.all_reduce(torch.ones(1, dtype=torch.float8_e8m0fnu))),
+            (
+                TypeError,
+                "can only be moved",
+                lambda: job.all_reduce(torch.ones(1, dtype=torch.float8_e8m0fnu)),
+            ),
             (
                 TypeError,
                 "holds float32 and the source float64",

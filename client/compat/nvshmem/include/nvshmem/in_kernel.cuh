@@ -200,16 +200,36 @@ class InKernel {
     must(valid(team).run(Group(), collective));
     return NVSHMEMX_SUCCESS;
   }
+  /// The pattern is a constant wherever this is inlined, so one of the calls remains.
   template <class T>
-  FARHEAP_OUTLINE static int run(nvshmem_team_t team, Collective<T> collective) {
-    must(valid(team).run(Group(), collective));
-    return NVSHMEMX_SUCCESS;
+  FARHEAP_INLINE static int run(nvshmem_team_t team, Collective<T> collective) {
+    if constexpr (std::is_void_v<T>) {
+      if (collective.pattern == FARHEAP_BROADCAST) return run_as<FARHEAP_BROADCAST>(team, collective);
+      if (collective.pattern == FARHEAP_ALL_GATHER) return run_as<FARHEAP_ALL_GATHER>(team, collective);
+      return run_as<FARHEAP_ALL_TO_ALL>(team, collective);
+    } else {
+      if (collective.pattern == FARHEAP_ALL_REDUCE) return run_as<FARHEAP_ALL_REDUCE>(team, collective);
+      return run_as<FARHEAP_REDUCE_SCATTER>(team, collective);
+    }
   }
 
  private:
   __device__ static const impl::JobContext& context() {
     fabric();
     return farheap_nvshmem_state.table;
+  }
+
+  /// With a constant pattern and type, most of a call's checks and branches compile to nothing.
+  template <farheap_pattern kPattern, class T>
+  FARHEAP_OUTLINE static int run_as(nvshmem_team_t team, Collective<T> collective) {
+    collective.pattern = kPattern;
+    if constexpr (!std::is_void_v<T>) {
+      collective.type = impl::element_type_of<T>();
+      collective.element_bytes = sizeof(T);
+      collective.root = 0;
+    }
+    must(valid(team).run(Group(), collective));
+    return NVSHMEMX_SUCCESS;
   }
 
   template <bool kBlocks>

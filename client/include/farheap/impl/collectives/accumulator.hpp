@@ -30,6 +30,7 @@ struct ReduceOp {
     return {call.type, reduce, operands, 0, divides ? ranks : 1, 1};
   }
   FARHEAP_ANYWHERE bool scales() const { return divisor != 1 || factor != 1; }
+  FARHEAP_ANYWHERE bool is_one_sum() const { return reduce == FARHEAP_SUM && group_ends == 0; }
 };
 
 /// The type in which elements of type `T` are computed.
@@ -69,13 +70,27 @@ class Accumulator {
     const bool is_last = index == op.operands - 1;
     combine(op, partial_, operand, index == 0 || (group_ends >> (index - 1) & 1) != 0);
     if (!is_last && (group_ends >> index & 1) == 0) return;
+    finish_group(op, result);
+    if (group_ends == 0) return;
+    combine(op, total_, result, (group_ends & ((1U << index) - 1)) == 0);
+    if (is_last) Convert::template narrow<kSize>(result, total_, op.type);
+  }
+
+  /// These two do the same without branches, if `op.is_one_sum()`. `finish_group` then gives the result.
+  FARHEAP_INLINE void start_sum() {
+    for (Number& sum : partial_) sum = -Number{};  // adding to +0 would turn a -0 into +0
+  }
+  FARHEAP_INLINE void add_to_sum(const ReduceOp& op, const T* operand) {
+    Number values[kSize];
+    Convert::template widen<kSize>(values, operand, op.type);
+    apply(partial_, values, [](Number a, Number b) { return sum_of(a, b); });
+  }
+
+  FARHEAP_INLINE void finish_group(const ReduceOp& op, T* result) {
     if (op.scales()) {
       for (int i = 0; i < kSize; ++i) partial_[i] = scaled(partial_[i], op.factor, op.divisor);
     }
     Convert::template narrow<kSize>(result, partial_, op.type);
-    if (group_ends == 0) return;
-    combine(op, total_, result, (group_ends & ((1U << index) - 1)) == 0);
-    if (is_last) Convert::template narrow<kSize>(result, total_, op.type);
   }
 
  private:

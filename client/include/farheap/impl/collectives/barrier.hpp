@@ -79,17 +79,16 @@ FARHEAP_INLINE unsigned find_ready_memory(Caller caller, const TeamTable& team) 
   return load_acquire(&team.memory.ready) & Traits::kHostScratch;  // pairs with `TeamTables::publish`
 }
 
-/// Waits until every rank has come, and compares their headers. Each rank then sees what the others wrote
-/// before.
+/// Waits until every rank has come, and compares their headers.
 template <class Caller>
 FARHEAP_INLINE Opening meet(Caller caller, const JobContext& context, const TeamTable& team,
                             [[maybe_unused]] unsigned ready, const Signature& signature, unsigned traits = 0,
-                            std::uint64_t places = 0) {
+                            std::uint64_t places = 0, [[maybe_unused]] Fences fences = Fences::both) {
   Opening opening{Status::needs_host_round, 0};
 #ifdef __CUDACC__
   if ((ready & TeamMemory::kGpuWorkspace) != 0) {
     const GpuRound<Caller> round(caller, context, team);
-    opening = round.exchange(signature, traits, places, true);
+    opening = round.exchange(signature, traits, places, fences);
     if (opening.status != Status::needs_host_round) round.leave();
     caller.sync();
   }

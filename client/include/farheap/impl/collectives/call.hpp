@@ -11,8 +11,7 @@ FARHEAP_ANYWHERE_OUTLINE std::uint64_t divide_up(std::uint64_t number, std::uint
 }
 
 /// Returns the number that is `distance` ahead of `start` on a circle of `size` numbers. The distance is
-/// between
-/// `-size` and `size`.
+/// between `-size` and `size`.
 FARHEAP_ANYWHERE int around(int start, int distance, int size) {
   const int sum = start + distance;
   return sum < 0 ? sum + size : sum >= size ? sum - size : sum;
@@ -28,10 +27,21 @@ struct Span {
     const std::uint64_t skipped = offset < bytes ? offset : bytes;
     return {start + skipped, bytes - skipped < most ? bytes - skipped : most};
   }
-  /// Returns one of `parts` nearly equal parts, which divide no element of a reduction.
+  /// Returns one of `parts` nearly equal parts, of which the first is the longest. They divide no element of
+  /// a reduction, and long ones no line of a cache.
   FARHEAP_ANYWHERE Span part(std::uint64_t index, std::uint64_t parts) const {
-    const std::uint64_t each = ((parts == 1 ? bytes : divide_up(bytes, parts)) + 15) / 16 * 16;
-    return window(index * each, each);
+    return parts == 1 ? *this : part_of(start, bytes, index, parts);
+  }
+
+ private:
+  FARHEAP_ANYWHERE_OUTLINE static Span part_of(std::uint64_t start, std::uint64_t bytes, std::uint64_t index,
+                                               std::uint64_t parts) {
+    const unsigned shift = bytes >= 4096 * parts ? 7 : 4;
+    const std::uint64_t units = (bytes + (1U << shift) - 1) >> shift;
+    const std::uint64_t each = units / parts;
+    const std::uint64_t longer = units - each * parts;
+    return Span{start, bytes}.window((index * each + (index < longer ? index : longer)) << shift,
+                                     (index < longer ? each + 1 : each) << shift);
   }
 };
 

@@ -61,7 +61,7 @@ class GpuOneShot {
   /// The call is done if every rank has sent its data.
   FARHEAP_INLINE Opening run(const Signature& signature, unsigned traits) {
     send(round_.tag());
-    Opening opening = round_.exchange(signature, traits | Traits::kSentData, 0, false);
+    Opening opening = round_.exchange(signature, traits | Traits::kSentData, 0, Fences::none);
     if (opening.status == Status::needs_host_round) {
       send(0);
       return opening;
@@ -92,7 +92,8 @@ class GpuOneShot {
   FARHEAP_INLINE void operator()(Element /*any*/) {
     if constexpr (std::is_same_v<T, AnyType> || std::is_same_v<T, Element>) {
       const ReduceOp op = ReduceOp::of(call_.arguments, team_.size, team_.size, true, true);
-      reduce_rows<Element, std::uint64_t, false>(op, words_, lanes(), *this);
+      op.is_one_sum() ? sum_rows<Element, std::uint64_t>(op, words_, lanes(), *this)
+                      : reduce_rows<Element, std::uint64_t, false>(op, words_, lanes(), *this);
     }
   }
 

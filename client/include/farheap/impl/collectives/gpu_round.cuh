@@ -83,22 +83,18 @@ class GpuRound {
   FARHEAP_INLINE unsigned parity() const { return tag_ % 2; }
   /// Returns the place of the rank with this index that matches a place in this rank's GPU heap.
   FARHEAP_INLINE TaggedWord* on_rank(TaggedWord* own, int index) const {
-    const std::uintptr_t offset =
-        reinterpret_cast<std::uintptr_t>(own) - reinterpret_cast<std::uintptr_t>(team_.memory.gpu_workspace);
-    return reinterpret_cast<TaggedWord*>(reinterpret_cast<std::uintptr_t>(team_.gpu_workspaces[index]) +
-                                         offset);
+    return reinterpret_cast<TaggedWord*>(team_.gpu_workspaces[index] + team_.past_gpu_workspace(own));
   }
 
-  /// Exchanges headers, and synchronises the group. With `orders_memory`, each rank then sees what the others
-  /// wrote before the round. The threads that handle no header skip nearly all of it.
+  /// Exchanges headers, and synchronises the group. The threads that handle no header skip nearly all of it.
   FARHEAP_INLINE Opening exchange(const Signature& signature, unsigned traits, std::uint64_t places,
-                                  bool orders_memory) const {
+                                  Fences fences) const {
     HeaderTally tally{{bits(traits, Header::kTraitsAt), 0}};
     bool needs_host_round = false;
     bool has_shown_wait = false;
     if (lane() < team_.size) {
       tally = {Header::of(signature, traits, places)};
-      if (orders_memory) fence_release();
+      if (fences == Fences::both) fence_release();
       send_header(tally.own, tag_);
       FARHEAP_ROLLED
       for (int index = lane(); index < team_.size && !tally.has_failed; index += lanes()) {
@@ -108,7 +104,7 @@ class GpuRound {
         needs_host_round |= awaited.status == Status::needs_host_round;
         has_shown_wait |= awaited.has_shown_wait;
       }
-      if (orders_memory) fence_acquire();
+      if (fences != Fences::none) fence_acquire();
     }
     if (caller_.all(tally.is_unanimous() && !needs_host_round && !has_shown_wait))
       return {Status::opened, traits};

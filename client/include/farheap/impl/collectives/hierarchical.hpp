@@ -7,12 +7,12 @@
 
 namespace farheap::impl {
 
-/// The two FIFOs of a reduce-scatter or an all-gather, which take half of a channel.
+/// The two FIFOs of a reduce-scatter or an all-gather. In an all-reduce, the two use the same memory in turn.
 template <class Caller>
 struct HierarchicalFifos {
   FARHEAP_INLINE HierarchicalFifos(const Participant<Caller>& self, const Channel& channel,
                                    const HierarchicalSchedule& schedule, bool reduces)
-      : spare(channel.memory + (reduces ? 0 : channel.bytes / 2)),
+      : spare(channel.memory),
         local(self, channel, {schedule, reduces}, reduces ? 0 : 2, schedule.local_shape(self.team),
               spare + schedule.piece_bytes, schedule.piece_bytes),
         remote(self, channel, {schedule, reduces}, reduces ? 1 : 3,
@@ -20,6 +20,9 @@ struct HierarchicalFifos {
                spare + (1 + schedule.local_shape(self.team).total_pieces()) * schedule.piece_bytes,
                schedule.piece_bytes),
         lag(self.team.groups > 1 ? channel.depth / 2 : 0) {}
+
+  /// As `Fifo::reuse`.
+  FARHEAP_INLINE bool reuse() { return local.reuse() && (lag == 0 || remote.reuse()); }
 
   unsigned char* spare;  ///< Room for one piece.
   Fifo<Caller, GroupRoutes> local;
@@ -42,7 +45,7 @@ class ReduceScatter {
 
   FARHEAP_INLINE bool run(bool is_reused) {
     const bool has_rails = self_.team.groups > 1;
-    if (is_reused && !(fifos_.local.reuse() && (!has_rails || fifos_.remote.reuse()))) return false;
+    if (is_reused && !fifos_.reuse()) return false;
     // A rank that is alone in its group has nobody to wait for, and should send at once.
     const unsigned local_lag = group_size() > 1 ? 1 : 0;
     const unsigned steps = schedule_.steps();
@@ -162,7 +165,8 @@ class AllGather {
                            const HierarchicalSchedule& schedule)
       : self_(self), schedule_(schedule), fifos_(self, channel, schedule, false) {}
 
-  FARHEAP_INLINE bool run() {
+  FARHEAP_INLINE bool run(bool is_reused) {
+    if (is_reused && !fifos_.reuse()) return false;
     const bool has_rails = self_.team.groups > 1;
     const bool has_group = self_.team.size_of_group(self_.team.group) > 1;
     const unsigned steps = schedule_.steps();

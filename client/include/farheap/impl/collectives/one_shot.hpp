@@ -103,8 +103,10 @@ class OneShot {
     reduction.operands = operands;
     reduction.op = self_.reduce_op(team.size, true, true);
     reduction.bytes = call_.bytes();
+    // Groups of one rank change nothing, unless each is scaled.
+    const bool has_groups = team.groups > 1 && (team.largest_group > 1 || reduction.op.scales());
     FARHEAP_ROLLED
-    for (int group = 1; team.groups > 1 && group <= team.groups; ++group)
+    for (int group = 1; has_groups && group <= team.groups; ++group)
       reduction.op.group_ends |= 1U << (team.group_starts[group] - 1);
     FARHEAP_ROLLED
     for (int position = 0; position < team.size; ++position) operands[position] = block_at(position);

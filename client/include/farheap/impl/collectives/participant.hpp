@@ -16,6 +16,13 @@ enum class Status : std::uint8_t {
   needs_host_round,  ///< A round through GPU memory has not decided it.
 };
 
+/// The fences around a round through GPU memory.
+enum class Fences : std::uint8_t {
+  none,
+  acquire,  ///< For a rank whose stores are complete, as at the start of a kernel.
+  both,     ///< Each rank sees afterwards what the others wrote before.
+};
+
 /// The result of a round.
 struct Opening {
   Status status;
@@ -75,6 +82,14 @@ struct Participant {
   FARHEAP_INLINE Call call() const { return {team, arguments}; }
   FARHEAP_INLINE int lane() const { return static_cast<int>(caller.lane()); }
   FARHEAP_INLINE int lanes() const { return static_cast<int>(caller.lanes()); }
+
+  /// Calls `step` with a copy, which it may pass to a function that is not inlined. The caller's own then
+  /// stays in registers.
+  template <class Step>
+  FARHEAP_INLINE auto with_copy(Step step) const {
+    const farheap_collective copy = arguments;
+    return step(Participant{caller, context, team, copy, name});
+  }
 
   /// Returns where `rank`'s side of a symmetric address is mapped, or null if it is not.
   template <class T>

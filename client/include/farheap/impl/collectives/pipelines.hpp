@@ -11,6 +11,11 @@ namespace farheap::impl {
 /// Between nodes, a call of up to this size goes through host memory, where the daemon needs no driver call.
 inline constexpr std::uint64_t kLongestThroughHost = 1 << 20;
 
+/// Returns how many pieces a channel must have room for. A rooted reduction's FIFOs get only half of it.
+FARHEAP_ANYWHERE int hierarchical_pieces(const Call& call, int depth) {
+  return (call.is(FARHEAP_REDUCE) ? 2 : 1) * HierarchicalSchedule::total_pieces(call.team, depth);
+}
+
 /// Returns the channel with this index of a call. If the index is not below its `count`, it has no work.
 /// `traits` are those that all ranks have announced.
 FARHEAP_ANYWHERE_OUTLINE Channel find_channel(const TeamTable& team, const farheap_collective& arguments,
@@ -38,12 +43,13 @@ FARHEAP_ANYWHERE_OUTLINE Channel find_channel(const TeamTable& team, const farhe
   unsigned char* fifos = flags + Traits::kMostChannels * flag_bytes;
   const auto room = static_cast<unsigned>(end - fifos);
 
-  // More channels would make the pieces too short to be worth their flags.
-  const unsigned shortest_piece = team.nodes > 1 ? 64 << 10 : 16 << 10;
-  const int pieces =
-      algorithm == Algorithm::hierarchical ? 2 * HierarchicalSchedule::total_pieces(team, kMaxDepth)
-      : algorithm == Algorithm::chain      ? ChainRoutes::shape(team, kMaxDepth).total_pieces()
-                                      : PairwiseRoutes<CallBlocks>::shape(team, kMaxDepth).total_pieces() + 1;
+  // More channels would make the pieces too short to be worth their flags, or the daemon's calls to the
+  // driver.
+  const unsigned shortest_piece = team.nodes == 1 ? 16 << 10 : on_gpu ? kLongestPiece : 64 << 10;
+  const int pieces = algorithm == Algorithm::hierarchical ? hierarchical_pieces(call, kMaxDepth)
+                     : algorithm == Algorithm::chain
+                         ? ChainRoutes::shape(team, kMaxDepth).total_pieces()
+                         : PairwiseRoutes<CallBlocks>::shape(team, kMaxDepth).total_pieces() + 1;
   const unsigned most = room / shortest_piece / static_cast<unsigned>(pieces);
   const unsigned count = most < 1 ? 1 : most < Traits::channels(traits) ? most : Traits::channels(traits);
   const unsigned bytes = room / count / 2048 * 2048;
@@ -57,9 +63,9 @@ FARHEAP_ANYWHERE_OUTLINE Channel find_channel(const TeamTable& team, const farhe
 
 /// Returns the schedule of the hierarchical algorithm for one channel of a call.
 FARHEAP_ANYWHERE HierarchicalSchedule schedule_for(const Call& call, const Channel& channel) {
-  const int pieces = HierarchicalSchedule::total_pieces(call.team, channel.depth);
+  const int pieces = hierarchical_pieces(call, channel.depth);
   return {call.team,     call.bytes(),  call.is(FARHEAP_ALL_REDUCE, FARHEAP_REDUCE),
-          channel.index, channel.count, Channel::piece_bytes(channel.bytes / 2, pieces)};
+          channel.index, channel.count, Channel::piece_bytes(channel.bytes, pieces)};
 }
 
 /// The results of one window of a rooted reduction, which go from their owners' scratch to the root.
@@ -93,7 +99,7 @@ FARHEAP_OUTLINE bool gather_results(const Participant<Caller>& self, Channel& ch
 template <class Caller>
 FARHEAP_OUTLINE bool gather_shares(const Participant<Caller>& self, const Channel& channel,
                                    const HierarchicalSchedule& schedule) {
-  return AllGather<Caller>(self, channel, schedule).run();
+  return AllGather<Caller>(self, channel, schedule).run(self.call().reduces());
 }
 
 /// Ends a channel's part in a call. Every flag and credit that was sent has been waited for, and the next

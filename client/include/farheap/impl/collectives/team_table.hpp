@@ -56,9 +56,14 @@ struct TeamTable : Topology {
   const int* ranks;  ///< The job's rank for each index.
   TeamMemory memory;
   /// Each rank's GPU workspace, as this process maps it. They are set before `memory.gpu_workspace`.
-  alignas(128) GpuWorkspace* gpu_workspaces[kMaxFanOut];
+  alignas(128) unsigned char* gpu_workspaces[kMaxFanOut];
 
   FARHEAP_ANYWHERE int rank_at(int where) const { return ranks[members[where]]; }
+  /// Returns how far a place in the GPU heap lies past the workspace, which is the same on every rank.
+  FARHEAP_ANYWHERE std::int64_t past_gpu_workspace(const void* place) const {
+    return static_cast<const unsigned char*>(place) -
+           reinterpret_cast<const unsigned char*>(memory.gpu_workspace);
+  }
 };
 
 static_assert(sizeof(Workspace) == 31488 && sizeof(GpuWorkspace) == 25728 && sizeof(TeamTable) == 256);

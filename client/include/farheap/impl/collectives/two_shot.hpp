@@ -38,6 +38,29 @@ FARHEAP_INLINE std::uint64_t digest_of_places(const JobContext& context, const C
   return is_usable ? mix(mix(0, source), destination) | 1 : 0;
 }
 
+/// Where each rank has what this rank has at one place: `offset` past its entry of `bases`.
+struct PeerPlaces {
+  unsigned char* const* bases;
+  std::int64_t offset;
+
+  /// For the GPU heap the team's table is such a list. That spares each thread a list in `room`, whose every
+  /// entry would miss the cache.
+  template <class Caller>
+  static FARHEAP_INLINE PeerPlaces of(const Participant<Caller>& self, const unsigned char* own,
+                                      unsigned char** room) {
+    const TeamTable& team = self.team;
+    const Address address = locate(self.context, own, 1);
+    if (Caller::kOnGpu && address.region == Region::gpu_heap &&
+        (team.memory.ready & TeamMemory::kGpuWorkspace) != 0)
+      return {team.gpu_workspaces, team.past_gpu_workspace(own)};
+    FARHEAP_ROLLED
+    for (int index = 0; index < team.size; ++index)
+      room[index] = index == team.index ? const_cast<unsigned char*>(own)
+                                        : mapped(self.context, address, team.ranks[index]);
+    return {room, 0};
+  }
+};
+
 template <class Caller>
 FARHEAP_INLINE void reduce_from_peers(const Participant<Caller>& self, unsigned share, unsigned shares) {
   const Call call = self.call();
@@ -46,19 +69,16 @@ FARHEAP_INLINE void reduce_from_peers(const Participant<Caller>& self, unsigned 
   const Span block{0, call.bytes()};
   const Span part = (is_for_all ? block.part(team.index, team.size) : block).part(share, shares);
   if (part.bytes == 0) return;
-  const unsigned char* operands[kMaxFanOut];
-  Reduction reduction;
-  reduction.operands = operands;
-  reduction.op = self.reduce_op(team.size, true, true);
-  reduction.bytes = part.bytes;
-  reduction.result = call.destination() + part.start;
-  unsigned char* copies[kMaxFanOut];
-  reduction.copies = copies;
-  FARHEAP_ROLLED
-  for (int index = 0; index < team.size; ++index) {
-    operands[index] = self.on_rank(call.block_for(team.index), team.ranks[index]) + part.start;
-    if (is_for_all && index != team.index)
-      copies[reduction.copy_count++] = self.on_rank(reduction.result, team.ranks[index]);
+  unsigned char* room[2][kMaxFanOut];
+  const PeerPlaces operands = PeerPlaces::of(self, call.block_for(team.index) + part.start, room[0]);
+  Reduction reduction{self.reduce_op(team.size, true, true), part.bytes, call.destination() + part.start,
+                      operands.bases, operands.offset};
+  if (is_for_all) {
+    const PeerPlaces results = PeerPlaces::of(self, reduction.result, room[1]);
+    reduction.result = nullptr;
+    reduction.results = results.bases;
+    reduction.result_offset = results.offset;
+    reduction.result_count = team.size;
   }
   reduce(self.caller, reduction);
 }
@@ -70,18 +90,21 @@ FARHEAP_INLINE void copy_from_peers(const Participant<Caller>& self, unsigned sh
   const RankRange senders = call.senders();
   const Span part = Span{0, call.bytes()}.part(share, shares);
   const bool is_in_destination = SharedBuffers::of(call).source == nullptr;
+  const unsigned char* own = is_in_destination ? call.destination() : call.block_for(team.index);
+  unsigned char* room[kMaxFanOut];
+  const PeerPlaces sources = PeerPlaces::of(self, own, room);
   self.copy_all(senders.count, part.bytes, [&](int number) {
     // Ranks start with different senders, so that they do not all crowd one link.
     const int index = senders.count == 1 ? senders.first : around(team.index, number, team.size);
-    const unsigned char* block = is_in_destination ? call.block_from(index) : call.block_for(team.index);
-    return LocalCopy{call.block_from(index) + part.start, self.on_rank(block, team.ranks[index]) + part.start,
-                     part.bytes};
+    const unsigned char* from = sources.bases[index] + sources.offset + part.start;
+    return LocalCopy{call.block_from(index) + part.start,
+                     from + (is_in_destination ? index * call.bytes() : 0), part.bytes};
   });
 }
 
 /// Does one of `shares` shares of the work between the two rounds.
 template <class Caller>
-FARHEAP_OUTLINE void run_two_shot(const Participant<Caller>& self, unsigned share, unsigned shares) {
+FARHEAP_INLINE void run_two_shot(const Participant<Caller>& self, unsigned share, unsigned shares) {
   if (self.call().senders().count == 0) return;
   self.call().reduces() ? reduce_from_peers(self, share, shares) : copy_from_peers(self, share, shares);
 }

@@ -32,7 +32,14 @@ FARHEAP_INLINE bool run_barrier_in_kernel(Group group, const JobContext& context
   return finish_in_kernel(context, run_barrier(group, context, team, signature, pattern == FARHEAP_BARRIER));
 }
 
-/// Does all of a call that has a bad argument, and what `run_in_kernel` has left of any other.
+/// Tells the other ranks that this rank's call has a bad argument.
+template <class Group>
+FARHEAP_OUTLINE bool refuse_in_kernel(Group group, const JobContext& context, const TeamTable& team,
+                                      Signature refusal) {
+  return finish_in_kernel(context, run_barrier(group, context, team, refusal, false));
+}
+
+/// Does what `run_in_kernel` has left of a call.
 template <class Group>
 FARHEAP_OUTLINE bool run_long_in_kernel(Group group, const JobContext& context, const TeamTable& team,
                                         farheap_collective arguments, Opening opening, unsigned ready) {
@@ -40,14 +47,14 @@ FARHEAP_OUTLINE bool run_long_in_kernel(Group group, const JobContext& context, 
   const Participant<Group> self{group, context, team, arguments, static_cast<unsigned>(arguments.pattern)};
   const Call call = self.call();
   if (opening.status == Status::needs_host_round) {
-    if (call.find_bad_argument() != nullptr)
-      return finish_in_kernel(context, run_barrier(group, context, team, call.refusal(), false));
     const auto is_mapped = [&](Address address, std::uint64_t) {
       return address.region == Region::host_heap || (ready & TeamMemory::kGpuWorkspace) != 0;
     };
     const Offer offer{call.signature(), digest_of_places(context, call, is_mapped), 1};
-    opening = call.is_uneven() ? Executor::open_uneven(self, offer, ready)
-                               : Executor::open_even(self, offer, ready);
+    const auto open_uneven = [&](const Participant<Group>& copy) {
+      return Executor::open_uneven(copy, offer, ready);
+    };
+    opening = call.is_uneven() ? self.with_copy(open_uneven) : Executor::open_even(self, offer, ready);
   }
   return finish_in_kernel(context, Executor::finish(self, opening));
 }
@@ -57,18 +64,16 @@ FARHEAP_INLINE bool run_in_kernel(Group group, const JobContext& context, const 
                                   const farheap_collective& arguments) {
   const Participant<Group> self{group, context, team, arguments, static_cast<unsigned>(arguments.pattern)};
   const Call call = self.call();
+  if (call.find_bad_argument() != nullptr) return refuse_in_kernel(group, context, team, call.refusal());
   unsigned ready = find_ready_memory(group, team);
-  Opening opening{Status::needs_host_round, 0};
-  if (call.find_bad_argument() == nullptr) {
-    if (is_checking<Group>(context) &&
-        !(check_bounds<Group>(context, arguments.from, call.uses_source() ? call.source_bytes() : 0,
-                              context.rank) &&
-          check_bounds<Group>(context, arguments.to, call.uses_destination() ? call.destination_bytes() : 0,
-                              context.rank)))
-      return false;
-    opening = CollectiveExecutor<Group>::template try_on_gpu<typename ReducedType<T>::Type>(
-        self, call.signature(), 1, ready);
-  }
+  if (is_checking<Group>(context) &&
+      !(check_bounds<Group>(context, arguments.from, call.uses_source() ? call.source_bytes() : 0,
+                            context.rank) &&
+        check_bounds<Group>(context, arguments.to, call.uses_destination() ? call.destination_bytes() : 0,
+                            context.rank)))
+    return false;
+  const Opening opening = CollectiveExecutor<Group>::template try_on_gpu<typename ReducedType<T>::Type>(
+      self, call.signature(), 1, ready);
   return opening.status == Status::done ||
          run_long_in_kernel(group, context, team, arguments, opening, ready);
 }
