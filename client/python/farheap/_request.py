@@ -65,7 +65,7 @@ class Transfers(Request):
 
 
 class Started(Request):
-    """A collective, a send or a receive that runs on a thread of the library. It raises what that call raises."""
+    """A collective, send or receive that runs on a thread of the library. It raises that call's errors."""
 
     def __init__(self, core: _core.Job, call: _core.StartedCall) -> None:
         self._call = call

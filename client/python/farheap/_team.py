@@ -26,8 +26,8 @@ class Team:
     must call the same methods in the same order, unless a method says otherwise. Ranks in arguments are ranks
     within the team.
 
-    A collective accepts any dense arrays, and ranks may differ in where theirs are. A collective on GPU memory
-    is queued on the current stream, and a collective on host memory is complete when it returns. With a
+    A collective accepts any dense arrays, and ranks may differ in where theirs are. One on GPU memory
+    is queued on the current stream, and one on host memory is complete when it returns. With a
     `stream`, it is queued on that stream. With `async_op=True`, it returns a `Request` without waiting. Leave
     its arrays alone until that is done. A team's collectives always run in the order of their calls.
 

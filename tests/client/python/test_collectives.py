@@ -177,7 +177,10 @@ def test_a_started_call_keeps_its_arrays_and_reports_at_the_wait(on_two_nodes):
 
 
 def test_a_collective_does_not_import_dynamo():
-    program = "import sys, farheap, torch; farheap.join().all_reduce(torch.ones(2)); print('torch._dynamo' in sys.modules)"
+    program = (
+        "import sys, farheap, torch; farheap.join().all_reduce(torch.ones(2)); "
+        "print('torch._dynamo' in sys.modules)"
+    )
     command = [
         sys.executable,
         "-m",
