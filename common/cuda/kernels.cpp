@@ -40,7 +40,7 @@ void Kernels::reserve_stack() const {
     check(driver().set_limit(kStackLimit, needed), "make room for the stacks of farheap's kernels");
 }
 
-void Kernels::launch(const char* name, void* call, const Shape& shape, Stream stream) const {
+void Kernels::launch(const char* name, const void* call, const Shape& shape, Stream stream) const {
   const Current current(gpu_);
   const LaunchAttribute overlap{kOverlapsEarlierKernel, {1}};
   const Launch launch{.grid = {shape.blocks, 1, 1},
@@ -49,7 +49,8 @@ void Kernels::launch(const char* name, void* call, const Shape& shape, Stream st
                       .stream = stream,
                       .attributes = &overlap,
                       .attribute_count = shape.overlaps && can_overlap_ ? 1U : 0U};
-  check(driver().launch(&launch, functions_.at(name), &call, nullptr),
+  void* parameter = const_cast<void*>(call);  // the driver only reads it
+  check(driver().launch(&launch, functions_.at(name), &parameter, nullptr),
         "launch on a stream, which must be of the rank's GPU");
 }
 

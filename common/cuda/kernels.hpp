@@ -35,13 +35,13 @@ class Kernels {
 
   /// Queues the kernel named `Call::kKernel`, whose one parameter is `call`.
   template <class Call>
-  void launch(Call call, const Shape& shape, Stream stream) const {
+  void launch(const Call& call, const Shape& shape, Stream stream) const {
     launch(Call::kKernel, &call, shape, stream);
   }
 
  private:
   void reserve_stack() const;
-  void launch(const char* name, void* call, const Shape& shape, Stream stream) const;
+  void launch(const char* name, const void* call, const Shape& shape, Stream stream) const;
 
   const Gpu& gpu_;
   std::shared_ptr<OpaqueModule> module_;

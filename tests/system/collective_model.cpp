@@ -300,7 +300,8 @@ void CollectiveModel::check(const Team& team, const CallPlan& plan) {
   Byte* to = place(room_);
   const Bytes expected =
       random.prepare(from, to, counts_.data(), random.own_below(3, !plan.is_symmetric) == 0);
-  const auto caller = static_cast<Caller>(random.own_below(uses_kernels_ ? 6 : 2, plan.mixes_callers));
+  const auto drawn = static_cast<Caller>(random.own_below(uses_kernels_ ? 6 : 2, plan.mixes_callers));
+  const Caller caller = team.rank() < plan.ranks_on_streams ? Caller::stream : drawn;
   const farheap_collective& call = random.call();
   SCOPED_TRACE(cat("seed ", plan.seed, ": pattern ", call.pattern, " of ", call.count, " of type ", call.type,
                    ", operator ", call.reduce, ", ", team.size(), " ranks, caller ", caller));

@@ -15,6 +15,7 @@ struct CallPlan {
   std::uint64_t seed;
   bool is_symmetric;   ///< Whether all ranks use the same places in the heap. If not, each picks its own.
   bool mixes_callers;  ///< Whether each rank picks its own kind of caller, instead of all picking the same.
+  int ranks_on_streams = 0;  ///< This many of the first ranks call on a stream in any case.
 };
 
 /// The memory that the calls of one job use.

@@ -92,6 +92,24 @@ KERNEL_TEST(LargeCollectives, SixteenRanksOnAGpuMatchTheModel) {
   Cluster(2).run(16, [](Job& job) { check_large_teams(job, Memory::gpu, 2, 1'500'000); });
 }
 
+// If the last rank calls in another way, the blocks of the others may have to take back what they have sent.
+KERNEL_TEST(LargeCollectives, SeveralBlocksShareACallOnOneNode) {
+  Cluster(1).run(3, [](Job& job) {
+    CollectiveModel model(job, Memory::gpu, 3 * kMiB);
+    job.world().reserve_scratch(Memory::gpu);
+    std::uint64_t seed = 0;
+    for (const std::size_t bytes : {60 * kKiB, 300 * kKiB, 3 * kMiB}) {
+      for (const farheap_pattern pattern : kPatterns) {
+        for (const int ranks_on_streams : {3, 2}) {
+          ++seed;
+          if (!HasFailure())
+            model.check(job.world(), {pattern, bytes, seed, seed % 3 == 0, true, ranks_on_streams});
+        }
+      }
+    }
+  });
+}
+
 KERNEL_TEST(LargeCollectives, KernelsTakePartInATree) {
   Cluster(2).run(17, [](Job& job) {
     CollectiveModel model(job, Memory::gpu, 100'000);

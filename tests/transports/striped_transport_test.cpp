@@ -43,7 +43,7 @@ class Counted final : public Transport {
 };
 
 struct End {
-  End(Library library, std::size_t io_threads) : counts(1 + io_threads) {
+  End(Library library, std::size_t io_threads, Duration spin = {}) : counts(1 + io_threads) {
     const TransportRequest request{
         .library = library, .medium = Medium::tcp, .nic = "lo", .host = "127.0.0.1"};
     const auto open = [&](std::size_t part) {
@@ -51,7 +51,7 @@ struct End {
     };
     std::vector<std::unique_ptr<Transport>> others(io_threads);
     for (std::size_t i = 0; i < io_threads; ++i) others[i] = open(1 + i);
-    transport = make_striped_transport(open(0), std::move(others), {});
+    transport = make_striped_transport(open(0), std::move(others), spin);
   }
 
   Buffer message(std::size_t bytes, std::uint64_t seed) {
@@ -100,6 +100,21 @@ TEST_P(StripedTransports, LongMessagesTakeTheIoThreadsThatBothHaveInTurn) {
         pass(sender, *connection, receiver, seed < 6 ? 300 : kLongMessage, seed);
       EXPECT_EQ(std::vector<std::size_t>(receiver.counts.begin(), receiver.counts.end()), expected);
     }
+  });
+}
+
+TEST_P(StripedTransports, SparseLongMessagesAllTakeTheFirstIoThread) {
+  run([](Library library) {
+    constexpr Duration kSpin = std::chrono::milliseconds(1);
+    End sender(library, 2, kSpin);
+    End receiver(library, 2);
+    const auto connection = sender.transport->connect(receiver.transport->address());
+    for (std::uint64_t seed = 0; seed < 4; ++seed) {
+      pass(sender, *connection, receiver, kLongMessage, seed);
+      std::this_thread::sleep_for(kSpin);
+    }
+    EXPECT_EQ(std::vector<std::size_t>(receiver.counts.begin(), receiver.counts.end()),
+              (std::vector<std::size_t>{0, 4, 0}));
   });
 }
 

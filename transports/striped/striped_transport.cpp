@@ -32,7 +32,8 @@ std::vector<std::string_view> address_parts(std::string_view address) {
 
 class StripedConnection final : public TransportConnection {
  public:
-  explicit StripedConnection(std::unique_ptr<TransportConnection> primary) : primary_(std::move(primary)) {}
+  StripedConnection(std::unique_ptr<TransportConnection> primary, Duration spin)
+      : primary_(std::move(primary)), spin_(spin) {}
   StripedConnection(const StripedConnection&) = delete;
   StripedConnection& operator=(const StripedConnection&) = delete;
   ~StripedConnection() override {
@@ -63,9 +64,18 @@ class StripedConnection final : public TransportConnection {
   }
 
  private:
+  /// After a pause, it starts again with the first thread. Sparse messages thus find that thread awake, where
+  /// each in turn would have gone to sleep.
+  std::size_t next_thread() {
+    const Clock::time_point now = Clock::now();
+    if (spin_ > Duration() && now - last_long_message_ > spin_ / 2) next_thread_ = 0;
+    last_long_message_ = now;
+    return next_thread_++ % routes_.size();
+  }
+
   bool try_io_thread(Buffer& message, const GatherSegment& segment) {
     if (routes_.empty() || message.size() < IoThread::kLongMessage) return false;
-    send_through(next_thread_++ % routes_.size(), std::move(message), segment);
+    send_through(next_thread(), std::move(message), segment);
     return true;
   }
 
@@ -75,15 +85,17 @@ class StripedConnection final : public TransportConnection {
   }
 
   std::unique_ptr<TransportConnection> primary_;
+  Duration spin_;
   std::vector<std::pair<IoThread*, std::shared_ptr<IoThread::Route>>> routes_;
   std::size_t next_thread_ = 0;
+  Clock::time_point last_long_message_;
 };
 
 class StripedTransport final : public Transport {
  public:
   StripedTransport(std::unique_ptr<Transport> primary, std::vector<std::unique_ptr<Transport>> io_threads,
                    Duration spin)
-      : primary_(std::move(primary)), address_(address_part(*primary_)) {
+      : primary_(std::move(primary)), address_(address_part(*primary_)), spin_(spin) {
     for (std::unique_ptr<Transport>& transport : io_threads) {
       address_ += address_part(*transport);
       io_threads_.emplace_back(std::move(transport), arrivals_, spin);
@@ -99,7 +111,8 @@ class StripedTransport final : public Transport {
   std::unique_ptr<TransportConnection> connect(const std::string& address) override {
     const std::vector<std::string_view> parts = address_parts(address);
     if (parts.empty()) throw Failure(Code::unavailable, "the peer's address is malformed");
-    auto connection = std::make_unique<StripedConnection>(primary_->connect(std::string(parts.front())));
+    auto connection =
+        std::make_unique<StripedConnection>(primary_->connect(std::string(parts.front())), spin_);
     for (std::size_t i = 0; i < std::min(io_threads_.size(), parts.size() - 1); ++i)
       connection->add_route(io_threads_[i], parts[i + 1]);
     return connection;
@@ -126,6 +139,7 @@ class StripedTransport final : public Transport {
 
   std::unique_ptr<Transport> primary_;
   std::string address_;
+  Duration spin_;
   MpscQueue<Buffer> arrivals_;
   std::deque<IoThread> io_threads_;
   bool has_started_ = false;

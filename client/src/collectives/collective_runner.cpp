@@ -61,8 +61,7 @@ Status CollectiveRunner::run_here(const farheap_collective& call, const Signatur
   const DefaultFloatEnvironment environment;
   Status status = Status::failed;
   job_.state.attempt([&] {
-    status =
-        impl::CollectiveExecutor<CollectiveCaller>::finish(self, impl::open_collective<void>(self, offer));
+    status = impl::CollectiveExecutor<CollectiveCaller>::finish(self, impl::open_collective(self, offer));
     return true;
   });
   return status;

@@ -10,11 +10,14 @@ namespace {
 
 /// What a block has in flight.
 constexpr std::uint64_t kBytesOfBlock = 32 * kKiB;
-/// A two-shot call needs no channels, so it can have more blocks. These leave most of the GPU free while they
-/// wait.
-constexpr unsigned kMostTwoShotBlocks = 64;
+/// A one-shot or two-shot call needs no channels, so it can have more blocks. These leave most of the GPU
+/// free while they wait.
+constexpr unsigned kMostBlocks = 64;
 /// From this size on, a two-shot call gains more from the whole GPU than a second launch costs.
 constexpr std::uint64_t kShortestForWholeGpu = 32 * kMiB;
+/// Up to this many words for each thread, a one-shot call beats a two-shot call or a pipeline.
+constexpr unsigned kWordsBeforeTwoShot = 4;
+constexpr unsigned kWordsBeforePipeline = 16;
 /// The network keeps no more channels busy than this.
 constexpr unsigned kMostRemoteChannels = 8;
 
@@ -31,29 +34,40 @@ StreamCollective::StreamCollective(Job& job, TeamTables& tables, const farheap_c
             .state = LaunchState::of(tables.uploaded())} {}
 
 /// Whether the call will end with its first round, if the other ranks are like this one.
-bool StreamCollective::is_short() const {
-  const unsigned ready = call_.team.memory.ready;
+bool StreamCollective::is_short_through_host() const {
   const std::uint64_t round_bytes =
-      (ready & impl::TeamMemory::kGpuWorkspace) != 0
-          ? impl::gpu_round_bytes(call_.team, ready, CollectiveCall::kMostThreads)
-          : impl::host_round_bytes(call_.team, ready);
-  const impl::Algorithm algorithm = impl::select_algorithm(call(), {round_bytes, false});
+      has_gpu_workspace() ? 0 : impl::host_round_bytes(call_.team, call_.team.memory.ready);
+  const impl::Algorithm algorithm = impl::select_algorithm(call(), {round_bytes});
   return algorithm == impl::Algorithm::one_shot || algorithm == impl::Algorithm::tree;
 }
 
-unsigned StreamCollective::threads_of_short_call() const {
+/// Each thread gets two words, which it moves at once.
+cuda::Shape StreamCollective::shape_of_short_call(unsigned most_blocks) const {
   const std::uint64_t words =
       call().moves_data() ? (call().bytes() + 7) / 8 * std::min(call_.team.size, impl::kMaxFanOut) : 0;
-  return static_cast<unsigned>(
-      std::clamp<std::uint64_t>(round_up(words / 2, 32), 32, CollectiveCall::kMostThreads));
+  const std::uint64_t threads = std::max<std::uint64_t>(round_up(words / 2, 32), 32);
+  if (threads <= CollectiveCall::kMostThreads || most_blocks == 1)
+    return {.blocks = 1,
+            .threads = static_cast<unsigned>(std::min<std::uint64_t>(threads, CollectiveCall::kMostThreads)),
+            .overlaps = true};
+  const std::uint64_t blocks = std::min<std::uint64_t>(impl::divide_up(threads, kBlockThreads), most_blocks);
+  return {.blocks = static_cast<unsigned>(blocks), .threads = kBlockThreads, .overlaps = true};
 }
 
 void StreamCollective::launch(void* stream, std::uint64_t ticket, bool is_for_host) {
   call_.ticket = ticket;
   call_.is_for_host = is_for_host;
-  if (is_short())
-    return gpu_.launch(call_, {.blocks = 1, .threads = threads_of_short_call(), .overlaps = true}, stream);
+  const cuda::Shape shape = shape_of_short_call(std::min(gpu_.most_waiting_blocks(), kMostBlocks));
+  const unsigned words_per_thread = call_.offer.places != 0 ? kWordsBeforeTwoShot : kWordsBeforePipeline;
+  if (impl::is_gpu_one_shot(call_.team, call(), call_.team.memory.ready,
+                            words_per_thread * shape.blocks * shape.threads)) {
+    call_.stage = CollectiveCall::gpu_one_shot;
+    return gpu_.launch(call_, shape, stream);
+  }
+  is_short_through_host() ? gpu_.launch(call_, shape_of_short_call(1), stream) : launch_long(stream);
+}
 
+void StreamCollective::launch_long(void* stream) {
   const std::uint64_t bytes = std::max(call().source_bytes(), call().destination_bytes());
   const unsigned most = std::min(gpu_.most_waiting_blocks(),
                                  call_.team.nodes > 1 ? kMostRemoteChannels : impl::Traits::kMostChannels);
@@ -61,7 +75,7 @@ void StreamCollective::launch(void* stream, std::uint64_t ticket, bool is_for_ho
       std::bit_floor(static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / kBytesOfBlock, 1, most)));
   unsigned blocks = call_.offer.channels;
   if (call_.offer.places != 0) {
-    const unsigned most_blocks = std::min(gpu_.most_waiting_blocks(), kMostTwoShotBlocks);
+    const unsigned most_blocks = std::min(gpu_.most_waiting_blocks(), kMostBlocks);
     blocks =
         static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (2 * kBytesOfBlock), blocks, most_blocks));
   }
@@ -70,6 +84,8 @@ void StreamCollective::launch(void* stream, std::uint64_t ticket, bool is_for_ho
     gpu_.launch(call_, {.blocks = 1, .threads = 32, .overlaps = true}, stream);
     call_.stage = CollectiveCall::rest;
     blocks = std::max({blocks, gpu_.resident_blocks(), 2U});
+  } else if (has_gpu_workspace() && !call().is_uneven()) {
+    call_.stage = CollectiveCall::gpu_round;
   }
   gpu_.launch(call_, {.blocks = blocks, .threads = kBlockThreads, .overlaps = true}, stream);
 }

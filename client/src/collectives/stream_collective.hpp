@@ -17,8 +17,10 @@ class StreamCollective {
 
  private:
   impl::Call call() const { return {call_.team, call_.arguments}; }
-  bool is_short() const;
-  unsigned threads_of_short_call() const;
+  bool has_gpu_workspace() const { return (call_.team.memory.ready & impl::TeamMemory::kGpuWorkspace) != 0; }
+  bool is_short_through_host() const;
+  cuda::Shape shape_of_short_call(unsigned most_blocks) const;
+  void launch_long(void* stream);
 
   GpuContext& gpu_;
   CollectiveCall call_;

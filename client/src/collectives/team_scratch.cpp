@@ -19,8 +19,8 @@ constexpr int kMostTeamsForHandles = 16;
 unsigned TeamScratch::parts_for(bool on_gpu) const {
   const impl::TeamTable& team = tables_.host();
   if (!on_gpu) return Traits::kHostScratch;
-  const bool has_gpu_rounds = team.nodes == 1 && team.is_flat();
-  return Traits::kHostScratch | Traits::kGpuScratch | (has_gpu_rounds ? TeamMemory::kGpuWorkspace : 0);
+  return Traits::kHostScratch | Traits::kGpuScratch |
+         (team.allows_gpu_rounds() ? TeamMemory::kGpuWorkspace : 0);
 }
 
 /// A rank that never votes costs the others their patience each time, so they try ever more seldom.

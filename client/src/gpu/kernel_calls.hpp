@@ -66,9 +66,9 @@ struct ControlCall {
 
 /// How the blocks of a team's launches take turns. It follows the team's table in GPU memory.
 struct alignas(64) LaunchState {
-  unsigned calls;     ///< How many calls of several blocks have ended.
-  unsigned arrivals;  ///< How many blocks have finished the current one.
-  /// The number of the last such call that has been opened, above its `impl::Status` and its traits.
+  unsigned calls;     ///< How many calls have ended whose opening one block announced to others.
+  unsigned arrivals;  ///< How many blocks have finished the current call.
+  /// The number of the last call that has been announced, above its `impl::Status` and its traits.
   std::uint64_t opening;
 
   FARHEAP_ANYWHERE static LaunchState* of(const impl::TeamTable* uploaded) {
@@ -76,13 +76,17 @@ struct alignas(64) LaunchState {
   }
 };
 
-/// A collective. The first block opens it, all blocks share its work, and the last to finish closes it.
+/// A collective. All blocks share its work, and the last to finish closes it.
 struct CollectiveCall {
   static constexpr const char* kKernel = "stream_collective";
   static constexpr unsigned kMostThreads = 1024;
-  /// A call with many blocks is opened by a launch of its own, so that they do not fill the GPU while they
-  /// wait.
-  enum Stage { whole, opening, rest };
+  enum Stage {
+    whole,         ///< The first block opens the call.
+    gpu_round,     ///< All blocks open it, with a round through GPU memory.
+    gpu_one_shot,  ///< The same, and the round carries the data.
+    opening,       ///< One block opens a call for many, so that they do not fill the GPU while they wait.
+    rest,          ///< It follows `opening`.
+  };
 
   impl::TeamTable team;
   impl::JobContext context;

@@ -1,6 +1,5 @@
 // The library's own kernels: the stream forms of the operations, and the host's copies within a GPU.
-#include "client/src/gpu/kernel_calls.hpp"
-#include "farheap/device.cuh"
+#include "client/src/gpu/collective_share.cuh"
 
 using namespace farheap;
 using namespace farheap::client;
@@ -39,16 +38,6 @@ __device__ bool quiet_and_make_synchronous(const impl::JobContext& context, std:
   return true;
 }
 
-/// One thread of each block calls it when the block has finished. It returns true in the last block, to which
-/// the stores of all blocks are then visible. The counter returns to 0.
-__device__ bool is_last_to_arrive(unsigned* arrivals, unsigned blocks) {
-  if (blocks == 1) return true;
-  __threadfence();
-  if (atomicInc(arrivals, blocks - 1) != blocks - 1) return false;
-  __threadfence();
-  return true;
-}
-
 __device__ bool control(const ControlCall& call) {
   const impl::JobContext& context = *call.context;
   auto* counter = static_cast<farheap_counter*>(call.atomic.word);
@@ -72,80 +61,25 @@ __device__ bool control(const ControlCall& call) {
   }
 }
 
-/// One block's part in a collective that `shares` blocks make together.
-struct CollectiveShare {
-  using Executor = impl::CollectiveExecutor<impl::Block>;
-
-  const impl::Participant<impl::Block>& self;
-  LaunchState& state;
-  unsigned number;  ///< How many calls of several blocks the team has made before.
-  unsigned share;
-  unsigned shares;
-
-  /// It needs no release, because the other blocks read nothing that this one has written.
-  __device__ void announce(impl::Opening opening) const {
-    if (threadIdx.x == 0)
-      impl::store_relaxed(&state.opening,
-                          impl::bits(number + 1, 32) | impl::bits(opening.status, 16) | opening.traits);
-  }
-
-  /// It needs no limit, because the first block announces a failure too.
-  __device__ impl::Opening await_opening() const {
-    std::uint64_t word = 0;
-    if (threadIdx.x == 0) {
-      while ((word = impl::load_acquire(&state.opening)) >> 32 != number + 1) continue;
-    }
-    word = block.share(word);
-    return {impl::field<impl::Status>(word, 16, 8), impl::field<unsigned>(word, 0, 16)};
-  }
-
-  /// Does the block's share of the work. The last block to finish then closes the call and reports it.
-  /// Returns false if the job has failed.
-  __device__ bool finish(impl::Opening opening, std::uint64_t ticket, bool is_for_host) const {
-    impl::Status status = opening.status;
-    if (status == impl::Status::opened && !Executor::work(self, opening, share, shares))
-      status = impl::Status::failed;
-    if (shares > 1) {
-      block.sync();
-      if (!impl::on_leader(block, [&] { return is_last_to_arrive(&state.arrivals, shares); }))
-        return status != impl::Status::failed;
-    }
-    if (status == impl::Status::opened) status = Executor::close(self, opening);
-    if (threadIdx.x == 0) report(status, ticket, is_for_host);
-    return status == impl::Status::done;
-  }
-
- private:
-  /// The release pairs with the acquire in `CallOrder`, and the fence in `is_last_to_arrive` with that in
-  /// `run_message`.
-  __device__ void report(impl::Status status, std::uint64_t ticket, bool is_for_host) const {
-    impl::Workspace& workspace = *self.team.workspace;
-    if (is_for_host) {
-      impl::store_relaxed(&workspace.status, static_cast<std::uint64_t>(status));
-    } else {
-      impl::finish_in_kernel(self.context, status);
-    }
-    if (shares > 1) *static_cast<volatile std::uint32_t*>(&state.calls) = number + 1;
-    if (ticket != 0) impl::store_release(&workspace.finished, ticket);
-  }
-};
-
 /// Runs one block's part in a message.
 __device__ bool run_message(const impl::JobContext& context, const GroupCall::Message& message,
-                            unsigned number, unsigned share, unsigned shares) {
+                            unsigned number, impl::Share share) {
   const farheap_collective broadcast{FARHEAP_BROADCAST, message.type, FARHEAP_SUM,   0,
                                      message.to,        message.from, message.count, message.element_bytes};
   const impl::Participant<impl::Block> self{block, context, *message.team, broadcast, FARHEAP_SEND};
-  const CollectiveShare part{self, *LaunchState::of(message.team), number, share, shares};
-  if (share > 0) return part.finish(part.await_opening(), message.ticket, false);
-
-  // The last block of the queue's previous message may not have finished.
-  while (shares > 1 && threadIdx.x == 0 && impl::load_acquire(&part.state.calls) != number) continue;
-  impl::Offer offer{self.call().signature(), 0, shares};
-  offer.signature.call = FARHEAP_SEND;
-  const impl::Opening opening =
-      CollectiveShare::Executor::open<void>(self, offer, impl::find_ready_memory(block, self.team));
-  if (shares > 1) part.announce(opening);
+  LaunchState& state = *LaunchState::of(message.team);
+  CollectiveShare part(self, state, share);
+  impl::Opening opening;
+  if (share.index > 0) {
+    opening = part.await_opening(number);
+  } else {
+    // The last block of the queue's previous message may not have finished.
+    while (share.count > 1 && threadIdx.x == 0 && impl::load_acquire(&state.calls) != number) continue;
+    impl::Offer offer{self.call().signature(), 0, share.count};
+    offer.signature.call = FARHEAP_SEND;
+    opening = CollectiveShare::Executor::open(self, offer, impl::find_ready_memory(block, self.team));
+    if (share.count > 1) part.announce(opening, number);
+  }
   return part.finish(opening, message.ticket, false);
 }
 
@@ -212,12 +146,17 @@ extern "C" __global__ void __launch_bounds__(CollectiveCall::kMostThreads)
   await_earlier_kernels();
   const impl::Participant<impl::Block> self{block, call.context, call.team, call.arguments,
                                             call.offer.signature.call};
-  const bool is_shared = gridDim.x > 1 || call.stage != CollectiveCall::whole;
-  const CollectiveShare part{self, *call.state, is_shared ? call.state->calls : 0, blockIdx.x, gridDim.x};
-  const bool opens = blockIdx.x == 0 && call.stage != CollectiveCall::rest;
-  const impl::Opening opening =
-      opens ? impl::open_collective<impl::AnyType>(self, call.offer) : part.await_opening();
-  if (opens && is_shared) part.announce(opening);
+  CollectiveShare part(self, *call.state, {blockIdx.x, gridDim.x});
+  impl::Opening opening;
+  if (call.stage == CollectiveCall::gpu_one_shot || call.stage == CollectiveCall::gpu_round) {
+    opening = part.open_together(call.offer, call.stage == CollectiveCall::gpu_one_shot);
+    if (opening.status == impl::Status::needs_host_round) return;
+  } else if (blockIdx.x > 0 || call.stage == CollectiveCall::rest) {
+    opening = part.await_opening(call.state->calls);
+  } else {
+    opening = impl::open_collective(self, call.offer);
+    if (gridDim.x > 1 || call.stage == CollectiveCall::opening) part.announce(opening, call.state->calls);
+  }
   // Not sooner: the next kernel could fill the GPU, while a peer waits for another stream of ours.
   if (opening.status == impl::Status::done || call.stage == CollectiveCall::opening) let_next_kernel_start();
   if (call.stage == CollectiveCall::opening) return;
@@ -236,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, 2)
     if (message.queue != queue) continue;
     number = is_first ? LaunchState::of(message.team)->calls : number + 1;
     is_first = false;
-    ok &= run_message(call.context, message, number, blockIdx.x / call.queues, gridDim.x / call.queues);
+    ok &= run_message(call.context, message, number, {blockIdx.x / call.queues, gridDim.x / call.queues});
   }
   hold_unless(ok, call.context);
 }

@@ -32,7 +32,7 @@ Algorithm selected(int ranks, int ranks_of_node, farheap_pattern pattern, std::s
   const impl::Topology team = layout.topology(0);
   const farheap_collective call = call_of(pattern, bytes);
   return impl::select_algorithm(
-      {team, call}, {impl::RoundSlots::of(team).slot_bytes(kScratch.host_round_bytes()), are_symmetric});
+      {team, call}, {impl::RoundSlots::of(team).slot_bytes(kScratch.host_round_bytes()), 0, are_symmetric});
 }
 
 TEST(CollectiveSelection, FollowsTheSizeTheLayoutAndTheBuffers) {
@@ -40,6 +40,8 @@ TEST(CollectiveSelection, FollowsTheSizeTheLayoutAndTheBuffers) {
   EXPECT_EQ(selected(8, 8, FARHEAP_ALL_REDUCE, 9 * kKiB, true), Algorithm::two_shot);
   EXPECT_EQ(selected(8, 8, FARHEAP_ALL_REDUCE, 9 * kKiB), Algorithm::hierarchical);
   EXPECT_EQ(selected(2, 1, FARHEAP_ALL_REDUCE, 100 * kKiB), Algorithm::one_shot);
+  EXPECT_EQ(selected(8, 4, FARHEAP_BROADCAST, 100 * kKiB), Algorithm::one_shot);
+  EXPECT_EQ(selected(8, 4, FARHEAP_ALL_REDUCE, 100 * kKiB), Algorithm::hierarchical);
   EXPECT_EQ(selected(16, 8, FARHEAP_ALL_GATHER, kMiB), Algorithm::hierarchical);
   EXPECT_EQ(selected(16, 8, FARHEAP_BROADCAST, kMiB), Algorithm::chain);
   EXPECT_EQ(selected(16, 8, FARHEAP_GATHER, kMiB), Algorithm::pairwise);

@@ -89,7 +89,7 @@ FARHEAP_INLINE Opening meet(Caller caller, const JobContext& context, const Team
   if ((ready & TeamMemory::kGpuWorkspace) != 0) {
     const GpuRound<Caller> round(caller, context, team);
     opening = round.exchange(signature, traits, places, fences);
-    if (opening.status != Status::needs_host_round) round.leave();
+    round.leave(opening.status);
     caller.sync();
   }
 #endif

@@ -45,6 +45,12 @@ struct Span {
   }
 };
 
+/// One of the `count` groups of threads that make a rank's call together.
+struct Share {
+  unsigned index = 0;
+  unsigned count = 1;
+};
+
 /// Consecutive indices of a team.
 struct RankRange {
   int first;

@@ -21,6 +21,15 @@ struct Offer {
   std::uint64_t places;  ///< From `digest_of_places`.
   unsigned channels;     ///< The most that the rank can serve, which is a power of two.
   Fences fences = Fences::both;
+
+  /// Returns the traits that the rank announces. `ready` is that of the `TeamMemory`.
+  FARHEAP_ANYWHERE unsigned traits(unsigned ready) const {
+    return (ready & (Traits::kHostScratch | Traits::kGpuScratch)) | Traits::of_channels(channels);
+  }
+  /// Returns the same for a round that carries no data, after which a two-shot call may follow.
+  FARHEAP_ANYWHERE unsigned traits_with_places(unsigned ready) const {
+    return traits(ready) | (places != 0 ? Traits::kSymmetric : 0);
+  }
 };
 
 /// Returns the largest block that a rank can send beside its header through host memory.
@@ -30,24 +39,22 @@ FARHEAP_ANYWHERE std::uint64_t host_round_bytes(const TeamTable& team, unsigned 
                                                      : Workspace::kRoundBytes);
 }
 
-/// Returns the same for GPU memory. `ready` is that of the `TeamMemory`. A
-/// thread moves its words slowly, so a small group gets a lower limit.
-FARHEAP_ANYWHERE std::uint64_t gpu_round_bytes(const TeamTable& team, unsigned ready, unsigned lanes) {
-  constexpr unsigned kWordsPerThread = 16;
-  const unsigned room = (ready & Traits::kGpuScratch) != 0
-                            ? team.memory.sizes.gpu_round_bytes() / sizeof(TaggedWord)
-                            : GpuWorkspace::kWords;
-  const unsigned words = room / 2 < kWordsPerThread * lanes ? room / 2 : kWordsPerThread * lanes;
-  return sizeof(std::uint64_t) * (words / static_cast<unsigned>(team.size));
-}
-
-FARHEAP_ANYWHERE unsigned traits_of(unsigned ready, unsigned channels) {
-  return (ready & (Traits::kHostScratch | Traits::kGpuScratch)) | Traits::of_channels(channels);
+/// Whether the call is a `GpuOneShot` for a rank that moves up to `most_words` in one. `ready` is that of the
+/// `TeamMemory`.
+FARHEAP_ANYWHERE bool is_gpu_one_shot(const TeamTable& team, const Call& call, unsigned ready,
+                                      unsigned most_words) {
+  if ((ready & TeamMemory::kGpuWorkspace) == 0 || !call.moves_data() || call.bytes() == 0 ||
+      call.premultiplies())
+    return false;
+  const bool has_scratch = (ready & Traits::kGpuScratch) != 0;
+  const unsigned room =
+      (has_scratch ? team.memory.sizes.gpu_round_bytes() / sizeof(TaggedWord) : GpuWorkspace::kWords) / 2;
+  return select_algorithm(call, {0, room < most_words ? room : most_words}) == Algorithm::one_shot;
 }
 
 /// Returns the algorithm for the work of a call that has been opened.
 FARHEAP_ANYWHERE Algorithm algorithm_after(const Call& call, Opening opening) {
-  return select_algorithm(call, {0, (opening.traits & Traits::kSymmetric) != 0});
+  return select_algorithm(call, {0, 0, (opening.traits & Traits::kSymmetric) != 0});
 }
 
 /// The steps of a call. Those of the algorithms for GPUs of one node are inlined.
@@ -58,16 +65,16 @@ struct CollectiveExecutor {
   /// Opens a call that no round through GPU memory carries the data of.
   static FARHEAP_INLINE Opening open_even(const Self& self, const Offer& offer, unsigned ready) {
     const Call call = self.call();
-    const unsigned traits = traits_of(ready, offer.channels);
     const bool is_empty = !call.is_uneven() && call.bytes() == 0;
     if (!is_empty && (ready & TeamMemory::kGpuWorkspace) == 0) {
-      const Algorithm algorithm = select_algorithm(call, {host_round_bytes(self.team, ready), false});
+      const Algorithm algorithm = select_algorithm(call, {host_round_bytes(self.team, ready)});
       if (algorithm == Algorithm::one_shot || algorithm == Algorithm::tree)
-        return self.with_copy(
-            [&](const Self& copy) { return send_in_round(copy, algorithm, offer.signature, traits); });
+        return self.with_copy([&](const Self& copy) {
+          return send_in_round(copy, algorithm, offer.signature, offer.traits(ready));
+        });
     }
     Opening opening = meet(self.caller, self.context, self.team, ready, offer.signature,
-                           traits | (offer.places != 0 ? Traits::kSymmetric : 0), offer.places, offer.fences);
+                           offer.traits_with_places(ready), offer.places, offer.fences);
     if (is_empty && opening.status == Status::opened) opening.status = Status::done;
     return opening;
   }
@@ -83,17 +90,17 @@ struct CollectiveExecutor {
     return opening;
   }
 
-  /// Does one of `shares` shares of the work of a call that is open.
-  static FARHEAP_INLINE bool work(const Self& self, Opening opening, unsigned share, unsigned shares) {
+  /// Does one share of the work of a call that is open.
+  static FARHEAP_INLINE bool work(const Self& self, Opening opening, Share share) {
     const Algorithm algorithm = algorithm_after(self.call(), opening);
     if (algorithm == Algorithm::two_shot) {
-      run_two_shot(self, share, shares);
+      run_two_shot(self, share);
       return true;
     }
     return self.with_copy([&](const Self& copy) {
-      if (algorithm == Algorithm::hierarchical) return run_hierarchical(copy, opening.traits, share);
-      return algorithm == Algorithm::chain ? run_chain(copy, opening.traits, share)
-                                           : run_pairwise(copy, opening.traits, share);
+      if (algorithm == Algorithm::hierarchical) return run_hierarchical(copy, opening.traits, share.index);
+      return algorithm == Algorithm::chain ? run_chain(copy, opening.traits, share.index)
+                                           : run_pairwise(copy, opening.traits, share.index);
     });
   }
 
@@ -111,7 +118,7 @@ struct CollectiveExecutor {
   /// Does all that follows the opening, with one group.
   static FARHEAP_INLINE Status finish(const Self& self, Opening opening) {
     if (opening.status != Status::opened) return opening.status;
-    return work(self, opening, 0, 1) ? close(self, opening) : Status::failed;
+    return work(self, opening, {}) ? close(self, opening) : Status::failed;
   }
 
   /// An uneven call first exchanges its counts. The round that then opens it shows whether all data fits.
@@ -124,7 +131,7 @@ struct CollectiveExecutor {
     counts.count = 1;
     counts.element_bytes = sizeof(std::size_t);
     const Self counting{self.caller, self.context, self.team, counts, self.name};
-    const Opening counted = open<void>(counting, {offer.signature, 0, 1}, ready);
+    const Opening counted = open(counting, {offer.signature, 0, 1}, ready);
     if (counted.status == Status::mismatch || counted.status == Status::failed) return counted;
     if (counted.status == Status::opened && !run_pairwise(counting, counted.traits, 0))
       return {Status::failed, 0};
@@ -147,18 +154,17 @@ struct CollectiveExecutor {
   /// that algorithm, the status is `needs_host_round` and `ready` is unchanged.
   template <class T>
   static FARHEAP_INLINE Opening try_on_gpu([[maybe_unused]] const Self& self,
-                                           [[maybe_unused]] const Signature& signature,
-                                           [[maybe_unused]] unsigned channels,
+                                           [[maybe_unused]] const Offer& offer,
                                            [[maybe_unused]] unsigned& ready) {
 #ifdef __CUDACC__
-    const Call call = self.call();
-    if ((ready & TeamMemory::kGpuWorkspace) != 0 && call.bytes() > 0 && !call.premultiplies() &&
-        select_algorithm(call, {gpu_round_bytes(self.team, ready, self.caller.lanes()), false}) ==
-            Algorithm::one_shot) {
-      Opening opening = GpuOneShot<T, Caller>(self.caller, self.context, self.team, self.arguments)
-                            .run(signature, traits_of(ready, channels));
+    constexpr unsigned kWordsPerThread = 24;  // which take as long as the two rounds of a two-shot call
+    if (is_gpu_one_shot(self.team, self.call(), ready, kWordsPerThread * self.caller.lanes())) {
+      const GpuRound<Caller> round(self.caller, self.context, self.team);
+      Opening opening = GpuOneShot<T, Caller>(self, round).run(offer.signature, offer.traits(ready));
+      round.leave(opening.status);
+      self.caller.sync();
       if (opening.status == Status::mismatch)
-        opening.status = exchange_signatures(self.caller, self.context, self.team, signature);
+        opening.status = exchange_signatures(self.caller, self.context, self.team, offer.signature);
       ready &= ~TeamMemory::kGpuWorkspace;
       return opening;
     }
@@ -166,16 +172,15 @@ struct CollectiveExecutor {
     return {Status::needs_host_round, 0};
   }
 
-  /// Opens a call that is not uneven.
-  template <class T>
+  /// Opens a call that is not uneven, and does not reduce.
   static FARHEAP_INLINE Opening open(const Self& self, const Offer& offer, unsigned ready) {
-    const Opening opening = try_on_gpu<T>(self, offer.signature, offer.channels, ready);
+    const Opening opening = try_on_gpu<void>(self, offer, ready);
     return opening.status == Status::needs_host_round ? open_even(self, offer, ready) : opening;
   }
 };
 
-/// Opens any valid call. `T` is as for `GpuOneShot`.
-template <class T, class Caller>
+/// Opens any valid call, but never as a `GpuOneShot`.
+template <class Caller>
 FARHEAP_INLINE Opening open_collective(const Participant<Caller>& self, const Offer& offer) {
   const Call call = self.call();
   if (!call.moves_data())
@@ -186,7 +191,7 @@ FARHEAP_INLINE Opening open_collective(const Participant<Caller>& self, const Of
       return CollectiveExecutor<Caller>::open_uneven(copy, offer, ready);
     });
   }
-  return CollectiveExecutor<Caller>::template open<T>(self, offer, ready);
+  return CollectiveExecutor<Caller>::open_even(self, offer, ready);
 }
 
 }  // namespace farheap::impl

@@ -7,28 +7,9 @@
 #pragma once
 
 #include "farheap/impl/collectives/host_round.hpp"
+#include "farheap/impl/collectives/tagged_words.cuh"
 
 namespace farheap::impl {
-
-FARHEAP_INLINE void store_tagged(TaggedWord* to, std::uint64_t value, std::uint32_t tag) {
-  asm volatile("st.volatile.global.v4.u32 [%0], {%1, %2, %3, %2};" ::"l"(to),
-               "r"(static_cast<std::uint32_t>(value)), "r"(tag), "r"(static_cast<std::uint32_t>(value >> 32))
-               : "memory");
-}
-
-FARHEAP_INLINE TaggedWord load_tagged(const TaggedWord* from) {
-  TaggedWord word;
-  asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(word.low), "=r"(word.low_tag), "=r"(word.high), "=r"(word.high_tag)
-               : "l"(from)
-               : "memory");
-  return word;
-}
-
-FARHEAP_INLINE bool has_tag(TaggedWord word, std::uint32_t tag) {
-  return word.low_tag == tag && word.high_tag == tag;
-}
-FARHEAP_INLINE std::uint64_t value_of(TaggedWord word) { return bits(word.high, 32) | word.low; }
 
 /// How a wait for one rank's header has ended.
 struct AwaitedHeader {
@@ -75,10 +56,16 @@ FARHEAP_OUTLINE AwaitedHeader await_late_header(const JobContext& context, const
 template <class Caller>
 class GpuRound {
  public:
-  /// The team must have its GPU workspace.
-  FARHEAP_INLINE GpuRound(Caller caller, const JobContext& context, const TeamTable& team)
-      : caller_(caller), context_(context), team_(team), tag_(team.memory.gpu_workspace->rounds | kTagged) {}
+  /// The team must have its GPU workspace. If several groups share the call, the first sends the header, and
+  /// each reads all headers.
+  FARHEAP_INLINE GpuRound(Caller caller, const JobContext& context, const TeamTable& team, Share share = {})
+      : GpuRound(caller, context, team, share, team.memory.gpu_workspace->rounds | kTagged) {}
+  /// Continues the round that has this tag.
+  FARHEAP_INLINE GpuRound(Caller caller, const JobContext& context, const TeamTable& team, Share share,
+                          std::uint32_t tag)
+      : caller_(caller), context_(context), team_(team), share_(share), tag_(tag) {}
 
+  FARHEAP_INLINE Share share() const { return share_; }
   FARHEAP_INLINE std::uint32_t tag() const { return tag_; }
   FARHEAP_INLINE unsigned parity() const { return tag_ % 2; }
   /// Returns the place of the rank with this index that matches a place in this rank's GPU heap.
@@ -95,7 +82,7 @@ class GpuRound {
     if (lane() < team_.size) {
       tally = {Header::of(signature, traits, places)};
       if (fences == Fences::both) fence_release();
-      send_header(tally.own, tag_);
+      if (share_.index == 0) send_header(tally.own, tag_);
       FARHEAP_ROLLED
       for (int index = lane(); index < team_.size && !tally.has_failed; index += lanes()) {
         const AwaitedHeader awaited = await_header(index, signature.call);
@@ -108,19 +95,17 @@ class GpuRound {
     }
     if (caller_.all(tally.is_unanimous() && !needs_host_round && !has_shown_wait))
       return {Status::opened, traits};
-    if (!caller_.all(!needs_host_round)) {
-      send_header({}, 0);
-      return {Status::needs_host_round, 0};
-    }
+    if (!caller_.all(!needs_host_round)) return {Status::needs_host_round, 0};
     const Opening opening = tally.combine(caller_);
     if (has_shown_wait && opening.status != Status::failed)
       store_relaxed(&team_.workspace->entered, load_relaxed(&team_.workspace->rounds));
     return opening;
   }
 
-  /// Ends a round that was not given up for one through host memory. The group must have been synchronised
-  /// since it last read its slots, and must be again before the next round.
-  FARHEAP_INLINE void leave() const {
+  /// Ends the round, or takes back the header if the round is given up for one through host memory. One group
+  /// calls it, once all have stopped reading their slots. It must be synchronised before the next round.
+  FARHEAP_INLINE void leave(Status status) const {
+    if (status == Status::needs_host_round) return send_header({}, 0);
     if (lane() == 0) team_.memory.gpu_workspace->rounds = tag_ + 1;
     if ((tag_ & kCleaningMask) >= kCleaningMask - 1) clean(team_, parity());
   }
@@ -145,12 +130,13 @@ class GpuRound {
   }
 
   FARHEAP_INLINE AwaitedHeader await_header(int index, unsigned name) const {
+    const TaggedWord* slot = header_from(index);
     Header header;
     FARHEAP_ROLLED
     for (int polls = 0; polls < 32; ++polls) {
-      if (try_load_header(header_from(index), tag_, header)) return {header, Status::opened, false};
+      if (try_load_header(slot, tag_, header)) return {header, Status::opened, false};
     }
-    return await_late_header<Caller>(context_, team_, header_from(index), tag_, index, name);
+    return await_late_header<Caller>(context_, team_, slot, tag_, index, name);
   }
 
   /// Erases the tags of one set of slots, so that none is mistaken for a new one when the tags have wrapped.
@@ -170,6 +156,7 @@ class GpuRound {
   Caller caller_;
   const JobContext& context_;
   const TeamTable& team_;
+  Share share_;
   std::uint32_t tag_;
 };
 

@@ -137,15 +137,15 @@ struct Participant {
   template <class At>
   FARHEAP_INLINE void copy_all(int count, [[maybe_unused]] std::uint64_t longest, At at) const {
 #ifdef __CUDACC__
-    const int ways = count > 1 && count <= lanes() && longest <= 128 * std::uint64_t(lanes()) ? count : 1;
-    const int width = lanes() / ways;
-    const Lanes share{static_cast<unsigned>(lane() % width), static_cast<unsigned>(width)};
+    const Lanes all{caller.lane(), caller.lanes()};
+    const bool are_short = count > 1 && longest <= 128 * std::uint64_t(all.count);
+    const Partition partition = are_short ? Partition::of(all, count) : Partition{0, 1, all};
     FARHEAP_ROLLED
-    for (int i = lane() / width; i < count; i += ways) {
+    for (int i = partition.first; i < count; i += partition.parts) {
       const LocalCopy one = at(i);
       if (one.bytes > 0 && one.to != one.from)
         copy_span<kLoadsInFlight>(static_cast<unsigned char*>(one.to),
-                                  static_cast<const unsigned char*>(one.from), one.bytes, share);
+                                  static_cast<const unsigned char*>(one.from), one.bytes, partition.lanes);
     }
 #else
     for (int i = 0; i < count; ++i) {

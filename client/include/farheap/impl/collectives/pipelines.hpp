@@ -35,8 +35,9 @@ FARHEAP_ANYWHERE_OUTLINE Channel find_channel(const TeamTable& team, const farhe
             team.workspace->fifos,
             Workspace::kFifoBytes};
 
-  unsigned char* flags = on_gpu ? memory.gpu_scratch + memory.sizes.gpu_round_bytes()
-                                : memory.host_scratch + memory.sizes.host_round_bytes();
+  unsigned char* flags =
+      on_gpu ? memory.gpu_scratch + (team.allows_gpu_rounds() ? memory.sizes.gpu_round_bytes() : 0)
+             : memory.host_scratch + memory.sizes.host_round_bytes();
   const unsigned char* end =
       on_gpu ? memory.gpu_scratch + memory.sizes.gpu() : memory.host_scratch + memory.sizes.host;
   const std::uint64_t flag_bytes = ChannelFlags::bytes_for(team.size);

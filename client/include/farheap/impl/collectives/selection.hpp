@@ -17,14 +17,17 @@ enum class Algorithm {
 
 /// What the team's ranks can do in one call.
 struct Abilities {
-  std::uint64_t round_bytes;  ///< The most that a rank can send to each rank along with its header.
-  bool are_symmetric;         ///< Whether every rank has announced `Traits::kSymmetric`.
+  /// The most that a rank can send to each rank along with its header, in a round through host memory.
+  std::uint64_t round_bytes = 0;
+  /// The most `TaggedWord`s that it can send to all ranks together, in a round through GPU memory.
+  unsigned gpu_round_words = 0;
+  bool are_symmetric = false;  ///< Whether every rank has announced `Traits::kSymmetric`.
 };
 
-/// On one node, a one-shot call sends at most this much from each rank.
+/// On one node, a one-shot call through host memory sends at most this much from each rank.
 inline constexpr std::uint64_t kLocalOneShotBytes = 64 << 10;
-/// Between nodes, a one-shot call that could do with fewer bytes sends at most this much from each rank.
-inline constexpr std::uint64_t kRemoteOneShotBytes = 256 << 10;
+/// Between nodes, a one-shot call that could do with fewer bytes sends at most this much from each group.
+inline constexpr std::uint64_t kRemoteOneShotBytes = 1 << 20;
 
 /// Returns the size of the vector that the tree carries, which holds the blocks of all ranks.
 FARHEAP_ANYWHERE std::uint64_t tree_bytes(const Call& call) {
@@ -35,7 +38,8 @@ FARHEAP_ANYWHERE bool suits_one_shot(const Call& call) {
   const Topology& team = call.team;
   if (team.nodes == 1) return call.bytes() * team.size <= kLocalOneShotBytes;
   if (call.is(FARHEAP_ALL_TO_ALL, FARHEAP_GATHER, FARHEAP_SCATTER)) return true;
-  return call.bytes() * (team.size - team.smallest_group) <= kRemoteOneShotBytes;
+  const int senders = call.is(FARHEAP_BROADCAST) ? 1 : team.largest_group;
+  return call.bytes() * senders * (team.size - team.smallest_group) <= kRemoteOneShotBytes;
 }
 
 /// The hierarchical algorithm needs a step for every `kMaxFanOut` groups, so the tree's limit grows with
@@ -50,6 +54,7 @@ FARHEAP_ANYWHERE Algorithm select_algorithm(const Call& call, Abilities abilitie
   const bool is_flat = call.team.is_flat();
   if (call.is_uneven()) return Algorithm::pairwise;
   if (!call.moves_data() || call.bytes() == 0) return is_flat ? Algorithm::one_shot : Algorithm::tree;
+  if ((call.bytes() + 7) / 8 * call.team.size <= abilities.gpu_round_words) return Algorithm::one_shot;
   if (is_flat && call.bytes() <= abilities.round_bytes && suits_one_shot(call)) return Algorithm::one_shot;
   if (!is_flat && suits_tree(call)) return Algorithm::tree;
   if (abilities.are_symmetric) return Algorithm::two_shot;

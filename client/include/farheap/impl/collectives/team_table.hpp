@@ -24,6 +24,7 @@ struct Topology {
 
   /// Whether every rank can exchange with all others in one step.
   FARHEAP_ANYWHERE bool is_flat() const { return size <= kMaxFanOut; }
+  FARHEAP_ANYWHERE bool allows_gpu_rounds() const { return nodes == 1 && is_flat(); }
   FARHEAP_ANYWHERE int size_of_group(int which) const {
     return group_starts[which + 1] - group_starts[which];
   }

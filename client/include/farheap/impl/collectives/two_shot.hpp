@@ -62,12 +62,12 @@ struct PeerPlaces {
 };
 
 template <class Caller>
-FARHEAP_INLINE void reduce_from_peers(const Participant<Caller>& self, unsigned share, unsigned shares) {
+FARHEAP_INLINE void reduce_from_peers(const Participant<Caller>& self, Share share) {
   const Call call = self.call();
   const TeamTable& team = self.team;
   const bool is_for_all = call.is(FARHEAP_ALL_REDUCE);
   const Span block{0, call.bytes()};
-  const Span part = (is_for_all ? block.part(team.index, team.size) : block).part(share, shares);
+  const Span part = (is_for_all ? block.part(team.index, team.size) : block).part(share.index, share.count);
   if (part.bytes == 0) return;
   unsigned char* room[2][kMaxFanOut];
   const PeerPlaces operands = PeerPlaces::of(self, call.block_for(team.index) + part.start, room[0]);
@@ -84,11 +84,11 @@ FARHEAP_INLINE void reduce_from_peers(const Participant<Caller>& self, unsigned 
 }
 
 template <class Caller>
-FARHEAP_INLINE void copy_from_peers(const Participant<Caller>& self, unsigned share, unsigned shares) {
+FARHEAP_INLINE void copy_from_peers(const Participant<Caller>& self, Share share) {
   const Call call = self.call();
   const TeamTable& team = self.team;
   const RankRange senders = call.senders();
-  const Span part = Span{0, call.bytes()}.part(share, shares);
+  const Span part = Span{0, call.bytes()}.part(share.index, share.count);
   const bool is_in_destination = SharedBuffers::of(call).source == nullptr;
   const unsigned char* own = is_in_destination ? call.destination() : call.block_for(team.index);
   unsigned char* room[kMaxFanOut];
@@ -102,11 +102,11 @@ FARHEAP_INLINE void copy_from_peers(const Participant<Caller>& self, unsigned sh
   });
 }
 
-/// Does one of `shares` shares of the work between the two rounds.
+/// Does one share of the work between the two rounds.
 template <class Caller>
-FARHEAP_INLINE void run_two_shot(const Participant<Caller>& self, unsigned share, unsigned shares) {
+FARHEAP_INLINE void run_two_shot(const Participant<Caller>& self, Share share) {
   if (self.call().senders().count == 0) return;
-  self.call().reduces() ? reduce_from_peers(self, share, shares) : copy_from_peers(self, share, shares);
+  self.call().reduces() ? reduce_from_peers(self, share) : copy_from_peers(self, share);
 }
 
 }  // namespace farheap::impl

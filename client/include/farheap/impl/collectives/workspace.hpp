@@ -83,7 +83,7 @@ struct ScratchSizes {
 
   FARHEAP_ANYWHERE std::uint32_t gpu() const { return 4 * host; }
   FARHEAP_ANYWHERE std::uint32_t host_round_bytes() const { return host / 4; }
-  FARHEAP_ANYWHERE std::uint32_t gpu_round_bytes() const { return host / 8; }
+  FARHEAP_ANYWHERE std::uint32_t gpu_round_bytes() const { return host / 2; }
 };
 
 }  // namespace farheap::impl

@@ -73,7 +73,7 @@ FARHEAP_INLINE bool run_in_kernel(Group group, const JobContext& context, const 
                             context.rank)))
     return false;
   const Opening opening = CollectiveExecutor<Group>::template try_on_gpu<typename ReducedType<T>::Type>(
-      self, call.signature(), 1, ready);
+      self, {call.signature(), 0, 1}, ready);
   return opening.status == Status::done ||
          run_long_in_kernel(group, context, team, arguments, opening, ready);
 }

@@ -20,6 +20,24 @@ struct Lanes {
   unsigned count;
 };
 
+/// A group's threads in `parts` parts, which work on different items side by side. The thread's part has the
+/// items `first`, `first + parts` and so on.
+struct Partition {
+  int first;
+  int parts;
+  Lanes lanes;  ///< Within the part.
+
+  /// A part's size is a power of two, because a GPU takes long to divide. Threads that are left over get no
+  /// item.
+  static __device__ __forceinline__ Partition of(Lanes group, int items) {
+    if (group.count == 1) return {0, 1, group};
+    const int shift = max(__clz(items - 1) - __clz(static_cast<int>(group.count)) - 1, 0);
+    const auto parts = static_cast<int>(group.count >> shift);
+    const auto part = static_cast<int>(group.lane >> shift);
+    return {part < parts ? part : items, parts, {group.lane & ((1U << shift) - 1), 1U << shift}};
+  }
+};
+
 /// How far ahead of its loads a copy prefetches.
 inline constexpr std::uint64_t kVectorsAhead = 2048;
 
