@@ -20,6 +20,9 @@ constexpr unsigned kWordsBeforeTwoShot = 4;
 constexpr unsigned kWordsBeforePipeline = 16;
 /// The network keeps no more channels busy than this.
 constexpr unsigned kMostRemoteChannels = 8;
+/// Each further channel to another node needs this much data. Short pieces cost the daemons more than they
+/// gain.
+constexpr std::uint64_t kBytesOfRemoteChannel = kMiB;
 
 }  // namespace
 
@@ -67,12 +70,21 @@ void StreamCollective::launch(void* stream, std::uint64_t ticket, bool is_for_ho
   is_short_through_host() ? gpu_.launch(call_, shape_of_short_call(1), stream) : launch_long(stream);
 }
 
+/// `bytes` is the size of the larger buffer.
+unsigned StreamCollective::count_channels(std::uint64_t bytes) const {
+  const impl::TeamTable& team = call_.team;
+  std::uint64_t channels = std::clamp<std::uint64_t>(bytes / kBytesOfBlock, 1, impl::Traits::kMostChannels);
+  if (team.nodes > 1) {
+    const std::uint64_t for_each_group = call().is(FARHEAP_BROADCAST) ? bytes : bytes / team.groups;
+    channels = std::min(
+        channels, std::clamp<std::uint64_t>(for_each_group / kBytesOfRemoteChannel, 2, kMostRemoteChannels));
+  }
+  return std::bit_floor(std::min(static_cast<unsigned>(channels), gpu_.most_waiting_blocks()));
+}
+
 void StreamCollective::launch_long(void* stream) {
   const std::uint64_t bytes = std::max(call().source_bytes(), call().destination_bytes());
-  const unsigned most = std::min(gpu_.most_waiting_blocks(),
-                                 call_.team.nodes > 1 ? kMostRemoteChannels : impl::Traits::kMostChannels);
-  call_.offer.channels =
-      std::bit_floor(static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / kBytesOfBlock, 1, most)));
+  call_.offer.channels = count_channels(bytes);
   unsigned blocks = call_.offer.channels;
   if (call_.offer.places != 0) {
     const unsigned most_blocks = std::min(gpu_.most_waiting_blocks(), kMostBlocks);

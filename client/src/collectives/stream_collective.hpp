@@ -20,6 +20,7 @@ class StreamCollective {
   bool has_gpu_workspace() const { return (call_.team.memory.ready & impl::TeamMemory::kGpuWorkspace) != 0; }
   bool is_short_through_host() const;
   cuda::Shape shape_of_short_call(unsigned most_blocks) const;
+  unsigned count_channels(std::uint64_t bytes) const;
   void launch_long(void* stream);
 
   GpuContext& gpu_;

@@ -157,8 +157,9 @@ struct CollectiveExecutor {
                                            [[maybe_unused]] const Offer& offer,
                                            [[maybe_unused]] unsigned& ready) {
 #ifdef __CUDACC__
-    constexpr unsigned kWordsPerThread = 24;  // which take as long as the two rounds of a two-shot call
-    if (is_gpu_one_shot(self.team, self.call(), ready, kWordsPerThread * self.caller.lanes())) {
+    // This many words take as long as the two rounds of a two-shot call, and its copy for each rank.
+    const unsigned most_words = 24 * self.caller.lanes() + 6 * self.team.size;
+    if (is_gpu_one_shot(self.team, self.call(), ready, most_words)) {
       const GpuRound<Caller> round(self.caller, self.context, self.team);
       Opening opening = GpuOneShot<T, Caller>(self, round).run(offer.signature, offer.traits(ready));
       round.leave(opening.status);
