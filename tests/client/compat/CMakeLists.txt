@@ -56,6 +56,13 @@ if(FARHEAP_KERNELS)
   add_custom_command(OUTPUT ${ptx} COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_OBJECTS:farheap-test-module> ${ptx}
     DEPENDS farheap-test-module $<TARGET_OBJECTS:farheap-test-module>)
   add_custom_target(farheap-test-ptx DEPENDS ${ptx})
+
+  # Without a GPU, only the compiler can tell whether the kernel of hello.cu would start.
+  add_test(NAME Nvshmem.AKernelWithABarrierHasAtMost64Registers WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -arch=sm_90 -cubin --resource-usage -o /dev/null
+      -I. -Iclient/include -Iproto/include -Iclient/compat/nvshmem/include tests/client/compat/nvshmem/hello.cu)
+  set_tests_properties(Nvshmem.AKernelWithABarrierHasAtMost64Registers PROPERTIES
+    PASS_REGULAR_EXPRESSION "Used ([1-5][0-9]|6[0-4]) registers")
 endif()
 
 get_directory_property(programs BUILDSYSTEM_TARGETS)

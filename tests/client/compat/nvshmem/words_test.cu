@@ -2,6 +2,7 @@
 // The same checks run on the host and in a kernel, and each leaves the number of its line if it fails.
 #include <unistd.h>
 
+#include <atomic>
 #include <functional>
 
 #include "tests/client/compat/nvshmem/world.cuh"
@@ -166,10 +167,16 @@ TEST_P(Barriers, WaitForALatePe) {
 INSTANTIATE_TEST_SUITE_P(By, Barriers, kEveryForm, ::testing::PrintToStringParamName());
 
 TEST(Streams, AHostsBarrierFollowsThoseThatItHasQueued) {
-  for (int round = 0; round < 10; ++round) {
+  std::atomic<int> rounds_on_stream = 0;
+  const auto count_slowly = [](void* rounds) {
+    farheap::testing::let_time_pass(std::chrono::milliseconds(5));
+    ++*static_cast<std::atomic<int>*>(rounds);
+  };
+  for (int round = 1; round <= 10; ++round) {
+    ASSERT_EQ(cudaLaunchHostFunc(stream(), count_slowly, &rounds_on_stream), cudaSuccess);
     nvshmemx_sync_all_on_stream(stream());
     nvshmem_barrier_all();
-    EXPECT_EQ(cudaStreamQuery(stream()), cudaSuccess);
+    EXPECT_EQ(rounds_on_stream, round);
   }
 }
 

@@ -78,9 +78,11 @@ class InKernel {
  public:
   __device__ explicit InKernel(Group) {}
 
-  [[noreturn]] __device__ __noinline__ static void refuse(const char* reason) {
+  /// If `reason` were not volatile, the compiler would load all of it at once, into as many registers.
+  [[noreturn]] __device__ __noinline__ static void refuse(const volatile char* reason) {
     const Device job = fabric();
     volatile char* message = farheap_nvshmem_state.kernel_error;
+    FARHEAP_ROLLED
     for (int i = 0; i < FARHEAP_NVSHMEM_ERROR_BYTES && reason[i] != 0; ++i) message[i] = reason[i];
     job.abandon();  // a release, which pairs with the daemon's look at the status
     halt();

@@ -34,7 +34,7 @@ FARHEAP_INLINE FetchResult read_word_of(Caller caller, const JobContext& context
 
 /// One thread reads every rank's signature, and notes each that differs from the one before.
 template <class Caller>
-FARHEAP_INLINE bool collect_signatures(Caller caller, const JobContext& context, const TeamTable& team) {
+FARHEAP_OUTLINE bool collect_signatures(Caller caller, const JobContext& context, const TeamTable& team) {
   Workspace& workspace = *team.workspace;
   std::uint64_t runs = 0;
   SignatureWords last{};
@@ -60,8 +60,8 @@ FARHEAP_INLINE bool collect_signatures(Caller caller, const JobContext& context,
 
 /// Follows a round that has found a mismatch, so that each rank can say who called what.
 template <class Caller>
-FARHEAP_OUTLINE Status exchange_signatures(Caller caller, const JobContext& context, const TeamTable& team,
-                                           Signature signature) {
+FARHEAP_INLINE Status exchange_signatures(Caller caller, const JobContext& context, const TeamTable& team,
+                                          Signature signature) {
   const auto meet = [&] {
     return exchange_headers(caller, context, team, {signature.call, 0}).status != Status::failed;
   };

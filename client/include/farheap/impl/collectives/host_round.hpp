@@ -116,7 +116,7 @@ class HostRound {
   }
 
   /// The release pairs with the acquire in `await_header`.
-  FARHEAP_OUTLINE bool send_header(Header header, const RoundMessage& message) const {
+  FARHEAP_INLINE bool send_header(Header header, const RoundMessage& message) const {
     Header* own_side = header_in(message.to.slot);
     if (Header* theirs = self_.on_rank(own_side, message.to.rank)) {
       if ((header.traits() & Traits::kSymmetric) != 0) store_relaxed(&theirs->places, header.places);

@@ -69,6 +69,16 @@ FARHEAP_OUTLINE bool await_daemon(const JobContext& context, Ticket end) {
   return await_completion<Caller>(context, end);
 }
 
+/// One thread queues a command that is not awaited. The command stays in memory while the thread waits for
+/// room, because registers that are used here add to those of every kernel that has a barrier.
+template <class Caller>
+FARHEAP_OUTLINE bool submit_from_memory(Caller caller, const JobContext& context, const Command& command,
+                                        bool after_writes) {
+  const Ticket ticket = reserve(caller, context, 1);
+  if (ticket != kNoTicket) submit_reserved(caller, context, ticket, command, after_writes);
+  return ticket != kNoTicket;
+}
+
 /// One group of threads in one call. Unless a comment says otherwise, every thread of the group calls a
 /// method, and the group is not synchronised afterwards.
 template <class Caller>
@@ -117,8 +127,7 @@ struct Participant {
   /// One thread has the daemon copy `bytes` from this rank's heap to a symmetric address on `rank`, and then
   /// set a word there. Up to 8 bytes may be anywhere, and are copied at once.
   template <class Word>
-  FARHEAP_OUTLINE bool put_and_set(int rank, LocalCopy copy, Word* word, Word value,
-                                   bool after_writes) const {
+  FARHEAP_INLINE bool put_and_set(int rank, LocalCopy copy, Word* word, Word value, bool after_writes) const {
     Command command = command_for(Opcode::put, rank, locate(context, copy.to, 1), copy.bytes);
     command.update = {Operator::set, sizeof value, locate(context, word, 1), value};
     if (copy.bytes > sizeof command.local) {
@@ -129,7 +138,7 @@ struct Participant {
     } else {
       command.local = caller.read_word(copy.from, copy.bytes);
     }
-    return submit(caller.solo(), context, command, after_writes);
+    return submit_from_memory(caller.solo(), context, command, after_writes);
   }
 
   /// Makes the copies `at(0)` to `at(count - 1)`, of at most `longest` bytes. If they are short, the group's

@@ -47,63 +47,91 @@ struct TreeSchedule {
 
 static_assert(kMaxFanOut == 1 << 4);
 
-/// One round of the tree. `combine(level, children)` makes outbox `level + 1` from outbox `level` and the
-/// children's inboxes. The result ends up in the downward inbox.
-template <class Caller, class Combine>
-FARHEAP_INLINE Opening run_tree_round(const Participant<Caller>& self, const HostRound<Caller>& round,
-                                      Header own, std::uint64_t bytes, Combine combine) {
-  const TreeSchedule tree{self.team};
-  const int led = tree.levels_led();
-  const auto rank_of = [&](int level, int child) {
-    return self.team.rank_at(tree.position_of(level, child));
-  };
-  Opening opening{(own.call & Header::kMismatch) != 0 ? Status::mismatch : Status::opened, own.traits()};
-  const auto header = [&] {
-    const std::uint64_t verdict = opening.status == Status::mismatch ? Header::kMismatch : 0;
-    return Header{(own.call & Header::kDigestMask) | bits(opening.traits, Header::kTraitsAt) | verdict, 0};
-  };
-  const auto data_bytes = [&] { return (opening.traits & Traits::kSentData) != 0 ? bytes : 0; };
+/// One round of the tree. Its steps are not inlined and keep their state in memory, because their registers
+/// would add to those of every kernel that has a barrier.
+template <class Caller>
+class TreeRound {
+ public:
+  FARHEAP_INLINE TreeRound(const Participant<Caller>& self, const HostRound<Caller>& round, Header own,
+                           std::uint64_t bytes)
+      : self_(self),
+        round_(round),
+        digest_(own.call & Header::kDigestMask),
+        bytes_(bytes),
+        opening_{(own.call & Header::kMismatch) != 0 ? Status::mismatch : Status::opened, own.traits()} {}
 
-  for (int level = 0; level < led; ++level) {
-    opening = round.receive(header(), tree.children(level) - 1, level > 0, [&](int i) {
-      return RoundLink{rank_of(level, i + 1), tree.upward_slot(level, i + 1)};
-    });
-    if (opening.status == Status::failed) return opening;
-    if (data_bytes() > 0) combine(level, tree.children(level));
-    self.caller.sync();
+  /// `combine(level, children)` makes outbox `level + 1` from outbox `level` and the children's inboxes. The
+  /// result ends up in the downward inbox. Without `kHasData`, only headers travel.
+  template <bool kHasData, class Combine>
+  FARHEAP_INLINE Opening run(Combine combine) {
+    for (led_ = tree().levels_led(); level_ < led_; ++level_) {
+      if (!receive(tree().children(level_) - 1)) return opening_;
+      if (kHasData && data_bytes() > 0) combine(level_, tree().children(level_));
+      self_.caller.sync();
+    }
+    if (led_ < tree_levels(self_.team)) {
+      if (!send<kHasData>(1) || !receive(1)) return opening_;
+    } else if (kHasData && data_bytes() > 0) {
+      self_.copy({round_.inbox(TreeSchedule::kDownwardSlot), round_.outbox(led_), bytes_});
+      self_.caller.sync();
+    }
+    while (--level_ >= 0) {
+      if (!send<kHasData>(tree().children(level_) - 1)) break;
+    }
+    return opening_;
   }
 
-  unsigned char* result = round.inbox(TreeSchedule::kDownwardSlot);
-  if (led < tree_levels(self.team)) {
-    const int leader = rank_of(led, 0);
-    const RoundLink up{leader, tree.upward_slot(led, tree.child_number(led))};
-    const auto message = [&](int) {
-      return RoundMessage{up, round.outbox(led), round.outbox(led), data_bytes()};
-    };
-    if (!round.send(header(), 1, data_bytes(), message)) return {Status::failed, 0};
-    opening = round.receive(header(), 1, true, [&](int) {
-      return RoundLink{leader, TreeSchedule::kDownwardSlot};
-    });
-    if (opening.status == Status::failed) return opening;
-  } else if (data_bytes() > 0) {
-    self.copy({result, round.outbox(led), bytes});
-    self.caller.sync();
+ private:
+  FARHEAP_INLINE TreeSchedule tree() const { return {self_.team}; }
+  FARHEAP_INLINE std::uint64_t data_bytes() const {
+    return (opening_.traits & Traits::kSentData) != 0 ? bytes_ : 0;
+  }
+  FARHEAP_INLINE Header header() const {
+    const std::uint64_t verdict = opening_.status == Status::mismatch ? Header::kMismatch : 0;
+    return {digest_ | bits(opening_.traits, Header::kTraitsAt) | verdict, 0};
   }
 
-  for (int level = led - 1; level >= 0; --level) {
+  /// Returns the link with this rank's other children at a level that it leads, or else with its leader.
+  FARHEAP_OUTLINE RoundLink link(int number, bool is_sent) const {
+    const bool leads = level_ < led_;
+    const int rank = self_.team.rank_at(tree().position_of(level_, leads ? number + 1 : 0));
+    if (leads == is_sent) return {rank, TreeSchedule::kDownwardSlot};
+    return {rank, TreeSchedule::upward_slot(level_, leads ? number + 1 : tree().child_number(level_))};
+  }
+
+  // These two return false if the job has failed.
+  FARHEAP_OUTLINE bool receive(int count) {
+    const bool are_relayed = level_ > 0 || led_ == 0;
+    opening_ = round_.receive(header(), count, are_relayed, [&](int i) { return link(i, false); });
+    return opening_.status != Status::failed;
+  }
+  template <bool kHasData>
+  FARHEAP_OUTLINE bool send(int count) {
     const auto message = [&](int i) {
-      return RoundMessage{{rank_of(level, i + 1), TreeSchedule::kDownwardSlot}, result, result, data_bytes()};
+      if (!kHasData) return RoundMessage{link(i, true), nullptr, nullptr, 0};
+      const unsigned char* data =
+          level_ < led_ ? round_.inbox(TreeSchedule::kDownwardSlot) : round_.outbox(led_);
+      return RoundMessage{link(i, true), data, data, data_bytes()};
     };
-    if (!round.send(header(), tree.children(level) - 1, data_bytes(), message)) return {Status::failed, 0};
+    if (round_.send(header(), count, kHasData ? data_bytes() : 0, message)) return true;
+    opening_ = {Status::failed, 0};
+    return false;
   }
-  return opening;
-}
+
+  const Participant<Caller>& self_;
+  const HostRound<Caller>& round_;
+  std::uint64_t digest_;
+  std::uint64_t bytes_;
+  Opening opening_;
+  int led_ = 0;
+  int level_ = 0;
+};
 
 /// Exchanges headers without data.
 template <class Caller>
 FARHEAP_INLINE Opening exchange_headers_by_tree(const Participant<Caller>& self, Header own) {
   const HostRound<Caller> round(self, false);
-  const Opening opening = run_tree_round(self, round, own, 0, [](int, int) {});
+  const Opening opening = TreeRound<Caller>(self, round, own, 0).template run<false>([](int, int) {});
   round.leave();
   return opening;
 }
@@ -118,7 +146,7 @@ class TreeWindow {
   FARHEAP_INLINE Opening run(Header own) const {
     if ((own.traits() & Traits::kSentData) != 0) contribute();
     const auto combine = [&](int level, int children) { combine_children(level, children); };
-    const Opening opening = run_tree_round(self_, round_, own, window_.bytes, combine);
+    const Opening opening = TreeRound<Caller>(self_, round_, own, window_.bytes).template run<true>(combine);
     if ((opening.traits & Traits::kSentData) != 0 && call_.senders().count > 0) {
       const Span wanted{call_.scatters() ? self_.team.index * call_.bytes() : 0, call_.destination_bytes()};
       const Span part = within_window(wanted);

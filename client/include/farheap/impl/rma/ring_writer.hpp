@@ -86,12 +86,10 @@ FARHEAP_INLINE void note_for_fence(const JobContext& context, Ticket ticket, Ran
     raise_producer_word(&context.producer->last_same_node, ticket + 1);
 }
 
-/// One thread queues one command, and waits for its answer if it is `awaited`.
+/// One thread queues one command in the slot that it has reserved.
 template <class Caller>
-FARHEAP_INLINE bool submit(Caller caller, const JobContext& context, const Command& command,
-                           bool after_writes) {
-  const Ticket ticket = reserve(caller, context, 1);
-  if (ticket == kNoTicket) return false;
+FARHEAP_INLINE void submit_reserved(Caller caller, const JobContext& context, Ticket ticket,
+                                    const Command& command, bool after_writes) {
   publish(context, ticket, command, after_writes);
   caller.notify(context);
   if (command.opcode == Opcode::fence) {
@@ -99,6 +97,15 @@ FARHEAP_INLINE bool submit(Caller caller, const JobContext& context, const Comma
   } else {
     note_for_fence(context, ticket, command.rank);
   }
+}
+
+/// One thread queues one command, and waits for its answer if it is `awaited`.
+template <class Caller>
+FARHEAP_INLINE bool submit(Caller caller, const JobContext& context, const Command& command,
+                           bool after_writes) {
+  const Ticket ticket = reserve(caller, context, 1);
+  if (ticket == kNoTicket) return false;
+  submit_reserved(caller, context, ticket, command, after_writes);
   return !command.awaited || await_answer<Caller>(context, ticket);
 }
 
