@@ -5,11 +5,10 @@ namespace {
 
 // A tally holds the number of votes, and above that the number of those that want the GPU.
 constexpr std::uint64_t kGpuVote = std::uint64_t{1} << 32U;
-constexpr std::uint64_t kScratchPatienceNs = 250'000'000;
 
 }  // namespace
 
-ScratchVote::Result ScratchVote::cast(bool wants_gpu) const {
+ScratchVote::Result ScratchVote::cast(bool wants_gpu, Duration patience) const {
   const std::string activity = "waited for the other ranks of a team to allocate its scratch";
   const std::uint64_t vote = wants_gpu ? kGpuVote + 1 : 1;
   std::uint64_t tally = ranks_.update_at_first(&words_.tally, impl::Operator::add, vote, 0, activity) + vote;
@@ -19,7 +18,7 @@ ScratchVote::Result ScratchVote::cast(bool wants_gpu) const {
   }
 
   const auto is_announced = [&] { return impl::load_acquire(&words_.announcement) != 0; };
-  const impl::WaitResult waited = impl::await<HostCaller>(state_.context(), kScratchPatienceNs, is_announced);
+  const impl::WaitResult waited = impl::await<HostCaller>(state_.context(), patience.count(), is_announced);
   if (waited == impl::WaitResult::failed) state_.throw_failure(activity);
   if (waited == impl::WaitResult::ready) tally = impl::load_relaxed(&words_.announcement);
   for (;;) {

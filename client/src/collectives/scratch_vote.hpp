@@ -25,7 +25,7 @@ class ScratchVote {
       : state_(state), size_(ranks.size()), ranks_(state, ranks), words_(words) {}
 
   /// The result is `with_gpu` if all ranks want the GPU's scratch. It throws if the job fails.
-  Result cast(bool wants_gpu) const;
+  Result cast(bool wants_gpu, Duration patience) const;
 
  private:
   std::optional<Result> result_of(std::uint64_t tally) const;

@@ -32,7 +32,7 @@ void TeamScratch::prepare(const impl::Call& call, bool on_gpu) {
   const bool fits_workspace = !call.is_uneven() && bytes <= impl::host_round_bytes(tables_.host(), 0) &&
                               (call.team.is_flat() || !call.is(FARHEAP_ALL_TO_ALL));
   if (fits_workspace && has_asked(parts & TeamMemory::kGpuWorkspace)) return;
-  if (std::has_single_bit(++calls_)) vote(on_gpu);
+  if (std::has_single_bit(++calls_)) vote(on_gpu, std::max(call.source_bytes(), call.destination_bytes()));
 }
 
 /// Before their first allocation on the GPU, ranks are far apart, since each takes its time to start CUDA.
@@ -50,11 +50,21 @@ void TeamScratch::grant_wish() {
   if (has_wish_.exchange(false) && teams_with_scratch_ < kMostTeamsForHandles) vote(true);
 }
 
-void TeamScratch::vote(bool on_gpu) {
+/// A rank waits about as long as the call would take without scratch. On a GPU whose ranks take turns, each
+/// step through the workspace costs a time slice.
+Duration TeamScratch::patience_for(bool on_gpu, std::uint64_t bytes) const {
+  using namespace std::chrono_literals;
+  const Duration step = on_gpu && job_.state.gpu().gpu().is_time_sliced() ? Duration(5ms) : Duration(20us);
+  const auto steps = static_cast<std::int64_t>(bytes / impl::Workspace::kRoundBytes);
+  return std::clamp<Duration>(steps * step, 250ms, 30s);
+}
+
+void TeamScratch::vote(bool on_gpu, std::uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (has_asked(parts_for(on_gpu))) return;
   ScratchVote::Words& words = words_->at(has_asked(Traits::kHostScratch) ? 1 : 0);
-  const ScratchVote::Result result = ScratchVote(job_.state, tables_.ranks(), words).cast(on_gpu);
+  const ScratchVote::Result result =
+      ScratchVote(job_.state, tables_.ranks(), words).cast(on_gpu, patience_for(on_gpu, bytes));
   if (result != ScratchVote::Result::postponed)
     add_or_warn(parts_for(result == ScratchVote::Result::with_gpu));
 }

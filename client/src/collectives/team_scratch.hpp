@@ -33,8 +33,9 @@ class TeamScratch {
   bool prepare_for_kernels();
   /// Tries again for the program's kernels, if they still lack it.
   void grant_wish();
-  /// Gets all parts if the other ranks try that too within a moment.
-  void vote(bool on_gpu);
+  /// Gets all parts if the other ranks try that too in time. `bytes` is the length of the call that needs
+  /// them.
+  void vote(bool on_gpu, std::uint64_t bytes = 0);
 
   // Every rank of the team must call these two. Only the first throws if there is too little memory.
   void reserve(bool on_gpu);
@@ -45,6 +46,7 @@ class TeamScratch {
  private:
   bool has_asked(unsigned parts) const { return (asked_ & parts) == parts; }
   unsigned parts_for(bool on_gpu) const;
+  Duration patience_for(bool on_gpu, std::uint64_t bytes) const;
   // The caller of these holds the mutex.
   void add_or_warn(unsigned parts);
   void add(unsigned parts);

@@ -144,11 +144,13 @@ def test_each_replay_of_a_graph_synchronises_afresh(launch, gpu):
 
     def rank(job):
         check_passing(job, captured, "cuda")
-        large = torch.ones(1 << 20, device="cuda")
-        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        large, graph = torch.ones(1 << 20, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):  # a longer call than any before needs no warming up
             large += 1
-            with pytest.raises(farheap.InvalidArgumentError, match="run it once before the capture"):
-                job.all_reduce(large)
+            job.all_reduce(large)
+        for expected in (4, 10):
+            graph.replay()
+            assert large.unique().tolist() == [expected]
         job.barrier()
 
     launch(rank)
