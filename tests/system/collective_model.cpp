@@ -90,7 +90,7 @@ std::vector<std::vector<int>> groups_of(const Job& job, const Team& team) {
   return groups;
 }
 
-double factor_of(int rank) { return 0.25 + rank % 5 / 3.0; }
+double factor_of(int rank, bool is_whole) { return is_whole ? rank % 5 : 0.25 + rank % 5 / 3.0; }
 
 /// Returns one element of a reduction. `operand(rank)` gives that rank's.
 template <class T, class Operand>
@@ -102,8 +102,9 @@ T reduced(farheap_reduce reduce, const std::vector<std::vector<int>>& groups, in
     std::optional<Wide> partial;
     for (const int rank : group) {
       Wide value = widened(operand(rank));
+      const auto factor = static_cast<Wide>(factor_of(rank, std::is_integral_v<T>));
       if (reduce == FARHEAP_PREMULTIPLIED_SUM)
-        value = widened(narrowed<T>(value * static_cast<Wide>(factor_of(rank))));
+        value = widened(narrowed<T>(combined(FARHEAP_PRODUCT, value, factor)));
       partial = partial ? combined(basic, *partial, value) : value;
     }
     Wide rounded = partial.value_or(0);
@@ -188,7 +189,7 @@ class RandomCall {
       call_.reduce = static_cast<farheap_reduce>(below(FARHEAP_PREMULTIPLIED_SUM + 1));
     } while (!impl::has_reduction(call_.type, call_.reduce) ||
              (call_.reduce == FARHEAP_PRODUCT && team_.size() > 8));
-    call_.factor = factor_of(team_.rank());
+    call_.factor = factor_of(team_.rank(), impl::is_integer(call_.type));
   }
 
   Bytes block(int from, int to) const {

@@ -40,7 +40,7 @@ struct ReduceWith {
   double factor = 0;      ///< The factor, if the operator has one.
 };
 
-/// Returns the operator that multiplies this rank's floats by `factor`, rounds the products, and sums those
+/// Returns the operator that multiplies this rank's elements by `factor`, rounds the products, and sums those
 /// of all ranks. Each rank has its own factor.
 FARHEAP_ANYWHERE ReduceWith premultiplied_sum(double factor) {
   ReduceWith sum = Reduce::sum;

@@ -50,9 +50,9 @@ def type_and_reduction(code: int, bits: int, op: object, has_factor: bool) -> tu
             f"it has {', '.join(map(repr, dtype.reductions))}" if dtype.reductions else "it can only be moved"
         )
         raise TypeError(f"there is no {op!r} of {dtype.name}: {offered}; convert the array to another type")
-    if has_factor and (op != "sum" or "xor" in dtype.reductions):
+    if has_factor and (op != "sum" or dtype.name == "bool"):
         raise TypeError(
-            f"a factor is for sums of floats, and this is the {op!r} of {dtype.name}; leave it out"
+            f"a factor is for sums of numbers, and this is the {op!r} of {dtype.name}; leave it out"
         )
     return dtype.number, PREMULTIPLIED_SUM if has_factor else reduce
 

@@ -105,6 +105,11 @@ def test_rooted_calls_averages_and_factors(launch, device):
             assert torch.equal(result.cpu(), everyone.mean(0))
             job.all_reduce(own, factor=job.rank, to=result)
             assert torch.equal(result.cpu(), torch.arange(4.0) @ everyone)
+        whole = torch.tensor([2**61 + 1, -3], device=device)
+        job.all_reduce(whole, factor=job.rank - 1)
+        assert whole.tolist() == [2**62 + 2, -6]
+        with pytest.raises(farheap.InvalidArgumentError, match="must be a whole number"):
+            job.all_reduce(torch.ones(2, dtype=torch.int32), factor=0.5)
 
     launch(rank, ranks=4)
 

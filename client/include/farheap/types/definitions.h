@@ -201,7 +201,7 @@ typedef enum farheap_reduce {
   FARHEAP_OR,      /**< Bitwise OR, for integers and bools. */
   FARHEAP_XOR,     /**< Bitwise XOR, for integers and bools. */
   FARHEAP_AVERAGE, /**< The sum divided by the number of ranks. For integers it is rounded towards zero. */
-  FARHEAP_PREMULTIPLIED_SUM /**< The sum of each rank's floats times that rank's `factor`. */
+  FARHEAP_PREMULTIPLIED_SUM /**< The sum of each rank's elements times that rank's `factor`. */
 } farheap_reduce;
 
 /** One collective call. farheap/collectives.hpp says what each pattern does with the fields. Set the
@@ -229,7 +229,7 @@ typedef struct farheap_collective {
   const size_t* sent_counts;
   /** In an uneven call, receives the number of elements from each rank. */
   size_t* received_counts;
-  /** In a premultiplied sum, what this rank's elements are multiplied by. */
+  /** In a premultiplied sum, what this rank's elements are multiplied by. For integers it must be whole. */
   double factor;
 } farheap_collective;
 

@@ -121,7 +121,7 @@ FARHEAP_ANYWHERE constexpr unsigned size_of(farheap_type type) {
 FARHEAP_ANYWHERE constexpr bool has_reduction(farheap_type type, farheap_reduce reduce) {
   const auto number = static_cast<unsigned>(reduce);
   if (type == FARHEAP_BOOL) return number <= FARHEAP_XOR;
-  if (is_integer(type)) return number <= FARHEAP_AVERAGE;
+  if (is_integer(type)) return number <= FARHEAP_PREMULTIPLIED_SUM;
   const bool adds = reduce == FARHEAP_SUM || reduce == FARHEAP_AVERAGE || reduce == FARHEAP_PREMULTIPLIED_SUM;
   return adds || (!is_complex(type) && number <= FARHEAP_MAX);
 }

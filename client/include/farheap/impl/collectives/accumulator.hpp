@@ -18,7 +18,7 @@ struct ReduceOp {
   /// It divides each group's result for floats, which keeps an average from overflowing, and the whole result
   /// for integers.
   int divisor;
-  double factor;  ///< It multiplies each group's result for floats.
+  double factor;  ///< It multiplies the result.
 
   /// Returns the operator for one stage of a call on `ranks` ranks. A stage that is first combines the ranks'
   /// own operands, and one that is last gives the final result.

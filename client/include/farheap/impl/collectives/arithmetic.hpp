@@ -93,12 +93,13 @@ FARHEAP_INLINE T with_canonical_nan(T value) {
   }
 }
 
-/// Returns `value * factor / divisor`. An integer has no factor, and its quotient is rounded towards zero.
+/// Returns `value * factor / divisor`. The quotient of an integer is rounded towards zero.
 template <class T>
-FARHEAP_INLINE T scaled(T value, [[maybe_unused]] double factor, int divisor) {
+FARHEAP_INLINE T scaled(T value, double factor, int divisor) {
   if constexpr (std::is_integral_v<T>) {
     using Promoted = decltype(+value);
-    return static_cast<T>(value / static_cast<Promoted>(divisor));
+    const T product = product_of(value, static_cast<T>(static_cast<std::int64_t>(factor)));
+    return static_cast<T>(product / static_cast<Promoted>(divisor));
   } else {
     return quotient_of(product_of(value, static_cast<T>(factor)), static_cast<T>(divisor));
   }

@@ -191,11 +191,19 @@ struct Call {
                : nullptr;
   }
 
+  FARHEAP_ANYWHERE bool has_whole_factor() const {
+    const double factor = arguments.factor;
+    return factor > -0x1p53 && factor < 0x1p53 &&
+           static_cast<double>(static_cast<std::int64_t>(factor)) == factor;
+  }
+
   FARHEAP_ANYWHERE const char* find_bad_reduction() const {
     const farheap_type type = arguments.type;
     if (static_cast<unsigned>(type) > FARHEAP_FLOAT8_E5M2FNUZ) return "its type cannot be reduced";
     if (size_of(type) != arguments.element_bytes) return "its element_bytes is not the size of its type";
     if (!has_reduction(type, arguments.reduce)) return "its type has no such reduction";
+    if (premultiplies() && is_integer(type) && !has_whole_factor())
+      return "the factor for integers must be a whole number of at most 53 bits";
     const std::uint64_t alignment = is_complex(type) ? arguments.element_bytes / 2 : arguments.element_bytes;
     const auto places =
         reinterpret_cast<std::uintptr_t>(arguments.to) | reinterpret_cast<std::uintptr_t>(arguments.from);
