@@ -29,6 +29,8 @@ class Loader {
     need(api_.memory_info, "cuMemGetInfo_v2");
     need(api_.allocate, "cuMemAlloc_v2");
     need(api_.free, "cuMemFree_v2");
+    need(api_.allocate_on_stream, "cuMemAllocAsync");
+    need(api_.free_on_stream, "cuMemFreeAsync");
     need(api_.create, "cuMemCreate");
     need(api_.release, "cuMemRelease");
     need(api_.export_handle, "cuMemExportToShareableHandle");
@@ -77,6 +79,8 @@ class Loader {
     need(api_.create_event, "cuEventCreate");
     need(api_.destroy_event, "cuEventDestroy_v2");
     need(api_.record_event, "cuEventRecord");
+    need(api_.capture_info, "cuStreamGetCaptureInfo_v2");
+    need(api_.wait_event, "cuStreamWaitEvent");
     need(api_.query_event, "cuEventQuery");
     need(api_.synchronize_event, "cuEventSynchronize");
     find(api_.copy_batch, "cuMemcpyBatchAsync");

@@ -23,6 +23,7 @@ inline constexpr Result kSuccess = 0;
 inline constexpr Result kInvalidValue = 1;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kDeinitialized = 4;
+inline constexpr Result kNoDevice = 100;
 inline constexpr Result kNotReady = 600;
 
 /// The errors from here to `kLastCaptureError` say that a stream is being captured.
@@ -142,6 +143,8 @@ struct Driver {
   Result (*memory_info)(std::size_t*, std::size_t*);
   Result (*allocate)(void**, std::size_t);
   Result (*free)(void*);
+  Result (*allocate_on_stream)(void**, std::size_t, Stream);
+  Result (*free_on_stream)(void*, Stream);
   Result (*create)(Allocation*, std::size_t, const AllocationProperties*, unsigned long long);
   Result (*release)(Allocation);
   Result (*export_handle)(void*, Allocation, int, unsigned long long);
@@ -176,6 +179,7 @@ struct Driver {
   Result (*write32)(Stream, void*, std::uint32_t, unsigned);
   Result (*write64)(Stream, void*, std::uint64_t, unsigned);
   Result (*is_capturing)(Stream, int*);
+  Result (*capture_info)(Stream, int*, unsigned long long*, void*, void*, void*);
   Result (*exchange_capture_mode)(int*);
   Result (*load_module)(Module*, const void*);
   Result (*unload_module)(Module);
@@ -189,6 +193,7 @@ struct Driver {
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
   Result (*record_event)(Event, Stream);
+  Result (*wait_event)(Stream, Event, unsigned);
   Result (*query_event)(Event);
   Result (*synchronize_event)(Event);
   Result (*record_context_event)(Context, Event);  // null before CUDA 12.5

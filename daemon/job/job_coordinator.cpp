@@ -22,6 +22,8 @@ std::uint64_t affordable_heap(const wire::Roster& roster, std::uint64_t max_heap
 
 /// Gives a new job the values that it keeps through all its rosters.
 wire::Roster initialise_roster(wire::Roster roster, std::uint64_t max_heap) {
+  const std::uint64_t wish = roster.max_heap();
+  if (wish != 0 && wish < max_heap) max_heap = std::max(round_up(wish, kChunkStep), 2 * kChunkStep);
   roster.set_max_heap(affordable_heap(roster, max_heap));
   roster.set_tag(random_id());
   roster.set_token(random_id());

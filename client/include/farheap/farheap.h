@@ -91,6 +91,13 @@ typedef struct farheap_options {
   /** The number of machines that the ranks are on, which auto-started daemons need to know. The defaults
    * are `$FARHEAP_MACHINES`, and the launcher's value. */
   size_t machines;
+  /** The size to which each heap of a rank can grow, if that is less than the daemon's `max_heap`. Only rank
+   * 0's value counts. A job reserves this much address space twice for each rank of the node, so lower it in
+   * a process that joins many jobs at once. */
+  size_t max_heap;
+  /** If it is not 0, the process waits until the running job of that name takes it in with `farheap_admit`,
+   * which gives it another rank and size. If `size` is not set, the default is `$FARHEAP_REPLACEMENT`. */
+  size_t is_replacement;
 } farheap_options;
 
 /** A job name and a secret that no other job has, with the addresses of the machine that made them. One
@@ -161,6 +168,22 @@ FARHEAP_API farheap_status farheap_survivors(farheap_job* job, int* ranks, int* 
  * until the old job is closed. */
 FARHEAP_API farheap_status farheap_regroup(farheap_job* job, const farheap_hooks* hooks, int* former,
                                            farheap_job** next);
+/** Takes in the replacements that are waiting to join. Every rank must call it. If there are none, or if one
+ * of them dies meanwhile, `*next` is null on every rank and the job goes on. The call then costs about as
+ * much as a barrier.
+ *
+ * Otherwise the rank leaves `job`, and `*next` is a new job in which it has the same rank. The replacements
+ * have the last ranks. `hooks` and the old job's memory are as for `farheap_regroup`. */
+FARHEAP_API farheap_status farheap_admit(farheap_job* job, const farheap_hooks* hooks, farheap_job** next);
+/** Returns 1 if this process came into `job` as a replacement, and otherwise 0. */
+FARHEAP_API int farheap_is_replacement(const farheap_job* job);
+/** Joins a separate job of the listed ranks of `job`, numbered in the order of the list. Only those ranks
+ * call it, and they can do so after `job` has failed. Each of the two jobs fails and ends without the other.
+ *
+ * Of `options`, which may be null, only `hooks`, `max_heap` and the two timeouts are used. The last three
+ * default to those of `job`. */
+FARHEAP_API farheap_status farheap_form_job(farheap_job* job, const int* ranks, int size,
+                                            const farheap_options* options, farheap_job** formed);
 
 /** Returns this process's rank, or -1 for a null job. */
 FARHEAP_API int farheap_rank(const farheap_job* job);
@@ -344,6 +367,17 @@ FARHEAP_API farheap_status farheap_run_group(farheap_team* team, const farheap_c
 /** Allocates the team's scratch now, instead of at its first long call. Every rank of the team must call it.
  * With FARHEAP_GPU, the team gets scratch on the GPU as well as on the host. */
 FARHEAP_API farheap_status farheap_team_reserve_scratch(farheap_team* team, farheap_memory memory);
+
+/** The step of a rank that has no state yet, such as a replacement. */
+#define FARHEAP_NO_STEP UINT64_MAX
+
+/** Finds the last step that every rank has completed, since a failure can reach the ranks in different steps.
+ * Every rank of the team must call it with its own count of completed steps.
+ *
+ * `*agreed` receives the least count, and `*holder` the first rank that passed it, whose state the others can
+ * copy. `*agreed` is FARHEAP_NO_STEP only if all ranks have passed that. */
+FARHEAP_API farheap_status farheap_agree_on_step(farheap_team* team, uint64_t step, uint64_t* agreed,
+                                                 int* holder);
 
 /** A collective, a send or a receive that runs on a thread of the library. */
 typedef struct farheap_collective_request farheap_collective_request;

@@ -42,7 +42,9 @@ struct Options {
   std::chrono::nanoseconds timeout{};
   /// An id from `make_unique_id`. An empty string is an error, as a damaged id is.
   std::optional<std::string> unique_id{};
-  std::size_t machines = 0;  ///< The number of machines that the ranks are on.
+  std::size_t machines = 0;     ///< The number of machines that the ranks are on.
+  std::size_t max_heap = 0;     ///< A lower limit for each heap than the daemon's.
+  bool is_replacement = false;  ///< The process waits until a running job takes it in with `admit`.
 };
 
 /// Makes an id for a new job. One rank calls it, and sends the id to the others by any means.
@@ -102,6 +104,25 @@ class Job {
     check(farheap_regroup(handle(), nullptr, former.data(), &next));
     former.resize(farheap_size(next));
     return {Job(next), std::move(former)};
+  }
+  /// Takes in the replacements that are waiting to join, if there are any. The rank then leaves this job, and
+  /// gets a larger one in which it has the same rank. Every rank must call it.
+  std::optional<Job> admit() {
+    farheap_job* next = nullptr;
+    check(farheap_admit(handle(), nullptr, &next));
+    return next != nullptr ? std::optional<Job>(next) : std::nullopt;
+  }
+  /// Returns whether this process came into this job as a replacement.
+  bool is_replacement() const noexcept { return farheap_is_replacement(handle()) != 0; }
+  /// Joins a separate job of these ranks, numbered in the order of the list. Only they call it. A `timeout`
+  /// of zero stands for this job's.
+  Job form_job(const std::vector<int>& ranks, std::chrono::nanoseconds timeout = {}) const {
+    farheap_options options{};
+    options.struct_size = sizeof options;
+    options.timeout_ns = impl::nanoseconds_of(timeout);
+    farheap_job* formed = nullptr;
+    check(farheap_form_job(handle(), ranks.data(), static_cast<int>(ranks.size()), &options, &formed));
+    return Job(formed);
   }
 
   /// Returns this process's rank.
@@ -360,7 +381,9 @@ inline Job join(const Options& options = {}) {
                               impl::nanoseconds_of(options.timeout),
                               options.unique_id ? options.unique_id->c_str() : nullptr,
                               {},
-                              options.machines};
+                              options.machines,
+                              options.max_heap,
+                              options.is_replacement ? 1U : 0U};
   farheap_job* handle = nullptr;
   impl::check(farheap_join(&plain, &handle));
   return Job(handle);

@@ -118,6 +118,13 @@ class Team {
   void reserve_scratch(Memory memory) const {
     impl::check(farheap_team_reserve_scratch(handle(), static_cast<farheap_memory>(memory)));
   }
+  /// Returns the last step that every rank has completed, and the first rank that is at that step. Every rank
+  /// must call it with its count of completed steps, or with FARHEAP_NO_STEP if it has no state yet.
+  std::pair<std::uint64_t, int> agree_on_step(std::uint64_t step) const {
+    std::pair<std::uint64_t, int> agreed;
+    impl::check(farheap_agree_on_step(handle(), step, &agreed.first, &agreed.second));
+    return agreed;
+  }
   /// Returns the handle that kernels need. Pass it by value to a parameter of type `farheap::DeviceTeam`. It
   /// is valid until the team is released, and in kernels that were launched before that.
   DeviceTeamHandle device() const {

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "client/src/bootstrap/address_probe.hpp"
-#include "client/src/bootstrap/daemon_locator.hpp"
 #include "client/src/gpu/mps_guard.hpp"
 
 using namespace farheap::client;
@@ -57,18 +56,6 @@ farheap_status farheap_make_unique_id(farheap_unique_id* id) {
   return guarded([&] { given(id, "id") = to_text(make_unique_id()); });
 }
 
-farheap_status farheap_join(const farheap_options* options, farheap_job** job) {
-  return guarded([&] {
-    given(job, "job") = nullptr;
-    const DaemonLocator locator(identify(options));
-    try {
-      *job = new farheap_job(locator.identity());
-    } catch (const farheap::Failure& failure) {
-      throw locator.with_advice(failure);
-    }
-  });
-}
-
 farheap_status farheap_leave(farheap_job* job) {
   return guarded([&] { given(job, "job").leave(); });
 }
@@ -107,30 +94,6 @@ farheap_status farheap_on_failure(farheap_job* job, farheap_failure_handler hand
 }
 
 void farheap_exit(int status) { exit_now(status); }
-
-farheap_status farheap_survivors(farheap_job* job, int* ranks, int* count) {
-  return guarded([&] {
-    given(count, "count") = 0;
-    const std::vector<int> alive = given(job, "job").survivors.list();
-    std::ranges::copy(alive, &given(ranks, "ranks"));
-    *count = static_cast<int>(alive.size());
-  });
-}
-
-farheap_status farheap_regroup(farheap_job* job, const farheap_hooks* hooks, int* former,
-                               farheap_job** next) {
-  return guarded([&] {
-    given(next, "next") = nullptr;
-    std::unique_ptr<farheap_job> joined;
-    const std::vector<int> ranks = given(job, "job").survivors.regroup([&](Identity identity) {
-      if (hooks != nullptr) identity.hooks.replace(*hooks);
-      joined = std::make_unique<farheap_job>(std::move(identity));
-      return joined->state.context().job_tag;
-    });
-    *next = joined.release();
-    if (former != nullptr) std::ranges::copy(ranks, former);
-  });
-}
 
 farheap_team* farheap_world(farheap_job* job) { return job != nullptr ? &job->teams.world() : nullptr; }
 

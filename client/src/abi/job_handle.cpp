@@ -16,6 +16,7 @@ farheap_job::~farheap_job() {
 
 void farheap_job::leave() {
   if (state.has_left() && !state.is_inherited()) return;
+  if (!state.is_inherited()) replacements.close();
   state.check();
   teams.await_started_calls();
   state.check();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/src/collectives/teams.hpp"
+#include "client/src/elastic/replacement_listener.hpp"
 #include "client/src/job/job.hpp"
 
 struct farheap_job : farheap::client::Job {  // NOLINT(readability-identifier-naming): named by the C header
@@ -17,4 +18,5 @@ struct farheap_job : farheap::client::Job {  // NOLINT(readability-identifier-na
   void leave();
 
   farheap::client::Teams teams{*this};
+  farheap::client::ReplacementListener replacements{state.identity()};
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace farheap::client {
 
@@ -18,5 +19,12 @@ class Digest {
  private:
   std::uint64_t value_ = 0x243f6a8885a308d3;
 };
+
+/// Returns the digest of the bytes of `text`.
+inline std::uint64_t digest_of(std::string_view text) {
+  Digest digest;
+  for (const char byte : text) digest.add(static_cast<unsigned char>(byte));
+  return digest.value();
+}
 
 }  // namespace farheap::client

@@ -75,6 +75,11 @@ void DaemonLocator::locate() {
   }
   claim_private_directory(auto_started_directory(), "set XDG_RUNTIME_DIR to a directory of yours");
   if (identity_.may_span_machines && identity_.id) return locate_by_id(*identity_.id);
+  if (identity_.may_span_machines && identity_.is_replacement) {
+    throw Failure(Code::unavailable,
+                  "a replacement cannot find the auto-started daemons of a job on several ",
+                  "machines; run a daemon on each machine, or give all ranks a unique id");
+  }
   if (identity_.may_span_machines) return locate_by_file();
   advice_ =
       ". If some are on other machines, in other containers or in other steps of Slurm, set FARHEAP_MACHINES";
@@ -200,9 +205,7 @@ bool DaemonLocator::try_to_connect(const std::string& socket) {
   }
 }
 
-Backoff DaemonLocator::join_backoff() const {
-  return {identity_.hooks, Duration(std::min(identity_.join_timeout_ns, std::uint64_t{1} << 61U))};
-}
+Backoff DaemonLocator::join_backoff() const { return {identity_.hooks, identity_.join_timeout()}; }
 
 void DaemonLocator::deduct_from_join_timeout(const Backoff& backoff) {
   identity_.join_timeout_ns -=

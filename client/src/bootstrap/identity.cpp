@@ -8,6 +8,7 @@
 #include "client/src/bootstrap/launchers.hpp"
 #include "common/environment.hpp"
 #include "common/failure.hpp"
+#include "common/join_log.hpp"
 #include "common/launcher_env.hpp"
 #include "common/units.hpp"
 #include "proto/limits.hpp"
@@ -132,6 +133,8 @@ std::size_t choice(const char* name, const std::vector<std::string>& words, std:
   throw Failure(Code::invalid_argument, name, ": ", quote(*value), " is not one of ", known);
 }
 
+bool is_on(const char* name) { return choice(name, {"0", "1", "false", "true"}, 0) % 2 == 1; }
+
 }  // namespace
 
 Identity identify_process(const char* socket, const farheap_hooks& hooks) {
@@ -144,7 +147,7 @@ Identity identify_process(const char* socket, const farheap_hooks& hooks) {
 }
 
 Identity identify(const farheap_options* options) {
-  const farheap_options given = widen<56>(options, "farheap_options");
+  const farheap_options given = widen<kFirstOptionsBytes>(options, "farheap_options");
   Identity identity = identify_process(given.socket, given.hooks);
   identity.rank = given.rank;
   identity.size = given.size;
@@ -152,8 +155,10 @@ Identity identify(const farheap_options* options) {
   identity.join_timeout_ns = timeout(given.join_timeout_ns, "FARHEAP_JOIN_TIMEOUT", identity.join_timeout_ns);
   identity.timeout_ns = timeout(given.timeout_ns, "FARHEAP_TIMEOUT", FARHEAP_FOREVER);
   identity.wait_report_ns = timeout(0, "FARHEAP_WAIT_REPORT", 60'000'000'000);
-  const std::size_t checks = choice("FARHEAP_CHECK", {"0", "1", "false", "true"}, 0);
-  identity.checks = checks == 1 || checks == 3;
+  identity.checks = is_on("FARHEAP_CHECK");
+  identity.max_heap = given.max_heap;
+  identity.is_replacement = given.is_replacement != 0 || (given.size == 0 && is_on("FARHEAP_REPLACEMENT"));
+  if (given.size == 0) identity.join_log = variable(JoinLog::kVariable).value_or("");
 
   const std::optional<Launcher> launcher = find_launcher();
   if (given.size == 0 && given.rank == 0) read_rank_and_size(choose_source(launcher), identity);
@@ -172,6 +177,7 @@ Identity identify(const farheap_options* options) {
   if (identity.name.empty()) identity.name = default_name(launcher, identity);
   limited(identity.name, "FARHEAP_JOB");
   limited(identity.secret, "FARHEAP_JOB_SECRET");
+  identity.first_secret = identity.secret;
   return identity;
 }
 

@@ -9,6 +9,7 @@
 
 #include "common/environment.hpp"
 #include "common/failure.hpp"
+#include "common/launcher_env.hpp"
 
 namespace farheap::client {
 namespace {
@@ -157,6 +158,12 @@ bool is_torch_local() {
   return is_on_loopback(variable("MASTER_ADDR").value_or("localhost") + ':');
 }
 
+/// `farheap run` sets PyTorch's variables too, and they must not hide an srun inside it.
+bool are_torch_variables_of_run() {
+  return variable(kRunTorchVariable) ==
+         variable("RANK").value_or("") + '/' + variable("WORLD_SIZE").value_or("");
+}
+
 }  // namespace
 
 std::optional<Launcher> find_launcher() {
@@ -187,6 +194,7 @@ std::optional<Launcher> find_launcher() {
     return Launcher{"PMI",      "PMI_RANK",
                     "PMI_SIZE", "pass on the variables of mpiexec, without -pmi-port",
                     hydra_job,  is_hydra_local};
+  if (are_torch_variables_of_run()) return is_task ? std::optional(slurm) : std::nullopt;
   if (variable("RANK")) return torch;
   if (is_task) return slurm;
   if (variable("JOB_COMPLETION_INDEX")) {

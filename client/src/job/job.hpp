@@ -9,6 +9,7 @@
 #include "client/src/job/host_waits.hpp"
 #include "client/src/job/job_state.hpp"
 #include "client/src/job/registrations.hpp"
+#include "client/src/job/subjobs.hpp"
 #include "client/src/job/survivors.hpp"
 #include "client/src/job/symmetric_allocator.hpp"
 
@@ -31,6 +32,7 @@ struct Job {
   HostOperations operations{state};
   AtomicsRequests atomics_requests{state};
   Survivors survivors{state};
+  Subjobs subjobs{state, checks};
   HostWaits waits{state, survivors};
   SymmetricAllocator allocator{state, operations};
   Registrations registrations{state};

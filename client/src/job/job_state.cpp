@@ -23,11 +23,12 @@ void JobState::join() {
   wire::Request request;
   wire::Join& join = *request.mutable_join();
   join.set_name(identity_.name);
-  if (!identity_.regroup_ns) join.set_number(joins_so_far(identity_.name));
+  if (!identity_.attempt_ns) join.set_number(joins_so_far(identity_.name));
   join.set_secret(identity_.secret);
   join.set_rank(rank());
   join.set_size(size());
-  join.set_timeout_ns(identity_.regroup_ns.value_or(identity_.join_timeout_ns));
+  join.set_timeout_ns(identity_.attempt_ns.value_or(identity_.join_timeout_ns));
+  join.set_max_heap(identity_.max_heap);
   *join.mutable_affinity_hints() = find_affinity_hints(identity_.nics);
   connection_.send(request);
 
@@ -61,7 +62,7 @@ void JobState::join() {
       placement_ = reply.placement();
       doorbell_ = std::move(attachment);
       token_ = reply.joined().token();
-      if (!identity_.regroup_ns) count_join(identity_.name);
+      if (!identity_.attempt_ns) count_join(identity_.name);
       heaps_.emplace(identity_, local_ranks, reply.joined(), reinterpret_cast<impl::Ring*>(ring_.data()));
     }
   }

@@ -102,8 +102,7 @@ std::vector<int> Survivors::regroup(const Join& join) const {
                   "the job has not failed; abandon it first, or leave it and join another");
   state_.connection().reason(std::chrono::seconds(1));  // as in `JobState::throw_failure`
 
-  const Backoff backoff(state_.identity().hooks,
-                        Duration(std::min(state_.identity().join_timeout_ns, std::uint64_t{1} << 61U)));
+  const Backoff backoff(state_.identity().hooks, state_.identity().join_timeout());
   for (;;) {
     const Clock::time_point start = Clock::now();
     const auto [ranks, regrouped, left] = query();
@@ -123,7 +122,7 @@ std::vector<int> Survivors::regroup(const Join& join) const {
     next.source = "their order in the job that failed";
     next.secret = secret_of(state_.token(), ranks);
     // A silent node makes every query slow, and the other ranks may be in the middle of one.
-    next.regroup_ns = (std::chrono::seconds(1) + 2 * (Clock::now() - start)).count();
+    next.attempt_ns = (std::chrono::seconds(1) + 2 * (Clock::now() - start)).count();
     std::uint64_t successor_tag = 0;
     try {
       successor_tag = join(next);

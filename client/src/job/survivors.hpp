@@ -23,6 +23,8 @@ class Survivors {
   /// Calls `join` until it has joined the survivors' new job, and returns their ranks in the old job. If this
   /// throws after `join` has succeeded, the caller must close the new job.
   std::vector<int> regroup(const Join& join) const;
+  /// Throws unless the job with this tag is the only successor of this job.
+  void claim_succession(std::uint64_t successor_tag) const;
 
   /// Whether all other ranks have left and the GPU is idle, so that only this process's threads can signal.
   bool is_alone() const;
@@ -37,8 +39,6 @@ class Survivors {
   };
 
   QueryResult query() const;
-  /// Throws unless the job with this tag is the only successor of this job.
-  void claim_succession(std::uint64_t successor_tag) const;
 
   JobState& state_;
 };

@@ -22,6 +22,7 @@ wire::Roster make_roster(const std::map<std::uint32_t, wire::JoinRequest>& ranks
   const wire::JoinRequest& first = ranks.begin()->second;
   roster.set_uid(first.uid());
   roster.set_name(first.join().name());
+  if (is_new) roster.set_max_heap(first.join().max_heap());
 
   std::map<std::uint64_t, std::uint32_t> nodes;  // by incarnation
   for (const auto& [rank, join_request] : ranks) {
