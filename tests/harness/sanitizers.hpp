@@ -9,3 +9,10 @@
 #else
 #define SKIP_UNDER_UBSAN() static_cast<void>(0)
 #endif
+
+/// For a test that preloads a library of this build into another program.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SKIP_UNDER_ANY_SANITIZER() GTEST_SKIP() << "a sanitizer's own library must be loaded first"
+#else
+#define SKIP_UNDER_ANY_SANITIZER() static_cast<void>(0)
+#endif

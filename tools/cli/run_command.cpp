@@ -49,6 +49,13 @@ void add_run_command(CommandLine& line) {
   command
       .add_option("--name", options->name, "The job's name. Default: the program's name with a random suffix")
       ->type_name("NAME");
+  command.add_flag("--keep-going", options->keeps_going, "Let the other ranks run on when a rank fails");
+  command
+      .add_option("--respawn", options->respawns,
+                  "Keep going, and start a replacement for each of the first N ranks that fail. Default: 0")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1'000'000));
+  command.add_flag("--nccl", options->preloads_nccl, "Run the program's calls of NCCL on farheap");
   command.add_flag("--explain", options->explains, "Print `farheap explain` of the job when it has ended");
   command.prefix_command()->footer("Example: farheap run -n 4 --nodes 2 -- ./solver --steps 100");
 }

@@ -26,7 +26,10 @@ class PrivateCluster {
 
   int size() const { return nodes_; }
   /// Returns the node of `rank`. Each node gets a block of ranks, and the sizes differ by at most one.
-  int node_of(int rank, int ranks) const { return static_cast<int>(std::int64_t{rank} * nodes_ / ranks); }
+  static int node_of(int rank, int ranks, int nodes) {
+    return static_cast<int>(std::int64_t{rank} * nodes / ranks);
+  }
+  int node_of(int rank, int ranks) const { return node_of(rank, ranks, nodes_); }
   static std::string name(int node) { return cat("node-", node); }
   const std::string& socket(int node) const { return launches_.at(node).variables.at("FARHEAP_SOCKET"); }
   Process& daemon(int node) { return *daemons_.at(node); }

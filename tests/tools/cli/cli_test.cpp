@@ -5,6 +5,7 @@
 
 #include "tests/harness/cluster.hpp"
 #include "tests/harness/programs.hpp"
+#include "tests/harness/sanitizers.hpp"
 
 namespace farheap::testing {
 namespace {
@@ -54,6 +55,41 @@ TEST(Run, TakesItsRanksAndDaemonsWithItWhenItIsKilled) {
     for (std::string process; processes >> process; ++count)
       EXPECT_TRUE(eventually([&] { return is_gone(process); }));
     EXPECT_EQ(count, 2);
+  }
+}
+
+TEST(Run, SetsTheVariablesOfTorchrun) {
+  const Outcome outcome = run_script(
+      "5", "2",
+      R"(echo "$RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $GROUP_RANK $((MASTER_PORT > 1023)) $MASTER_ADDR")");
+  expect_words(outcome.out, {"2/5 2/3 0 1 127.0.0.1", "3/5 0/2 1 1 127.0.0.1", "4/5 1/2 1"});
+}
+
+TEST(Run, PreloadsNcclAfterWhatIsPreloadedAlready) {
+  SKIP_UNDER_ANY_SANITIZER();
+  const Outcome outcome = run_program({"farheap", "run", "-n", "1", "--nodes=1", "--nccl", "--", "sh", "-c",
+                                       "echo $LD_PRELOAD; grep -c libfarheap-nccl /proc/$$/maps"},
+                                      {{"LD_PRELOAD", "libm.so.6"}});
+  EXPECT_EQ(outcome.code, 0) << outcome.err;
+  expect_words(outcome.out, {"libm.so.6:/", "/libfarheap-nccl.so.1\n"});
+}
+
+TEST(Run, CanLetTheOtherRanksGoOnAndStartAFailedRankAgain) {
+  const Scratch scratch;
+  // Rank 1 fails twice. Rank 0 ends only after rank 1 has been started `$1` times.
+  const std::string script = scratch.write("script", R"(cd "${0%/*}"
+    if [ $FARHEAP_RANK = 1 ]; then echo >>$1; [ $(wc -l <$1) -gt 2 ] || exit 7; exit 0; fi
+    until [ -e $1 ] && [ $(wc -l <$1) = $1 ]; do sleep 0.01; done
+    sleep 0.2; echo rank 0 went on)");
+  const auto run = [&](const std::string& option, const std::string& starts) {
+    return run_program({"farheap", "run", "-n", "2", "--nodes=1", option, "--", "sh", script, starts});
+  };
+  for (const auto& [option, starts, code] :
+       {std::tuple("--keep-going", "1", 7), {"--respawn=1", "2", 7}, {"--respawn=5", "3", 0}}) {
+    const Outcome outcome = run(option, starts);
+    EXPECT_EQ(outcome.code, code) << option << outcome.err;
+    EXPECT_EQ(outcome.out, "rank 0 went on\n");
+    expect_words(outcome.err, {"rank 1 (node node-0) exited with status 7"});
   }
 }
 
