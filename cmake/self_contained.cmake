@@ -20,7 +20,7 @@ endif()
 
 # A wheel cannot hold links. The file gets the name that the loader asks for, and a script leads the linker to it.
 if(FARHEAP_WHEEL)
-  foreach(library farheap farheap-nvshmem farheap-shmem)
+  foreach(library farheap farheap-nccl farheap-nvshmem farheap-shmem)
     get_target_property(abi ${library} SOVERSION)
     set_target_properties(${library} PROPERTIES VERSION ${abi})
     install(CODE "

@@ -52,8 +52,10 @@ set(programs_of_client/bootstrap farheap-jacobi)
 set(programs_of_client/gpu farheap-nvshmem-failure-cases)
 set(programs_of_deploy farheap-bench farheap-describe-settings)
 set(programs_of_system farheap-bench farheap-bfs farheap-jacobi farheap-moe)
-set(programs_of_tools/cli farheap-bench farheap-model-server)
+set(programs_of_tools/cli farheap-bench farheap-model-server farheap-nccl)
 set(programs_of_transports farheap-jacobi farheap-test-any-provider)
+
+set(libraries_of_client/nccl farheap::nccl)
 
 # The client library exports only its C interface, so the parts of it that are tested by themselves are compiled in.
 set(parts_of_client/bootstrap bootstrap/identity.cpp bootstrap/launchers.cpp bootstrap/unique_id.cpp)
@@ -80,6 +82,7 @@ function(add_test_folder folder)
   add_library(${objects} OBJECT ${sources})
   build_quickly(${objects})
   target_link_libraries(${objects} PUBLIC farheap_harness farheap_commands farheap_daemon OpenSSL::Crypto)
+  target_link_libraries(${objects} PUBLIC ${libraries_of_${folder}})
   target_include_directories(${objects} SYSTEM PRIVATE ${system_libfabric_INCLUDE_DIRS})
 
   string(REPLACE / - program farheap-tests-${folder})

@@ -1,4 +1,5 @@
-# OpenSHMEM and NVSHMEM, as two libraries over libfarheap's public interface.
+# OpenSHMEM, NVSHMEM and NCCL, as three libraries over libfarheap's public interface.
+
 # It only forwards, some two thousand times.
 set_property(SOURCE shmem/src/exports.cpp APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
 
@@ -30,6 +31,9 @@ add_interface_library(shmem "OpenSHMEM 1.5 on farheap"
   access.cpp collectives.cpp exports.cpp locks.cpp program_digest.cpp set_up.cpp statics.cpp waits.cpp)
 add_interface_library(nvshmem "NVSHMEM's interface on farheap"
   bootstrap.cpp gpu_state.cpp memory.cpp modules.cpp set_up.cpp teams.cpp)
+add_interface_library(nccl "NCCL's interface on farheap"
+  collective_calls.cpp communicator.cpp communicator_calls.cpp elements.cpp errors.cpp group.cpp handles.cpp launch.cpp
+  premultipliers.cpp unsupported.cpp)
 
 function(add_compiler_wrapper name language compiler compiler_variable)
   file(RELATIVE_PATH bin_to_prefix ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_PREFIX})

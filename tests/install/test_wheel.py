@@ -129,7 +129,7 @@ assert release().decode() == farheap.__version__
 
 def test_pkg_config_and_the_openshmem_wrappers_work_from_inside(user):
     libraries = user.ask("farheap.library_dir()")
-    for module in ("farheap", "farheap-nvshmem", "farheap-shmem"):
+    for module in ("farheap", "farheap-nccl", "farheap-nvshmem", "farheap-shmem"):
         flags = user.run("pkg-config", "--cflags", "--libs", module, PKG_CONFIG_PATH=f"{libraries}/pkgconfig")
         user.run(*RUN, "--", build_c_program(user, *flags.split(), f"-Wl,-rpath,{libraries}"))
     user.run(user.package / "bin/farheap-oshcc", HERE / "ring.c", "-o", "ring")
