@@ -30,3 +30,8 @@ def nanoseconds(name: str, seconds: Any) -> int:
     if not is_time:
         raise ValueError(f"{name} is {seconds!r}, and must be 0 or more seconds")
     return math.ceil(min(seconds * 1e9, FOREVER))
+
+
+def time_limit(name: str, seconds: float | None) -> int:
+    """Returns a job's timeout in nanoseconds for the library, which reads 0 as "use the default"."""
+    return 0 if seconds is None else max(nanoseconds(name, seconds), 1)

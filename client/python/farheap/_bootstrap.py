@@ -60,34 +60,44 @@ def through_torchrun(timeout: float | None) -> JoinOptions:
         timeout = _core.parse_seconds("FARHEAP_JOIN_TIMEOUT", variables.get("FARHEAP_JOIN_TIMEOUT") or "5min")
     rank, size = int(variables["RANK"]), int(variables["WORLD_SIZE"])
     store = TCPStore(variables["MASTER_ADDR"], int(variables["MASTER_PORT"]))
-    return JoinOptions(
-        unique_id=_serve_id(store, size, timeout) if rank == 0 else _request_id(store, rank, timeout)
-    )
+    return JoinOptions(unique_id=through_store(store, rank, size, timeout).unique_id)
+
+
+def through_store(store: Any, rank: int, size: int, timeout: float) -> JoinOptions:
+    """Exchanges the id through a store of `torch.distributed`, and counts the ranks' machines."""
+    unique_id, machines = _serve_id(store, size, timeout) if rank == 0 else _request_id(store, rank, timeout)
+    return JoinOptions(rank, size, unique_id, machines)
 
 
 # The store outlives a restart of the ranks. So each rank asks under a random key of its own, and cannot read
 # an answer from an earlier run.
 
 
-def _request_id(store: Any, rank: int, timeout: float) -> str:
+def _request_id(store: Any, rank: int, timeout: float) -> tuple[str, int]:
+    def read(key: str, missing: str) -> str:
+        if not _waiting.poll(lambda: store.check([key]), timeout):
+            raise TimedOutError(
+                f"rank {rank} cannot join: {missing} did not come within {timeout:g} s", rank=rank
+            )
+        return str(store.get(key).decode())
+
     answer = f"farheap/answer/{secrets.token_hex(8)}"
     store.set(f"farheap/question/{rank}", answer)
-    if not _waiting.poll(lambda: store.check([answer]), timeout):
-        raise TimedOutError(f"rank {rank} cannot join: rank 0 did not come within {timeout:g} s", rank=rank)
-    receipt, unique_id = store.get(answer).decode().split()
+    receipt, unique_id = read(answer, "rank 0").split()
     store.delete_key(answer)
-    store.set(f"{receipt}/{rank}", "")
-    return str(unique_id)
+    store.set(f"{receipt}/{rank}", str(_core.machine()))
+    return unique_id, int(read(f"{receipt}/machines", "another rank"))
 
 
-def _serve_id(store: Any, size: int, timeout: float) -> str:
+def _serve_id(store: Any, size: int, timeout: float) -> tuple[str, int]:
     unique_id, receipt = _core.make_unique_id(), f"farheap/receipt/{secrets.token_hex(8)}"
-    missing, answered = set(range(1, size)), set()
+    missing, answered, machines = set(range(1, size)), set(), {str(_core.machine())}
 
     def serve() -> bool:
         for rank in sorted(missing):
             question = f"farheap/question/{rank}"
             if store.check([f"{receipt}/{rank}"]):
+                machines.add(store.get(f"{receipt}/{rank}").decode())
                 missing.remove(rank)
             elif store.check([question]) and (answer := store.get(question).decode()) not in answered:
                 store.set(answer, f"{receipt} {unique_id}")
@@ -98,4 +108,5 @@ def _serve_id(store: Any, size: int, timeout: float) -> str:
         raise TimedOutError(
             f"rank 0 cannot join: ranks {sorted(missing)} did not come within {timeout:g} s", rank=0
         )
-    return unique_id
+    store.set(f"{receipt}/machines", str(len(machines)))
+    return unique_id, len(machines)

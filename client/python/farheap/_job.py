@@ -9,11 +9,11 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _layouts, _request, _words
-from ._arguments import integer, nanoseconds
+from ._arguments import integer, nanoseconds, time_limit
 from ._array import Array, ArrayLike, Counter, kernel_argument, peer_of, view_like
 from ._core import Operand
 from ._enums import Atomic, Comparison
-from ._errors import describe_exception
+from ._errors import JobFailedError, describe_exception
 from ._job_state import JobState
 from ._layouts import Contiguous, Sides
 from ._registration import Registration, Remote
@@ -87,6 +87,14 @@ class Job(Team):
         """
         self._core.check()
 
+    def has_failed(self) -> bool:
+        """Returns whether `check` would raise `JobFailedError`."""
+        try:
+            self.check()
+        except JobFailedError:
+            return True
+        return False
+
     def survivors(self) -> list[int]:
         """Returns, in rising order, the ranks that are still in the job and whose daemons answer.
 
@@ -102,6 +110,34 @@ class Job(Team):
         """
         core, previous_ranks = self._core.regroup()
         return Job(core), previous_ranks
+
+    def admit(self) -> Job | None:
+        """Takes in the replacements that are waiting to join. Every rank must make this call.
+
+        If there are none, it returns None, and costs about as much as a barrier. Otherwise the rank leaves
+        this job, and gets a larger one in which it has the same rank. The replacements have the last ranks.
+        """
+        core = self._core.admit()
+        return None if core is None else Job(core)
+
+    @property
+    def is_replacement(self) -> bool:
+        """Whether this process came into this job as a replacement, and so lacks the other ranks' state."""
+        return self._core.is_replacement
+
+    def form_job(
+        self, ranks: Iterable[int], *, timeout: float | None = None, max_heap: int | None = None
+    ) -> Job:
+        """Joins a separate job of `ranks`, numbered in the order of the list. Only they make this call.
+
+        Each of the two jobs fails and ends without the other. `timeout` and `max_heap` are as for `join`, and
+        default to this job's.
+        """
+        members = [self._job_state.checked_rank(rank) for rank in ranks]
+        if self.rank not in members:
+            raise ValueError(f"rank {self.rank} is not among {members}; only its members form a job")
+        heap = 0 if max_heap is None else integer("max_heap", max_heap, 1)
+        return Job(self._core.form_job(members, time_limit("timeout", timeout), heap))
 
     # ---- Where things are ----
 

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from . import _bootstrap, _core, _exiting, _logging
-from ._arguments import integer, nanoseconds
+from ._arguments import integer, time_limit
 from ._errors import Error, describe_exception
 from ._job import Job, joined
 
@@ -34,6 +34,8 @@ def join(
     socket: str | os.PathLike[str] | None = None,
     join_timeout: float | None = None,
     timeout: float | None = None,
+    max_heap: int | None = None,
+    replacement: bool = False,
 ) -> Job:
     """Joins a job, and returns when every rank has called `join`.
 
@@ -51,6 +53,10 @@ def join(
         socket: The daemon's socket. Without it, farheap looks for a daemon, and starts one if it finds none.
         join_timeout: How many seconds to wait for the other ranks before `TimedOutError`. The default is 300.
         timeout: How many seconds a barrier, an allocation or a transfer may take before it fails the job.
+        max_heap: The bytes to which each heap of a rank can grow, if less than the daemon's `max_heap`.
+            Lower it in a process that joins many jobs at once, since each reserves that much address space.
+        replacement: Waits until the running job of this name takes this process in with `Job.admit`.
+            `farheap run --respawn` sets this for the processes that it starts.
     """
     _logging.follow_environment()
     if (rank is None) != (size is None):
@@ -60,7 +66,7 @@ def join(
     for option, text in (("unique_id", text_id), ("name", name), ("secret", secret), ("socket", path)):
         if not isinstance(text, (str, type(None))):
             raise TypeError(f"{option} must be a string, and is of type {type(text).__name__}")
-    limits = _limit("join_timeout", join_timeout), _limit("timeout", timeout)
+    limits = time_limit("join_timeout", join_timeout), time_limit("timeout", timeout)
 
     if group is not None:
         if size is not None or text_id is not None:
@@ -76,15 +82,20 @@ def join(
 
     if machines is not None:
         options = options._replace(machines=integer("machines", machines, 1, 2**31 - 1))
+    heap = 0 if max_heap is None else integer("max_heap", max_heap, 1)
     core = _core.Job(
-        path, name, secret, options.rank, options.size, *limits, options.unique_id, options.machines
+        path,
+        name,
+        secret,
+        options.rank,
+        options.size,
+        *limits,
+        options.unique_id,
+        options.machines,
+        heap,
+        bool(replacement),
     )
     return Job(core)
-
-
-def _limit(name: str, seconds: float | None) -> int:
-    """Returns a timeout in nanoseconds for the library, which reads 0 as "use the default"."""
-    return 0 if seconds is None else max(nanoseconds(name, seconds), 1)
 
 
 @atexit.register

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import numpy as np
     import torch
 
+_NO_STEP = 2**64 - 1
+
 
 class Team:
     """An ordered set of a job's ranks, which allocate memory and run collectives together.
@@ -108,7 +110,7 @@ class Team:
     ) -> Request | None:
         """Combines every rank's `array` element by element with `op`, in place or into `to`.
 
-        Every rank gets exactly the same bits. In a sum of floats, every rank can pass a `factor` of its own,
+        Every rank gets exactly the same bits. In a sum, every rank can pass a `factor` of its own,
         by which its elements are multiplied first.
         """
         return self._collectives.run(
@@ -283,6 +285,17 @@ class Team:
             if on_gpu:
                 self._job_state.bind_gpu()
             self._collectives.final_call(self._team.reserve_scratch, on_gpu)
+
+    def agree_on_step(self, step: int | None) -> tuple[int | None, int]:
+        """Finds the last step that every rank has completed. A failure can reach them in different steps.
+
+        Every rank passes its count of completed steps, or None if it has no state yet, as a replacement does.
+        Returns the least count, and the first rank that is at that step, whose state the others can copy.
+        """
+        with self._collectives.refusing():
+            own = _NO_STEP if step is None else integer("step", step, 0, _NO_STEP - 1)
+            agreed, holder = self._collectives.final_call(self._team.agree_on_step, own)
+        return None if agreed == _NO_STEP else agreed, holder
 
     def split(self, start: int, stride: int, size: int) -> Team | None:
         """Returns the team of the `size` ranks `start`, `start + stride` and so on.

@@ -38,6 +38,13 @@ void abandon_on_bad_exit(int status, void* held) {
   farheap_abandon_after_leave(job, cat("it exited with status ", status).c_str());
 }
 
+void end_process(const char* reason, void* /*context*/) {
+  const std::string line =
+      cat("farheap: ending this process, whose GPU would go on with missing data: ", reason, '\n');
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
+  farheap_exit(EXIT_FAILURE);
+}
+
 }  // namespace
 
 void Job::hold(farheap_job* joined) {
@@ -56,17 +63,15 @@ Job::Job(farheap_options options) {
   if (status != FARHEAP_OK) raise_error(status, farheap_last_error(), options.size > 0 ? options.rank : -1);
 }
 
-Job::Job(Job& failed, std::vector<int>& previous_ranks) {
+Job::Job(Job& parent, const std::function<farheap_status(const farheap_hooks&, farheap_job**)>& join) {
   const farheap_hooks hooks = interpreter_hooks(is_over_);
-  previous_ranks.resize(farheap_size(failed.get()));
-  failed.enter([&] {
+  parent.enter([&] {
     farheap_job* joined = nullptr;
-    const farheap_status result = farheap_regroup(failed.get(), &hooks, previous_ranks.data(), &joined);
+    const farheap_status result = join(hooks, &joined);
     hold(joined);
     return result;
   });
-  failed.is_failure_known_ = true;
-  previous_ranks.resize(farheap_size(get()));
+  has_left_ = get() == nullptr;
 }
 
 Job::~Job() {
@@ -115,6 +120,35 @@ std::vector<int> Job::survivors() {
   enter([&] { return farheap_survivors(get(), ranks.data(), &count); });
   ranks.resize(count);
   return ranks;
+}
+
+std::pair<std::unique_ptr<Job>, std::vector<int>> Job::regroup() {
+  std::vector<int> previous_ranks(farheap_size(get()));
+  auto next = std::make_unique<Job>(*this, [&](const farheap_hooks& hooks, farheap_job** joined) {
+    return farheap_regroup(get(), &hooks, previous_ranks.data(), joined);
+  });
+  is_failure_known_ = true;
+  previous_ranks.resize(farheap_size(next->get()));
+  return {std::move(next), std::move(previous_ranks)};
+}
+
+std::unique_ptr<Job> Job::admit() {
+  auto next = std::make_unique<Job>(*this, [&](const farheap_hooks& hooks, farheap_job** joined) {
+    return farheap_admit(get(), &hooks, joined);
+  });
+  if (next->get() == nullptr) return nullptr;
+  has_left_ = true;
+  is_over_ = true;
+  return next;
+}
+
+std::unique_ptr<Job> Job::form_job(const std::vector<int>& ranks, std::uint64_t timeout_ns,
+                                   std::size_t max_heap) {
+  return std::make_unique<Job>(*this, [&](const farheap_hooks& hooks, farheap_job** joined) {
+    const farheap_options options{
+        .struct_size = sizeof options, .timeout_ns = timeout_ns, .hooks = hooks, .max_heap = max_heap};
+    return farheap_form_job(get(), ranks.data(), static_cast<int>(ranks.size()), &options, joined);
+  });
 }
 
 void Job::keep_until_done(std::shared_ptr<farheap_collective_request> request, nb::object arrays) {
@@ -175,8 +209,8 @@ nb::class_<Job> bind_job(nb::module_& module) {
   job.def(
       "__init__",
       [](Job* self, const Text& socket, const Text& name, const Text& secret, int rank, int size,
-         std::uint64_t join_timeout_ns, std::uint64_t timeout_ns, const Text& unique_id,
-         std::size_t machines) {
+         std::uint64_t join_timeout_ns, std::uint64_t timeout_ns, const Text& unique_id, std::size_t machines,
+         std::size_t max_heap, bool is_replacement) {
         new (self) Job({.struct_size = sizeof(farheap_options),
                         .socket = text_or_null(socket),
                         .name = text_or_null(name),
@@ -186,10 +220,12 @@ nb::class_<Job> bind_job(nb::module_& module) {
                         .join_timeout_ns = join_timeout_ns,
                         .timeout_ns = timeout_ns,
                         .unique_id = text_or_null(unique_id),
-                        .machines = machines});
+                        .machines = machines,
+                        .max_heap = max_heap,
+                        .is_replacement = is_replacement ? 1U : 0U});
       },
       "socket"_a.none(), "name"_a.none(), "secret"_a.none(), "rank"_a, "size"_a, "join_timeout_ns"_a,
-      "timeout_ns"_a, "unique_id"_a.none(), "machines"_a);
+      "timeout_ns"_a, "unique_id"_a.none(), "machines"_a, "max_heap"_a, "is_replacement"_a);
   job.def_prop_ro("handle", [](Job& self) { return reinterpret_cast<Address>(self.get()); });
   job.def_prop_ro("rank", [](Job& self) { return farheap_rank(self.get()); });
   job.def_prop_ro("is_inherited", &Job::is_inherited);
@@ -197,10 +233,12 @@ nb::class_<Job> bind_job(nb::module_& module) {
   job.def("leave_at_exit", &Job::leave_at_exit);
   job.def("abandon", &Job::abandon);
   job.def("survivors", &Job::survivors);
-  job.def("regroup", [](Job& self) {
-    std::vector<int> previous_ranks;
-    auto next = std::make_unique<Job>(self, previous_ranks);
-    return std::pair(std::move(next), std::move(previous_ranks));
+  job.def("regroup", &Job::regroup);
+  job.def("admit", &Job::admit);
+  job.def("form_job", &Job::form_job);
+  job.def_prop_ro("is_replacement", [](Job& self) { return farheap_is_replacement(self.get()) != 0; });
+  job.def("exit_on_failure", [](Job& self, bool exits) {
+    self.enter([&] { return farheap_on_failure(self.get(), exits ? end_process : nullptr, nullptr); });
   });
   job.def("check", [](Job& self) { self.enter([&] { return farheap_check(self.get()); }); });
   job.def("is_symmetric", &Job::is_symmetric);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -27,8 +28,8 @@ class Job {
  public:
   /// Joins the job, or raises.
   explicit Job(farheap_options options);
-  /// Joins the job of the survivors of `failed`. `previous_ranks` gets each new rank's rank in `failed`.
-  Job(Job& failed, std::vector<int>& previous_ranks);
+  /// Takes the job that `join` makes from `parent`, with the hooks that it is given. That job may be null.
+  Job(Job& parent, const std::function<farheap_status(const farheap_hooks&, farheap_job**)>& join);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   /// Leaves the job if the rank has not left. If the process is exiting with a failure, it fails the job
@@ -48,6 +49,13 @@ class Job {
   void abandon(const nb::bytes& reason);
   /// Returns the ranks that are still in the job.
   std::vector<int> survivors();
+  /// Returns the job of the survivors, and each new rank's rank in this job.
+  std::pair<std::unique_ptr<Job>, std::vector<int>> regroup();
+  /// Returns the job that has taken in replacements, or null.
+  std::unique_ptr<Job> admit();
+  /// Returns a separate job of `ranks`.
+  std::unique_ptr<Job> form_job(const std::vector<int>& ranks, std::uint64_t timeout_ns,
+                                std::size_t max_heap);
 
   /// Makes `call` without the GIL, and returns true or raises its failure. With `may_time_out`, a timeout
   /// returns false instead.

@@ -124,6 +124,11 @@ void bind_calls(nb::class_<Team>& team) {
       },
       "calls"_a, "stream"_a.none());
   team.def("start", start);
+  team.def("agree_on_step", [](Team& self, std::uint64_t step) {
+    std::pair<std::uint64_t, int> agreed;
+    self.job->enter([&] { return farheap_agree_on_step(self.handle, step, &agreed.first, &agreed.second); });
+    return agreed;
+  });
   team.def("reserve_scratch", [](Team& self, bool on_gpu) {
     self.job->enter(
         [&] { return farheap_team_reserve_scratch(self.handle, on_gpu ? FARHEAP_GPU : FARHEAP_HOST); });
