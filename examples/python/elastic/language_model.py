@@ -60,4 +60,4 @@ class Text:
         """Returns passages, and the same passages one byte later."""
         starts = torch.randint(len(self._windows), (rows,), generator=torch.Generator().manual_seed(seed))
         passages = self._windows[starts].long()
-        return passages[:, :-1], passages[:, 1:]
+        return passages[:, :-1].contiguous(), passages[:, 1:].contiguous()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -78,6 +79,11 @@ class _Capabilities:
         return False
 
 
+class _StandIn(torch._C._distributed_c10d.Backend):
+    def getBackendName(self) -> str:
+        return _farheap_backend.NAME
+
+
 # mypy: disable-error-code="override"
 class ProcessGroupFarheap(dist.ProcessGroup):
     """What `init_process_group("farheap")` and `new_group` make. Use it through `torch.distributed`."""
@@ -91,6 +97,15 @@ class ProcessGroupFarheap(dist.ProcessGroup):
         self._handle = Membership.make_handle() if membership is None else None
         self._batch: Batch | None = None
         self._name = self._description = ""
+        self._register_stand_in()
+
+    def _register_stand_in(self) -> None:
+        """PyTorch 2.16 wants a backend object behind every group. PyTorch 2.11 cannot make one."""
+        with contextlib.suppress(TypeError):
+            self._stand_in = _StandIn(self._rank, self._size)
+            self._set_default_backend(self.BackendType.CUSTOM)
+            for device in self._device_types:
+                self._register_backend(device, self.BackendType.CUSTOM, self._stand_in)
 
     @property
     def _open(self) -> Communicator:

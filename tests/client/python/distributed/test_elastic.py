@@ -110,7 +110,7 @@ try:
     job.barrier()
     job.wait(job.counter())
 except farheap.JobFailedError:
-    print(job.regroup()[0].size)
+    print(job.regroup()[0].size, end="")
 """
 
 
@@ -130,5 +130,5 @@ def test_a_run_succeeds_if_its_survivors_do_and_ends_a_replacement_that_nobody_t
         SURVIVOR,
     ]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert (ended.returncode, ended.stdout.split()) == (0, ["2", "2"]), ended.stderr
+    assert (ended.returncode, ended.stdout) == (0, "22"), ended.stderr
     assert "rank 1 (node node-0) exited with status 9" in ended.stderr
