@@ -26,7 +26,8 @@ class Block(nn.Module):
         )
         attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         states = states + self.merge(attended.transpose(1, 2).flatten(2))
-        return states + self.down(functional.gelu(self.up(self.mlp_norm(states))))
+        result: Tensor = states + self.down(functional.gelu(self.up(self.mlp_norm(states))))
+        return result
 
 
 class Embedding(nn.Module):
@@ -35,7 +36,8 @@ class Embedding(nn.Module):
         self.tokens, self.positions = nn.Embedding(256, width), nn.Embedding(context, width)
 
     def forward(self, text: Tensor) -> Tensor:
-        return self.tokens(text) + self.positions(torch.arange(text.shape[1], device=text.device))
+        states: Tensor = self.tokens(text) + self.positions(torch.arange(text.shape[1], device=text.device))
+        return states
 
 
 def make_model(width: int, blocks: int, context: int) -> nn.Sequential:

@@ -52,7 +52,7 @@ def data_parallel(group: dist.ProcessGroup, device: str, width: int) -> Trial:
 
 def fully_sharded(group: dist.ProcessGroup, device: str, width: int) -> Trial:
     model, mesh = make_model(width, 4, CONTEXT).to(device), DeviceMesh.from_group(group, device)
-    for part in (*model[1:5], model):
+    for part in (*list(model)[1:5], model):
         fully_shard(part, mesh=mesh)
     return step_of(model, device)
 

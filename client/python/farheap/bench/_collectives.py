@@ -16,7 +16,7 @@ from ._timing import loop_of, median_seconds
 
 
 class _Collective(NamedTuple):
-    call: Callable[[Job, ArrayLike, ArrayLike], None]
+    call: Callable[[Job, ArrayLike, ArrayLike], object]
     scatters: bool  # whether a source has a block for each rank, or one for all
     combine: Callable[[list[Data]], Data]  # a rank's result, from the block that each rank has for it
 

@@ -34,6 +34,7 @@ def use(job: Job) -> None:
         raise TypeError(f"job is {job!r}; pass the result of farheap.join, regroup or admit")
     if dist.is_initialized():
         dist.destroy_process_group()
+    store = dist.HashStore()  # type: ignore[attr-defined]
     dist.init_process_group(
-        _farheap_backend.NAME, store=dist.HashStore(), rank=job.rank, world_size=job.size, pg_options=job
+        _farheap_backend.NAME, store=store, rank=job.rank, world_size=job.size, pg_options=job
     )

@@ -48,7 +48,7 @@ def _room_for(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def _split_into(tensors: Sequence[Tensor], whole: Tensor) -> None:
-    for tensor, part in zip(tensors, whole.split([tensor.numel() for tensor in tensors]), strict=True):
+    for tensor, part in zip(tensors, torch.split(whole, [tensor.numel() for tensor in tensors]), strict=True):
         tensor.copy_(part.view(tensor.shape))
 
 

@@ -40,7 +40,7 @@ class Communicator:
         """Runs a collective that writes `results` and reads `sources`. A barrier has neither."""
         model = results[0] if results else sources[0] if sources else None
         on_gpu = model is not None and model.is_cuda
-        call = functools.partial(collective, self.team)
+        call: Callable[[], object] = functools.partial(collective, self.team)
         if model is not None and not self._has_scratch[on_gpu]:
             self._has_scratch[on_gpu] = True
             if on_gpu:

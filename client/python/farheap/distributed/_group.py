@@ -84,13 +84,14 @@ class _StandIn(torch._C._distributed_c10d.Backend):
         return _farheap_backend.NAME
 
 
-# mypy: disable-error-code="override"
+# PyTorch's stubs overload these methods, and differ between its releases.
+# mypy: disable-error-code="assignment, override"
 class ProcessGroupFarheap(dist.ProcessGroup):
     """What `init_process_group("farheap")` and `new_group` make. Use it through `torch.distributed`."""
 
     def __init__(self, rank: int, size: int, membership: Membership | None, timeout: float) -> None:
         """@private Without a `membership`, the group waits for `reconfigure`."""
-        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
+        super().__init__(rank, size)  # type: ignore[call-arg]
         self._rank, self._size = rank, size
         self._communicator = None if membership is None else Communicator(membership)
         self._timeout = timeout

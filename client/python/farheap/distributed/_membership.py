@@ -8,8 +8,7 @@ import json
 import secrets
 import zlib
 from collections.abc import Sequence
-
-import torch.distributed as dist
+from typing import Any
 
 from .. import _bootstrap, _core
 from .._endpoint import Endpoint, attach_ranks
@@ -61,7 +60,7 @@ class Membership:
 
     @staticmethod
     def through_store(
-        store: dist.Store, rank: int, size: int, timeout: float, *, may_end_process: bool
+        store: Any, rank: int, size: int, timeout: float, *, may_end_process: bool
     ) -> Membership:
         options = _bootstrap.through_store(store, rank, size, timeout)
         job = _join(options, None, timeout)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch.distributed as dist
 from torchft.process_group import ProcessGroupWrapper
 
@@ -18,7 +20,7 @@ __docformat__ = "google"
 class ProcessGroupFarheap(ProcessGroupWrapper):  # type: ignore[misc]
     """Pass it to `torchft.Manager` in place of `ProcessGroupGloo` or `ProcessGroupNCCL`."""
 
-    def _create_pg(self, store: dist.Store, rank: int, world_size: int) -> dist.ProcessGroup:
+    def _create_pg(self, store: Any, rank: int, world_size: int) -> dist.ProcessGroup:
         timeout = self._timeout.total_seconds()
         membership = translating(
             lambda: Membership.through_store(store, rank, world_size, timeout, may_end_process=False)
