@@ -82,7 +82,7 @@ def _all_reduce_sparse(team: Team, tensor: Tensor, op: Operator) -> None:
     if op != Operator("sum"):
         raise ValueError(f"sparse tensors can only be summed, and the operator is {op.name}")
     own = tensor.coalesce()
-    total = torch.tensor(len(own.values()))
+    total = torch.tensor(len(own.values()), device=own.device)
     team.all_reduce(total)
     indices = own.indices().new_empty((int(total), own.sparse_dim()))
     values = own.values().new_empty((int(total), *own.values().shape[1:]))

@@ -15,6 +15,8 @@ from .._job import Job
 from ._errors import translating
 from ._work import Results, Work, seconds_of
 
+_COLLECTIVES = "collectives"  # the key of their stream
+
 
 class GpuWork(Work):
     """The work that is on `stream` when it is made."""
@@ -52,21 +54,54 @@ class GpuWork(Work):
 
 
 class GpuStreams:
+    """A team keeps its calls in order across streams, except those in graphs.
+
+    So once a graph has captured a collective, all collectives go through one stream. There each call and each
+    replay waits for an event that the one before has recorded.
+    """
+
     def __init__(self, job: Job, device: torch.device) -> None:
         self._job = job
         self._device = device
         self._streams: dict[Hashable, torch.cuda.Stream] = {}
+        self._last_end: torch.cuda.Event | None = None
+
+    def _stream(self, key: Hashable) -> torch.cuda.Stream:
+        if key not in self._streams:
+            self._streams[key] = torch.cuda.Stream(self._device, priority=-1)  # type: ignore[no-untyped-call]
+        return self._streams[key]
 
     def submit(
         self, key: Hashable, call: Callable[[], object], used: Iterable[Tensor], results: Results
     ) -> GpuWork:
         """Makes `call` on the stream for `key`, which first waits for the program's current stream."""
-        stream = self._streams.get(key)
-        if stream is None:
-            stream = self._streams[key] = torch.cuda.Stream(self._device, priority=-1)  # type: ignore[no-untyped-call]
+        stream = self._stream(key)
         stream.wait_stream(torch.cuda.current_stream(self._device))
         with stream:
             call()
         for tensor in used:
             tensor.record_stream(stream)
         return GpuWork(self._job, stream, results)
+
+    def has_met_graph(self) -> bool:
+        if self._last_end is None and torch.cuda.is_current_stream_capturing():
+            self._last_end = torch.cuda.Event(external=True)  # type: ignore[no-untyped-call]
+            with self._stream(_COLLECTIVES):  # which is not in the capture yet
+                self._last_end.record()
+        return self._last_end is not None
+
+    def submit_collective(
+        self, call: Callable[[], object], used: Iterable[Tensor], results: Results
+    ) -> GpuWork:
+        def after_replays() -> None:
+            assert self._last_end is not None
+            self._last_end.wait()
+            call()
+            self._last_end.record()
+
+        return self.submit(_COLLECTIVES, after_replays if self.has_met_graph() else call, used, results)
+
+    def await_collectives(self) -> None:
+        """Makes the current stream wait for the collectives that have been queued."""
+        if _COLLECTIVES in self._streams:
+            self.submit_collective(lambda: None, [], []).wait()

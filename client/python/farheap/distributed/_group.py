@@ -49,6 +49,14 @@ def _one(tensors: Tensors) -> Tensor:
     return listed[0]
 
 
+def _source(tensors: Tensors) -> Tensor:
+    return _one(tensors).contiguous()
+
+
+def _sources(tensors: Tensors) -> list[Tensor]:
+    return [tensor.contiguous() for tensor in _each(tensors)]
+
+
 def _one_list(lists: Sequence[Any]) -> list[Tensor]:
     """PyTorch passes a list of tensors either as it is, or inside another list."""
     return _each(lists[0] if len(lists) == 1 and not isinstance(lists[0], Tensor) else lists)
@@ -68,6 +76,7 @@ class _Capabilities:
     """Answers what PyTorch asks of the backend behind a group."""
 
     supports_coalescing: bool
+    options = None
     supports_splitting = False
     supports_shrinking = False
     _supports_time_estimate = False
@@ -124,6 +133,8 @@ class ProcessGroupFarheap(dist.ProcessGroup):
     def _run(
         self, opts: Any, results: list[Tensor], sources: list[Tensor], call: Callable[[Team], object]
     ) -> Work:
+        if not results and not sources:
+            return Work([])
         return self._open.run(call, results, sources, getattr(opts, "asyncOp", True))
 
     # ---- Collectives. Where there are two names, the first is that of PyTorch 2.11. ----
@@ -144,13 +155,13 @@ class ProcessGroupFarheap(dist.ProcessGroup):
         return self._run(opts, [data], [], lambda team: team.broadcast(data, root))
 
     def allgather(self, outputs: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
-        to, source = _one_list(outputs), _one(inputs)
+        to, source = _one_list(outputs), _source(inputs)
         return self._run(opts, to, [source], lambda team: _collectives.all_gather(team, to, source))
 
     def allgather_coalesced(
         self, outputs: Sequence[Sequence[Tensor]], inputs: Tensors, opts: Any = None
     ) -> Work:
-        by_rank, sources = [_each(tensors) for tensors in outputs], _each(inputs)
+        by_rank, sources = [_each(tensors) for tensors in outputs], _sources(inputs)
 
         def call(team: Team) -> None:
             for source, *to in zip(sources, *by_rank, strict=True):
@@ -159,18 +170,18 @@ class ProcessGroupFarheap(dist.ProcessGroup):
         return self._run(opts, [tensor for tensors in by_rank for tensor in tensors], sources, call)
 
     def _allgather_base(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        results, sources = _each(outputs), _each(inputs)
+        results, sources = _each(outputs), _sources(inputs)
         pairs = list(zip(results, sources, strict=True))
         return self._run(opts, results, sources, lambda team: [team.all_gather(*pair) for pair in pairs])
 
     allgather_into_tensor_coalesced = all_gather_single = all_gather_single_coalesced = _allgather_base
 
     def gather(self, outputs: Sequence[Any], inputs: Tensors, opts: Any = None) -> Work:
-        to, source, root = _one_list(outputs), _one(inputs), _root(opts)
+        to, source, root = _one_list(outputs), _source(inputs), _root(opts)
         return self._run(opts, to, [source], lambda team: _collectives.gather(team, to, source, root))
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        to, source, root = _plain(output), _plain(input), _root(opts)
+        to, source, root = _plain(output), _source(input), _root(opts)
         return self._run(opts, [to], [source], lambda team: team.gather(to, source, root))
 
     def scatter(self, outputs: Tensors, inputs: Sequence[Any], opts: Any = None) -> Work:
@@ -182,7 +193,7 @@ class ProcessGroupFarheap(dist.ProcessGroup):
         return self._run(opts, [to], sources, lambda team: _collectives.reduce_scatter(team, to, sources, op))
 
     def _reduce_scatter_base(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        results, sources, (name, factor) = _each(outputs), _each(inputs), _operator(opts)
+        results, sources, (name, factor) = _each(outputs), _sources(inputs), _operator(opts)
         pairs = list(zip(results, sources, strict=True))
         return self._run(
             opts,
@@ -196,7 +207,7 @@ class ProcessGroupFarheap(dist.ProcessGroup):
     )
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        to, sources = _each(outputs), _each(inputs)
+        to, sources = _each(outputs), _sources(inputs)
         return self._run(opts, to, sources, lambda team: _collectives.all_to_all(team, to, sources))
 
     def alltoall_base(
@@ -207,7 +218,7 @@ class ProcessGroupFarheap(dist.ProcessGroup):
         input_splits: Sequence[int],
         opts: Any = None,
     ) -> Work:
-        to, source, splits = _plain(output), _plain(input), (list(output_splits), list(input_splits))
+        to, source, splits = _plain(output), _source(input), (list(output_splits), list(input_splits))
         return self._run(
             opts, [to], [source], lambda team: _collectives.all_to_all_single(team, to, source, *splits)
         )
@@ -215,12 +226,11 @@ class ProcessGroupFarheap(dist.ProcessGroup):
     all_to_all_single = alltoall_base
 
     def barrier(self, opts: Any = None) -> Work:
-        """Like NCCL's barrier, it also waits for the current stream."""
         timeout = getattr(opts, "timeout", None)
-        if seconds_of(timeout) is None or getattr(opts, "asyncOp", True):
-            return self._run(opts, [], [], Team.barrier)
-        work = self._run(None, [], [], Team.barrier)
-        work.wait(timeout)
+        is_async = getattr(opts, "asyncOp", True)
+        work = self._open.barrier(is_async or seconds_of(timeout) is not None)
+        if not is_async:
+            work.wait(timeout)
         return work
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
@@ -296,7 +306,7 @@ class ProcessGroupFarheap(dist.ProcessGroup):
         self.abort()
         membership = translating(lambda: Membership.through_handles(handles, own, opts.uuid, timeout))
         self._communicator = Communicator(membership)
-        self._rank, self._size = membership.team.rank, membership.team.size
+        self._rank, self._size = membership.job.rank, membership.job.size
         return Work([])
 
     # ---- What PyTorch asks about a group. Its C++ calls the names in camel case. ----

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
+import os
+import sys
 import threading
+import weakref
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -93,6 +97,8 @@ class HostQueue:
         self._thread: threading.Thread | None = None
         self._runner: int | None = None  # the thread that is running a queued call or its callbacks
         self._is_closed = False
+        self._process = os.getpid()
+        _queues.add(self)
 
     def submit(self, call: Callable[[], object], results: Results) -> HostWork:
         work = HostWork(call, results, self._hurry)
@@ -115,6 +121,8 @@ class HostQueue:
 
     def close(self) -> None:
         """Ends the thread once the queued calls have ended."""
+        if os.getpid() != self._process:  # a forked child has no such thread, and may find `_turn` taken
+            return
         self._is_closed = True
         self._wakeups.release()
         self.run_now(lambda: None)
@@ -144,3 +152,14 @@ class HostQueue:
             with self._turn:
                 if self._pending:
                     self._run_next()
+
+
+_queues: weakref.WeakSet[HostQueue] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_queued_calls() -> None:
+    """The other ranks need the calls that this one has not waited for. It runs before the jobs are left."""
+    if getattr(sys, "last_value", None) is None:
+        for queue in list(_queues):
+            queue.close()

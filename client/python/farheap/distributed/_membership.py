@@ -1,4 +1,4 @@
-"""The team behind a process group, and the job that it belongs to."""
+"""The job behind a process group, and the group's ranks in it."""
 
 from __future__ import annotations
 
@@ -34,19 +34,16 @@ class Membership:
     """A group's place in a job, which it may share with other groups.
 
     Attributes:
-        ranks: The job's rank for each rank of the team.
+        ranks: The job's rank for each rank of the group.
         number: It tells the group apart from the others of the job.
         timeout: The group's timeout in seconds.
     """
 
-    def __init__(
-        self, shared: _SharedJob, team: Team, ranks: Sequence[int], name: str, timeout: float
-    ) -> None:
+    def __init__(self, shared: _SharedJob, ranks: Sequence[int], name: str, timeout: float) -> None:
         shared.groups += 1
         self._shared = shared
         self.job = shared.job
         self.endpoint = shared.endpoint
-        self.team = team
         self.ranks = ranks
         self.number = zlib.crc32(name.encode())
         self.timeout = timeout
@@ -56,7 +53,7 @@ class Membership:
         job: Job, timeout: float, *, is_programs: bool = False, may_end_process: bool = False
     ) -> Membership:
         shared = _SharedJob(job, attach_ranks(job), is_programs, may_end_process)
-        return Membership(shared, job, range(job.size), "", timeout)
+        return Membership(shared, range(job.size), "", timeout)
 
     @staticmethod
     def through_store(
@@ -81,12 +78,15 @@ class Membership:
         return Membership.of_job(_join(options, f"torch-{number}", timeout), timeout)
 
     def subgroup(self, ranks: Sequence[int], name: str, timeout: float) -> Membership:
-        """The subgroup is a team if it can have its job's timeout and order of ranks, and else a job."""
+        """The subgroup shares this job if it can have its timeout and its order of ranks."""
         shared = self._shared
         if list(ranks) == sorted(ranks) and (timeout == self.timeout or shared.is_programs):
-            return Membership(shared, self.job.form_team(ranks), ranks, name, timeout)
+            return Membership(shared, ranks, name, timeout)
         job = self.job.form_job(ranks, timeout=timeout, max_heap=_MAX_HEAP)
         return Membership.of_job(job, timeout, may_end_process=shared.may_end_process)
+
+    def form_team(self) -> Team:
+        return self.job.form_team(self.ranks)
 
     def guard_gpu_work(self) -> None:
         """A stream goes on after a failed collective. Unless the program expects that, the process ends."""

@@ -92,6 +92,9 @@ def test_every_collective_gives_what_the_docs_of_pytorch_say(in_group, launch, d
         )
         run(dist.all_reduce, sparse)
         assert sparse.to_dense().flatten().tolist() == [1, 1, 1, 6, 0]
+        results = room(3, 3, 3)
+        run(dist.all_gather, results, own[:, 0])
+        equal(results, everyone[:, :, 0])
         run(dist.barrier)
 
     def body(rank):
@@ -221,6 +224,32 @@ def test_a_wait_on_a_gpu_holds_the_stream_and_not_the_host(in_group, launch, gpu
         assert (value.unique().tolist(), doubled.unique().tolist()) == ([16], [32])
 
     in_group(launch, body)
+
+
+@pytest.mark.kernels
+def test_calls_on_the_cpu_and_on_the_gpu_are_in_no_common_order(in_group, launch, gpu):
+    def body(rank):
+        values = [torch.ones(1), torch.ones(1, device="cuda")]
+        for value in values:
+            dist.all_reduce(value)
+        for work in [dist.all_reduce(value, async_op=True) for value in values[:: 1 if rank else -1]]:
+            work.wait()
+        return [value.item() for value in values]
+
+    assert in_group(launch, body) == [[4, 4]] * 2
+
+
+def test_a_process_that_ends_finishes_the_calls_that_it_has_not_waited_for(on_one_node, tmp_path):
+    ended = on_one_node.script(f"""
+        import os, time, torch, torch.distributed as dist
+        rank = int(os.environ["FARHEAP_RANK"])
+        dist.init_process_group("farheap", "file://{tmp_path}/store", rank=rank, world_size=2)
+        value = torch.ones(1 << 20)
+        time.sleep(rank)
+        dist.all_reduce(value, async_op=rank == 0)
+        print(value.unique().tolist() if rank == 1 else "")
+    """)
+    assert [(each.returncode, each.stdout.strip()) for each in ended] == [(0, ""), (0, "[2.0]")], ended
 
 
 def test_a_callback_can_wait_for_a_collective_of_its_own(in_group, on_one_node):
