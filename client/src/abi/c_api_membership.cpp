@@ -14,7 +14,8 @@ namespace {
 
 /// Hands a job to the program.
 farheap_job* hand_over(std::unique_ptr<farheap_job> job) {
-  if (job) farheap::JoinLog::append(job->state.identity().join_log, job->state.size());
+  if (job)
+    farheap::JoinLog::append(job->state.identity().join_log, job->state.context().job_tag, job->state.size());
   return job.release();
 }
 

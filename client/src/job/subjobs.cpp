@@ -17,12 +17,9 @@ void Subjobs::check_ranks(std::span<const int> ranks) const {
                 " cannot form the job; list distinct ranks, the caller among them");
 }
 
-std::uint64_t Subjobs::next_key(std::span<const int> ranks) {
-  Digest digest;
-  for (const int rank : ranks) digest.add(rank);
+std::atomic<std::uint64_t>& Subjobs::count_of(std::uint64_t digest) {
   const std::scoped_lock lock(mutex_);
-  digest.add(calls_[digest.value()]++);
-  return digest.value();
+  return counts_[digest];
 }
 
 /// The rendezvous knows nothing of this job, so short attempts let the rank see it fail.
@@ -31,7 +28,12 @@ void Subjobs::form(std::span<const int> ranks, Identity identity,
   constexpr Duration kAttempt = std::chrono::seconds(2);
   state_.check_joined();
   check_ranks(ranks);
-  const std::string key = hex(next_key(ranks));
+  // Only these ranks get the key, and only for one job. A call that fails leaves it for the next.
+  Digest digest;
+  for (const int rank : ranks) digest.add(rank);
+  std::atomic<std::uint64_t>& formed = count_of(digest.value());
+  digest.add(formed);
+  const std::string key = hex(digest.value());
   identity.name = cat(identity.name.substr(0, kMaxNameBytes - 9), '.', key.substr(key.size() - 8));
   identity.secret = hex(state_.token()) + key;
   identity.first_secret = identity.secret;
@@ -45,7 +47,9 @@ void Subjobs::form(std::span<const int> ranks, Identity identity,
   const Backoff backoff(identity.hooks, identity.join_timeout());
   for (;;) {
     try {
-      return join(identity);
+      join(identity);
+      ++formed;
+      return;
     } catch (const Failure& failure) {
       if (failure.code() != Code::timed_out) throw;
       if (!had_failed) state_.check();

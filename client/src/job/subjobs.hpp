@@ -1,6 +1,7 @@
 // Forms separate jobs from some ranks of a job. They need no launcher and no unique id to meet.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -21,13 +22,13 @@ class Subjobs {
 
  private:
   void check_ranks(std::span<const int> ranks) const;
-  /// Returns a number that only these ranks get, and only for this one of their calls.
-  std::uint64_t next_key(std::span<const int> ranks);
+  /// Returns how many jobs the ranks with this digest have formed.
+  std::atomic<std::uint64_t>& count_of(std::uint64_t digest);
 
   JobState& state_;
   const ArgumentChecks& checks_;
   std::mutex mutex_;
-  std::map<std::uint64_t, std::uint64_t> calls_;  // by the digest of the ranks
+  std::map<std::uint64_t, std::atomic<std::uint64_t>> counts_;
 };
 
 }  // namespace farheap::client

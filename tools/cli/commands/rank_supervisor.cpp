@@ -48,7 +48,7 @@ std::vector<int> RankSupervisor::reap() {
     const std::optional<Exit> exit = rank.process.wait();
     if (!exit || are_only_replacements_left_) return exit.has_value();
     if (exit->code == 0) {
-      ++successes_;
+      successes_.insert(rank.number);
       return true;
     }
     const bool is_known = options_.ranks_report && (exit->signal == 0 || exit->signal == SIGINT);
@@ -68,7 +68,7 @@ void RankSupervisor::continue_without(const std::vector<int>& failed) {
   const auto is_waiting = [&](const Rank& rank) {
     return rank.is_replacement && !joins.members.contains(rank.number);
   };
-  if (std::ranges::all_of(ranks_, is_waiting)) {
+  if (!joins.members.empty() && std::ranges::all_of(ranks_, is_waiting)) {
     are_only_replacements_left_ = true;
     escalation_ = Clock::now();
     return;
@@ -95,6 +95,14 @@ void RankSupervisor::escalate() {
   escalation_ = Clock::now() + kGrace;
 }
 
+/// A program need not join any job.
+bool RankSupervisor::has_last_job_succeeded() const {
+  const JoinLog::Summary joins = log_.read();
+  if (!joins.last_size) return std::ssize(successes_) == options_.ranks;
+  return std::ssize(joins.last_members) == *joins.last_size &&
+         std::ranges::includes(successes_, joins.last_members);
+}
+
 int RankSupervisor::run(const sigset_t& signals) {
   bool was_signalled = false;
   while (!ranks_.empty()) {
@@ -111,8 +119,7 @@ int RankSupervisor::run(const sigset_t& signals) {
     if (!is_stopping() && !keeps_going() && !failed.empty()) escalation_ = Clock::now() + kGrace;
     if (Clock::now() >= escalation_) escalate();
   }
-  const bool has_recovered = keeps_going() && successes_ >= log_.read().last_size.value_or(options_.ranks);
-  return has_recovered && !was_signalled ? 0 : first_failure_;
+  return keeps_going() && !was_signalled && has_last_job_succeeded() ? 0 : first_failure_;
 }
 
 }  // namespace farheap::cli

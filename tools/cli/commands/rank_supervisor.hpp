@@ -41,6 +41,7 @@ class RankSupervisor {
   std::vector<int> reap();
   void continue_without(const std::vector<int>& failed);
   void escalate();
+  bool has_last_job_succeeded() const;
 
   const RunOptions& options_;
   const RankEnvironment& environment_;
@@ -49,7 +50,7 @@ class RankSupervisor {
   JoinLog log_;
   std::list<Rank> ranks_;
   int started_ = 0;
-  int successes_ = 0;
+  std::set<int> successes_;  // the numbers of those processes
   int first_failure_ = 0;
   bool are_only_replacements_left_ = false;
   int next_signal_ = SIGTERM;

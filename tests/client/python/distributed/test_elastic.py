@@ -132,3 +132,37 @@ def test_a_run_succeeds_if_its_survivors_do_and_ends_a_replacement_that_nobody_t
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (ended.returncode, ended.stdout) == (0, "22"), ended.stderr
     assert "rank 1 (node node-0) exited with status 9" in ended.stderr
+
+
+def test_a_run_fails_if_its_last_job_does():
+    script = SURVIVOR.replace(
+        'print(job.regroup()[0].size, end="")', "job.rank == 0 and exit(7 * job.regroup()[0].size)"
+    )
+    command = [
+        PROGRAMS / "farheap",
+        "run",
+        "-n",
+        "3",
+        "--nodes",
+        "1",
+        "--keep-going",
+        "--",
+        sys.executable,
+        "-c",
+        script,
+    ]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 9
+    assert "rank 0 (node node-0) exited with status 7" in ended.stderr
+
+
+def test_forming_a_job_can_be_tried_again_after_a_timeout(on_one_node):
+    def body(rank):
+        with farheap.join(join_timeout=1) as job:
+            if rank == 0:
+                with pytest.raises(farheap.TimedOutError, match="each must pass the same list"):
+                    job.form_job([0, 1])
+            job.barrier()
+            job.form_job([0, 1]).barrier()
+
+    on_one_node.processes(body)
