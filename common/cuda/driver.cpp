@@ -80,6 +80,7 @@ class Loader {
     need(api_.destroy_event, "cuEventDestroy_v2");
     need(api_.record_event, "cuEventRecord");
     need(api_.capture_info, "cuStreamGetCaptureInfo_v2");
+    need(api_.record_event_with_flags, "cuEventRecordWithFlags");
     need(api_.wait_event, "cuStreamWaitEvent");
     need(api_.query_event, "cuEventQuery");
     need(api_.synchronize_event, "cuEventSynchronize");

@@ -55,6 +55,7 @@ inline constexpr int kPosixDescriptor = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr unsigned kExternalEvent = 1;
 inline constexpr int kStackLimit = 0;
 inline constexpr int kLocalBytes = 3;
 inline constexpr int kPtxVersion = 5;
@@ -193,6 +194,7 @@ struct Driver {
   Result (*create_event)(Event*, unsigned);
   Result (*destroy_event)(Event);
   Result (*record_event)(Event, Stream);
+  Result (*record_event_with_flags)(Event, Stream, unsigned);
   Result (*wait_event)(Stream, Event, unsigned);
   Result (*query_event)(Event);
   Result (*synchronize_event)(Event);

@@ -22,6 +22,7 @@ static_assert(Access().flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 
 static_assert(kFirstCaptureError == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
               kLastCaptureError == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+static_assert(kExternalEvent == CU_EVENT_RECORD_EXTERNAL && kExternalEvent == CU_EVENT_WAIT_EXTERNAL);
 static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(kComputeMode == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE &&
               kExclusiveProcess == CU_COMPUTEMODE_EXCLUSIVE_PROCESS);

@@ -285,8 +285,8 @@ std::shared_ptr<Byte> allocate_own(Memory memory, std::size_t bytes) {
 CollectiveModel::CollectiveModel(Job& job, Memory memory, std::size_t most_bytes)
     : job_(job),
       uses_kernels_(memory == Memory::gpu && kHasKernels),
-      room_(round_up(most_bytes + 8 * job.size() + 2 * kMargin, 256)),
-      counts_(job.allocate<std::size_t>(2 * job.size(), Memory::host)),
+      room_(round_up(most_bytes + std::size_t{8} * job.size() + 2 * kMargin, 256)),
+      counts_(job.allocate<std::size_t>(std::size_t{2} * job.size(), Memory::host)),
       heap_(job.allocate<Byte>(2 * room_, memory)),
       own_(allocate_own(memory, 2 * room_)) {}
 

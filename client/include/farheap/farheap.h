@@ -452,6 +452,10 @@ FARHEAP_API farheap_status farheap_stream_run(farheap_team* team, const farheap_
 /** Queues what `farheap_run_group` does. */
 FARHEAP_API farheap_status farheap_stream_run_group(farheap_team* team, const farheap_collective* calls,
                                                     size_t count, void* stream);
+/** Does the waiting that the first message to each rank of these calls needs, so that queuing them does not
+ * wait. The other ranks must call it too, or make their first message. */
+FARHEAP_API farheap_status farheap_stream_connect(farheap_team* team, const farheap_collective* calls,
+                                                  size_t count);
 
 /** @} */
 

@@ -172,6 +172,10 @@ farheap_status farheap_stream_run_group(farheap_team* team, const farheap_collec
   return guarded([&] { given(team, "team").messages().launch(listed_calls(calls, count), stream); });
 }
 
+farheap_status farheap_stream_connect(farheap_team* team, const farheap_collective* calls, size_t count) {
+  return guarded([&] { given(team, "team").messages().connect_for_stream(listed_calls(calls, count)); });
+}
+
 farheap_status farheap_stream_get(farheap_job* job, const farheap_transfer* transfer, void* stream) {
   return guarded([&] { StreamOrder(given(job, "job"), stream).get(checked(transfer)); });
 }

@@ -122,7 +122,7 @@ void Messages::run(std::span<const farheap_collective> calls) {
 
 /// All ranks put their messages in one order of the pairs of ranks. So neither connecting them one by one,
 /// nor needing several launches, makes ranks wait for each other in a circle.
-void Messages::launch(std::span<const farheap_collective> calls, void* stream) {
+std::vector<Messages::Message> Messages::connect_in_order(std::span<const farheap_collective> calls) {
   std::vector<Message> messages = parse(calls);
   JobState& state = team_.job().state;
   state.gpu();
@@ -134,6 +134,11 @@ void Messages::launch(std::span<const farheap_collective> calls, void* stream) {
     thread_for(message).await_idle(state.identity().hooks);
     connect(message, true);
   }
+  return messages;
+}
+
+void Messages::launch(std::span<const farheap_collective> calls, void* stream) {
+  const std::vector<Message> messages = connect_in_order(calls);
   for (std::span<const Message> rest(messages); !rest.empty();) {
     const std::size_t count = std::min(rest.size(), GroupCall::kMostMessages);
     launch_together(rest.first(count), stream);

@@ -30,6 +30,7 @@ class Messages {
   void run(std::span<const farheap_collective> calls);
   std::shared_ptr<const StartedCall> start(const farheap_collective& call);
   void launch(std::span<const farheap_collective> calls, void* stream);
+  void connect_for_stream(std::span<const farheap_collective> calls) { connect_in_order(calls); }
 
   bool is_idle();
   void await_idle();
@@ -59,6 +60,7 @@ class Messages {
   CallThread& thread_for(const Message& message) {
     return peer(message.rank).threads.at(message.receives ? 1 : 0);
   }
+  std::vector<Message> connect_in_order(std::span<const farheap_collective> calls);
   void run_here(const Message& message);
   std::shared_ptr<const StartedCall> start(const Message& message);
   void launch_together(std::span<const Message> messages, void* stream);

@@ -18,10 +18,10 @@ impl::ScratchSizes scratch_for(Team::Purpose purpose, const JobState& state, con
 
 }  // namespace
 
-Team::Team(Job& job, Teams& teams, std::vector<int> ranks, Purpose purpose)
-    : job_(job),
+Team::Team(Job& job, Teams& teams, const std::vector<int>& ranks, Purpose purpose)
+    : tables_(job.state, ranks, scratch_for(purpose, job.state, ranks)),
+      job_(job),
       teams_(teams),
-      tables_(job.state, ranks, scratch_for(purpose, job.state, ranks)),
       scratch_(job, tables_, teams.teams_with_scratch()) {}
 
 void Team::set_workspace(void* workspace) {
@@ -70,8 +70,8 @@ void Team::agree(BarrierId::Call call, int first, int second, int third) {
 }
 
 /// If this team has used GPU memory, all ranks of the new team have a GPU.
-farheap_team* Team::derive(std::vector<int> members) {
-  farheap_team* team = teams_.make(std::move(members), this);
+farheap_team* Team::derive(const std::vector<int>& members) {
+  farheap_team* team = teams_.make(members, this);
   if (has_used_gpu_) team->note_gpu_allocation();
   return team;
 }
@@ -79,7 +79,7 @@ farheap_team* Team::derive(std::vector<int> members) {
 farheap_team* Team::derive(int start, int stride, int size) {
   std::vector<int> members(size);
   for (int i = 0; i < size; ++i) members[i] = ranks()[start + i * stride];
-  return std::ranges::count(members, job_.state.rank()) > 0 ? derive(std::move(members)) : nullptr;
+  return std::ranges::count(members, job_.state.rank()) > 0 ? derive(members) : nullptr;
 }
 
 farheap_team* Team::split_strided(int start, int stride, int size) {
@@ -128,7 +128,7 @@ farheap_team* Team::split_by_node() {
   agree(BarrierId::split_by_node);
   std::vector<int> members = ranks();
   std::erase_if(members, [&](int rank) { return !impl::is_on_node(job_.state.context(), rank); });
-  return derive(std::move(members));
+  return derive(members);
 }
 
 void Team::release() {

@@ -21,7 +21,7 @@ class Team {
   enum class Purpose { program, messages };
 
   /// `teams` makes the teams that a split of this one yields. The team is usable after `set_workspace`.
-  Team(Job& job, Teams& teams, std::vector<int> ranks, Purpose purpose);
+  Team(Job& job, Teams& teams, const std::vector<int>& ranks, Purpose purpose);
   /// The size of the workspace, which holds what the collectives need and then the words of the votes.
   static std::uint64_t workspace_bytes(int size) {
     return impl::Workspace::bytes_for(size) + sizeof(VoteWords);
@@ -79,14 +79,14 @@ class Team {
 
   AllocGroup group() { return {ranks(), table().workspace, &ballot_}; }
   void agree(impl::BarrierId::Call call, int first = 0, int second = 0, int third = 0);
-  farheap_team* derive(std::vector<int> members);
+  farheap_team* derive(const std::vector<int>& members);
   farheap_team* derive(int start, int stride, int size);
   void note_gpu_allocation();
   void release_now();
 
+  TeamTables tables_;
   Job& job_;
   Teams& teams_;
-  TeamTables tables_;
   std::atomic<bool> has_used_gpu_ = false;  // whether it or a team that it was split from has allocated there
   Ballot ballot_{job_.state, ranks()};
   TeamScratch scratch_;

@@ -21,8 +21,8 @@ Teams::Teams(Job& job) : job_(job) {
   job_.state.heaps().set_world(&world_->table());
 }
 
-farheap_team* Teams::make(std::vector<int> ranks, const Team* parent, Team::Purpose purpose) {
-  auto team = std::make_unique<farheap_team>(job_, *this, std::move(ranks), purpose);
+farheap_team* Teams::make(const std::vector<int>& ranks, const Team* parent, Team::Purpose purpose) {
+  auto team = std::make_unique<farheap_team>(job_, *this, ranks, purpose);
   const AllocGroup group{team->ranks(), parent != nullptr ? parent->table().workspace : nullptr};
   void* workspace = job_.allocator.allocate(group, {.memory = FARHEAP_HOST,
                                                     .bytes = Team::workspace_bytes(team->size()),

@@ -25,7 +25,7 @@ class Teams {
   farheap_team& world() const { return *world_; }
   /// Makes a team of `ranks`, in that order. All those ranks must call it. `parent` is the team that is being
   /// split, if any.
-  farheap_team* make(std::vector<int> ranks, const Team* parent = nullptr,
+  farheap_team* make(const std::vector<int>& ranks, const Team* parent = nullptr,
                      Team::Purpose purpose = Team::Purpose::program);
   /// Like `make`, for a list that the program has passed and that is yet to be checked.
   farheap_team* form(std::span<const int> ranks);

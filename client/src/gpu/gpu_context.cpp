@@ -8,6 +8,20 @@
 #include "common/units.hpp"
 
 namespace farheap::client {
+namespace {
+
+std::shared_ptr<void> find_sharers(std::uint64_t job_tag, cuda::Ordinal ordinal) {
+  static std::mutex mutex;
+  static auto* all = new std::map<std::pair<std::uint64_t, cuda::Ordinal>, std::weak_ptr<void>>;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(*all, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<void>& known = (*all)[{job_tag, ordinal}];
+  std::shared_ptr<void> sharers = known.lock();
+  if (!sharers) known = sharers = std::make_shared<char>();
+  return sharers;
+}
+
+}  // namespace
 
 GpuContext::GpuContext(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring) : GpuContext(std::move(gpu)) {
   ring_ = Mapping::shared(ring, sizeof(impl::Ring));
@@ -88,7 +102,7 @@ Uploaded<impl::TeamTable> GpuContext::upload(const impl::TeamTable& team) {
   std::memcpy(contents.data(), &image, sizeof image);
   copy(storage.get(), contents.data(), bytes, false);
   const auto* table = static_cast<impl::TeamTable*>(storage.get());
-  return {table, image, std::move(storage)};
+  return {image, table, std::move(storage)};
 }
 
 /// Running kernels may be reading the table, so each part is written before the one that announces it.
@@ -116,9 +130,16 @@ void GpuContext::install_context(const impl::JobContext& host) {
   if (host.world != nullptr) world_table_ = upload(*host.world);
   image.world = world_table_.address;
   copy(context, &image, sizeof image, false);
-  kernel_context_ = {context, image};
+  kernel_context_ = {image, context};
   mps_guard_.emplace(*gpu_, host.ring != nullptr ? *host.ring : ring());
   count_blocks(host.size);
+  sharers_ = find_sharers(host.job_tag, gpu_->ordinal());
+}
+
+/// The kernels of one process do not take turns, so its ranks must all fit the GPU at once.
+unsigned GpuContext::most_waiting_blocks() const {
+  const auto sharers = static_cast<unsigned>(std::max(sharers_.use_count(), 1L));
+  return std::clamp(resident_blocks_ / sharers, 1U, most_waiting_blocks_);
 }
 
 /// Under MPS, all the job's ranks may be on this GPU, and the driver counts only this rank's share of it.

@@ -22,8 +22,8 @@ namespace farheap::client {
 /// A struct that has been copied to GPU memory, with a host copy of its contents.
 template <class Table>
 struct Uploaded {
-  const Table* address = nullptr;
   Table copy{};
+  const Table* address = nullptr;
   /// If it is set, the GPU memory is reused once it has been destroyed.
   std::shared_ptr<void> storage = {};
 };
@@ -67,7 +67,7 @@ class GpuContext {
   /// How many blocks of `kBlockThreads` the rank's share of the GPU runs at once.
   unsigned resident_blocks() const { return resident_blocks_; }
   /// How many blocks of a launch may wait for other ranks, without keeping those ranks' blocks off the GPU.
-  unsigned most_waiting_blocks() const { return most_waiting_blocks_; }
+  unsigned most_waiting_blocks() const;
 
   // These two return when the GPU has done them.
   void zero(void* data, std::size_t bytes);
@@ -116,6 +116,7 @@ class GpuContext {
   std::optional<MpsGuard> mps_guard_;
   unsigned resident_blocks_ = 1;
   unsigned most_waiting_blocks_ = 1;
+  std::shared_ptr<void> sharers_;  // Each rank of the job that this process has on this GPU holds it.
 
   std::recursive_mutex mutex_;  // for the rest
   cuda::CopyStream stream_;

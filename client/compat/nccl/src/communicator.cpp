@@ -32,6 +32,7 @@ Communicator::Communicator(std::optional<cuda::Ordinal> device, const Join& join
   farheap_job* job = nullptr;
   must(join(&job));
   job_.reset(job);
+  is_connected_ = std::vector<std::atomic<bool>>(size());
   must(farheap_team_reserve_scratch(farheap_world(job), gpu_ ? FARHEAP_GPU : FARHEAP_HOST));
 
   holds_streams_ = gpu_.has_value();
@@ -56,6 +57,12 @@ std::shared_ptr<Communicator> Communicator::join(const ncclUniqueId& id, int ran
                                         [&](farheap_job** job) { return farheap_join(&options, job); });
 }
 
+std::vector<int> Communicator::all_ranks() const {
+  std::vector<int> ranks(size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
 std::shared_ptr<Communicator> Communicator::form(const std::vector<int>& ranks) {
   return std::make_shared<Communicator>(device(), [&](farheap_job** job) {
     return farheap_form_job(job_.get(), ranks.data(), static_cast<int>(ranks.size()), nullptr, job);
@@ -76,20 +83,22 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key) {
                                   .from = &own,
                                   .count = 2,
                                   .element_bytes = sizeof(int)};
-  must(farheap_run(farheap_world(job_.get()), &gather));
+  // The world's team may be busy in a graph, which no host call waits for.
+  std::vector<int> ranks = all_ranks();
+  farheap_team* team = nullptr;
+  must(farheap_form_team(job_.get(), ranks.data(), size(), &team));
+  const farheap_status status = farheap_run(team, &gather);
+  farheap_team_release(team);
+  must(status);
   if (color == NCCL_SPLIT_NOCOLOR) return nullptr;
 
-  std::vector<int> ranks;
-  for (int other = 0; other < size(); ++other) {
-    if (choices[other].color == color) ranks.push_back(other);
-  }
+  std::erase_if(ranks, [&](int other) { return choices[other].color != color; });
   std::ranges::stable_sort(ranks, {}, [&](int other) { return choices[other].key; });
   return form(ranks);
 }
 
 std::shared_ptr<Communicator> Communicator::shrink(std::span<const int> excluded, bool aborts) {
-  std::vector<int> ranks(size());
-  std::iota(ranks.begin(), ranks.end(), 0);
+  std::vector<int> ranks = all_ranks();
   for (const int other : excluded) {
     if (other < 0 || other >= size() || other == rank())
       throw Failure(Code::invalid_argument, "rank ", rank(), " of ", size(), " cannot exclude rank ", other);
@@ -98,6 +107,22 @@ std::shared_ptr<Communicator> Communicator::shrink(std::span<const int> excluded
   if (aborts) abandon();
   const std::shared_lock lock(calls_);
   return form(ranks);
+}
+
+bool Communicator::needs_connecting(std::span<const Operation> operations) const {
+  return std::ranges::any_of(operations, [&](const Operation& operation) {
+    return operation.is_message() && !is_connected_[operation.call.root];
+  });
+}
+
+void Communicator::connect(std::span<const Operation> operations) {
+  std::vector<farheap_collective> messages;
+  for (const Operation& operation : operations) {
+    if (operation.is_message()) messages.push_back(operation.call);
+  }
+  const std::shared_lock lock(calls_);
+  must(farheap_stream_connect(farheap_world(job_.get()), messages.data(), messages.size()));
+  for (const farheap_collective& message : messages) is_connected_[message.root] = true;
 }
 
 void Communicator::run(std::span<const Operation> operations) {

@@ -42,16 +42,21 @@ class Communicator {
   bool has_failed() const { return farheap_check(job_.get()) != FARHEAP_OK; }
   Premultipliers& premultipliers() { return premultipliers_; }
 
+  /// Whether running these on a GPU would make the host wait for other ranks, which `connect` does instead.
+  bool needs_connecting(std::span<const Operation> operations) const;
+  void connect(std::span<const Operation> operations);
   void run(std::span<const Operation> operations);
+  /// Lets streams go on past an operation that has failed.
+  void release_streams();
   /// Waits for this rank's operations, and leaves. It does not matter if the communicator has failed.
   void leave();
   /// Fails the communicator on every rank, which ends its operations.
   void abandon();
 
  private:
+  std::vector<int> all_ranks() const;
   std::shared_ptr<Communicator> form(const std::vector<int>& ranks);
   static void hold_streams(const char* reason, void* communicator);
-  void release_streams();
 
   std::optional<cuda::Gpu> gpu_;
   std::atomic<bool> holds_streams_ = false;
@@ -59,6 +64,7 @@ class Communicator {
   std::shared_mutex calls_;  // No thread may be inside a call of the job when it is left.
   Premultipliers premultipliers_;
   StreamLauncher launcher_;
+  std::vector<std::atomic<bool>> is_connected_;  // by rank
 };
 
 }  // namespace farheap::nccl

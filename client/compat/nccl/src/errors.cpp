@@ -66,11 +66,11 @@ ncclResult_t report_exception(std::string_view call) noexcept {
 }  // namespace farheap::nccl
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) {
-  thread_local std::string copy;
+  thread_local std::array<char, 4096> copy;
   auto& [mutex, text] = farheap::nccl::last_error();
   const std::scoped_lock lock(mutex);
-  copy = text;
-  return copy.c_str();
+  copy.at(text.copy(copy.data(), copy.size() - 1)) = '\0';
+  return copy.data();
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {

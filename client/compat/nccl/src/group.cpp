@@ -20,11 +20,6 @@ void run_together(const std::vector<std::function<void()>>& tasks) {
 
 }  // namespace
 
-/// On a GPU, only the first message between two ranks makes the host wait.
-bool Group::Batch::may_wait() const {
-  return !communicator->device() || std::ranges::any_of(operations, &Operation::is_message);
-}
-
 Group& Group::of_this_thread() {
   thread_local Group group;
   return group;
@@ -38,14 +33,17 @@ void Group::end() {
 
   std::vector<std::function<void()>> waiting = std::move(ended.creations_);
   for (const Batch& batch : ended.batches_) {
-    const auto run = [&batch] { batch.communicator->run(batch.operations); };
-    if (batch.may_wait()) {
-      waiting.emplace_back(run);
-    } else {
-      run();
+    if (!batch.communicator->device()) {
+      waiting.emplace_back([&batch] { batch.communicator->run(batch.operations); });
+    } else if (batch.communicator->needs_connecting(batch.operations)) {
+      waiting.emplace_back([&batch] { batch.communicator->connect(batch.operations); });
     }
   }
   run_together(waiting);
+  // Communicators can share a stream, so every rank must queue them in the program's order.
+  for (const Batch& batch : ended.batches_) {
+    if (batch.communicator->device()) batch.communicator->run(batch.operations);
+  }
 }
 
 void Group::add(std::shared_ptr<Communicator> communicator, const Operation& operation) {

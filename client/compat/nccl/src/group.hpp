@@ -26,8 +26,6 @@ class Group {
   struct Batch {
     std::shared_ptr<Communicator> communicator;
     std::vector<Operation> operations;
-
-    bool may_wait() const;
   };
 
   int depth_ = 0;

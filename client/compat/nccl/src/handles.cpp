@@ -78,7 +78,19 @@ std::shared_ptr<Communicator> find_communicator(ncclComm_t handle) {
                 "the communicator is null, has been destroyed, or comes from another library");
 }
 
-void destroy_communicator(ncclComm_t handle) { take_back(handle)->leave(); }
+/// Leaving waits for all kernels of the process, so it must not find any held by a communicator that has
+/// failed.
+void destroy_communicator(ncclComm_t handle) {
+  std::future<void> end = std::async(
+      std::launch::async, [held = take_back(handle)]() mutable { std::exchange(held, nullptr)->leave(); });
+  while (end.wait_for(kGrace) != std::future_status::ready) {
+    const std::scoped_lock lock(handles().mutex);
+    for (const auto& [other, communicator] : handles().live) {
+      if (communicator->has_failed()) communicator->release_streams();
+    }
+  }
+  end.get();
+}
 
 /// Freeing waits for all kernels of the process, and those of another communicator may be stuck too.
 void abort_communicator(ncclComm_t handle) {

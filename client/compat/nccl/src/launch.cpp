@@ -44,14 +44,18 @@ void launch_collective(farheap_team* team, const Operation& operation) {
   void* copy = nullptr;
   cuda::check(driver.allocate_on_stream(&copy, bytes, stream_of(operation)), "allocate a copy of the source");
   const auto release = [&](void* memory) { driver.free_on_stream(memory, stream_of(operation)); };
-  const std::unique_ptr<void, decltype(release)> owner(copy, release);
+  const std::unique_ptr<void, decltype(release)> allocation(copy, release);
   cuda::check(driver.copy(copy, call.from, bytes, stream_of(operation)), "copy the source");
   call.from = copy;
   must(farheap_stream_run(team, &call, operation.stream));
 }
 
-void await_event(cuda::Stream stream, cuda::Event event) {
-  cuda::check(cuda::driver().wait_event(stream, event, 0), "make a stream wait for another");
+void await_event(cuda::Stream stream, cuda::Event event, unsigned flags = 0) {
+  cuda::check(cuda::driver().wait_event(stream, event, flags), "make a stream wait for another");
+}
+
+void record(cuda::Stream stream, cuda::Event event, unsigned flags = 0) {
+  cuda::check(cuda::driver().record_event_with_flags(event, stream, flags), "record an event");
 }
 
 }  // namespace
@@ -73,11 +77,15 @@ void run_on_host(farheap_team* team, std::span<const Operation> operations) {
   if (!messages.empty()) must(farheap_run_group(team, messages.data(), messages.size()));
 }
 
-StreamLauncher::OwnedEvent StreamLauncher::record_event(cuda::Stream stream) {
+StreamLauncher::OwnedEvent StreamLauncher::make_event() {
   cuda::Event made = nullptr;
   cuda::check(cuda::driver().create_event(&made, cuda::kEventWithoutTiming), "create an event");
-  OwnedEvent event(made);
-  cuda::check(cuda::driver().record_event(made, stream), "record an event");
+  return OwnedEvent(made);
+}
+
+StreamLauncher::OwnedEvent StreamLauncher::record_event(cuda::Stream stream) {
+  OwnedEvent event = make_event();
+  record(stream, event.get());
   return event;
 }
 
@@ -87,10 +95,19 @@ void StreamLauncher::in_order(cuda::Stream stream, Queue queue) {
   unsigned long long capture = 0;
   cuda::check(cuda::driver().capture_info(stream, &is_capturing, &capture, nullptr, nullptr, nullptr),
               "use the stream, which must be of the communicator's GPU");
-  if (is_capturing == 0) return queue();
   const std::scoped_lock lock(mutex_);
-  if (last_captured_ && capture == capture_) await_event(stream, last_captured_.get());
+  if (is_capturing != 0 && !last_end_) last_end_ = make_event();
+  if (!last_end_) return queue();
+
+  const unsigned flags = is_capturing != 0 ? cuda::kExternalEvent : 0;
+  if (is_capturing != 0 && last_captured_ && capture == capture_) {
+    await_event(stream, last_captured_.get());
+  } else {
+    await_event(stream, last_end_.get(), flags);
+  }
   queue();
+  record(stream, last_end_.get(), flags);
+  if (is_capturing == 0) return;
   last_captured_ = record_event(stream);
   capture_ = capture;
 }

@@ -24,14 +24,17 @@ class StreamLauncher {
   };
   using OwnedEvent = std::unique_ptr<cuda::OpaqueEvent, DestroyEvent>;
 
+  static OwnedEvent make_event();
   static OwnedEvent record_event(cuda::Stream stream);
-  /// Calls `queue`. A team keeps its calls in order across streams, except in a graph, so that is done here.
+  /// Calls `queue`. A team keeps its calls in order across streams, except for graphs, so that is done here.
   template <class Queue>
   void in_order(cuda::Stream stream, Queue queue);
 
   std::mutex mutex_;
   unsigned long long capture_ = 0;  // CUDA's id for the capture that `last_captured_` is of
   OwnedEvent last_captured_;
+  OwnedEvent last_end_;  // From the first capture on, every call and every replay records it, and waits for
+                         // it first.
 };
 
 }  // namespace farheap::nccl

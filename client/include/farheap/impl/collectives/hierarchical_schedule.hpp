@@ -88,7 +88,8 @@ struct HierarchicalSchedule {
   /// Returns the block of the rank at that place in `group`, in the buffer that holds all blocks.
   FARHEAP_ANYWHERE Span block_of(int group, int place) const {
     if (place >= (is_one_block ? rails() : team.size_of_group(group))) return {0, 0};
-    if (is_one_block) return Span{0, block_bytes}.part(group * rails() + place, team.groups * rails());
+    const int shares = team.groups * rails();
+    if (is_one_block) return Span{0, block_bytes}.part(group * rails() + place, shares);
     return {team.members[team.group_starts[group] + place] * block_bytes, block_bytes};
   }
   /// Returns what this channel moves of that block.

@@ -48,6 +48,7 @@ struct Workspace {
   std::uint64_t status;    ///< The `Status` of the last call that a kernel made for a host thread.
   std::uint64_t runs;      ///< After a mismatch, how many `SignatureRun`s lie in `fifos`.
   Signature signature;     ///< After a mismatch, this rank's own.
+  std::uint64_t unused[7];
   alignas(128) Header headers[2][kHeaderSlots];
   alignas(128) unsigned char round_data[kRoundBytes];
   unsigned char fifos[kFifoBytes];
