@@ -167,13 +167,13 @@ FARHEAP_ANYWHERE Collective<T> reduce_to(impl::Exactly<T>* to, const T* from, st
 /// Describes a send to the team's rank `rank`, which matches that rank's next receive from this one. It ends
 /// only once that receive has started. A kernel cannot send.
 template <class T>
-Collective<> send_to(const T* from, std::size_t count, int rank) {
+FARHEAP_ANYWHERE Collective<> send_to(const T* from, std::size_t count, int rank) {
   return impl::moving<T>(FARHEAP_SEND, nullptr, from, count, rank);
 }
 
 /// Describes a receive from the team's rank `rank`, whose send must have the same count and type.
 template <class T>
-Collective<> receive_from(T* to, std::size_t count, int rank) {
+FARHEAP_ANYWHERE Collective<> receive_from(T* to, std::size_t count, int rank) {
   return impl::moving<T>(FARHEAP_RECEIVE, to, nullptr, count, rank);
 }
 

@@ -17,7 +17,7 @@ Teams::Teams(Job& job) : job_(job) {
        .at_heartbeat = [this](const void* start) { destroy(start); }});
   std::vector<int> everyone(job_.state.size());
   std::iota(everyone.begin(), everyone.end(), 0);
-  world_ = make(std::move(everyone));
+  world_ = make(everyone);
   job_.state.heaps().set_world(&world_->table());
 }
 

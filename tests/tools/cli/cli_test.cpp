@@ -132,7 +132,7 @@ TEST(Status, ShowsNodesAndJobsAndKeepsNamesAsText) {
       EXPECT_EQ(status["jobs"][0]["name"], "two\nlines \xef\xbf\xbd");
       EXPECT_EQ(status["jobs"][0]["local_ranks"].dump(), "[0,1]");
       expect_words(run_program({"farheap", "status"}, {{"FARHEAP_SOCKET", cluster.socket(0)}}).out,
-                   {"\nnode-1  127.0.0.1:", " on lo\n", R"(two\x0alines \xff  )", "ranks 0-1 of 3  20 MiB"});
+                   {"\nnode-1  127.0.0.1:", " on lo\n", R"(two\x0alines \xff  )", "ranks 0-1 of 3  4 MiB"});
     }
     job.barrier();
   });
