@@ -123,3 +123,17 @@ def _outcome(child, reader):
     child.join()
     is_killed = child.exitcode == -signal.SIGKILL
     return is_killed, signal.SIGKILL if is_killed else f"ended with {child.exitcode}"
+
+
+def farheap_run(options, script):
+    """Runs a Python script to its end under `farheap run` with these options."""
+    command = [
+        PROGRAMS / "farheap",
+        "run",
+        *options.split(),
+        "--",
+        sys.executable,
+        "-c",
+        textwrap.dedent(script),
+    ]
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)

@@ -2,13 +2,12 @@
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import farheap
-from harness import PROGRAMS
+from harness import farheap_run
 
 OURS = Path(farheap.include_dir()) / "farheap" / "nccl" / "nccl.h"
 LIBRARY = Path(farheap.library_dir()) / "libfarheap-nccl.so.1"
@@ -63,7 +62,7 @@ def test_no_function_that_takes_a_communicator_is_left_to_nvidias_library(nvidia
 
 @pytest.mark.kernels
 def test_a_program_that_says_nccl_runs_on_farheap_with_ranks_that_share_a_gpu(gpu):
-    script = """if True:
+    script = """
         import torch, torch.distributed as dist
         dist.init_process_group("nccl", device_id=torch.device("cuda", 0))
         rank = dist.get_rank()
@@ -90,19 +89,6 @@ def test_a_program_that_says_nccl_runs_on_farheap_with_ranks_that_share_a_gpu(gp
         dist.barrier()
         dist.destroy_process_group()
     """
-    command = [
-        PROGRAMS / "farheap",
-        "run",
-        "-n",
-        "3",
-        "--nodes",
-        "2",
-        "--nccl",
-        "--",
-        sys.executable,
-        "-c",
-        script,
-    ]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    ended = farheap_run("-n 3 --nodes 2 --nccl", script)
     assert ended.returncode == 0, ended.stderr
     assert "farheap" not in ended.stderr

@@ -3,8 +3,6 @@
 import inspect
 import os
 import signal
-import subprocess
-import sys
 import threading
 from datetime import timedelta
 
@@ -15,7 +13,7 @@ from torch.distributed import ReduceOp
 
 import farheap
 import farheap.distributed
-from harness import PROGRAMS, until
+from harness import farheap_run, until
 
 
 def of_rank(rank, shape=(2, 3), device="cpu"):
@@ -384,7 +382,7 @@ def test_torchft_can_give_each_quorum_a_new_group(on_two_nodes):
 
 
 def test_a_script_for_torchrun_needs_no_import_and_runs_under_farheap_run():
-    script = """if True:
+    script = """
         import os, sys, torch, torch.distributed as dist
         assert "farheap" not in sys.modules
         dist.init_process_group("farheap")
@@ -392,8 +390,7 @@ def test_a_script_for_torchrun_needs_no_import_and_runs_under_farheap_run():
         dist.all_reduce(value)
         print(f"{dist.get_backend()} {value.item()}\\n", end="")
     """
-    command = [PROGRAMS / "farheap", "run", "-n", "2", "--nodes", "1", "--", sys.executable, "-c", script]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    ended = farheap_run("-n 2 --nodes 1", script)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "farheap 3\n" * 2, "")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import farheap
-from harness import EXAMPLES, PROGRAMS, until
+from harness import EXAMPLES, PROGRAMS, farheap_run, until
 
 
 def admit_until(job, size):
@@ -116,20 +116,7 @@ except farheap.JobFailedError:
 
 @pytest.mark.parametrize("option", ["--keep-going", "--respawn=1"])
 def test_a_run_succeeds_if_its_survivors_do_and_ends_a_replacement_that_nobody_takes_in(option):
-    command = [
-        PROGRAMS / "farheap",
-        "run",
-        "-n",
-        "3",
-        "--nodes",
-        "1",
-        option,
-        "--",
-        sys.executable,
-        "-c",
-        SURVIVOR,
-    ]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    ended = farheap_run(f"-n 3 --nodes 1 {option}", SURVIVOR)
     assert (ended.returncode, ended.stdout) == (0, "22"), ended.stderr
     assert "rank 1 (node node-0) exited with status 9" in ended.stderr
 
@@ -138,20 +125,7 @@ def test_a_run_fails_if_its_last_job_does():
     script = SURVIVOR.replace(
         'print(job.regroup()[0].size, end="")', "job.rank == 0 and exit(7 * job.regroup()[0].size)"
     )
-    command = [
-        PROGRAMS / "farheap",
-        "run",
-        "-n",
-        "3",
-        "--nodes",
-        "1",
-        "--keep-going",
-        "--",
-        sys.executable,
-        "-c",
-        script,
-    ]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    ended = farheap_run("-n 3 --nodes 1 --keep-going", script)
     assert ended.returncode == 9
     assert "rank 0 (node node-0) exited with status 7" in ended.stderr
 
