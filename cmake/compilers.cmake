@@ -91,3 +91,10 @@ function(compile_in_batches target)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   endif()
 endfunction()
+
+# Applies FARHEAP_QUICK_KERNELS to the targets that this folder and those below it go on to make.
+macro(allow_quick_kernels)
+  if(FARHEAP_QUICK_KERNELS AND FARHEAP_KERNELS AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.9)
+    add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Ofast-compile=max>)
+  endif()
+endmacro()

@@ -12,6 +12,8 @@ if(CMAKE_CUDA_ARCHITECTURES)
   string(REPLACE -real "" CMAKE_CUDA_ARCHITECTURES ${architecture})
 endif()
 
+allow_quick_kernels()
+
 # For the tests' own code, a quick build is worth more than quick code.
 function(build_quickly target)
   compile_in_batches(${target})

@@ -1,4 +1,5 @@
 # farheap's sides of the comparison. The peers' sides are built when it runs, against the packages that it finds.
+allow_quick_kernels()
 add_executable(farheap-compare-bare bare_work.cpp)
 target_link_libraries(farheap-compare-bare PRIVATE farheap_transports)
 add_executable(farheap-compare-growth growth_work.cpp)
