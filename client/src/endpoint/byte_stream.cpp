@@ -64,6 +64,7 @@ ByteStream::Commit ByteStream::commit() {
 
 /// A commit that found the word unsealed has succeeded, and so have all the commits before it.
 bool ByteStream::is_delivered(const Commit& commit) const {
+  if (commit.end <= word(kRead)) return true;
   const std::uint64_t found = word(kLastCommitFound);
   return (found & kSealed) != 0 ? commit.end <= (found & ~kSealed) : commit.start <= found;
 }
@@ -91,12 +92,14 @@ bool ByteStream::has_reported(std::uint64_t received) const {
   return read_ - reported_read_ < kCapacity / 4 && received == reported_received_;
 }
 
+void ByteStream::report_read() {
+  session_->update(set(kRead, read_));
+  reported_read_ = read_;
+}
+
 bool ByteStream::report(std::uint64_t received) {
   if (has_reported(received) || !can_start()) return false;
-  if (read_ - reported_read_ >= kCapacity / 4) {
-    session_->update(set(kRead, read_));
-    reported_read_ = read_;
-  }
+  if (read_ - reported_read_ >= kCapacity / 4) report_read();
   if (received != reported_received_) {
     session_->update(set(kReceived, received));
     reported_received_ = received;

@@ -28,6 +28,7 @@ class ByteStream {
   explicit ByteStream(std::shared_ptr<Session> session);
 
   Session& session() const { return *session_; }
+  const std::shared_ptr<Session>& shared_session() const { return session_; }
 
   /// Tells the peer that it may write, and whether its small messages may come with their data.
   void open(bool takes_eager);
@@ -60,6 +61,9 @@ class ByteStream {
   /// Tells the peer how much has been read, and how many of its messages have been received. Returns false if
   /// there was nothing to tell, or no room in the ring.
   bool report(std::uint64_t received);
+  /// Tells the peer exactly how much has been read. Call it only if `can_start` is true.
+  void report_read();
+  bool has_read_any() const { return read_ > 0; }
   /// Returns whether `report` has nothing to tell.
   bool has_reported(std::uint64_t received) const;
   /// How many of this side's messages the peer has reported as received.

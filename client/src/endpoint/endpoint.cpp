@@ -29,6 +29,7 @@ void Endpoint::detach() {
   const auto lock = regions_.lock_withdrawals();
   if (is_detached_.exchange(true)) return;
   regions_.withdraw_exports();
+  engine_.confirm_deliveries();
   connection_.close();
   engine_.stop();
 }

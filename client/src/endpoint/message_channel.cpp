@@ -125,6 +125,20 @@ void MessageChannel::take_eager() {
   engine_.schedule(*this);
 }
 
+std::function<bool()> MessageChannel::confirm_deliveries() {
+  try {
+    if (state_ == State::open && stream_.has_read_any() && stream_.can_start()) {
+      stream_.report_read();
+      return [session = stream_.shared_session(), end = session().next_ticket()] {
+        return session->has_completed(end) || session->has_failed();
+      };
+    }
+  } catch (const Failure& failure) {
+    close(failure);
+  }
+  return [] { return true; };
+}
+
 void MessageChannel::count_received(RxMessage& message) {
   incoming_.count_received(message);
   engine_.schedule(*this);

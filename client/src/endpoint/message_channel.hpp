@@ -41,6 +41,9 @@ class MessageChannel {
   void cancel(Send& send);
   /// Lets the peer's small messages come with their data from now on.
   void take_eager();
+  /// Starts to tell the peer which of its sends have arrived. Returns a function that says whether the peer
+  /// knows, or never will. That function needs no lock.
+  std::function<bool()> confirm_deliveries();
   // These three do the same as in `IncomingMessages`, and schedule the channel.
   void count_received(RxMessage& message);
   void grant(RxMessage& message);

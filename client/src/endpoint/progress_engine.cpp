@@ -24,6 +24,20 @@ bool try_finish(PollOp& op) {
 
 }  // namespace
 
+void ProgressEngine::confirm_deliveries() {
+  using namespace std::chrono_literals;
+  std::vector<std::function<bool()>> confirmations;
+  std::unique_lock lock(mutex_);
+  for (auto& [id, peer] : peers_) {
+    for (MessageChannel& channel : peer.channels) confirmations.push_back(channel.confirm_deliveries());
+  }
+  lock.unlock();
+  const Clock::time_point deadline = Clock::now() + 1s;
+  for (const auto& is_confirmed : confirmations) {
+    while (!is_confirmed() && Clock::now() < deadline) std::this_thread::sleep_for(20us);
+  }
+}
+
 void ProgressEngine::stop() {
   std::unique_lock lock(mutex_);
   if (std::exchange(is_stopped_, true)) return;

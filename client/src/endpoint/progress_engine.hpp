@@ -14,6 +14,9 @@ class ProgressEngine {
  public:
   explicit ProgressEngine(LocalMemory& memory) : memory_(memory) {}
   ~ProgressEngine() { stop(); }
+  /// Lets the peers know which of their sends have arrived, and waits a short while for that. Call it before
+  /// the sessions end, because the daemons' own acknowledgements may still be on their way.
+  void confirm_deliveries();
   /// Ends every operation, and makes later ones fail at once. All sessions must have ended.
   void stop();
 

@@ -29,6 +29,25 @@ void expect_message(const Operation& receive, const Bytes& expected) {
   expect_bytes(static_cast<Byte*>(receive.message().parts[0].data), expected, "the message");
 }
 
+// This transport delays acknowledgements.
+TEST(LastMessages, ASendSucceedsAlthoughItsReceiverDetachesAtOnce) {
+  const Cluster cluster(2, {"--transport=ucx"}, "farheapd-chaos");
+  in_process([&] {
+    const Endpoint sender = attach_to(cluster, 0);
+    for (int round = 0; round < 100; ++round) {
+      const Bytes data = noise(round % 2 == 0 ? 100 : 100'000, round);
+      Operation send;
+      {
+        const Endpoint receiver = attach_to(cluster, 1, cat("receiver-", round));
+        send = sender.send(sender.connect(cat("receiver-", round), kTestTimeout), 0,
+                           {part(data.data(), data.size())});
+        expect_message(receiver.receive(kAnything), data);
+      }
+      send.wait();
+    }
+  });
+}
+
 class GivenUpReceives : public FabricTest {};
 ON_EVERY_FABRIC(GivenUpReceives);
 
