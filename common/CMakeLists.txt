@@ -8,7 +8,6 @@ add_library(farheap_common STATIC
   cuda/kernels.cpp
   cuda/memory.cpp
   cuda/mps.cpp
-  cuda/openable.cpp
   environment.cpp
   failure.cpp
   keeper_socket.cpp
@@ -19,6 +18,7 @@ add_library(farheap_common STATIC
   units.cpp)
 target_include_directories(farheap_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(farheap_common PUBLIC FARHEAP_RELEASE="${PROJECT_VERSION}")
+target_compile_definitions(farheap_common PRIVATE FARHEAP_TOOLKIT="${CMAKE_CUDA_COMPILER_VERSION}")
 target_link_libraries(farheap_common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # Apart from the rest, since libfarheap does not link OpenSSL.

@@ -28,6 +28,7 @@ inline std::string name_of_call(unsigned call) {
                               "split",
                               "split_2d",
                               "split_by_node",
+                              "split_by_gpu_access",
                               "reserve_scratch"};
   static_assert(kNames.size() == impl::BarrierId::unknown_call);
   return call < kNames.size() ? kNames.at(call) : "collective call";

@@ -44,6 +44,7 @@ endif()
 
 add_subdirectory(client/compat)
 add_subdirectory(fuzz)
+add_subdirectory(stand_in)
 if(TARGET farheap_python)
   add_subdirectory(client/python)
 endif()
@@ -99,11 +100,11 @@ function(add_test_folder folder)
   endforeach()
 endfunction()
 
-# The fuzzers and the programs under client/compat/ have their own `main`.
+# The fuzzers, the tests on the stand-in and those under client/compat/ are programs of their own.
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cu)
 list(TRANSFORM folders REPLACE "/[^/]*$" "")
 list(REMOVE_DUPLICATES folders)
-list(FILTER folders EXCLUDE REGEX "^(fuzz$|client/compat/)")
+list(FILTER folders EXCLUDE REGEX "^(fuzz$|stand_in$|client/compat/)")
 foreach(folder IN LISTS folders)
   add_test_folder(${folder})
 endforeach()

@@ -30,7 +30,7 @@ endfunction()
 add_interface_library(shmem "OpenSHMEM 1.5 on farheap"
   access.cpp collectives.cpp exports.cpp locks.cpp program_digest.cpp set_up.cpp statics.cpp waits.cpp)
 add_interface_library(nvshmem "NVSHMEM's interface on farheap"
-  bootstrap.cpp gpu_state.cpp memory.cpp modules.cpp set_up.cpp teams.cpp)
+  bootstrap.cpp gpu_state.cpp memory.cpp modules.cpp set_up.cpp shared_team.cpp teams.cpp)
 add_interface_library(nccl "NCCL's interface on farheap"
   collective_calls.cpp communicator.cpp communicator_calls.cpp elements.cpp errors.cpp group.cpp handles.cpp launch.cpp
   premultipliers.cpp unsupported.cpp)

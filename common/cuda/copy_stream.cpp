@@ -1,5 +1,6 @@
 #include "common/cuda/copy_stream.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -120,6 +121,16 @@ void CopyStream::flush() {
   unflushed_ = false;
 }
 
+void CopyStream::check_tracking() const {
+  const Current current(gpu_);
+  if (gpu_.attribute(kHas64BitOperations) != 0 ||
+      driver().write64(stream_, progress_.data(), flushed_, 0) == kSuccess)
+    return;
+  throw Failure(Code::unavailable, gpu_.uuid(),
+                " has no 64-bit memory operations on streams, which farheap needs; ",
+                "use another GPU, or host memory");
+}
+
 bool CopyStream::reached(Mark mark) const {
   // Pairs with the system-wide barrier that the GPU runs before the write queued by `flush`.
   return std::atomic_ref(*reinterpret_cast<Mark*>(progress_.data())).load(std::memory_order_acquire) >= mark;
@@ -129,6 +140,12 @@ void CopyStream::check_health() const {
   const Current current(gpu_);
   const Result result = driver().query_stream(stream_);
   if (result != kNotReady) check(result, "complete GPU copies");
+}
+
+std::optional<Result> CopyStream::find_sticky_error() const {
+  const Current current(gpu_);
+  const Result result = driver().query_stream(stream_);
+  return std::ranges::count(kStickyErrors, result) > 0 ? std::optional(result) : std::nullopt;
 }
 
 void CopyStream::synchronize() {

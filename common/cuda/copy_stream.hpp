@@ -76,10 +76,14 @@ class CopyStream {
   Mark tail() const { return flushed_ + (unflushed_ ? 1 : 0); }
   /// Queues the write that lets `reached` see the current tail.
   void flush();
+  /// Throws if the GPU cannot make that write.
+  void check_tracking() const;
   /// Returns whether all work before the mark is done. It reads only host memory, so it is cheap to poll.
   bool reached(Mark mark) const;
   /// Throws if the GPU has faulted, in which case no mark will be reached.
   void check_health() const;
+  /// Returns the error that has broken the context for good, if there is one.
+  std::optional<Result> find_sticky_error() const;
   /// Waits for everything that is queued.
   void synchronize();
   Stream handle() const { return stream_; }

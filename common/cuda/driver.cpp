@@ -31,6 +31,7 @@ class Loader {
     need(api_.free, "cuMemFree_v2");
     need(api_.allocate_on_stream, "cuMemAllocAsync");
     need(api_.free_on_stream, "cuMemFreeAsync");
+    need(api_.granularity, "cuMemGetAllocationGranularity");
     need(api_.create, "cuMemCreate");
     need(api_.release, "cuMemRelease");
     need(api_.export_handle, "cuMemExportToShareableHandle");
@@ -84,6 +85,7 @@ class Loader {
     need(api_.wait_event, "cuStreamWaitEvent");
     need(api_.query_event, "cuEventQuery");
     need(api_.synchronize_event, "cuEventSynchronize");
+    find(api_.whole_device_uuid, "cuDeviceGetUuid");
     find(api_.copy_batch, "cuMemcpyBatchAsync");
     find(api_.record_context_event, "cuCtxRecordEvent");
   }
@@ -132,16 +134,20 @@ const Driver& driver() {
                 "; install a current driver, or use host memory");
 }
 
+std::string describe(Result result) {
+  const char* text = nullptr;
+  driver().error_string(result, &text);
+  return cat(text != nullptr ? text : "unknown error", " (CUDA error ", result, ')');
+}
+
 void throw_result(Result result, std::string_view action) {
   if (result >= kFirstCaptureError && result <= kLastCaptureError) {
     throw Failure(Code::invalid_argument, "cannot ", action,
                   " while a CUDA graph is being captured; allocate, split ",
                   "and register before the capture, and use only the stream forms in it");
   }
-  const char* text = nullptr;
-  driver().error_string(result, &text);
   throw Failure(result == kOutOfMemory ? Code::exhausted : Code::unavailable, "cannot ", action, ": ",
-                text != nullptr ? text : "unknown error", " (CUDA error ", result, ')');
+                describe(result));
 }
 
 int memory_type(const void* pointer) { return pointer_attribute(pointer, kPointerMemoryType); }

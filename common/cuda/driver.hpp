@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace farheap::cuda {
@@ -30,13 +31,23 @@ inline constexpr Result kNotReady = 600;
 inline constexpr Result kFirstCaptureError = 900;
 inline constexpr Result kLastCaptureError = 908;
 
+/// After one of these errors, all of a context's work fails. cuda.h says that the process must be started
+/// anew.
+inline constexpr std::array kStickyErrors{214, 220, 226, 700, 702, 710, 714, 715,
+                                          716, 717, 718, 719, 721, 810, 911};
+/// These errors say that an image has no code that the driver can run on the GPU.
+inline constexpr std::array kUnfitImageErrors{200, 209, 218, 221, 222, 223};
+
 inline constexpr int kRelaxedCapture = 2;
 inline constexpr int kMultiprocessors = 16;
 inline constexpr int kComputeMode = 20;
 inline constexpr int kExclusiveProcess = 3;
+inline constexpr int kMapsVirtualMemory = 102;
+inline constexpr int kExportsDescriptors = 103;
 inline constexpr int kRdmaWithMappedMemory = 110;
 inline constexpr int kRdmaFlushOptions = 117;
 inline constexpr int kRdmaWriteOrdering = 118;
+inline constexpr int kHas64BitOperations = 122;
 inline constexpr int kDmaBufSupported = 124;
 inline constexpr int kMpsEnabled = 133;  // since CUDA 12.3
 inline constexpr int kHostCanFlush = 1;
@@ -51,6 +62,7 @@ inline constexpr int kPointerMemoryType = 2;
 inline constexpr int kPointerIsManaged = 8;
 inline constexpr int kPointerDevice = 9;
 inline constexpr int kPointerAccess = 16;
+inline constexpr int kLeastGranularity = 0;
 inline constexpr int kPosixDescriptor = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kNonBlockingStream = 1;
@@ -130,6 +142,7 @@ struct Driver {
   Result (*error_string)(Result, const char**);
   Result (*device_count)(int*);
   Result (*device_uuid)(Uuid*, Ordinal);
+  Result (*whole_device_uuid)(Uuid*, Ordinal);  // for a MIG instance, that of its GPU; may be null
   Result (*device_name)(char*, int, Ordinal);
   Result (*bus_id)(char*, int, Ordinal);
   Result (*device_attribute)(int*, int, Ordinal);
@@ -146,6 +159,7 @@ struct Driver {
   Result (*free)(void*);
   Result (*allocate_on_stream)(void**, std::size_t, Stream);
   Result (*free_on_stream)(void*, Stream);
+  Result (*granularity)(std::size_t*, const AllocationProperties*, int);
   Result (*create)(Allocation*, std::size_t, const AllocationProperties*, unsigned long long);
   Result (*release)(Allocation);
   Result (*export_handle)(void*, Allocation, int, unsigned long long);
@@ -206,6 +220,8 @@ const Driver* find_driver();
 /// Does the same, but throws if there is no usable driver.
 const Driver& driver();
 
+/// Returns the driver's text for the error, and its number.
+std::string describe(Result result);
 /// Throws "cannot `action`: ..." with the driver's text for the error.
 [[noreturn]] void throw_result(Result result, std::string_view action);
 

@@ -10,7 +10,7 @@ namespace {
 std::string uuid_of(Ordinal ordinal) {
   Uuid uuid{};
   check(driver().device_uuid(&uuid, ordinal), "read a GPU's UUID");
-  std::string text = "GPU";
+  std::string text = Gpu::is_mig_instance(ordinal) ? "MIG" : "GPU";
   for (std::size_t i = 0; i < uuid.size(); ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
     text += hex(0x100U | static_cast<unsigned char>(uuid[i])).substr(3);
@@ -61,17 +61,33 @@ Ordinal Gpu::current() {
   return driver().current_device(&ordinal) == kSuccess ? ordinal : 0;
 }
 
-Ordinal Gpu::find(const std::string& uuid) {
+int Gpu::count() {
   check(driver().init(0), "initialise CUDA");
   int count = 0;
   check(driver().device_count(&count), "count GPUs");
-  std::string known;
-  for (Ordinal ordinal = 0; ordinal < count; ++ordinal) {
-    if (uuid_of(ordinal) == uuid) return ordinal;
-    known += cat(ordinal > 0 ? ", " : "", uuid_of(ordinal));
+  return count;
+}
+
+bool Gpu::is_mig_instance(Ordinal ordinal) {
+  Uuid own{};
+  Uuid whole{};
+  return driver().whole_device_uuid != nullptr && driver().device_uuid(&own, ordinal) == kSuccess &&
+         driver().whole_device_uuid(&whole, ordinal) == kSuccess && own != whole;
+}
+
+/// The prefix does not count, since a stored region may name a MIG instance with that of a GPU.
+std::optional<Ordinal> Gpu::find(const std::string& uuid) {
+  constexpr std::size_t kPrefix = 3;
+  for (Ordinal ordinal = 0, gpus = count(); ordinal < gpus; ++ordinal) {
+    if (uuid.size() > kPrefix && uuid_of(ordinal).substr(kPrefix) == uuid.substr(kPrefix)) return ordinal;
   }
-  throw Failure(Code::unavailable, "the daemon cannot see ", quote(uuid), ", only ", known,
-                "; start it with that GPU in CUDA_VISIBLE_DEVICES");
+  return std::nullopt;
+}
+
+std::vector<std::string> Gpu::all_uuids() {
+  std::vector<std::string> uuids(count());
+  for (Ordinal ordinal = 0; ordinal < std::ssize(uuids); ++ordinal) uuids[ordinal] = uuid_of(ordinal);
+  return uuids;
 }
 
 std::string Gpu::chosen_bus_id() {
@@ -88,10 +104,8 @@ Ordinal Gpu::holding(const void* pointer) {
 }
 
 std::vector<std::string> Gpu::all_bus_ids() {
-  int count = 0;
-  check(driver().device_count(&count), "count GPUs");
-  std::vector<std::string> ids(count);
-  for (Ordinal ordinal = 0; ordinal < count; ++ordinal) ids[ordinal] = bus_id_of(ordinal);
+  std::vector<std::string> ids(count());
+  for (Ordinal ordinal = 0; ordinal < std::ssize(ids); ++ordinal) ids[ordinal] = bus_id_of(ordinal);
   return ids;
 }
 

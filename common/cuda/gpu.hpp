@@ -1,6 +1,7 @@
 // An open GPU, and scopes that change a thread's CUDA state.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,14 @@ class Gpu {
   static Ordinal current();
   /// Returns the device that holds the memory, which must be device memory.
   static Ordinal holding(const void* pointer);
-  /// Returns the device with that UUID, or throws. Ordinals differ between processes, so they name a GPU to
-  /// each other by its UUID.
-  static Ordinal find(const std::string& uuid);
+  /// Returns how many devices the process sees.
+  static int count();
+  /// Returns the device with that UUID, if the process sees it. Ordinals differ between processes, so they
+  /// name a GPU to each other by its UUID.
+  static std::optional<Ordinal> find(const std::string& uuid);
+  /// Returns the UUIDs of all visible devices, indexed by ordinal.
+  static std::vector<std::string> all_uuids();
+  static bool is_mig_instance(Ordinal ordinal);
 
   /// Returns the PCI address of the calling thread's device, or "" if it has chosen none. It does not
   /// initialise CUDA.

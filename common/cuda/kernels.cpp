@@ -2,14 +2,23 @@
 
 #include <algorithm>
 
-#include "common/text.hpp"
+#include "common/failure.hpp"
 
 namespace farheap::cuda {
 
 Kernels::Kernels(const Gpu& gpu, const void* image, std::initializer_list<const char*> names) : gpu_(gpu) {
   const Current current(gpu);
   Module module = nullptr;
-  check(driver().load_module(&module, image), "load farheap's kernels");
+  int release = 0;
+  driver().version(&release);
+  const Result result = driver().load_module(&module, image);
+  if (std::ranges::count(kUnfitImageErrors, result) > 0) {
+    throw Failure(
+        Code::incompatible, "farheap's kernels were built with CUDA " FARHEAP_TOOLKIT ", and this driver, ",
+        "which is for CUDA ", release / 1000, '.', release % 1000 / 10, ", cannot load them on ", gpu.name(),
+        ": ", describe(result), "; upgrade the driver, or build farheap with its version of CUDA");
+  }
+  check(result, "load farheap's kernels");
   module_ = {module, [&gpu](Module loaded) {
                const Current still(gpu);
                find_driver()->unload_module(loaded);
@@ -20,9 +29,7 @@ Kernels::Kernels(const Gpu& gpu, const void* image, std::initializer_list<const 
 
   // A newer GPU may be running code that was compiled for an older. Graphs take overlaps from CUDA 12.3.
   int compiled_for = 0;
-  int release = 0;
   driver().function_attribute(&compiled_for, kPtxVersion, functions_.begin()->second);
-  driver().version(&release);
   can_overlap_ = compiled_for >= 90 && release >= 12030;
 }
 

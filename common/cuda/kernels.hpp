@@ -30,7 +30,7 @@ struct Shape {
 class Kernels {
  public:
   /// Loads all the named kernels at once. Loading one later would wait for running kernels, which may be
-  /// waiting for that very kernel.
+  /// waiting for that very kernel. If the driver cannot run the image, it throws with `Code::incompatible`.
   Kernels(const Gpu& gpu, const void* image, std::initializer_list<const char*> names);
 
   /// Queues the kernel named `Call::kKernel`, whose one parameter is `call`.

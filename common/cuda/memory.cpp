@@ -21,6 +21,14 @@ struct Handle {
 
 }  // namespace
 
+std::size_t mapping_granularity(const Gpu& gpu) {
+  AllocationProperties properties;
+  properties.location.device = gpu.ordinal();
+  std::size_t bytes = 0;
+  check(driver().granularity(&bytes, &properties, kLeastGranularity), "ask how a GPU maps memory");
+  return bytes;
+}
+
 Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes) {
   const Current current(gpu);
   AllocationProperties properties;

@@ -9,6 +9,9 @@
 
 namespace farheap::cuda {
 
+/// Returns the unit of the sizes and addresses of shareable memory.
+std::size_t mapping_granularity(const Gpu& gpu);
+
 /// Returns GPU memory with unspecified contents, which lives until its last descriptor and mapping are gone.
 Descriptor create_shareable_memory(const Gpu& gpu, std::size_t bytes);
 

@@ -25,6 +25,7 @@ CommandLine parse_command_line(int argc, char** argv) {
                "Start no keeper, but wait for one that something else starts")
       ->excludes(keeper);
   app.add_flag("--inherited-socket", result.inherits_socket)->group("")->needs(keeper);
+  app.add_option("--find-gpu", result.gpu_to_find)->group("");
   // These two are for libfarheap, and the help leaves them out.
   CLI::Option* own = app.add_flag("--own", result.is_auto_started)->group("");
   app.add_option("--registry-route", result.registry_route)->group("")->needs(own);

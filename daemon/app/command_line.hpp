@@ -17,6 +17,7 @@ struct CommandLine {
   bool inherits_socket = false;  ///< for a keeper that a daemon has started
   bool has_external_keeper = false;
   std::string registry_route;
+  std::string gpu_to_find;  ///< for a process that only tells a daemon whether it sees this UUID
   std::map<std::string, std::string> flags;  ///< the settings that were given, by key
 };
 

@@ -59,9 +59,11 @@ Node::~Node() {
 
 Worker::Listener Node::worker_listener(EventLoop& loop) {
   const auto on_failure = [this, &loop](JobId id, const Failure& failure) {
-    loop.post(
-        [this, id, reason = std::string(failure.what()), cause = cause_of(failure.code()),
-         blame = BlamedFailure::blame_in(failure)] { router_.on_worker_failure(id, reason, cause, blame); });
+    loop.post([this, id, reason = std::string(failure.what()), cause = cause_of(failure.code()),
+               blame = BlamedFailure::blame_in(failure)] {
+      router_.on_worker_failure(id, reason, cause, blame);
+      gpus_.check_health();
+    });
   };
   const auto on_link_broken = [this, &loop](JobId id, const std::string& reason) {
     loop.post([this, id, reason] { router_.on_link_broken(id, reason); });
@@ -101,6 +103,7 @@ void Node::tick() {
   history_.tick();
   queries_.tick();
   statistics_.tick(membership_.members(), Clock::now());
+  gpus_.check_health();
   gpus_.close_unused();
   network_.tick(host_setup_, [this](Rail rail) { workers_.update_nic(rail); });
   messaging_.tick();
@@ -128,6 +131,7 @@ DaemonHealth Node::health() const {
   if (workers_.is_any_stuck())
     return {.is_ready = false, .summary = workers_.describe_stuck_worker(), .is_alive = false};
   if (shutdown_.is_stopping()) return {false, cat("stopping, with ", jobs)};
+  if (!gpus_.problem().empty()) return {false, gpus_.problem()};
   if (membership_.is_listed())
     return {true, cat(jobs, ", in a cluster of ", count(membership_.members().nodes_size(), "node"))};
   return {false, membership_.problem().empty() ? "waiting for the registry" : membership_.problem()};

@@ -31,6 +31,7 @@ class Node {
   DaemonHealth health() const;
 
   JobShutdown& shutdown() { return shutdown_; }
+  Gpus& gpus() { return gpus_; }
   const AdminService& admin() const { return admin_; }
   RegionService& regions() { return *regions_; }
 

@@ -11,6 +11,7 @@
 #include "daemon/app/command_line.hpp"
 #include "daemon/app/daemonizer.hpp"
 #include "daemon/app/node.hpp"
+#include "daemon/app/relauncher.hpp"
 #include "daemon/app/reloader.hpp"
 #include "daemon/app/systemd_notifier.hpp"
 #include "daemon/cluster/rpc/listen_policy.hpp"
@@ -79,9 +80,12 @@ void linger(EventLoop& loop, const Task& tick, Duration period, Duration limit,
   }
 }
 
-void serve(const Settings& settings, const std::optional<LocalAddress>& listening,
-           const TransportFactory& open_transport, const std::optional<Daemonizer>& daemonizer,
-           KeeperMode keeper, Reloader::Load load_again) {
+/// What follows when the daemon has stopped.
+enum class Ending { exit, exit_broken, relaunch };
+
+Ending serve(const Settings& settings, const std::optional<LocalAddress>& listening,
+             const TransportFactory& open_transport, const std::optional<Daemonizer>& daemonizer,
+             const Relauncher& relauncher, KeeperMode keeper, Reloader::Load load_again) {
   const Descriptor signals = catch_signals();
   raise_soft_limits();
   // The port is opened before the node starts, so that nothing must be undone if the port is taken.
@@ -94,6 +98,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   // A final stop fails the jobs, instead of leaving them to the next daemon.
   bool is_final = settings.restart_grace == Duration();
   bool drops_regions = is_final;
+  std::optional<Ending> ending;
   const EventLoop::Watch on_signal(loop, signals.get(), [&] {
     signalfd_siginfo signal{};
     if (read(signals.get(), &signal, sizeof signal) <= 0) return;
@@ -103,11 +108,21 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
     }
     if (signal.ssi_signo == SIGINT) is_final = true;
     if (signal.ssi_signo != SIGTERM) drops_regions = true;
+    if (ending == Ending::relaunch) systemd.report_stopping();
+    ending = Ending::exit;
     loop.stop();
   });
   const bool has_stale_socket = access(settings.socket.c_str(), F_OK) == 0;
   Node node(loop, settings, listening, open_transport, keeper);
   if (has_stale_socket) node.regions().note_predecessor();
+  const auto stop_with = [&](Ending how) {
+    if (!ending) ending = how;
+    loop.stop();
+  };
+  if (!is_final) {
+    node.gpus().allow_restart({[&] { stop_with(Ending::relaunch); },
+                               [&](const std::string& uuid) { return relauncher.would_see_gpu(uuid); }});
+  }
   std::optional<MetricsServer> metrics;
   if (metrics_port) {
     log::info("metrics are at http://", metrics_port->address.text(), "/metrics");
@@ -131,14 +146,16 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
   loop.run(period, [&] {
     tick();
     if (daemonizer) daemonizer->trim_log();
+    if (!node.gpus().problem().empty() && node.has_idled_for(period)) return stop_with(Ending::exit_broken);
     if (settings.idle_exit == Duration{} || Clock::now() < first_client_by ||
         !node.has_idled_for(settings.idle_exit))
       return;
     log::info("nothing has needed this daemon for ", format_duration(settings.idle_exit));
-    loop.stop();
+    stop_with(Ending::exit);
   });
   log::info("stopping");
-  systemd.report_stopping();
+  // After a report of stopping, systemd would kill the new daemon for not having exited.
+  ending == Ending::relaunch ? systemd.report_reloading() : systemd.report_stopping();
   RegionPersistence& persistence = node.regions().persistence();
   persistence.prepare_to_stop();
   if (!is_final && node.shutdown().suspend_jobs()) {
@@ -155,6 +172,7 @@ void serve(const Settings& settings, const std::optional<LocalAddress>& listenin
     linger(loop, tick, period, kLongestFlush, [&] { return node.is_flushed(); });
   linger(loop, tick, period, kLongestHandOver, [&] { return persistence.is_flushed(); });
   persistence.report_hand_over();
+  return ending.value_or(Ending::exit);
 }
 
 void serve_as_keeper(const Settings& settings, bool inherits_socket) {
@@ -170,10 +188,12 @@ void serve_as_keeper(const Settings& settings, bool inherits_socket) {
 
 int run_program(int argc, char** argv, const TransportFactory& open_transport) {
   reserve_standard_descriptors();
+  const Relauncher relauncher(argv);
   std::optional<Daemonizer> daemonizer;
   try {
     CommandLine command_line = parse_command_line(argc, argv);
     if (command_line.exit_code) return *command_line.exit_code;
+    if (!command_line.gpu_to_find.empty()) return cuda::Gpu::find(command_line.gpu_to_find) ? 0 : 1;
     if (command_line.is_auto_started) daemonizer.emplace(command_line.flags["socket"]);
     const auto load = [&] { return load_settings(command_line.flags, command_line.settings_file); };
     Settings settings = load();
@@ -187,8 +207,9 @@ int run_program(int argc, char** argv, const TransportFactory& open_transport) {
     settings.registry_route = command_line.registry_route;
     const std::optional<LocalAddress> listening = resolve_network(settings);
     const KeeperMode keeper = command_line.has_external_keeper ? KeeperMode::external : KeeperMode::on_demand;
-    serve(settings, listening, open_transport, daemonizer, keeper, load);
-    return 0;
+    const Ending ending = serve(settings, listening, open_transport, daemonizer, relauncher, keeper, load);
+    if (ending == Ending::relaunch) relauncher.relaunch();
+    return ending == Ending::exit_broken ? 1 : 0;
   } catch (const Failure& failure) {
     const std::string line = cat("farheapd: ", printable(failure.what()), '\n');
     if (log::is_structured()) {

@@ -15,6 +15,7 @@ void Router::on_request(ClientId client, uid_t uid, const wire::Request& request
     case wire::Request::kBindGpu:
     case wire::Request::kAllocate:
     case wire::Request::kReleased:
+    case wire::Request::kMappingFailed:
     case wire::Request::kOffer:
     case wire::Request::kRegisterMemory:
     case wire::Request::kDeregister:

@@ -121,8 +121,8 @@ bool Clients::read(ClientId id, Connection& connection) {
   }
   // These requests may arrive while another is open, and the client would take an answer to them for the
   // answer to that one.
-  const bool is_answered =
-      !request.has_abandon() && !request.has_close() && !request.has_released() && !request.has_allocate();
+  const bool is_answered = !request.has_abandon() && !request.has_close() && !request.has_released() &&
+                           !request.has_allocate() && !request.has_mapping_failed();
   if (is_answered) {
     if (connection.request_open)
       throw Failure(Code::invalid_argument, "a request came before the last one was answered");

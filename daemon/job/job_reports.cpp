@@ -125,13 +125,11 @@ wire::RankReport rank_report(const JobState& job, Rank rank, const RankState& st
     link.set_sent_bytes(traffic.nics[rail].sent_bytes);
     link.set_received_bytes(traffic.nics[rail].received_bytes);
   }
-  for (const auto& [other, other_state] : job.ranks()) {
-    if (other == rank || !state.gpu || !other_state.gpu) continue;
-    if (const GpuPath path = choose_path(state.links, other_state.links); !path.direct) {
-      wire::RankReport::Unmapped& unmapped = *report.add_unmapped();
-      unmapped.set_rank(index(other));
-      unmapped.set_reason(path.why_proxied);
-    }
+  for (const auto& [other, path] : state.gpu_paths) {
+    if (path.direct) continue;
+    wire::RankReport::Unmapped& unmapped = *report.add_unmapped();
+    unmapped.set_rank(index(other));
+    unmapped.set_reason(path.why_proxied);
   }
   return report;
 }

@@ -6,6 +6,7 @@
 
 #include "common/random.hpp"
 #include "daemon/job/job_reports.hpp"
+#include "daemon/job/state/gpu_binding.hpp"
 #include "daemon/job/state/rank_setup.hpp"
 #include "proto/blame.hpp"
 #include "proto/limits.hpp"
@@ -92,6 +93,7 @@ void LocalJob::handle(Rank rank, const wire::Request& request, ReceivedFd& recei
                 checked_blame(request.blame()));
   }
   if (!job_.at(rank).is_present) throw Failure(Code::invalid_argument, "this rank has left its job");
+  if (request.has_mapping_failed()) return note_failed_mapping(rank, request.mapping_failed());
   if (request.has_offer()) return registrations_.offer(rank, request.offer(), received_fd);
   if (request.has_restore() != reattachment_.is_restoring(rank))
     throw Failure(Code::invalid_argument,
@@ -153,30 +155,40 @@ void LocalJob::bind_gpu(Rank rank, const wire::BindGpu& request) {
                                              const std::optional<Failure>& failure) {
     if (failure) return job_.refuse(rank, *failure);
     try {
-      finish_binding(rank, request, std::move(gpu_queue));
+      job_.at(rank).gpu_ring = make_ring(job_, Producer::gpu);
     } catch (const Failure& refusal) {
-      job_.refuse(rank, refusal);
+      return job_.refuse(rank, refusal);
     }
+    attach_gpu(rank, request.visible_gpus(), std::move(gpu_queue));
   };
   job_.node().gpus.open_gpu_queue(request.uuid(), job_.unless_over(on_open));
 }
 
-void LocalJob::finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue) {
+void LocalJob::attach_gpu(Rank rank, std::uint32_t visible_gpus, std::shared_ptr<GpuQueue> gpu_queue) {
   RankState& bound = job_.at(rank);
-  const std::shared_ptr<SharedRing> ring = make_ring(job_, Producer::gpu);
-  bound.gpu_ring = ring;
-  assign_gpu(job_, bound, request, std::move(gpu_queue));
-  job_.worker_of(rank).install_rank(
-      job_.id(), rank, {.gpu_queue = bound.gpu, .rails = bound.placement.rails, .gpu_ring = ring});
-  wire::Reply reply;
-  reply.mutable_ring();
-  *reply.mutable_placement() = describe_placement(job_, bound);
+  const auto reply = std::make_shared<wire::Reply>();
+  const auto answer = [this, client = bound.client, reply,
+                       ring = bound.gpu_ring](const std::optional<Failure>&) {
+    job_.node().clients.answer(client, *reply, {ring, &ring->file});
+  };
   // The rank pins its host heaps when it gets the answer. Pages that an allocation on another of its threads
   // is zeroing must be gone by then, so the answer waits for what the set-up thread is doing.
-  const auto answer = [this, client = bound.client, reply, ring](const std::optional<Failure>&) {
-    job_.node().clients.answer(client, reply, {ring, &ring->file});
-  };
-  job_.node().host_setup.submit([] {}, job_.unless_over(answer));
+  assign_gpu(job_, rank, std::move(gpu_queue), [this, answer](const std::optional<Failure>& failure) {
+    if (failure)
+      return fail(cat("node ", job_.node().self.name(), ": ", failure->what()), Cause::link_or_gpu);
+    job_.node().host_setup.submit([] {}, job_.unless_over(answer));
+  });
+  job_.worker_of(rank).install_rank(
+      job_.id(), rank, {.gpu_queue = bound.gpu, .rails = bound.placement.rails, .gpu_ring = bound.gpu_ring});
+  reply->mutable_ring();
+  *reply->mutable_placement() = describe_placement(job_, bound);
+  reply->mutable_placement()->set_shared_gpu(warn_of_shared_gpu(job_, rank, visible_gpus));
+}
+
+void LocalJob::note_failed_mapping(Rank rank, const wire::MappingFailed& report) {
+  std::map<Rank, GpuPath>& paths = job_.at(rank).gpu_paths;
+  if (const auto path = paths.find(Rank{report.rank()}); path != paths.end())
+    path->second = GpuPath::proxied(printable(report.reason().substr(0, kMaxReasonBytes / 4)));
 }
 
 /// Other ranks may write to this rank's memory after it has left, whatever it then does with its status word.

@@ -61,7 +61,8 @@ class LocalJob {
   void allocate(Rank rank, const wire::Allocate& request, ReceivedFd& adopted);
   void release(Rank rank, const wire::Released& released);
   void bind_gpu(Rank rank, const wire::BindGpu& request);
-  void finish_binding(Rank rank, const wire::BindGpu& request, std::shared_ptr<GpuQueue> gpu_queue);
+  void attach_gpu(Rank rank, std::uint32_t visible_gpus, std::shared_ptr<GpuQueue> gpu_queue);
+  void note_failed_mapping(Rank rank, const wire::MappingFailed& report);
   void leave(Rank rank);
   void finish_leaving(Rank rank);
   void repeat_interrupted_requests();

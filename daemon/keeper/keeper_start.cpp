@@ -4,10 +4,10 @@
 #include <spawn.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <csignal>
 #include <vector>
 
+#include "common/argument_list.hpp"
 #include "common/environment.hpp"
 #include "common/keeper_socket.hpp"
 #include "daemon/keeper/protocol.hpp"
@@ -39,12 +39,6 @@ std::vector<std::string> keeper_variables(bool has_launcher) {
   return variables;
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 /// A process that reads the daemon's log from a pipe or a socket waits until all writers have closed it. So
 /// the keeper, which outlives the daemon, shares only a file or a terminal.
 bool may_share_log() {
@@ -71,10 +65,8 @@ pid_t start_keeper(const Settings& settings, const Descriptor& socket) {
   const Descriptor its_socket = copy_above_the_keepers(socket.get());
   const std::optional<int> pipe = launcher_pipe();
   const Descriptor its_pipe = pipe ? copy_above_the_keepers(*pipe) : Descriptor();
-  std::vector<std::string> command = keeper_command(settings);
-  std::vector<std::string> variables = keeper_variables(pipe.has_value());
-  const std::vector<char*> arguments = pointers_to(command);
-  const std::vector<char*> environment = pointers_to(variables);
+  const ArgumentList arguments(keeper_command(settings));
+  const ArgumentList environment(keeper_variables(pipe.has_value()));
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -91,7 +83,7 @@ pid_t start_keeper(const Settings& settings, const Descriptor& socket) {
   // This name still leads to the daemon's program after an upgrade has replaced the file.
   pid_t keeper = -1;
   const int error =
-      posix_spawn(&keeper, "/proc/self/exe", &actions, &attributes, arguments.data(), environment.data());
+      posix_spawn(&keeper, "/proc/self/exe", &actions, &attributes, arguments.get(), environment.get());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw Failure(Code::unavailable, "cannot start a keeper: ", describe_errno(error));

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "daemon/memory/gpus.hpp"
+#include "daemon/memory/open_gpu.hpp"
 #include "daemon/memory/registered.hpp"
 
 namespace farheap::daemon {

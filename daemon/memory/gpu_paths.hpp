@@ -4,7 +4,9 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "daemon/base/settings.hpp"
@@ -12,7 +14,7 @@
 
 namespace farheap::daemon {
 
-/// What a rank's GPU can reach. Each mask has a bit for each GPU ordinal of the node's daemon, including its
+/// What a GPU can reach. Each mask has a bit for each GPU ordinal of the node's daemon, including its
 /// own.
 struct GpuLinks {
   std::uint32_t ordinal = 0;
@@ -20,8 +22,6 @@ struct GpuLinks {
   std::uint64_t maps = 0;
   /// The GPUs on whose memory its atomics are atomic with those of the owner.
   std::uint64_t native_atomics = 0;
-  /// The GPUs that are missing from `maps` only because the rank's container lacks them.
-  std::uint64_t barred = 0;
   /// The GPUs that are missing from `maps` only because of the setting `gpu_peers`.
   std::uint64_t untrusted = 0;
   /// The PCIe route to each untrusted GPU.
@@ -33,19 +33,17 @@ struct GpuLinks {
 GpuLinks keep_trusted(GpuLinks links, GpuPeers level, const std::vector<std::string>& node,
                       const topology::PciTree& tree);
 
-/// Removes the links to GPUs that the rank may not open. Both lists hold PCI addresses, and `node` is indexed
-/// by ordinal. If `openable` lacks the rank's own GPU, it is ignored.
-GpuLinks confine(GpuLinks links, const std::vector<std::string>& node,
-                 const std::vector<std::string>& openable);
-
 /// Whether one GPU maps another's memory, and the reason if it does not.
 struct GpuPath {
+  static GpuPath proxied(std::string reason) { return {false, false, std::move(reason)}; }
+
   bool direct;
   bool native_atomics;
-  std::string why_proxied;
+  std::string why_proxied = {};
+  std::shared_ptr<void> connection = {};  ///< It keeps the two GPUs peers.
 };
 
-/// Returns the path from one rank to the GPU memory of another rank on the same node.
+/// Returns the path from one GPU to the memory of another, before any test of their link.
 GpuPath choose_path(const GpuLinks& from, const GpuLinks& to);
 
 /// Whether the GPU maps all `gpus` of its node, with native atomics.

@@ -1,8 +1,10 @@
 #include "daemon/memory/gpus.hpp"
 
+#include <algorithm>
 #include <list>
 
 #include "daemon/base/log.hpp"
+#include "proto/limits.hpp"
 
 namespace farheap::daemon {
 namespace {
@@ -17,23 +19,35 @@ struct PinnedArenas {
   std::list<cuda::Pin> pins;
 };
 
+/// Starting a process keeps the set-up thread busy, so clients that name unknown GPUs get one only this
+/// often.
+constexpr Duration kSearchPeriod = std::chrono::seconds(10);
+
+/// A GPU about which the driver gives an error is nobody's peer, so that it does not close the others.
 GpuLinks find_links(cuda::Ordinal ordinal) {
   const cuda::Driver& driver = cuda::driver();
   GpuLinks links{.ordinal = static_cast<std::uint32_t>(ordinal)};
-  int count = 0;
-  cuda::check(driver.device_count(&count), "count GPUs");
-  for (cuda::Ordinal other = 0; other < std::min(count, 64); ++other) {
+  for (cuda::Ordinal other = 0; other < std::min(cuda::Gpu::count(), 64); ++other) {
     int maps = 1;
     int native = 1;
-    if (other != ordinal) {
-      cuda::check(driver.can_access_peer(&maps, ordinal, other), "ask about peer access");
-      cuda::check(driver.peer_attribute(&native, cuda::kNativePeerAtomics, ordinal, other),
-                  "ask about peer atomics");
-    }
-    links.maps |= std::uint64_t{maps != 0} << other;
-    links.native_atomics |= std::uint64_t{native != 0} << other;
+    const bool is_known =
+        other == ordinal ||
+        (driver.can_access_peer(&maps, ordinal, other) == cuda::kSuccess &&
+         driver.peer_attribute(&native, cuda::kNativePeerAtomics, ordinal, other) == cuda::kSuccess);
+    links.maps |= std::uint64_t{is_known && maps != 0} << other;
+    links.native_atomics |= std::uint64_t{is_known && native != 0} << other;
   }
   return links;
+}
+
+/// Throws unless the GPU has what heaps and `CopyStream` take for granted.
+void check_abilities(OpenGpu& gpu) {
+  if (const std::size_t unit = cuda::mapping_granularity(gpu.device); unit > kChunkStep) {
+    throw Failure(Code::unavailable, gpu.uuid, " maps memory in units of ", format_size(unit),
+                  ", and farheap needs ", format_size(kChunkStep),
+                  " or less; use another GPU, or host memory");
+  }
+  gpu.zeroing.check_tracking();
 }
 
 }  // namespace
@@ -58,45 +72,105 @@ Gpus::~Gpus() {
   for (const auto& gpu : gpus) gpu->thread.stop();
 }
 
-std::shared_ptr<OpenGpu> Gpus::open(const std::string& uuid) {
-  const cuda::Ordinal ordinal = cuda::Gpu::find(uuid);
-  if (auto gpu = opened_[uuid].lock()) return gpu;
+cuda::Ordinal Gpus::find(const std::string& uuid) {
+  if (const std::optional<cuda::Ordinal> ordinal = cuda::Gpu::find(uuid)) return *ordinal;
+  if (restart_ && Clock::now() >= next_search_) {
+    const bool is_new = restart_->would_see_gpu(uuid);
+    next_search_ = Clock::now() + kSearchPeriod;
+    if (is_new)
+      loop_.post(
+          [this, uuid] { report_problem(cat(quote(uuid), " has appeared since the daemon started")); });
+  }
+  std::string known;
+  for (const std::string& other : cuda::Gpu::all_uuids()) known += cat(known.empty() ? "" : ", ", other);
+  throw Failure(Code::unavailable, "the daemon cannot see ", quote(uuid), ", only ", known,
+                "; restart it with that GPU in CUDA_VISIBLE_DEVICES");
+}
+
+std::shared_ptr<OpenGpu> Gpus::open(cuda::Ordinal ordinal) {
+  if (auto gpu = opened_[ordinal].lock()) return gpu;
 
   auto gpu = std::make_shared<OpenGpu>(loop_, ordinal);
+  check_abilities(*gpu);
   gpu->pinned_arenas = pinned_arenas_.lock();
   if (!gpu->pinned_arenas) {
     gpu->pinned_arenas = std::make_shared<PinnedArenas>(ordinal, arenas_);
     pinned_arenas_ = gpu->pinned_arenas;
   }
-  gpu->description = cat(gpu->device.name(), " (", uuid, ')');
+  gpu->description = cat(gpu->device.name(), " (", gpu->uuid, ')');
   gpu->links = keep_trusted(find_links(ordinal), peers_, gpu->all_bus_ids, pci_tree_);
+  load_delivery_kernel(*gpu);
+  log::info("opened ", gpu->description);
+  opened_[ordinal] = gpu;
+  return gpu;
+}
+
+void Gpus::load_delivery_kernel(OpenGpu& gpu) const {
+  const void* image = delivery::kernel_image();
+  if (image == nullptr) return;
   try {
-    if (const void* image = delivery::kernel_image()) {
-      gpu->delivery_kernel = std::make_unique<cuda::Kernels>(
-          gpu->device, image, std::initializer_list<const char*>{delivery::BatchCall::kKernel});
-      gpu->can_rely_on_kernel =
-          scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu->device.is_time_sliced());
-    }
+    gpu.delivery_kernel = std::make_unique<cuda::Kernels>(
+        gpu.device, image, std::initializer_list<const char*>{delivery::BatchCall::kKernel});
+    gpu.can_rely_on_kernel =
+        scatter_ == Scatter::kernel || (scatter_ == Scatter::automatic && gpu.device.is_time_sliced());
   } catch (const Failure& failure) {
     if (scatter_ == Scatter::kernel) throw Failure(failure.code(), failure.what(), "; set scatter to writes");
-    log::warning("short operations will reach ", gpu->description, " slowly: ", failure.what());
+    log::warning("short operations will reach ", gpu.description, " slowly: ", failure.what());
   }
-  log::info("opened ", gpu->description);
-  opened_[uuid] = gpu;
-  return gpu;
 }
 
 void Gpus::open_gpu_queue(const std::string& uuid, Opened done) {
   auto gpu_queue = std::make_shared<std::shared_ptr<GpuQueue>>();
   opener_.submit(
       [this, uuid, gpu_queue] {
-        const std::shared_ptr<OpenGpu> gpu = open(uuid);
+        const std::shared_ptr<OpenGpu> gpu = open(find(uuid));
         *gpu_queue = gpu->thread.keep(std::make_unique<GpuQueue>(gpu));
       },
-      [this, uuid, gpu_queue, done = std::move(done)](const std::optional<Failure>& failure) {
-        if (*gpu_queue) open_[uuid] = {(*gpu_queue)->gpu, Clock::now()};
-        done(std::move(*gpu_queue), failure);
+      [this, gpu_queue, done = std::move(done)](const std::optional<Failure>& failure) {
+        if (*gpu_queue) open_[(*gpu_queue)->gpu->uuid] = {(*gpu_queue)->gpu, Clock::now()};
+        if (!failure || problem_.empty()) return done(std::move(*gpu_queue), failure);
+        if (restart_) return;
+        done(nullptr, Failure(Code::unavailable, "the daemon can no longer use this GPU: ", problem_,
+                              "; the daemon exits once its jobs and regions are gone, so end those"));
       });
+}
+
+void Gpus::find_paths(std::vector<Pair> pairs, const Found& done) {
+  const auto paths = std::make_shared<std::vector<GpuPath>>();
+  if (std::ranges::all_of(pairs, [](const Pair& pair) { return pair.first == pair.second; })) {
+    for (const auto& [from, to] : pairs) paths->push_back(choose_path(from->links, to->links));
+    return done(*paths, std::nullopt);
+  }
+  opener_.submit(
+      [this, pairs = std::move(pairs), paths] {
+        for (const auto& [from, to] : pairs) paths->push_back(peer_links_.find_path(from, to));
+      },
+      [paths, done](const std::optional<Failure>& failure) {
+        if (failure) paths->clear();
+        done(*paths, failure);
+      });
+}
+
+void Gpus::check_health() {
+  if (!problem_.empty()) return;
+  for (const auto& [uuid, entry] : open_) {
+    // The GPU outlives the work of its thread.
+    const auto check = [&gpu = *entry.gpu] {
+      if (const std::optional<cuda::Result> error = gpu.zeroing.find_sticky_error())
+        throw Failure(Code::unavailable, "the daemon's context on ", gpu.description,
+                      " has faulted: ", cuda::describe(*error));
+    };
+    entry.gpu->thread.submit(check, [this](const std::optional<Failure>& failure) {
+      if (failure) report_problem(failure->what());
+    });
+  }
+}
+
+void Gpus::report_problem(const std::string& problem) {
+  if (!problem_.empty()) return;
+  problem_ = problem;
+  log::error(problem, restart_ ? "; the daemon restarts" : "; the daemon exits once nothing needs it");
+  if (restart_) restart_->begin();
 }
 
 void Gpus::close_unused() {

@@ -122,17 +122,18 @@ StoredRegion& EndpointRequests::referenced_region(ClientId client, std::uint64_t
 void EndpointRequests::check_path(ClientId client, std::uint64_t ref, const wire::BindGpu& reader) {
   const std::shared_ptr<GpuQueue> owner = referenced_region(client, ref).gpu_queue;
   if (!owner) throw Failure(Code::invalid_argument, "the region is not in GPU memory");
-  const std::vector<std::string> openable(reader.openable().begin(), reader.openable().end());
-  const Gpus::Opened decide = [this, client, openable, to = owner->gpu->links](
-                                  const std::shared_ptr<GpuQueue>& gpu_queue,
-                                  const std::optional<Failure>& failure) {
+  const Gpus::Found answer = [this, client](const std::vector<GpuPath>& paths,
+                                            const std::optional<Failure>& failure) {
     step_for(client, std::nullopt, [&] {
       if (failure) throw Failure(Code::forbidden, failure->what());
-      const GpuPath path =
-          choose_path(confine(gpu_queue->gpu->links, gpu_queue->gpu->all_bus_ids, openable), to);
-      if (!path.direct) throw Failure(Code::forbidden, path.why_proxied);
+      if (!paths.front().direct) throw Failure(Code::forbidden, paths.front().why_proxied);
       node_.clients.answer_done(client);
     });
+  };
+  const Gpus::Opened decide = [this, answer, to = owner->gpu](const std::shared_ptr<GpuQueue>& gpu_queue,
+                                                              const std::optional<Failure>& failure) {
+    if (failure) return answer({}, failure);
+    node_.gpus.find_paths({{gpu_queue->gpu, to}}, answer);
   };
   if (reader.uuid() == owner->gpu->uuid) return decide(owner, std::nullopt);
   node_.gpus.open_gpu_queue(reader.uuid(), decide);

@@ -14,10 +14,7 @@ void check(cudaError_t error) {
 bool choose_gpu(const farheap::Job& job) {
   int gpus = 0;
   if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) return false;
-  int near_ranks_before = 0;
-  for (int rank = 0; rank < job.rank(); ++rank)
-    near_ranks_before += job.path_to(rank) == farheap::Path::direct;
-  check(cudaSetDevice(near_ranks_before % gpus));
+  check(cudaSetDevice(job.local_rank() % gpus));
   return true;
 }
 

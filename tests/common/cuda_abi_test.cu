@@ -13,6 +13,7 @@ static_assert(kInvalidValue == CUDA_ERROR_INVALID_VALUE && kNoDevice == CUDA_ERR
 static_assert(kPointerIsManaged == CU_POINTER_ATTRIBUTE_IS_MANAGED);
 static_assert(kPointerAccess == CU_POINTER_ATTRIBUTE_ACCESS_FLAGS);
 static_assert(kPointerDevice == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+static_assert(kLeastGranularity == CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 static_assert(kPosixDescriptor == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 static_assert(kPortableAndMapped == (CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
 static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
@@ -26,6 +27,9 @@ static_assert(kExternalEvent == CU_EVENT_RECORD_EXTERNAL && kExternalEvent == CU
 static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(kComputeMode == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE &&
               kExclusiveProcess == CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
+static_assert(kMapsVirtualMemory == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED &&
+              kExportsDescriptors == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED &&
+              kHas64BitOperations == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS);
 static_assert(kNativePeerAtomics == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
 static_assert(kLazyPeerAccess == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS &&
               sizeof(IpcHandle) == sizeof(CUipcMemHandle));

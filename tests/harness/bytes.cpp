@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <random>
 
 #include "common/cuda/memory.hpp"
@@ -12,9 +14,13 @@
 namespace farheap::testing {
 namespace {
 
+/// Returns the calling thread's GPU, which stays open.
 const cuda::Gpu& gpu() {
-  static const auto* const open = new cuda::Gpu(cuda::Gpu::current());
-  return *open;
+  static std::mutex mutex;
+  static auto* const open = new std::map<cuda::Ordinal, cuda::Gpu>;
+  const cuda::Ordinal ordinal = cuda::Gpu::current();
+  const std::scoped_lock lock(mutex);
+  return open->try_emplace(ordinal, ordinal).first->second;
 }
 
 void copy_plainly(Byte* to, const Byte* from, std::size_t size) {

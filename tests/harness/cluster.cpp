@@ -4,6 +4,7 @@
 #include <csignal>
 #include <thread>
 
+#include "tests/harness/gpus.hpp"
 #include "tests/harness/programs.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -72,6 +73,7 @@ std::deque<cli::Process> Cluster::start(int ranks, const std::function<void(cons
   for (int rank = 0; rank < ranks; ++rank) {
     processes.emplace_back(checked([&] {
       SCOPED_TRACE(cat("rank ", rank));
+      put_gpu_of_rank_first(rank);
       body(options(rank, ranks));
     }));
   }
@@ -80,8 +82,12 @@ std::deque<cli::Process> Cluster::start(int ranks, const std::function<void(cons
 
 void Cluster::run(int ranks, const std::function<void(Job&)>& body) const {
   std::deque<cli::Process> processes;
-  for (int rank = 0; rank < ranks; ++rank)
-    processes.emplace_back(checked([&] { run_rank(options(rank, ranks), body); }));
+  for (int rank = 0; rank < ranks; ++rank) {
+    processes.emplace_back(checked([&] {
+      put_gpu_of_rank_first(rank);
+      run_rank(options(rank, ranks), body);
+    }));
+  }
   expect_success(processes);
 }
 

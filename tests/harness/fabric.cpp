@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 
 #include "common/environment.hpp"
@@ -26,6 +27,7 @@ class LinkedCluster {
     if (uses_nics && !nics && NetnsCluster::is_possible()) netns_.emplace(nodes);
     const auto adapt = [&](int node, cli::Launch& launch) {
       if (netns_) netns_->hosting()(node, launch);
+      launch.variables["FARHEAP_TEST_GPU_LINKS"] = gpu_links_for(link);
       if (use == Use::shared) launch.variables[kGpuQueuesVariable] = "";
     };
     cluster_.emplace(nodes, all, link == Link::chaos ? "farheapd-chaos" : "farheapd", adapt);
@@ -52,10 +54,15 @@ class LinkedCluster {
         return {"--transport=ucx", "--bulk=rma", "--tcp-threads=2"};
       case Link::unmapped:
         return {"--gpu-peers=false"};
-      case Link::proxied:
-        break;
+      default:
+        return {};
     }
-    return {};
+  }
+
+  static std::string gpu_links_for(Link link) {
+    const std::map<Link, std::string> matrices{
+        {Link::pcie, "-P,P-"}, {Link::islands, "-.,.-"}, {Link::one_way, "-N,.-"}};
+    return matrices.contains(link) ? matrices.at(link) : "";
   }
 
   Link link_;
@@ -126,9 +133,15 @@ std::vector<Fabric> every_fabric() {
   return fabrics;
 }
 
+std::vector<Fabric> every_fabric_and_mix() {
+  std::vector<Fabric> fabrics = every_fabric();
+  for (const Link link : {Link::pcie, Link::islands, Link::one_way}) fabrics.push_back({link, Memory::gpu});
+  return fabrics;
+}
+
 std::ostream& operator<<(std::ostream& out, const Fabric& fabric) {
-  constexpr std::array kLinks{"direct",        "ucx",   "ucx_rma",  "libfabric",
-                              "libfabric_rma", "chaos", "unmapped", "proxied"};
+  constexpr std::array kLinks{"direct",   "ucx",     "ucx_rma", "libfabric", "libfabric_rma", "chaos",
+                              "unmapped", "proxied", "pcie",    "islands",   "one_way"};
   return out << kLinks.at(static_cast<std::size_t>(fabric.link))
              << (fabric.memory == Memory::gpu ? "_gpu" : "_host");
 }

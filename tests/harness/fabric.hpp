@@ -24,6 +24,10 @@ enum class Link {
   chaos,          ///< The transport refuses, delays, reorders and repeats what it is given.
   unmapped,       ///< They are on one node, and may not map each other's GPU memory.
   proxied,        ///< They are on two nodes whose daemons have the default settings.
+  // On one node, these have worse links between even and odd ranks than within each kind.
+  pcie,     ///< The GPU memory is mapped, without native atomics.
+  islands,  ///< It is not mapped.
+  one_way,  ///< Only the even ranks map it.
 };
 
 /// The parameter of a `FabricTest`.
@@ -34,6 +38,8 @@ struct Fabric {
 
 /// The combinations that ON_EVERY_FABRIC runs a suite on.
 std::vector<Fabric> every_fabric();
+/// Those, and GPU memory on the mixes of links that nodes of several GPUs have.
+std::vector<Fabric> every_fabric_and_mix();
 std::ostream& operator<<(std::ostream& out, const Fabric& fabric);
 
 /// Names a parameter of `suite`, and gives it `label` if its memory is a GPU's.
@@ -73,7 +79,9 @@ class FabricTest : public ::testing::TestWithParam<Fabric> {
 
   static Link link() { return fabric_.link; }
   static Memory memory() { return fabric_.memory; }
-  static bool spans_nodes() { return link() != Link::direct && link() != Link::unmapped; }
+  static bool spans_nodes() {
+    return link() != Link::direct && link() != Link::unmapped && link() < Link::pcie;
+  }
 
  private:
   // In a shared process, this would return the parameter of an earlier test.

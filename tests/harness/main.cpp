@@ -6,34 +6,19 @@
 #include <string>
 #include <vector>
 
-#include "common/cuda/gpu.hpp"
 #include "common/environment.hpp"
 #include "common/failure.hpp"
 #include "tests/harness/fabric.hpp"
+#include "tests/harness/gpus.hpp"
 #include "tests/harness/labels.hpp"
 
 namespace farheap::testing {
 namespace {
 
-/// A child asks, because a process that has started CUDA cannot fork ranks that use it.
-bool probe_for_gpu() {
-  cli::Process probe([] {
-    try {
-      return cuda::Gpu::current();
-    } catch (const Failure&) {
-      return 1;
-    }
-  });
-  const auto exit = probe.wait(kTestTimeout);
-  return exit && exit->code == 0;
-}
-
 /// GoogleTest does not run a test that has been skipped or has failed fatally by the time that it starts.
 class GpuRequirement : public ::testing::EmptyTestEventListener {
   void OnTestStart(const ::testing::TestInfo& test) override {
-    if (label_of(test) == Label::none) return;
-    static const bool has_gpu = probe_for_gpu();
-    if (has_gpu) return;
+    if (gpu_count() > 0 || label_of(test) == Label::none) return;
     if (variable("FARHEAP_TESTS_NEED_GPU")) FAIL() << "there is no GPU";
     GTEST_SKIP() << "there is no GPU";
   }

@@ -12,6 +12,7 @@
 
 #include "common/cuda/gpu.hpp"
 #include "tests/harness/cluster.hpp"
+#include "tests/harness/gpus.hpp"
 #include "tests/harness/labels.hpp"
 
 namespace farheap::testing {
@@ -28,8 +29,11 @@ struct ProcessPool::Request {
   bool needs_gpu;
 };
 
-ProcessPool::Child::Child(Descriptor ours, const Descriptor& theirs)
-    : socket(std::move(ours)), process([&theirs] { return serve(theirs); }) {}
+ProcessPool::Child::Child(int index, Descriptor ours, const Descriptor& theirs)
+    : socket(std::move(ours)), process([&] {
+        put_gpu_of_rank_first(index);
+        return serve(theirs);
+      }) {}
 
 int ProcessPool::serve(const Descriptor& socket) {
   unsetenv(kGpuQueuesVariable);
@@ -51,7 +55,7 @@ void ProcessPool::submit(std::size_t index, const void* task, std::size_t bytes,
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
       throw_errno("create a pair of sockets");
-    children_.emplace_back(Descriptor(ends[0]), Descriptor(ends[1]));
+    children_.emplace_back(static_cast<int>(index), Descriptor(ends[0]), Descriptor(ends[1]));
   }
   Request request{.task = {}, .call = call, .needs_gpu = current_label() != Label::none};
   std::memcpy(request.task.data(), task, bytes);

@@ -41,7 +41,7 @@ class ProcessPool {
 
   struct Request;
   struct Child {
-    Child(Descriptor ours, const Descriptor& theirs);
+    Child(int index, Descriptor ours, const Descriptor& theirs);
 
     Descriptor socket;
     cli::Process process;

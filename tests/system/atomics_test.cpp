@@ -103,7 +103,7 @@ TEST_P(Words, BadAtomicsAndBatchesAreRefusedWhole) {
   });
 }
 
-ON_FABRICS(Words, Label::kernels, every_fabric());
+ON_FABRICS(Words, Label::kernels, every_fabric_and_mix());
 
 TEST(Requests, CanBePolledWaitedForOrWatched) {
   Cluster cluster(2);

@@ -186,7 +186,7 @@ TEST_P(Collectives, RanksThatDisagreeAllLearnEveryCallAndCanGoOn) {
   });
 }
 
-ON_FABRICS(Collectives, Label::kernels, every_fabric());
+ON_FABRICS(Collectives, Label::kernels, every_fabric_and_mix());
 
 }  // namespace
 }  // namespace farheap::testing

@@ -135,7 +135,7 @@ TEST_P(Property, RandomScriptsMatchTheModel) {
   }
 }
 
-ON_FABRICS(Property, Label::kernels, every_fabric());
+ON_FABRICS(Property, Label::kernels, every_fabric_and_mix());
 
 }  // namespace
 }  // namespace farheap::testing

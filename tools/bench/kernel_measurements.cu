@@ -99,11 +99,9 @@ void measure_transfer(const Setup& setup, const char* caller, Move transfer, std
 std::string choose_gpu(const Job& job) {
   int gpus = 0;
   if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) return "";
-  int near_ranks_before = 0;
-  for (int rank = 0; rank < job.rank(); ++rank) near_ranks_before += job.path_to(rank) == Path::direct;
   cudaDeviceProp properties{};
-  check(cudaSetDevice(near_ranks_before % gpus));
-  check(cudaGetDeviceProperties(&properties, near_ranks_before % gpus));
+  check(cudaSetDevice(job.local_rank() % gpus));
+  check(cudaGetDeviceProperties(&properties, job.local_rank() % gpus));
   return properties.name;
 }
 

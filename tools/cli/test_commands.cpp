@@ -110,17 +110,28 @@ void add_doctor_command(CommandLine& line) {
   struct Arguments {
     QueryOptions query;
     std::string tls_dir;
+    bool is_thorough = false;
+    std::string report;
   };
   const auto options = std::make_shared<Arguments>();
   const auto action = [options] {
     const SocketOption& socket = options->query.socket;
-    return doctor({socket.choose(), socket.is_daemon_named(), options->tls_dir}, options->query.json);
+    return doctor(
+        {socket.choose(), socket.is_daemon_named(), options->tls_dir, options->is_thorough, options->report},
+        options->query.json);
   };
   CLI::App& command =
       line.add("doctor", "Check this machine and its daemon, and say how to fix each fault", action);
   options->query.declare(command);
   command.add_option("--tls-dir", options->tls_dir, "Check the certificates in DIR instead of the daemon's")
       ->type_name("DIR");
+  CLI::Option* thorough =
+      command.add_flag("--thorough", options->is_thorough,
+                       "Also move checked data across every pair of GPUs and every NIC, and write a report");
+  command
+      .add_option("--report", options->report, "The file for that report. Default: farheap-doctor-TIME.json")
+      ->type_name("FILE")
+      ->needs(thorough);
 }
 
 void add_ping_command(CommandLine& line) {

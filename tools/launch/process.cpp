@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "common/argument_list.hpp"
 #include "common/descriptor.hpp"
 #include "common/pipe.hpp"
 
@@ -27,11 +28,7 @@ void try_exec(const Launch& launch) {
     const int result = value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
     if (result != 0) return;
   }
-  std::vector<char*> arguments;
-  arguments.reserve(launch.command.size() + 1);
-  for (const std::string& argument : launch.command) arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
+  execvp(launch.command.at(0).c_str(), ArgumentList(launch.command).get());
 }
 
 }  // namespace

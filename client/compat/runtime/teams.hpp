@@ -32,6 +32,8 @@ class Teams {
 
   /// Gives the next number to a team that the program cannot destroy.
   void predefine(farheap_team* team) { predefined_ = add(team, 0) + 1; }
+  /// Gives a predefined number to another team. The old team stays, since queued work may use it.
+  void redefine(int number, farheap_team* team) { slots_.at(number).team = team; }
 
   /// Returns the team, or null if no team has that number.
   farheap_team* find(int number) const {

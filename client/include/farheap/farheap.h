@@ -189,6 +189,11 @@ FARHEAP_API farheap_status farheap_form_job(farheap_job* job, const int* ranks, 
 FARHEAP_API int farheap_rank(const farheap_job* job);
 /** Returns the number of ranks, or -1 for a null job. */
 FARHEAP_API int farheap_size(const farheap_job* job);
+/**
+ * Returns how many of the ranks before this one are on its node, or -1 for a null job. Use it to choose a
+ * GPU.
+ */
+FARHEAP_API int farheap_local_rank(const farheap_job* job);
 /** Gives the name of the node that `rank` is on. `*name` is valid until the job is closed. */
 FARHEAP_API farheap_status farheap_node_of(farheap_job* job, int rank, const char** name);
 /** Gives FARHEAP_DIRECT if `rank` is on this node, and FARHEAP_PROXIED if it is not. */
@@ -332,6 +337,9 @@ FARHEAP_API farheap_status farheap_split_2d(farheap_team* parent, int width, far
 /** Gives each rank a team of the ranks of `parent` that are on its node. Every rank of `parent` must call
  * it. */
 FARHEAP_API farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team);
+/** Splits like `farheap_split_by_node`, and then further, so that all ranks of a team map each other's GPU
+ * memory. A rank binds its GPU, unless it is alone on its node. */
+FARHEAP_API farheap_status farheap_split_by_gpu_access(farheap_team* parent, farheap_team** team);
 /** Makes a team of the listed ranks of the job, which must be in rising order. Only those ranks call it. */
 FARHEAP_API farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size,
                                              farheap_team** team);

@@ -129,6 +129,8 @@ class Job {
   int rank() const noexcept { return farheap_rank(handle()); }
   /// Returns the number of ranks.
   int size() const noexcept { return farheap_size(handle()); }
+  /// Returns how many of the ranks before this one are on its node. Use it to choose a GPU.
+  int local_rank() const noexcept { return farheap_local_rank(handle()); }
   /// Returns the name of the node that `rank` is on.
   std::string node_of(int rank) const {
     const char* name = "";

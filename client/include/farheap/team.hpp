@@ -76,6 +76,13 @@ class Team {
     impl::check(farheap_split_by_node(handle(), &team));
     return {job_, team};
   }
+  /// Splits like `split_by_node`, and then further, so that all ranks of a team map each other's GPU memory.
+  /// A rank binds its GPU, unless it is alone on its node.
+  Team split_by_gpu_access() const {
+    farheap_team* team = nullptr;
+    impl::check(farheap_split_by_gpu_access(handle(), &team));
+    return {job_, team};
+  }
 
   /// Allocates `count` zeroed elements on every rank of the team, all of which must call it. Operations on
   /// the memory still take ranks of the job.

@@ -141,6 +141,11 @@ class Job(Team):
 
     # ---- Where things are ----
 
+    @property
+    def local_rank(self) -> int:
+        """How many of the ranks before this one are on its node. Use it to choose a GPU."""
+        return self._core.local_rank
+
     def node_of(self, rank: int) -> str:
         """Returns the name of the node on which `rank` runs."""
         return self._core.node_of(rank)

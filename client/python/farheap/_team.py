@@ -317,6 +317,13 @@ class Team:
         """Returns the team of this team's ranks that are on the same node as this rank."""
         return Team(self._job_state, self._collectives.split(self._team.split_by_node))
 
+    def split_by_gpu_access(self) -> Team:
+        """Splits like `split_by_node`, and then further, so that a team's ranks map each other's GPU memory.
+
+        A rank binds the current GPU if it has none, unless it is alone on its node.
+        """
+        return Team(self._job_state, self._collectives.split(self._team.split_by_gpu_access))
+
     def translate(self, rank: int, to: Team) -> int | None:
         """Returns the rank in `to` of this team's `rank`, or None if it is not a member of `to`.
 

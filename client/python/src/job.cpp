@@ -236,6 +236,7 @@ nb::class_<Job> bind_job(nb::module_& module) {
   job.def("regroup", &Job::regroup);
   job.def("admit", &Job::admit);
   job.def("form_job", &Job::form_job);
+  job.def_prop_ro("local_rank", [](Job& self) { return farheap_local_rank(self.get()); });
   job.def_prop_ro("is_replacement", [](Job& self) { return farheap_is_replacement(self.get()) != 0; });
   job.def("exit_on_failure", [](Job& self, bool exits) {
     self.enter([&] { return farheap_on_failure(self.get(), exits ? end_process : nullptr, nullptr); });

@@ -158,6 +158,10 @@ void bind_splits(nb::class_<Team>& team) {
     return make_team(*self.job,
                      [&](farheap_team** made) { return farheap_split_by_node(self.handle, made); });
   });
+  team.def("split_by_gpu_access", [](Team& self) {
+    return make_team(*self.job,
+                     [&](farheap_team** made) { return farheap_split_by_gpu_access(self.handle, made); });
+  });
 }
 
 }  // namespace

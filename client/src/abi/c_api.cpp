@@ -101,6 +101,8 @@ int farheap_rank(const farheap_job* job) { return job != nullptr ? job->state.ra
 
 int farheap_size(const farheap_job* job) { return job != nullptr ? job->state.size() : -1; }
 
+int farheap_local_rank(const farheap_job* job) { return job != nullptr ? job->state.local_rank() : -1; }
+
 farheap_status farheap_node_of(farheap_job* job, int rank, const char** name) {
   return guarded([&] {
     given(job, "job").checks.check_rank(rank);

@@ -57,6 +57,13 @@ farheap_status farheap_split_by_node(farheap_team* parent, farheap_team** team) 
   });
 }
 
+farheap_status farheap_split_by_gpu_access(farheap_team* parent, farheap_team** team) {
+  return guarded([&] {
+    given_or_refuse(parent, team, "team") = nullptr;
+    *team = given(parent, "parent").split_by_gpu_access();
+  });
+}
+
 farheap_status farheap_form_team(farheap_job* job, const int* ranks, int size, farheap_team** team) {
   return guarded([&] {
     if (team != nullptr) *team = nullptr;

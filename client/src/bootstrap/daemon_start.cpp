@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "client/src/base/process.hpp"
+#include "common/argument_list.hpp"
 #include "common/auto_started_daemons.hpp"
 #include "common/environment.hpp"
 
@@ -82,12 +83,6 @@ bool is_passed_on(std::string_view entry) {
          std::ranges::none_of(kOfClusters, matches);
 }
 
-std::vector<char*> to_pointers(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 /// Returns a copy whose number is above those that the daemon is given. The original may be among those
 /// numbers, if this process has closed some of its standard descriptors.
 Descriptor copy_above_reserved(const Descriptor& descriptor) {
@@ -98,10 +93,10 @@ Descriptor copy_above_reserved(const Descriptor& descriptor) {
 /// The child process, which forks the daemon and exits at once.
 class IntermediateChild {
  public:
-  IntermediateChild(std::vector<std::string> command, std::vector<std::string> variables, int channel,
+  IntermediateChild(const std::vector<std::string>& command, std::vector<std::string> variables, int channel,
                     int lock) {
-    const std::vector<char*> arguments = to_pointers(command);
-    const std::vector<char*> environment = to_pointers(variables);
+    const ArgumentList arguments(command);
+    const ArgumentList environment(std::move(variables));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
@@ -120,7 +115,7 @@ class IntermediateChild {
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
     const int error =
-        posix_spawn(&id_, arguments[0], &actions, &attributes, arguments.data(), environment.data());
+        posix_spawn(&id_, command[0].c_str(), &actions, &attributes, arguments.get(), environment.get());
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/src/collectives/teams.hpp"
+#include "farheap/collectives.hpp"
 #include "farheap/impl/collectives/departure.hpp"
 
 namespace farheap::client {
@@ -126,9 +127,45 @@ std::pair<farheap_team*, farheap_team*> Team::split_2d(int width) {
 
 farheap_team* Team::split_by_node() {
   agree(BarrierId::split_by_node);
+  return derive_for_node();
+}
+
+farheap_team* Team::derive_for_node() {
   std::vector<int> members = ranks();
   std::erase_if(members, [&](int rank) { return !impl::is_on_node(job_.state.context(), rank); });
   return derive(members);
+}
+
+farheap_team* Team::split_by_gpu_access() {
+  agree(BarrierId::split_by_gpu_access);
+  farheap_team* node = derive_for_node();
+  if (node->size() == 1) return node;
+  const std::unique_ptr<Team, void (*)(Team*)> releaser(node, [](Team* team) { team->release(); });
+  return node->derive(node->find_gpu_island());
+}
+
+/// Each rank joins the first island whose ranks all map its GPU heap, and whose GPU heaps it maps.
+std::vector<int> Team::find_gpu_island() {
+  job_.allocator.release(allocate({.memory = FARHEAP_GPU, .bytes = 1}));  // which decides the paths
+  const std::size_t count = ranks().size();
+  std::vector<char> own;
+  for (const int rank : ranks()) own.push_back(job_.state.context().peers[rank].heaps[1] != nullptr ? 1 : 0);
+  std::vector<char> maps(count * count);
+  run(all_gather(maps.data(), own.data(), count));
+
+  std::vector<std::vector<int>> islands;
+  for (const int rank : ranks()) {
+    const auto is_mutual = [&](int other) {
+      return maps[index_of(rank) * count + index_of(other)] != 0 &&
+             maps[index_of(other) * count + index_of(rank)] != 0;
+    };
+    auto island = std::ranges::find_if(
+        islands, [&](const auto& members) { return std::ranges::all_of(members, is_mutual); });
+    if (island == islands.end()) island = islands.emplace(islands.end());
+    island->push_back(rank);
+  }
+  return *std::ranges::find_if(
+      islands, [&](const auto& members) { return std::ranges::count(members, job_.state.rank()) > 0; });
 }
 
 void Team::release() {

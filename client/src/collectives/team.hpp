@@ -51,6 +51,7 @@ class Team {
   farheap_team* split_strided(int start, int stride, int size);
   std::pair<farheap_team*, farheap_team*> split_2d(int width);
   farheap_team* split_by_node();
+  farheap_team* split_by_gpu_access();
   /// Releases the team's memory, and never waits. It does nothing to the world.
   void release();
 
@@ -81,6 +82,8 @@ class Team {
   void agree(impl::BarrierId::Call call, int first = 0, int second = 0, int third = 0);
   farheap_team* derive(const std::vector<int>& members);
   farheap_team* derive(int start, int stride, int size);
+  farheap_team* derive_for_node();
+  std::vector<int> find_gpu_island();
   void note_gpu_allocation();
   void release_now();
 

@@ -227,7 +227,7 @@ void JobConnection::send(const wire::Request& request, int attachment) {
   const std::scoped_lock lock(send_mutex_);
   if (request.has_abandon()) {
     abandon_request_ = request;
-  } else if (awaits_restart_) {
+  } else if (awaits_restart_ && !request.has_mapping_failed()) {
     recovery_.note_request(request, attachment);
   }
   if (is_reattaching_) {

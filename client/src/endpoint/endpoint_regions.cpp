@@ -7,7 +7,6 @@
 #include "client/src/base/options.hpp"
 #include "client/src/endpoint/name_retry.hpp"
 #include "client/src/endpoint/user_ids.hpp"
-#include "common/cuda/openable.hpp"
 #include "common/random.hpp"
 #include "proto/limits.hpp"
 
@@ -199,7 +198,6 @@ std::unique_ptr<RegionMemory> EndpointRegions::map(const RegionRef& ref, const w
   try {
     gpu = &memory_.gpu_near(record.gpu());
     request.mutable_may_map()->set_uuid(gpu->gpu().uuid());
-    for (const std::string& address : cuda::openable_gpus()) request.mutable_may_map()->add_openable(address);
   } catch (const Failure& failure) {
     return go_through_proxy(failure);
   }

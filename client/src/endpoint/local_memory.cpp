@@ -36,13 +36,10 @@ GpuContext& LocalMemory::gpu(const void* memory) {
 GpuContext& LocalMemory::gpu_near(const std::string& uuid) {
   const std::scoped_lock lock(mutex_);
   if (gpu_ || !cuda::Gpu::chosen_bus_id().empty()) return gpu();
-  std::optional<cuda::Gpu> near;
-  try {
-    near.emplace(cuda::Gpu::find(uuid));
-  } catch (const Failure&) {
-    return gpu();
-  }
-  const cuda::Current current(*near);
+  const std::optional<cuda::Ordinal> ordinal = cuda::Gpu::find(uuid);
+  if (!ordinal) return gpu();
+  const cuda::Gpu near(*ordinal);
+  const cuda::Current current(near);
   return gpu();
 }
 

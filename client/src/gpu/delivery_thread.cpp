@@ -16,13 +16,13 @@ constexpr int kHighestPriority = -100;
 
 }  // namespace
 
-DeliveryThread::DeliveryThread(const cuda::Gpu& gpu, const Descriptor& ring, unsigned char* heap,
+DeliveryThread::DeliveryThread(const GpuContext& gpu, const Descriptor& ring, unsigned char* heap,
                                const std::uint64_t* status, OnFault on_fault)
-    : gpu_(gpu),
+    : gpu_(gpu.gpu()),
       on_fault_(std::move(on_fault)),
       file_(Mapping::shared(ring, sizeof(delivery::RingFile))),
       call_{&reinterpret_cast<delivery::RingFile*>(file_.data())->queue, heap, status, 0} {
-  if (delivery::kernel_image() == nullptr) return;
+  if (!gpu.has_kernels()) return;
   pin_.emplace(gpu_, reinterpret_cast<std::byte*>(call_.queue), sizeof *call_.queue);
   kernel_.emplace(gpu_, delivery::kernel_image(),
                   std::initializer_list<const char*>{delivery::QueueCall::kKernel});

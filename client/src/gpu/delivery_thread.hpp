@@ -11,6 +11,7 @@
 #include <optional>
 #include <thread>
 
+#include "client/src/gpu/gpu_context.hpp"
 #include "common/cuda/kernels.hpp"
 #include "common/cuda/memory.hpp"
 #include "common/mapping.hpp"
@@ -26,7 +27,7 @@ class DeliveryThread {
   /// `ring` is the file of the kernels' ring. `heap` is the rank's GPU heap, and `status` is the job's status
   /// word, which must be pinned. The thread calls `on_fault` if the GPU faults while the kernel is running,
   /// since the daemon cannot know what has then become of its batches.
-  DeliveryThread(const cuda::Gpu& gpu, const Descriptor& ring, unsigned char* heap,
+  DeliveryThread(const GpuContext& gpu, const Descriptor& ring, unsigned char* heap,
                  const std::uint64_t* status, OnFault on_fault);
   DeliveryThread(const DeliveryThread&) = delete;
   DeliveryThread& operator=(const DeliveryThread&) = delete;

@@ -35,11 +35,18 @@ void GpuContext::load_kernels() {
   arrivals_.emplace(*gpu_, stream_);
   const auto names = {TransferCall::kKernel, RowsCall::kKernel, ControlCall::kKernel, CollectiveCall::kKernel,
                       GroupCall::kKernel,    CopyCall::kKernel, BatchCall::kKernel};
-  kernels_.emplace(*gpu_, kernel_image(), names);
+  try {
+    kernels_.emplace(*gpu_, kernel_image(), names);
+  } catch (const Failure& failure) {
+    if (failure.code() != Code::incompatible) throw;
+    kernel_problem_ = failure.what();
+  }
 }
 
 const cuda::Kernels& GpuContext::kernels() const {
   if (kernels_) return *kernels_;
+  if (!kernel_problem_.empty())
+    throw Failure(Code::unavailable, "this call needs a kernel, but ", kernel_problem_);
   throw Failure(
       Code::unavailable,
       "this call needs a kernel, and libfarheap was built without the CUDA Toolkit; build it with one");
@@ -155,8 +162,16 @@ void GpuContext::count_blocks(int ranks) {
   most_waiting_blocks_ = std::clamp(own * 100 / percent / std::min(ranks, kMostSharers), 1, own);
 }
 
+/// A running kernel may read the entry, and keep what it has read. So each word is written whole, and the
+/// heap last.
 void GpuContext::update_peer(int rank, const impl::Peer& peer) {
-  copy(kernel_peers_ + rank, &peer, sizeof peer, false);
+  impl::Peer& entry = kernel_peers_[rank];
+  const std::scoped_lock lock(mutex_);
+  const cuda::RelaxedCaptureScope relaxed_capture;
+  stream_.write(&entry.native_atomics, &peer.native_atomics, sizeof peer.native_atomics);
+  stream_.write(&entry.heap_for_atomics, &peer.heap_for_atomics, sizeof peer.heap_for_atomics);
+  stream_.write(&entry.heaps[1], &peer.heaps[1], sizeof peer.heaps[1]);
+  stream_.synchronize();
 }
 
 bool GpuContext::is_shared_with(int rank, const void* in_its_heap) {

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "client/src/gpu/arrival_counters.hpp"
@@ -35,8 +36,10 @@ class GpuContext {
   explicit GpuContext(std::unique_ptr<cuda::Gpu> gpu) : gpu_(std::move(gpu)), stream_(*gpu_) {}
   /// Makes a context that maps the kernels' ring.
   GpuContext(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring);
-  /// Loads the library's kernels, which `launch` needs.
+  /// Loads the library's kernels, which `launch` needs. If the driver cannot run them, all else still works.
   void load_kernels();
+  /// Why the driver cannot run them. It is empty if the driver can, or the library has none.
+  const std::string& kernel_problem() const { return kernel_problem_; }
 
   const cuda::Gpu& gpu() const { return *gpu_; }
   impl::Ring& ring() const { return *reinterpret_cast<impl::Ring*>(ring_.data()); }
@@ -107,6 +110,7 @@ class GpuContext {
   Mapping ring_;
   std::optional<cuda::Pin> ring_pin_;
   std::optional<cuda::Kernels> kernels_;
+  std::string kernel_problem_;
   Mapping flags_;  // that kernels set
   std::optional<cuda::Pin> flags_pin_;
   std::optional<ArrivalCounters> arrivals_;

@@ -5,7 +5,6 @@
 
 #include "client/src/bootstrap/affinity_hints.hpp"
 #include "client/src/memory/releases.hpp"
-#include "common/cuda/openable.hpp"
 #include "common/environment.hpp"
 #include "proto/blame.hpp"
 #include "proto/fault_text.hpp"
@@ -216,7 +215,7 @@ void JobState::bind_gpu() {
   const cuda::RelaxedCaptureScope relaxed_capture;
   wire::Request request;
   request.mutable_bind_gpu()->set_uuid(device->uuid());
-  for (const std::string& address : cuda::openable_gpus()) request.mutable_bind_gpu()->add_openable(address);
+  request.mutable_bind_gpu()->set_visible_gpus(cuda::Gpu::count());
   connection_.send(request);
   const Received ring = receive("was binding its GPU");
   try {
@@ -227,6 +226,8 @@ void JobState::bind_gpu() {
     throw_failure("");
   }
   log(cat("bound ", request.bind_gpu().uuid()), ring.reply.placement());
+  if (const std::string& problem = heaps_->gpu()->kernel_problem(); !problem.empty() && local_rank() == 0)
+    log("cannot make calls on streams, because " + problem, FARHEAP_LOG_WARNING);
 }
 
 GpuContext& JobState::gpu() {
@@ -256,6 +257,7 @@ void JobState::log(const std::string& line, farheap_log_level level) const {
 void JobState::log(const std::string& line, const wire::Placement& placement) const {
   log(placement.summary().empty() ? line : cat(line, "; ", printable(placement.summary())));
   if (!placement.warning().empty()) log(cat("has a warning: ", printable(placement.warning())));
+  if (!placement.shared_gpu().empty()) log(printable(placement.shared_gpu()), FARHEAP_LOG_WARNING);
 }
 
 /// Users of UCX expect this variable to choose the NIC. It may be meant for an MPI library in the same

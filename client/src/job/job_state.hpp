@@ -1,6 +1,7 @@
 // A rank's life cycle in a job: it joins, may bind a GPU, and then leaves or sees the job fail.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -113,6 +114,10 @@ class JobState {
   const Identity& identity() const { return identity_; }
   int rank() const { return identity_.rank; }
   int size() const { return identity_.size; }
+  /// How many of the ranks before this one are on its node.
+  int local_rank() const {
+    return static_cast<int>(std::count(node_of_.begin(), node_of_.begin() + rank(), node_of_[rank()]));
+  }
   /// The nodes are numbered in the order in which the daemon listed them. `rank` must be in the job.
   std::uint32_t node_index(int rank) const { return node_of_[rank]; }
   const std::string& node_name(int rank) const { return node_names_[node_of_[rank]]; }

@@ -287,11 +287,19 @@ void SymmetricAllocator::change_heaps(const Received& change) {
   if (!change.reply.has_chunk()) return;
   const auto owner = static_cast<int>(change.reply.chunk().rank());
   const wire::Extent& extent = change.reply.chunk().extent();
-  state_.heaps().map_chunk(owner, start_of(extent), extent.bytes(), change.attachment,
-                           change.reply.chunk().native_atomics());
-  if (!change.attachment)
-    state_.log(cat("reaches the GPU memory of rank ", owner,
-                   " through the proxy: ", printable(change.reply.chunk().why_proxied())));
+  std::string why_proxied = printable(change.reply.chunk().why_proxied());
+  if (const std::optional<Failure> refusal =
+          state_.heaps().map_chunk(owner, start_of(extent), extent.bytes(), change.attachment,
+                                   change.reply.chunk().native_atomics())) {
+    why_proxied =
+        cat("the rank ", refusal->what(), "; if it is in a container, give that all of the job's GPUs");
+    wire::Request request;
+    request.mutable_mapping_failed()->set_rank(owner);
+    request.mutable_mapping_failed()->set_reason(why_proxied);
+    state_.connection().send(request);
+  }
+  if (!why_proxied.empty())
+    state_.log(cat("reaches the GPU memory of rank ", owner, " through the proxy: ", why_proxied));
   if (owner == state_.rank() && !is_joining()) {
     state_.log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ",
                    format_size(extent.bytes())));

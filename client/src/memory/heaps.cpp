@@ -37,35 +37,64 @@ Heaps::Heaps(const Identity& identity, const std::vector<int>& local_ranks, cons
   live_for_kernels_ = std::make_unique<LiveAllocations>();
 }
 
-void Heaps::reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics) {
-  local_ranks_[rank]->gpu =
-      std::make_unique<cuda::Reservation>(gpu, host_only_.heap_limits[0], kMaxAlignment);
-  peers_[rank].heaps[1] = plain(local_ranks_[rank]->gpu->data());
-  peers_[rank].native_atomics = native_atomics ? impl::NativeAtomics::possible : impl::NativeAtomics::none;
+std::unique_ptr<cuda::Reservation> Heaps::reserve_gpu_heap(const cuda::Gpu& gpu) const {
+  return std::make_unique<cuda::Reservation>(gpu, host_only_.heap_limits[0], kMaxAlignment);
 }
 
-void Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
-                      bool native_atomics) {
+void Heaps::set_gpu_heap(int rank, std::unique_ptr<cuda::Reservation> heap, bool native_atomics) {
+  peers_[rank].native_atomics = native_atomics ? impl::NativeAtomics::possible : impl::NativeAtomics::none;
+  peers_[rank].heaps[1] = plain(heap->data());
+  local_ranks_[rank]->gpu = std::move(heap);
+}
+
+/// Operations take a heap as mapped in whole or not at all, so its first chunk decides for good.
+std::optional<Failure> Heaps::map_gpu_chunk(int rank, std::uint64_t offset, std::uint64_t bytes,
+                                            const Descriptor& memory, bool native_atomics) {
+  LocalRank& owner = *local_ranks_[rank];
+  if (owner.gpu) {
+    if (!memory) {
+      throw Failure(Code::unavailable, "the daemon no longer trusts the link to the GPU of rank ", rank,
+                    ", which this rank has mapped; start the job again");
+    }
+    owner.gpu->place(offset, memory, bytes);
+    has_gpu_chunks_ = true;
+    return std::nullopt;
+  }
+  if (!memory) owner.is_gpu_proxied = true;
+  if (owner.is_gpu_proxied) return std::nullopt;
+
+  std::unique_ptr<cuda::Reservation> heap = reserve_gpu_heap(gpu()->gpu());
+  try {
+    heap->place(offset, memory, bytes);
+  } catch (const Failure& failure) {
+    if (failure.code() != Code::unavailable) throw;
+    owner.is_gpu_proxied = true;
+    return failure;
+  }
+  set_gpu_heap(rank, std::move(heap), native_atomics);
+  gpu()->update_peer(rank, peers_[rank]);
+  return std::nullopt;
+}
+
+std::optional<Failure> Heaps::map_chunk(int rank, impl::Address start, std::uint64_t bytes,
+                                        const Descriptor& memory, bool native_atomics) {
   const auto is_in_the_way = [&](const RetiredChunk& old) {
     return old.start.region == start.region && old.start.offset < start.offset + bytes &&
            start.offset < old.start.offset + old.bytes;
   };
   if (std::ranges::any_of(retired_, is_in_the_way)) unmap_retired();
   LocalRank& owner = *local_ranks_.at(rank);
+  std::optional<Failure> refusal;
   if (start.region == Region::host_heap) {
     owner.host.place(start.offset, memory, bytes);
     owner.host_chunks[start.offset] = bytes;
     if (gpu() != nullptr)
       owner.pins.try_emplace(start.offset, gpu()->gpu(), owner.host.data() + start.offset, bytes);
-  } else if (memory) {
-    if (!owner.gpu) {
-      reserve_gpu_heap(rank, gpu()->gpu(), native_atomics);
-      gpu()->update_peer(rank, peers_[rank]);
-    }
-    owner.gpu->place(start.offset, memory, bytes);
-    has_gpu_chunks_ = true;
+  } else {
+    refusal = map_gpu_chunk(rank, start.offset, bytes, memory, native_atomics);
   }
   owner.bounds.at(impl::heap_index(start.region)).add(start.offset, bytes);
+  return refusal;
 }
 
 void Heaps::retire_chunk(impl::Address start, std::uint64_t bytes) {
@@ -103,7 +132,7 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring,
     for (const auto& [offset, bytes] : owner->host_chunks)
       owner->pins.try_emplace(offset, device, owner->host.data() + offset, bytes);
   }
-  reserve_gpu_heap(host_only_.rank, device, true);
+  set_gpu_heap(host_only_.rank, reserve_gpu_heap(device), true);
 
   with_gpu_ = host_only_;
   with_gpu_.heaps[1] = peers_[host_only_.rank].heaps[1];
@@ -113,7 +142,7 @@ void Heaps::bind_gpu(std::unique_ptr<cuda::Gpu> gpu, const Descriptor& ring,
     live_pin_ = std::make_unique<cuda::Pin>(device, with_gpu_.live, sizeof(impl::LiveList));
   }
   gpu_context_->install_context(with_gpu_);
-  delivery_ = std::make_unique<DeliveryThread>(device, ring, with_gpu_.heaps[1], with_gpu_.status,
+  delivery_ = std::make_unique<DeliveryThread>(*gpu_context_, ring, with_gpu_.heaps[1], with_gpu_.status,
                                                std::move(on_fault));
   if (gpu_context_->is_under_mps()) delivery_->pause_until_kernels();
   bound_.store(gpu_context_.get(), std::memory_order_release);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "client/src/bootstrap/identity.hpp"
@@ -27,9 +28,10 @@ class Heaps {
         impl::Ring* ring);
 
   /// Maps a new chunk of `rank`'s heap. `memory` is empty if that chunk can be reached only through the
-  /// proxy.
-  void map_chunk(int rank, impl::Address start, std::uint64_t bytes, const Descriptor& memory,
-                 bool native_atomics);
+  /// proxy. If the driver refuses to map another rank's GPU heap, as it does in a container that lacks that
+  /// GPU, this returns the reason, and the heap is reached through the proxy too.
+  std::optional<Failure> map_chunk(int rank, impl::Address start, std::uint64_t bytes,
+                                   const Descriptor& memory, bool native_atomics);
   /// Makes operations reject the chunk. It stays mapped until `unmap_retired`, or until a new chunk needs its
   /// addresses.
   void retire_chunk(impl::Address start, std::uint64_t bytes);
@@ -67,6 +69,7 @@ class Heaps {
 
     Mapping host;
     std::unique_ptr<cuda::Reservation> gpu;  // once it has shared a chunk with us
+    bool is_gpu_proxied = false;
     std::array<ChunkBounds, 2> bounds;
     std::map<std::uint64_t, std::uint64_t> host_chunks;  // offset to size
     std::map<std::uint64_t, cuda::Pin> pins;             // by offset
@@ -78,7 +81,10 @@ class Heaps {
   };
 
   void unmap(const RetiredChunk& chunk);
-  void reserve_gpu_heap(int rank, const cuda::Gpu& gpu, bool native_atomics);
+  std::unique_ptr<cuda::Reservation> reserve_gpu_heap(const cuda::Gpu& gpu) const;
+  void set_gpu_heap(int rank, std::unique_ptr<cuda::Reservation> heap, bool native_atomics);
+  std::optional<Failure> map_gpu_chunk(int rank, std::uint64_t offset, std::uint64_t bytes,
+                                       const Descriptor& memory, bool native_atomics);
 
   std::unique_ptr<LiveAllocations> live_;
   std::unique_ptr<LiveAllocations> live_for_kernels_;

@@ -313,8 +313,8 @@ void AllocationParticipant::send_proposed_chunks(Rank rank, const Preparation& p
   RankState& receiver = job_.at(rank);
   for (const auto& [other, made] : preparation.proposed) {
     const bool crosses_gpus = preparation.heap == wire::GPU_HEAP && other != rank;
-    const GpuPath path =
-        crosses_gpus ? choose_path(receiver.links, job_.at(other).links) : GpuPath{true, true, ""};
+    GpuPath path{.direct = !crosses_gpus, .native_atomics = !crosses_gpus};
+    if (crosses_gpus && receiver.gpu_paths.contains(other)) path = receiver.gpu_paths.at(other);
 
     wire::Reply reply;
     wire::Chunk& chunk = *reply.mutable_chunk();

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "daemon/cluster/registry/roster.hpp"
+#include "daemon/job/state/gpu_binding.hpp"
 #include "daemon/job/state/rank_setup.hpp"
 #include "proto/blame.hpp"
 #include "proto/limits.hpp"
@@ -177,11 +178,13 @@ void Reattachment::restore_gpu(Rank rank, const wire::BindGpu& request, Received
   RankState& state = job_.at(rank);
   require_of_reattach(!state.gpu, "it has two GPUs");
   state.gpu_ring = map_ring(Producer::gpu, ring);
-  const auto on_open = [this, rank, request](std::shared_ptr<GpuQueue> gpu_queue,
-                                             const std::optional<Failure>& failure) {
+  const auto on_assigned = [this, rank](const std::optional<Failure>& failure) {
+    failure ? fail_rank(rank, *failure) : job_.answer_done(rank);
+  };
+  const auto on_open = [this, rank, on_assigned](std::shared_ptr<GpuQueue> gpu_queue,
+                                                 const std::optional<Failure>& failure) {
     if (failure) return fail_rank(rank, *failure);
-    assign_gpu(job_, job_.at(rank), request, std::move(gpu_queue));
-    job_.answer_done(rank);
+    assign_gpu(job_, rank, std::move(gpu_queue), on_assigned);
   };
   job_.node().gpus.open_gpu_queue(request.uuid(), job_.unless_over(on_open));
 }

@@ -11,19 +11,6 @@ std::shared_ptr<SharedRing> make_ring(const JobState& job, Producer producer, De
   return job.node().host_setup.keep(std::move(ring), std::move(reservation));
 }
 
-/// Once kernels apply atomics to a heap, the daemon needs a kernel for those of other ranks. So it lets them
-/// only if its kernel is sure to run, or if no other rank's kernel will send it any.
-void assign_gpu(const JobState& job, RankState& state, const wire::BindGpu& request,
-                std::shared_ptr<GpuQueue> gpu_queue) {
-  const OpenGpu& gpu = *gpu_queue->gpu;
-  state.links = confine(gpu.links, gpu.all_bus_ids, {request.openable().begin(), request.openable().end()});
-  state.placement.bind_gpu(job.node().network, gpu.bus_id);
-  gpu_queue->may_share_atomics =
-      gpu.can_rely_on_kernel || (gpu.delivery_kernel && !job.spans_nodes() &&
-                                 has_native_atomics_with_all(gpu.links, gpu.all_bus_ids.size()));
-  state.gpu = std::move(gpu_queue);
-}
-
 SetupThread& setup_thread_for(const JobState& job, const RankState& state, bool on_gpu) {
   return on_gpu ? state.gpu->gpu->thread : job.node().host_setup;
 }

@@ -1,5 +1,5 @@
-// Makes the rings and the chunks of a rank, and gives it its GPU. A rank that joins and a rank that
-// reattaches get them in the same way, and are charged the same.
+// Makes the rings and the chunks of a rank. A rank that joins and a rank that reattaches get them in the same
+// way, and are charged the same.
 #pragma once
 
 #include <memory>
@@ -10,10 +10,6 @@ namespace farheap::daemon {
 
 /// Maps the ring in `file`, or a new one if `file` is empty. Throws if that exceeds the user's quota.
 std::shared_ptr<SharedRing> make_ring(const JobState& job, Producer producer, Descriptor file = {});
-
-/// Records the rank's GPU, and chooses the rank's NICs for that GPU. It does not tell the worker.
-void assign_gpu(const JobState& job, RankState& state, const wire::BindGpu& request,
-                std::shared_ptr<GpuQueue> gpu_queue);
 
 /// Returns the thread that sets up the rank's GPU memory or its host memory.
 SetupThread& setup_thread_for(const JobState& job, const RankState& state, bool on_gpu);

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "daemon/memory/gpus.hpp"
+#include "daemon/memory/open_gpu.hpp"
 #include "daemon/proxy/link/time_slice.hpp"
 
 namespace farheap::daemon {

@@ -22,10 +22,28 @@ TIMEOUT = 120
 
 
 @functools.cache
-def has_gpu():
+def gpu_count():
     """Asked in another process, since one that has started CUDA cannot fork ranks that use it."""
-    probe = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
-    return subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0
+    probe = """
+import ctypes
+driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+driver.cuInit(0)
+driver.cuDeviceGetCount(ctypes.byref(count))
+print(count.value)"""
+    return int(subprocess.run([sys.executable, "-c", probe], capture_output=True).stdout or 0)
+
+
+def has_gpu():
+    return gpu_count() > 0
+
+
+def with_own_gpu_first(rank):
+    """The variables that spread ranks which choose no GPU over all GPUs."""
+    count = gpu_count()
+    if count < 2:
+        return {}
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    return {"CUDA_VISIBLE_DEVICES": ",".join(gpus[(rank + i) % count] for i in range(count))}
 
 
 def until(condition):
@@ -51,6 +69,7 @@ class Launcher:
                 "FARHEAP_JOB": job,
                 "FARHEAP_RANK": str(rank),
                 "FARHEAP_RANKS": str(ranks),
+                **with_own_gpu_first(rank),
             }
             for rank in range(ranks)
         ]

@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "common/cuda/openable.hpp"
-#include "tests/harness/cluster.hpp"
+#include "daemon/memory/peer_check.hpp"
+#include "tests/harness/endpoints.hpp"
 #include "tests/harness/machines.hpp"
 #include "tests/harness/programs.hpp"
 
@@ -27,27 +27,13 @@ TEST(GpuPaths, FollowPeerAccessAndNativeAtomics) {
   EXPECT_EQ(kind({0, 0, 0b11}, kNode[0]), "the daemon's setting gpu_peers is none");
 }
 
-TEST(GpuPaths, AreProxiedToAGpuThatTheRanksContainerLacks) {
-  const std::vector<std::string> addresses{"0000:1a:00.0", "0000:1b:00.0", "0000:3d:00.0", "0000:b1:00.0"};
-  const testing::Scratch root;
-  EXPECT_TRUE(cuda::openable_gpus(root.path("")).empty());
-  std::filesystem::create_directories(root.path("dev"));
-  for (std::size_t gpu = 0; gpu < addresses.size(); ++gpu) {
-    const std::string folder = "proc/driver/nvidia/gpus/" + addresses[gpu];
-    std::filesystem::create_directories(root.path(folder));
-    root.write(folder + "/information",
-               "Model: \t\t A GPU\nDevice Minor: \t " + std::to_string(13 - gpu) + "\nGPU Excluded:\t No\n");
-  }
-  root.write("dev/nvidia13", "");
-  root.write("dev/nvidia11", "");
-
-  const GpuLinks confined = confine(kNode[0], addresses, cuda::openable_gpus(root.path("")));
-  EXPECT_EQ(choose_path(confined, kNode[1]).why_proxied,
-            "the rank may not open GPU 1; give its container that device too");
-  EXPECT_TRUE(choose_path(confined, kNode[0]).direct && choose_path(confined, kNode[2]).direct);
-  EXPECT_EQ(choose_path(confined, kNode[3]).why_proxied, "GPU 0 has no peer access to GPU 3");
-  EXPECT_EQ(confine(kNode[0], addresses, {}).maps, kNode[0].maps);
-  EXPECT_EQ(confine(kNode[0], addresses, {addresses[1]}).maps, kNode[0].maps);
+GPU_TEST(GpuPaths, ThePatternsOfALinksTestArriveThroughASecondMapping) {
+  testing::in_process([] {
+    const cuda::Gpu gpu(cuda::Gpu::current());
+    TestMemory from(gpu);
+    TestMemory to(gpu);
+    EXPECT_EQ(PeerMapping(from, to).count_wrong_bytes(), 0);
+  });
 }
 
 /// The driver allows every pair. GPUs 0, 1 and 2 share a switch, 3 and 4 are on one host bridge, and 5 is on

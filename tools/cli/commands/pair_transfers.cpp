@@ -15,27 +15,6 @@ using Bytes = std::vector<char>;
 
 constexpr int kGetsForEachPut = 20;
 
-/// Returns bytes that depend on origin, target, pass and position, so stale or misplaced data is detected
-/// too.
-Bytes make_pattern(std::uint64_t bytes, int from, int to, int pass) {
-  std::seed_seq seed{from, to, pass};
-  std::mt19937_64 words(seed);
-  Bytes pattern(round_up(bytes, 8));
-  for (std::size_t at = 0; at < pattern.size(); at += 8) {
-    const std::uint64_t word = words();
-    std::memcpy(&pattern[at], &word, sizeof word);
-  }
-  pattern.resize(bytes);
-  return pattern;
-}
-
-/// Counts the bytes of `found` that differ from those at the start of `expected`.
-std::uint64_t count_wrong(const Bytes& found, const Bytes& expected) {
-  if (std::memcmp(found.data(), expected.data(), found.size()) == 0) return 0;
-  return std::transform_reduce(found.begin(), found.end(), expected.begin(), std::uint64_t{0}, std::plus(),
-                               std::not_equal_to());
-}
-
 class TimeSamples {
  public:
   void time(const auto& action) {
@@ -136,6 +115,24 @@ PairResults gather_results(const Job& job, const Array<PeerResult>& own) {
 }
 
 }  // namespace
+
+std::vector<char> make_pattern(std::uint64_t bytes, int from, int to, int pass) {
+  std::seed_seq seed{from, to, pass};
+  std::mt19937_64 words(seed);
+  Bytes pattern(round_up(bytes, 8));
+  for (std::size_t at = 0; at < pattern.size(); at += 8) {
+    const std::uint64_t word = words();
+    std::memcpy(&pattern[at], &word, sizeof word);
+  }
+  pattern.resize(bytes);
+  return pattern;
+}
+
+std::uint64_t count_wrong(const std::vector<char>& found, const std::vector<char>& expected) {
+  if (std::memcmp(found.data(), expected.data(), found.size()) == 0) return 0;
+  return std::transform_reduce(found.begin(), found.end(), expected.begin(), std::uint64_t{0}, std::plus(),
+                               std::not_equal_to());
+}
 
 /// In each round every rank sends to one rank and receives from one, so the time grows with the number of
 /// ranks and not with the number of pairs.

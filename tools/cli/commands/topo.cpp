@@ -70,18 +70,17 @@ std::string as_text(const TopologyReport& found) {
              '\n', format_table(nodes));
 }
 
-std::string as_json(const TopologyReport& found) {
-  Json whole{{"source", found.source},
-             {"gpus", Json::array()},
-             {"nics", Json::array()},
-             {"numa_nodes", Json::array()}};
-  for (const wire::Topology::Gpu& gpu : found.topology.gpus()) {
+}  // namespace
+
+Json topology_as_json(const wire::Topology& topology) {
+  Json whole{{"gpus", Json::array()}, {"nics", Json::array()}, {"numa_nodes", Json::array()}};
+  for (const wire::Topology::Gpu& gpu : topology.gpus()) {
     whole["gpus"].push_back({{"pci", gpu.bus_id()},
                              {"numa", number_or_null(gpu.numa())},
                              {"nics", gpu.nics()},
                              {"reason", gpu.reason()}});
   }
-  for (const wire::Topology::Nic& nic : found.topology.nics()) {
+  for (const wire::Topology::Nic& nic : topology.nics()) {
     whole["nics"].push_back({{"name", nic.name()},
                              {"kind", nic.medium()},
                              {"pci", or_null(nic.bus_id())},
@@ -90,17 +89,18 @@ std::string as_json(const TopologyReport& found) {
                              {"network", or_null(nic.network())},
                              {"skipped", or_null(nic.skipped())}});
   }
-  for (const wire::Topology::NumaNode& node : found.topology.numa_nodes())
+  for (const wire::Topology::NumaNode& node : topology.numa_nodes())
     whole["numa_nodes"].push_back(
         {{"id", node.id()}, {"package", number_or_null(node.package())}, {"cpus", node.cpus()}});
-  return format_json(whole);
+  return whole;
 }
-
-}  // namespace
 
 std::string show_topology(const TopoOptions& options, bool json) {
   const TopologyReport found = find_topology(options);
-  return json ? as_json(found) : as_text(found);
+  if (!json) return as_text(found);
+  Json whole{{"source", found.source}};
+  whole.update(topology_as_json(found.topology));
+  return format_json(whole);
 }
 
 wire::Topology topology_of_this_machine() { return plan_for({}); }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "proto/admin.pb.h"
+#include "tools/terminal/table.hpp"
 
 namespace farheap::cli {
 
@@ -19,6 +20,9 @@ struct TopoOptions {
 
 /// Returns the report to print.
 std::string show_topology(const TopoOptions& options, bool json);
+
+/// Returns the GPUs, NICs and NUMA nodes as that report has them.
+Json topology_as_json(const wire::Topology& topology);
 
 /// Returns this machine's topology as a daemon with default settings would use it.
 wire::Topology topology_of_this_machine();

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "common/cuda/driver.hpp"
+#include "common/cuda/gpu.hpp"
 #include "common/failure.hpp"
 #include "tools/terminal/figures.hpp"
 #include "tools/terminal/table.hpp"
@@ -12,10 +12,7 @@
 namespace farheap::cli {
 namespace {
 
-// Attributes and errors of cuda.h that only the doctor asks about.
-constexpr int kMapsVirtualMemory = 102;
-constexpr int kExportsDescriptors = 103;
-constexpr int kMpsEnabled = 133;
+// Errors of cuda.h that only the doctor asks about.
 constexpr cuda::Result kStubLibrary = 34;
 constexpr cuda::Result kNoDevice = 100;
 constexpr cuda::Result kSystemNotReady = 802;
@@ -29,11 +26,13 @@ GpuInventory::Gpu describe_gpu(cuda::Ordinal ordinal) {
   };
   std::array<char, 128> name{};
   cuda::check(cuda::driver().device_name(name.data(), name.size() - 1, ordinal), "read a GPU's name");
-  return {.name = name.data(),
-          .mode = static_cast<ComputeMode>(attribute(cuda::kComputeMode)),
-          .shares_memory = attribute(kMapsVirtualMemory) != 0 && attribute(kExportsDescriptors) != 0,
-          .is_under_mps = attribute(kMpsEnabled) != 0,
-          .has_dma_buf = attribute(cuda::kDmaBufSupported) != 0};
+  return {
+      .name = name.data(),
+      .mode = static_cast<ComputeMode>(attribute(cuda::kComputeMode)),
+      .shares_memory = attribute(cuda::kMapsVirtualMemory) != 0 && attribute(cuda::kExportsDescriptors) != 0,
+      .is_under_mps = attribute(cuda::kMpsEnabled) != 0,
+      .has_dma_buf = attribute(cuda::kDmaBufSupported) != 0,
+      .is_mig_instance = cuda::Gpu::is_mig_instance(ordinal)};
 }
 
 const char* fix_for(cuda::Result error) {
@@ -78,6 +77,14 @@ Finding check_driver(const GpuInventory& inventory) {
   if (!unfit.empty()) {
     return {"driver", Verdict::failed, unfit + " cannot share memory between processes",
             "use a physical GPU instead of a vGPU, or enable unified memory for the vGPU"};
+  }
+  constexpr int kFirstCudaWithSeveralInstances = 12080;
+  const std::string instances = gpus_that(inventory, [](const auto& gpu) { return gpu.is_mig_instance; });
+  if (!instances.empty() && inventory.cuda_version < kFirstCudaWithSeveralInstances) {
+    return {
+        "driver", Verdict::warning,
+        instances + " is a MIG instance, and this driver shows a daemon only one instance and no whole GPU",
+        "install driver 570 or later, or run a daemon for each instance"};
   }
   return {"driver", Verdict::ok,
           cat(inventory.version.empty() ? "CUDA" : "version " + inventory.version, " sees ",
@@ -137,6 +144,7 @@ GpuInventory discover_gpus() {
   std::ifstream("/sys/module/nvidia/version") >> inventory.version;
   try {
     int count = 0;
+    cuda::driver().version(&inventory.cuda_version);
     inventory.error = cuda::driver().init(0);
     if (inventory.error == cuda::kSuccess) inventory.error = cuda::driver().device_count(&count);
     if (inventory.error == cuda::kSuccess && count == 0) inventory.error = kNoDevice;

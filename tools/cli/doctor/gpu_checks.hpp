@@ -17,11 +17,13 @@ struct GpuInventory {
     bool shares_memory = true;  ///< It can export memory as file descriptors, which the daemon needs.
     bool is_under_mps = false;
     bool has_dma_buf = false;
+    bool is_mig_instance = false;
   };
 
   std::string problem;  ///< Why CUDA cannot be used. It is empty if CUDA works.
   int error = 0;        ///< CUDA's code for that problem, or 0 if the driver is missing or too old.
   std::string version;
+  int cuda_version = 0;  ///< The newest CUDA that the driver is for, like 12080.
   std::vector<Gpu> gpus;
   bool has_peer_memory = false;  ///< The kernel module nvidia-peermem is loaded.
 };

@@ -1,118 +1,50 @@
 #include "tools/cli/doctor/live_checks.hpp"
 
-#include <sys/mman.h>
-
-#include <fstream>
-#include <iostream>
-#include <list>
-
-#include "common/cuda/driver.hpp"
 #include "common/environment.hpp"
-#include "common/random.hpp"
 #include "tools/cli/commands/pair_transfers.hpp"
 #include "tools/cli/doctor/daemon_checks.hpp"
-#include "tools/launch/private_cluster.hpp"
+#include "tools/cli/doctor/link_test.hpp"
+#include "tools/cli/doctor/test_ranks.hpp"
 #include "tools/terminal/figures.hpp"
 
 namespace farheap::cli {
 namespace {
 
-/// Opening a GPU for the first time can take many seconds.
-constexpr Duration kTransferTimeout = std::chrono::seconds(90);
-
-/// A file in memory that collects the output of child processes.
-class CapturedOutput {
- public:
-  int descriptor() const { return file_.get(); }
-
-  /// Returns the last line, without the prefix that the daemon puts on its errors.
-  std::string last_line() const {
-    constexpr std::string_view kDaemonPrefix = "farheapd: ";
-    std::ifstream lines(cat("/proc/self/fd/", file_.get()));
-    std::string last;
-    for (std::string line; std::getline(lines, line);) last = line;
-    return last.starts_with(kDaemonPrefix) ? last.substr(kDaemonPrefix.size()) : last;
-  }
-
-  /// Throws a failure whose message is the last line, or `otherwise` if there was no output.
-  [[noreturn]] void fail(const std::string& otherwise) const {
-    const std::string words = last_line();
-    throw Failure(Code::unavailable, words.empty() ? otherwise : words);
-  }
-
- private:
-  Descriptor file_ = Descriptor::checked(memfd_create("transcript", MFD_CLOEXEC), "make a file in memory");
+/// What two ranks report of a short transfer.
+struct ShortTransfer {
+  std::string speed;
+  std::string kernel_problem;
 };
 
-/// If a daemon does not start, this throws with that daemon's error message.
-std::unique_ptr<PrivateCluster> start_daemons(int nodes, std::vector<std::string> flags) {
-  const CapturedOutput output;
-  flags.insert(flags.begin(), sibling_program("farheapd"));
-  try {
-    return std::make_unique<PrivateCluster>(nodes, flags, [&](int /*node*/, Launch& launch) {
-      launch.descriptors[STDOUT_FILENO] = launch.descriptors[STDERR_FILENO] = output.descriptor();
-    });
-  } catch (const Failure& failure) {
-    output.fail(failure.what());
-  }
-}
-
-/// Runs in a rank's process. The last line that it prints has the speed or the error.
-int run_test_rank(const Options& options, Memory memory) try {
-  Job job = join(options);
-  const PairResults by_pair = measure_pairs(job, {.bytes = kMiB, .count = 3, .memory = memory}, false);
-  job.leave();
-  if (const std::uint64_t wrong = by_pair[0][1].wrong_bytes + by_pair[1][0].wrong_bytes; wrong > 0)
-    throw Failure(Code::internal, counted(wrong, "byte"),
-                  " arrived wrong; run no job here until you know why");
-  std::cerr << cat(format_bandwidth(by_pair[0][1].bytes_per_second), ", ",
-                   format_latency(by_pair[0][1].latency_seconds), '\n');
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << cat(printable(error.what()), '\n');
-  return 1;
-}
-
-struct TestRank {
-  TestRank(const Options& options, Memory memory)
-      : process([&] {
-          return dup2(output.descriptor(), STDERR_FILENO) < 0 ? 1 : run_test_rank(options, memory);
-        }) {}
-
-  CapturedOutput output;
-  Process process;
-};
-
-/// Runs one rank on each daemon, and returns their bandwidth and latency as text.
-std::string transfer_between(const std::array<std::string, 2>& sockets, Memory memory) {
-  const std::string name = "doctor-" + hex(random_id()).substr(2, 8);
-  std::list<TestRank> ranks;
-  for (const int rank : {0, 1})
-    ranks.emplace_back(Options{.socket = sockets.at(rank), .name = name, .rank = rank, .size = 2}, memory);
-
-  for (const Clock::time_point start = Clock::now(); Clock::now() - start < kTransferTimeout;) {
-    std::size_t finished = 0;
-    for (TestRank& rank : ranks) {
-      const std::optional<Exit> exit = rank.process.wait(std::chrono::milliseconds(5));
-      if (exit && exit->code != 0) rank.output.fail("a rank " + exit->describe());
-      if (exit) ++finished;
-    }
-    if (finished == ranks.size()) return ranks.front().output.last_line();
-  }
-  throw Failure(Code::timed_out, "two ranks did not finish within ", format_duration(kTransferTimeout));
+/// Runs one rank on each daemon.
+ShortTransfer transfer_between(const std::array<std::string, 2>& sockets, Memory memory) {
+  const std::optional<int> gpu = memory == Memory::gpu ? std::optional(0) : std::nullopt;
+  const auto body = [&](const Job& job) {
+    const PairResults by_pair = measure_pairs(job, {.bytes = kMiB, .count = 3, .memory = memory}, false);
+    if (const std::uint64_t wrong = by_pair[0][1].wrong_bytes + by_pair[1][0].wrong_bytes; wrong > 0)
+      throw Failure(Code::internal, counted(wrong, "byte"),
+                    " arrived wrong; run no job here until you know why");
+    const std::string speed = cat(format_bandwidth(by_pair[0][1].bytes_per_second), ", ",
+                                  format_latency(by_pair[0][1].latency_seconds));
+    return Json::array({speed, gpu ? find_kernel_problem(job) : ""}).dump();
+  };
+  const Json report =
+      Json::parse(run_test_ranks(make_job_name(), {{sockets[0], gpu}, {sockets[1], gpu}}, body));
+  return {report[0], report[1]};
 }
 
 Findings try_memories(const std::string& socket, const std::string& whose) {
-  const bool has_gpu = cuda::find_driver() != nullptr && access("/dev/nvidiactl", F_OK) == 0 &&
-                       (std::getenv("CUDA_VISIBLE_DEVICES") == nullptr || variable("CUDA_VISIBLE_DEVICES"));
   Findings findings;
   for (const Memory memory : {Memory::host, Memory::gpu}) {
-    if (memory == Memory::gpu && !has_gpu) break;
+    if (memory == Memory::gpu && list_usable_gpus().empty()) break;
     const std::string kind = memory == Memory::gpu ? "GPU memory" : "host memory";
     try {
-      findings.push_back({"transfer", Verdict::ok,
-                          cat("two ranks of ", whose, " moved ", kind,
-                              " intact: ", transfer_between({socket, socket}, memory))});
+      const auto [speed, kernel_problem] = transfer_between({socket, socket}, memory);
+      findings.push_back(
+          {"transfer", Verdict::ok, cat("two ranks of ", whose, " moved ", kind, " intact: ", speed)});
+      if (!kernel_problem.empty())
+        findings.push_back(finding_from("transfer", Verdict::warning, "on a stream, " + kernel_problem,
+                                        "upgrade the driver"));
     } catch (const Failure& failure) {
       findings.push_back(
           finding_from("transfer", Verdict::failed, cat("with ", kind, ", ", failure.what()),
@@ -135,7 +67,7 @@ Finding try_transport(const std::string& library) try {
   const std::string name = fetch_status(cluster->socket(0)).daemon.transport();
   return {"providers", Verdict::ok,
           cat(name, " moved data intact between two daemons on loopback: ",
-              transfer_between({cluster->socket(0), cluster->socket(1)}, Memory::host))};
+              transfer_between({cluster->socket(0), cluster->socket(1)}, Memory::host).speed)};
 } catch (const Failure& failure) {
   return finding_from("providers", Verdict::warning, cat("with ", library, ", ", failure.what()),
                       cat("install it, or name a build of it in the setting ", library, "_library"));

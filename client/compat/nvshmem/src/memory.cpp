@@ -1,6 +1,7 @@
 // The exported calls that allocate and register memory.
 #include "client/compat/nvshmem/src/modules.hpp"
 #include "client/compat/nvshmem/src/outcomes.hpp"
+#include "client/compat/nvshmem/src/shared_team.hpp"
 
 using namespace farheap;
 using namespace farheap::nvshmem;
@@ -25,12 +26,17 @@ bool is_mapped(const void* pointer) {
   return farheap_peer_pointer(Runtime::get().job(), pointer, Runtime::rank(), &own) == FARHEAP_OK;
 }
 
+/// The first memory in the heaps shows how the PEs reach each other.
+void* note_new_memory(void* pointer) {
+  if (pointer == nullptr) return nullptr;
+  publish_peers();
+  shrink_shared_team();
+  return pointer;
+}
+
 void* allocate(const char* call, std::size_t bytes, std::size_t alignment) {
-  return or_die(call, [&] {
-    void* pointer = prepared().allocate(call, FARHEAP_GPU, bytes, alignment);
-    if (pointer != nullptr) publish_peers();
-    return pointer;
-  });
+  return or_die(call,
+                [&] { return note_new_memory(prepared().allocate(call, FARHEAP_GPU, bytes, alignment)); });
 }
 
 }  // namespace
@@ -45,7 +51,9 @@ void* nvshmem_align(size_t alignment, size_t size) { return allocate(__func__, s
 
 void* nvshmem_realloc(void* pointer, size_t size) {
   const char* call = __func__;
-  return or_die(call, [&] { return prepared().reallocate(call, own_team(), FARHEAP_GPU, pointer, size); });
+  return or_die(call, [&] {
+    return note_new_memory(prepared().reallocate(call, own_team(), FARHEAP_GPU, pointer, size));
+  });
 }
 
 void nvshmem_free(void* pointer) {
@@ -68,7 +76,7 @@ void nvshmemx_buffer_unregister_all() {
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*/) {
   const char* call = __func__;
-  return or_die(call, [&] { return prepared().adopt(call, buffer, size); });
+  return or_die(call, [&] { return note_new_memory(prepared().adopt(call, buffer, size)); });
 }
 
 int nvshmemx_buffer_unregister_symmetric(void* pointer, size_t size) {

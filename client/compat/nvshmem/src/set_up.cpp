@@ -5,6 +5,7 @@
 #include "client/compat/nvshmem/src/bootstrap.hpp"
 #include "client/compat/nvshmem/src/modules.hpp"
 #include "client/compat/nvshmem/src/outcomes.hpp"
+#include "client/compat/nvshmem/src/shared_team.hpp"
 
 using namespace farheap;
 using namespace farheap::nvshmem;
@@ -50,8 +51,10 @@ void start(unsigned flags, const nvshmemx_init_attr_t* attr) {
     options.size = given_options->size;
     options.unique_id = given_options->id.text;
   }
-  if (Runtime::start(&options)) predefine_teams(Runtime::get());
+  const bool is_first = Runtime::start(&options);
+  if (is_first) predefine_teams(Runtime::get());
   gpu_state_if_chosen();
+  if (is_first) start_shared_team();
 }
 
 template <class Argument>

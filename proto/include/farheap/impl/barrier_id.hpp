@@ -10,7 +10,14 @@ namespace farheap::impl {
 /// number.
 struct BarrierId {
   /// The calls that have a barrier but no `farheap_pattern`.
-  enum Call : std::uint8_t { split_strided = 14, split_2d, split_by_node, reserve_scratch, unknown_call };
+  enum Call : std::uint8_t {
+    split_strided = 14,
+    split_2d,
+    split_by_node,
+    split_by_gpu_access,
+    reserve_scratch,
+    unknown_call
+  };
 
   static constexpr std::uint32_t kCallMask = 31;
   static constexpr int kCallAt = 26;

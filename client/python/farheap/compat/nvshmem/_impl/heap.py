@@ -24,6 +24,8 @@ def allocate(shape: Any, dtype: Any, release: bool) -> farheap.Array:
     state = runtime()
     array = state.job.array(shape, dtype, state.memory())
     state.handed_out[array.address] = None if release else array
+    if state.memory() == "gpu":
+        state.shrink_shared_team()
     return array
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import ctypes
 import logging
@@ -53,6 +54,7 @@ class Runtime:
         self.contexts: dict[int, int] = {}
         self.handed_out: dict[int, farheap.Array | None] = {}
         self._memory: Literal["host", "gpu"] | None = None
+        self._is_shared_team_final = False
 
     def team(self, handle: object) -> farheap.Team:
         if not isinstance(handle, int) or handle not in self.teams:
@@ -67,6 +69,19 @@ class Runtime:
             raise ValueError("the heap is in host memory already; pass the device to the first init")
         self.job._job_state.bind_gpu(ordinal)
         self._memory = "gpu"
+
+    def start_shared_team(self) -> None:
+        """Collective over the node. It shrinks TEAM_SHARED at once if all PEs there have bound a GPU."""
+        has_gpu = array.array("i", [self._memory == "gpu"])
+        self.teams[Teams.TEAM_SHARED].all_reduce(has_gpu, op="min")
+        if has_gpu[0]:
+            self.shrink_shared_team()
+
+    def shrink_shared_team(self) -> None:
+        """Collective over the node. It leaves in TEAM_SHARED only PEs that map each other's GPU memory."""
+        if not self._is_shared_team_final:
+            self.teams[Teams.TEAM_SHARED] = self.teams[Teams.TEAM_SHARED].split_by_gpu_access()
+            self._is_shared_team_final = True
 
     def memory(self) -> Literal["host", "gpu"]:
         """Where the heap is. If `init` had no device, the first allocation takes the current GPU, if any."""

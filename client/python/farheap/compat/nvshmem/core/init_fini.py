@@ -113,6 +113,8 @@ def init(
         if state.inits == 0:  # or the other ranks would wait for this one
             state.job.abandon(f"it cannot use GPU {ordinal}: {error}")
         raise
+    if state.inits == 0:
+        state.start_shared_team()
     state.inits += 1
     Runtime.running = state
 

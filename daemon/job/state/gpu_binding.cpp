@@ -1,0 +1,51 @@
+#include "daemon/job/state/gpu_binding.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace farheap::daemon {
+
+/// Once kernels apply atomics to a heap, the daemon needs a kernel for those of other ranks. So it lets them
+/// only if its kernel is sure to run, or if no other rank's kernel will send it any.
+void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, const Done& done) {
+  RankState& state = job.at(rank);
+  const OpenGpu& gpu = *gpu_queue->gpu;
+  const LinkOverride& link_override = job.node().gpus.link_override();
+  state.placement.bind_gpu(job.node().network, gpu.bus_id);
+  gpu_queue->may_share_atomics =
+      gpu.can_rely_on_kernel || (gpu.delivery_kernel && !job.spans_nodes() && link_override.is_empty() &&
+                                 has_native_atomics_with_all(gpu.links, gpu.all_bus_ids.size()));
+  state.gpu = std::move(gpu_queue);
+
+  std::vector<std::pair<Rank, Rank>> ranks;
+  std::vector<Gpus::Pair> gpus;
+  for (const auto& [other, other_state] : job.ranks()) {
+    if (other == rank || !other_state.gpu) continue;
+    ranks.insert(ranks.end(), {{rank, other}, {other, rank}});
+    gpus.insert(gpus.end(), {{state.gpu->gpu, other_state.gpu->gpu}, {other_state.gpu->gpu, state.gpu->gpu}});
+  }
+  const auto record = [&job, &link_override, ranks, done](const std::vector<GpuPath>& paths,
+                                                          const std::optional<Failure>& failure) {
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+      const auto [from, to] = ranks[i];
+      job.at(from).gpu_paths[to] = link_override.limit(paths[i], index(from), index(to));
+    }
+    done(failure);
+  };
+  job.node().gpus.find_paths(std::move(gpus), job.unless_over(record));
+}
+
+std::string warn_of_shared_gpu(const JobState& job, Rank rank, std::uint32_t visible_gpus) {
+  const std::shared_ptr<OpenGpu>& gpu = job.ranks().at(rank).gpu->gpu;
+  const std::size_t sharers = std::ranges::count_if(
+      job.ranks(), [&](const auto& other) { return other.second.gpu && other.second.gpu->gpu == gpu; });
+  const std::size_t gpus = std::max(visible_gpus, 1U);
+  const std::size_t even_share = (job.ranks().size() + gpus - 1) / gpus;
+  if (sharers != even_share + 1) return "";
+  return cat("shares its GPU with other ranks, which slows them all, although it sees ", visible_gpus,
+             " GPUs; choose the GPU by the local rank before the first use of GPU memory, ",
+             "or hide the others with CUDA_VISIBLE_DEVICES");
+}
+
+}  // namespace farheap::daemon

@@ -1,0 +1,175 @@
+// The daemon restarts itself when only a new process can use a GPU.
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "tests/stand_in/described_node.hpp"
+
+namespace farheap::testing {
+namespace {
+
+class DaemonRelaunch : public DescribedNode {
+ protected:
+  /// Returns a cluster whose first daemon logs to a file, and reports to a socket as it would to systemd.
+  Cluster start_cluster(int nodes, const std::string& grace) {
+    const sockaddr_un address = notify_address();
+    EXPECT_EQ(bind(notices_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    return Cluster(nodes, {"--restart-grace=" + grace, "--log=info"}, "farheapd",
+                   [&](int node, cli::Launch& launch) {
+                     launch.descriptors[STDERR_FILENO] = launch.descriptors[STDOUT_FILENO] = log_.get();
+                     if (node == 0) launch.variables["NOTIFY_SOCKET"] = address.sun_path;
+                   });
+  }
+
+  std::string log() const { return read_file(folder_.path("log")); }
+  /// How often the first daemon has started.
+  std::size_t starts() const {
+    const std::string text = log();
+    std::size_t count = 0;
+    for (std::size_t at = 0; (at = text.find("-0'", at)) != std::string::npos; ++at) ++count;
+    return count;
+  }
+  std::string take_notices() const {
+    std::string all;
+    std::array<char, 1024> notice{};
+    for (ssize_t got = 0; (got = recv(notices_.get(), notice.data(), notice.size(), 0)) > 0;)
+      all.append(notice.data(), got) += '\n';
+    return all;
+  }
+
+  void announce(const std::string& event) const { folder_.write(event, ""); }
+  void await(const std::string& event) const {
+    ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder_.path(event)); })) << event;
+  }
+
+  /// Starts a job on GPUs 1 and 2 that moves data before and after the event "restarted".
+  std::deque<cli::Process> start_bystanders(const Cluster& cluster) const {
+    return cluster.start(2, [&](const Options& options) {
+      choose_gpu(options.rank + 1);
+      run_rank(options, [&](Job& job) {
+        const auto kept = job.allocate<Byte>(5000, Memory::gpu);
+        write_plainly(kept.data(), noise(5000, job.rank()));
+        expect_traffic_to_arrive(job);
+        announce(cat("running", job.rank()));
+        await("restarted");
+        expect_traffic_to_arrive(job);
+        Bytes theirs(5000);
+        job.get(theirs.data(), kept.data(), theirs.size(), 1 - job.rank());
+        EXPECT_EQ(theirs, noise(5000, 1 - job.rank()));
+      });
+    });
+  }
+
+  /// Runs a job of one rank on the first node.
+  static void run_alone(const Cluster& cluster, cuda::Ordinal gpu, const std::function<void(Job&)>& body) {
+    in_process([&] {
+      choose_gpu(gpu);
+      Job job = join({.socket = cluster.socket(0), .name = "alone", .rank = 0, .size = 1});
+      body(job);
+    });
+  }
+
+ private:
+  sockaddr_un notify_address() const {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    folder_.path("notify").copy(address.sun_path, sizeof address.sun_path - 1);
+    return address;
+  }
+
+  Descriptor log_{open(folder_.path("log").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)};
+  Descriptor notices_{socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+};
+
+TEST_F(DaemonRelaunch, AfterAFaultJobsOnOtherGpusGoOnAndTheGpuWorksAgain) {
+  describe("nvswitch");
+  Cluster cluster = start_cluster(2, "60s");
+  std::deque<cli::Process> bystanders = start_bystanders(cluster);
+  await("running0");
+  await("running1");
+  in_process([&] {
+    choose_gpu(0);
+    publish_noise(attach_to(cluster, 0), "weights", 5000, Memory::gpu);
+  });
+  take_notices();
+
+  inject_fault(cluster.daemon(0).id(), 0);
+  std::string notices;
+  ASSERT_TRUE(eventually([&] { return (notices += take_notices()).find("READY=1") != std::string::npos; }));
+  announce("restarted");
+  expect_success(bystanders);
+  expect_words(log(), {"has faulted: illegal address (CUDA error 700); the daemon restarts"});
+  expect_words(notices, {"RELOADING=1"});
+  EXPECT_EQ(notices.find("STOPPING=1"), std::string::npos) << "systemd would kill the new daemon";
+  EXPECT_FALSE(cluster.daemon(0).wait()) << "it keeps its process id";
+  run_alone(cluster, 0, [&](Job& job) {
+    expect_traffic_to_arrive(job);
+    expect_noise(attach_to(cluster, 0).open("weights", 30s));
+    job.leave();
+  });
+}
+
+TEST_F(DaemonRelaunch, AJobWhoseTransferFaultsFailsAndTheNextOneWorks) {
+  describe("nvswitch");
+  Cluster cluster = start_cluster(1, "60s");
+  const pid_t daemon = cluster.daemon(0).id();
+  for (std::size_t faults = 1; faults <= 2; ++faults) {
+    run_alone(cluster, 0, [&](Job& job) {
+      const auto word = job.allocate<std::uint64_t>(1, Memory::gpu);
+      job.fetch(atomic::add(word.data(), 1), 0);
+      inject_fault(daemon, 0);
+      // The daemon may find the fault first, and the atomic then waits for the next daemon.
+      try {
+        EXPECT_EQ(job.fetch(atomic::add(word.data(), 1), 0), 1);
+      } catch (const Error& error) {
+        expect_words(error.what(), {"illegal address"});
+      }
+    });
+    ASSERT_TRUE(eventually([&] { return starts() > faults; })) << log();
+  }
+  run_alone(cluster, 0, [](Job& job) {
+    expect_traffic_to_arrive(job);
+    job.leave();
+  });
+}
+
+TEST_F(DaemonRelaunch, WithoutAGracePeriodItEndsNoJobAndExitsAfterTheLast) {
+  describe("nvswitch", {{"faults_spread", false}});
+  Cluster cluster = start_cluster(1, "0");
+  std::deque<cli::Process> bystanders = start_bystanders(cluster);
+  await("running0");
+  await("running1");
+  run_alone(cluster, 0, [](Job& job) {
+    mapped_ranks(job);
+    job.leave();
+  });
+  inject_fault(cluster.daemon(0).id(), 0);
+  ASSERT_TRUE(eventually([&] { return log().find("the daemon exits once") != std::string::npos; }));
+  run_alone(cluster, 0, [](Job& job) {
+    expect_error(FARHEAP_UNAVAILABLE, {"can no longer use this GPU", "illegal address"},
+                 [&] { mapped_ranks(job); });
+  });
+  announce("restarted");
+  expect_success(bystanders);
+  EXPECT_EQ(cluster.daemon(0).wait(kTestTimeout).value_or(cli::Exit{}).code, 1);
+  cluster.kill_daemon(0);
+}
+
+TEST_F(DaemonRelaunch, AGpuThatAppearsLaterIsUsedAfterARestart) {
+  describe_links({"-NN", "N-N", "NN-"});
+  Cluster cluster = start_cluster(1, "60s");
+  std::deque<cli::Process> bystanders = start_bystanders(cluster);
+  await("running0");
+  await("running1");
+  describe("nvswitch");
+  run_alone(cluster, 7, [](Job& job) {
+    expect_traffic_to_arrive(job);
+    job.leave();
+  });
+  announce("restarted");
+  expect_success(bystanders);
+  expect_words(log(), {"has appeared since the daemon started"});
+  EXPECT_EQ(starts(), 2);
+}
+
+}  // namespace
+}  // namespace farheap::testing
