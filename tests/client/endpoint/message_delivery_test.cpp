@@ -36,13 +36,12 @@ TEST(LastMessages, ASendSucceedsAlthoughItsReceiverDetachesAtOnce) {
     const Endpoint sender = attach_to(cluster, 0);
     for (int round = 0; round < 100; ++round) {
       const Bytes data = noise(round % 2 == 0 ? 100 : 100'000, round);
-      Operation send;
-      {
-        const Endpoint receiver = attach_to(cluster, 1, cat("receiver-", round));
-        send = sender.send(sender.connect(cat("receiver-", round), kTestTimeout), 0,
-                           {part(data.data(), data.size())});
-        expect_message(receiver.receive(kAnything), data);
-      }
+      const std::string name = cat("receiver-", round);
+      std::optional<Endpoint> receiver = attach_to(cluster, 1, name);
+      const Operation send =
+          sender.send(sender.connect(name, kTestTimeout), 0, {part(data.data(), data.size())});
+      expect_message(receiver->receive(kAnything), data);
+      receiver.reset();
       send.wait();
     }
   });
