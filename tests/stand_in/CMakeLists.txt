@@ -15,3 +15,15 @@ target_link_libraries(farheap-stand-in-checks PRIVATE farheap_harness farheap_st
 build_quickly(farheap-stand-in-checks)
 gtest_discover_tests(farheap-stand-in-checks NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 600)
+
+# The ordinary GPU tests, with each rank on a GPU of its own. The stand-in cannot run the tests' own kernels, or those
+# of collectives. In a build without kernels, collectives copy instead.
+if(FARHEAP_KERNELS)
+  set(unfit On/Collectives.* On/Examples.* On/*Kernel*.* On/Property.* *.TakesTheResultOfEveryCollective/*)
+  list(JOIN unfit : unfit)
+endif()
+foreach(fabric direct one_way ucx_rma)
+  add_test(NAME OnEightGpus.${fabric} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} nvswitch
+    ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/farheap-tests --gtest_filter=*/${fabric}_gpu-${unfit})
+  set_tests_properties(OnEightGpus.${fabric} PROPERTIES ENVIRONMENT FARHEAP_TESTS_NEED_GPU=1 TIMEOUT 600)
+endforeach()

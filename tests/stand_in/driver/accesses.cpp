@@ -1,5 +1,7 @@
 #include "tests/stand_in/driver/accesses.hpp"
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <cstring>
 
@@ -64,7 +66,11 @@ void store_bytes(int gpu, void* to, const void* values, std::size_t bytes) {
 
 void fill_bytes(int gpu, void* to, unsigned char value, std::size_t bytes) {
   for_each_window(Engine::compute, gpu, to, bytes, [&](const Window& window, std::size_t) {
-    if (!window.drops_writes) std::memset(window.bytes.data(), value, window.bytes.size());
+    if (window.drops_writes) return;
+    // Whole pages of zeros then take no memory.
+    const bool is_freed = value == 0 && window.memory && window.bytes.size() % getpagesize() == 0 &&
+                          madvise(window.bytes.data(), window.bytes.size(), MADV_REMOVE) == 0;
+    if (!is_freed) std::memset(window.bytes.data(), value, window.bytes.size());
   });
 }
 

@@ -31,7 +31,7 @@ struct Node {
   std::vector<std::string> links;  ///< a row of letters for each GPU, with one for each target
   int peer_limit = 64;             ///< how many peers a GPU may have at once, in all processes together
   int driver_version = 13000;
-  std::uint64_t memory = std::uint64_t{4} << 30U;  ///< the largest allocation
+  std::uint64_t memory = std::uint64_t{80} << 30U;  ///< the largest allocation
   std::uint64_t granularity = std::uint64_t{2} << 20U;
   bool loads_kernels = true;  ///< If not, their PTX is too new for the driver.
   bool has_64_bit_operations = true;

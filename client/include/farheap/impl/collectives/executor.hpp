@@ -47,8 +47,8 @@ FARHEAP_ANYWHERE bool is_gpu_one_shot(const TeamTable& team, const Call& call, u
       call.premultiplies())
     return false;
   const bool has_scratch = (ready & Traits::kGpuScratch) != 0;
-  const unsigned room =
-      (has_scratch ? team.memory.sizes.gpu_round_bytes() / sizeof(TaggedWord) : GpuWorkspace::kWords) / 2;
+  const auto scratch_words = static_cast<unsigned>(team.memory.sizes.gpu_round_bytes() / sizeof(TaggedWord));
+  const unsigned room = (has_scratch ? scratch_words : GpuWorkspace::kWords) / 2;
   return select_algorithm(call, {0, room < most_words ? room : most_words}) == Algorithm::one_shot;
 }
 
