@@ -115,14 +115,19 @@ Ending serve(const Settings& settings, const std::optional<LocalAddress>& listen
   const bool has_stale_socket = access(settings.socket.c_str(), F_OK) == 0;
   Node node(loop, settings, listening, open_transport, keeper);
   if (has_stale_socket) node.regions().note_predecessor();
+  const Duration period = std::min<Duration>({settings.heartbeat_limit / 5, 1s, systemd.longest_period()});
   const auto stop_with = [&](Ending how) {
     if (!ending) ending = how;
     loop.stop();
   };
-  if (!is_final) {
-    node.gpus().allow_restart({[&] { stop_with(Ending::relaunch); },
-                               [&](const std::string& uuid) { return relauncher.would_see_gpu(uuid); }});
-  }
+  const bool may_relaunch = !is_final;
+  const auto react_to_gpu_problem = [&] {
+    if (may_relaunch && relauncher.is_due()) stop_with(Ending::relaunch);
+    if (!may_relaunch && node.has_idled_for(period)) stop_with(Ending::exit_broken);
+  };
+  if (may_relaunch)
+    node.gpus().allow_restart(
+        {react_to_gpu_problem, std::bind_front(&Relauncher::would_see_gpu, &relauncher)});
   std::optional<MetricsServer> metrics;
   if (metrics_port) {
     log::info("metrics are at http://", metrics_port->address.text(), "/metrics");
@@ -141,12 +146,11 @@ Ending serve(const Settings& settings, const std::optional<LocalAddress>& listen
 
   if (daemonizer) daemonizer->report_ready();
   SystemdNotifier::report_ready();
-  const Duration period = std::min<Duration>({settings.heartbeat_limit / 5, 1s, systemd.longest_period()});
   const Clock::time_point first_client_by = Clock::now() + period;
   loop.run(period, [&] {
     tick();
     if (daemonizer) daemonizer->trim_log();
-    if (!node.gpus().problem().empty() && node.has_idled_for(period)) return stop_with(Ending::exit_broken);
+    if (!node.gpus().problem().empty()) react_to_gpu_problem();
     if (settings.idle_exit == Duration{} || Clock::now() < first_client_by ||
         !node.has_idled_for(settings.idle_exit))
       return;

@@ -10,13 +10,19 @@
 #include <thread>
 
 #include "common/argument_list.hpp"
+#include "common/environment.hpp"
 #include "common/failure.hpp"
-#include "common/units.hpp"
 
 namespace farheap::daemon {
 namespace {
 
-constexpr Duration kLongestGpuSearch = std::chrono::seconds(30);
+using namespace std::chrono_literals;
+
+constexpr Duration kLongestGpuSearch = 30s;
+/// A daemon that has run for this long has not been relaunched in a loop.
+constexpr Duration kLongLife = 10min;
+/// It tells the new daemon how many short-lived ones have come before it.
+constexpr std::string_view kRelaunches = "FARHEAP_RELAUNCHES";
 
 std::set<int> list_descriptors() {
   std::set<int> numbers;
@@ -35,21 +41,32 @@ Relauncher::Relauncher(char** arguments) : descriptors_(list_descriptors()) {
   program_ = std::filesystem::read_symlink("/proc/self/exe", none);
   for (char** argument = arguments; *argument != nullptr; ++argument) arguments_.emplace_back(*argument);
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("LISTEN_")) variables_.emplace_back(*entry);
+    const std::string_view text = *entry;
+    if (!text.starts_with("LISTEN_") && !text.starts_with(kRelaunches)) variables_.emplace_back(text);
   }
+  relaunches_ = std::atoi(variable(std::string(kRelaunches)).value_or("0").c_str());
   const int passed = sd_listen_fds(0);
   for (int i = 0; i < passed; ++i) descriptors_.erase(SD_LISTEN_FDS_START + i);
+}
+
+bool Relauncher::is_due() const {
+  constexpr int kFreeRelaunches = 2;
+  if (relaunches_ < kFreeRelaunches) return true;
+  return Clock::now() - started_ >= std::min<Duration>(5s * (relaunches_ - kFreeRelaunches + 1), 1min);
 }
 
 /// A descriptor of the driver that stayed open would keep the old contexts, and their memory.
 void Relauncher::relaunch() const {
   for (const int number : list_descriptors())
     fcntl(number, F_SETFD, descriptors_.contains(number) ? 0 : FD_CLOEXEC);
-  execve(program_.c_str(), ArgumentList(arguments_).get(), ArgumentList(variables_).get());
+  std::vector<std::string> variables = variables_;
+  variables.push_back(cat(kRelaunches, '=', Clock::now() - started_ < kLongLife ? relaunches_ + 1 : 1));
+  execve(program_.c_str(), ArgumentList(arguments_).get(), ArgumentList(std::move(variables)).get());
   throw_errno(cat("start ", quote(program_), " again"));
 }
 
-bool Relauncher::would_see_gpu(const std::string& uuid) const {
+bool Relauncher::would_see_gpu(const std::string& uuid, const std::atomic<bool>& is_cancelled) const {
+  if (is_cancelled) return false;
   const ArgumentList arguments({program_, "--find-gpu=" + uuid});
   pid_t child = -1;
   if (posix_spawn(&child, program_.c_str(), nullptr, nullptr, arguments.get(),
@@ -57,8 +74,8 @@ bool Relauncher::would_see_gpu(const std::string& uuid) const {
     return false;
   int status = -1;
   for (const Clock::time_point start = Clock::now(); waitpid(child, &status, WNOHANG) == 0;) {
-    if (Clock::now() - start > kLongestGpuSearch) kill(child, SIGKILL);
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (is_cancelled || Clock::now() - start > kLongestGpuSearch) kill(child, SIGKILL);
+    std::this_thread::sleep_for(5ms);
   }
   return status == 0;
 }

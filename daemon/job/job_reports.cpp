@@ -126,10 +126,11 @@ wire::RankReport rank_report(const JobState& job, Rank rank, const RankState& st
     link.set_received_bytes(traffic.nics[rail].received_bytes);
   }
   for (const auto& [other, path] : state.gpu_paths) {
-    if (path.direct) continue;
+    const auto failure = state.failed_mappings.find(other);
+    if (path.direct && failure == state.failed_mappings.end()) continue;
     wire::RankReport::Unmapped& unmapped = *report.add_unmapped();
     unmapped.set_rank(index(other));
-    unmapped.set_reason(path.why_proxied);
+    unmapped.set_reason(path.direct ? failure->second : path.why_proxied);
   }
   return report;
 }

@@ -93,7 +93,7 @@ void LocalJob::handle(Rank rank, const wire::Request& request, ReceivedFd& recei
                 checked_blame(request.blame()));
   }
   if (!job_.at(rank).is_present) throw Failure(Code::invalid_argument, "this rank has left its job");
-  if (request.has_mapping_failed()) return note_failed_mapping(rank, request.mapping_failed());
+  if (request.has_mapping_failed()) return note_failed_mapping(job_, rank, request.mapping_failed());
   if (request.has_offer()) return registrations_.offer(rank, request.offer(), received_fd);
   if (request.has_restore() != reattachment_.is_restoring(rank))
     throw Failure(Code::invalid_argument,
@@ -183,12 +183,6 @@ void LocalJob::attach_gpu(Rank rank, std::uint32_t visible_gpus, std::shared_ptr
   reply->mutable_ring();
   *reply->mutable_placement() = describe_placement(job_, bound);
   reply->mutable_placement()->set_shared_gpu(warn_of_shared_gpu(job_, rank, visible_gpus));
-}
-
-void LocalJob::note_failed_mapping(Rank rank, const wire::MappingFailed& report) {
-  std::map<Rank, GpuPath>& paths = job_.at(rank).gpu_paths;
-  if (const auto path = paths.find(Rank{report.rank()}); path != paths.end())
-    path->second = GpuPath::proxied(printable(report.reason().substr(0, kMaxReasonBytes / 4)));
 }
 
 /// Other ranks may write to this rank's memory after it has left, whatever it then does with its status word.

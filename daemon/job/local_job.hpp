@@ -62,7 +62,6 @@ class LocalJob {
   void release(Rank rank, const wire::Released& released);
   void bind_gpu(Rank rank, const wire::BindGpu& request);
   void attach_gpu(Rank rank, std::uint32_t visible_gpus, std::shared_ptr<GpuQueue> gpu_queue);
-  void note_failed_mapping(Rank rank, const wire::MappingFailed& report);
   void leave(Rank rank);
   void finish_leaving(Rank rank);
   void repeat_interrupted_requests();

@@ -19,9 +19,22 @@ struct PinnedArenas {
   std::list<cuda::Pin> pins;
 };
 
-/// Starting a process keeps the set-up thread busy, so clients that name unknown GPUs get one only this
-/// often.
-constexpr Duration kSearchPeriod = std::chrono::seconds(10);
+/// Whether the text has the form of a UUID of a GPU or a MIG instance.
+bool is_gpu_uuid(std::string text) {
+  const auto is_digit = [](char c) { return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); };
+  std::ranges::replace_if(text, is_digit, '0');
+  constexpr std::string_view kRest = "-00000000-0000-0000-0000-000000000000";
+  return text == cat("GPU", kRest) || text == cat("MIG", kRest);
+}
+
+/// Throws with `Code::not_found` if the process does not see the GPU.
+cuda::Ordinal find_gpu(const std::string& uuid) {
+  if (const std::optional<cuda::Ordinal> ordinal = cuda::Gpu::find(uuid)) return *ordinal;
+  std::string known;
+  for (const std::string& other : cuda::Gpu::all_uuids()) known += cat(known.empty() ? "" : ", ", other);
+  throw Failure(Code::not_found, "the daemon cannot see ", quote(uuid), ", only ", known,
+                "; restart it with that GPU in CUDA_VISIBLE_DEVICES");
+}
 
 /// A GPU about which the driver gives an error is nobody's peer, so that it does not close the others.
 GpuLinks find_links(cuda::Ordinal ordinal) {
@@ -58,10 +71,13 @@ Gpus::Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& m
       scatter_(settings.scatter),
       peers_(settings.gpu_peers),
       pci_tree_(topology::discover_pci_tree(machine)),
-      opener_(loop) {}
+      opener_(loop),
+      searcher_(loop) {}
 
 /// Work that is still queued holds its GPU, which must not be destroyed by its own thread.
 Gpus::~Gpus() {
+  is_stopping_ = true;
+  searcher_.stop();
   opener_.stop();
   std::vector<std::shared_ptr<OpenGpu>> gpus;
   for (const auto& [uuid, weak] : opened_) {
@@ -70,21 +86,6 @@ Gpus::~Gpus() {
   for (const auto& gpu : gpus) gpu->thread.stop();
   loop_.discard_posts();
   for (const auto& gpu : gpus) gpu->thread.stop();
-}
-
-cuda::Ordinal Gpus::find(const std::string& uuid) {
-  if (const std::optional<cuda::Ordinal> ordinal = cuda::Gpu::find(uuid)) return *ordinal;
-  if (restart_ && Clock::now() >= next_search_) {
-    const bool is_new = restart_->would_see_gpu(uuid);
-    next_search_ = Clock::now() + kSearchPeriod;
-    if (is_new)
-      loop_.post(
-          [this, uuid] { report_problem(cat(quote(uuid), " has appeared since the daemon started")); });
-  }
-  std::string known;
-  for (const std::string& other : cuda::Gpu::all_uuids()) known += cat(known.empty() ? "" : ", ", other);
-  throw Failure(Code::unavailable, "the daemon cannot see ", quote(uuid), ", only ", known,
-                "; restart it with that GPU in CUDA_VISIBLE_DEVICES");
 }
 
 std::shared_ptr<OpenGpu> Gpus::open(cuda::Ordinal ordinal) {
@@ -123,16 +124,34 @@ void Gpus::open_gpu_queue(const std::string& uuid, Opened done) {
   auto gpu_queue = std::make_shared<std::shared_ptr<GpuQueue>>();
   opener_.submit(
       [this, uuid, gpu_queue] {
-        const std::shared_ptr<OpenGpu> gpu = open(find(uuid));
+        const std::shared_ptr<OpenGpu> gpu = open(find_gpu(uuid));
         *gpu_queue = gpu->thread.keep(std::make_unique<GpuQueue>(gpu));
       },
-      [this, gpu_queue, done = std::move(done)](const std::optional<Failure>& failure) {
-        if (*gpu_queue) open_[(*gpu_queue)->gpu->uuid] = {(*gpu_queue)->gpu, Clock::now()};
-        if (!failure || problem_.empty()) return done(std::move(*gpu_queue), failure);
-        if (restart_) return;
-        done(nullptr, Failure(Code::unavailable, "the daemon can no longer use this GPU: ", problem_,
-                              "; the daemon exits once its jobs and regions are gone, so end those"));
+      [this, uuid, gpu_queue, done = std::move(done)](const std::optional<Failure>& failure) {
+        if (failure)
+          return failure->code() == Code::not_found ? search_for(uuid, *failure, done)
+                                                    : refuse(*failure, done);
+        open_[(*gpu_queue)->gpu->uuid] = {(*gpu_queue)->gpu, Clock::now()};
+        done(std::move(*gpu_queue), std::nullopt);
       });
+}
+
+void Gpus::search_for(const std::string& uuid, const Failure& failure, const Opened& done) {
+  const Failure unseen(Code::unavailable, failure.what());
+  if (!restart_ || !is_gpu_uuid(uuid)) return done(nullptr, unseen);
+  const auto is_new = std::make_shared<bool>();
+  searcher_.submit([this, uuid, is_new] { *is_new = restart_->would_see_gpu(uuid, is_stopping_); },
+                   [this, uuid, is_new, unseen, done](const std::optional<Failure>&) {
+                     *is_new ? report_problem(cat(uuid, " has appeared since the daemon started"))
+                             : done(nullptr, unseen);
+                   });
+}
+
+void Gpus::refuse(const Failure& failure, const Opened& done) const {
+  if (problem_.empty()) return done(nullptr, failure);
+  if (restart_) return;
+  done(nullptr, Failure(Code::unavailable, "the daemon can no longer use this GPU: ", problem_,
+                        "; the daemon exits once its jobs and regions are gone, so end those"));
 }
 
 void Gpus::find_paths(std::vector<Pair> pairs, const Found& done) {

@@ -2,6 +2,7 @@
 // and closed a while after its last use.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -31,8 +32,9 @@ class Gpus {
   /// and never sees a GPU or a MIG instance that appears after it has initialised CUDA.
   struct Restart {
     Task begin;
-    /// Whether the new process would see the GPU with this UUID. It is called on the set-up thread.
-    std::function<bool(const std::string&)> would_see_gpu;
+    /// Whether the new process would see the GPU with this UUID. It has a thread to itself, and must return
+    /// soon once the flag is set.
+    std::function<bool(const std::string&, const std::atomic<bool>&)> would_see_gpu;
   };
 
   Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& machine);
@@ -64,9 +66,10 @@ class Gpus {
     Clock::time_point last_used;
   };
 
-  cuda::Ordinal find(const std::string& uuid);
   std::shared_ptr<OpenGpu> open(cuda::Ordinal ordinal);
   void load_delivery_kernel(OpenGpu& gpu) const;
+  void search_for(const std::string& uuid, const Failure& failure, const Opened& done);
+  void refuse(const Failure& failure, const Opened& done) const;
   void report_problem(const std::string& problem);
 
   EventLoop& loop_;
@@ -84,8 +87,10 @@ class Gpus {
   std::map<cuda::Ordinal, std::weak_ptr<OpenGpu>> opened_;
   std::weak_ptr<void> pinned_arenas_;
   PeerLinks peer_links_;
-  Clock::time_point next_search_;
   SetupThread opener_;
+
+  std::atomic<bool> is_stopping_ = false;
+  SetupThread searcher_;
 };
 
 }  // namespace farheap::daemon

@@ -1,6 +1,7 @@
 // A GPU that the daemon has open, and the queues through which workers reach its memory.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -53,8 +54,8 @@ struct GpuQueue {
   cuda::Pin batch_pin{gpu->device, batch_memory.data(), batch_memory.size()};
   cuda::CopyStream stream;
   /// Whether the queue's rank may let kernels apply atomics to its heap. It is set before a worker has the
-  /// queue.
-  bool may_share_atomics = false;
+  /// queue, and may be cleared later.
+  std::atomic<bool> may_share_atomics = false;
   /// The worker makes it, and all users of the queue share it.
   std::weak_ptr<GpuDelivery> deliverer;
 };

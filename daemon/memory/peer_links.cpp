@@ -38,7 +38,10 @@ GpuPath PeerLinks::find_path(const std::shared_ptr<OpenGpu>& from, const std::sh
   }
   std::size_t wrong = 0;
   try {
-    wrong = connection->mapping.count_wrong_bytes();
+    if (Clock::now() >= link.trusted_until) {
+      wrong = connection->mapping.count_wrong_bytes();
+      link.trusted_until = Clock::now() + std::chrono::minutes(1);
+    }
   } catch (const Failure& failure) {
     throw Failure(failure.code(), "the test of the link from ", one, " to ", other,
                   " has failed: ", failure.what(), "; lower the daemon's setting gpu_peers");

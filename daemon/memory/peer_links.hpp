@@ -20,7 +20,8 @@ class PeerLinks {
  private:
   struct Link {
     std::weak_ptr<void> connection;
-    std::string corruption;  ///< Once it is set, the link is never tried again.
+    Clock::time_point trusted_until;  ///< Until then, a new connection needs no new test.
+    std::string corruption;           ///< Once it is set, the link is never tried again.
   };
 
   std::map<std::pair<std::string, std::string>, Link> links_;  // by UUIDs

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "proto/daemon_connection.hpp"
 #include "tests/stand_in/described_node.hpp"
 
 namespace farheap::testing {
@@ -23,10 +24,11 @@ class DaemonRelaunch : public DescribedNode {
 
   std::string log() const { return read_file(folder_.path("log")); }
   /// How often the first daemon has started.
-  std::size_t starts() const {
+  std::size_t starts() const { return count_in_log("-0'"); }
+  std::size_t count_in_log(std::string_view words) const {
     const std::string text = log();
     std::size_t count = 0;
-    for (std::size_t at = 0; (at = text.find("-0'", at)) != std::string::npos; ++at) ++count;
+    for (std::size_t at = 0; (at = text.find(words, at)) != std::string::npos; ++at) ++count;
     return count;
   }
   std::string take_notices() const {
@@ -169,6 +171,48 @@ TEST_F(DaemonRelaunch, AGpuThatAppearsLaterIsUsedAfterARestart) {
   expect_success(bystanders);
   expect_words(log(), {"has appeared since the daemon started"});
   EXPECT_EQ(starts(), 2);
+}
+
+TEST_F(DaemonRelaunch, NoUuidThatAClientMakesUpCausesOne) {
+  describe("nvswitch");
+  Cluster cluster = start_cluster(1, "60s");
+  in_process([&] {
+    const std::string real = choose_gpu(0).uuid();
+    const Descriptor socket = create_packet_socket();
+    DaemonConnection connection(socket, cluster.socket(0));
+    wire::Request request;
+    request.mutable_join()->set_name("raw");
+    request.mutable_join()->set_size(1);
+    request.mutable_join()->set_timeout_ns(Duration(kTestTimeout).count());
+    connection.send(request);
+    while (!connection.receive().reply.has_joined()) continue;
+    for (const std::string& uuid :
+         {real + std::string("\0x", 2), real.substr(0, real.size() - 2) + "ff", std::string()}) {
+      request.mutable_bind_gpu()->set_uuid(uuid);
+      connection.send(request);
+      expect_words(connection.receive().reply.refused().text(), {"the daemon cannot see"});
+    }
+  });
+  EXPECT_EQ(starts(), 1);
+}
+
+TEST_F(DaemonRelaunch, FaultsThatKeepComingLeaveJobsTimeToRun) {
+  describe("nvswitch");
+  Cluster cluster = start_cluster(1, "60s");
+  std::deque<cli::Process> bystanders = start_bystanders(cluster);
+  await("running0");
+  await("running1");
+  for (std::size_t faults = 1; faults <= 3; ++faults) {
+    const Clock::time_point before = Clock::now();
+    inject_fault(cluster.daemon(0).id(), 1);
+    ASSERT_TRUE(eventually([&] { return starts() > faults; })) << log();
+    if (faults == 3) {
+      EXPECT_GT(Clock::now() - before, 3s);
+    }
+    ASSERT_TRUE(eventually([&] { return count_in_log("goes on") == faults; })) << log();
+  }
+  announce("restarted");
+  expect_success(bystanders);
 }
 
 }  // namespace

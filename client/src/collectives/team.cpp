@@ -100,29 +100,38 @@ std::pair<farheap_team*, farheap_team*> Team::split_2d(int width) {
     throw Failure(Code::invalid_argument, "the width of a split is ", width, " and must be at least 1");
   width = std::min(width, size());
   const int x = table().index % width;
-  // One row or column can find no memory while others do. Every rank then goes on, and all learn of it at the
-  // end.
+  const int row_start = table().index - x;
   std::optional<Failure> refusal;
-  const auto try_to_derive = [&](int start, int stride, int count) -> farheap_team* {
-    try {
-      return derive(start, stride, count);
-    } catch (const Failure& failure) {
-      job_.state.check();
-      if (!refusal) refusal = failure;
-      return nullptr;
-    }
-  };
-  farheap_team* row = try_to_derive(table().index - x, 1, std::min(width, size() - (table().index - x)));
-  farheap_team* column = try_to_derive(x, width, (size() - x + width - 1) / width);
+  farheap_team* row =
+      try_to_derive([&] { return derive(row_start, 1, std::min(width, size() - row_start)); }, refusal);
+  farheap_team* column =
+      try_to_derive([&] { return derive(x, width, (size() - x + width - 1) / width); }, refusal);
+  finish_split(refusal, {row, column});
+  return {row, column};
+}
+
+/// One of a split's teams can find no memory while others do. Every rank then goes on, and all learn of it in
+/// `finish_split`.
+farheap_team* Team::try_to_derive(const std::function<farheap_team*()>& make,
+                                  std::optional<Failure>& refusal) {
+  try {
+    return make();
+  } catch (const Failure& failure) {
+    job_.state.check();
+    if (!refusal) refusal = failure;
+    return nullptr;
+  }
+}
+
+void Team::finish_split(const std::optional<Failure>& refusal, std::initializer_list<farheap_team*> teams) {
   try {
     job_.allocator.release(allocate({.memory = FARHEAP_HOST, .refusal = refusal}));
   } catch (const Failure&) {
-    for (farheap_team* made : {row, column}) {
+    for (farheap_team* made : teams) {
       if (made != nullptr) made->release();
     }
     throw;
   }
-  return {row, column};
 }
 
 farheap_team* Team::split_by_node() {
@@ -141,7 +150,11 @@ farheap_team* Team::split_by_gpu_access() {
   farheap_team* node = derive_for_node();
   if (node->size() == 1) return node;
   const std::unique_ptr<Team, void (*)(Team*)> releaser(node, [](Team* team) { team->release(); });
-  return node->derive(node->find_gpu_island());
+  const std::vector<int> members = node->find_gpu_island();
+  std::optional<Failure> refusal;
+  farheap_team* island = node->try_to_derive([&] { return node->derive(members); }, refusal);
+  node->finish_split(refusal, {island});
+  return island;
 }
 
 /// Each rank joins the first island whose ranks all map its GPU heap, and whose GPU heaps it maps.

@@ -83,6 +83,8 @@ class Team {
   farheap_team* derive(const std::vector<int>& members);
   farheap_team* derive(int start, int stride, int size);
   farheap_team* derive_for_node();
+  farheap_team* try_to_derive(const std::function<farheap_team*()>& make, std::optional<Failure>& refusal);
+  void finish_split(const std::optional<Failure>& refusal, std::initializer_list<farheap_team*> teams);
   std::vector<int> find_gpu_island();
   void note_gpu_allocation();
   void release_now();

@@ -193,6 +193,7 @@ void JobConnection::restore() {
   lock.lock();
   const std::vector<wire::Request> releases = std::exchange(unsent_releases_, {});
   for (const wire::Request& release : releases) connection_.send(release);
+  for (const wire::Request& report : failed_mappings_) connection_.send(report);
   for (const RecoveryState::Message& open : recovery_.open_requests())
     connection_.send(open.request, open.descriptor());
   if (abandon_request_) connection_.send(*abandon_request_);
@@ -227,7 +228,9 @@ void JobConnection::send(const wire::Request& request, int attachment) {
   const std::scoped_lock lock(send_mutex_);
   if (request.has_abandon()) {
     abandon_request_ = request;
-  } else if (awaits_restart_ && !request.has_mapping_failed()) {
+  } else if (request.has_mapping_failed()) {
+    failed_mappings_.push_back(request);
+  } else if (awaits_restart_) {
     recovery_.note_request(request, attachment);
   }
   if (is_reattaching_) {

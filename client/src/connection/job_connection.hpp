@@ -92,6 +92,7 @@ class JobConnection final : private WatchedConnection::Policy {
   RecoveryState recovery_;
   std::optional<wire::Request> abandon_request_;
   std::vector<wire::Request> unsent_releases_;  // those made while reattaching
+  std::vector<wire::Request> failed_mappings_;  // each new daemon is told of them
 
   std::mutex mutex_;  // guards the rest
   std::condition_variable changed_;

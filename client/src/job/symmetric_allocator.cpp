@@ -287,6 +287,7 @@ void SymmetricAllocator::change_heaps(const Received& change) {
   if (!change.reply.has_chunk()) return;
   const auto owner = static_cast<int>(change.reply.chunk().rank());
   const wire::Extent& extent = change.reply.chunk().extent();
+  farheap_log_level level = FARHEAP_LOG_INFO;
   std::string why_proxied = printable(change.reply.chunk().why_proxied());
   if (const std::optional<Failure> refusal =
           state_.heaps().map_chunk(owner, start_of(extent), extent.bytes(), change.attachment,
@@ -297,9 +298,10 @@ void SymmetricAllocator::change_heaps(const Received& change) {
     request.mutable_mapping_failed()->set_rank(owner);
     request.mutable_mapping_failed()->set_reason(why_proxied);
     state_.connection().send(request);
+    if (!std::exchange(has_warned_of_mapping_, true)) level = FARHEAP_LOG_WARNING;
   }
   if (!why_proxied.empty())
-    state_.log(cat("reaches the GPU memory of rank ", owner, " through the proxy: ", why_proxied));
+    state_.log(cat("reaches the GPU memory of rank ", owner, " through the proxy: ", why_proxied), level);
   if (owner == state_.rank() && !is_joining()) {
     state_.log(cat("grew its ", extent.heap() == wire::GPU_HEAP ? "GPU" : "host", " heap by ",
                    format_size(extent.bytes())));

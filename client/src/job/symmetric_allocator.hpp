@@ -124,8 +124,9 @@ class SymmetricAllocator {
   const HostOperations& operations_;
   ReleaseHandlers handlers_;
   Releases releases_;
-  Slabs slabs_;            // under the control mutex
-  KeyedMutex allocating_;  // by `Allocate.id`
+  Slabs slabs_;                         // under the control mutex
+  bool has_warned_of_mapping_ = false;  // likewise
+  KeyedMutex allocating_;               // by `Allocate.id`
   std::atomic<std::uint64_t> allocations_ = 0;
   std::atomic<std::uint64_t> answers_ = 0;  // for `Allocation::answer`
 };

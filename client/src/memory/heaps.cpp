@@ -68,6 +68,7 @@ std::optional<Failure> Heaps::map_gpu_chunk(int rank, std::uint64_t offset, std:
     heap->place(offset, memory, bytes);
   } catch (const Failure& failure) {
     if (failure.code() != Code::unavailable) throw;
+    gpu()->check_health();
     owner.is_gpu_proxied = true;
     return failure;
   }

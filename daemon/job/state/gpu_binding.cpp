@@ -4,7 +4,17 @@
 #include <utility>
 #include <vector>
 
+#include "proto/limits.hpp"
+
 namespace farheap::daemon {
+namespace {
+
+/// Another rank's kernels will send their atomics to the daemon.
+void expect_proxied_atomics(const RankState& target) {
+  if (!target.gpu->gpu->can_rely_on_kernel) target.gpu->may_share_atomics = false;
+}
+
+}  // namespace
 
 /// Once kernels apply atomics to a heap, the daemon needs a kernel for those of other ranks. So it lets them
 /// only if its kernel is sure to run, or if no other rank's kernel will send it any.
@@ -30,10 +40,20 @@ void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, c
     for (std::size_t i = 0; i < paths.size(); ++i) {
       const auto [from, to] = ranks[i];
       job.at(from).gpu_paths[to] = link_override.limit(paths[i], index(from), index(to));
+      if (!paths[i].native_atomics) expect_proxied_atomics(job.at(to));
     }
     done(failure);
   };
   job.node().gpus.find_paths(std::move(gpus), job.unless_over(record));
+}
+
+void note_failed_mapping(JobState& job, Rank rank, const wire::MappingFailed& report) {
+  const Rank owner{report.rank()};
+  if (report.rank() >= static_cast<std::uint32_t>(job.size())) return;
+  std::map<Rank, std::string>& failures = job.at(rank).failed_mappings;
+  if (failures.size() < kMaxRanksPerNode)
+    failures[owner] = printable(report.reason().substr(0, kMaxReasonBytes / 4));
+  if (job.ranks().contains(owner) && job.at(owner).gpu) expect_proxied_atomics(job.at(owner));
 }
 
 std::string warn_of_shared_gpu(const JobState& job, Rank rank, std::uint32_t visible_gpus) {

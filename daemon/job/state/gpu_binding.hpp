@@ -13,6 +13,9 @@ namespace farheap::daemon {
 /// called once the paths are known, unless the job is over by then.
 void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, const Done& done);
 
+/// Records that the rank reaches another through the proxy, whatever their path says.
+void note_failed_mapping(JobState& job, Rank rank, const wire::MappingFailed& report);
+
 /// Returns a warning if the rank, which sees `visible_gpus`, is the first too many on its GPU. Otherwise it
 /// returns "".
 std::string warn_of_shared_gpu(const JobState& job, Rank rank, std::uint32_t visible_gpus);

@@ -34,9 +34,10 @@ struct RankState {
   QuotaReservation overhead;  ///< Pays for the bookkeeping of a rank that has reattached.
   std::shared_ptr<SharedRing> host_ring;
   std::shared_ptr<SharedRing> gpu_ring;
-  std::shared_ptr<GpuQueue> gpu;      ///< Null until the rank has bound a GPU.
-  std::map<Rank, GpuPath> gpu_paths;  ///< To the other ranks of the node that have a GPU.
-  std::array<HeapChunks, 2> heaps;    ///< Indexed by `wire::Heap`.
+  std::shared_ptr<GpuQueue> gpu;                ///< Null until the rank has bound a GPU.
+  std::map<Rank, GpuPath> gpu_paths;            ///< To the other ranks of the node that have a GPU.
+  std::map<Rank, std::string> failed_mappings;  ///< Why the rank could not use some of those paths.
+  std::array<HeapChunks, 2> heaps;              ///< Indexed by `wire::Heap`.
   AllocationTable table;
   std::map<impl::Region, std::shared_ptr<Registered>> regions;  ///< The memory that the rank has registered.
   std::uint32_t last_region = 0;                                ///< The id of the latest registration.

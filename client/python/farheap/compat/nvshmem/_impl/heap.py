@@ -24,8 +24,7 @@ def allocate(shape: Any, dtype: Any, release: bool) -> farheap.Array:
     state = runtime()
     array = state.job.array(shape, dtype, state.memory())
     state.handed_out[array.address] = None if release else array
-    if state.memory() == "gpu":
-        state.shrink_shared_team()
+    state.shrink_shared_team()
     return array
 
 
@@ -45,6 +44,7 @@ def adopt(memory: Any) -> farheap.Array:
     with allocating():
         array = state.job.adopt(in_memory_order(memory, "the memory", is_written=True))
     state.handed_out[array.address] = array
+    state.shrink_shared_team()
     return array
 
 

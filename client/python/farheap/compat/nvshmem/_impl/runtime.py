@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import collections
+import contextlib
 import ctypes
 import logging
 from typing import Literal
@@ -78,8 +79,13 @@ class Runtime:
             self.shrink_shared_team()
 
     def shrink_shared_team(self) -> None:
-        """Collective over the node. It leaves in TEAM_SHARED only PEs that map each other's GPU memory."""
-        if not self._is_shared_team_final:
+        """Collective over the node. It leaves in TEAM_SHARED only PEs that map each other's GPU memory.
+
+        If the split finds no memory, it does so on all those PEs, and their next allocation tries again.
+        """
+        if self._is_shared_team_final or self._memory != "gpu":
+            return
+        with contextlib.suppress(farheap.ExhaustedError):
             self.teams[Teams.TEAM_SHARED] = self.teams[Teams.TEAM_SHARED].split_by_gpu_access()
             self._is_shared_team_final = True
 
