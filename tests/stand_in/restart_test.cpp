@@ -11,14 +11,15 @@ namespace {
 
 class DaemonRelaunch : public DescribedNode {
  protected:
-  /// Returns a cluster whose first daemon logs to a file, and reports to a socket as it would to systemd.
-  Cluster start_cluster(int nodes, const std::string& grace) {
+  /// The daemons log to a file. With `notifies`, the first reports to a socket as it would to systemd, and
+  /// stalls unless the test takes the notices.
+  Cluster start_cluster(int nodes, const std::string& grace, bool notifies = false) {
     const sockaddr_un address = notify_address();
     EXPECT_EQ(bind(notices_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
     return Cluster(nodes, {"--restart-grace=" + grace, "--log=info"}, "farheapd",
                    [&](int node, cli::Launch& launch) {
                      launch.descriptors[STDERR_FILENO] = launch.descriptors[STDOUT_FILENO] = log_.get();
-                     if (node == 0) launch.variables["NOTIFY_SOCKET"] = address.sun_path;
+                     if (node == 0 && notifies) launch.variables["NOTIFY_SOCKET"] = address.sun_path;
                    });
   }
 
@@ -84,7 +85,7 @@ class DaemonRelaunch : public DescribedNode {
 
 TEST_F(DaemonRelaunch, AfterAFaultJobsOnOtherGpusGoOnAndTheGpuWorksAgain) {
   describe("nvswitch");
-  Cluster cluster = start_cluster(2, "60s");
+  Cluster cluster = start_cluster(2, "60s", true);
   std::deque<cli::Process> bystanders = start_bystanders(cluster);
   await("running0");
   await("running1");
@@ -108,6 +109,7 @@ TEST_F(DaemonRelaunch, AfterAFaultJobsOnOtherGpusGoOnAndTheGpuWorksAgain) {
     expect_noise(attach_to(cluster, 0).open("weights", 30s));
     job.leave();
   });
+  take_notices();
 }
 
 TEST_F(DaemonRelaunch, AJobWhoseTransferFaultsFailsAndTheNextOneWorks) {
