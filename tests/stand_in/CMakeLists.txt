@@ -27,3 +27,12 @@ foreach(fabric direct one_way ucx_rma)
     ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/farheap-tests --gtest_filter=*/${fabric}_gpu-${unfit})
   set_tests_properties(OnEightGpus.${fabric} PROPERTIES ENVIRONMENT FARHEAP_TESTS_NEED_GPU=1 TIMEOUT 600)
 endforeach()
+
+# It borrows the fixtures of the Python tests.
+if(TARGET farheap_python)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME OnPcieIslands.Python WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run
+    ${PROJECT_BINARY_DIR} pcie_islands ${Python_EXECUTABLE} -m pytest -p conftest tests/stand_in/test_python.py)
+  set_tests_properties(OnPcieIslands.Python PROPERTIES TIMEOUT 600 ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/client/python;FARHEAP_GPU_PEERS=all")
+endif()
