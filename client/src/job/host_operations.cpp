@@ -145,6 +145,7 @@ bool HostOperations::complete_kernel_commands() const {
     if ((word & impl::Slot::kMark) == impl::Ring::mark(end - 1)) break;
   }
   // A slot that was reused during the search hid a command, but that one has been consumed.
+  impl::fence_acquire();  // keeps the search before this read, and pairs with the release of a reused slot
   end = std::max(end, impl::load_acquire(&ring.consumed));
   return impl::await_proxy<HostCaller>(state_.context(),
                                        [&] { return impl::load_acquire(&ring.completed) >= end; });

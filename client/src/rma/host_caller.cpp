@@ -24,6 +24,8 @@ bool HostCaller::Pacer::pause() {
     if (++polls_ == kSpins) start_ = Clock::now();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
 #endif
     return false;
   }
