@@ -1,5 +1,7 @@
 #include "transports/ucx/ucx_context.hpp"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 #include <mutex>
 
@@ -29,11 +31,18 @@ void set_defaults(const TransportRequest& request) {
     setenv("UCX_TCP_PORT_RANGE", cat(request.first_port, '-', request.last_port).c_str(), 1);
 }
 
+/// A wheel may not link with the NVIDIA driver, so the CUDA modules of a release's UCX take its functions
+/// from the global scope. Without a driver those modules fail to load, and UCX goes on without them.
+void expose_driver() {
+  for (const char* name : {"libcuda.so.1", "libnvidia-ml.so.1"}) dlopen(name, RTLD_NOW | RTLD_GLOBAL);
+}
+
 void load(const TransportRequest& request) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (loaded != nullptr) return;
   set_defaults(request);
+  expose_driver();
   loaded = new Api{SharedLibrary("libucp.so.0", request.library_path, "ucx_library",
                                  {"libucm.so.0", "libucs.so.0", "libuct.so.0"})};
 }
