@@ -76,6 +76,9 @@ function(compile_image kernels source)
       list(APPEND targets -arch=${target})
     endif()
   endforeach()
+  if(CMAKE_CUDA_HOST_COMPILER)
+    list(APPEND targets -ccbin=${CMAKE_CUDA_HOST_COMPILER})
+  endif()
   add_custom_command(
     OUTPUT ${image}
     COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 ${targets} -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/client/include

@@ -88,7 +88,7 @@ def test_it_runs_on_a_system_with_only_the_c_and_cpp_runtimes(user, transport, t
 
 
 @pytest.mark.parametrize(("transport", "library"), [("ucx", "libucp.so.0"), ("libfabric", "libfabric.so.1")])
-def test_its_own_libraries_come_before_others_except_for_libibverbs(user, transport, library):
+def test_its_own_libraries_come_before_others_and_libibverbs_fits_its_drivers(user, transport, library):
     system = Path(user.run("cc", "-print-file-name=libibverbs.so.1").strip()).resolve().parent
     carried = user.package / "lib/farheap"
     linger = f"import farheap, os, time{SUM}os.write(1, b'%d\\n' % os.getpid()); time.sleep(240)"
@@ -108,7 +108,10 @@ def test_its_own_libraries_come_before_others_except_for_libibverbs(user, transp
     assert not {
         file for file in in_daemon if file.name.split(".so")[0] in ours and carried not in file.parents
     }
-    assert {file.parent for file in in_daemon if file.name.startswith("libibverbs")} == {system}
+    # A release has a newer libibverbs than the system, and so brings the drivers too.
+    is_release = "manylinux" in next(user.site.glob("farheap-*.dist-info/WHEEL")).read_text()
+    verbs = carried / "rdma" if is_release else system
+    assert {file.parent for file in in_daemon if file.name.startswith("libibverbs")} == {verbs}
 
 
 def test_torch_builds_an_extension_with_the_link_flags(user):
