@@ -1,6 +1,7 @@
 """Starts ranks for the tests: forked ones that run a function, and whole programs."""
 
 import contextlib
+import ctypes
 import functools
 import multiprocessing
 import multiprocessing.connection
@@ -44,6 +45,14 @@ def with_own_gpu_first(rank):
         return {}
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
     return {"CUDA_VISIBLE_DEVICES": ",".join(gpus[(rank + i) % count] for i in range(count))}
+
+
+def sealable_file(length):
+    """Returns the descriptor of a new file in memory. conda-forge's Python has no `os.memfd_create`."""
+    close_on_exec, allow_sealing = 1, 2
+    file = ctypes.CDLL(None).memfd_create(b"test", close_on_exec | allow_sealing)
+    os.ftruncate(file, length)
+    return file
 
 
 def until(condition):

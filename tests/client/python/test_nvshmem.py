@@ -22,7 +22,7 @@ import farheap.compat.nvshmem as nvshmem
 from farheap.compat.nvshmem import core
 from farheap.compat.nvshmem._impl.runtime import runtime
 from farheap.compat.nvshmem.core import ComparisonType, NvshmemError, NvshmemInvalid, SignalOp, Teams
-from harness import EXAMPLES, TIMEOUT
+from harness import EXAMPLES, TIMEOUT, sealable_file
 
 WORLD = Teams.TEAM_WORLD
 
@@ -193,8 +193,7 @@ def test_memory_is_kept_until_it_is_freed(on_one_node):
         assert core.tensor_get_buffer(core.tensor(3, torch.bfloat16))[1:] == (6, "torch.bfloat16")
         core.free_array(core.bytearray((0,)))
 
-        file = os.memfd_create("test", os.MFD_ALLOW_SEALING)
-        os.ftruncate(file, 2 << 20)
+        file = sealable_file(2 << 20)
         own = torch.frombuffer(mmap.mmap(file, 2 << 20), dtype=torch.int32).fill_(pe + 1)
         registered = core.register_external_tensor(own)
         core.reduce(WORLD, registered[:2], registered[:2], "sum")

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import farheap
-from harness import until
+from harness import sealable_file, until
 
 
 def test_any_array_is_a_local_buffer(launch):
@@ -242,8 +242,7 @@ def test_an_await_leaves_the_loop_running_and_can_be_cancelled(on_two_nodes):
 
 
 def shared_bytes(length):
-    file = os.memfd_create("test", os.MFD_ALLOW_SEALING)
-    os.ftruncate(file, length)
+    file = sealable_file(length)
     return torch.frombuffer(mmap.mmap(file, length), dtype=torch.uint8)
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import mmap
-import os
 import warnings
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 
 import farheap
 import farheap.torch as ft
+from harness import sealable_file
 
 ORDERS = [(0, 1, 2, 3), (0, 2, 3, 1), (3, 2, 1, 0)]  # contiguous, channels_last and column-major
 
@@ -145,8 +145,7 @@ def test_bools_and_complex_numbers_reduce(launch, device):
 
 def test_offering_a_tensor_is_no_write(on_one_node):
     def rank(job):
-        file = os.memfd_create("tensor", os.MFD_ALLOW_SEALING)
-        os.ftruncate(file, 2 << 20)
+        file = sealable_file(2 << 20)
         saved = torch.frombuffer(mmap.mmap(file, 2 << 20), dtype=torch.float32).fill_(3)
         leaf = torch.ones(1, requires_grad=True)
         loss = (leaf * saved[:1]).sum()
