@@ -9,9 +9,12 @@ class ThoroughDoctor : public DescribedNode {
  protected:
   void SetUp() override { SKIP_WITHOUT_NAMESPACES(); }
 
-  /// Runs `body` in a namespace with two NICs.
-  static void on_own_network(const std::function<void()>& body) {
+  enum class Nics { none, two };
+
+  /// Runs `body` in a network namespace.
+  static void on_own_network(Nics nics, const std::function<void()>& body) {
     const NetnsCluster network(1);
+    if (nics == Nics::none) network.configure(0, "link delete nic0\nlink delete nic1\n");
     in_process([&] {
       network.move_to(0);
       body();
@@ -28,7 +31,7 @@ class ThoroughDoctor : public DescribedNode {
 
 TEST_F(ThoroughDoctor, TestsEveryPairOfGpusAndEveryNicAndWritesAReport) {
   describe_links({"-NP", "N-D", "P.-"});
-  on_own_network([&] {
+  on_own_network(Nics::two, [&] {
     const Cluster cluster(1, {"--gpu-peers=all"});
     const Outcome outcome = run_doctor(cluster);
     EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
@@ -51,7 +54,7 @@ TEST_F(ThoroughDoctor, TestsEveryPairOfGpusAndEveryNicAndWritesAReport) {
 
 TEST_F(ThoroughDoctor, FindsALinkThatLosesOnlyTheWritesOfRanks) {
   describe_links({"-P", "P-"});
-  on_own_network([&] {
+  on_own_network(Nics::none, [&] {
     const Cluster cluster(1, {"--gpu-peers=all"});
     run_on_gpus(cluster, 1, mapped_ranks);  // after which the daemon keeps the good link
     describe_links({"-D", "P-"});
@@ -65,7 +68,7 @@ TEST_F(ThoroughDoctor, FindsALinkThatLosesOnlyTheWritesOfRanks) {
 TEST_F(ThoroughDoctor, WarnsOfADriverThatIsTooOldForTheKernelsAndForMig) {
   describe("nvswitch",
            {{"links", {"-"}}, {"is_mig", true}, {"loads_kernels", false}, {"driver_version", 12020}});
-  on_own_network([&] {
+  on_own_network(Nics::none, [&] {
     const Outcome outcome = run_doctor(Cluster(1));
     EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
     expect_words(outcome.out,
@@ -74,7 +77,7 @@ TEST_F(ThoroughDoctor, WarnsOfADriverThatIsTooOldForTheKernelsAndForMig) {
 }
 
 TEST_F(ThoroughDoctor, RefusesAReportThatItCannotWriteBeforeAnyTest) {
-  on_own_network([&] {
+  on_own_network(Nics::none, [&] {
     const Outcome outcome =
         run_program({"farheap", "doctor", "--thorough", "--report", folder_.path("no/report")});
     EXPECT_EQ(outcome.code, 2);

@@ -22,7 +22,9 @@ std::shared_ptr<Byte> allocate_adoptably(std::size_t size, Memory memory) {
   cuda::check(cuda::driver().create(&piece, size, &exportable, 0), "create memory");
   cuda::check(cuda::driver().map(range->data(), size, 0, piece, 0), "map it");
   cuda::check(cuda::driver().set_access(range->data(), size, &access, 1), "open it");
-  return {range, reinterpret_cast<Byte*>(range->data())};
+  cuda::check(cuda::driver().release(piece), "leave it to its mapping");
+  return {reinterpret_cast<Byte*>(range->data()),
+          [range, size](Byte* data) { cuda::driver().unmap(data, size); }};
 }
 
 class Adoption : public FabricTest {};
