@@ -138,7 +138,6 @@ class JobState {
 
   Identity identity_;
   std::uint64_t generation_ = process_generation();
-  std::atomic<bool> left_ = false;
   std::vector<std::string> node_names_;
   std::vector<std::uint32_t> node_of_;  // by rank
   std::uint64_t token_ = 0;
@@ -146,9 +145,10 @@ class JobState {
   Clock::time_point started_ = Clock::now();
   Mapping ring_;
   Descriptor doorbell_;
+  std::atomic<bool> left_ = false;
+  std::function<std::string()> describe_details_;
   std::optional<Heaps> heaps_;  // is held by value, so that an operation follows no pointer to reach it
   std::mutex control_mutex_;
-  std::function<std::string()> describe_details_;
   JobConnection connection_;
 };
 

@@ -45,7 +45,8 @@ AcceptanceTest::AcceptanceTest(const SystemInfo& info) : info_(info), gpus_(list
 /// A lone GPU gets two ranks.
 Findings AcceptanceTest::test_gpus() {
   if (gpus_.empty()) return {{"gpu-links", Verdict::skipped, "no GPU can be used"}};
-  const std::unique_ptr<PrivateCluster> own = info_.status ? nullptr : start_daemons(1, {});
+  std::unique_ptr<PrivateCluster> own;
+  if (!info_.status) own = start_daemons(1, {});
   const std::string socket = own ? own->socket(0) : info_.socket;
   const auto count = static_cast<int>(gpus_.size());
   std::vector<RankPlace> places;
