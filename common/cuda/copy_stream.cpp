@@ -11,7 +11,6 @@ namespace {
 
 /// Longer plain copies use a copy engine. The driver's own threshold is 24 KiB; this leaves it room to move.
 constexpr std::size_t kLongestSmallCopy = 64 * kKiB;
-constexpr std::string_view kWriting = "write GPU memory";
 
 template <class Word>
 Word load(const void* bytes) {
@@ -41,7 +40,7 @@ void CopyStream::write(void* device, const void* host, std::size_t bytes) {
   if (bytes < 2 || bytes > kLongestSmallCopy) {
     // A lone byte has no quick form: rewriting its word could undo a neighbour's store.
     if (bytes < 2) note_computing();
-    check(driver().copy(device, host, bytes, stream_), kWriting);
+    check_write(driver().copy(device, host, bytes, stream_));
   } else {
     auto* to = static_cast<std::byte*>(device);
     const auto* from = static_cast<const std::byte*>(host);
@@ -58,8 +57,13 @@ bool CopyStream::try_write_word(void* device, const void* host, std::size_t byte
   const Result result = bytes == 8 ? driver().write64(stream_, device, load<std::uint64_t>(host), 0)
                                    : driver().write32(stream_, device, load<std::uint32_t>(host), 0);
   if (result == kInvalidValue) return false;
-  check(result, kWriting);
+  check_write(result);
   return true;
+}
+
+void CopyStream::check_write(Result result) {
+  check(result, "write GPU memory");
+  last_write_ = tail();
 }
 
 void CopyStream::note_computing() {
@@ -80,7 +84,7 @@ void CopyStream::write_two_rows(std::byte* device, const std::byte* host, std::s
                   .to = {.memory_type = kDeviceMemory, .device = device, .pitch = row_bytes},
                   .width = row_bytes,
                   .height = 2};
-  check(driver().copy_rows(&rows, stream_), kWriting);
+  check_write(driver().copy_rows(&rows, stream_));
 }
 
 void CopyStream::copy(void* to, const void* device, std::size_t bytes) {

@@ -67,6 +67,7 @@ class CopyStream {
   void launch(const Kernels& kernels, const Call& call, const Shape& shape) {
     note_computing();
     kernels.launch(call, shape, stream_);
+    last_write_ = tail();
   }
   /// Makes what NICs have finished writing into GPU memory visible before anything that is written from now
   /// on.
@@ -80,6 +81,8 @@ class CopyStream {
   void check_tracking() const;
   /// Returns whether all work before the mark is done. It reads only host memory, so it is cheap to poll.
   bool reached(Mark mark) const;
+  /// Whether each `write` and `launch` that the driver has accepted is known to be done.
+  bool are_writes_done() const { return reached(last_write_); }
   /// Throws if the GPU has faulted, in which case no mark will be reached.
   void check_health() const;
   /// Returns the error that has broken the context for good, if there is one.
@@ -91,6 +94,7 @@ class CopyStream {
  private:
   bool try_write_word(void* device, const void* host, std::size_t bytes);
   void write_two_rows(std::byte* device, const std::byte* host, std::size_t row_bytes);
+  void check_write(Result result);
   void note_computing();
   void leave_compute_channel(const void* device_word);
 
@@ -100,6 +104,7 @@ class CopyStream {
   bool orders_nic_writes_ = gpu_.orders_nic_writes();
   Stream stream_ = nullptr;
   Mark flushed_ = 0;
+  Mark last_write_ = 0;
   bool unflushed_ = false;
   std::optional<Mark> computes_until_ = 0;  // set while it may be on the compute engine's channel
 };

@@ -60,6 +60,7 @@ Daemonizer::Daemonizer(std::string socket) : socket_(std::move(socket)), lock_(k
   if (socket_.empty() || flock(lock_.get(), LOCK_EX | LOCK_NB) != 0)
     throw Failure(Code::invalid_argument, "--own is for libfarheap, which hands over a lock; leave it out");
   fcntl(lock_.get(), F_SETFD, FD_CLOEXEC);
+  closefrom(kDaemonLockDescriptor + 1);  // those of the rank that has started this daemon
   std::getline(std::cin, secret_);
 
   const std::string log = auto_started_log_path(socket_);

@@ -131,7 +131,7 @@ DaemonHealth Node::health() const {
   if (workers_.is_any_stuck())
     return {.is_ready = false, .summary = workers_.describe_stuck_worker(), .is_alive = false};
   if (shutdown_.is_stopping()) return {false, cat("stopping, with ", jobs)};
-  if (!gpus_.problem().empty()) return {false, gpus_.problem()};
+  if (!gpus_.health().problem().empty()) return {false, gpus_.health().problem()};
   if (membership_.is_listed())
     return {true, cat(jobs, ", in a cluster of ", count(membership_.members().nodes_size(), "node"))};
   return {false, membership_.problem().empty() ? "waiting for the registry" : membership_.problem()};

@@ -16,6 +16,7 @@
 #include "daemon/app/systemd_notifier.hpp"
 #include "daemon/cluster/rpc/listen_policy.hpp"
 #include "daemon/keeper/keeper.hpp"
+#include "daemon/keeper/keeper_start.hpp"
 #include "daemon/regions/region_service.hpp"
 #include "daemon/telemetry/metrics_server.hpp"
 
@@ -126,7 +127,7 @@ Ending serve(const Settings& settings, const std::optional<LocalAddress>& listen
     if (!may_relaunch && node.has_idled_for(period)) stop_with(Ending::exit_broken);
   };
   if (may_relaunch)
-    node.gpus().allow_restart(
+    node.gpus().health().allow_restart(
         {react_to_gpu_problem, std::bind_front(&Relauncher::would_see_gpu, &relauncher)});
   std::optional<MetricsServer> metrics;
   if (metrics_port) {
@@ -150,7 +151,7 @@ Ending serve(const Settings& settings, const std::optional<LocalAddress>& listen
   loop.run(period, [&] {
     tick();
     if (daemonizer) daemonizer->trim_log();
-    if (!node.gpus().problem().empty()) react_to_gpu_problem();
+    if (!node.gpus().health().problem().empty()) react_to_gpu_problem();
     if (settings.idle_exit == Duration{} || Clock::now() < first_client_by ||
         !node.has_idled_for(settings.idle_exit))
       return;
@@ -180,6 +181,7 @@ Ending serve(const Settings& settings, const std::optional<LocalAddress>& listen
 }
 
 void serve_as_keeper(const Settings& settings, bool inherits_socket) {
+  if (inherits_socket) close_descriptors_of_daemon();
   const Descriptor signals = catch_signals();
   raise_soft_limits();
   KeeperStart start = KeeperStart::by_operator;

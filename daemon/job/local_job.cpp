@@ -165,24 +165,26 @@ void LocalJob::bind_gpu(Rank rank, const wire::BindGpu& request) {
 }
 
 void LocalJob::attach_gpu(Rank rank, std::uint32_t visible_gpus, std::shared_ptr<GpuQueue> gpu_queue) {
-  RankState& bound = job_.at(rank);
-  const auto reply = std::make_shared<wire::Reply>();
+  assign_gpu(job_, rank, std::move(gpu_queue));
+  const RankState& bound = job_.at(rank);
+  job_.worker_of(rank).install_rank(
+      job_.id(), rank, {.gpu_queue = bound.gpu, .rails = bound.placement.rails, .gpu_ring = bound.gpu_ring});
+
+  wire::Reply reply;
+  reply.mutable_ring();
+  *reply.mutable_placement() = describe_placement(job_, bound);
+  reply.mutable_placement()->set_shared_gpu(warn_of_shared_gpu(job_, rank, visible_gpus));
   const auto answer = [this, client = bound.client, reply,
                        ring = bound.gpu_ring](const std::optional<Failure>&) {
-    job_.node().clients.answer(client, *reply, {ring, &ring->file});
+    job_.node().clients.answer(client, reply, {ring, &ring->file});
   };
   // The rank pins its host heaps when it gets the answer. Pages that an allocation on another of its threads
   // is zeroing must be gone by then, so the answer waits for what the set-up thread is doing.
-  assign_gpu(job_, rank, std::move(gpu_queue), [this, answer](const std::optional<Failure>& failure) {
+  find_gpu_paths(job_, rank, [this, answer](const std::optional<Failure>& failure) {
     if (failure)
       return fail(cat("node ", job_.node().self.name(), ": ", failure->what()), Cause::link_or_gpu);
     job_.node().host_setup.submit([] {}, job_.unless_over(answer));
   });
-  job_.worker_of(rank).install_rank(
-      job_.id(), rank, {.gpu_queue = bound.gpu, .rails = bound.placement.rails, .gpu_ring = bound.gpu_ring});
-  reply->mutable_ring();
-  *reply->mutable_placement() = describe_placement(job_, bound);
-  reply->mutable_placement()->set_shared_gpu(warn_of_shared_gpu(job_, rank, visible_gpus));
 }
 
 /// Other ranks may write to this rank's memory after it has left, whatever it then does with its status word.

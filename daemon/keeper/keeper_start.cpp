@@ -60,6 +60,8 @@ std::optional<int> launcher_pipe() {
   return std::nullopt;
 }
 
+void close_descriptors_of_daemon() { closefrom(kLauncherPipeDescriptor + (launcher_pipe() ? 1 : 0)); }
+
 /// The keeper inherits the daemon's blocked signals, so none can end it before it has begun to watch them.
 pid_t start_keeper(const Settings& settings, const Descriptor& socket) {
   const Descriptor its_socket = copy_above_the_keepers(socket.get());
@@ -75,7 +77,6 @@ pid_t start_keeper(const Settings& settings, const Descriptor& socket) {
   if (!may_share_log()) posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&actions, its_socket.get(), kKeeperSocketDescriptor);
   if (pipe) posix_spawn_file_actions_adddup2(&actions, its_pipe.get(), kLauncherPipeDescriptor);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kLauncherPipeDescriptor + (pipe ? 1 : 0));
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);

@@ -17,6 +17,9 @@ inline constexpr const char* kKeeperProgramName = "farheap-keeper";
 /// Starts a keeper that listens on `socket`, and returns its process id. The caller must reap the child.
 pid_t start_keeper(const Settings& settings, const Descriptor& socket);
 
+/// A keeper that a daemon has started calls this before it opens anything.
+void close_descriptors_of_daemon();
+
 /// Returns the descriptor that `kLauncherPipeVariable` names, if it is a pipe. The keeper exits when that
 /// pipe closes.
 std::optional<int> launcher_pipe();

@@ -36,11 +36,13 @@ GpuLinks keep_trusted(GpuLinks links, GpuPeers level, const std::vector<std::str
 /// Whether one GPU maps another's memory, and the reason if it does not.
 struct GpuPath {
   static GpuPath proxied(std::string reason) { return {false, false, std::move(reason)}; }
+  static GpuPath corrupting(std::string reason) { return {false, false, std::move(reason), nullptr, true}; }
 
   bool direct;
   bool native_atomics;
   std::string why_proxied = {};
   std::shared_ptr<void> connection = {};  ///< It keeps the two GPUs peers.
+  bool corrupts_data = false;             ///< The link has failed its test.
 };
 
 /// Returns the path from one GPU to the memory of another, before any test of their link.

@@ -19,14 +19,6 @@ struct PinnedArenas {
   std::list<cuda::Pin> pins;
 };
 
-/// Whether the text has the form of a UUID of a GPU or a MIG instance.
-bool is_gpu_uuid(std::string text) {
-  const auto is_digit = [](char c) { return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); };
-  std::ranges::replace_if(text, is_digit, '0');
-  constexpr std::string_view kRest = "-00000000-0000-0000-0000-000000000000";
-  return text == cat("GPU", kRest) || text == cat("MIG", kRest);
-}
-
 /// Throws with `Code::not_found` if the process does not see the GPU.
 cuda::Ordinal find_gpu(const std::string& uuid) {
   if (const std::optional<cuda::Ordinal> ordinal = cuda::Gpu::find(uuid)) return *ordinal;
@@ -40,7 +32,8 @@ cuda::Ordinal find_gpu(const std::string& uuid) {
 GpuLinks find_links(cuda::Ordinal ordinal) {
   const cuda::Driver& driver = cuda::driver();
   GpuLinks links{.ordinal = static_cast<std::uint32_t>(ordinal)};
-  for (cuda::Ordinal other = 0; other < std::min(cuda::Gpu::count(), 64); ++other) {
+  const int count = std::min(cuda::Gpu::count(), 64);
+  for (cuda::Ordinal other = 0; other < count; ++other) {
     int maps = 1;
     int native = 1;
     const bool is_known =
@@ -71,13 +64,12 @@ Gpus::Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& m
       scatter_(settings.scatter),
       peers_(settings.gpu_peers),
       pci_tree_(topology::discover_pci_tree(machine)),
-      opener_(loop),
-      searcher_(loop) {}
+      health_(loop),
+      opener_(loop) {}
 
 /// Work that is still queued holds its GPU, which must not be destroyed by its own thread.
 Gpus::~Gpus() {
-  is_stopping_ = true;
-  searcher_.stop();
+  health_.stop();
   opener_.stop();
   std::vector<std::shared_ptr<OpenGpu>> gpus;
   for (const auto& [uuid, weak] : opened_) {
@@ -128,30 +120,13 @@ void Gpus::open_gpu_queue(const std::string& uuid, Opened done) {
         *gpu_queue = gpu->thread.keep(std::make_unique<GpuQueue>(gpu));
       },
       [this, uuid, gpu_queue, done = std::move(done)](const std::optional<Failure>& failure) {
-        if (failure)
-          return failure->code() == Code::not_found ? search_for(uuid, *failure, done)
-                                                    : refuse(*failure, done);
+        if (failure) {
+          const auto refuse = [done](const Failure& reason) { done(nullptr, reason); };
+          return health_.on_open_failure(uuid, *failure, refuse);
+        }
         open_[(*gpu_queue)->gpu->uuid] = {(*gpu_queue)->gpu, Clock::now()};
         done(std::move(*gpu_queue), std::nullopt);
       });
-}
-
-void Gpus::search_for(const std::string& uuid, const Failure& failure, const Opened& done) {
-  const Failure unseen(Code::unavailable, failure.what());
-  if (!restart_ || !is_gpu_uuid(uuid)) return done(nullptr, unseen);
-  const auto is_new = std::make_shared<bool>();
-  searcher_.submit([this, uuid, is_new] { *is_new = restart_->would_see_gpu(uuid, is_stopping_); },
-                   [this, uuid, is_new, unseen, done](const std::optional<Failure>&) {
-                     *is_new ? report_problem(cat(uuid, " has appeared since the daemon started"))
-                             : done(nullptr, unseen);
-                   });
-}
-
-void Gpus::refuse(const Failure& failure, const Opened& done) const {
-  if (problem_.empty()) return done(nullptr, failure);
-  if (restart_) return;
-  done(nullptr, Failure(Code::unavailable, "the daemon can no longer use this GPU: ", problem_,
-                        "; the daemon exits once its jobs and regions are gone, so end those"));
 }
 
 void Gpus::find_paths(std::vector<Pair> pairs, const Found& done) {
@@ -171,25 +146,7 @@ void Gpus::find_paths(std::vector<Pair> pairs, const Found& done) {
 }
 
 void Gpus::check_health() {
-  if (!problem_.empty()) return;
-  for (const auto& [uuid, entry] : open_) {
-    // The GPU outlives the work of its thread.
-    const auto check = [&gpu = *entry.gpu] {
-      if (const std::optional<cuda::Result> error = gpu.zeroing.find_sticky_error())
-        throw Failure(Code::unavailable, "the daemon's context on ", gpu.description,
-                      " has faulted: ", cuda::describe(*error));
-    };
-    entry.gpu->thread.submit(check, [this](const std::optional<Failure>& failure) {
-      if (failure) report_problem(failure->what());
-    });
-  }
-}
-
-void Gpus::report_problem(const std::string& problem) {
-  if (!problem_.empty()) return;
-  problem_ = problem;
-  log::error(problem, restart_ ? "; the daemon restarts" : "; the daemon exits once nothing needs it");
-  if (restart_) restart_->begin();
+  for (const auto& [uuid, entry] : open_) health_.check(*entry.gpu);
 }
 
 void Gpus::close_unused() {

@@ -2,7 +2,6 @@
 // and closed a while after its last use.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "daemon/base/settings.hpp"
+#include "daemon/memory/gpu_health.hpp"
 #include "daemon/memory/link_override.hpp"
 #include "daemon/memory/open_gpu.hpp"
 #include "daemon/memory/peer_links.hpp"
@@ -28,22 +28,11 @@ class Gpus {
   /// Receives either a path for each pair or a failure, on the event loop.
   using Found = std::function<void(const std::vector<GpuPath>&, const std::optional<Failure>&)>;
 
-  /// How the daemon can restart without ending its jobs. A process cannot recover from a sticky CUDA error,
-  /// and never sees a GPU or a MIG instance that appears after it has initialised CUDA.
-  struct Restart {
-    Task begin;
-    /// Whether the new process would see the GPU with this UUID. It has a thread to itself, and must return
-    /// soon once the flag is set.
-    std::function<bool(const std::string&, const std::atomic<bool>&)> would_see_gpu;
-  };
-
   Gpus(EventLoop& loop, const Settings& settings, const topology::Machine& machine);
   ~Gpus();
 
   /// Keeps `arena` pinned while any GPU is open. Call this before the first `open_gpu_queue`.
   void pin_while_open(std::span<std::byte> arena) { arenas_.push_back(arena); }
-  /// Call it before the event loop runs.
-  void allow_restart(Restart restart) { restart_ = std::move(restart); }
   /// Makes a new queue on the GPU with that UUID, and opens the GPU first if need be. If that needs a
   /// restart, `done` is never called, and the client repeats its request to the next daemon.
   void open_gpu_queue(const std::string& uuid, Opened done);
@@ -55,8 +44,8 @@ class Gpus {
   void close_unused();
   /// Starts to look for a sticky error on each open GPU. Call this regularly, and after a job has failed.
   void check_health();
-  /// Why only a new process can use all GPUs. It is empty while this one can.
-  const std::string& problem() const { return problem_; }
+  GpuHealth& health() { return health_; }
+  const GpuHealth& health() const { return health_; }
   /// Returns the name and UUID of each open GPU.
   std::vector<std::string> describe() const;
 
@@ -68,9 +57,6 @@ class Gpus {
 
   std::shared_ptr<OpenGpu> open(cuda::Ordinal ordinal);
   void load_delivery_kernel(OpenGpu& gpu) const;
-  void search_for(const std::string& uuid, const Failure& failure, const Opened& done);
-  void refuse(const Failure& failure, const Opened& done) const;
-  void report_problem(const std::string& problem);
 
   EventLoop& loop_;
   Duration linger_;
@@ -80,17 +66,13 @@ class Gpus {
   LinkOverride link_override_;
   std::vector<std::span<std::byte>> arenas_;
   std::map<std::string, Entry> open_;  // by UUID
-  std::optional<Restart> restart_;
-  std::string problem_;
+  GpuHealth health_;
 
   // Only the thread of `opener_` uses these.
   std::map<cuda::Ordinal, std::weak_ptr<OpenGpu>> opened_;
   std::weak_ptr<void> pinned_arenas_;
   PeerLinks peer_links_;
   SetupThread opener_;
-
-  std::atomic<bool> is_stopping_ = false;
-  SetupThread searcher_;
 };
 
 }  // namespace farheap::daemon

@@ -1,10 +1,10 @@
 #include "daemon/memory/peer_check.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 #include <vector>
 
+#include "common/differences.hpp"
 #include "common/random.hpp"
 #include "proto/limits.hpp"
 
@@ -25,12 +25,11 @@ Pattern random_pattern() {
   return pattern;
 }
 
-std::size_t count_differences(cuda::CopyStream& stream, const std::byte* memory, const Pattern& expected) {
-  Pattern found(expected.size());
+Pattern read_pattern(cuda::CopyStream& stream, const std::byte* memory) {
+  Pattern found(kPatternBytes);
   stream.copy(found.data(), memory, found.size());
   stream.synchronize();
-  return std::transform_reduce(found.begin(), found.end(), expected.begin(), std::size_t{0}, std::plus(),
-                               std::not_equal_to());
+  return found;
 }
 
 }  // namespace
@@ -53,7 +52,7 @@ std::size_t PeerMapping::count_wrong_bytes() {
   to_.stream_.write(to_.view_.data(), to_read.data(), to_read.size());
   to_.stream_.synchronize();
   from_.stream_.copy(own, peer, to_read.size());
-  const std::size_t misread = count_differences(from_.stream_, own, to_read);
+  const std::size_t misread = count_differences(read_pattern(from_.stream_, own), to_read);
 
   const Pattern to_write = random_pattern();
   from_.stream_.write(own, to_write.data(), kLongBytes);
@@ -62,7 +61,7 @@ std::size_t PeerMapping::count_wrong_bytes() {
   from_.stream_.write(peer + kLongBytes + kShortBytes, &to_write[kLongBytes + kShortBytes],
                       sizeof(std::uint64_t));
   from_.stream_.synchronize();
-  return misread + count_differences(to_.stream_, to_.view_.data(), to_write);
+  return misread + count_differences(read_pattern(to_.stream_, to_.view_.data()), to_write);
 }
 
 }  // namespace farheap::daemon

@@ -24,7 +24,7 @@ GpuPath PeerLinks::find_path(const std::shared_ptr<OpenGpu>& from, const std::sh
   GpuPath path = choose_path(from->links, to->links);
   if (!path.direct || from == to) return path;
   Link& link = links_[{from->uuid, to->uuid}];
-  if (!link.corruption.empty()) return GpuPath::proxied(link.corruption);
+  if (!link.corruption.empty()) return GpuPath::corrupting(link.corruption);
   path.connection = link.connection.lock();
   if (path.connection) return path;
 
@@ -50,7 +50,7 @@ GpuPath PeerLinks::find_path(const std::shared_ptr<OpenGpu>& from, const std::sh
     link.corruption = cat("the link from ", one, " to ", other, " corrupted ", wrong, " bytes in a test; ",
                           "turn off the IOMMU and PCIe access control (ACS), and restart the daemon");
     log::warning(link.corruption);
-    return GpuPath::proxied(link.corruption);
+    return GpuPath::corrupting(link.corruption);
   }
   link.connection = connection;
   path.connection = std::move(connection);

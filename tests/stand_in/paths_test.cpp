@@ -153,9 +153,8 @@ TEST_F(GpuNodes, APathThatARestartedDaemonWouldChooseOtherwiseNeverChanges) {
       job.barrier();
       if (job.rank() == 0) std::filesystem::create_directory(ready);
       eventually([&] { return std::filesystem::exists(ready + "/restarted"); });
-      const auto grow = [&] { return job.allocate<Byte>(100 * kMiB, Memory::gpu); };
-      if (starts_direct) return expect_error(FARHEAP_JOB_FAILED, {"no longer trusts the link"}, grow);
-      const auto second = grow();
+      const auto second = job.allocate<Byte>(100 * kMiB, Memory::gpu);
+      EXPECT_EQ(job.peer_pointer(second.data(), 1 - job.rank()) != nullptr, starts_direct);
       for (Byte* place : {first.data(), second.data()})
         job.put(place, noise(100, 1).data(), 100, 1 - job.rank());
       job.barrier();
@@ -168,6 +167,26 @@ TEST_F(GpuNodes, APathThatARestartedDaemonWouldChooseOtherwiseNeverChanges) {
     std::filesystem::create_directory(ready + "/restarted");
     expect_success(ranks);
   }
+}
+
+TEST_F(GpuNodes, AJobFailsIfARestartedDaemonFindsThatItsLinkLosesWrites) {
+  describe_links({"-P", "P-"});
+  Cluster cluster(1, {"--restart-grace=60s", "--gpu-peers=all"});
+  const std::string ready = folder_.path("ready");
+  std::deque<cli::Process> ranks = cluster.start(2, [&](const Options& options) {
+    choose_gpu(options.rank);
+    Job job = join(options);
+    const Counter never = job.counter(Memory::gpu);
+    job.barrier();
+    if (job.rank() == 0) std::filesystem::create_directory(ready);
+    expect_error(FARHEAP_JOB_FAILED, {"has used a faulty link", "corrupted"},
+                 [&] { job.wait(never, 1, 30s); });
+  });
+  ASSERT_TRUE(eventually([&] { return std::filesystem::exists(ready); }));
+  cluster.end_daemon(0);
+  describe_links({"-D", "P-"});
+  cluster.revive(0);
+  expect_success(ranks);
 }
 
 TEST_F(GpuNodes, LongReductionsWorkAcrossIslands) {

@@ -112,6 +112,49 @@ TEST_F(DaemonRelaunch, AfterAFaultJobsOnOtherGpusGoOnAndTheGpuWorksAgain) {
   take_notices();
 }
 
+TEST_F(DaemonRelaunch, BetweenAFaultAndTheRestartTheRanksKernelsMoveTheData) {
+  if (!kHasKernels) GTEST_SKIP() << "this build has no kernels";
+  describe("nvswitch");
+  setenv("FARHEAP_RELAUNCHES", "20", 1);  // so that the restart is a minute away
+  Cluster cluster = start_cluster(2, "60s");
+  unsetenv("FARHEAP_RELAUNCHES");
+  run_alone(cluster, 0, [](Job& job) {
+    mapped_ranks(job);
+    job.leave();
+  });
+  std::deque<cli::Process> bystanders = cluster.start(2, [&](const Options& options) {
+    choose_gpu(options.rank + 1);
+    run_rank(options, [&](Job& job) {
+      constexpr std::size_t kBytes = 700'001;
+      const int other = 1 - job.rank();
+      const auto outbox = job.allocate<Byte>(kBytes, Memory::gpu);
+      const auto inbox = job.allocate<Byte>(kBytes, Memory::gpu);
+      const auto sum = job.allocate<std::uint64_t>(1, Memory::gpu);
+      const Counter arrived = job.counter(Memory::gpu);
+      announce(cat("running", job.rank()));
+      await("faulted");
+      for (std::uint64_t round = 0; round < 3; ++round) {
+        write_plainly(outbox.data(), noise(kBytes, 2 * round + job.rank()));
+        job.put_signal(inbox.data(), outbox.data(), kBytes, arrived, other);
+        EXPECT_EQ(job.fetch(atomic::add(sum.data(), 1), other), round);
+        ASSERT_TRUE(job.wait(arrived, round + 1, 30s));
+        expect_bytes(inbox.data(), noise(kBytes, 2 * round + other), "a put");
+        Bytes theirs(kBytes);
+        job.get(theirs.data(), outbox.data(), kBytes, other);
+        EXPECT_EQ(theirs, noise(kBytes, 2 * round + other));
+        job.barrier();
+      }
+    });
+  });
+  await("running0");
+  await("running1");
+  inject_fault(cluster.daemon(0).id(), 0);
+  ASSERT_TRUE(eventually([&] { return count_in_log("has faulted") > 0; })) << log();
+  announce("faulted");
+  expect_success(bystanders);
+  EXPECT_EQ(starts(), 1);
+}
+
 TEST_F(DaemonRelaunch, AJobWhoseTransferFaultsFailsAndTheNextOneWorks) {
   describe("nvswitch");
   Cluster cluster = start_cluster(1, "60s");

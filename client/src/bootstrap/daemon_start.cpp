@@ -102,7 +102,6 @@ class IntermediateChild {
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
       posix_spawn_file_actions_adddup2(&actions, channel, standard);
     posix_spawn_file_actions_adddup2(&actions, lock, kDaemonLockDescriptor);
-    posix_spawn_file_actions_addclosefrom_np(&actions, kDaemonLockDescriptor + 1);
 
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);

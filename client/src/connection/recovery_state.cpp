@@ -116,7 +116,12 @@ void RecoveryState::note_joining(const std::vector<Received>& replies) {
 void RecoveryState::note_allocation(const std::vector<Received>& replies) {
   const std::uint64_t id = replies.back().reply.allocation();
   for (const auto& [reply, attachment] : replies) {
-    if (!reply.has_chunk() || reply.chunk().rank() != reattach_.join().rank()) continue;
+    if (!reply.has_chunk()) continue;
+    if (reply.chunk().rank() != reattach_.join().rank()) {
+      if (reply.chunk().extent().heap() == wire::GPU_HEAP)
+        maps_gpu_of_.try_emplace(reply.chunk().rank(), static_cast<bool>(attachment));
+      continue;
+    }
     allocations_.note_chunk(id, reply.chunk());
     Message& message = chunks_[{reply.chunk().extent().heap(), reply.chunk().extent().offset()}];
     *message.request.mutable_restore()->mutable_chunk() = reply.chunk();
@@ -160,6 +165,10 @@ std::vector<RecoveryState::Message> RecoveryState::restore_messages() const {
   };
   const auto add_item = [&] { return messages.emplace_back().request.mutable_restore(); };
   std::ranges::for_each(rings_, add);
+  for (const auto& [rank, is_mapped] : maps_gpu_of_) {
+    // The last ring is that of the GPU.
+    if (is_mapped) messages.back().request.mutable_restore()->mutable_gpu()->add_mapped_ranks(rank);
+  }
   for (const auto& [start, chunk] : chunks_) add(chunk);
   for (const auto& [id, region] : regions_) {
     if (region.request.has_new_cuda_ipc()) {

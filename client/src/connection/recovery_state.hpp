@@ -77,6 +77,8 @@ class RecoveryState {
   std::set<std::uint32_t> absent_;
   int doorbell_ = -1;  // the job's
   std::vector<Message> rings_;
+  // Whether the first chunk of another rank's GPU heap came with its memory, which decides the path for good.
+  std::map<std::uint32_t, bool> maps_gpu_of_;
   std::map<std::pair<wire::Heap, std::uint64_t>, Message> chunks_;
   std::map<std::uint32_t, Region> regions_;
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const UninheritedDescriptor>> files_;

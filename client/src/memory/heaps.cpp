@@ -52,10 +52,6 @@ std::optional<Failure> Heaps::map_gpu_chunk(int rank, std::uint64_t offset, std:
                                             const Descriptor& memory, bool native_atomics) {
   LocalRank& owner = *local_ranks_[rank];
   if (owner.gpu) {
-    if (!memory) {
-      throw Failure(Code::unavailable, "the daemon no longer trusts the link to the GPU of rank ", rank,
-                    ", which this rank has mapped; start the job again");
-    }
     owner.gpu->place(offset, memory, bytes);
     has_gpu_chunks_ = true;
     return std::nullopt;

@@ -177,6 +177,9 @@ void Reattachment::restore_host_ring(Rank rank, ReceivedFd& file) {
 void Reattachment::restore_gpu(Rank rank, const wire::BindGpu& request, ReceivedFd& ring) {
   RankState& state = job_.at(rank);
   require_of_reattach(!state.gpu, "it has two GPUs");
+  require_of_reattach(static_cast<std::size_t>(request.mapped_ranks_size()) < kMaxRanksPerNode,
+                      "it maps more ranks than a node has");
+  for (const std::uint32_t mapped : request.mapped_ranks()) state.mapped_before.insert(Rank{mapped});
   state.gpu_ring = map_ring(Producer::gpu, ring);
   const auto on_assigned = [this, rank](const std::optional<Failure>& failure) {
     failure ? fail_rank(rank, *failure) : job_.answer_done(rank);
@@ -184,7 +187,8 @@ void Reattachment::restore_gpu(Rank rank, const wire::BindGpu& request, Received
   const auto on_open = [this, rank, on_assigned](std::shared_ptr<GpuQueue> gpu_queue,
                                                  const std::optional<Failure>& failure) {
     if (failure) return fail_rank(rank, *failure);
-    assign_gpu(job_, rank, std::move(gpu_queue), on_assigned);
+    assign_gpu(job_, rank, std::move(gpu_queue));
+    find_gpu_paths(job_, rank, on_assigned);
   };
   job_.node().gpus.open_gpu_queue(request.uuid(), job_.unless_over(on_open));
 }

@@ -14,11 +14,25 @@ void expect_proxied_atomics(const RankState& target) {
   if (!target.gpu->gpu->can_rely_on_kernel) target.gpu->may_share_atomics = false;
 }
 
+/// A rank keeps a path that it has mapped under an earlier daemon, whatever this one would choose. Returns a
+/// failure if that path corrupts data.
+std::optional<Failure> record_path(JobState& job, Rank from, Rank to, GpuPath path) {
+  if (!path.native_atomics) expect_proxied_atomics(job.at(to));
+  RankState& origin = job.at(from);
+  if (!path.direct && origin.mapped_before.contains(to)) {
+    if (path.corrupts_data)
+      return Failure(Code::unavailable, "the job has used a faulty link: ", path.why_proxied);
+    path = {.direct = true, .native_atomics = false};
+  }
+  origin.gpu_paths[to] = job.node().gpus.link_override().limit(std::move(path), index(from), index(to));
+  return std::nullopt;
+}
+
 }  // namespace
 
 /// Once kernels apply atomics to a heap, the daemon needs a kernel for those of other ranks. So it lets them
 /// only if its kernel is sure to run, or if no other rank's kernel will send it any.
-void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, const Done& done) {
+void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue) {
   RankState& state = job.at(rank);
   const OpenGpu& gpu = *gpu_queue->gpu;
   const LinkOverride& link_override = job.node().gpus.link_override();
@@ -27,7 +41,10 @@ void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, c
       gpu.can_rely_on_kernel || (gpu.delivery_kernel && !job.spans_nodes() && link_override.is_empty() &&
                                  has_native_atomics_with_all(gpu.links, gpu.all_bus_ids.size()));
   state.gpu = std::move(gpu_queue);
+}
 
+void find_gpu_paths(JobState& job, Rank rank, const Done& done) {
+  const RankState& state = job.at(rank);
   std::vector<std::pair<Rank, Rank>> ranks;
   std::vector<Gpus::Pair> gpus;
   for (const auto& [other, other_state] : job.ranks()) {
@@ -35,13 +52,9 @@ void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, c
     ranks.insert(ranks.end(), {{rank, other}, {other, rank}});
     gpus.insert(gpus.end(), {{state.gpu->gpu, other_state.gpu->gpu}, {other_state.gpu->gpu, state.gpu->gpu}});
   }
-  const auto record = [&job, &link_override, ranks, done](const std::vector<GpuPath>& paths,
-                                                          const std::optional<Failure>& failure) {
-    for (std::size_t i = 0; i < paths.size(); ++i) {
-      const auto [from, to] = ranks[i];
-      job.at(from).gpu_paths[to] = link_override.limit(paths[i], index(from), index(to));
-      if (!paths[i].native_atomics) expect_proxied_atomics(job.at(to));
-    }
+  const auto record = [&job, ranks, done](const std::vector<GpuPath>& paths, std::optional<Failure> failure) {
+    for (std::size_t i = 0; i < paths.size() && !failure; ++i)
+      failure = record_path(job, ranks[i].first, ranks[i].second, paths[i]);
     done(failure);
   };
   job.node().gpus.find_paths(std::move(gpus), job.unless_over(record));

@@ -9,9 +9,12 @@
 
 namespace farheap::daemon {
 
-/// Records the rank's GPU, and chooses the rank's NICs for that GPU. It does not tell the worker. `done` is
-/// called once the paths are known, unless the job is over by then.
-void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue, const Done& done);
+/// Records the rank's GPU, and chooses the rank's NICs for that GPU. It does not tell the worker.
+void assign_gpu(JobState& job, Rank rank, std::shared_ptr<GpuQueue> gpu_queue);
+
+/// Records the paths between the GPU that the rank has been assigned and those of the node's other ranks. It
+/// then calls `done`, unless the job is over.
+void find_gpu_paths(JobState& job, Rank rank, const Done& done);
 
 /// Records that the rank reaches another through the proxy, whatever their path says.
 void note_failed_mapping(JobState& job, Rank rank, const wire::MappingFailed& report);

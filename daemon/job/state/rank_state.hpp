@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "daemon/attach/clients.hpp"
@@ -37,6 +38,7 @@ struct RankState {
   std::shared_ptr<GpuQueue> gpu;                ///< Null until the rank has bound a GPU.
   std::map<Rank, GpuPath> gpu_paths;            ///< To the other ranks of the node that have a GPU.
   std::map<Rank, std::string> failed_mappings;  ///< Why the rank could not use some of those paths.
+  std::set<Rank> mapped_before;                 ///< Whose GPU heaps it has mapped under an earlier daemon.
   std::array<HeapChunks, 2> heaps;              ///< Indexed by `wire::Heap`.
   AllocationTable table;
   std::map<impl::Region, std::shared_ptr<Registered>> regions;  ///< The memory that the rank has registered.

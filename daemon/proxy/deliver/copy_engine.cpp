@@ -9,16 +9,17 @@ namespace {
 
 constexpr std::size_t kMostCounts = 65536;
 
+}  // namespace
+
 template <class Call>
-void call_for(const GpuOp& op, Call call) {
+void CopyEngine::call_for(const GpuOp& op, Call call) {
   try {
     if (op.try_admit() && !op.owner->failure) call();
   } catch (const Failure& failure) {
+    if (stream_.find_sticky_error()) throw;
     op.owner->failure = failure;
   }
 }
-
-}  // namespace
 
 std::size_t CopyEngine::apply(const GpuOpList& ops, std::size_t first, bool may_modify) {
   if (ops[first].access == Access::read) return read(ops, first);

@@ -13,7 +13,8 @@
 
 namespace farheap::daemon {
 
-/// Queues operations on a stream, in order. If the driver refuses one, its owner gets the failure.
+/// Queues operations on a stream, in order. If the driver refuses one, its owner gets the failure. If the
+/// GPU has faulted, `apply` throws.
 class CopyEngine {
  public:
   CopyEngine(cuda::CopyStream& stream, BufferPool& pool) : stream_(stream), pool_(pool) {}
@@ -31,11 +32,15 @@ class CopyEngine {
   std::size_t apply(const GpuOpList& ops, std::size_t first, bool may_modify);
   /// Whether the last `apply` has returned 0.
   bool is_reading() const { return reading_ > 0; }
+  /// Forgets the words that it is reading, because the stream has stopped for good.
+  void abandon_reading() { reading_ = 0; }
 
   /// Drops the cached values of counters. Call this when anything else has changed them.
   void forget_counts();
 
  private:
+  template <class Call>
+  void call_for(const GpuOp& op, Call call);
   std::size_t read(const GpuOpList& ops, std::size_t first);
   bool try_apply_at_once(const GpuOp& op);
   void read_words(const GpuOpList& ops, std::size_t first, bool may_modify);

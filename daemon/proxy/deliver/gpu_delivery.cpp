@@ -29,6 +29,10 @@ constexpr Duration kPromptStart = 300us;
 constexpr Duration kTimeSlices = 5ms;
 /// Atomics that come closer together than this can share a launch of the rank's kernel.
 constexpr Duration kAtomicsOfOneLaunch = 90us;
+/// Work that the stream has not finished this long after a fault will never finish.
+constexpr Duration kStreamsLastWork = 100ms;
+/// After a fault, operations wait this long for the rank's kernel.
+constexpr Duration kLongestWaitForRank = 5s;
 
 }  // namespace
 
@@ -87,14 +91,55 @@ bool GpuDelivery::progress() {
   if (ops_.reached(ops_.tail())) return false;
   try {
     ops_.seal();
+    return stream_fault_ ? start_without_stream() : start_with_stream();
+  } catch (const Failure& failure) {
+    fault_ = failure;
+    throw;
+  }
+}
+
+bool GpuDelivery::start_with_stream() {
+  try {
     const bool worked = waiting() > 0 && start_operations();
     queue_->stream.flush();
     check_health();
     return worked;
   } catch (const Failure& failure) {
-    fault_ = failure;
-    throw;
+    if (!queue_->stream.find_sticky_error()) throw;
+    stream_fault_ = StreamFault{failure, Clock::now()};
+    waiting_since_.reset();
+    return true;
   }
+}
+
+bool GpuDelivery::start_without_stream() {
+  const Clock::time_point now = Clock::now();
+  if (!try_take_back_stream_work(now) || waiting() == 0) return false;
+  if (!waiting_since_) waiting_since_ = now;
+  const bool suits_rank = rank_kernel_ && ops_[started_].heap_offset != GpuOp::kOutsideHeap;
+  if (!suits_rank || now - *waiting_since_ > kLongestWaitForRank) throw Failure(stream_fault_->failure);
+
+  if (ops_[started_].bytes > impl::kLongestSmallTransfer) ops_.split_copies(impl::kLongestSmallTransfer);
+  if (!rank_kernel_->accepts(ops_[started_])) return false;
+  rank_kernel_->request(now);
+  if (!rank_kernel_->is_running() || !rank_kernel_->has_room()) return false;
+  note_started(rank_kernel_->post(ops_, started_));
+  waiting_since_.reset();
+  return true;
+}
+
+/// Reads can be made again. A write cannot, since the rank may have seen it and changed the memory since. So
+/// this throws if nobody can tell whether a write has taken effect.
+bool GpuDelivery::try_take_back_stream_work(Clock::time_point now) {
+  const bool are_writes_done = queue_->stream.are_writes_done();
+  if (are_writes_done && stream_work_.empty() && !copy_engine_.is_reading()) return true;
+  if (now - stream_fault_->time < kStreamsLastWork) return false;
+  if (!are_writes_done) throw Failure(stream_fault_->failure);
+  collect();
+  stream_work_.drop(stream_work_.size());
+  copy_engine_.abandon_reading();
+  started_ = 0;
+  return true;
 }
 
 bool GpuDelivery::start_operations() {

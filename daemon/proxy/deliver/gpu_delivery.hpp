@@ -7,6 +7,9 @@
 //   the GPU. It takes what is worth that wait, and the atomics that the copy engine may not apply.
 //
 // Operations start in order, and the rank's kernel never has any at the same time as the daemon's stream.
+//
+// A fault on any GPU can break all of the daemon's CUDA contexts, but not the rank's. The rank's kernel then
+// takes every operation, until the daemon restarts.
 #pragma once
 
 #include <memory>
@@ -50,7 +53,8 @@ class GpuDelivery {
   /// Retires the operations that have taken effect. Returns whether there were any.
   bool collect();
   /// Starts what it can, with a few calls to the driver at most. Returns whether it did anything. If the GPU
-  /// has faulted, this call and all later ones throw, and no operation is touched again.
+  /// has faulted and the rank's kernel cannot take over, this call and all later ones throw, and no operation
+  /// is touched again.
   bool progress();
 
  private:
@@ -73,6 +77,15 @@ class GpuDelivery {
     bool are_many;       ///< Enough short operations wait with it to pay for a launch.
   };
 
+  /// The sticky error that has stopped the daemon's stream.
+  struct StreamFault {
+    Failure failure;
+    Clock::time_point time;
+  };
+
+  bool start_with_stream();
+  bool start_without_stream();
+  bool try_take_back_stream_work(Clock::time_point now);
   bool start_operations();
   Demand next_demand() const;
   Way choose_way(Clock::time_point now);
@@ -99,6 +112,7 @@ class GpuDelivery {
   // When it began to wait for the rank's kernel. A busy worker could miss one launch after another.
   std::optional<Clock::time_point> waiting_since_;
   Clock::time_point next_health_check_;
+  std::optional<StreamFault> stream_fault_;
   std::optional<Failure> fault_;
 };
 

@@ -96,6 +96,28 @@ void GpuOpList::seal() {
   step_bytes_ = 0;
 }
 
+void GpuOpList::split_copies(std::uint32_t most) {
+  Queue<GpuOp> pieces;
+  Queue<std::uint64_t> ends;
+  for (std::size_t i = 0; i < ops_.size(); ++i) {
+    GpuOp rest = ops_[i];
+    while (rest.bytes > most) {
+      GpuOp piece = rest;
+      piece.bytes = most;
+      pieces.push(piece);
+      rest.place += most;
+      rest.host += most;
+      rest.bytes -= most;
+      if (rest.heap_offset != GpuOp::kOutsideHeap) rest.heap_offset += most;
+      rest.is_ordered = false;
+    }
+    pieces.push(rest);
+    if (step_ends_[ends.size()] == retired_ + i + 1) ends.push(retired_ + pieces.size());
+  }
+  ops_ = std::move(pieces);
+  step_ends_ = std::move(ends);
+}
+
 void GpuOpList::retire(std::size_t count) {
   ops_.drop(count);
   retired_ += count;

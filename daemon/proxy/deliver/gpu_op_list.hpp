@@ -69,6 +69,8 @@ class GpuOpList {
   const GpuOp& operator[](std::size_t index) const { return ops_[index]; }
   /// Removes that many operations, which have taken effect.
   void retire(std::size_t count);
+  /// Replaces each copy of more than `most` bytes with several shorter ones. No step may be open.
+  void split_copies(std::uint32_t most);
 
   /// The step of the last operation that was added.
   Mark tail() const { return sealed_ + (step_ops_ > 0 ? 1 : 0); }

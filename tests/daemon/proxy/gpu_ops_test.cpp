@@ -140,7 +140,9 @@ TEST_F(GpuOps, RandomOperationsTakeEffectOnceAndAsIfInOrder) {
         unwritten += bytes;
       }
       last = ops_.add(op);
-      if (random_() % 200 == 0) ops_.seal();
+      if (random_() % 200 != 0) continue;
+      ops_.seal();
+      if (random_() % 4 == 0) ops_.split_copies(static_cast<std::uint32_t>(8 + random_() % 2000));
     }
     EXPECT_FALSE(ops_.reached(last));
     deliver_all();

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <random>
 
+#include "common/differences.hpp"
 #include "common/text.hpp"
 #include "tools/terminal/progress_bar.hpp"
 
@@ -56,7 +56,7 @@ class PairTester {
         job_.put(inbox_.data(), outbox_.data(), payload_.bytes, target);
         job_.quiet();
       });
-      result.wrong_bytes += count_wrong(inbox_of(target, payload_.bytes), pattern);
+      result.wrong_bytes += count_differences(inbox_of(target, payload_.bytes), pattern);
     }
     result.bytes_per_second = static_cast<double>(payload_.bytes) / puts.median();
   }
@@ -69,7 +69,7 @@ class PairTester {
     for (int i = 0; i < kGetsForEachPut * payload_.count; ++i) {
       Bytes word(expected.size());
       gets.time([&] { job_.get(word.data(), inbox_.data(), word.size(), target); });
-      result.wrong_bytes += count_wrong(word, expected);
+      result.wrong_bytes += count_differences(word, expected);
     }
     result.latency_seconds = gets.median();
   }
@@ -77,8 +77,8 @@ class PairTester {
   /// A put and a get with the same wrong address would agree with each other, so the target checks the data
   /// too.
   std::uint64_t wrong_bytes_from(int origin) const {
-    return count_wrong(inbox_of(job_.rank(), payload_.bytes),
-                       make_pattern(payload_.bytes, origin, job_.rank(), payload_.count));
+    return count_differences(inbox_of(job_.rank(), payload_.bytes),
+                             make_pattern(payload_.bytes, origin, job_.rank(), payload_.count));
   }
 
  private:
@@ -126,12 +126,6 @@ std::vector<char> make_pattern(std::uint64_t bytes, int from, int to, int pass) 
   }
   pattern.resize(bytes);
   return pattern;
-}
-
-std::uint64_t count_wrong(const std::vector<char>& found, const std::vector<char>& expected) {
-  if (std::memcmp(found.data(), expected.data(), found.size()) == 0) return 0;
-  return std::transform_reduce(found.begin(), found.end(), expected.begin(), std::uint64_t{0}, std::plus(),
-                               std::not_equal_to());
 }
 
 /// In each round every rank sends to one rank and receives from one, so the time grows with the number of

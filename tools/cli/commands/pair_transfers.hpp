@@ -29,8 +29,6 @@ using PairResults = std::vector<std::vector<PairResult>>;
 /// Returns bytes that depend on origin, target, pass and position, so stale or misplaced data is detected
 /// too.
 std::vector<char> make_pattern(std::uint64_t bytes, int from, int to, int pass);
-/// Counts the bytes of `found` that differ from those at the start of `expected`.
-std::uint64_t count_wrong(const std::vector<char>& found, const std::vector<char>& expected);
 
 /// Every rank must call this, and every rank gets all the results. With `shows_progress`, rank 0 shows a
 /// progress bar.

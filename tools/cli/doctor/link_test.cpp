@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "common/cuda/driver.hpp"
+#include "common/differences.hpp"
 #include "tools/cli/commands/pair_transfers.hpp"
 
 namespace farheap::cli {
@@ -55,7 +56,7 @@ class SignalTester {
     std::vector<char> found(kSignalledBytes);
     job_.get(found.data(), (uses_kernels_ ? on_arrival_ : inbox_).data(), found.size(), job_.rank());
     received.wrong_bytes +=
-        count_wrong(found, make_pattern(kSignalledBytes, received.from, job_.rank(), pass));
+        count_differences(found, make_pattern(kSignalledBytes, received.from, job_.rank(), pass));
   }
 
   /// The origin and the owner of a word add to it at the same time.
