@@ -13,8 +13,8 @@ namespace farheap::testing {
 /// Every label but `none` includes `gpu`.
 enum class Label {
   none,
-  gpu,    ///< The test needs a GPU.
-  quiet,  ///< The test also has a deadline that a GPU busy with other tests can miss, so it runs before them.
+  gpu,      ///< The test needs a GPU.
+  quiet,    ///< The test also has a deadline that a GPU busy with other tests can miss, so it runs alone.
   kernels,  ///< The test also runs kernels, and is therefore repeated under MPS.
 };
 

@@ -11,7 +11,7 @@ import torch._dynamo
 
 from harness import EXAMPLES, TIMEOUT
 
-sys.path.append(str(EXAMPLES / "gnn"))
+sys.path.insert(0, str(EXAMPLES / "gnn"))  # another example also has a module "train"
 
 import train
 from features import Features, load_cuda_operator

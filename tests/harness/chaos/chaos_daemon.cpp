@@ -1,6 +1,6 @@
 // farheapd with the worst transport that the interface allows. Over a real one it refuses sends, starts
 // transfers late and out of order, cannot register some memory, and holds back, reorders and repeats what
-// arrives.
+// arrives. A signal makes its GPU fault.
 #include <algorithm>
 #include <atomic>
 #include <random>
@@ -8,6 +8,7 @@
 #include "common/environment.hpp"
 #include "common/failure.hpp"
 #include "daemon/app/program.hpp"
+#include "tests/harness/chaos/gpu_fault.hpp"
 #include "transports/factory/open_transport.hpp"
 
 namespace farheap {
@@ -91,6 +92,7 @@ class ChaosTransport final : public Transport {
 }  // namespace farheap
 
 int main(int argc, char** argv) {
+  farheap::testing::fault_gpu_on_signal();
   return farheap::daemon::run_program(
       argc, argv, [](const farheap::TransportRequest& request, farheap::BufferPool& pool) {
         return std::make_unique<farheap::ChaosTransport>(request, pool);
