@@ -39,7 +39,7 @@ class DeviceCounter {
 
 namespace impl {
 
-static_assert(FARHEAP_LAYOUT == 6 && kLayoutVersion == 2,
+static_assert(FARHEAP_LAYOUT == 7 && kLayoutVersion == 2,
               "a new layout of the ring is a new one for kernels too");
 
 /// Returns the size of `count` elements. If that overflows, it returns a size that no heap holds, which the

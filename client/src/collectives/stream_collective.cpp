@@ -10,6 +10,8 @@ namespace {
 
 /// What a block has in flight.
 constexpr std::uint64_t kBytesOfBlock = 32 * kKiB;
+/// In a two-shot call, each thread then loads one vector from each rank, and so waits for memory only once.
+constexpr std::uint64_t kBytesOfTwoShotBlock = std::uint64_t{16} * kBlockThreads;
 /// A one-shot or two-shot call needs no channels, so it can have more blocks. These leave most of the GPU
 /// free while they wait.
 constexpr unsigned kMostBlocks = 64;
@@ -88,8 +90,9 @@ void StreamCollective::launch_long(void* stream) {
   unsigned blocks = call_.offer.channels;
   if (call_.offer.places != 0) {
     const unsigned most_blocks = std::min(gpu_.most_waiting_blocks(), kMostBlocks);
-    blocks =
-        static_cast<unsigned>(std::clamp<std::uint64_t>(bytes / (2 * kBytesOfBlock), blocks, most_blocks));
+    const std::uint64_t own_bytes = call().is(FARHEAP_ALL_REDUCE) ? bytes / call_.team.size : bytes;
+    const std::uint64_t wanted = impl::divide_up(own_bytes, kBytesOfTwoShotBlock);
+    blocks = static_cast<unsigned>(std::clamp<std::uint64_t>(wanted, blocks, most_blocks));
   }
   if (call_.offer.places != 0 && bytes >= kShortestForWholeGpu) {
     call_.stage = CollectiveCall::opening;

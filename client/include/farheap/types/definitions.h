@@ -17,7 +17,7 @@
 
 /** The version of the data structures that kernels share with the library. Kernels work only with a
  * library of the same layout. */
-#define FARHEAP_LAYOUT 6
+#define FARHEAP_LAYOUT 7
 
 /** The result of a call. After any result but FARHEAP_OK, `farheap_last_error` explains it. Only the calls
  * of farheap/endpoint.h return FARHEAP_NOT_FOUND and the statuses after it. */

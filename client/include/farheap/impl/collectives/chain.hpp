@@ -1,6 +1,6 @@
 // The pipelined broadcast. Each group has a leader, which receives each piece once, and passes it on to the
-// next groups and to its own. A few groups form a chain, so that no node sends more than it receives. More
-// form a binary tree.
+// next groups. The ranks of its own group all read the piece from the leader's scratch, at the same time. A
+// few groups form a chain, so that no node sends more than it receives. More form a binary tree.
 #pragma once
 
 #include "farheap/impl/collectives/fifo.hpp"
@@ -18,10 +18,13 @@ struct ChainRoutes {
   std::uint64_t piece_bytes;
   int root_group = team.group_at(root);
 
+  /// The last outbox is the one that the leader's own group reads.
   FARHEAP_ANYWHERE static FifoShape shape(const Topology& team, int depth) {
-    return {depth, 1, team.groups == 1 ? 0 : team.groups <= kLongestChain ? 1 : kGroupLinks, 1};
+    const int next_groups = team.groups == 1 ? 0 : team.groups <= kLongestChain ? 1 : kGroupLinks;
+    return {depth, 1, next_groups + 1, 1};
   }
 
+  FARHEAP_ANYWHERE bool is_leader() const { return leader(distance()) == team.position; }
   FARHEAP_ANYWHERE int fan_out() const {
     return is_leader() ? kGroupLinks + team.size_of_group(team.group) : 0;
   }
@@ -50,7 +53,6 @@ struct ChainRoutes {
   FARHEAP_ANYWHERE int leader(int groups_ahead) const {
     return groups_ahead == 0 ? root : team.group_starts[around(root_group, groups_ahead, team.groups)];
   }
-  FARHEAP_ANYWHERE bool is_leader() const { return leader(distance()) == team.position; }
 };
 
 template <class Caller>
@@ -62,18 +64,24 @@ FARHEAP_INLINE bool broadcast_by_chain(const Participant<Caller>& self, const Ch
                            Channel::piece_bytes(channel.bytes, shape.total_pieces())};
   Fifo<Caller, ChainRoutes> fifo(self, channel, routes, 0, shape, channel.memory, routes.piece_bytes);
   const bool is_root = routes.fan_in() == 0;
+  const bool is_leader = routes.is_leader();
+  const bool has_readers = self.team.size_of_group(self.team.group) > 1;
   const unsigned steps = routes.steps();
   for (unsigned step = 0; step < steps; ++step) {
     const Span piece = routes.piece(step);
     unsigned char* own = call.destination() + piece.start;
+    unsigned char* for_group = fifo.outbox(step, shape.outboxes - 1);
     if (!is_root) {
       if (!fifo.await(step)) return false;
-      self.copy({own, fifo.inbox(step, 0), piece.bytes});
+      const int sender = self.team.rank_at(routes.from(step, 0).position);
+      self.copy({own, is_leader ? fifo.inbox(step, 0) : self.on_rank(for_group, sender), piece.bytes});
       if (!fifo.release(step)) return false;
     }
+    if (!is_leader) continue;
     const unsigned char* data = is_root ? call.source() + piece.start : own;
     if (!fifo.acquire(step)) return false;
-    self.copy_all(routes.fan_out(), ~std::uint64_t{0}, [&](int i) {
+    self.copy_all(shape.outboxes, ~std::uint64_t{0}, [&](int i) {
+      if (i == shape.outboxes - 1) return LocalCopy{for_group, data, has_readers ? piece.bytes : 0};
       const Link link = routes.to(step, i);
       return LocalCopy{fifo.place_for(step, i, link), data, link.bytes};
     });

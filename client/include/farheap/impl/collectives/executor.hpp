@@ -158,7 +158,9 @@ struct CollectiveExecutor {
                                            [[maybe_unused]] unsigned& ready) {
 #ifdef __CUDACC__
     // This many words take as long as the two rounds of a two-shot call, and its copy for each rank.
-    const unsigned most_words = 24 * self.caller.lanes() + 6 * self.team.size;
+    // In a broadcast, no rank both sends and receives that many.
+    const unsigned words_of_thread = self.call().is(FARHEAP_BROADCAST) ? 48 : 24;
+    const unsigned most_words = words_of_thread * self.caller.lanes() + 6 * self.team.size;
     if (is_gpu_one_shot(self.team, self.call(), ready, most_words)) {
       const GpuRound<Caller> round(self.caller, self.context, self.team);
       Opening opening = GpuOneShot<T, Caller>(self, round).run(offer.signature, offer.traits(ready));

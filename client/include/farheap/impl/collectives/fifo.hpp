@@ -104,11 +104,14 @@ class Fifo {
     return memory_ +
            std::uint64_t{slot_bytes_} * (place_of(step) * (shape_.inboxes + shape_.outboxes) + slot);
   }
+  FARHEAP_INLINE unsigned char* outbox(unsigned step, int number) const {
+    return inbox(step, shape_.inboxes + number);
+  }
   /// Returns where to write the message with this number: the receiver's inbox if that is mapped, and
   /// otherwise an outbox.
   FARHEAP_OUTLINE unsigned char* place_for(unsigned step, int number, Link link) const {
     unsigned char* theirs = self_.on_rank(inbox(step, link.slot), self_.team.rank_at(link.position));
-    return theirs != nullptr ? theirs : inbox(step, shape_.inboxes + number);
+    return theirs != nullptr ? theirs : outbox(step, number);
   }
 
   /// Waits until the messages of the step may be written.
@@ -127,7 +130,7 @@ class Fifo {
     self_.caller.sync();
     const bool ok = on_each(routes_.fan_out(), [&](int i) {
       const Link link = routes_.to(step, i);
-      const LocalCopy copy{inbox(step, link.slot), inbox(step, shape_.inboxes + i), link.bytes};
+      const LocalCopy copy{inbox(step, link.slot), outbox(step, i), link.bytes};
       return link.bytes == 0 || signal(arrival(step, link.slot), step, link, copy);
     });
     if (shape_.outboxes > 0) sent_[place_of(step)] = load_producer_word(&self_.context.producer->reserved);
