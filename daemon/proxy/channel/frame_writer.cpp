@@ -54,7 +54,7 @@ bool FrameWriter::write_piece(PendingCommand& pending) {
   if (bulk) {
     const std::uint64_t open_weight = open_ != nullptr ? open_->bulk_weight : 0;
     if (!window_.has_room_for_bulk(open_weight)) return false;
-    if (open_weight >= frame::kPieceBytes) seal();
+    if (open_weight >= frame::kPieceBytes) close();
   }
 
   std::optional<ResolvedAddress> place;
@@ -73,7 +73,7 @@ bool FrameWriter::write_piece(PendingCommand& pending) {
         registration != nullptr ? sizeof(frame::RndvDescriptor) + registration->key().size() : bytes);
     const bool is_in_request = puts || registration != nullptr;
     if (fits(sizeof(Record) + (is_in_request ? room : 0) + kUpdateBytes, is_in_request ? 0 : room)) break;
-    seal();
+    close();
   }
 
   const Record record{.action = puts ? Action::write : Action::read,
@@ -207,7 +207,7 @@ void FrameWriter::finish(const PendingCommand& pending) {
 }
 
 bool FrameWriter::make_room(std::uint64_t request_bytes, std::uint64_t reply_bytes) {
-  if (open_ != nullptr && !fits(request_bytes, reply_bytes)) seal();
+  if (open_ != nullptr && !fits(request_bytes, reply_bytes)) close();
   return open_ != nullptr || open_frame(false);
 }
 

@@ -31,7 +31,7 @@ struct PendingCommand {
   std::uint64_t written = 0;  ///< How many of the command's bytes are already in frames.
 };
 
-/// Fills one frame of a `SendWindow` at a time, and opens and seals frames as it needs.
+/// Fills one frame of a `SendWindow` at a time, and opens and closes frames as it needs.
 class FrameWriter {
  public:
   /// `window` outlives the writer, and has no other writer.
@@ -48,13 +48,13 @@ class FrameWriter {
   /// and has room.
   std::size_t write_values(Ticket ticket, const impl::Command& command, std::uint64_t fences,
                            std::size_t most_similar);
-  /// Seals the open frame, unless it has only small commands and does better to wait for more. That is so if
+  /// Closes the open frame, unless it has only small commands and does better to wait for more. That is so if
   /// enough such frames are in flight, or if one is and the frame is short and `more_follow`.
   void flush(bool more_follow) {
     if (open_ == nullptr) return;
     const bool can_grow = more_follow && !window_.idle() && open_->request_bytes < kShortFrameBytes &&
                           open_->reply_bytes == sizeof(frame::Header);
-    if (open_->bulk_weight > 0 || (window_.has_room_for_small_frame() && !can_grow)) seal();
+    if (open_->bulk_weight > 0 || (window_.has_room_for_small_frame() && !can_grow)) close();
   }
 
   bool has_open_frame() const { return open_ != nullptr; }
@@ -82,8 +82,8 @@ class FrameWriter {
   }
   /// Returns `Record::is_fenced` for the next record, whose command follows that many fences.
   std::uint8_t pass_fences(std::uint64_t fences) { return std::exchange(fences_, fences) != fences ? 1 : 0; }
-  void seal() {
-    window_.seal();
+  void close() {
+    window_.close();
     open_ = nullptr;
   }
 

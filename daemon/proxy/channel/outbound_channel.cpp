@@ -31,7 +31,7 @@ bool OutboundChannel::progress(const TimeSlice& slice, bool more_follow) {
   worked |= window_.retire_delivered();
   worked |= drain_backlog(slice);
   writer_.flush(more_follow);
-  worked |= window_.send_sealed();
+  worked |= window_.send_closed();
   return worked;
 }
 

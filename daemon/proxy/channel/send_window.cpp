@@ -16,13 +16,13 @@ SendWindow::SendWindow(const OutboundContext& context)
       bulk_sampler_(context.lanes.layout().stats, true) {}
 
 TxFrame* SendWindow::try_open(bool for_bulk) {
-  if (sealed_ - retired_ == frame::kWindow) return nullptr;
+  if (closed_ - retired_ == frame::kWindow) return nullptr;
   InflightLimiter& limiter = context_.lanes.limiter(context_.worker_index);
   if (!limiter.try_admit(queue_ticket_, context_.lanes.is_throttled())) return nullptr;
   Lane* lane = selector_.pick(for_bulk);
   if (lane == nullptr) return nullptr;
 
-  TxFrame& open = at(sealed_);
+  TxFrame& open = at(closed_);
   open.lane = lane;
   open.request = context_.pool.take(frame::kMaxBytes);
   open.request_bytes = sizeof(frame::Header);
@@ -36,17 +36,17 @@ TxFrame* SendWindow::try_open(bool for_bulk) {
   return &open;
 }
 
-void SendWindow::seal() {
-  TxFrame& open = at(sealed_);
+void SendWindow::close() {
+  TxFrame& open = at(closed_);
   frame::Header header = context_.header;
-  header.sequence = sealed_;
+  header.sequence = closed_;
   header.reply_bytes = open.reply_bytes;
   header.sender_rail = open.lane->rail;
   store(open.request.data(), header);
   open.request.shrink(open.request_bytes);
 
-  ++sealed_;
-  if (!open.rndv_memory.empty()) rndv_end_ = sealed_;
+  ++closed_;
+  if (!open.rndv_memory.empty()) rndv_end_ = closed_;
   bulk_weight_ += open.bulk_weight;
   if (open.bulk_weight == 0) ++small_frames_;
   context_.lanes.limiter(context_.worker_index).take(open.weight());
@@ -57,9 +57,9 @@ bool SendWindow::has_room_for_bulk(std::uint64_t open_weight) const {
   return bulk_weight_ + open_weight < pieces * frame::kPieceBytes;
 }
 
-bool SendWindow::send_sealed() {
+bool SendWindow::send_closed() {
   const std::uint64_t before = sent_;
-  for (; sent_ < sealed_ && context_.origin.memory.is_done(at(sent_).copies); ++sent_) {
+  for (; sent_ < closed_ && context_.origin.memory.is_done(at(sent_).copies); ++sent_) {
     TxFrame& ready = at(sent_);
     answer(ready.answer_when_sent);
     context_.lanes.send_request(*ready.lane, std::move(ready.request), std::exchange(ready.segment, {}));

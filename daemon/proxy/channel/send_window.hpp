@@ -2,7 +2,7 @@
 //
 // Each frame passes five steps, and all frames pass each step in sequence:
 // 1. It is opened, and a `FrameWriter` fills it with records.
-// 2. It is sealed, which gives it its header.
+// 2. It is closed, which gives it its header.
 // 3. It is sent, once the GPU has copied any payloads into it.
 // 4. Its reply is delivered: what the gets and fetches have read is copied to where they wanted it.
 // 5. It is retired, once the GPU has finished those copies. That completes its commands in the ring.
@@ -69,19 +69,19 @@ class SendWindow {
   explicit SendWindow(const OutboundContext& context);
 
   /// Opens an empty frame on a lane that works, and returns it. Returns null while the window is full, the
-  /// job has too much in flight, or no lane is open. The previous frame must have been sealed.
+  /// job has too much in flight, or no lane is open. The previous frame must have been closed.
   TxFrame* try_open(bool for_bulk);
   /// Gives the open frame its header. No record may be added to the frame afterwards.
-  void seal();
+  void close();
   /// The sequence number of the open frame.
-  std::uint64_t open_sequence() const { return sealed_; }
+  std::uint64_t open_sequence() const { return closed_; }
   /// Whether another bulk piece may start, if the open frame already has a bulk weight of `open_weight`.
   bool has_room_for_bulk(std::uint64_t open_weight) const;
   /// Whether a frame with only small commands should leave at once, instead of waiting for more of them.
   bool has_room_for_small_frame() const { return small_frames_ < kSmallFramesInFlight; }
 
-  /// Sends the sealed frames whose payloads are in place. Returns whether there were any.
-  bool send_sealed();
+  /// Sends the closed frames whose payloads are in place. Returns whether there were any.
+  bool send_closed();
   /// Keeps a reply for `deliver_replies`, or drops it if it is a duplicate. Throws if it matches no request.
   void receive(std::uint64_t sequence, Buffer reply);
   /// Copies the results out of the replies, in sequence, until `slice` is over. Returns whether it did
@@ -92,9 +92,9 @@ class SendWindow {
 
   /// Chooses lanes again, after the origin's rails have changed.
   void replan() { selector_.replan(); }
-  /// Whether every sealed frame has been retired.
-  bool idle() const { return retired_ == sealed_; }
-  /// Whether the target may still be doing RMA on the origin's memory for a sealed frame.
+  /// Whether every closed frame has been retired.
+  bool idle() const { return retired_ == closed_; }
+  /// Whether the target may still be doing RMA on the origin's memory for a closed frame.
   bool has_rndv_in_flight() const { return retired_ < rndv_end_; }
 
   /// These two time a sample of the operations until their frames are retired.
@@ -114,16 +114,16 @@ class SendWindow {
   LaneSelector selector_;
   InflightLimiter::QueueTicket queue_ticket_;
   std::array<TxFrame, frame::kWindow> frames_;
-  // Each of these counts the frames that have passed a step, so retired_ <= delivered_ <= sent_ <= sealed_.
+  // Each of these counts the frames that have passed a step, so retired_ <= delivered_ <= sent_ <= closed_.
   std::uint64_t retired_ = 0;
   std::uint64_t delivered_ = 0;
   std::uint64_t sent_ = 0;
-  std::uint64_t sealed_ = 0;
+  std::uint64_t closed_ = 0;
   // How far `deliver` has come in the frame at `delivered_`.
   std::size_t next_target_ = 0;
   std::size_t reply_offset_ = sizeof(frame::Header);
   std::uint64_t rndv_end_ = 0;      // one more than the sequence number of the last frame with a rendezvous
-  std::uint64_t bulk_weight_ = 0;   // of the frames that are sealed and not yet retired
+  std::uint64_t bulk_weight_ = 0;   // of the frames that are closed and not yet retired
   std::uint64_t small_frames_ = 0;  // how many of those frames have no bulk piece
   LatencySampler small_sampler_;
   LatencySampler bulk_sampler_;

@@ -90,7 +90,7 @@ bool GpuDelivery::progress() {
   if (fault_) throw Failure(*fault_);
   if (ops_.reached(ops_.tail())) return false;
   try {
-    ops_.seal();
+    ops_.close();
     return stream_fault_ ? start_without_stream() : start_with_stream();
   } catch (const Failure& failure) {
     fault_ = failure;

@@ -16,7 +16,7 @@ bool GpuOpList::Bounds::overlaps(const GpuOp& op) const {
 }
 
 GpuOpList::Mark GpuOpList::add(const GpuOp& op) {
-  if (step_ops_ == kStepOps || step_bytes_ >= kStepBytes) seal();
+  if (step_ops_ == kStepOps || step_bytes_ >= kStepBytes) close();
   if (op.is_atomic()) {
     add_atomic(op);
   } else {
@@ -24,7 +24,7 @@ GpuOpList::Mark GpuOpList::add(const GpuOp& op) {
   }
   ++step_ops_;
   step_bytes_ += op.bytes;
-  return sealed_ + 1;
+  return closed_ + 1;
 }
 
 /// Only two writes to the same bytes may change places, which the memory model allows.
@@ -42,10 +42,10 @@ void GpuOpList::add_atomic(const GpuOp& op) {
   WordSlot* slot = &find_word(op.place);
   if (is_open(*slot)) {
     if (try_merge(step_atomics_[slot->atomic], op)) return;
-    seal();
+    close();
     slot = &find_word(op.place);
   }
-  *slot = {sealed_ + 1, step_atomics_.size()};
+  *slot = {closed_ + 1, step_atomics_.size()};
   step_atomics_.push_back(op);
   writes_.include(op);
 }
@@ -59,7 +59,7 @@ bool GpuOpList::try_merge(GpuOp& earlier, const GpuOp& op) {
   if (op.access == Access::fetch) {
     if (op.op != Operator::add && op.op != Operator::read) return false;
     merged_fetches_.push(
-        {sealed_ + 1, earlier.host, op.host, op.op == Operator::add ? operand : 0, op.bytes});
+        {closed_ + 1, earlier.host, op.host, op.op == Operator::add ? operand : 0, op.bytes});
   }
   operand = updated(operand, op.op, op.operands);
   return true;
@@ -74,13 +74,13 @@ GpuOpList::WordSlot& GpuOpList::find_word(const std::byte* place) {
 }
 
 void GpuOpList::fence() {
-  seal();
+  close();
   orders_next_ = true;
   reads_ = {};
   writes_ = {};
 }
 
-void GpuOpList::seal() {
+void GpuOpList::close() {
   if (step_ops_ == 0) return;
   if (!step_atomics_.empty()) {
     step_atomics_.front().is_ordered = true;
@@ -91,7 +91,7 @@ void GpuOpList::seal() {
     writes_ = {};
   }
   step_ends_.push(retired_ + ops_.size());
-  ++sealed_;
+  ++closed_;
   step_ops_ = 0;
   step_bytes_ = 0;
 }

@@ -62,7 +62,7 @@ class GpuOpList {
   /// No operation that is added after this takes effect before one that was added before it.
   void fence();
   /// Closes the open step.
-  void seal();
+  void close();
 
   /// The operations that are ready and have not been retired. The oldest is number 0.
   std::size_t size() const { return ops_.size(); }
@@ -73,7 +73,7 @@ class GpuOpList {
   void split_copies(std::uint32_t most);
 
   /// The step of the last operation that was added.
-  Mark tail() const { return sealed_ + (step_ops_ > 0 ? 1 : 0); }
+  Mark tail() const { return closed_ + (step_ops_ > 0 ? 1 : 0); }
   bool reached(Mark mark) const { return mark <= reached_; }
 
  private:
@@ -107,13 +107,13 @@ class GpuOpList {
   void add_atomic(const GpuOp& op);
   bool try_merge(GpuOp& earlier, const GpuOp& op);
   WordSlot& find_word(const std::byte* place);
-  bool is_open(const WordSlot& slot) const { return slot.step == sealed_ + 1; }
+  bool is_open(const WordSlot& slot) const { return slot.step == closed_ + 1; }
 
   Queue<GpuOp> ops_;
   std::uint64_t retired_ = 0;
   Queue<std::uint64_t> step_ends_;  // for each closed step, how many operations have been retired at its end
   Queue<MergedFetch> merged_fetches_;
-  Mark sealed_ = 0;
+  Mark closed_ = 0;
   Mark reached_ = 0;
 
   std::size_t step_ops_ = 0;

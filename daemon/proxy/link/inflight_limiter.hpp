@@ -27,7 +27,7 @@ class InflightLimiter {
     ++admitted_;
     return true;
   }
-  /// Counts a frame from when it is sealed until `give_back`.
+  /// Counts a frame from when it is closed until `give_back`.
   void take(std::uint64_t bytes) { in_flight_ += bytes; }
   void give_back(std::uint64_t bytes) { in_flight_ -= bytes; }
 

@@ -79,7 +79,7 @@ class GpuOps : public ::testing::Test {
 
   /// Each launch gets a few batches, and ends before it has applied them all.
   void deliver_all() {
-    ops_.seal();
+    ops_.close();
     while (ops_.size() > 0) {
       start_kernel();
       std::size_t batches = 0;
@@ -141,7 +141,7 @@ TEST_F(GpuOps, RandomOperationsTakeEffectOnceAndAsIfInOrder) {
       }
       last = ops_.add(op);
       if (random_() % 200 != 0) continue;
-      ops_.seal();
+      ops_.close();
       if (random_() % 4 == 0) ops_.split_copies(static_cast<std::uint32_t>(8 + random_() % 2000));
     }
     EXPECT_FALSE(ops_.reached(last));
@@ -195,7 +195,7 @@ TEST_F(GpuOps, SignalsMergeAndComeAfterAllTheirData) {
     ops_.add(op_at(token * data.size(), data.size(), Access::write, data.data()));
     ops_.add(add_at(0, token));
   }
-  ops_.seal();
+  ops_.close();
   ASSERT_EQ(ops_.size(), 101);
   for (std::size_t i = 0; i < 100; ++i) EXPECT_FALSE(ops_[i].is_ordered);
   EXPECT_TRUE(ops_[100].is_ordered);
@@ -225,11 +225,11 @@ TEST_F(GpuOps, NothingIsWrittenOnceTheRankKnowsOfAFailure) {
 
 TEST_F(GpuOps, ARankCannotReportMoreThanItWasGiven) {
   ops_.add(add_at(0, 1));
-  ops_.seal();
+  ops_.close();
   start_kernel();
   kernel_.post(ops_, 0);
   const GpuOpList::Mark unposted = ops_.add(add_at(8, 1));
-  ops_.seal();
+  ops_.close();
   applied_ = 1000000;
   report(true);
   EXPECT_EQ(ops_.size(), 1);
