@@ -8,6 +8,22 @@
 #include "common/failure.hpp"
 
 namespace farheap::daemon {
+namespace {
+
+/// Returns the far NIC that a rail prefers. That is the one in the same position, which on most clusters is
+/// on the same switch, if it is near the far worker. The other rails take the near NICs in turn.
+std::size_t find_counterpart(const std::vector<NicAddress>& nics, Rail rail) {
+  std::vector<std::size_t> near;
+  std::size_t turn = 0;
+  for (std::size_t position = 0; position < std::max<std::size_t>(nics.size(), rail); ++position) {
+    const bool is_near = position < nics.size() && nics[position].is_near;
+    if (is_near) near.push_back(position);
+    if (!is_near && position < rail) ++turn;
+  }
+  return near.empty() || std::ranges::count(near, rail) > 0 ? rail : near[turn % near.size()];
+}
+
+}  // namespace
 
 LaneSelector::LaneSelector(Lanes& lanes, const Rails& rails, std::uint32_t worker_index)
     : lanes_(lanes), rails_(rails), worker_index_(worker_index) {
@@ -25,13 +41,14 @@ void LaneSelector::replan() {
 }
 
 /// A far NIC on the same network comes first, since there may be no route to another. Then one that is near
-/// its worker, and then the one in the same position, which on most clusters is on the same switch.
+/// its worker, starting from the rail's counterpart.
 void LaneSelector::add_lanes(std::vector<Lane*>& list, Rail rail, std::size_t count) {
   const NicAddress& own = lanes_.layout().own().nics[rail];
   const std::vector<NicAddress>& nics = lanes_.layout().workers[worker_index_].nics;
+  const std::size_t counterpart = find_counterpart(nics, rail);
   std::vector<Rail> partners;
   for (std::size_t step = 0; step < nics.size() && !own.address.empty(); ++step) {
-    const auto far = static_cast<Rail>((rail + step) % nics.size());
+    const auto far = static_cast<Rail>((counterpart + step) % nics.size());
     if (!nics[far].address.empty()) partners.push_back(far);
   }
   std::ranges::stable_sort(partners, {}, [&](Rail far) {

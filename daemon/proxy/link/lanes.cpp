@@ -36,11 +36,13 @@ Lane& Lanes::accept(const frame::Header& header, Rail rail) {
 Lane& Lanes::nearest(const Rails& rails, Lane& arrival) {
   if (std::ranges::count(rails.preferred, arrival.rail) > 0) return arrival;
   const NicAddress& far = layout_.workers[arrival.worker_index].nics[arrival.far_rail];
-  for (const Rail rail : rails.preferred) {
-    if (layout_.own().nics[rail].network != far.network) continue;
-    if (Lane& nearer = lane(arrival.worker_index, rail, arrival.far_rail); nearer.is_open()) {
-      nearer.has_carried = true;
-      return nearer;
+  for (const bool needs_router : {false, true}) {
+    for (const Rail rail : rails.preferred) {
+      if ((layout_.own().nics[rail].network != far.network) != needs_router) continue;
+      if (Lane& nearer = lane(arrival.worker_index, rail, arrival.far_rail); nearer.is_open()) {
+        nearer.has_carried = true;
+        return nearer;
+      }
     }
   }
   return arrival;

@@ -45,7 +45,7 @@ class Lanes {
   /// Returns the lane by which a frame has come, and counts the frame. Throws if the sender's NIC is unknown.
   Lane& accept(const frame::Header& header, Rail rail);
   /// Chooses the lane for the RMA of a rendezvous that came by `arrival`. That is an open lane from one of
-  /// `rails` to the same remote NIC, or else `arrival`.
+  /// `rails` to the same remote NIC, without a router if possible, or else `arrival`.
   Lane& nearest(const Rails& rails, Lane& arrival);
   // These never block or refuse. A reply without results may be held for a moment, and leave with a request.
   void send_request(Lane& lane, Buffer request, const GatherSegment& segment);
