@@ -57,8 +57,8 @@ TEST_F(Unit, ItLeavesTheDaemonGpusAndNics) {
   for (const Json& measure : Json::parse(analyse({"security", "--offline=true", "--json=short"}).out)) {
     if (measure["set"] == false) lacking.insert(measure["name"].get<std::string>());
   }
-  for (const char* name :
-       {"DeviceAllow=", "PrivateDevices=", "ProtectClock=", "PrivateNetwork=", "ProcSubset="})
+  for (const char* name : {"DeviceAllow=", "PrivateDevices=", "ProtectClock=", "PrivateNetwork=",
+                           "ProcSubset=", "ProtectKernelTunables="})
     EXPECT_TRUE(lacking.contains(name)) << name;
 }
 

@@ -16,6 +16,7 @@ VALUES = {
     "everything-else": [
         "--set=ipv6=true,ports.peers=7000,maxUnavailable=10%,priorityClassName=high,nodeSelector.gpu=yes",
         "--set=image.pullSecrets[0].name=key,registry.nodeSelector.calm=yes,serviceMonitor.labels.release=1",
+        "--set=networkPolicy.metricsFrom[0].namespaceSelector.matchLabels.team=monitoring",
         "--set=env[0].name=FI_LOG_LEVEL,env[0].value=warn,resources.limits.memory=64Gi",
         '--set-json=settings={"user_regions": 2000000, "gpudirect": false, "max_heap": "1TiB"}',
         '--set-json=settings.topology_file="/a \\"b\\": <c> # {{d}}\\\\"',
@@ -85,6 +86,28 @@ def test_the_daemon_sees_every_gpu_and_claims_none(kubernetes, values):
     assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in container["env"]
     assert "nvidia.com" not in json.dumps(container["resources"])
     assert not pod.keys() & {"hostPID", "hostIPC"}
+
+
+def test_no_pod_is_evicted_and_gke_admits_them_all(kubernetes):
+    objects = objects_in(render(kubernetes))
+    owners = [one for (kind, _), one in objects.items() if kind in ("DaemonSet", "Deployment")]
+    (scope,) = objects["ResourceQuota", "farheap"]["spec"]["scopeSelector"]["matchExpressions"]
+    assert scope["values"] == ["system-node-critical"]
+    assert [one["spec"]["template"]["spec"]["priorityClassName"] for one in owners] == 3 * scope["values"]
+
+
+def test_other_pods_reach_only_the_metrics_port(kubernetes):
+    objects = objects_in(render(kubernetes))
+    policy = objects["NetworkPolicy", "farheap"]["spec"]
+    for owner in (("DaemonSet", "farheap"), ("Deployment", "farheap-registry")):
+        labels = objects[owner]["spec"]["template"]["metadata"]["labels"]
+        assert policy["podSelector"]["matchLabels"].items() <= labels.items()
+    assert policy["ingress"] == [
+        {"from": [{"podSelector": policy["podSelector"]}]},
+        {"ports": [{"protocol": "TCP", "port": 9480}]},
+    ]
+    # It would keep the daemons from the registry.
+    assert ("NetworkPolicy", "farheap") not in objects_in(render(kubernetes, *VALUES["infiniband"]))
 
 
 def test_the_rules_and_the_dashboard_are_the_repositorys(kubernetes):

@@ -67,7 +67,14 @@ resources:
 nodeSelector: {}
 tolerations:
   - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-priorityClassName: ""
+# Evicting a daemon fails every job on its node, and the kubelet evicts no pod of this class.
+priorityClassName: system-node-critical
+
+# Lets only the chart's own pods reach the daemons, except on the metrics port. It has no effect with hostNetwork.
+networkPolicy:
+  enabled: true
+  # Who may read the metrics, as the `from` of a NetworkPolicy. If it is empty, everyone may.
+  metricsFrom: []
 
 # How many daemons, or what percentage of them, an update replaces at a time. Jobs on those nodes pause meanwhile.
 maxUnavailable: 1
