@@ -55,7 +55,8 @@ struct Nic {
   bool is_roce = false;
   std::string network;  ///< NICs on the same network need no router between them.
   std::vector<IpAddress> addresses;
-  std::string unfit;  ///< Why it is used only if it is named, such as "it is a bridge".
+  bool is_coming_up = false;  ///< An RDMA port has a carrier, and is waiting for its subnet manager.
+  std::string unfit;          ///< Why it is used only if it is named, such as "it is a bridge".
 };
 
 /// The devices of one machine.

@@ -149,6 +149,7 @@ Nic read_verbs_device(const fs::path& device, const std::map<std::string, Nic>& 
   }
   const fs::path port = device / "ports" / cat(nic.port);
   nic.megabits = static_cast<std::uint64_t>(1000 * std::strtod(first_line(port / "rate").c_str(), nullptr));
+  nic.is_coming_up = !nic.is_up && first_line(port / "phys_state").ends_with(": LinkUp");
   nic.is_roce = first_line(port / "link_layer") == "Ethernet";
   if (const auto under = interfaces.find(first_line(port / "gid_attrs/ndevs/0")); under != interfaces.end()) {
     nic.network = under->second.network;

@@ -123,6 +123,7 @@ MetricsSnapshot AdminService::snapshot() const {
       .usage = node_.quotas.usage()};
   if (status.certificate_expiry() != 0)
     metrics.certificate_expiry = std::chrono::system_clock::from_time_t(status.certificate_expiry());
+  metrics.rejected_frames = node_.network.rejected_frames();
   for (const topology::Nic& nic : node_.network.nics()) metrics.nics.push_back({nic.name, nic.is_up});
   for (const auto& [id, job] : table_.jobs()) {
     const bool is_paused = !job->pause().state().is_running();

@@ -25,6 +25,8 @@ class Node {
   void tick();
   /// Whether it has had no job or region for that long, has no client, and is the registry of no other node.
   bool has_idled_for(Duration time) const;
+  /// Whether a new daemon would choose better NICs, and no job or endpoint is using the present ones.
+  bool can_change_nics() const { return network_.has_better_nic() && table_.empty() && clients_.empty(); }
   /// Whether every daemon that has been answering has received all its messages.
   bool is_flushed() const { return messaging_.is_flushed(); }
   /// Returns what the health probes and systemd are told.

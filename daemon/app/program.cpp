@@ -17,6 +17,7 @@
 #include "daemon/cluster/rpc/listen_policy.hpp"
 #include "daemon/keeper/keeper.hpp"
 #include "daemon/keeper/keeper_start.hpp"
+#include "daemon/network/late_links.hpp"
 #include "daemon/regions/region_service.hpp"
 #include "daemon/telemetry/metrics_server.hpp"
 
@@ -55,10 +56,10 @@ Descriptor catch_signals() {
   return Descriptor::checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals");
 }
 
-/// Every ring and client takes a descriptor, host memory is files, and workers spin. The soft limits that the
-/// daemon has inherited were meant for a shell or a rank.
+/// Every ring and client takes a descriptor, host memory is files, NICs pin it, and workers spin. The soft
+/// limits that the daemon has inherited were meant for a shell or a rank.
 void raise_soft_limits() {
-  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU}) {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_MEMLOCK, RLIMIT_CPU}) {
     rlimit limit{};
     if (getrlimit(resource, &limit) != 0) continue;
     limit.rlim_cur = limit.rlim_max;
@@ -152,6 +153,7 @@ Ending serve(const Settings& settings, const std::optional<LocalAddress>& listen
     tick();
     if (daemonizer) daemonizer->trim_log();
     if (!node.gpus().health().problem().empty()) react_to_gpu_problem();
+    if (may_relaunch && node.can_change_nics() && relauncher.is_due()) stop_with(Ending::relaunch);
     if (settings.idle_exit == Duration{} || Clock::now() < first_client_by ||
         !node.has_idled_for(settings.idle_exit))
       return;
@@ -212,6 +214,9 @@ int run_program(int argc, char** argv, const TransportFactory& open_transport) {
     if (daemonizer) settings.cluster_secret = daemonizer->secret();
     settings.registry_route = command_line.registry_route;
     const std::optional<LocalAddress> listening = resolve_network(settings);
+    // A rank that has started this daemon waits for it only briefly.
+    const bool may_use_nics = listening && (!listening->loopback || !settings.interface.empty());
+    if (may_use_nics && !daemonizer) await_links(settings.interface, settings.link_wait);
     const KeeperMode keeper = command_line.has_external_keeper ? KeeperMode::external : KeeperMode::on_demand;
     const Ending ending = serve(settings, listening, open_transport, daemonizer, relauncher, keeper, load);
     if (ending == Ending::relaunch) relauncher.relaunch();

@@ -1,5 +1,5 @@
-// Starts the daemon's program anew, which is the only way to get a fresh CUDA driver. The process keeps its
-// id, so this works the same under any service manager and under none.
+// Starts the daemon's program anew, which is the only way to get a fresh CUDA driver, or NICs of another
+// kind. The process keeps its id, so this works the same under any service manager and under none.
 #pragma once
 
 #include <atomic>

@@ -102,7 +102,7 @@ std::string registry_address(Text text) {
   return EtcdAddress::is_url(text) ? EtcdAddress::parse(text).text() : HostPort::parse(text).text();
 }
 
-constexpr std::array<Setting, 38> kSchema{{
+constexpr std::array<Setting, 40> kSchema{{
     {"socket", "PATH", "",
      "The Unix socket on which clients attach. A leading @ names an abstract socket. Default: farheap.sock "
      "in /run/farheap for root, and otherwise in $XDG_RUNTIME_DIR/farheap or /tmp/farheap-UID",
@@ -137,6 +137,11 @@ constexpr std::array<Setting, 38> kSchema{{
      [](Settings& s, Text text) { s.secret_file = printable_text(text); }},
     {"insecure", "", "false", "Allows the daemon to listen beyond loopback without TLS",
      [](Settings& s, Text text) { s.insecure = parse_bool(text); }},
+    {"seal_data", "true|false", "true",
+     "Whether a daemon that uses TLS also encrypts and authenticates the data that it sends over TCP. It "
+     "must "
+     "be the same on every node",
+     [](Settings& s, Text text) { s.seal_data = parse_bool(text); }},
     {"transport", "auto|ucx|libfabric", "auto", "The library that carries data between nodes",
      [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
     {"ucx_library", "PATH", "",
@@ -150,6 +155,11 @@ constexpr std::array<Setting, 38> kSchema{{
      "The NICs that carry data. Default: the NICs that `farheap topo` shows, or loopback if the daemon "
      "listens on loopback",
      [](Settings& s, Text text) { s.interface = printable_text(text); }},
+    {"link_wait", "TIME", "60s",
+     "How long a daemon that starts waits for the links of the NICs in interface, or soon after a boot for "
+     "RDMA "
+     "links that are coming up",
+     [](Settings& s, Text text) { s.link_wait = duration_within(text, 0s, 1h); }},
     {"data_ports", "FIRST-LAST", "",
      "The TCP ports on which the daemon receives data. On each NIC it needs one port for each worker and "
      "TCP thread. Default: any free ports",

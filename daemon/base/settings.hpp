@@ -49,10 +49,12 @@ struct Settings {
   std::string etcd_tls_dir;
   std::string secret_file;
   bool insecure = false;
+  bool seal_data = false;
   std::string transport;
   std::string ucx_library;
   std::string libfabric_library;
   std::string interface;
+  Duration link_wait{};
   PortRange data_ports;
   Bulk bulk{};
   bool gpudirect = false;

@@ -8,6 +8,7 @@
 
 #include "topology/nics.hpp"
 #include "topology/report.hpp"
+#include "transports/sealed/sealed_transport.hpp"
 #include "transports/striped/striped_transport.hpp"
 
 namespace farheap::daemon {
@@ -54,7 +55,7 @@ WorkerResources::WorkerResources(int its_numa, topology::Cpus its_cpus, std::siz
                                  std::size_t io_threads)
     : numa(its_numa),
       cpus(std::move(its_cpus)),
-      pool(frame::kMaxBytes, rails * (1 + io_threads)),
+      pool(frame::kMaxBytes + kSealBytes, rails * (1 + io_threads)),
       transports(rails),
       local_nics(rails) {
   if (numa >= 0) prefer_numa_node(pool.arena(), numa);
@@ -88,6 +89,7 @@ void Network::choose_transport(const LocalAddress& listening) {
       try {
         try_transport(selection, library);
         for (const std::string& reason : passed_over_) log::warning("passed over: ", reason);
+        if (named.empty()) late_links_ = LateLinks(machine_, selection, listening.interface);
         return;
       } catch (const Failure& failure) {
         if (failure.code() == Code::invalid_argument) throw;
@@ -159,13 +161,19 @@ TransportRequest Network::request_for(const Nic& nic) const {
           .rma = why_no_rma().empty()};
 }
 
+/// Each I/O thread has a seal of its own, so that the threads share the work of encrypting too.
+std::unique_ptr<Transport> Network::open_one(const TransportRequest& request, BufferPool& pool) {
+  std::unique_ptr<Transport> plain = open_transport_(request, pool);
+  if (!why_not_sealed().empty()) return plain;
+  return make_sealed_transport(std::move(plain), pool, rejected_frames_);
+}
+
 Network::Transports Network::open(const TransportRequest& request) try {
   Transports transports;
   for (WorkerResources& resources : workers_) {
-    std::unique_ptr<Transport> primary = open_transport_(request, resources.pool);
+    std::unique_ptr<Transport> primary = open_one(request, resources.pool);
     Transports io_threads(io_threads_);
-    for (std::unique_ptr<Transport>& io_thread : io_threads)
-      io_thread = open_transport_(request, resources.pool);
+    for (std::unique_ptr<Transport>& io_thread : io_threads) io_thread = open_one(request, resources.pool);
     const Duration spin = settings_.progress == Progress::blocking ? Duration() : kIoThreadSpin;
     transports.push_back(make_striped_transport(std::move(primary), std::move(io_threads), spin));
   }
@@ -189,6 +197,7 @@ void Network::install(Rail rail, Transports transports) {
 }
 
 void Network::tick(SetupThread& thread, const OnChange& on_change) {
+  late_links_.tick();
   for (std::size_t position = 0; position < nics().size(); ++position) {
     const auto rail = static_cast<Rail>(position);
     const bool is_up = topology::is_link_up(nics()[rail]);
@@ -227,10 +236,16 @@ void Network::set_link_state(Rail rail, bool is_up) {
              cat("the link of ", nics()[rail].name, is_up ? " is up" : " is down"));
 }
 
+std::string Network::why_not_sealed() const {
+  if (!uses_tcp()) return "RDMA cannot be sealed";
+  if (!settings_.uses_tls()) return "the daemon does not use TLS";
+  return settings_.seal_data ? "" : "the setting seal_data is false";
+}
+
 std::string Network::why_no_rma() const {
   if (settings_.bulk == Bulk::messages) return "the setting bulk says so";
-  const bool is_tcp = nics().empty() || nics().front().medium == Medium::tcp;
-  return settings_.bulk == Bulk::automatic && is_tcp ? "TCP has no RDMA" : "";
+  if (settings_.bulk == Bulk::automatic && uses_tcp()) return "TCP has no RDMA";
+  return why_not_sealed().empty() ? "RMA cannot be sealed, and the setting seal_data is true" : "";
 }
 
 std::string Network::why_no_gpudirect() const {
@@ -269,6 +284,8 @@ void Network::describe(wire::DaemonStatus& status) const {
   status.set_interface(names);
   status.set_transport(traits_.name);
   status.set_library(traits_.library);
+  status.set_why_not_sealed(why_not_sealed());
+  status.set_rejected_frames(rejected_frames());
   const std::string no_rma = why_no_rma();
   const std::string no_gpudirect = no_rma.empty() ? why_no_gpudirect() : no_rma;
   const std::string rma = traits_.no_reads.empty() ? "RMA" : "RMA for gets only: " + traits_.no_reads;
@@ -277,6 +294,12 @@ void Network::describe(wire::DaemonStatus& status) const {
   status.set_stages_gpu_data(!no_gpudirect.empty());
   status.set_gpudirect(no_gpudirect.empty() ? "GPUDirect, where the GPU allows" : "staged: " + no_gpudirect);
   for (const std::string& reason : passed_over_) status.add_passed_over(reason);
+  if (has_better_nic()) {
+    status.add_passed_over(cat(late_links_.better_nic(), " came up after the daemon had started; ",
+                               settings_.restart_grace > Duration()
+                                   ? "the daemon restarts itself as soon as it has no clients"
+                                   : "restart the daemon when no job runs"));
+  }
 }
 
 wire::Topology Network::describe_topology() const {

@@ -1,6 +1,7 @@
 // The NICs of this daemon: which are used and through which library, which are up, and what each worker gets.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <optional>
 
@@ -8,6 +9,7 @@
 #include "daemon/base/settings.hpp"
 #include "daemon/base/setup_thread.hpp"
 #include "daemon/memory/nic_registrations.hpp"
+#include "daemon/network/late_links.hpp"
 #include "daemon/proxy/link/job_layout.hpp"
 #include "proto/peer.pb.h"
 #include "topology/pairing.hpp"
@@ -53,6 +55,11 @@ class Network {
   /// The NICs of each GPU, in the order of `machine().gpus`.
   const std::vector<topology::Choice>& gpu_nics() const { return gpu_nics_; }
 
+  /// Whether a NIC has come up that only a new daemon could use, and that it would prefer.
+  bool has_better_nic() const { return !late_links_.better_nic().empty(); }
+  /// How many sealed frames have been dropped because they were forged, changed or replayed.
+  std::uint64_t rejected_frames() const { return rejected_frames_.load(std::memory_order_relaxed); }
+
   /// Returns what peers must know to reach that worker.
   wire::WorkerAddress worker_address(std::uint32_t worker) const;
   /// Returns where to register the memory of a rank that has that worker and those rails. The daemon must
@@ -71,10 +78,13 @@ class Network {
   void make_workers();
   std::size_t choose_io_threads(std::size_t workers) const;
   TransportRequest request_for(const topology::Nic& nic) const;
+  std::unique_ptr<Transport> open_one(const TransportRequest& request, BufferPool& pool);
   Transports open(const TransportRequest& request);
   void install(Rail rail, Transports transports);
   void open_late(Rail rail, SetupThread& thread, const OnChange& on_change);
   void set_link_state(Rail rail, bool is_up);
+  bool uses_tcp() const { return nics().empty() || nics().front().medium == Medium::tcp; }
+  std::string why_not_sealed() const;
   std::string why_no_rma() const;
   std::string why_no_gpudirect() const;
 
@@ -83,10 +93,12 @@ class Network {
   topology::Machine machine_;
   std::string listen_host_;
   topology::Selection selection_;
+  LateLinks late_links_;
   Library library_{};
   Traits traits_;
   std::vector<std::string> passed_over_;
   std::vector<topology::Choice> gpu_nics_;
+  std::atomic<std::uint64_t> rejected_frames_ = 0;
   std::deque<WorkerResources> workers_;
   std::size_t io_threads_ = 0;  // of each transport
   bool is_opening_ = false;

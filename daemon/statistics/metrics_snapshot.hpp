@@ -68,6 +68,7 @@ struct MetricsSnapshot {
   std::map<std::string, bool> peers_up;
   std::map<std::string, ByteCounts<std::uint64_t>> peer_flows;
   std::vector<NicSnapshot> nics;
+  std::uint64_t rejected_frames = 0;
 
   Work work;  ///< It includes the jobs that have ended.
   std::array<Latencies<std::uint64_t>, 2> latencies;

@@ -120,6 +120,8 @@ void add_traffic_metrics(MetricsPage& page, const std::string& of, const Labels&
 }
 
 void add_network_metrics(MetricsPage& page, const MetricsSnapshot& snapshot) {
+  page.counter("rejected_frames_total", "Sealed frames that were forged, changed or replayed.", {},
+               snapshot.rejected_frames);
   for (const NicSnapshot& nic : snapshot.nics) {
     const Labels labels{{"nic", nic.name}, {"transport", snapshot.transport}};
     page.gauge("nic_up", "Whether the NIC has a link.", labels, nic.is_up);

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "common/failure.hpp"
+#include "transports/sealed/sealed_transport.hpp"
 #include "transports/striped/io_thread.hpp"
 
 namespace farheap {
@@ -157,7 +158,7 @@ bool share_a_connection(std::string_view first, std::string_view second) {
   const std::vector<std::string_view> ours = address_parts(first);
   const std::vector<std::string_view> theirs = address_parts(second);
   for (std::size_t i = 0; i < std::min(ours.size(), theirs.size()); ++i) {
-    if (ours[i] == theirs[i]) return true;
+    if (without_secret(ours[i]) == without_secret(theirs[i])) return true;
   }
   return first == second;
 }

@@ -12,7 +12,7 @@ void check_same_wire_protocol(const wire::JoinRequest& a, const wire::JoinReques
   throw Failure(Code::incompatible, "node ", a.node().name(), " speaks ", a.worker_address().wire_protocol(),
                 " and node ", b.node().name(), ' ', b.worker_address().wire_protocol(),
                 ", so they cannot exchange data; `farheap status` on ",
-                "each says why. To fix it, use the same transport, interface and library on both");
+                "each says why. To fix it, use the same transport, interface, library and seal_data on both");
 }
 
 }  // namespace

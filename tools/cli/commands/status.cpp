@@ -6,6 +6,13 @@
 namespace farheap::cli {
 namespace {
 
+Cell describe_sealing(const wire::DaemonStatus& daemon) {
+  if (!daemon.why_not_sealed().empty()) return "not encrypted: " + daemon.why_not_sealed();
+  if (daemon.rejected_frames() == 0) return "sealed with AES-GCM";
+  return {cat("sealed with AES-GCM; forged, changed or replayed frames: ", daemon.rejected_frames()),
+          Style::warning};
+}
+
 std::string describe_daemon(const wire::DaemonStatus& daemon) {
   std::vector<Row> rows;
   const auto line = [&](const char* label, const Cell& value) {
@@ -20,6 +27,7 @@ std::string describe_daemon(const wire::DaemonStatus& daemon) {
   } else {
     line("listen", daemon.listen());
     line("security", {daemon.security(), daemon.certificate_problem().empty() ? Style::plain : Style::bad});
+    line("data", describe_sealing(daemon));
     line("transport", cat(daemon.transport(), " on ", daemon.interface()));
     line("library", daemon.library());
     for (const std::string& reason : daemon.passed_over()) line("not used", {reason, Style::warning});
@@ -92,6 +100,8 @@ std::string status_as_json(const Status& status) {
                    {"host_bulk", or_null(daemon.bulk())},
                    {"gpu_bulk", or_null(daemon.gpudirect())},
                    {"security", or_null(daemon.security())},
+                   {"sealed", !daemon.listen().empty() && daemon.why_not_sealed().empty()},
+                   {"rejected_frames", daemon.rejected_frames()},
                    {"workers", daemon.workers()},
                    {"tcp_threads", daemon.tcp_threads()},
                    {"interface", or_null(daemon.interface())},

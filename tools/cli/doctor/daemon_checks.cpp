@@ -122,12 +122,12 @@ Findings check_limits(const SystemInfo& info) {
   constexpr std::uint64_t kDescriptorsOfRank = 1024;
   constexpr std::uint64_t kDescriptorsOfDaemon = 4096;
   constexpr std::uint64_t kUsualMappings = 65530;
-  // A daemon that this user started would raise its soft limit on descriptors, and no other.
+  // A daemon that this user started would raise its soft limits.
   const std::uint64_t descriptors = limit_on(RLIMIT_NOFILE).rlim_cur;
   const std::uint64_t daemons_descriptors =
       info.status ? info.status->daemon.descriptor_limit() : limit_on(RLIMIT_NOFILE).rlim_max;
   const std::uint64_t memlock =
-      info.status ? info.status->daemon.memlock_limit() : limit_on(RLIMIT_MEMLOCK).rlim_cur;
+      info.status ? info.status->daemon.memlock_limit() : limit_on(RLIMIT_MEMLOCK).rlim_max;
   const std::uint64_t addresses = limit_on(RLIMIT_AS).rlim_cur;
   std::uint64_t mappings = kUsualMappings;
   std::ifstream("/proc/sys/vm/max_map_count") >> mappings;
