@@ -8,6 +8,7 @@
 #include "farheap/device.cuh"
 #include "farheap/launch.cuh"
 #include "tests/harness/bytes.hpp"
+#include "tests/harness/delay.hpp"
 #include "tests/harness/fabric.hpp"
 #include "tests/harness/kernels.cuh"
 
@@ -79,6 +80,34 @@ KERNEL_TEST(KernelGraphs, ACapturedAllReduceIsRightOnAThousandReplaysWithChangin
       }
     });
   }
+}
+
+// A block with all of a multiprocessor's shared memory, like that of a matrix product, runs only on an empty
+// one.
+KERNEL_TEST(KernelLaunch, RanksThatWaitInACollectiveLeaveALateRankAWholeMultiprocessor) {
+  Cluster(1).run(4, [](Job& job) {
+    constexpr int kCount = 1 << 20;
+    int most_shared = 0;
+    check_cuda(cudaDeviceGetAttribute(&most_shared, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+    check_cuda(cudaFuncSetAttribute(fill, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared));
+    const auto data = job.allocate<float>(kCount, Memory::gpu);
+    const auto counts = upload(std::vector<Counts>(1));
+    const Counter queued = job.counter(Memory::host);
+    job.world().reserve_scratch(Memory::gpu);
+
+    const bool is_late = job.rank() == 3;
+    if (is_late) {
+      job.wait(queued, 3);
+      let_time_pass(50ms);
+    }
+    fill<<<1, 1024, most_shared>>>(data.data(), kCount, job.rank() + 1, counts.get());
+    finish_kernels();
+    job.world().run(all_reduce(data.data(), data.data(), kCount, Reduce::sum), nullptr);
+    if (!is_late) job.signal(queued, 3);
+    finish_kernels();
+    verify<<<1, 1024>>>(data.data(), kCount, 10, counts.get());
+    expect_rounds(counts, 1);
+  });
 }
 
 // With sizes on both sides of each limit at which a stream takes other kernels, and with and without whole

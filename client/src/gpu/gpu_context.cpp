@@ -146,20 +146,25 @@ void GpuContext::install_context(const impl::JobContext& host) {
 /// The kernels of one process do not take turns, so its ranks must all fit the GPU at once.
 unsigned GpuContext::most_waiting_blocks() const {
   const auto sharers = static_cast<unsigned>(std::max(sharers_.use_count(), 1L));
-  return std::clamp(resident_blocks_ / sharers, 1U, most_waiting_blocks_);
+  return std::clamp(multiprocessors_ / sharers, 1U, most_waiting_blocks_);
 }
 
-/// Under MPS, all the job's ranks may be on this GPU, and the driver counts only this rank's share of it.
+/// The GPU spreads blocks over its multiprocessors, and a rank that is late may first have to run a kernel
+/// that needs an empty one. So each waiting block counts as a whole multiprocessor.
+///
+/// Under MPS, all the job's ranks may be on this GPU, and the driver counts only this rank's share of it. If
+/// nobody has set a share, other jobs may have waiting blocks there too.
 void GpuContext::count_blocks(int ranks) {
-  constexpr int kBlocksOfMultiprocessor = 2;
   constexpr int kMostSharers = 16;
-  const int own = std::max(kBlocksOfMultiprocessor * gpu_->attribute(cuda::kMultiprocessors), 1);
-  resident_blocks_ = own;
+  constexpr int kJobsOfGpu = 4;
+  const int own = std::max(gpu_->attribute(cuda::kMultiprocessors), 1);
+  multiprocessors_ = own;
   most_waiting_blocks_ = own;
   if (!is_under_mps()) return;
   const std::string share = variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").value_or("100");
   const auto percent = static_cast<int>(std::clamp(std::strtol(share.c_str(), nullptr, 10), 1L, 100L));
-  most_waiting_blocks_ = std::clamp(own * 100 / percent / std::min(ranks, kMostSharers), 1, own);
+  const int of_job = percent < 100 ? own * 100 / percent : own / kJobsOfGpu;
+  most_waiting_blocks_ = std::clamp(of_job / std::min(ranks, kMostSharers), 1, own);
 }
 
 /// A running kernel may read the entry, and keep what it has read. So each word is written whole, and the

@@ -68,8 +68,8 @@ class GpuContext {
   std::shared_ptr<void> take_storage(std::size_t bytes);
 
   /// How many blocks of `kBlockThreads` the rank's share of the GPU runs at once.
-  unsigned resident_blocks() const { return resident_blocks_; }
-  /// How many blocks of a launch may wait for other ranks, without keeping those ranks' blocks off the GPU.
+  unsigned resident_blocks() const { return 2 * multiprocessors_; }
+  /// How many blocks of a launch may wait for other ranks, without keeping those ranks' kernels off the GPU.
   unsigned most_waiting_blocks() const;
 
   // These two return when the GPU has done them.
@@ -118,7 +118,7 @@ class GpuContext {
   impl::Peer* kernel_peers_ = nullptr;
   std::vector<std::atomic<PeerGpu>> peer_gpus_;  // by rank
   std::optional<MpsGuard> mps_guard_;
-  unsigned resident_blocks_ = 1;
+  unsigned multiprocessors_ = 1;
   unsigned most_waiting_blocks_ = 1;
   std::shared_ptr<void> sharers_;  // Each rank of the job that this process has on this GPU holds it.
 
