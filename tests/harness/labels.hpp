@@ -16,6 +16,9 @@ enum class Label {
   gpu,      ///< The test needs a GPU.
   quiet,    ///< The test also has a deadline that a GPU busy with other tests can miss, so it runs alone.
   kernels,  ///< The test also runs kernels, and is therefore repeated under MPS.
+  /// A kernel of the test also needs the whole GPU. It would wait for other tests' waiting kernels, and keep
+  /// out the kernels that those wait for. So no other test uses the MPS server meanwhile.
+  whole_gpu,
 };
 
 /// Labels a test, with all its parameters if it has any. The result exists only to initialise a static.
@@ -50,5 +53,7 @@ inline constexpr bool kHasKernels = false;
 #define KERNEL_TEST(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST, Suite, Name)
 #define KERNEL_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST_F, Suite, Name)
 #define KERNEL_TEST_P(Suite, Name) FARHEAP_LABELLED_TEST(kernels, TEST_P, Suite, Name)
+#define WHOLE_GPU_TEST(Suite, Name) FARHEAP_LABELLED_TEST(whole_gpu, TEST, Suite, Name)
+#define WHOLE_GPU_TEST_F(Suite, Name) FARHEAP_LABELLED_TEST(whole_gpu, TEST_F, Suite, Name)
 
 }  // namespace farheap::testing

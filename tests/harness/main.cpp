@@ -48,6 +48,7 @@ void list_labels() {
     if (label == Label::gpu) std::cout << full_name(*test) << " gpu\n";
     if (label == Label::quiet) std::cout << full_name(*test) << " gpu quiet\n";
     if (label == Label::kernels) std::cout << full_name(*test) << " gpu kernels\n";
+    if (label == Label::whole_gpu) std::cout << full_name(*test) << " gpu kernels whole_gpu\n";
   }
 }
 

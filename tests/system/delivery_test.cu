@@ -182,7 +182,7 @@ __global__ void __launch_bounds__(1024, 2)
   __syncthreads();
 }
 
-KERNEL_TEST(Delivery, PutsAndAtomicsReachAKernelThatFillsTheGpu) {
+WHOLE_GPU_TEST(Delivery, PutsAndAtomicsReachAKernelThatFillsTheGpu) {
   Cluster(2).run(2, [](Job& job) {
     constexpr Word kPuts = 2000;
     constexpr std::size_t kBytes = 100;

@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(1024) spin_until_set(const volatile int* flag,
   while (*flag == 0) __nanosleep(1000);
 }
 
-KERNEL_TEST(DirectCopies, AHostThreadReachesGpuMemoryWhileKernelsFillTheGpu) {
+WHOLE_GPU_TEST(DirectCopies, AHostThreadReachesGpuMemoryWhileKernelsFillTheGpu) {
   Cluster(1).run(1, [](Job& job) {
     const auto words = job.allocate<int>(9, Memory::gpu);
     const auto has_started = job.allocate<int>(1, Memory::host);

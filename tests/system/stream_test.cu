@@ -374,7 +374,7 @@ __global__ void count_blocks(Device fabric, DeviceCounter arrived, unsigned* see
   if (fabric.wait(block, arrived, gridDim.x) && threadIdx.x == 0) atomicAdd(seen, 1);
 }
 
-KERNEL_TEST(KernelLaunch, ACooperativeGridIsAsLargeAsFitsAndNoLarger) {
+WHOLE_GPU_TEST(KernelLaunch, ACooperativeGridIsAsLargeAsFitsAndNoLarger) {
   Cluster(1).run(1, [](Job& job) {
     const Counter arrived = job.counter(Memory::gpu);
     const auto seen = upload(std::vector<unsigned>(1));

@@ -189,9 +189,11 @@ class NvshmemOnGpu : public ::testing::Test {
   }
 };
 
-KERNEL_TEST_F(NvshmemOnGpu, ItsSuitePassesOnOneNode) { expect_suite_passes(2, 1, "farheap-nvshmem-tests"); }
+WHOLE_GPU_TEST_F(NvshmemOnGpu, ItsSuitePassesOnOneNode) {
+  expect_suite_passes(2, 1, "farheap-nvshmem-tests");
+}
 
-KERNEL_TEST_F(NvshmemOnGpu, ItsSuitePassesOverTwoNodes) {
+WHOLE_GPU_TEST_F(NvshmemOnGpu, ItsSuitePassesOverTwoNodes) {
   expect_suite_passes(3, 2, "farheap-nvshmem-tests");
 }
 
