@@ -21,7 +21,7 @@ std::ptrdiff_t count_gpu_descriptors(pid_t process) {
                                });
 }
 
-/// It runs alone, because the clients of an MPS server on the same GPU have been seen to stall at a fault.
+/// It runs alone, so that its fault cannot disturb another test on the same GPU.
 class GpuFault : public ::testing::Test {};
 
 QUIET_GPU_TEST_F(GpuFault, AJobGoesOnBeforeAndAfterTheDaemonHasRestartedItself) {
