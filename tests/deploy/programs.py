@@ -22,6 +22,11 @@ def run(*command, **how):
     return ended.stdout
 
 
+def run_in(image, *command):
+    """As in a container, there is a /proc. A release's programs need it to find their own libraries."""
+    return run("unshare", "--mount-proc", "--pid", "--kill-child", f"--root={image}", *command)
+
+
 def eventually(condition):
     deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from api_server import CHART, IMAGE
-from programs import SOURCE, run
+from programs import SOURCE, run, run_in
 
 MONITORING = "--set=serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true"
 VALUES = {
@@ -76,7 +76,7 @@ def test_the_api_server_refuses_a_broken_manifest(kubernetes, right, wrong, erro
 def test_the_daemon_accepts_the_settings(kubernetes, image, values):
     for file in objects_in(render(kubernetes, *values))["ConfigMap", "farheap"]["data"].values():
         (image / "tmp/rendered.toml").write_text(file)
-        run("chroot", image, "farheapd", "--check", "--config", "/tmp/rendered.toml")
+        run_in(image, "farheapd", "--check", "--config", "/tmp/rendered.toml")
 
 
 @each_set_of_values

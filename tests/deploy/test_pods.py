@@ -5,7 +5,7 @@ import json
 import pytest
 from api_server import CHART
 from pods import Nodes
-from programs import SOURCE, TIMEOUT, Background, checksum_in, eventually, run
+from programs import SOURCE, TIMEOUT, Background, checksum_in, eventually, run_in
 
 JOB = SOURCE / "deploy/helm/jacobi-job.yaml"
 NODES = ["gpu-1", "gpu-2.example"]
@@ -114,7 +114,7 @@ def test_the_example_job_runs_with_etcd_and_an_operators_certificates(nodes):
     kubectl = ["kubectl", "--namespace", nodes.namespace]
     nodes.switch.configure("address add 10.77.0.100/24 dev switch")
     nodes.kubernetes.run(*kubectl, "create", "namespace", nodes.namespace)
-    run("chroot", nodes.image, "farheap", "certs", "/tmp/certs", "daemons", "etcd=10.77.0.100")
+    run_in(nodes.image, "farheap", "certs", "/tmp/certs", "daemons", "etcd=10.77.0.100")
     certs = nodes.image / "tmp/certs"
     nodes.kubernetes.run(*kubectl, "create", "secret", "generic", "ours", f"--from-file={certs}/daemons")
     etcd = [
