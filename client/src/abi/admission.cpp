@@ -39,7 +39,8 @@ Invitation invite_replacements(farheap_job& job) {
 /// Returns whether all ranks go on in `next`, which is null on a rank that could not join it.
 ///
 /// If the job fails during the vote, some ranks may have its result and others not. A rank that has `next`
-/// then claims it as the job's successor, so that the ranks cannot continue in two jobs.
+/// keeps it only if all survivors have it, because the others could not follow. It then claims `next` as the
+/// job's successor, so that the ranks cannot continue in two jobs.
 bool vote_for(farheap_job& job, farheap_job* next) {
   int has_joined = next != nullptr ? 1 : 0;
   try {
@@ -47,6 +48,7 @@ bool vote_for(farheap_job& job, farheap_job* next) {
     return has_joined != 0;
   } catch (const Failure& failure) {
     if (failure.code() != Code::job_failed || next == nullptr) throw;
+    if (!job.survivors.have_all_joined(next->survivors)) throw;
     job.survivors.claim_succession(next->state.context().job_tag);
     return true;
   }

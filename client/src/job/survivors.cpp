@@ -11,6 +11,8 @@
 namespace farheap::client {
 namespace {
 
+constexpr Duration kTimeToNoticeFailure = std::chrono::seconds(1);
+
 /// Ranks get the same secret only if they come from the same job, and have found the same survivors.
 std::string secret_of(std::uint64_t token, const std::vector<int>& survivors) {
   Digest digest;
@@ -79,6 +81,21 @@ void Survivors::fail_as_alone(const std::string& goal) const {
   state_.abandon(cat("every other rank has left the job while it waited ", goal,
                      "; a rank must send its signals before it leaves"),
                  blame);
+}
+
+/// A rank whose join is about to fail is still connected to the successor for a moment, so this watches for a
+/// while. A rank that is dying can be gone from one job before the other, so it must be missed twice.
+bool Survivors::have_all_joined(const Survivors& successor) const {
+  const Backoff backoff(state_.identity().hooks, kTimeToNoticeFailure);
+  for (bool missed_before = false;;) {
+    const std::vector<int> joined = successor.list();
+    const auto [ranks, regrouped, left] = query();
+    if (!regrouped.empty()) return true;  // another rank has decided
+    const bool missed = !std::ranges::includes(joined, ranks);
+    if (missed && missed_before) return false;
+    if (!backoff.pause() && !missed) return true;
+    missed_before = missed;
+  }
 }
 
 /// The request also records the succession on this node. Without that, ranks whose daemon was unreachable

@@ -23,6 +23,8 @@ class Survivors {
   /// Calls `join` until it has joined the survivors' new job, and returns their ranks in the old job. If this
   /// throws after `join` has succeeded, the caller must close the new job.
   std::vector<int> regroup(const Join& join) const;
+  /// Whether every survivor is also in `successor`, under the same rank. It can take a second.
+  bool have_all_joined(const Survivors& successor) const;
   /// Throws unless the job with this tag is the only successor of this job.
   void claim_succession(std::uint64_t successor_tag) const;
 
