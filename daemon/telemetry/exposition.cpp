@@ -120,7 +120,7 @@ void add_traffic_metrics(MetricsPage& page, const std::string& of, const Labels&
 }
 
 void add_network_metrics(MetricsPage& page, const MetricsSnapshot& snapshot) {
-  page.counter("rejected_frames_total", "Sealed frames that were forged, changed or replayed.", {},
+  page.counter("rejected_frames", "Sealed frames that were forged, changed or replayed.", {},
                snapshot.rejected_frames);
   for (const NicSnapshot& nic : snapshot.nics) {
     const Labels labels{{"nic", nic.name}, {"transport", snapshot.transport}};
