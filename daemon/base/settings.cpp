@@ -138,9 +138,8 @@ constexpr std::array<Setting, 40> kSchema{{
     {"insecure", "", "false", "Allows the daemon to listen beyond loopback without TLS",
      [](Settings& s, Text text) { s.insecure = parse_bool(text); }},
     {"seal_data", "true|false", "true",
-     "Whether a daemon that uses TLS also encrypts and authenticates the data that it sends over TCP. It "
-     "must "
-     "be the same on every node",
+     "Whether a daemon that uses TLS also encrypts and authenticates the data that it sends over TCP. "
+     "It must be the same on every node",
      [](Settings& s, Text text) { s.seal_data = parse_bool(text); }},
     {"transport", "auto|ucx|libfabric", "auto", "The library that carries data between nodes",
      [](Settings& s, Text text) { s.transport = kTransportNames.at(choose(text, kTransportNames)); }},
@@ -157,8 +156,7 @@ constexpr std::array<Setting, 40> kSchema{{
      [](Settings& s, Text text) { s.interface = printable_text(text); }},
     {"link_wait", "TIME", "60s",
      "How long a daemon that starts waits for the links of the NICs in interface, or soon after a boot for "
-     "RDMA "
-     "links that are coming up",
+     "RDMA links that are coming up",
      [](Settings& s, Text text) { s.link_wait = duration_within(text, 0s, 1h); }},
     {"data_ports", "FIRST-LAST", "",
      "The TCP ports on which the daemon receives data. On each NIC it needs one port for each worker and "
